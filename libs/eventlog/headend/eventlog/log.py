@@ -1,0 +1,59 @@
+"""The interface that both logs implement.
+
+A topic has one order and is compacted by key. It has one writer at a time, whose appends are atomic.
+"""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol
+
+MAX_RECORD_BYTES = 1_000_000
+
+
+class LogError(Exception):
+    """The log cannot be used for now. Drop the reader or writer, wait, and open another."""
+
+
+class DeposedError(LogError):
+    """Another writer has taken the topic."""
+
+
+class Record(NamedTuple):
+    key: str
+    value: bytes | None  # None deletes the key
+    headers: Mapping[str, str] | None = None
+
+
+class Batch(NamedTuple):
+    """Some committed records, in order. One append may be spread over several batches."""
+
+    records: Sequence[Record]
+    caught_up: bool  # everything committed before the read began has now been delivered; stays true
+
+
+class Writer(Protocol):
+    async def append(self, records: Sequence[Record]) -> None:
+        """Store all the records durably, or none. After a LogError it is unknown which, and the writer is spent."""
+
+    async def deposed(self) -> None:
+        """Return once this writer has lost the topic, or the log: an idle writer waits on this to find out."""
+
+
+class EventLog(Protocol):
+    @property
+    def reachable(self) -> bool:
+        """Whether the log answered lately."""
+
+    def read(self, topic: str) -> AsyncGenerator[Batch, None]:
+        """Replay the topic from its start, then follow it. An empty topic yields one empty, caught-up batch.
+
+        Rides out an outage of the log. Raises LogError when what it delivered is void: the topic was lost.
+        """
+
+    async def last(self, topic: str) -> Record | None:
+        """The newest committed record, without a replay."""
+
+    def lead(self, topic: str) -> AbstractAsyncContextManager[Writer]:
+        """Wait to become the topic's one writer. On entry every earlier writer is fenced."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,87 @@
+"""Who does what: roles, assignments, the changes between two layouts, and the demands left open."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Role(StrEnum):
+    INGEST = "ingest"
+    DVR_RECORD = "dvr_record"
+    DVR_BACKUP = "dvr_backup"
+    EDGE = "edge"
+    DVR_PARTS = "dvr_parts"
+    DVR_CLEANUP = "dvr_cleanup"
+
+
+# Only these are bound by limits. They are placed in this order.
+COUNTED_ROLES = (Role.INGEST, Role.DVR_RECORD, Role.DVR_BACKUP)
+
+
+class Action(StrEnum):
+    ADD = "add"
+    REMOVE = "remove"
+
+
+class Cause(StrEnum):
+    """Why an assignment began or ended. Both halves of a move carry the same cause."""
+
+    DEMAND = "demand"  # the stream calls for the role, and there is a place for it
+    NO_DEMAND = "no_demand"  # the stream no longer calls for the role
+    STREAM_REMOVED = "stream_removed"
+    STREAMER_REMOVED = "streamer_removed"
+    STREAMER_OFFLINE = "streamer_offline"
+    NO_FIT = "no_fit"  # namespace, kind, approval, labels or hardware stopped fitting
+    PROMOTION = "promotion"  # a backup became the ingest or the recorder
+    STREAM_LIMIT = "stream_limit"
+    NETWORK_LIMIT = "network_limit"
+    CPU_LIMIT = "cpu_limit"
+    REMNANT = "remnant"  # an archive lies on a machine that holds no counted role of its stream
+    ORPHAN = "orphan"  # an archive has no stream
+    ARCHIVE_GONE = "archive_gone"
+
+
+class Reason(StrEnum):
+    """Why a streamer cannot take a role, in the order in which the checks run."""
+
+    NAMESPACE = "namespace"
+    NODE_ROLE = "node_role"
+    NOT_APPROVED = "not_approved"
+    LABELS = "labels"
+    NO_GPU = "no_gpu"
+    NO_ARCHIVE = "no_archive"
+    OFFLINE = "offline"
+    SIGNAL_LOST = "signal_lost"
+    CORDONED = "cordoned"
+    ALREADY_ASSIGNED = "already_assigned"
+    STREAM_LIMIT = "stream_limit"
+    NETWORK_LIMIT = "network_limit"
+    DVR_LIMIT = "dvr_limit"
+    NO_ADDRESS = "no_address"
+
+
+# Tuples, because a large plan makes hundreds of thousands of these two.
+class Assignment(NamedTuple):
+    stream: str
+    streamer: str
+    role: Role
+
+
+class Change(NamedTuple):
+    action: Action
+    stream: str
+    streamer: str
+    role: Role
+    cause: Cause
+
+
+@dataclass(frozen=True, slots=True)
+class UnmetDemand:
+    """`streamer` is set for the remnant roles alone, whose demand is tied to one machine."""
+
+    stream: str
+    role: Role
+    missing: int
+    reasons: Mapping[Reason, int]
+    streamer: str = ""

@@ -1,0 +1,59 @@
+"""A stream's settings, as an operator declares them."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+PUBLISH_SOURCE = "publish://"
+
+
+class Device(StrEnum):
+    CPU = "cpu"
+    GPU = "gpu"
+
+
+class VideoCodec(StrEnum):
+    H264 = "h264"
+    H265 = "h265"
+
+
+@dataclass(frozen=True, slots=True)
+class Transcode:
+    """How the ingest re-encodes. A setting left as None follows the source."""
+
+    device: Device = Device.CPU
+    video_codec: VideoCodec = VideoCodec.H264
+    video_kbps: int | None = None
+    width: int | None = None
+    height: int | None = None
+    fps: int | None = None
+    audio_kbps: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Dvr:
+    retention: timedelta = timedelta(days=7)
+    backups: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    name: str
+    title: str = ""
+    namespace: str = ""
+    labels: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    disabled: bool = False
+    priority: int = 0
+    transcode: Transcode | None = None
+    dvr: Dvr | None = None
+    bitrate_kbps: int = 4000
+    cpu_percent: float | None = None
+    play_token: str = ""
+    publish_key: str = ""
+
+    @property
+    def expected_cpu_percent(self) -> float:
+        if self.cpu_percent is not None:
+            return self.cpu_percent
+        return 10.0 if self.transcode is not None and self.transcode.device is Device.CPU else 0.1

@@ -1,0 +1,57 @@
+"""A machine: the settings that an operator declares, and the status that it reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from headend.model.layout import Role
+
+
+class Kind(StrEnum):
+    STREAMER = "streamer"
+    DVR = "dvr"
+    EDGE = "edge"
+
+
+class Connection(StrEnum):
+    ONLINE = "online"
+    SIGNAL_LOST = "signal_lost"
+    OFFLINE = "offline"
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """None means no limit, which is not the same as 0."""
+
+    streams: int | None = None
+    network_kbps: int | None = None
+    dvr_percent: float = 90
+    cpu_percent: float = 90
+
+
+@dataclass(frozen=True, slots=True)
+class Streamer:
+    name: str
+    kind: Kind = Kind.STREAMER
+    namespace: str = ""
+    labels: tuple[str, ...] = ()
+    approved: bool = True
+    cordoned: bool = False
+    private_url: str = ""
+    public_url: str = ""
+    limits: Limits = Limits()
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """The three loads are for the whole machine, viewers and other programs included."""
+
+    connection: Connection = Connection.ONLINE
+    gpus: int = 0
+    archive_disks: int = 0
+    cpu_percent: float = 0
+    network_kbps: float = 0
+    dvr_percent: float = 0
+    archives: frozenset[str] = frozenset()
+    # What ran while it measured. None stands for the counted roles that it holds when the status arrives.
+    running: Mapping[str, Role] | None = None

@@ -1,0 +1,204 @@
+"""The event log in one SQLite file, for the processes of one machine.
+
+The writer of a topic is whoever holds its lock file, which the kernel frees when a process dies. Readers in the
+writer's process are handed each append from memory; all others poll the file.
+"""
+
+import asyncio
+import fcntl
+import sqlite3
+from collections import defaultdict, deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeVar
+from urllib.parse import quote
+
+from headend.eventlog.limits import check_sizes
+from headend.eventlog.log import Batch, DeposedError, LogError, Record, Writer
+from headend.eventlog.sqlite_file import LogFile, Span
+
+T = TypeVar("T")
+
+KEEP_TOMBSTONES_SECONDS = 24 * 3600.0
+_POLL_SECONDS = 0.05
+_IDLE_CHECK_SECONDS = 1.0
+_BATCH_RECORDS = 5_000
+_HANDED_OVER_APPENDS = 64  # a reader further behind than this goes back to the file
+
+
+class _Connection:
+    """A connection and the thread that uses it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = LogFile(path)
+        self._thread = ThreadPoolExecutor(1, "eventlog")
+        self.healthy = True
+        self.closed = False
+
+    async def run(self, work: Callable[[LogFile], T]) -> T:
+        if self.closed:
+            raise LogError("the log is closed")
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(self._thread, work, self._file)
+        except sqlite3.Error as error:
+            self.healthy = False
+            raise LogError(f"{self._path}: {error}") from error
+        self.healthy = True
+        return result
+
+    async def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            closing = self._thread.submit(self._file.close)
+            self._thread.shutdown(wait=False)
+            await asyncio.wrap_future(closing)
+
+
+class _Inbox:
+    """The appends that this process made and one reader has yet to deliver."""
+
+    def __init__(self) -> None:
+        self._spans: deque[Span] = deque(maxlen=_HANDED_OVER_APPENDS)
+        self._filled = asyncio.Event()
+
+    def put(self, span: Span) -> None:
+        self._spans.append(span)
+        self._filled.set()
+
+    async def take(self, position: int, timeout: float) -> Span | None:
+        """The append that follows the position, or None when only the file can tell."""
+        while self._spans and self._spans[0].end <= position:
+            self._spans.popleft()
+        if not self._spans:
+            self._filled.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await self._filled.wait()
+        return self._spans.popleft() if self._spans and self._spans[0].start == position else None
+
+
+class SqliteLog:
+    """Opens or creates the file at once, and raises LogError if it is no log that this version can read."""
+
+    def __init__(self, path: Path, *, keep_tombstones: float = KEEP_TOMBSTONES_SECONDS) -> None:
+        path = path.resolve()
+        self._locks = path.with_name(f"{path.name}-locks")
+        self._keep_tombstones = keep_tombstones
+        self._inboxes: defaultdict[str, set[_Inbox]] = defaultdict(set)
+        self._writers: dict[str, _SqliteWriter] = {}
+        try:
+            self._locks.mkdir(parents=True, exist_ok=True)
+            # SQLite does not wait its turn when two processes switch a new file to WAL together.
+            with (self._locks / "open").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                with suppress(FileExistsError):
+                    path.touch(mode=0o600, exist_ok=False)  # records hold camera passwords
+                self._writing = _Connection(path)
+                self._reading = _Connection(path)
+        except (OSError, sqlite3.Error) as error:
+            raise LogError(f"cannot open the event log {path}: {error}") from error
+
+    @property
+    def reachable(self) -> bool:
+        return self._writing.healthy and self._reading.healthy and not self._reading.closed
+
+    async def read(self, topic: str) -> AsyncGenerator[Batch, None]:
+        inbox = _Inbox()
+        self._inboxes[topic].add(inbox)
+        try:
+            span = await self._after(topic, 0)
+            if not span.records:
+                yield Batch((), caught_up=True)
+            replayed = False
+            while True:
+                for start in range(0, len(span.records), _BATCH_RECORDS):
+                    end = start + _BATCH_RECORDS
+                    yield Batch(span.records[start:end], caught_up=replayed or end >= len(span.records))
+                    await asyncio.sleep(0)
+                replayed = True
+                patience = _IDLE_CHECK_SECONDS if topic in self._writers else _POLL_SECONDS
+                span = await inbox.take(span.end, patience) or await self._after(topic, span.end)
+        finally:
+            self._inboxes[topic].discard(inbox)
+
+    async def last(self, topic: str) -> Record | None:
+        return await self._reading.run(lambda file: file.last(topic))
+
+    @asynccontextmanager
+    async def lead(self, topic: str) -> AsyncIterator[Writer]:
+        with self._open_lock(topic) as lock:
+            while not _try_lock(lock):
+                if self._writing.closed:
+                    raise LogError("the log is closed")
+                await asyncio.sleep(_POLL_SECONDS)
+            epoch = await self._writing.run(lambda file: file.fence(topic))
+            writer = self._writers[topic] = _SqliteWriter(self, topic, epoch)
+            try:
+                yield writer
+            finally:
+                writer.spent.set()
+                self._writers.pop(topic, None)
+
+    async def close(self) -> None:
+        for writer in self._writers.values():
+            writer.spent.set()
+        await asyncio.gather(self._reading.close(), self._writing.close())
+
+    async def _after(self, topic: str, position: int) -> Span:
+        return await self._reading.run(lambda file: file.after(topic, position))
+
+    async def _epoch(self, topic: str) -> int:
+        return await self._reading.run(lambda file: file.epoch(topic))
+
+    async def _append(self, topic: str, epoch: int, records: Sequence[Record]) -> None:
+        def store(file: LogFile) -> Span:
+            check_sizes(records)
+            return file.append(topic, epoch, records, self._keep_tombstones)
+
+        span = await self._writing.run(store)
+        for inbox in self._inboxes[topic]:
+            inbox.put(span)
+
+    def _open_lock(self, topic: str) -> IO[str]:
+        try:
+            return (self._locks / f"{quote(topic, safe='')}.writer").open("a")
+        except OSError as error:
+            raise LogError(f"cannot lock {topic}: {error}") from error
+
+
+class _SqliteWriter:
+    def __init__(self, log: SqliteLog, topic: str, epoch: int) -> None:
+        self._log = log
+        self._topic = topic
+        self._epoch = epoch
+        self.spent = asyncio.Event()
+
+    async def append(self, records: Sequence[Record]) -> None:
+        if self.spent.is_set():
+            raise DeposedError(f"this writer no longer leads {self._topic}")
+        if not records:
+            return
+        try:
+            await self._log._append(self._topic, self._epoch, tuple(records))
+        except (LogError, asyncio.CancelledError):
+            self.spent.set()
+            raise
+
+    async def deposed(self) -> None:
+        with suppress(LogError):
+            while not self.spent.is_set() and await self._log._epoch(self._topic) == self._epoch:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_IDLE_CHECK_SECONDS):
+                        await self.spent.wait()
+        self.spent.set()
+
+
+def _try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,44 @@
+"""The outside programs that tests run: finding them, and making sure that none outlives the tests."""
+
+import functools
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS_BIN = ROOT / ".tools" / "conda" / "bin"
+
+_PACKAGES = {"ffprobe": "ffmpeg", "java": "OpenJDK 17 or later", "mvn": "Maven", "initdb": "PostgreSQL"}
+
+
+def extend_path():
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), str(TOOLS_BIN), os.environ["PATH"]])
+
+
+def require(name, *, also_in=()):
+    """The program's path. Without it the test fails in CI and is skipped elsewhere."""
+    if found := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, also_in)])):
+        return Path(found)
+    message = f"{name} is missing: install {_PACKAGES.get(name, name)}, or install micromamba and run `make tools`"
+    if os.environ.get("CI") == "true":
+        pytest.fail(message, pytrace=False)
+    pytest.skip(message)
+
+
+def tied(command, death_signal="KILL"):
+    """The command, changed so that on Linux it is signalled when the thread that starts it ends, even by kill -9."""
+    prefix = ["setpriv", "--pdeathsig", death_signal] if shutil.which("setpriv") else []
+    return [*prefix, *map(str, command)]
+
+
+@functools.cache
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=5).ping()
+    except docker.errors.DockerException:
+        return False

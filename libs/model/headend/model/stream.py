@@ -1,6 +1,6 @@
 """A stream's settings, as an operator declares them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 
@@ -38,19 +38,21 @@ class Dvr:
 
 @dataclass(frozen=True, slots=True)
 class Stream:
+    """Its repr leaves out the sources, the token and the key, so that no log or traceback shows them."""
+
     name: str
     title: str = ""
     namespace: str = ""
     labels: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()
+    sources: tuple[str, ...] = field(default=(), repr=False)
     disabled: bool = False
     priority: int = 0
     transcode: Transcode | None = None
     dvr: Dvr | None = None
     bitrate_kbps: int = 4000
     cpu_percent: float | None = None
-    play_token: str = ""
-    publish_key: str = ""
+    play_token: str = field(default="", repr=False)
+    publish_key: str = field(default="", repr=False)
 
     @property
     def expected_cpu_percent(self) -> float:

@@ -1,0 +1,32 @@
+"""Every stated limit on input. Each is well above real use, and keeps one entity far below the size of a log record."""
+
+from datetime import timedelta
+
+MIN_INT32 = -(2**31)
+MAX_INT32 = 2**31 - 1
+
+# Lengths, in characters.
+MAX_NAME_LENGTH = 200
+MAX_WORD_LENGTH = 200
+MAX_TITLE_LENGTH = 2000
+MAX_URL_LENGTH = 4096
+MAX_KEY_LENGTH = 1024
+
+# One stream or streamer.
+MAX_LABELS = 256
+MAX_SOURCES = 32
+MAX_BACKUPS = 100
+MAX_PIXELS = 16_384
+MAX_FPS = 1000
+MIN_RETENTION = timedelta(seconds=1)
+MAX_RETENTION = timedelta(days=36_500)
+MAX_ARCHIVES = 1_000_000
+
+# One cluster file, or one Apply.
+MAX_STREAMS = 1_000_000
+MAX_STREAMERS = 100_000
+MAX_ASSIGNMENTS = 10_000_000
+MAX_FILE_BYTES = 256 * 2**20
+MAX_NESTING = 32
+MAX_ALIASED_VALUES = 10_000_000
+MAX_REPORTED_VIOLATIONS = 20

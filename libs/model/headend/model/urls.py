@@ -1,0 +1,82 @@
+"""Sources and streamers' addresses. Each function returns the value to store, or raises ValueError.
+
+A source may hold a password anywhere, so no message repeats any part of a URL.
+"""
+
+import re
+from ipaddress import IPv6Address
+
+from headend.model import bounds
+from headend.model.names import require_length, require_one_line
+from headend.model.stream import PUBLISH_SOURCE
+
+ADDRESS_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "srt", "http", "https")
+SOURCE_SCHEMES = (*ADDRESS_SCHEMES, "udp")
+
+# urllib.parse takes several times as long, and its errors quote the URL. The credentials end at the last '@'.
+_AFTER_SCHEME = re.compile(
+    r"(?P<credentials>[^/?#]*@)?(?P<host>[\w.-]*|\[[^\]]*\])(?::(?P<port>[0-9]{1,5}))?(?P<rest>[/?].*)?"
+)
+
+
+def valid_source(url: str) -> str:
+    scheme, tail = _split(url)
+    if scheme == "publish":
+        if tail:
+            raise ValueError(f"nothing may follow {PUBLISH_SOURCE}: an encoder pushes to the stream's name")
+        return PUBLISH_SOURCE
+    if scheme not in SOURCE_SCHEMES:
+        raise ValueError(f"must be {PUBLISH_SOURCE} or a URL that starts with {_listed(SOURCE_SCHEMES)}")
+    parts = _parts(tail)
+    if scheme in ("udp", "srt"):
+        # These two may listen, which needs no host, and neither has a default port.
+        if not parts["port"]:
+            raise ValueError(f"needs a port, as in {scheme}://host:9000")
+    elif not parts["host"]:
+        raise ValueError("needs a host")
+    return f"{scheme}://{tail}"
+
+
+def valid_address(url: str) -> str:
+    """A base to which a stream's name is appended. Empty means that there is none."""
+    if not url:
+        return ""
+    scheme, tail = _split(url)
+    if scheme not in ADDRESS_SCHEMES:
+        raise ValueError(f"must be a URL that starts with {_listed(ADDRESS_SCHEMES)}")
+    parts = _parts(tail)
+    if not parts["host"]:
+        raise ValueError("needs a host")
+    if parts["credentials"]:
+        raise ValueError("must not hold a user or a password, because peers and viewers are given this address")
+    if re.search(r"[?#\s]", parts["rest"] or ""):
+        raise ValueError("must not hold a space, '?' or '#', because a stream's name is appended to it")
+    return f"{scheme}://{tail}"
+
+
+def _split(url: str) -> tuple[str, str]:
+    require_length(url, bounds.MAX_URL_LENGTH)
+    url = url.strip()
+    require_one_line(url)
+    scheme, separator, tail = url.partition("://")
+    return scheme.lower() if separator else "", tail
+
+
+def _parts(tail: str) -> re.Match[str]:
+    parts = _AFTER_SCHEME.fullmatch(tail)
+    if parts is None:
+        advice = ": in a password, write '/' as %2F, '?' as %3F and '#' as %23" if "@" in tail else ""
+        raise ValueError(f"has no valid host and port{advice}")
+    host, port = parts.group("host", "port")
+    if port and not 0 < int(port) < 65536:
+        raise ValueError("has a port outside 1 to 65535")
+    if host.startswith("["):
+        try:
+            IPv6Address(host[1:-1])
+        except ValueError:
+            raise ValueError("has no IPv6 address between its brackets") from None
+    return parts
+
+
+def _listed(schemes: tuple[str, ...]) -> str:
+    return ", ".join(f"{scheme}://" for scheme in schemes[:-1]) + f" or {schemes[-1]}://"

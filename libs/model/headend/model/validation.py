@@ -1,0 +1,132 @@
+"""The one judge of streams, streamers and statuses, for the cluster file and the API alike.
+
+Each function returns the value in its normal form, or raises InvalidError with everything that is wrong with it.
+A value that is already normal is returned itself, since one Apply may hold 100,000 of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from headend.model import bounds
+from headend.model.duration import format_duration
+from headend.model.errors import InvalidError, Violation
+from headend.model.names import (
+    valid_key,
+    valid_label,
+    valid_namespace,
+    valid_stream_name,
+    valid_streamer_name,
+    valid_title,
+)
+from headend.model.stream import Dvr, Stream, Transcode
+from headend.model.streamer import Status, Streamer
+from headend.model.urls import valid_address, valid_source
+
+
+class _Violations(list[Violation]):
+    __slots__ = ()
+
+    def text(self, field: str, value: str, valid: Callable[[str], str]) -> str:
+        try:
+            return valid(value)
+        except ValueError as error:
+            self.append(Violation(field, str(error)))
+            return value
+
+    def texts(self, field: str, values: tuple[str, ...], valid: Callable[[str], str], most: int) -> tuple[str, ...]:
+        if not self.size(field, len(values), most):
+            return values
+        try:
+            return tuple(map(valid, values))
+        except ValueError:
+            return tuple(self.text(f"{field}[{index}]", value, valid) for index, value in enumerate(values))
+
+    def labels(self, values: tuple[str, ...]) -> tuple[str, ...]:
+        labels = self.texts("labels", values, valid_label, bounds.MAX_LABELS)
+        return tuple(dict.fromkeys(labels)) if len(labels) > 1 else labels
+
+    def size(self, field: str, size: int, most: int) -> bool:
+        if size > most:
+            self.append(Violation(field, f"has {size:,} entries; the limit is {most:,}"))
+        return size <= most
+
+    def number(self, field: str, value: float | None, least: int = 0, most: int = bounds.MAX_INT32) -> None:
+        # Written so that NaN fails too.
+        if value is not None and not least <= value <= most:
+            self.append(Violation(field, f"must be from {least} to {most}, not {value}"))
+
+
+def valid_stream(stream: Stream) -> Stream:
+    found = _Violations()
+    found.text("name", stream.name, valid_stream_name)
+    if stream.title:
+        found.text("title", stream.title, valid_title)
+    namespace = stream.namespace and found.text("namespace", stream.namespace, valid_namespace)
+    labels = stream.labels and found.labels(stream.labels)
+    sources = found.texts("sources", stream.sources, valid_source, bounds.MAX_SOURCES)
+    found.number("priority", stream.priority, bounds.MIN_INT32)
+    if stream.transcode is not None:
+        _check_transcode(stream.transcode, found)
+    if stream.dvr is not None:
+        _check_dvr(stream.dvr, found)
+    found.number("bitrate_kbps", stream.bitrate_kbps)
+    found.number("cpu_percent", stream.cpu_percent, 0, 100)
+    if stream.play_token:
+        found.text("play_token", stream.play_token, valid_key)
+    if stream.publish_key:
+        found.text("publish_key", stream.publish_key, valid_key)
+    if found:
+        raise InvalidError(found)
+    if namespace == stream.namespace and labels == stream.labels and sources == stream.sources:
+        return stream
+    return replace(stream, namespace=namespace, labels=labels, sources=sources)
+
+
+def valid_streamer(streamer: Streamer) -> Streamer:
+    found = _Violations()
+    found.text("name", streamer.name, valid_streamer_name)
+    normal = replace(
+        streamer,
+        namespace=found.text("namespace", streamer.namespace, valid_namespace),
+        labels=found.labels(streamer.labels),
+        private_url=found.text("private_url", streamer.private_url, valid_address),
+        public_url=found.text("public_url", streamer.public_url, valid_address),
+    )
+    found.number("limits.streams", streamer.limits.streams)
+    found.number("limits.network_kbps", streamer.limits.network_kbps)
+    found.number("limits.dvr_percent", streamer.limits.dvr_percent, 0, 100)
+    found.number("limits.cpu_percent", streamer.limits.cpu_percent, 0, 100)
+    if found:
+        raise InvalidError(found)
+    return streamer if normal == streamer else normal
+
+
+def valid_status(status: Status) -> Status:
+    found = _Violations()
+    found.number("gpus", status.gpus)
+    found.number("archive_disks", status.archive_disks)
+    found.number("cpu_percent", status.cpu_percent, 0, 100)
+    found.number("network_kbps", status.network_kbps)
+    found.number("dvr_percent", status.dvr_percent, 0, 100)
+    for field, names in (("archives", status.archives), ("running", status.running or ())):
+        if found.size(field, len(names), bounds.MAX_ARCHIVES):
+            for name in sorted(names):
+                found.text(field, name, valid_stream_name)
+    if found:
+        raise InvalidError(found[: bounds.MAX_REPORTED_VIOLATIONS])
+    return status
+
+
+def _check_transcode(transcode: Transcode, found: _Violations) -> None:
+    found.number("transcode.video_kbps", transcode.video_kbps, 1)
+    found.number("transcode.width", transcode.width, 1, bounds.MAX_PIXELS)
+    found.number("transcode.height", transcode.height, 1, bounds.MAX_PIXELS)
+    found.number("transcode.fps", transcode.fps, 1, bounds.MAX_FPS)
+    found.number("transcode.audio_kbps", transcode.audio_kbps, 1)
+
+
+def _check_dvr(dvr: Dvr, found: _Violations) -> None:
+    if not bounds.MIN_RETENTION <= dvr.retention <= bounds.MAX_RETENTION:
+        least, most, given = map(format_duration, (bounds.MIN_RETENTION, bounds.MAX_RETENTION, dvr.retention))
+        found.append(Violation("dvr.retention", f"must be from {least} to {most}, not {given}"))
+    found.number("dvr.backups", dvr.backups, 0, bounds.MAX_BACKUPS)

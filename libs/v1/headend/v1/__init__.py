@@ -1,0 +1,1 @@
+"""The gRPC API and the event formats, generated from `protos/` by `make protos`."""

@@ -1,0 +1,107 @@
+"""Reads a core topic as commits: whole writes, so that nobody ever acts on half an apply."""
+
+import logging
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from headend.eventlog.log import EventLog, Record
+from headend.events.topics import CHECKPOINT_KEY, FORMAT
+from headend.v1.events_pb2 import Checkpoint
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Message)
+
+
+class NewerFormatError(Exception):
+    """The topic was written by a later release."""
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """One or more whole writes: the last value of each key that they touched."""
+
+    values: Mapping[str, bytes | None]
+    checkpoint: Checkpoint
+    headers: Mapping[str, str]
+
+    def decoded(self, prefix: str, kind: type[M]) -> Iterator[tuple[str, M | None]]:
+        """Each name under the prefix with its message, or None if it was deleted. What cannot be read is left out."""
+        for key, value in self.values.items():
+            if key.startswith(prefix):
+                try:
+                    message = None if value is None else kind.FromString(value)
+                except DecodeError:
+                    log.warning("skipped the unreadable record %r", key)
+                else:
+                    yield key[len(prefix) :], message
+
+
+class Assembler:
+    """Gathers records until a checkpoint closes them."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, bytes | None] = {}
+        self._closed: dict[str, bytes | None] = {}
+        self._end: tuple[Checkpoint, Mapping[str, str]] | None = None
+
+    def add(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if record.key != CHECKPOINT_KEY:
+                self._open[record.key] = record.value
+            elif checkpoint := checkpoint_in(record):
+                self._closed.update(self._open)
+                self._open, self._end = {}, (checkpoint, record.headers or {})
+
+    def take(self) -> Commit | None:
+        """Everything that has been closed since the last take."""
+        if self._end is None:
+            return None
+        commit = Commit(self._closed, *self._end)
+        self._closed, self._end = {}, None
+        return commit
+
+
+def checkpoint_in(record: Record | None) -> Checkpoint | None:
+    if record is None or record.key != CHECKPOINT_KEY:
+        return None
+    try:
+        checkpoint = Checkpoint.FromString(record.value or b"")
+    except DecodeError:
+        checkpoint = Checkpoint()
+    if not (checkpoint.format and checkpoint.cluster_id):
+        log.warning("skipped an unreadable checkpoint")
+        return None
+    if checkpoint.format > FORMAT:
+        raise NewerFormatError(f"the event log has format {checkpoint.format}, and this release reads up to {FORMAT}")
+    return checkpoint
+
+
+def checkpoint_record(checkpoint: Checkpoint, headers: Mapping[str, str] | None = None) -> Record:
+    return Record(CHECKPOINT_KEY, checkpoint.SerializeToString(), headers)
+
+
+async def follow(events: EventLog, topic: str) -> AsyncGenerator[Commit, None]:
+    """The first commit holds the whole state, and does not come while the topic is empty. The rest are differences."""
+    assembler = Assembler()
+    async with aclosing(events.read(topic)) as batches:
+        async for batch in batches:
+            assembler.add(batch.records)
+            if batch.caught_up and (commit := assembler.take()):
+                yield commit
+                del commit  # the first is large, and the next may be long in coming
+
+
+async def replay(events: EventLog, topic: str) -> Commit | None:
+    """The topic's whole state, or None if nothing was ever committed to it."""
+    assembler = Assembler()
+    async with aclosing(events.read(topic)) as batches:
+        async for batch in batches:
+            assembler.add(batch.records)
+            if batch.caught_up:
+                break
+    return assembler.take()

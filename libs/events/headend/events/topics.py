@@ -1,0 +1,10 @@
+"""Names, keys and the format version of the core topics. `events.proto` describes the values."""
+
+CLUSTER_CHANGES = "headend.cluster-changes"
+ASSIGNMENTS = "headend.assignments"
+
+FORMAT = 1
+
+CHECKPOINT_KEY = "checkpoint"
+STREAM_PREFIX = "stream/"
+STREAMER_PREFIX = "streamer/"

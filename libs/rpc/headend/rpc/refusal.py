@@ -1,0 +1,56 @@
+"""How a handler says no: it raises a RefusalError, and the server turns that into a status."""
+
+from collections.abc import Sequence
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+from grpc_status import rpc_status
+
+from headend.model.errors import InvalidError, Violation
+
+# A status travels in the trailers, which gRPC caps at 8 KiB.
+_MAX_VIOLATIONS = 5
+_MAX_TEXT_BYTES = 240
+
+
+class RefusalError(Exception):
+    def __init__(self, code: grpc.StatusCode, message: str, violations: Sequence[Violation] = ()) -> None:
+        super().__init__(message)
+        self.code = code
+        self.violations = violations[:_MAX_VIOLATIONS]
+
+    def status(self) -> grpc.Status:
+        status = status_pb2.Status(code=self.code.value[0], message=_clip(str(self), 3 * _MAX_TEXT_BYTES))
+        if self.violations:
+            details = error_details_pb2.BadRequest()
+            for violation in self.violations:
+                details.field_violations.add(field=_clip(violation.field), description=_clip(violation.message))
+            status.details.add().Pack(details)
+        return rpc_status.to_status(status)
+
+
+def invalid(field: str, message: str) -> RefusalError:
+    return bad_request([Violation(field, message)])
+
+
+def bad_request(violations: Sequence[Violation]) -> RefusalError:
+    more = f" (and {len(violations) - 1} more)" if violations[1:] else ""
+    message = f"{violations[0].field}: {violations[0].message}{more}"
+    return RefusalError(grpc.StatusCode.INVALID_ARGUMENT, message, violations)
+
+
+def within(field: str, error: InvalidError) -> list[Violation]:
+    """The violations of a nested message, with their paths starting at the request."""
+    return [Violation(f"{field}.{v.field}".rstrip("."), v.message) for v in error.violations]
+
+
+def unavailable(message: str) -> RefusalError:
+    return RefusalError(grpc.StatusCode.UNAVAILABLE, message)
+
+
+def not_found(noun: str, name: str) -> RefusalError:
+    return RefusalError(grpc.StatusCode.NOT_FOUND, f"there is no {noun} named {name!r}")
+
+
+def _clip(text: str, size: int = _MAX_TEXT_BYTES) -> str:
+    return text.encode()[:size].decode(errors="ignore")

@@ -1,0 +1,27 @@
+"""What a service looks like to the process that hosts it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import grpc
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """A service that is ready may still have problems: it is then degraded."""
+
+    ready: bool
+    problems: tuple[str, ...] = ()
+
+
+class Service(Protocol):
+    @property
+    def name(self) -> str:
+        """The full gRPC name, such as `headend.v1.InventoryService`."""
+
+    def register(self, server: grpc.aio.Server) -> None: ...
+
+    async def run(self) -> None:
+        """Work until cancelled, riding out outages. An exception ends the process."""
+
+    def health(self) -> Health: ...

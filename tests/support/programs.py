@@ -3,7 +3,9 @@
 import functools
 import os
 import shutil
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,9 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS_BIN = ROOT / ".tools" / "conda" / "bin"
 
 _PACKAGES = {"ffprobe": "ffmpeg", "java": "OpenJDK 17 or later", "mvn": "Maven", "initdb": "PostgreSQL"}
+
+# The kernel signals a child when the thread that started it ends, so all start from one that lasts.
+_parent_thread = ThreadPoolExecutor(1, "spawn")
 
 
 def extend_path():
@@ -28,10 +33,10 @@ def require(name, *, also_in=()):
     pytest.skip(message)
 
 
-def tied(command, death_signal="KILL"):
-    """The command, changed so that on Linux it is signalled when the thread that starts it ends, even by kill -9."""
+def spawn(command, *, death_signal="KILL", **options):
+    """`subprocess.Popen`, but on Linux the child is signalled when this process dies, even by kill -9."""
     prefix = ["setpriv", "--pdeathsig", death_signal] if shutil.which("setpriv") else []
-    return [*prefix, *map(str, command)]
+    return _parent_thread.submit(subprocess.Popen, [*prefix, *map(str, command)], **options).result()
 
 
 @functools.cache

@@ -29,3 +29,12 @@ async def eventually(condition, timeout=30.0, *, interval=0.02):
 
 def _name(condition):
     return getattr(condition, "__qualname__", repr(condition))
+
+
+def block_until(condition, timeout=60.0):
+    """`eventually`, for code that is not async."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"{_name(condition)} still gave {result!r} after {timeout} s"
+        time.sleep(0.05)
+    return result

@@ -1,0 +1,69 @@
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
+	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+KAFKA_PORT ?= 9092
+PYTEST_ARGS ?= -n 2 --dist loadfile
+
+BIN := .venv/bin
+CONDA := .tools/conda
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
+NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
+
+.PHONY: install dev tools lint protos test kafka demo constraints
+.NOTPARALLEL:
+
+install: .venv/.installed
+
+dev: .venv/.dev-installed
+
+$(BIN)/pip:
+	$(NEED_PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) --editable '.[postgres]'
+	@touch $@
+
+.venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.installed
+
+# The programs that the tests run. MediaMTX is always the pinned one, since its settings differ between versions.
+tools:
+	@export $(WITH_TOOLS); missing=; \
+	test -x $(CONDA)/bin/mediamtx || missing="mediamtx=1.17.1"; \
+	test -x $(CONDA)/bin/ffmpeg || missing="$$missing ffmpeg"; \
+	command -v grpcurl >/dev/null || missing="$$missing grpcurl"; \
+	command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || missing="$$missing postgresql"; \
+	java -version >/dev/null 2>&1 || missing="$$missing openjdk>=17"; \
+	command -v mvn >/dev/null || missing="$$missing maven"; \
+	test -n "$$missing" || exit 0; \
+	if test -d $(CONDA)/conda-meta; then verb=install; else verb=create; fi; \
+	if ! command -v micromamba >/dev/null; then \
+		echo "No micromamba, so not installing: $$missing. Tests look for these on PATH."; \
+	elif ! micromamba $$verb --yes --quiet --prefix "$(CURDIR)/$(CONDA)" --override-channels --channel conda-forge $$missing; then \
+		echo "micromamba could not install: $$missing. Tests look for these on PATH."; \
+	fi
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/buf lint
+	$(BIN)/lint-imports
+	$(BIN)/python protos/generate.py --check
+
+protos: dev
+	$(BIN)/python protos/generate.py
+
+test: dev tools lint
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+kafka:
+	@$(WITH_TOOLS) exec $(NEED_PYTHON) deploy/kafka/broker.py --port $(KAFKA_PORT)
+
+demo: install
+	@$(BIN)/python examples/demo.py
+
+# Pins what .venv holds now.
+constraints:
+	{ echo '# Written by `make constraints`.'; $(BIN)/python -m pip list --format freeze --exclude headend --exclude pip --exclude setuptools; } > constraints.txt

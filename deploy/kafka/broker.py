@@ -1,0 +1,142 @@
+"""Run a throwaway Apache Kafka broker on loopback, from Apache's own jars on Maven Central. Needs Java 17+ and Maven."""
+
+import argparse
+import base64
+import fcntl
+import hashlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+POM = Path(__file__).resolve().with_name("pom.xml")
+JARS = POM.parents[2] / ".tools" / "kafka" / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+
+ONE_SMALL_BROKER = {
+    "node.id": "1",
+    "process.roles": "broker,controller",
+    "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "auto.create.topics.enable": "false",
+    "group.initial.rebalance.delay.ms": "0",
+    "group.coordinator.append.linger.ms": "0",
+    "offsets.topic.num.partitions": "1",
+    "offsets.topic.replication.factor": "1",
+    "transaction.state.log.num.partitions": "1",
+    "transaction.state.log.replication.factor": "1",
+    "transaction.state.log.min.isr": "1",
+    "share.coordinator.state.topic.replication.factor": "1",
+    "share.coordinator.state.topic.min.isr": "1",
+    "log.cleaner.dedupe.buffer.size": str(16 << 20),
+    # After a crash the broker cannot register again until its old session has run out.
+    "broker.heartbeat.interval.ms": "500",
+    "broker.session.timeout.ms": "3000",
+}
+
+_JVM_FLAGS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+
+
+def fetch() -> None:
+    """Download the jars, once, even when several processes ask together."""
+    JARS.parent.mkdir(parents=True, exist_ok=True)
+    with (JARS.parent / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not JARS.exists():
+            partial = JARS.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            subprocess.run(["mvn", "--batch-mode", "--quiet", "--file", str(POM), *goal], check=True)
+            partial.rename(JARS)
+
+
+def prepare(folder: Path, port: int, controller_port: int, settings: Mapping[str, str]) -> list[str]:
+    """Format a new broker's storage in the folder, and return the command that runs it."""
+    listeners = f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
+    properties = {
+        **ONE_SMALL_BROKER,
+        "listeners": listeners,
+        "advertised.listeners": listeners,
+        "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller_port}",
+        "log.dirs": str(folder / "data"),
+        **settings,
+    }
+    file = folder / "server.properties"
+    file.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+    java = ["java", *_JVM_FLAGS, "-cp", f"{JARS}/*"]
+    cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    storage = ["format", "--standalone", f"--cluster-id={cluster_id}", f"--config={file}"]
+    subprocess.run([*java, "kafka.tools.StorageTool", *storage], check=True, stdout=subprocess.DEVNULL)
+    return [*java, "kafka.Kafka", str(file)]
+
+
+def answers(port: int) -> bool:
+    """Whether the broker serves requests. Its port opens some time before that."""
+    api_versions_request = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
+    try:
+        with socket.create_connection(("127.0.0.1", port), timeout=1) as connection:
+            connection.sendall(api_versions_request)
+            return bool(connection.recv(1))
+    except OSError:
+        return False
+
+
+def _bindable(port: int) -> int:
+    with socket.create_server(("127.0.0.1", port)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _run(port: int) -> None:
+    parent = os.getppid()
+    with tempfile.TemporaryDirectory(prefix="headend-kafka-") as folder:
+        broker = subprocess.Popen(prepare(Path(folder), port, _bindable(0), {}))
+        try:
+            ready = False
+            while os.getppid() == parent:
+                if broker.poll() is not None:
+                    sys.exit(f"Kafka ended with status {broker.returncode}")
+                if not ready and (ready := answers(port)):
+                    print(f"Kafka is ready on 127.0.0.1:{port}. Ctrl-C stops it and deletes its data.", flush=True)
+                time.sleep(0.2)
+        finally:
+            broker.kill()
+            broker.wait()
+
+
+def _stop(*_: object) -> None:
+    # One signal can arrive twice, from the terminal and from make, and the second must not cut the cleaning short.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit(0)
+
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, default=9092)
+    port = parser.parse_args().port
+    if not 0 < port < 65536:
+        parser.error("the port must be between 1 and 65535")
+    for program in ["java"] if JARS.exists() else ["java", "mvn"]:
+        if not shutil.which(program):
+            sys.exit(f"{program} is missing: install OpenJDK 17 or later and Maven, or run `make tools`")
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _stop)
+    try:
+        _bindable(port)
+        fetch()
+        _run(port)
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"cannot run Kafka on port {port}: {error}")
+
+
+if __name__ == "__main__":
+    main()

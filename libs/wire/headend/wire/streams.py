@@ -1,0 +1,116 @@
+"""A stream's settings, to and from protobuf. The etag and the times are the inventory's, and are left alone."""
+
+from datetime import timedelta
+
+from headend.model import bounds
+from headend.model.errors import InvalidError, Violation
+from headend.model.stream import Device, Dvr, Stream, Transcode, VideoCodec
+from headend.model.validation import valid_stream
+from headend.v1 import stream_pb2
+from headend.wire.enums import paired, unknown_value
+
+DEVICE_TO_PROTO, DEVICE_FROM_PROTO = paired(Device, stream_pb2.Device.Value, "DEVICE")
+VIDEO_CODEC_TO_PROTO, VIDEO_CODEC_FROM_PROTO = paired(VideoCodec, stream_pb2.VideoCodec.Value, "VIDEO_CODEC")
+
+_STREAM = Stream(name="")
+_TRANSCODE = Transcode()
+_DVR = Dvr()
+# What a timedelta can hold. A retention beyond it is clamped, and then refused as too long.
+_MOST_SECONDS = 999_999_990 * 86_400
+
+
+def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
+    """Writes every default out. `cpu_percent` stays absent, because its default follows the transcoding."""
+    message = stream_pb2.Stream(
+        name=stream.name,
+        title=stream.title,
+        namespace=stream.namespace,
+        labels=stream.labels,
+        sources=stream.sources,
+        disabled=stream.disabled,
+        priority=stream.priority,
+        transcode=None if stream.transcode is None else transcode_to_proto(stream.transcode),
+        bitrate_kbps=stream.bitrate_kbps,
+        cpu_percent=stream.cpu_percent,
+        play_token=stream.play_token,
+        publish_key=stream.publish_key,
+    )
+    if stream.dvr is not None:
+        dvr = message.dvr
+        dvr.retention.FromTimedelta(stream.dvr.retention)
+        dvr.backups = stream.dvr.backups
+    return message
+
+
+def stream_from_proto(message: stream_pb2.Stream) -> Stream:
+    """For a message that Headend wrote itself. Anyone else's goes through `checked_stream`."""
+    has = message.HasField
+    # Slicing a repeated field is several times faster than iterating over it.
+    return Stream(
+        message.name,
+        message.title,
+        message.namespace,
+        tuple(message.labels[:]),
+        tuple(message.sources[:]),
+        message.disabled,
+        message.priority,
+        transcode_from_proto(message.transcode) if has("transcode") else None,
+        _dvr_from_proto(message.dvr) if has("dvr") else None,
+        message.bitrate_kbps if has("bitrate_kbps") else _STREAM.bitrate_kbps,
+        message.cpu_percent if has("cpu_percent") else None,
+        message.play_token,
+        message.publish_key,
+    )
+
+
+def checked_stream(message: stream_pb2.Stream) -> Stream:
+    """The stream in its normal form. Raises InvalidError, whose fields are paths within the message."""
+    stream = stream_from_proto(message)
+    violations: list[Violation] = []
+    if stream.transcode is not None:
+        violations += unknown_value("transcode.device", message.transcode.device, DEVICE_FROM_PROTO)
+        violations += unknown_value("transcode.video_codec", message.transcode.video_codec, VIDEO_CODEC_FROM_PROTO)
+    if stream.dvr is not None and not 0 <= message.dvr.retention.nanos < 10**9:
+        violations.append(Violation("dvr.retention", "must have from 0 to 999,999,999 nanos"))
+    try:
+        stream = valid_stream(stream)
+    except InvalidError as error:
+        violations += error.violations
+    if violations:
+        raise InvalidError(violations[: bounds.MAX_REPORTED_VIOLATIONS])
+    return stream
+
+
+def transcode_to_proto(transcode: Transcode) -> stream_pb2.Transcode:
+    return stream_pb2.Transcode(
+        device=DEVICE_TO_PROTO[transcode.device],
+        video_codec=VIDEO_CODEC_TO_PROTO[transcode.video_codec],
+        video_kbps=transcode.video_kbps,
+        width=transcode.width,
+        height=transcode.height,
+        fps=transcode.fps,
+        audio_kbps=transcode.audio_kbps,
+    )
+
+
+def transcode_from_proto(message: stream_pb2.Transcode) -> Transcode:
+    has = message.HasField
+    return Transcode(
+        device=DEVICE_FROM_PROTO.get(message.device, _TRANSCODE.device),
+        video_codec=VIDEO_CODEC_FROM_PROTO.get(message.video_codec, _TRANSCODE.video_codec),
+        video_kbps=message.video_kbps if has("video_kbps") else None,
+        width=message.width if has("width") else None,
+        height=message.height if has("height") else None,
+        fps=message.fps if has("fps") else None,
+        audio_kbps=message.audio_kbps if has("audio_kbps") else None,
+    )
+
+
+def _dvr_from_proto(message: stream_pb2.Dvr) -> Dvr:
+    if not message.HasField("retention"):
+        return Dvr(_DVR.retention, message.backups)
+    retention = message.retention
+    seconds = retention.seconds
+    if abs(seconds) > _MOST_SECONDS:
+        seconds = _MOST_SECONDS if seconds > 0 else -_MOST_SECONDS
+    return Dvr(timedelta(0, seconds, retention.nanos // 1000), message.backups)

@@ -1,0 +1,97 @@
+"""From a path to a cluster, or to every problem with its place."""
+
+import json
+import sys
+from collections.abc import Sequence
+from os import PathLike, fspath
+
+from headend.clusterfile.errors import ClusterFileError, FieldPath, MalformedError, Position, Problem, format_path
+from headend.clusterfile.json_tree import as_yaml, parse_json
+from headend.clusterfile.schema import cluster_from_tree
+from headend.clusterfile.tree import Positions, Tree, is_empty, position_of
+from headend.clusterfile.walk import Fault, TooManyFaultsError, Unshown, Walk
+from headend.clusterfile.yaml_tree import parse_yaml
+from headend.model import bounds
+from headend.model.cluster import Cluster
+
+
+def read_cluster(path: str | PathLike[str]) -> Cluster:
+    """`-` is standard input. Raises ClusterFileError, also when the file cannot be read."""
+    name = fspath(path)
+    try:
+        if name == "-":
+            name = "<stdin>"
+            data = sys.stdin.buffer.read(bounds.MAX_FILE_BYTES + 1)
+        else:
+            with open(name, "rb") as file:
+                data = file.read(bounds.MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise _refusal(name, f"cannot be read: {error.strerror}") from None
+    return parse_cluster(data, name)
+
+
+def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
+    """`name` labels the problems. If it ends in `.json`, the data is not tried as YAML."""
+    if len(data) > bounds.MAX_FILE_BYTES:
+        raise _refusal(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
+    try:
+        text = _decode(data)
+        root, is_json = _parse(text, only_json=name.lower().endswith(".json"))
+    except MalformedError as error:
+        raise ClusterFileError(name, [error.problem]) from None
+    # A failed export leaves an empty file, and pruning to it would delete everything.
+    if is_empty(root):
+        raise _refusal(name, "is empty; for a cluster with nothing in it, write {}")
+    walk = Walk()
+    truncated = False
+    try:
+        cluster = cluster_from_tree(walk, root)
+        if not walk.faults:
+            return cluster
+    except TooManyFaultsError:
+        truncated = True
+    raise ClusterFileError(name, _located(walk.faults, as_yaml(text) if is_json else text), truncated=truncated)
+
+
+def _refusal(name: str, message: str) -> ClusterFileError:
+    return ClusterFileError(name, [Problem(None, "", message)])
+
+
+def _decode(data: bytes) -> str:
+    # YAML and JSON allow the same encodings, and tell them apart in the same way.
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding, errors="replace")
+        position = Position(before.count("\n") + 1, len(before) - before.rfind("\n"))
+        raise MalformedError(position, "is not UTF-8 or UTF-16 text: save the file as UTF-8") from None
+
+
+def _parse(text: str, *, only_json: bool) -> tuple[Tree, bool]:
+    try:
+        return (parse_json(text) if text.strip() else None), True
+    except MalformedError as error:
+        if not only_json:
+            return parse_yaml(text), False
+        if error.problem.position is None:
+            parse_yaml(as_yaml(text))  # meets the same duplicate key or deep nesting, and knows where
+        raise
+
+
+def _located(faults: Sequence[Fault], text: str) -> list[Problem]:
+    positions: Positions = {}
+    try:
+        root = parse_yaml(text, positions)
+    except MalformedError:
+        root, positions = None, {}
+
+    def shown(path: FieldPath) -> str:
+        return format_path(tuple(step for step in path if not isinstance(step, Unshown)))
+
+    problems = []
+    for path, message, earlier in faults:
+        if earlier is not None:
+            first = position_of(earlier, root, positions)
+            message += f"; the first is {shown(earlier)}" + (f", on line {first.line}" if first else "")
+        problems.append(Problem(position_of(path, root, positions), shown(path), message))
+    return sorted(problems, key=lambda problem: problem.position or Position(0, 0))

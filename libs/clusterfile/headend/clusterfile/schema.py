@@ -1,0 +1,161 @@
+"""The fields of the cluster file. Their types are here; what values they may take is the model's business."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from headend.clusterfile.errors import FieldPath
+from headend.clusterfile.tree import Tree
+from headend.clusterfile.values import boolean, describe, duration, integer, keyword, number, percent, text
+from headend.clusterfile.walk import Fields, Nested, Unshown, Walk
+from headend.model import bounds
+from headend.model.cluster import Cluster
+from headend.model.errors import quoted
+from headend.model.layout import Assignment, Role
+from headend.model.names import valid_stream_name, valid_streamer_name
+from headend.model.stream import Device, Dvr, Stream, Transcode, VideoCodec
+from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
+from headend.model.validation import valid_status, valid_stream, valid_streamer
+
+_role = keyword(Role)
+
+
+def _record(make: Callable[..., object], table: Fields) -> Nested:
+    return Nested(lambda walk, value, path: make(**walk.fields(value, path, table)))
+
+
+def _texts(most: int) -> Nested:
+    def read(walk: Walk, value: Tree, path: FieldPath) -> tuple[str, ...]:
+        faults = len(walk.faults)
+        texts = walk.items(value, path, lambda item, _: text(item), most)
+        # With an item left out, the model would name the wrong indexes.
+        return tuple(texts) if len(walk.faults) == faults else ()
+
+    return Nested(read)
+
+
+def _stream_name(value: Tree) -> str:
+    return valid_stream_name(text(value))
+
+
+def _archives(walk: Walk, value: Tree, path: FieldPath) -> frozenset[str]:
+    return frozenset(walk.items(value, path, lambda item, _: _stream_name(item), bounds.MAX_ARCHIVES))
+
+
+def _running(walk: Walk, value: Tree, path: FieldPath) -> dict[str, Role]:
+    if not isinstance(value, dict):
+        raise ValueError(f"must map streams to roles, as in {{cam: ingest}}, and not be {describe(value)}")
+    running = {}
+    for name, role in value.items():
+        try:
+            running[_stream_name(name)] = _role(role)
+        except ValueError as error:
+            walk.note((*path, name if quoted(name) == repr(name) else Unshown(name)), str(error))
+    return running
+
+
+_LIMITS: Fields = {"streams": integer, "network_kbps": integer, "dvr_percent": percent, "cpu_percent": percent}
+_STATUS: Fields = {
+    "connection": keyword(Connection),
+    "gpus": integer,
+    "archive_disks": integer,
+    "cpu_percent": percent,
+    "network_kbps": number,
+    "dvr_percent": percent,
+    "archives": Nested(_archives),
+    "running": Nested(_running),
+}
+_STREAMER: Fields = {
+    "name": text,
+    "kind": keyword(Kind),
+    "namespace": text,
+    "labels": _texts(bounds.MAX_LABELS),
+    "approved": boolean,
+    "cordoned": boolean,
+    "private_url": text,
+    "public_url": text,
+    "limits": _record(Limits, _LIMITS),
+    "status": _record(Status, _STATUS),
+}
+_TRANSCODE: Fields = {
+    "device": keyword(Device),
+    "video_codec": keyword(VideoCodec),
+    "video_kbps": integer,
+    "width": integer,
+    "height": integer,
+    "fps": integer,
+    "audio_kbps": integer,
+}
+_DVR: Fields = {"retention": duration, "backups": integer}
+_STREAM: Fields = {
+    "name": text,
+    "sources": _texts(bounds.MAX_SOURCES),
+    "title": text,
+    "namespace": text,
+    "labels": _texts(bounds.MAX_LABELS),
+    "disabled": boolean,
+    "priority": integer,
+    "transcode": _record(Transcode, _TRANSCODE),
+    "dvr": _record(Dvr, _DVR),
+    "bitrate_kbps": integer,
+    "cpu_percent": percent,
+    "play_token": text,
+    "publish_key": text,
+}
+_ASSIGNMENT: Fields = {
+    "stream": _stream_name,
+    "streamer": lambda value: valid_streamer_name(text(value)),
+    "role": _role,
+}
+
+
+def cluster_from_tree(walk: Walk, root: Tree) -> Cluster:
+    """The result means nothing if the walk has noted a fault."""
+    if isinstance(root, dict):
+        root = {key: value for key, value in root.items() if not key.startswith("x-")}
+    statuses: dict[str, Status] = {}
+    table: Fields = {
+        "streamers": _entries(partial(_streamer, walk, {}, statuses), bounds.MAX_STREAMERS),
+        "streams": _entries(partial(_stream, walk, {}), bounds.MAX_STREAMS),
+        "assignments": _entries(partial(_assignment, walk, {}), bounds.MAX_ASSIGNMENTS),
+    }
+    try:
+        return Cluster(**walk.fields(root, (), table), statuses=statuses)
+    except ValueError as error:
+        walk.note((), f"a cluster file {error}")
+        return Cluster()
+
+
+def _entries(read: Callable[[Tree, FieldPath], object], most: int) -> Nested:
+    return Nested(lambda walk, value, path: tuple(walk.items(value, path, read, most)))
+
+
+def _named(walk: Walk, seen: dict[str, FieldPath], value: Tree, path: FieldPath, table: Fields) -> dict[str, Any]:
+    given = walk.fields(value, path, table, ("name",))
+    name = given.setdefault("name", "")
+    if name and (first := seen.setdefault(name, path)) != path:
+        walk.note((*path, "name"), f"duplicate name {quoted(name)}", first)
+    return given
+
+
+def _stream(walk: Walk, seen: dict[str, FieldPath], value: Tree, path: FieldPath) -> Stream:
+    return walk.validated(Stream(**_named(walk, seen, value, path, _STREAM)), path, valid_stream)
+
+
+def _streamer(
+    walk: Walk, seen: dict[str, FieldPath], statuses: dict[str, Status], value: Tree, path: FieldPath
+) -> Streamer:
+    given = _named(walk, seen, value, path, _STREAMER)
+    if "status" in given:
+        statuses[given["name"]] = walk.validated(given.pop("status"), (*path, "status"), valid_status)
+    return walk.validated(Streamer(**given), path, valid_streamer)
+
+
+def _assignment(walk: Walk, seen: dict[tuple[str, str], FieldPath], value: Tree, path: FieldPath) -> Assignment | None:
+    given = walk.fields(value, path, _ASSIGNMENT, Assignment._fields)
+    if len(given) < len(Assignment._fields):
+        return None
+    assignment = Assignment(**given)
+    if (first := seen.setdefault(assignment[:2], path)) != path:
+        walk.note(path, f"duplicate: {assignment.streamer} can hold only one role for {assignment.stream}", first)
+    return assignment

@@ -1,0 +1,108 @@
+"""Walks a tree by tables of fields, noting each problem with its path and carrying on."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from headend.clusterfile.errors import FieldPath
+from headend.clusterfile.tree import Tree, is_empty
+from headend.clusterfile.values import describe
+from headend.model import bounds
+from headend.model.errors import InvalidError, near_match, quoted
+
+T = TypeVar("T")
+
+
+class Fault(NamedTuple):
+    """`earlier` is the entry that this one repeats."""
+
+    path: FieldPath
+    message: str
+    earlier: FieldPath | None = None
+
+
+class TooManyFaultsError(Exception):
+    pass
+
+
+class Nested(NamedTuple):
+    """Reads a list or a mapping, whose parts may have faults of their own."""
+
+    read: Callable[["Walk", Tree, FieldPath], object]
+
+
+Fields = Mapping[str, Callable[[Tree], object] | Nested]
+
+
+class Walk:
+    def __init__(self) -> None:
+        self.faults: list[Fault] = []
+
+    def note(self, path: FieldPath, message: str, earlier: FieldPath | None = None) -> None:
+        if len(self.faults) == bounds.MAX_REPORTED_VIOLATIONS:
+            raise TooManyFaultsError
+        self.faults.append(Fault(path, message, earlier))
+
+    def fields(self, value: Tree, path: FieldPath, table: Fields, required: tuple[str, ...] = ()) -> dict[str, Any]:
+        """The fields that are given and well formed. Raises ValueError if the value is no mapping."""
+        if not isinstance(value, dict):
+            raise ValueError(
+                f"must be a mapping with fields such as {', '.join(list(table)[:3])}, not {describe(value)}"
+            )
+        given: dict[str, Any] = {}
+        for key, item in value.items():
+            read = table.get(key)
+            if read is None:
+                self._note_unknown(path, key, item, table)
+            elif not is_empty(item) or (item and key in required):
+                try:
+                    given[key] = read.read(self, item, (*path, key)) if isinstance(read, Nested) else read(item)
+                except ValueError as error:
+                    self.note((*path, key), str(error))
+        for key in required:
+            if value.get(key) in (None, ""):
+                self.note((*path, key), "is required")
+        return given
+
+    def items(self, value: Tree, path: FieldPath, read: Callable[[Tree, FieldPath], T], most: int) -> list[T]:
+        """The items that are well formed. Raises ValueError if the value is no list."""
+        if not isinstance(value, list):
+            raise ValueError(f"must be a list, not {describe(value)}: use [ ], or start each entry with '- '")
+        if len(value) > most:
+            raise ValueError(f"has {len(value):,} entries; the limit is {most:,}")
+        items = []
+        for index, item in enumerate(value):
+            try:
+                items.append(read(item, (*path, index)))
+            except ValueError as error:
+                self.note((*path, index), str(error))
+        return items
+
+    def validated(self, value: T, path: FieldPath, valid: Callable[[T], T]) -> T:
+        try:
+            return valid(value)
+        except InvalidError as error:
+            for field, message in error.violations:
+                steps = (int(step) if step.isdigit() else step for step in re.findall(r"\w+", field))
+                place = (*path, *steps)
+                if all(fault.path != place for fault in self.faults):
+                    self.note(place, message)
+            return value
+
+    def _note_unknown(self, path: FieldPath, key: str, value: Tree, table: Fields) -> None:
+        guess = near_match(key, table)
+        # In `{publish_key: ab,cd}` the second half of the key looks like a field with no value.
+        if quoted(key) != repr(key) or (value is None and guess is None):
+            self.note(
+                (*path, Unshown(key)), "unknown field: put a space after ':', and quotes around text with a comma"
+            )
+        elif guess:
+            self.note((*path, key), f"unknown field; did you mean {guess!r}?")
+        else:
+            self.note((*path, key), f"unknown field; the fields here are {', '.join(table)}")
+
+
+class Unshown(str):
+    """A step of a path that locates a fault, and is left out of its message."""
+
+    __slots__ = ()

@@ -1,4 +1,4 @@
-"""Run a throwaway Apache Kafka broker on loopback, from Apache's own jars on Maven Central. Needs Java 17+ and Maven."""
+"""Run a throwaway Apache Kafka broker on loopback, from its jars on Maven Central. Needs Java 17+ and Maven."""
 
 import argparse
 import base64

@@ -1,0 +1,131 @@
+"""Connections to the brokers. Every request has a time-out, and an outage is logged once however many notice it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from aiokafka import errors
+from aiokafka.conn import AIOKafkaConnection, collect_hosts
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+
+from headend.eventlog.log import LogError
+
+T = TypeVar("T")
+Connection = Any  # aiokafka has no type annotations
+
+NO_CONNECTION = (OSError, errors.KafkaConnectionError)  # TimeoutError is an OSError
+FAILURES = (OSError, errors.KafkaError)
+REQUEST_SECONDS = 12
+_CONNECT_SECONDS = 5
+_RETRY_SECONDS = 0.25
+_SETTLING_SECONDS = 10  # a broker may answer "not yet" for this long before that counts as an outage
+
+logger = logging.getLogger("headend.eventlog")
+
+
+def check(error_code: int) -> None:
+    if error_code:
+        raise errors.for_code(error_code)()
+
+
+def describe(error: BaseException) -> str:
+    return str(error) or type(error).__name__
+
+
+class Brokers:
+    def __init__(self, bootstrap_servers: str) -> None:
+        try:
+            self._addresses = [(host, port) for host, port, _ in collect_hosts(bootstrap_servers)]
+        except ValueError:
+            self._addresses = []
+        if not self._addresses or not all(
+            host and "/" not in host and 0 < port < 65536 for host, port in self._addresses
+        ):
+            raise ValueError(f"{bootstrap_servers!r} is not HOST:PORT, or several of them with commas between")
+        self._name = bootstrap_servers
+        self._connections: set[Connection] = set()
+        self._closed = False
+        self._outage = False
+        self.reachable = False
+
+    @asynccontextmanager
+    async def connect(self, *addresses: tuple[str, int]) -> AsyncIterator[Connection]:
+        """A connection to the first of the addresses that answers, by default to any bootstrap server."""
+        connection = await self._first(list(addresses) or self._addresses)
+        self._connections.add(connection)
+        try:
+            self._check_open()
+            yield connection
+        finally:
+            self._connections.discard(connection)
+            connection.close()
+
+    @asynccontextmanager
+    async def coordinator(self, key: str, kind: int) -> AsyncIterator[Connection]:
+        async with self.connect() as connection:
+            found = await connection.send(FindCoordinatorRequest(key, kind))
+        check(found.error_code)
+        async with self.connect((found.host, found.port)) as connection:
+            yield connection
+
+    async def persist(self, attempt: Callable[[], Awaitable[T]], patience: float | None = None) -> T:
+        """Repeat the attempt until it works. Raises LogError when waiting cannot help, or after `patience` seconds."""
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(patience):
+                while True:
+                    try:
+                        result = await attempt()
+                    except FAILURES as error:
+                        await self.back_off(error, failing_since=began)
+                    else:
+                        self.answered()
+                        return result
+        except TimeoutError as error:
+            self.failed(error)
+            raise LogError(f"Kafka at {self._name} did not answer within {patience:g} s") from None
+
+    async def back_off(self, error: Exception, *, failing_since: float) -> None:
+        self._check_open()
+        if not isinstance(error, NO_CONNECTION) and not getattr(error, "retriable", False):
+            raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
+        if isinstance(error, NO_CONNECTION) or time.monotonic() - failing_since > _SETTLING_SECONDS:
+            self.failed(error)
+        await asyncio.sleep(_RETRY_SECONDS if self._outage else _RETRY_SECONDS / 5)
+
+    def answered(self) -> None:
+        if self._outage:
+            logger.info("Kafka at %s answers", self._name)
+        self._outage = False
+        self.reachable = not self._closed
+
+    def failed(self, error: Exception) -> None:
+        if not self._outage and not self._closed:
+            logger.warning("Waiting for Kafka at %s: %s", self._name, describe(error))
+        self._outage = True
+        self.reachable = False
+
+    def close(self) -> None:
+        self._closed = True
+        self.reachable = False
+        for connection in self._connections:
+            connection.close()
+
+    async def _first(self, addresses: list[tuple[str, int]]) -> Connection:
+        for host, port in addresses:
+            self._check_open()
+            connection = AIOKafkaConnection(host, port, client_id="headend", request_timeout_ms=REQUEST_SECONDS * 1000)
+            try:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    await connection.connect()
+                return connection
+            except NO_CONNECTION as error:
+                failure = error
+        raise failure
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise LogError("the log is closed")

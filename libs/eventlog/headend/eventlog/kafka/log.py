@@ -1,0 +1,67 @@
+"""`EventLog` on Kafka. A topic's name is also its writers' group id and transactional id."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from headend.eventlog.kafka.brokers import Brokers
+from headend.eventlog.kafka.election import Candidate
+from headend.eventlog.kafka.partition import open_partition
+from headend.eventlog.kafka.reader import follow, newest
+from headend.eventlog.kafka.writer import take_topic
+from headend.eventlog.log import Batch, Record, Writer
+
+
+class KafkaLog:
+    """`read` and `lead` wait for the broker without limit; `last` and `ensure` raise LogError after `patience` seconds.
+
+    The prefix goes before every name on the broker, so that several clusters can share one.
+    """
+
+    def __init__(self, bootstrap_servers: str, *, prefix: str = "", patience: float = 30.0) -> None:
+        self._brokers = Brokers(bootstrap_servers)
+        self._prefix = prefix
+        self._patience = patience
+        self._standing: set[Candidate] = set()
+        self._retired: dict[str, Candidate] = {}
+
+    @property
+    def reachable(self) -> bool:
+        return self._brokers.reachable
+
+    async def ensure(self, topic: str) -> None:
+        """Create the topic if it is missing, as any other first use does."""
+
+        async def attempt() -> None:
+            async with open_partition(self._brokers, self._prefix + topic):
+                pass
+
+        await self._brokers.persist(attempt, self._patience)
+
+    def read(self, topic: str) -> AsyncGenerator[Batch, None]:
+        return follow(self._brokers, self._prefix + topic)
+
+    async def last(self, topic: str) -> Record | None:
+        return await self._brokers.persist(lambda: newest(self._brokers, self._prefix + topic), self._patience)
+
+    @asynccontextmanager
+    async def lead(self, topic: str) -> AsyncIterator[Writer]:
+        name = self._prefix + topic
+        # One that could not leave during an outage is still a member, and a new one would have to wait it out.
+        candidate = self._retired.pop(name, None) or Candidate(self._brokers, name)
+        self._standing.add(candidate)
+        try:
+            async with AsyncExitStack() as stack:
+                yield await self._brokers.persist(
+                    lambda: stack.enter_async_context(take_topic(self._brokers, name, candidate))
+                )
+        finally:
+            self._standing.discard(candidate)
+            await candidate.leave()
+            self._retired[name] = candidate
+
+    async def close(self) -> None:
+        try:
+            for candidate in list(self._standing):
+                await candidate.leave()
+        finally:
+            self._brokers.close()

@@ -1,0 +1,39 @@
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+from tests.eventlog.owner import open_log
+from tests.support.programs import ROOT, spawn
+
+
+@pytest.fixture
+async def new_log(place):
+    """Opens another log on the same topics, as another process would."""
+    logs = []
+
+    def new():
+        logs.append(open_log(*place))
+        return logs[-1]
+
+    yield new
+    for log in logs:
+        await log.close()
+
+
+@pytest.fixture
+def log(new_log):
+    return new_log()
+
+
+@pytest.fixture
+async def rival(place):
+    """A process that leads the topic, and appends the key on each line of its input."""
+    command = [sys.executable, "-m", "tests.eventlog.owner", *place]
+    with spawn(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+        try:
+            assert await asyncio.to_thread(process.stdout.readline) == "leading\n"
+            yield process
+        finally:
+            process.kill()

@@ -1,0 +1,69 @@
+"""The layout, readable by stream and by streamer, and what this run has done to it.
+
+Counted roles are decided. The others, edge and remnant roles, are derived from them at the end of a run.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Final
+
+from headend.model.layout import COUNTED_ROLES, Assignment, Cause, Role
+
+NO_ROLES: Final[Mapping[str, Role]] = {}
+ROLE_ORDER: Final = {role: position for position, role in enumerate(Role)}
+
+
+class Layout:
+    def __init__(self, previous: Iterable[Assignment]) -> None:
+        # The inner maps of these two are shared with the states of streams and streamers, and live as long.
+        self.counted_of: dict[str, dict[str, Role]] = {}
+        self.counted_on: dict[str, dict[str, Role]] = {}
+        self.derived_of: dict[str, Mapping[str, Role]] = {}
+        self.derived_on: dict[str, dict[str, Role]] = {}
+        # The streams that this run has touched, with the counted roles that each had before it.
+        self.before: dict[str, Mapping[str, Role]] = {}
+        self.ended_by: dict[tuple[str, str], Cause] = {}
+        # A streamer holds one role for a stream. Any other that `previous` gives it ends in the first run.
+        self.surplus: dict[str, list[Assignment]] = {}
+        self._adopt(previous)
+
+    def _adopt(self, previous: Iterable[Assignment]) -> None:
+        derived: dict[str, dict[str, Role]] = {}
+        last = None
+        for row in sorted(set(previous), key=lambda row: (row[0], row[1], ROLE_ORDER[row[2]])):
+            stream, streamer, role = row
+            if (stream, streamer) == last:
+                self.surplus.setdefault(stream, []).append(row)
+                continue
+            last = stream, streamer
+            of, on = (self.counted_of, self.counted_on) if role in COUNTED_ROLES else (derived, self.derived_on)
+            of.setdefault(stream, {})[streamer] = on.setdefault(streamer, {})[stream] = role
+        self.derived_of.update(derived)
+
+    def touch(self, stream: str) -> None:
+        """Have the stream's derived roles and changes worked out. Due before its counted roles change."""
+        if stream not in self.before:
+            holders = self.counted_of.get(stream)
+            self.before[stream] = dict(holders) if holders else NO_ROLES
+
+    def of(self, stream: str) -> dict[str, Role]:
+        return {**self.counted_of.get(stream, NO_ROLES), **self.derived_of.get(stream, NO_ROLES)}
+
+    def on(self, streamer: str) -> dict[str, Role]:
+        return {**self.counted_on.get(streamer, NO_ROLES), **self.derived_on.get(streamer, NO_ROLES)}
+
+    def assignments(self) -> Iterator[Assignment]:
+        for stream in sorted(self.counted_of | self.derived_of):
+            for streamer, role in sorted(self.of(stream).items()):
+                yield Assignment(stream, streamer, role)
+
+    def set_derived(self, stream: str, roles: Mapping[str, Role]) -> None:
+        old = self.derived_of.pop(stream, NO_ROLES)
+        for streamer in old.keys() - roles.keys():
+            del self.derived_on[streamer][stream]
+            if not self.derived_on[streamer]:
+                del self.derived_on[streamer]
+        for streamer, role in roles.items():
+            if old.get(streamer) is not role:
+                self.derived_on.setdefault(streamer, {})[stream] = role
+        if roles:
+            self.derived_of[stream] = roles

@@ -1,0 +1,113 @@
+"""The planner's face: edits go in, `plan` decides, and every question is answered as of the last plan."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from headend.model.cluster import Cluster
+from headend.model.layout import Assignment, Change, Role, UnmetDemand
+from headend.model.stream import Stream
+from headend.model.streamer import Status, Streamer
+from headend.placement.planner.changes import conclude
+from headend.placement.planner.intake import Intake
+from headend.placement.planner.relief import Relief
+from headend.placement.planner.review import review
+from headend.placement.planner.settling import settle
+from headend.placement.planner.state import State
+from headend.placement.planner.unmet import unmet_demands
+
+
+class Planner:
+    """Keeps a layout up to date, at a cost in proportion to what each edit touches.
+
+    Put every stream and streamer before the first `plan`: what `previous` names and was not put counts as removed.
+    """
+
+    def __init__(self, previous: Iterable[Assignment] = ()) -> None:
+        self._state = State(previous)
+        self._relief = Relief(self._state)
+        layout = self._state.layout
+        # Edits wait for `plan`, so that their order cannot matter. None stands for a removal.
+        self._streams: dict[str, Stream | None] = dict.fromkeys(layout.counted_of | layout.derived_of)
+        self._streamers: dict[str, tuple[Streamer, Status] | None] = dict.fromkeys(layout.counted_on)
+
+    def put_stream(self, stream: Stream) -> None:
+        known = self._state.streams.get(stream.name)
+        if known is not None and known.settings == stream:
+            self._streams.pop(stream.name, None)
+        else:
+            self._streams[stream.name] = stream
+
+    def remove_stream(self, name: str) -> None:
+        self._streams[name] = None
+        self._state.pinned.discard(name)
+
+    def put_streamer(self, streamer: Streamer, status: Status) -> None:
+        """A status equal to the current one is the same measurement, so it keeps its meaning of `running=None`."""
+        known = self._state.streamers.get(streamer.name)
+        if known is not None and known.settings == streamer and known.status == status:
+            self._streamers.pop(streamer.name, None)
+        else:
+            self._streamers[streamer.name] = streamer, status
+
+    def remove_streamer(self, name: str) -> None:
+        self._streamers[name] = None
+
+    def pin(self, stream: str, pinned: bool) -> None:
+        """Keep network and CPU relief from moving a stream, or let it again. Every other cause still moves it."""
+        state = self._state
+        if pinned:
+            state.pinned.add(stream)
+        elif stream in state.pinned:
+            state.pinned.remove(stream)
+            state.unsettled.update(state.layout.counted_of.get(stream, ()))
+
+    def plan(self) -> list[Change]:
+        """Take in the edits, and return the difference from the last layout: by stream, removals first."""
+        state, streamers, streams = self._state, self._streamers, self._streams
+        self._streamers, self._streams = {}, {}
+        intake = Intake(state)
+        intake.take(streamers, streams)
+        for name in sorted(intake.in_question):
+            review(state, name)
+        for name in streamers:
+            if name not in state.streamers:
+                state.layout.counted_on.pop(name, None)
+        settle(state, self._relief)
+        return conclude(state)
+
+    def layout_of(self, stream: str) -> Mapping[str, Role]:
+        """The stream's role on each streamer. A copy."""
+        return self._state.layout.of(stream)
+
+    def roles_on(self, streamer: str) -> Mapping[str, Role]:
+        """The streamer's role for each stream. A copy."""
+        return self._state.layout.on(streamer)
+
+    def assignments(self) -> Iterator[Assignment]:
+        """Sorted. Read it to the end before the next `plan`."""
+        return self._state.layout.assignments()
+
+    def waiting(self) -> Set[str]:
+        """The names of the streams, and of the orphans, that have an unmet demand. A copy."""
+        return self._state.waiting.streams() | self._state.unmet_remnants
+
+    def unmet(self, streams: Iterable[str] | None = None) -> Iterator[UnmetDemand]:
+        """The unmet demands of these streams, or of all, sorted by stream."""
+        return iter(unmet_demands(self._state, self.waiting() if streams is None else streams))
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    assignments: Sequence[Assignment]
+    changes: Sequence[Change]
+    unmet: Sequence[UnmetDemand]
+
+
+def plan_cluster(cluster: Cluster) -> Plan:
+    planner, default_status = Planner(cluster.assignments), Status()
+    for streamer in cluster.streamers:
+        planner.put_streamer(streamer, cluster.statuses.get(streamer.name, default_status))
+    for stream in cluster.streams:
+        planner.put_stream(stream)
+    changes = planner.plan()
+    return Plan(list(planner.assignments()), changes, list(planner.unmet()))

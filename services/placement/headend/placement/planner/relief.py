@@ -1,0 +1,85 @@
+"""Moves work off online streamers that are over their network or CPU limit. It never stops a stream."""
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Final
+
+from headend.model.layout import Cause
+from headend.placement.planner.fit import Need, Traits, misfit
+from headend.placement.planner.load import Room, StreamerState
+from headend.placement.planner.state import State
+
+# In the order of the two parts of a cost.
+_MEASURES: Final = (Cause.NETWORK_LIMIT, Cause.CPU_LIMIT)
+
+
+@dataclass(slots=True)
+class _Stuck:
+    """The roles of one need that found nowhere to move: where they are, and bounds on what they cost."""
+
+    streamers: set[str] = field(default_factory=set)
+    least_kbps: float = inf
+    most_kbps: float = 0
+    least_cpu: float = inf
+    most_cpu: float = 0
+
+    def add(self, streamer: str, kbps: int, cpu: int) -> None:
+        self.streamers.add(streamer)
+        self.least_kbps, self.most_kbps = min(self.least_kbps, kbps), max(self.most_kbps, kbps)
+        self.least_cpu, self.most_cpu = min(self.least_cpu, cpu), max(self.most_cpu, cpu)
+
+    def may_gain(self, writes: bool, had: Room, has: Room) -> bool:
+        kbps_had, kbps_has = had.kbps_for(writes), has.kbps_for(writes)
+        if kbps_has < self.least_kbps or has.cpu < self.least_cpu:
+            return False
+        return kbps_had < min(kbps_has, self.most_kbps) or had.cpu < min(has.cpu, self.most_cpu)
+
+
+class Relief:
+    """Remembers what is stuck, so that an overloaded streamer is looked at again only when that may help."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._stuck: dict[Need, _Stuck] = {}
+        self._stuck_on: dict[str, set[Need]] = {}
+
+    def wake(self, traits: Traits, had: Room, has: Room) -> None:
+        for need, stuck in self._stuck.items():
+            if stuck.may_gain(need.writes, had, has) and misfit(need, traits) is None:
+                self._state.unsettled |= stuck.streamers
+
+    def relieve(self) -> None:
+        state = self._state
+        names, state.unsettled = sorted(state.unsettled), set()
+        for name in names:
+            for need in self._stuck_on.pop(name, ()):
+                self._stuck[need].streamers.remove(name)
+                if not self._stuck[need].streamers:
+                    del self._stuck[need]
+        for name in names:
+            streamer = state.streamers.get(name)
+            if streamer is not None and streamer.online:
+                for measure in range(len(_MEASURES)):
+                    if _is_over(streamer, measure):
+                        self._unload(streamer, measure)
+
+    def _unload(self, streamer: StreamerState, measure: int) -> None:
+        state = self._state
+        movable = [(state.streams[name], role) for name, role in streamer.held.items() if name not in state.pinned]
+        movable.sort(key=lambda pair: (-pair[0].cost(pair[1])[measure], pair[0].settings.priority, pair[0].name))
+        for stream, role in movable:
+            cost = stream.cost(role)
+            if not cost[measure] or not _is_over(streamer, measure):
+                return
+            if target := state.ranking.winner(stream, role, spare_cpu_only=True):
+                state.move(stream, streamer, target, _MEASURES[measure])
+                continue
+            need = stream.need(role)
+            if need not in self._stuck:
+                self._stuck[need] = _Stuck()
+            self._stuck[need].add(streamer.name, *cost)
+            self._stuck_on.setdefault(streamer.name, set()).add(need)
+
+
+def _is_over(streamer: StreamerState, measure: int) -> bool:
+    return (streamer.kbps_room, streamer.cpu_room)[measure] < 0

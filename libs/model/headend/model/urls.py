@@ -17,6 +17,7 @@ SOURCE_SCHEMES = (*ADDRESS_SCHEMES, "udp")
 _AFTER_SCHEME = re.compile(
     r"(?P<credentials>[^/?#]*@)?(?P<host>[\w.-]*|\[[^\]]*\])(?::(?P<port>[0-9]{1,5}))?(?P<rest>[/?].*)?"
 )
+_ANOTHER_URL = re.compile(rf"[\s,;](?:{'|'.join(SOURCE_SCHEMES)}|publish)://", re.IGNORECASE)
 
 
 def valid_source(url: str) -> str:
@@ -27,6 +28,8 @@ def valid_source(url: str) -> str:
         return PUBLISH_SOURCE
     if scheme not in SOURCE_SCHEMES:
         raise ValueError(f"must be {PUBLISH_SOURCE} or a URL that starts with {_listed(SOURCE_SCHEMES)}")
+    if "://" in tail and _ANOTHER_URL.search(tail):
+        raise ValueError("holds two URLs: give each its own entry in the list")
     parts = _parts(tail)
     if scheme in ("udp", "srt"):
         # These two may listen, which needs no host, and neither has a default port.
@@ -52,6 +55,20 @@ def valid_address(url: str) -> str:
     if re.search(r"[?#\s]", parts["rest"] or ""):
         raise ValueError("must not hold a space, '?' or '#', because a stream's name is appended to it")
     return f"{scheme}://{tail}"
+
+
+def redacted_source(url: str) -> str:
+    """The scheme, host and port alone. Cameras take passwords in the path and the query too."""
+    scheme, separator, tail = url.partition("://")
+    if url == PUBLISH_SOURCE:
+        return url
+    parts = _AFTER_SCHEME.fullmatch(tail)
+    # With an '@' after it, what looks like the host and the port may be a user and half a password.
+    if not separator or parts is None or "@" in (parts["rest"] or ""):
+        return f"{scheme}://***" if scheme in SOURCE_SCHEMES else "***"
+    credentials = "***@" if parts["credentials"] else ""
+    port = f":{parts['port']}" if parts["port"] else ""
+    return f"{scheme}://{credentials}{parts['host']}{port}{'/***' if parts['rest'] else ''}"
 
 
 def _split(url: str) -> tuple[str, str]:

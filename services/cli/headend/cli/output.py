@@ -1,0 +1,71 @@
+"""Assignments, changes and unmet demands as commands print them. A table shows the same rows as the JSON."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from headend.model.layout import Reason
+
+Row = dict[str, Any]
+
+_CHECK_ORDER = {reason.value: index for index, reason in enumerate(Reason)}
+
+
+def assignment_row(stream: str, streamer: str, role: str) -> Row:
+    return {"stream": stream, "streamer": streamer, "role": role}
+
+
+def change_row(action: str, stream: str, streamer: str, role: str, cause: str) -> Row:
+    return {"action": action, "stream": stream, "streamer": streamer, "role": role, "cause": cause}
+
+
+def unmet_row(stream: str, role: str, streamer: str, missing: int, reasons: Mapping[Any, int]) -> Row:
+    ordered = sorted(reasons.items(), key=lambda item: _CHECK_ORDER.get(item[0], len(_CHECK_ORDER)))
+    machine = {"streamer": streamer} if streamer else {}
+    return {"stream": stream, "role": role, **machine, "missing": missing, "reasons": dict(ordered)}
+
+
+def print_json(value: Row) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def warn(message: str) -> None:
+    sys.stdout.flush()
+    print(f"headend: {message}", file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_rows(noun: str, rows: Sequence[Row]) -> None:
+    print(counted(len(rows), noun))
+    if rows:
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def print_unmet(rows: Sequence[Row], most: int | None = None) -> None:
+    print(counted(len(rows), "unmet demand"))
+    if rows:
+        cells = [[row["stream"], row["role"], str(row["missing"]), _why(row)] for row in rows[:most]]
+        print_table(["stream", "role", "missing", "streamers turned down"], cells)
+    if most is not None and len(rows) > most:
+        print(f"  and {len(rows) - most:,} more; `headend layout` lists them all")
+
+
+def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Plain columns: no cell is cut or wrapped, so grep finds whole rows, and 100,000 of them print at once."""
+    lines = [[title.upper() for title in heading], *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    template = "".join(f"  {{:<{width}}}" for width in widths)
+    print("\n".join(template.format(*line).rstrip() for line in lines))
+
+
+def _why(row: Row) -> str:
+    if "streamer" in row:
+        return f"{row['streamer']}: {', '.join(row['reasons'])}"
+    return (
+        ", ".join(f"{count} {reason}" for reason, count in row["reasons"].items())
+        or "none: the cluster has no streamers"
+    )

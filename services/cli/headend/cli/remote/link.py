@@ -1,0 +1,130 @@
+"""A channel to one service, which waits while the service is not ready and explains a failure to the operator."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import timedelta
+from typing import Any, Self, TypeVar
+
+import grpc
+
+from headend.cli.exits import BAD_INPUT, FAILED, CommandError
+from headend.cli.options import Servers
+from headend.cli.output import warn
+from headend.model.duration import format_duration
+from headend.rpc.channel import Target, open_channel
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.25
+# What a watch ends with when its server stops or its connection breaks.
+_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+class UnansweredError(CommandError):
+    """The request may have arrived, and no answer came."""
+
+
+class Link:
+    def __init__(self, service: str, address: str, flag: str, servers: Servers) -> None:
+        self.channel = open_channel(Target(address))
+        self._service = service
+        self._address = address
+        self._flag = flag
+        self._shares_server = address == servers.inventory
+        self._timeout = servers.timeout
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.channel.close()
+
+    async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeats the attempt while the server is UNAVAILABLE, so a write must carry a `request_id`."""
+        await self._connect()
+        why = ""
+        try:
+            async with asyncio.timeout(self._timeout):
+                while True:
+                    try:
+                        return await attempt()
+                    except grpc.aio.AioRpcError as error:
+                        if error.code() is not grpc.StatusCode.UNAVAILABLE:
+                            raise self._refused(error) from None
+                        why = f" ({error.details()})"
+                    await asyncio.sleep(_RETRY_SECONDS)
+        except TimeoutError:
+            raise UnansweredError(
+                f"{self._service} at {self._address} did not answer within {self._waited()}{why}."
+                " Look at its log, or raise --timeout."
+            ) from None
+
+    async def follow(self, open_watch: Callable[[], grpc.aio.UnaryStreamCall[Any, T]]) -> AsyncIterator[T | None]:
+        """Yields a watch's messages for ever. After None, which marks a break, they come from a new call."""
+
+        async def begin() -> tuple[grpc.aio.UnaryStreamCall[Any, T], Any]:
+            watch = open_watch()
+            return watch, await watch.read()
+
+        watch, message = await self.call(begin)
+        while True:
+            try:
+                while message is not grpc.aio.EOF:
+                    yield message
+                    message = await watch.read()
+            except grpc.aio.AioRpcError as error:
+                if error.code() not in _LOST:
+                    raise self._refused(error) from None
+            warn(f"lost {self._service} at {self._address}; reconnecting")
+            yield None
+            while True:
+                await asyncio.sleep(_RETRY_SECONDS)
+                try:
+                    watch, message = await begin()
+                    break
+                except grpc.aio.AioRpcError as error:
+                    if error.code() not in _LOST:
+                        raise self._refused(error) from None
+
+    async def _connect(self) -> None:
+        """A wrong address fails at once, and is told apart from a server that is there but not ready."""
+        try:
+            async with asyncio.timeout(self._timeout):
+                while (state := self.channel.get_state(try_to_connect=True)) is not grpc.ChannelConnectivity.READY:
+                    if state is grpc.ChannelConnectivity.TRANSIENT_FAILURE:
+                        raise self._unreachable("")
+                    await self.channel.wait_for_state_change(state)
+        except TimeoutError:
+            raise self._unreachable(f" within {self._waited()}") from None
+
+    def _unreachable(self, when: str) -> CommandError:
+        flag = "--server" if self._shares_server else self._flag
+        return CommandError(
+            f"cannot reach {self._service} at {self._address}{when}."
+            f" Start it with `headend up`, or give its gRPC address with {flag} HOST:PORT."
+        )
+
+    def _refused(self, error: grpc.aio.AioRpcError) -> CommandError:
+        code = error.code()
+        if code is grpc.StatusCode.UNIMPLEMENTED:
+            return CommandError(
+                f"the server at {self._address} does not run {self._service}."
+                f" Give the address of one that does with {self._flag} HOST:PORT."
+            )
+        message = f"{self._service} at {self._address} answered {code.name}: {error.details()}"
+        return CommandError(message, BAD_INPUT if code is grpc.StatusCode.INVALID_ARGUMENT else FAILED)
+
+    def _waited(self) -> str:
+        return format_duration(timedelta(seconds=self._timeout))
+
+
+def inventory_link(servers: Servers) -> Link:
+    return Link("inventory", servers.inventory, "--server", servers)
+
+
+def placement_link(servers: Servers) -> Link:
+    return Link("placement", servers.placement, "--placement", servers)
+
+
+def renderer_link(servers: Servers) -> Link:
+    return Link("the renderer", servers.renderer, "--renderer", servers)

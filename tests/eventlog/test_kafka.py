@@ -47,17 +47,17 @@ async def configure(admin, name, settings):
 
 
 @asynccontextmanager
-async def open_transaction(kafka, name, count):
+async def open_transaction(kafka, name, count, transactional_id):
     """What a writer leaves behind when it dies in an append."""
-    async with AIOKafkaProducer(bootstrap_servers=kafka.address, transactional_id=name) as producer:
+    async with AIOKafkaProducer(bootstrap_servers=kafka.address, transactional_id=transactional_id) as producer:
         await producer.begin_transaction()
         await asyncio.gather(*[await producer.send(name, b"half", b"k%d" % number) for number in range(count)])
-        yield producer
+        yield
 
 
 async def test_half_an_append_is_never_seen_and_blocks_no_one(log, kafka, name):
     await write(log, [A])
-    async with open_transaction(kafka, name, 300):
+    async with open_transaction(kafka, name, 300, name):
         assert await replay(log) == [A]
         async with log.lead(TOPIC) as writer:
             assert await log.last(TOPIC) == A
@@ -102,12 +102,12 @@ async def test_a_really_compacted_topic_replays_to_the_same_state(log, kafka, ad
     eager = {"segment.ms": "50", "delete.retention.ms": "50", "min.cleanable.dirty.ratio": "0"}
     await configure(admin, name, {"cleanup.policy": "compact", **eager})
     await write(log, [A, Record("b", b"old"), C], [Record("c", None)], [B])
-    async with open_transaction(kafka, name, 5) as producer:
-        await producer.abort_transaction()
-    # Kafka empties a marker, instead of dropping it, when it is the last word of its producer.
-    producer = AIOKafkaProducer(bootstrap_servers=kafka.address, transactional_id=f"{name}-2")
-    async with producer, producer.transaction():
-        await producer.send_and_wait(name, b"second", b"checkpoint")
+    # Kafka empties a marker, instead of dropping it, when it is all that remains of a fenced producer.
+    async with (
+        open_transaction(kafka, name, 5, f"{name}-2"),
+        AIOKafkaProducer(bootstrap_servers=kafka.address, transactional_id=f"{name}-2"),
+    ):
+        pass
 
     async def has_an_empty_marker():
         async with Brokers(kafka.address).connect() as connection:
@@ -128,7 +128,7 @@ async def test_a_really_compacted_topic_replays_to_the_same_state(log, kafka, ad
             await writer.append([Record("checkpoint", b"last")])
             return await has_an_empty_marker() and "c" not in {record.key for record in await replay(log)}
 
-        await eventually(compacted, timeout=60, interval=0.1)
+        await eventually(compacted, timeout=40, interval=0.1)
         assert state_of(await replay(log)) == {"a": b"1", "b": b"2", "checkpoint": b"last"}
         assert await log.last(TOPIC) == Record("checkpoint", b"last")
 

@@ -40,6 +40,8 @@ def _mapping(pairs: list[tuple[str, Tree]]) -> dict[str, Tree]:
 
 def _cause(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 2]
+    if after == "``":
+        return "remove the Markdown fence (```) around the text"
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one, or use YAML"
     if before.endswith(",") and after.startswith(("]", "}")):

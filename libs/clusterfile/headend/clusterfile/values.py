@@ -1,6 +1,7 @@
 """Gives one value of the tree its type. Each function raises ValueError, with a message for whoever typed the value."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import timedelta
 from enum import StrEnum
@@ -14,7 +15,7 @@ E = TypeVar("E", bound=StrEnum)
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
-_LONGEST_NUMBER = 40
+_LONGEST_WORD = 40
 
 
 def describe(value: Tree) -> str:
@@ -41,14 +42,14 @@ def text(value: Tree) -> str:
 def boolean(value: Tree) -> bool:
     word = text(value)
     try:
-        return _BOOLEANS[word.strip().lower()]
+        return _BOOLEANS[_folded(word)]
     except KeyError:
         raise ValueError(f"must be true or false, not {quoted(word)}") from None
 
 
 def number(value: Tree) -> float:
     word = text(value).strip()
-    if len(word) > _LONGEST_NUMBER or not _NUMBER.fullmatch(word):
+    if len(word) > _LONGEST_WORD or not _NUMBER.fullmatch(word):
         advice = ": write no commas, and '.' before decimals" if "," in word else ""
         raise ValueError(f"must be a plain number, not {quoted(word)}{advice}")
     parsed = float(word)
@@ -82,10 +83,15 @@ def keyword(enum: type[E]) -> Callable[[Tree], E]:
     def read(value: Tree) -> E:
         word = text(value)
         try:
-            return members[word.strip().lower()]
+            return members[_folded(word)]
         except KeyError:
             guess = near_match(word, members)
             advice = f"; did you mean {guess!r}?" if guess else ""
             raise ValueError(f"{quoted(word)} is not one of {', '.join(members)}{advice}") from None
 
     return read
+
+
+def _folded(word: str) -> str:
+    """In any letter case, and in the full-width letters of an East Asian keyboard."""
+    return unicodedata.normalize("NFKC", word.strip()[:_LONGEST_WORD]).lower()

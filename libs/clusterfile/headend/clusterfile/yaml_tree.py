@@ -4,6 +4,7 @@ PyYAML's own composer will not do: it keeps the last of two equal keys, overflow
 several times slower. An alias shares its anchor's value and is only counted, so an alias bomb costs nothing.
 """
 
+import re
 from collections.abc import Callable
 from typing import cast
 
@@ -17,6 +18,8 @@ from headend.model.errors import quoted
 _NULL_WORDS = frozenset({"~", "null", "Null", "NULL"})
 _STANDARD_TAGS = frozenset(f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "map", "seq"))
 _QUOTE_IT = "If this is text, put it in quotes"
+_TOO_DEEP = f"nested deeper than the limit of {bounds.MAX_NESTING} levels"
+_FALSE_SPACE = re.compile(r"(?:^ *-?|:)\xa0")
 
 
 def parse_yaml(text: str, positions: Positions | None = None) -> Tree:
@@ -33,18 +36,27 @@ def parse_yaml(text: str, positions: Positions | None = None) -> Tree:
 
 def _malformed(error: yaml.MarkedYAMLError, text: str) -> MalformedError:
     # str(error) may quote the line, and with it a password.
-    message = f"not valid YAML: {error.problem}"
-    if error.context and error.context_mark:
-        message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    problem = error.problem or ""
     if error.problem_mark is None:
-        return MalformedError(None, message)
+        return MalformedError(None, f"not valid YAML: {problem}")
     line, column = error.problem_mark.line, error.problem_mark.column
-    character = "".join(text.split("\n", line + 1)[line : line + 1])[column : column + 1]
-    if character == "\t" or "tab" in (error.problem or "").split():
-        message += ". Indent with spaces, not tabs"
-    elif character and character in "@`%:?#[{":
-        message += ". Check the indentation, and put text that holds punctuation in quotes"
-    return MalformedError(Position(line + 1, column + 1), message)
+    start = error.context_mark.line if error.context_mark else line
+    lines = text.split("\n", line + 1)
+    character = "".join(lines[line : line + 1])[column : column + 1]
+    position = Position(line + 1, column + 1)
+    if "nesting depth" in problem:
+        return MalformedError(position, _TOO_DEEP)
+    if character == "\t" or "tab" in problem.split():
+        return MalformedError(position, "not valid YAML: indent with spaces, not tabs")
+    if character == "`" and column == 0:
+        return MalformedError(position, "not valid YAML: remove the Markdown fence (```) around the text")
+    for number in range(max(0, min(start, line - 1)), min(line + 1, len(lines))):
+        if found := _FALSE_SPACE.search(lines[number]):
+            message = "not valid YAML: this is a no-break space, as copied from a web page; type a plain one"
+            return MalformedError(Position(number + 1, found.end()), message)
+    context = f" ({error.context} that starts on line {start + 1})" if error.context and start != line else ""
+    advice = "Check the indentation, and put text that holds punctuation in quotes"
+    return MalformedError(position, f"not valid YAML: {problem}{context}. {advice}")
 
 
 def _position(event: yaml.Event) -> Position:
@@ -153,7 +165,7 @@ class _Builder:
 
     def _descend(self, event: yaml.Event) -> None:
         if len(self._path) >= bounds.MAX_NESTING:
-            raise self._error(event, f"nested deeper than the limit of {bounds.MAX_NESTING} levels", ())
+            raise self._error(event, _TOO_DEEP, ())
         self._path.append(0)
 
     def _error(self, event: yaml.Event, message: str, path: FieldPath | None = None) -> MalformedError:

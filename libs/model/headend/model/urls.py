@@ -59,12 +59,12 @@ def valid_address(url: str) -> str:
 
 def redacted_source(url: str) -> str:
     """The scheme, host and port alone. Cameras take passwords in the path and the query too."""
-    scheme, separator, tail = url.partition("://")
+    scheme, _, tail = url.partition("://")
     if url == PUBLISH_SOURCE:
         return url
     parts = _AFTER_SCHEME.fullmatch(tail)
     # With an '@' after it, what looks like the host and the port may be a user and half a password.
-    if not separator or parts is None or "@" in (parts["rest"] or ""):
+    if scheme not in SOURCE_SCHEMES or parts is None or "@" in (parts["rest"] or ""):
         return f"{scheme}://***" if scheme in SOURCE_SCHEMES else "***"
     credentials = "***@" if parts["credentials"] else ""
     port = f":{parts['port']}" if parts["port"] else ""

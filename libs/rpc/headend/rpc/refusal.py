@@ -6,7 +6,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from headend.model.errors import InvalidError, Violation
+from headend.model.errors import Violation
 
 # A status travels in the trailers, which gRPC caps at 8 KiB.
 _MAX_VIOLATIONS = 5
@@ -37,11 +37,6 @@ def bad_request(violations: Sequence[Violation]) -> RefusalError:
     more = f" (and {len(violations) - 1} more)" if violations[1:] else ""
     message = f"{violations[0].field}: {violations[0].message}{more}"
     return RefusalError(grpc.StatusCode.INVALID_ARGUMENT, message, violations)
-
-
-def within(field: str, error: InvalidError) -> list[Violation]:
-    """The violations of a nested message, with their paths starting at the request."""
-    return [Violation(f"{field}.{v.field}".rstrip("."), v.message) for v in error.violations]
 
 
 def unavailable(message: str) -> RefusalError:

@@ -32,7 +32,7 @@ class Server:
         self._services = services
         self._gate = Gate()
         self._server = grpc.aio.server(options=_OPTIONS, interceptors=[self._gate])
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health = health.aio.HealthServicer()
         for service in services:
             service.register(self._server)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)

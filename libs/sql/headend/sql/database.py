@@ -1,0 +1,58 @@
+"""Runs transactions off the event loop. Writes take turns on one thread; each read sees one snapshot."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
+
+from headend.sql.engine import UnusableDatabaseError, create_engine
+
+T = TypeVar("T")
+
+_READERS = 3
+_BEGIN = {
+    "sqlite": ("BEGIN", "BEGIN IMMEDIATE"),
+    "postgresql": ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", ""),
+}
+
+
+class DatabaseDownError(Exception):
+    """The database did not answer. A write may or may not have been stored."""
+
+
+class Database:
+    def __init__(self, url: str | Path) -> None:
+        self._engine = create_engine(url)
+        self._begin_read, self._begin_write = _BEGIN[self._engine.dialect.name]
+        self._readers = ThreadPoolExecutor(_READERS, "sql-read")
+        self._writer = ThreadPoolExecutor(1, "sql-write")
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self._run, self._begin_read, work)
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """Commit what `work` does, or nothing if it raises. Once begun it runs to its end, even if cancelled."""
+        return await asyncio.get_running_loop().run_in_executor(self._writer, self._run, self._begin_write, work)
+
+    def close(self) -> None:
+        for pool in (self._readers, self._writer):
+            pool.shutdown(wait=False, cancel_futures=True)
+        self._engine.dispose()
+
+    def _run(self, begin: str, work: Callable[[Connection], T]) -> T:
+        try:
+            with self._engine.begin() as connection:
+                if begin:
+                    connection.exec_driver_sql(begin)
+                return work(connection)
+        except DBAPIError as error:
+            if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
+                cause = str(error.orig).partition("\n")[0]
+                raise DatabaseDownError(f"the database does not answer: {cause}") from None
+            if type(error) is DatabaseError and self._engine.dialect.name == "sqlite":
+                raise UnusableDatabaseError(f"{self._engine.url.database}: {error.orig}") from None
+            raise

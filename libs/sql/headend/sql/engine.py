@@ -1,0 +1,59 @@
+"""Opens a database URL with the settings that Headend relies on: durable commits, and no wait without an end."""
+
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import Engine, event
+from sqlalchemy.exc import ArgumentError
+
+_WAIT_SECONDS = 60
+# A paused process may hold a lock that every writer needs. The server takes it back after this long.
+_IDLE_TRANSACTION_SECONDS = 15
+
+
+class UnusableDatabaseError(Exception):
+    """The URL or the database is one that this release cannot use. Trying again will not help."""
+
+
+def create_engine(url: str | Path) -> Engine:
+    if isinstance(url, Path):
+        return _sqlite(sqlalchemy.URL.create("sqlite", database=str(url)))
+    try:
+        parsed = sqlalchemy.make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = sqlalchemy.URL.create("unreadable")
+    if parsed.get_backend_name() in ("postgres", "postgresql"):
+        return _postgresql(parsed.set(drivername="postgresql+psycopg"))
+    if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return _sqlite(parsed.set(drivername="sqlite"))
+    raise UnusableDatabaseError("the database must be postgresql://USER:PASSWORD@HOST:PORT/NAME or sqlite:///FILE")
+
+
+def _postgresql(url: sqlalchemy.URL) -> Engine:
+    patience = {"connect_timeout": "5", "keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
+    try:
+        engine = sqlalchemy.create_engine(url.set(query=patience | dict(url.query)), hide_parameters=True)
+    except ImportError:
+        raise UnusableDatabaseError("PostgreSQL needs its driver: install Headend with the extra `postgres`") from None
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.execute(f"SET lock_timeout = '{_WAIT_SECONDS}s'")
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{_IDLE_TRANSACTION_SECONDS}s'")
+        connection.commit()
+
+    return engine
+
+
+def _sqlite(url: sqlalchemy.URL) -> Engine:
+    # The driver would begin no transaction before a SELECT or a CREATE, so `Database` begins them itself.
+    arguments = {"timeout": _WAIT_SECONDS, "isolation_level": None}
+    engine = sqlalchemy.create_engine(url, connect_args=arguments, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "case_sensitive_like = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine

@@ -1,0 +1,65 @@
+"""`headend up` and `headend serve`: their flags."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headend.cli.flags import address_option, duration_option, option, with_flags
+
+DEFAULT_HTTP = "127.0.0.1:7480"
+
+
+class ServiceName(StrEnum):
+    INVENTORY = "inventory"
+    PLACEMENT = "placement"
+    RENDERER = "renderer"
+
+
+@dataclass(frozen=True, slots=True)
+class Hosting:
+    """Its fields are the flags."""
+
+    data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")
+    listen: Annotated[str, address_option("listen", "The gRPC port.", any_port=True)] = "127.0.0.1:7400"
+    http: Annotated[
+        str | None, address_option("http", f"The web port. `up` takes {DEFAULT_HTTP} if it is free.", any_port=True)
+    ] = None
+    kafka: Annotated[str | None, address_option("kafka", "Keep the event log on Kafka.", several=True)] = None
+    kafka_prefix: Annotated[str, option("kafka-prefix", "Goes before topic names, to share a broker.", "TEXT")] = ""
+    database: Annotated[str, option("database", "Keep settings in postgresql://USER@HOST/NAME.", "URL")] = ""
+    signal_lost_after: Annotated[
+        timedelta, duration_option("signal-lost-after", "Silence after which a streamer's work is frozen.", "6s")
+    ] = timedelta(seconds=6)
+    offline_after: Annotated[
+        timedelta, duration_option("offline-after", "Silence after which a streamer's work moves.", "20s")
+    ] = timedelta(seconds=20)
+    mass_offline_after: Annotated[
+        timedelta, duration_option("mass-offline-after", "The same, when most of the fleet is silent at once.", "5m")
+    ] = timedelta(minutes=5)
+    archive_grace: Annotated[
+        timedelta, duration_option("archive-grace", "How long an archive outlives its stream's recording.", "1d")
+    ] = timedelta(days=1)
+
+    def __post_init__(self) -> None:
+        if self.offline_after <= self.signal_lost_after:
+            raise typer.BadParameter("must be longer than --signal-lost-after", param_hint="'--offline-after'")
+
+
+@with_flags(Hosting)
+def up(hosting: Hosting) -> None:
+    """Run every service in one process. It needs no other server."""
+    from headend.cli.hosting import host
+
+    host(hosting, list(ServiceName))
+
+
+@with_flags(Hosting)
+def serve(hosting: Hosting, service: Annotated[ServiceName, typer.Argument(metavar="SERVICE")]) -> None:
+    """Run one service: inventory, placement or renderer."""
+    from headend.cli.hosting import host
+
+    host(hosting, [service])

@@ -1,0 +1,135 @@
+"""Publishes the outbox to `headend.cluster-changes`. One replica leads, and the others wait.
+
+A new leader goes by the topic's last checkpoint. If the outbox has that write, publishing goes on from there, so no
+write is published twice. If not, the topic was lost or the database restored, and the whole state is published again.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+from collections.abc import Collection
+
+import msgpack
+from sqlalchemy import Connection, bindparam, select
+
+from headend.eventlog.log import EventLog, LogError, Record, Writer
+from headend.events.commits import checkpoint_in, checkpoint_record, replay
+from headend.events.topics import CLUSTER_CHANGES, FORMAT
+from headend.inventory.store import Store, Write
+from headend.inventory.streamers import STREAMERS
+from headend.inventory.streams import STREAMS
+from headend.inventory.tables import CLUSTER, OUTBOX
+from headend.sql.database import DatabaseDownError
+from headend.v1.events_pb2 import Checkpoint
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1  # for the writes of other replicas
+_RETRY_SECONDS = 0.5
+_PENDING = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
+
+
+class ForeignTopicError(Exception):
+    """The topic holds another cluster. Overwriting it would tell a whole fleet to stop."""
+
+
+class Relay:
+    def __init__(self, store: Store, events: EventLog) -> None:
+        self.foreign = ""  # says so, while the topic is another cluster's
+        self._store = store
+        self._events = events
+        self._cluster_id = ""
+        self._published = 0
+        self._trimmed = 0
+
+    async def run(self) -> None:
+        complaint = ""
+        while True:
+            try:
+                async with self._events.lead(CLUSTER_CHANGES) as writer:
+                    await self._find_place()
+                    complaint = self.foreign = ""
+                    await self._publish(writer)
+            except (LogError, DatabaseDownError, ForeignTopicError) as error:
+                if isinstance(error, ForeignTopicError):
+                    self.foreign = str(error)
+                if complaint != str(error):
+                    complaint = str(error)
+                    log.warning("changes wait in the outbox: %s", error)
+            self._published = self._trimmed = 0
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def trim(self) -> None:
+        """Drop the outbox rows that are published, but for the newest."""
+        if (published := self._published) > self._trimmed:
+            with contextlib.suppress(DatabaseDownError):
+                old = OUTBOX.delete().where(OUTBOX.c.revision < published)
+                await self._store.database.write(lambda sql: sql.execute(old).close())
+                self._trimmed = published
+
+    async def _find_place(self) -> None:
+        database = self._store.database
+        self._cluster_id = await database.read(lambda sql: sql.execute(select(CLUSTER.c.cluster_id)).scalar_one())
+        last = checkpoint_in(await self._events.last(CLUSTER_CHANGES))
+        if last is not None and await self._is_ours(last):
+            self._published = last.revision
+            return
+        state = await replay(self._events, CLUSTER_CHANGES)
+        if state is None:
+            revision = await self._store.write(functools.partial(_republish, keys=(), last=Checkpoint()))
+        elif await self._is_ours(state.checkpoint):
+            revision = state.checkpoint.revision + 1
+        else:
+            log.warning("the topic and the database disagree: publishing the database's whole state")
+            revision = await self._store.write(functools.partial(_republish, keys=state.values, last=state.checkpoint))
+        self._published = revision - 1
+
+    async def _is_ours(self, checkpoint: Checkpoint) -> bool:
+        if checkpoint.cluster_id != self._cluster_id:
+            raise ForeignTopicError(
+                f"the event log belongs to cluster {checkpoint.cluster_id} and the database to {self._cluster_id}: "
+                "restore that cluster's database, or give this one its own topics"
+            )
+        query = select(OUTBOX.c.write_id).where(OUTBOX.c.revision == checkpoint.revision)
+        return bool(checkpoint.write_id == await self._store.database.read(lambda sql: sql.scalar(query)))
+
+    async def _publish(self, writer: Writer) -> None:
+        deposed = asyncio.create_task(writer.deposed())
+        try:
+            while not deposed.done():
+                self._store.written.clear()
+                if pending := await self._store.database.read(self._pending):
+                    await writer.append(pending[0])
+                    self._published = pending[1]
+                    del pending
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await self._store.written.wait()
+        finally:
+            deposed.cancel()
+
+    def _pending(self, sql: Connection) -> tuple[list[Record], int] | None:
+        """All unpublished writes as one append. Placement never sees a state that has since been undone."""
+        rows = sql.execute(_PENDING, {"after": self._published}).all()
+        if not rows:
+            return None
+        if rows[0].revision != self._published + 1:
+            raise LogError("the outbox does not continue the topic")
+        values: dict[str, bytes | None] = {}
+        for row in rows:
+            values |= msgpack.unpackb(row.records)
+        last = rows[-1]
+        end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
+        return [*map(Record, values, values.values()), checkpoint_record(end)], last.revision
+
+
+def _republish(write: Write, keys: Collection[str], last: Checkpoint) -> int:
+    """Replace the outbox by one write that turns a topic with these keys into the database's state."""
+    write.revision = max(write.revision, last.revision + 1)
+    write.publish_anyway = True
+    write.records.update(dict.fromkeys(keys))
+    for shelf in (STREAMERS, STREAMS):
+        write.records.update(shelf.records(write.sql))
+    write.sql.execute(OUTBOX.delete())
+    return write.revision

@@ -1,0 +1,83 @@
+"""Refuses a report that is malformed or too large, naming the field."""
+
+from collections.abc import Callable
+
+import grpc
+
+from headend.model import bounds
+from headend.model.names import valid_stream_name, valid_streamer_name
+from headend.model.urls import valid_address
+from headend.rpc.refusal import RefusalError, invalid
+from headend.v1.inventory_pb2 import ReportStatusRequest
+from headend.v1.layout_pb2 import Role
+from headend.v1.streamer_pb2 import StreamState
+
+# Both lists, with the streamer's settings, must fit one record of the event log.
+MAX_ARCHIVES_BYTES = 300_000
+MAX_STREAMS_BYTES = 450_000
+MAX_ERROR_LENGTH = 500
+MAX_TAG_LENGTH = 128
+
+_ROLES = frozenset(Role.values()) - {0}
+_STATES = frozenset(StreamState.values())
+
+
+def check_report(report: ReportStatusRequest) -> None:
+    _text("streamer", report.streamer, valid_streamer_name)
+    for field in ("lists_version", "config_version"):
+        _length(field, getattr(report, field), MAX_TAG_LENGTH)
+    if report.HasField("load"):
+        _number("load.cpu_percent", report.load.cpu_percent, 100)
+        _number("load.network_kbps", report.load.network_kbps)
+        _number("load.dvr_percent", report.load.dvr_percent, 100)
+    if report.HasField("hardware"):
+        _number("hardware.gpus", report.hardware.gpus)
+        _number("hardware.archive_disks", report.hardware.archive_disks)
+    if report.HasField("endpoints"):
+        for descriptor, url in report.endpoints.ListFields():
+            _text(f"endpoints.{descriptor.name}", url, valid_address)
+    if report.HasField("archives"):
+        _size("archives", report.archives.ByteSize(), MAX_ARCHIVES_BYTES)
+        for index, name in enumerate(report.archives.names):
+            _text(f"archives.names[{index}]", name, valid_stream_name)
+    if report.HasField("streams"):
+        _check_streams(report)
+
+
+def _check_streams(report: ReportStatusRequest) -> None:
+    _size("streams", report.streams.ByteSize(), MAX_STREAMS_BYTES)
+    seen = set()
+    for index, entry in enumerate(report.streams.entries):
+        place = f"streams.entries[{index}]"
+        _text(f"{place}.name", entry.name, valid_stream_name)
+        if entry.name in seen:
+            raise invalid(f"{place}.name", f"{entry.name!r} is listed twice")
+        seen.add(entry.name)
+        if entry.role not in _ROLES:
+            raise invalid(f"{place}.role", "must be one of the six roles")
+        if entry.state not in _STATES:
+            raise invalid(f"{place}.state", "is not a known state")
+        _length(f"{place}.error", entry.error, MAX_ERROR_LENGTH)
+        _number(f"{place}.bitrate_kbps", entry.bitrate_kbps)
+
+
+def _text(field: str, value: str, valid: Callable[[str], str]) -> None:
+    try:
+        valid(value)
+    except ValueError as error:
+        raise invalid(field, str(error)) from None
+
+
+def _length(field: str, value: str, most: int) -> None:
+    if len(value) > most:
+        raise invalid(field, f"must be at most {most} characters")
+
+
+def _number(field: str, value: float, most: int = bounds.MAX_INT32) -> None:
+    if not 0 <= value <= most:
+        raise invalid(field, f"must be from 0 to {most}, not {value}")
+
+
+def _size(field: str, size: int, most: int) -> None:
+    if size > most:
+        raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{field}: takes {size:,} bytes; the limit is {most:,}")

@@ -1,0 +1,88 @@
+"""Inventory as a process runs it: the RPCs, the sweep for silent streamers, the relay and the housekeeping."""
+
+import asyncio
+import contextlib
+import logging
+
+import grpc
+
+from headend.eventlog.log import EventLog
+from headend.inventory.liveness import Timeouts
+from headend.inventory.relay import Relay
+from headend.inventory.reports import Reports
+from headend.inventory.servicer import InventoryServicer
+from headend.inventory.store import SCHEMA, Store, Write
+from headend.inventory.streams import STREAMS
+from headend.inventory.tables import REQUEST
+from headend.rpc.service import Health
+from headend.sql.database import Database, DatabaseDownError
+from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
+
+log = logging.getLogger(__name__)
+
+REMEMBER_REQUESTS_SECONDS = 86_400
+_TRIM_SECONDS = 1
+_EXPIRE_SECONDS = 3_600
+_RETRY_SECONDS = 0.5
+
+
+class Inventory:
+    name = "headend.v1.InventoryService"
+
+    def __init__(self, database: Database, events: EventLog, timeouts: Timeouts) -> None:
+        self._events = events
+        self._timeouts = timeouts
+        self._store = Store(database)
+        self._relay = Relay(self._store, events)
+        self._reports = Reports(self._store, timeouts)
+        self._servicer = InventoryServicer(self._store, self._reports, self._relay)
+
+    def register(self, server: grpc.aio.Server) -> None:
+        add_InventoryServiceServicer_to_server(self._servicer, server)
+
+    def health(self) -> Health:
+        problems = [text for text in (self._servicer.why_not, self._reports.trouble, self._relay.foreign) if text]
+        ready = not problems
+        if not self._events.reachable:
+            problems.append("the event log does not answer: writes are stored, and take effect when it is back")
+        if self._reports.liveness.braking:
+            problems.append("the brake is on: most of the fleet is silent, and is held at signal lost")
+        return Health(ready, tuple(problems))
+
+    async def run(self) -> None:
+        await self._open()
+        async with asyncio.TaskGroup() as tasks:
+            for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._trim, self._expire):
+                tasks.create_task(work())
+
+    async def _open(self) -> None:
+        while self._servicer.why_not:
+            try:
+                await self._store.database.write(SCHEMA.migrate)
+                self._servicer.why_not = ""
+            except DatabaseDownError as error:
+                if self._servicer.why_not != str(error):
+                    log.warning("waiting: %s", error)
+                self._servicer.why_not = str(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _sweep(self) -> None:
+        while True:
+            await self._reports.sweep(can_act=self._events.reachable)
+            await asyncio.sleep(self._timeouts.sweep_interval)
+
+    async def _trim(self) -> None:
+        while True:
+            await asyncio.sleep(_TRIM_SECONDS)
+            await self._relay.trim()
+
+    async def _expire(self) -> None:
+        while True:
+            with contextlib.suppress(DatabaseDownError):
+                await self._store.write(_forget_old)
+            await asyncio.sleep(_EXPIRE_SECONDS)
+
+
+def _forget_old(write: Write) -> None:
+    STREAMS.forget_old_deletes(write)
+    write.sql.execute(REQUEST.delete().where(REQUEST.c.create_time < write.now - REMEMBER_REQUESTS_SECONDS))

@@ -1,0 +1,85 @@
+"""What a report does to a streamer's status, and whether that is news worth an event. Pure."""
+
+from headend.model.streamer import Connection
+from headend.v1 import streamer_pb2
+from headend.v1.inventory_pb2 import ReportStatusRequest
+from headend.v1.streamer_pb2 import Limits, Load, StreamerStatus, StreamStatuses
+
+CPU_STEP = 5.0
+DVR_STEP = 2.0
+NETWORK_STEP_KBPS = 2_000
+NETWORK_STEP_SHARE = 0.1
+BITRATE_STEP_SHARE = 0.2
+
+CONNECTION_NAMES = {
+    streamer_pb2.CONNECTION_ONLINE: Connection.ONLINE,
+    streamer_pb2.CONNECTION_SIGNAL_LOST: Connection.SIGNAL_LOST,
+    streamer_pb2.CONNECTION_OFFLINE: Connection.OFFLINE,
+}
+CONNECTION_NUMBERS = {name: number for number, name in CONNECTION_NAMES.items()}
+
+LISTS = ("archives", "streams")
+_PARTS = ("load", "hardware", "endpoints", *LISTS)
+
+
+def laid_over(status: StreamerStatus, report: ReportStatusRequest) -> StreamerStatus:
+    """The status with whatever the report holds. What it leaves out keeps its value."""
+    result = StreamerStatus()
+    result.CopyFrom(status)
+    for part in _PARTS:
+        if report.HasField(part):  # type: ignore[arg-type]
+            getattr(result, part).CopyFrom(getattr(report, part))
+    result.config_version = report.config_version or status.config_version
+    return result
+
+
+def combined(earlier: ReportStatusRequest, later: ReportStatusRequest) -> ReportStatusRequest:
+    """One report that says what the two said."""
+    result = ReportStatusRequest()
+    result.CopyFrom(earlier)
+    for field, _ in later.ListFields():
+        result.ClearField(field.name)  # type: ignore[arg-type]
+    result.MergeFrom(later)
+    return result
+
+
+def has_lists(report: ReportStatusRequest) -> bool:
+    return report.HasField("archives") or report.HasField("streams")
+
+
+def is_news(published: StreamerStatus, report: ReportStatusRequest, limits: Limits) -> bool:
+    """Heartbeats are not events, and neither is a load that wavers."""
+    return (
+        published.connection != streamer_pb2.CONNECTION_ONLINE
+        or (report.HasField("hardware") and report.hardware != published.hardware)
+        or (report.HasField("endpoints") and report.endpoints != published.endpoints)
+        or (report.HasField("load") and (not published.HasField("load") or _moved(published.load, report.load, limits)))
+        or (report.HasField("archives") and set(report.archives.names) != set(published.archives.names))
+        or (
+            report.HasField("streams")
+            and (not published.HasField("streams") or _differ(published.streams, report.streams))
+        )
+    )
+
+
+def _moved(old: Load, new: Load, limits: Limits) -> bool:
+    network_step = max(NETWORK_STEP_KBPS, NETWORK_STEP_SHARE * old.network_kbps)
+    network_limit = limits.network_kbps if limits.HasField("network_kbps") else float("inf")
+    return (
+        abs(new.cpu_percent - old.cpu_percent) >= CPU_STEP
+        or abs(new.dvr_percent - old.dvr_percent) >= DVR_STEP
+        or abs(new.network_kbps - old.network_kbps) >= network_step
+        or (new.cpu_percent > limits.cpu_percent) != (old.cpu_percent > limits.cpu_percent)
+        or (new.dvr_percent >= limits.dvr_percent) != (old.dvr_percent >= limits.dvr_percent)
+        or (new.network_kbps > network_limit) != (old.network_kbps > network_limit)
+    )
+
+
+def _differ(old: StreamStatuses, new: StreamStatuses) -> bool:
+    before = {entry.name: entry for entry in old.entries}
+    return len(before) != len(new.entries) or any(
+        (was := before.get(entry.name)) is None
+        or (was.role, was.state, was.error) != (entry.role, entry.state, entry.error)
+        or abs(entry.bitrate_kbps - was.bitrate_kbps) > BITRATE_STEP_SHARE * was.bitrate_kbps
+        for entry in new.entries
+    )

@@ -1,0 +1,123 @@
+"""Transactions on inventory's tables. A change and its outbox row commit together, under one revision."""
+
+import asyncio
+import hashlib
+import secrets
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgpack
+from google.protobuf.message import Message
+from sqlalchemy import Connection, Row, Table, bindparam, select
+
+from headend.inventory.tables import CLUSTER, OUTBOX, REQUEST
+from headend.rpc.refusal import invalid
+from headend.sql.database import Database
+from headend.sql.schema import Schema
+
+SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=1)
+
+MAX_REQUEST_ID_LENGTH = 128
+_NAMES_PER_QUERY = 5_000
+_LOCK = select(CLUSTER).with_for_update()
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Message)
+AnyRow = Row[Any]
+
+
+@dataclass(slots=True)
+class Write:
+    """One transaction. It takes a revision only if it has records to publish."""
+
+    sql: Connection
+    now: float
+    cluster: AnyRow
+    revision: int
+    records: dict[str, bytes | None] = field(default_factory=dict)
+    publish_anyway: bool = False
+
+    @property
+    def settled_revision(self) -> int:
+        """The revision that a caller must wait for to see this write."""
+        return self.revision if self.records or self.publish_anyway else int(self.cluster.revision)
+
+    def rows(self, table: Table, names: Collection[str]) -> Iterator[AnyRow]:
+        listed = list(names)
+        query = select(table).where(table.c.name.in_(bindparam("names", expanding=True)))
+        for start in range(0, len(listed), _NAMES_PER_QUERY):
+            yield from self.sql.execute(query, {"names": listed[start : start + _NAMES_PER_QUERY]}).all()
+
+    def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.sql.execute(table.insert(), rows)
+
+    def update(self, table: Table, rows: Mapping[str, Mapping[str, Any]]) -> None:
+        """Set columns by name of row. Every row must set the same columns."""
+        if rows:
+            statement = table.update().where(table.c.name == bindparam("key"))
+            self.sql.execute(statement, [{"key": name, **columns} for name, columns in rows.items()])
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """What tells a retry from a new request."""
+
+    request_id: str
+    digest: bytes
+
+    @staticmethod
+    def of(request_id: str, *content: Message) -> "Retry | None":
+        if not request_id:
+            return None
+        if len(request_id) > MAX_REQUEST_ID_LENGTH or not request_id.isprintable():
+            raise invalid("request_id", f"must be at most {MAX_REQUEST_ID_LENGTH} printable characters")
+        digest = hashlib.sha256()
+        for message in content:
+            digest.update(message.DESCRIPTOR.name.encode() + message.SerializeToString(deterministic=True))
+        return Retry(request_id, digest.digest())
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.written = asyncio.Event()  # the outbox has a new row
+
+    async def write(self, work: Callable[[Write], T]) -> T:
+        result, published = await self.database.write(lambda sql: _transact(sql, work))
+        if published:
+            self.written.set()
+        return result
+
+    async def write_once(self, retry: Retry | None, kind: type[M], work: Callable[[Write], M]) -> M:
+        """Like `write`, but a retry gets the first answer and does no work."""
+        if retry is None:
+            return await self.write(work)
+
+        def once(write: Write) -> M:
+            first = write.sql.execute(select(REQUEST).where(REQUEST.c.request_id == retry.request_id)).first()
+            if first is not None:
+                if first.digest != retry.digest:
+                    raise invalid("request_id", "was already used for a different request")
+                return kind.FromString(first.response)
+            response = work(write)
+            row = {"request_id": retry.request_id, "digest": retry.digest, "create_time": write.now}
+            write.insert(REQUEST, [row | {"response": response.SerializeToString()}])
+            return response
+
+        return await self.write(once)
+
+
+def _transact(sql: Connection, work: Callable[[Write], T]) -> tuple[T, bool]:
+    cluster = sql.execute(_LOCK).one()
+    write = Write(sql, time.time(), cluster, cluster.revision + 1)
+    result = work(write)
+    if write.settled_revision == cluster.revision:
+        return result, False
+    row = {"revision": write.revision, "write_id": secrets.token_hex(8), "records": msgpack.packb(write.records)}
+    sql.execute(OUTBOX.insert(), row)
+    sql.execute(CLUSTER.update(), {"revision": write.revision})
+    return result, True

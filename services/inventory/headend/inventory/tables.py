@@ -1,0 +1,82 @@
+"""Inventory's tables. Settings are stored as protobuf; the columns beside them serve filters and liveness.
+
+Times are seconds since the epoch. A change here needs a step in `migrations/versions`.
+"""
+
+from sqlalchemy import BigInteger, Double, MetaData, Table, Text
+from sqlmodel import Field, SQLModel
+
+# Names sort by code point on both databases, so that pages agree.
+_NAME = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+class _Row(SQLModel):
+    metadata = MetaData()
+
+
+class Cluster(_Row, table=True):
+    """One row. Every write locks it first, so revisions are in commit order, also on PostgreSQL."""
+
+    __tablename__ = "inventory_cluster"
+
+    cluster_id: str = Field(primary_key=True, sa_type=Text)
+    revision: int = Field(sa_type=BigInteger)
+
+
+class _Declared(_Row):
+    name: str = Field(primary_key=True, sa_type=_NAME)
+    namespace: str = Field(sa_type=Text)
+    labels: str = Field(sa_type=Text)  # each between line breaks
+    search: str = Field(sa_type=Text)  # the name and any title, case-folded
+    settings: bytes
+    revision: int = Field(sa_type=BigInteger)  # of the last edit: the etag
+    create_time: float = Field(sa_type=Double)
+    update_time: float = Field(sa_type=Double)
+
+
+class Stream(_Declared, table=True):
+    __tablename__ = "inventory_stream"
+
+    recording_stop_time: float | None = Field(sa_type=Double)
+    delete_time: float | None = Field(sa_type=Double)
+
+
+class Streamer(_Declared, table=True):
+    __tablename__ = "inventory_streamer"
+
+    kind: str = Field(sa_type=Text)
+    approved: bool
+    connection: str = Field(sa_type=Text)
+    status: bytes  # a StreamerStatus, as last published
+    record_revision: int = Field(sa_type=BigInteger)  # of the last edit or published status
+    report_time: float | None = Field(sa_type=Double)
+    latest: bytes  # a ReportStatusRequest without its lists: the latest values, published or not
+
+
+class Outbox(_Row, table=True):
+    """One row for each write. The newest published one stays, to prove that the topic is this database's."""
+
+    __tablename__ = "inventory_outbox"
+
+    revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
+    write_id: str = Field(sa_type=Text)
+    records: bytes  # MessagePack: a map from key to value
+
+
+class Request(_Row, table=True):
+    """The answers to writes that carried a `request_id`."""
+
+    __tablename__ = "inventory_request"
+
+    request_id: str = Field(primary_key=True, sa_type=Text)
+    digest: bytes
+    response: bytes
+    create_time: float = Field(sa_type=Double)
+
+
+METADATA = _Row.metadata
+CLUSTER: Table = METADATA.tables["inventory_cluster"]
+STREAM: Table = METADATA.tables["inventory_stream"]
+STREAMER: Table = METADATA.tables["inventory_streamer"]
+OUTBOX: Table = METADATA.tables["inventory_outbox"]
+REQUEST: Table = METADATA.tables["inventory_request"]

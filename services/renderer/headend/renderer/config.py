@@ -1,0 +1,94 @@
+"""One streamer's config, its version, and the way to it from an earlier version.
+
+The version is the sum of the entries' hashes. It depends on their content alone, not on the order in which they came.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+MAX_JOURNAL_STEPS = 32
+MIN_JOURNAL_NAMES = 1_024
+_HASH_BYTES = 16
+
+
+class Update(NamedTuple):
+    """What a client lacks. Later changes of the config leave it as it is."""
+
+    entries: Sequence[bytes]
+    removed: Sequence[str]
+    version: str
+    snapshot: bool
+
+
+class Edit:
+    """Changes to one config, gathered out of the watchers' sight. It takes each stream once."""
+
+    __slots__ = ("entries", "hash_change", "removed")
+
+    def __init__(self) -> None:
+        self.entries: dict[str, bytes] = {}
+        self.removed: list[str] = []
+        self.hash_change = 0
+
+    def replace(self, name: str, old: bytes | None, new: bytes | None) -> None:
+        if old is not None:
+            self.hash_change -= _hash(old)
+        if new is None:
+            self.removed.append(name)
+        else:
+            self.hash_change += _hash(new)
+            self.entries[name] = new
+
+
+class Config:
+    __slots__ = ("_journal", "_names", "entries", "version")
+
+    def __init__(self) -> None:
+        self.entries: dict[str, bytes] = {}
+        self.version = _version(0)
+        self._journal: list[tuple[str, tuple[str, ...]]] = []  # a version, and the names that changed after it
+        self._names: list[str] | None = None
+
+    def apply(self, edit: Edit) -> None:
+        self.entries.update(edit.entries)
+        for name in edit.removed:
+            del self.entries[name]
+        self._journal.append((self.version, (*edit.entries, *edit.removed)))
+        self.version = _version(int(self.version, 16) + edit.hash_change)
+        self._names = None
+        # Past the size of the config itself, a snapshot is the cheaper answer.
+        room = max(MIN_JOURNAL_NAMES, len(self.entries)) - sum(len(names) for _, names in self._journal)
+        while len(self._journal) > (1 if room < 0 else MAX_JOURNAL_STEPS):
+            room += len(self._journal.pop(0)[1])
+
+    def since(self, version: str) -> Update:
+        """A difference if the version is known, else a snapshot."""
+        entries, known = self.entries, self.version
+        steps = []
+        for before, names in reversed(self._journal):
+            if known == version:
+                break
+            known = before
+            steps.append(names)
+        if known != version:
+            return Update(list(entries.values()), (), self.version, snapshot=True)
+        changed = dict.fromkeys(name for names in steps for name in names)
+        removed = [name for name in changed if name not in entries]
+        return Update([entries[name] for name in changed if name in entries], removed, self.version, snapshot=False)
+
+    def names(self) -> Sequence[str]:
+        """In order."""
+        if self._names is None:
+            self._names = sorted(self.entries)
+        return self._names
+
+
+@lru_cache(maxsize=4)  # the edges of a stream come one after another, with the same entries
+def _hash(entry: bytes) -> int:
+    return int.from_bytes(blake2b(entry, digest_size=_HASH_BYTES).digest())
+
+
+def _version(total: int) -> str:
+    return (total % (1 << 8 * _HASH_BYTES)).to_bytes(_HASH_BYTES).hex()

@@ -1,0 +1,132 @@
+from datetime import timedelta
+
+import pytest
+
+from headend.renderer.fleet import Fleet
+from headend.renderer.pairing import Step
+from headend.v1.layout_pb2 import ROLE_DVR_BACKUP, ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_EDGE
+from headend.v1.renderer_pb2 import Retention, StreamConfig, WatchConfigResponse
+from tests.renderer.records import DAY, SOURCE, WEEK_OF_DVR, deleted, layout, merged, stream, streamer
+
+WEEK = Retention(max_age={"seconds": 7 * DAY})
+
+
+def rendered(settings, layouts, fleet=None, **step):
+    fleet = fleet or Fleet(timedelta(days=1))
+    list(fleet.apply(Step(settings, layouts, "one", 1, **step)))
+    return fleet
+
+
+def cam(fleet, holder):
+    entry = fleet.config(holder).entries.get("cam")
+    return entry and WatchConfigResponse.FromString(entry).streams[0]
+
+
+def peers(*names):
+    return [{"streamer": name, "url": f"rtsp://{name}.test"} for name in names]
+
+
+def test_each_role_gets_what_it_needs_and_no_more():
+    fleet = rendered(
+        merged(
+            stream("cam", dvr=WEEK_OF_DVR, transcode={"height": 720}, play_token="t"),
+            *map(streamer, "aepx"),
+            *(streamer(name, kind="KIND_DVR") for name in "br"),
+        ),
+        layout("cam", a="ingest", b="dvr_backup", e="edge", p="dvr_parts", r="dvr_record", x="dvr_cleanup"),
+    )
+    ingest, archive = peers("a")[0], {"retention": WEEK, "serve_archive": True}
+    viewers = {"archive_peers": peers(*"bpr"), "play_token": "t"}
+    expected = {
+        "a": {"role": "ROLE_INGEST", "sources": [SOURCE], "transcode": {"height": 720}, **viewers},
+        "r": {"role": ROLE_DVR_RECORD, "ingest": ingest, "record": True, "archive_peers": peers(*"bp"), **archive},
+        "b": {"role": ROLE_DVR_BACKUP, "ingest": ingest, "record": True, "archive_peers": peers(*"pr"), **archive},
+        "e": {"role": ROLE_EDGE, "ingest": ingest, "on_demand": True, **viewers},
+        "p": {"role": ROLE_DVR_PARTS, "archive_peers": peers(*"br"), **archive},
+        "x": {"role": ROLE_DVR_CLEANUP, "retention": WEEK},
+    }
+    for holder, fields in expected.items():
+        assert cam(fleet, holder) == StreamConfig(name="cam", **fields), holder
+
+
+@pytest.mark.parametrize(
+    ("dvr", "writes"), [({}, False), ({"approved": False}, True), ({"namespace": "other"}, True)], ids=str
+)
+def test_the_ingest_writes_unless_its_namespace_has_an_approved_dvr_streamer(dvr, writes):
+    settings = merged(stream("cam", dvr=WEEK_OF_DVR), streamer("a"), streamer("d", kind="KIND_DVR", **dvr))
+    config = cam(rendered(settings, layout("cam", a="ingest")), "a")
+    assert (config.record, config.serve_archive, config.HasField("retention")) == (writes, writes, writes)
+
+
+def test_an_ingest_that_no_longer_writes_keeps_its_retention_while_it_holds_the_archive():
+    fleet = rendered(stream("cam", dvr=WEEK_OF_DVR) | streamer("a", archives=["cam"]), layout("cam", a="ingest"))
+    rendered(streamer("d", kind="KIND_DVR"), layout("cam", a="ingest", d="dvr_record"), fleet)
+    assert (cam(fleet, "a").record, cam(fleet, "a").retention) == (False, WEEK)
+    assert [peer.streamer for peer in cam(fleet, "d").archive_peers] == ["a"]
+    rendered(streamer("a"), {}, fleet)
+    assert not cam(fleet, "a").HasField("retention")
+    assert not cam(fleet, "d").archive_peers
+
+
+@pytest.mark.parametrize(
+    ("record", "retention"),
+    [
+        pytest.param(stream("cam", dvr=WEEK_OF_DVR, disabled=True), WEEK, id="disabled"),
+        pytest.param(stream("cam", dvr={}), WEEK, id="retention unset"),
+        pytest.param(stream("cam", stopped=100), Retention(delete_time={"seconds": 100 + DAY}), id="recording off"),
+        pytest.param(stream("cam"), None, id="off since nobody knows when"),
+        pytest.param(deleted("cam", 900), Retention(delete_time={"seconds": 900 + DAY}), id="deleted later"),
+        pytest.param(deleted("cam", 100), Retention(delete_time={"seconds": 500 + DAY}), id="assigned later"),
+        pytest.param({}, Retention(delete_time={"seconds": 500 + DAY}), id="orphan"),
+        pytest.param({"stream/cam": b"\xff"}, None, id="unreadable"),
+    ],
+)
+def test_a_cleanup_deletes_only_as_the_stream_says(record, retention):
+    fleet = rendered(record | streamer("a", archives=["cam"]), layout("cam", at=500, a="dvr_cleanup"))
+    assert cam(fleet, "a") == StreamConfig(name="cam", role=ROLE_DVR_CLEANUP, retention=retention)
+
+
+def test_switching_recording_off_sets_the_ingest_a_deadline_and_switching_it_on_lifts_it():
+    settings = stream("cam", stopped=100) | streamer("a", archives=["cam"])
+    fleet = rendered(settings, layout("cam", a="ingest"), Fleet(timedelta(seconds=2.5)))
+    assert (cam(fleet, "a").record, cam(fleet, "a").retention.delete_time.ToMilliseconds()) == (False, 102_500)
+    rendered(stream("cam", dvr=WEEK_OF_DVR), {}, fleet)
+    assert (cam(fleet, "a").record, cam(fleet, "a").retention) == (True, WEEK)
+
+
+@pytest.mark.parametrize(
+    ("private", "public", "reported", "url"),
+    [
+        ("rtsp://in", "https://out", "rtsp://own", "rtsp://in"),
+        ("", "https://out", "rtsp://own", "https://out"),
+        ("", "", "rtsp://me:p@ss@own:8554/a@b", "rtsp://own:8554/a@b"),
+        ("", "", "", ""),
+    ],
+)
+def test_a_peer_is_reached_at_its_best_address_without_credentials(private, public, reported, url):
+    settings = stream("cam") | streamer("a", private_url=private, public_url=public, reported=reported)
+    assert cam(rendered(settings, layout("cam", a="ingest", e="edge")), "e").ingest.url == url
+
+
+def test_a_role_that_newer_settings_no_longer_support_is_left_out():
+    for record in (deleted("cam", 5), stream("cam", sources=[], dvr=WEEK_OF_DVR)):
+        fleet = rendered(record, layout("cam", a="ingest", d="dvr_record", e="edge"), settings_ahead=True)
+        assert [cam(fleet, holder) for holder in "ade"] == [None] * 3
+
+
+def test_after_a_start_with_a_new_dvr_streamer_unplanned_the_ingest_goes_on_writing():
+    settings = merged(stream("cam", dvr=WEEK_OF_DVR), streamer("a", archives=["cam"]), streamer("d", kind="KIND_DVR"))
+    fleet = rendered(settings, layout("cam", a="ingest"), whole=True, settings_ahead=True)
+    assert cam(fleet, "a").record
+    assert not cam(rendered({}, {}, fleet), "a").record
+
+
+def test_an_unreadable_record_leaves_the_last_readable_one_in_force():
+    fleet = rendered(stream("cam") | streamer("a"), layout("cam", a="ingest", e="edge"))
+    rendered(
+        {"stream/cam": b"\xff", "streamer/a": b"\xff", "other/x": b""} | stream("new"),
+        {"stream/cam": b"\xff"} | layout("new", b="ingest"),
+        fleet,
+    )
+    assert list(fleet.changed) == ["b"]
+    assert cam(fleet, "e").ingest.url == "rtsp://a.test"

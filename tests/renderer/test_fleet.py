@@ -1,0 +1,125 @@
+import random
+from datetime import timedelta
+
+import pytest
+
+from headend.renderer import config as config_module
+from headend.renderer import fleet as fleet_module
+from headend.renderer.fleet import Fleet
+from headend.renderer.pairing import Step
+from headend.v1.renderer_pb2 import WatchConfigResponse
+from tests.renderer.records import WEEK_OF_DVR, deleted, layout, merged, stream, streamer
+
+STREAMS = [f"cam/{n}" for n in range(8)]
+STREAMERS = "abcdef"
+
+
+def applied(settings, layouts, fleet=None, whole=False):
+    fleet = fleet or Fleet(timedelta(days=1))
+    list(fleet.apply(Step(settings, layouts, "one", 1, whole)))
+    return fleet
+
+
+def random_settings(rng):
+    name, machine, namespace = rng.choice(STREAMS), rng.choice(STREAMERS), rng.choice(["", "east"])
+    status = {"archives": rng.sample(STREAMS, rng.randrange(5)), "reported": rng.choice(["", "rtsp://own"])}
+    kind, url = rng.choice(["KIND_STREAMER", "KIND_DVR", "KIND_EDGE"]), rng.choice(["", f"rtsp://{machine}"])
+    choices = {
+        5: stream(name, namespace=namespace, dvr={"retention": {"seconds": rng.randrange(1, 3)}}),
+        3: stream(name, namespace=namespace, stopped=rng.randrange(1, 3), sources=rng.choice([[], ["publish://"]])),
+        2: rng.choice([deleted(name, rng.randrange(1, 9)), {f"stream/{name}": None}]),
+        8: streamer(machine, kind=kind, namespace=namespace, approved=rng.random() < 0.8, private_url=url, **status),
+        1: {f"streamer/{machine}": None},
+    }
+    return rng.choices(list(choices.values()), list(choices))[0]
+
+
+def random_layout(rng):
+    name = rng.choice(STREAMS)
+    roles = ["ingest", "dvr_record", "dvr_backup", "edge", "edge", "dvr_parts", "dvr_cleanup"]
+    held = dict(zip(rng.sample(STREAMERS, 6), rng.sample(roles, rng.randrange(7)), strict=False))
+    return layout(name, at=rng.randrange(1, 9), **held) if held else {f"stream/{name}": None}
+
+
+def shuffled(rng, values):
+    live = [item for item in values.items() if item[1] is not None]
+    return dict(rng.sample(live, len(live)))
+
+
+def state(fleet):
+    return {s: (dict(fleet.config(s).entries), fleet.config(s).version, fleet.knows(s)) for s in STREAMERS}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rendering_step_by_step_equals_rendering_from_scratch_and_every_client_converges(seed):
+    rng, fleet, settings, layouts = random.Random(seed), applied({}, {}), {}, {}
+    clients = dict.fromkeys(STREAMERS, ("", {}))
+    for _ in range(100):
+        new_settings = merged(*(random_settings(rng) for _ in range(rng.randrange(4))))
+        new_layouts = merged(*(random_layout(rng) for _ in range(rng.randrange(3))))
+        settings |= new_settings
+        layouts |= new_layouts
+        before = state(fleet)
+        if rng.random() < 0.1:
+            applied(shuffled(rng, settings), shuffled(rng, layouts), fleet, whole=True)
+        else:
+            applied(new_settings, new_layouts, fleet)
+        assert state(fleet) == state(applied(shuffled(rng, settings), shuffled(rng, layouts)))
+        assert set(fleet.changed) == {s for s in STREAMERS if before[s][0] != fleet.config(s).entries}
+        assert set(fleet.changed) == {s for s in STREAMERS if before[s][1] != fleet.config(s).version}
+
+        holder = rng.choice(STREAMERS)
+        version, held = clients[holder]
+        update = fleet.config(holder).since(version)
+        held = {} if update.snapshot else {name: held[name] for name in held.keys() - update.removed}
+        held |= {WatchConfigResponse.FromString(entry).streams[0].name: entry for entry in update.entries}
+        assert held == fleet.config(holder).entries
+        clients[holder] = update.version, held
+
+
+def test_a_streamers_change_renders_only_the_streams_that_it_touches(monkeypatch):
+    fleet = applied(
+        merged(stream("x", dvr=WEEK_OF_DVR), stream("y"), stream("z"), *map(streamer, "abe")),
+        merged(layout("x", a="ingest", e="edge"), layout("y", a="ingest"), layout("z", b="ingest", e="edge")),
+    )
+    real, names = fleet_module.render, []
+    monkeypatch.setattr(fleet_module, "render", lambda name, *rest: names.append(name) or real(name, *rest))
+    for change, touched in [
+        (streamer("a", cpu=50), []),
+        (streamer("e", private_url="rtsp://new"), []),
+        (streamer("a", archives=["y", "z"]), ["y"]),
+        (streamer("b", private_url="rtsp://new"), ["z"]),
+        (streamer("d", kind="KIND_DVR"), ["x"]),
+        (streamer("d2", kind="KIND_DVR"), []),
+    ]:
+        names.clear()
+        applied(change, {}, fleet)
+        assert names == touched
+
+
+def test_a_large_step_pauses_and_shows_nothing_until_its_end():
+    fleet, names = applied(streamer("a"), {}), [f"cam{n}" for n in range(3_000)]
+    step = Step(merged(*map(stream, names)), merged(*(layout(name, a="ingest") for name in names)), "one", 2)
+    seen = [(len(fleet.config("a").entries), fleet.revision) for _ in fleet.apply(step)]
+    assert len(seen) > 2
+    assert set(seen) == {(0, 1)}
+    assert (len(fleet.config("a").entries), fleet.revision) == (3_000, 2)
+
+
+def test_edges_share_one_entry_also_with_one_that_joins_later():
+    fleet = applied(stream("cam"), layout("cam", a="ingest", e="edge", f="edge"))
+    applied({}, layout("cam", a="ingest", d="edge", e="edge", f="edge"), fleet)
+    assert len({id(fleet.config(edge).entries["cam"]) for edge in "def"}) == 1
+
+
+def test_the_journal_forgets_versions_past_its_steps_and_past_its_size():
+    fleet, versions = applied({}, layout("cam", a="ingest")), []
+    for n in range(config_module.MAX_JOURNAL_STEPS + 2):
+        versions.append(applied(stream("cam", play_token=str(n)), {}, fleet).config("a").version)
+    assert [fleet.config("a").since(version).snapshot for version in versions[:2]] == [True, False]
+
+    names = [f"cam{n}" for n in range(config_module.MIN_JOURNAL_NAMES + 1)]
+    applied(merged(*map(stream, names)), merged(*(layout(name, a="ingest") for name in names)), fleet)
+    full = fleet.config("a").version
+    applied(merged(*(stream(name, play_token="t") for name in names)), {}, fleet)
+    assert [fleet.config("a").since(version).snapshot for version in (versions[-1], full)] == [True, False]

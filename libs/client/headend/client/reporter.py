@@ -1,0 +1,134 @@
+"""Keeps a streamer online, and tells inventory what it has and runs."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+import grpc
+
+from headend.client.config import Config
+from headend.client.replicas import Replicas, described
+from headend.model.names import valid_streamer_name
+from headend.rpc.channel import Target, open_channel
+from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
+from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+from headend.v1.streamer_pb2 import Archives, Endpoints, Hardware, Load, StreamStatus, StreamStatuses
+
+if TYPE_CHECKING:
+    from headend.v1.inventory_pb2_grpc import InventoryServiceAsyncStub
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE_SECONDS = 0.5
+SHORTEST_GAP_SECONDS = 0.05  # changes that come closer together share a report
+_FIRST_INTERVAL_SECONDS = 2.0
+_SHORTEST_DEADLINE_SECONDS = 1.0
+_SLOWEST_BYTES_PER_SECOND = 250_000
+_REFUSED_CONTENT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED)
+
+
+class Reporter:
+    """Keep `run()` going in a task, and call `update()` with whatever is known."""
+
+    def __init__(self, streamer: str, inventories: Target | Sequence[Target]) -> None:
+        self.streamer = valid_streamer_name(streamer)
+        self.approved: bool | None = None  # unknown until inventory has answered
+        self._inventories = Replicas("inventory", inventories, LONGEST_PAUSE_SECONDS)
+        self._report = ReportStatusRequest(streamer=streamer)  # all but the lists
+        self._archives: Archives | None = None
+        self._streams: StreamStatuses | None = None
+        self._lists_delivered = ""
+        self._refusal = ""
+        self._interval = _FIRST_INTERVAL_SECONDS
+        self._news = asyncio.Event()
+
+    @property
+    def problem(self) -> str:
+        """Why the last report did not arrive. Empty if it did."""
+        return self._inventories.problem or self._refusal
+
+    def update(
+        self,
+        *,
+        load: Load | None = None,
+        hardware: Hardware | None = None,
+        endpoints: Endpoints | None = None,
+        archives: Iterable[str] | None = None,
+        streams: Iterable[StreamStatus] | None = None,
+        applied: Config | None = None,
+    ) -> None:
+        """What is left out keeps its value. A change is reported at once, except that load waits for its turn."""
+        report, before = self._report, self._report.SerializeToString()
+        if hardware is not None:
+            report.hardware.CopyFrom(hardware)
+        if endpoints is not None:
+            report.endpoints.CopyFrom(endpoints)
+        if applied is not None:
+            report.config_version, report.config_revision = applied.version, applied.revision
+        if archives is not None:
+            self._archives = Archives(names=sorted(set(archives)))
+        if streams is not None:
+            self._streams = StreamStatuses(entries=sorted(streams, key=lambda status: status.name))
+        if archives is not None or streams is not None:
+            lists = ReportStatusRequest(archives=self._archives, streams=self._streams)
+            report.lists_version = blake2b(lists.SerializeToString(), digest_size=8).hexdigest()
+        if report.SerializeToString() != before:
+            self._news.set()
+        if load is not None:
+            report.load.CopyFrom(load)
+
+    async def run(self) -> None:
+        """Report until cancelled, riding out outages."""
+        while True:
+            try:
+                async with open_channel(self._inventories.current) as channel:
+                    inventory = InventoryServiceStub(channel)
+                    while True:
+                        await self._take_turn(inventory)
+            except grpc.aio.AioRpcError as error:
+                await self._inventories.turn(described(error))
+
+    async def _take_turn(self, inventory: "InventoryServiceAsyncStub") -> None:
+        # A little early, at random, so that machines that started together drift apart.
+        started, share = asyncio.get_running_loop().time(), random.uniform(0.9, 1)
+        self._news.clear()
+        try:
+            await self._send_report(inventory)
+            self._refusal = ""
+        except grpc.aio.AioRpcError as error:
+            if error.code() not in _REFUSED_CONTENT:
+                raise
+            if self._refusal != (refusal := f"inventory refused the report: {described(error)}"):
+                log.error("%s", refusal)
+            self._refusal = refusal
+            # One bad value must not take a working machine offline.
+            await self._call(inventory, ReportStatusRequest(streamer=self.streamer))
+        await asyncio.sleep(SHORTEST_GAP_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(started + share * self._interval):
+                await self._news.wait()
+
+    async def _send_report(self, inventory: "InventoryServiceAsyncStub") -> None:
+        with_lists = self._report.lists_version != self._lists_delivered
+        request = ReportStatusRequest()
+        if with_lists:
+            request = ReportStatusRequest(archives=self._archives, streams=self._streams)
+            self._lists_delivered = ""  # unknown, should the call fail
+        request.MergeFrom(self._report)
+        response = await self._call(inventory, request)
+        self._lists_delivered = "" if response.resend_lists else request.lists_version
+        if response.resend_lists and request.lists_version and not with_lists:
+            self._news.set()
+
+    async def _call(self, inventory: "InventoryServiceAsyncStub", request: ReportStatusRequest) -> ReportStatusResponse:
+        # About one interval, which leaves time to reach another replica before the signal counts as lost.
+        deadline = max(self._interval, _SHORTEST_DEADLINE_SECONDS) + request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
+        response = await inventory.ReportStatus(request, timeout=deadline)
+        self._inventories.answered()
+        self.approved = response.approved
+        self._interval = response.report_interval.ToTimedelta().total_seconds() or self._interval
+        return response

@@ -1,0 +1,84 @@
+"""Follows one streamer's config through outages and across renderer replicas."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+
+import grpc
+
+from headend.client.config import Config, Update
+from headend.client.replicas import Replicas, described
+from headend.model.names import valid_streamer_name
+from headend.rpc.channel import Target, open_channel
+from headend.v1.renderer_pb2 import WatchConfigRequest, WatchConfigResponse
+from headend.v1.renderer_pb2_grpc import RendererServiceStub
+
+LONGEST_PAUSE_SECONDS = 2.0
+# A replica that lags behind the revision held, or stalls within an update, is left after this long.
+ANSWER_SECONDS = 15.0
+
+
+class Watch:
+    """`async for update in Watch(...)` gives the first answer, then every change, and never ends by itself.
+
+    It keeps to the cluster of `saved`, or else to that of the first answer.
+    """
+
+    def __init__(self, streamer: str, renderers: Target | Sequence[Target], *, saved: Config | None = None) -> None:
+        self.streamer = valid_streamer_name(streamer)
+        self.config = saved or Config()
+        self._renderers = Replicas("renderer", renderers, LONGEST_PAUSE_SECONDS)
+
+    @property
+    def problem(self) -> str:
+        """Why the config may be out of date. Empty while a renderer is followed."""
+        return self._renderers.problem
+
+    async def __aiter__(self) -> AsyncGenerator[Update, None]:
+        told = None
+        while True:
+            held = self.config
+            request = WatchConfigRequest(streamer=self.streamer, version=held.version, min_revision=held.revision)
+            try:
+                async with open_channel(self._renderers.current) as channel:
+                    call = RendererServiceStub(channel).WatchConfig(request)
+                    chunks = await _whole_update(call, ANSWER_SECONDS)
+                    while True:
+                        update = self._accept(chunks)
+                        chunks.clear()
+                        if update.config.version != told:
+                            told = update.config.version
+                            yield update
+                        chunks = await _whole_update(call, None)
+            except grpc.aio.AioRpcError as error:
+                why = described(error)
+            except TimeoutError:
+                why = f"no answer for revision {self.config.revision} within {ANSWER_SECONDS:g} s"
+            except _UselessReplicaError as error:
+                why = str(error)
+            await self._renderers.turn(why)
+
+    def _accept(self, chunks: Sequence[WatchConfigResponse]) -> Update:
+        ours, theirs = self.config.cluster_id, chunks[-1].cluster_id
+        if ours and theirs != ours:
+            raise _UselessReplicaError(f"it serves the cluster {theirs}, and this streamer belongs to {ours}")
+        update = self.config.updated(chunks)
+        self.config = update.config
+        self._renderers.answered()
+        return update
+
+
+class _UselessReplicaError(Exception):
+    pass
+
+
+async def _whole_update(
+    call: "grpc.aio.UnaryStreamCall[WatchConfigRequest, WatchConfigResponse]", timeout: float | None
+) -> list[WatchConfigResponse]:
+    chunks: list[WatchConfigResponse] = []
+    while not (chunks and chunks[-1].last_chunk):
+        async with asyncio.timeout(ANSWER_SECONDS if chunks else timeout):
+            chunk = await call.read()
+        if not isinstance(chunk, WatchConfigResponse):
+            raise _UselessReplicaError("it ended the watch")
+        chunks.append(chunk)
+    return chunks

@@ -34,7 +34,7 @@ streamers:
     private_url: rtsp://harbour-dvr-2.internal.example.com:8554
     limits: {dvr_percent: 85}
     status: {archive_disks: 8, dvr_percent: 37, archives: [harbour/gate]}
-  # An edge takes every stream whose labels fit. This one lacks `quay`, so the quay's cameras stay off the internet.
+  # An edge takes every stream whose labels fit. This one requires `public`, so the cameras stay off the internet.
   - name: harbour-edge
     kind: edge
     namespace: harbour

@@ -15,6 +15,7 @@ from headend.cli.apply import apply
 from headend.cli.exits import BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED, CommandError
 from headend.cli.layout import layout
 from headend.cli.plan import plan
+from headend.cli.serve import serve, up
 from headend.cli.watch import watch
 from headend.model.errors import InvalidError
 
@@ -78,7 +79,7 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-_COMMANDS: tuple[Callable[..., None], ...] = (plan, apply, layout, watch)
+_COMMANDS: tuple[Callable[..., None], ...] = (up, serve, plan, apply, layout, watch)
 for _command in _COMMANDS:
     app.command()(_with_exit_codes(_command))
 

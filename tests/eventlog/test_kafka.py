@@ -14,7 +14,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from headend.eventlog.kafka import KafkaLog
 from headend.eventlog.kafka import reader as kafka_reader
-from headend.eventlog.kafka.brokers import Brokers
+from headend.eventlog.kafka.brokers import Brokers, check
 from headend.eventlog.log import DeposedError, LogError, Record
 from tests.eventlog.owner import TOPIC, read_until, replay, state_of, write
 from tests.support.ports import free_port
@@ -165,11 +165,11 @@ async def test_a_namesake_of_the_topic_is_not_mistaken_for_it(log, kafka, admin,
         await read_until(reader, A)
         await admin.delete_topics([name])
 
-        async def made_again():
-            await log.ensure(TOPIC)
-            return await log.last(TOPIC) is None
+        async def gone():
+            return name not in await admin.list_topics()
 
-        await eventually(made_again)
+        await eventually(gone)
+        await log.ensure(TOPIC)
         async with AIOKafkaProducer(bootstrap_servers=kafka.address) as producer:
             for _ in range(5):
                 await producer.send_and_wait(name, C.value, b"c")
@@ -237,3 +237,19 @@ async def test_asking_a_broker_that_never_answers_times_out():
 def test_a_mistyped_address_is_refused_at_once(address):
     with pytest.raises(ValueError, match="is not HOST:PORT"):
         KafkaLog(address)
+
+
+@pytest.mark.parametrize("error_code", [5, 9, 15, 38, 51, 74, 78])
+async def test_what_brokers_say_while_starting_or_changing_leader_is_waited_out(error_code):
+    answers = [error_code, 0]
+
+    async def attempt():
+        check(answers.pop(0))
+
+    await Brokers(f"127.0.0.1:{free_port()}").persist(attempt)
+    assert not answers
+
+
+async def test_a_name_that_kafka_forbids_is_refused_without_waiting(log):
+    with pytest.raises(LogError, match="InvalidTopic"):
+        await anext(log.read("no spaces"))

@@ -18,6 +18,14 @@ Connection = Any  # aiokafka has no type annotations
 
 NO_CONNECTION = (OSError, errors.KafkaConnectionError)  # TimeoutError is an OSError
 FAILURES = (OSError, errors.KafkaError)
+# These pass, though aiokafka does not call them retriable. The newer codes of a change of leader are unknown to it.
+_PASSING = (
+    errors.BrokerNotAvailableError,
+    errors.ConcurrentTransactions,
+    errors.InvalidReplicationFactorError,
+    errors.ReplicaNotAvailableError,
+    errors.UnknownError,
+)
 REQUEST_SECONDS = 12
 _CONNECT_SECONDS = 5
 _RETRY_SECONDS = 0.25
@@ -90,7 +98,7 @@ class Brokers:
 
     async def back_off(self, error: Exception, *, failing_since: float) -> None:
         self._check_open()
-        if not isinstance(error, NO_CONNECTION) and not getattr(error, "retriable", False):
+        if not isinstance(error, NO_CONNECTION + _PASSING) and not getattr(error, "retriable", False):
             raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
         if isinstance(error, NO_CONNECTION) or time.monotonic() - failing_since > _SETTLING_SECONDS:
             self.failed(error)

@@ -40,7 +40,7 @@ class KafkaWriter:
         """Take the topic's transactional id. That settles what an earlier writer left open, and shuts it out."""
         topic = self._partition.topic
         granted = await self._coordinator.send(InitProducerIdRequest(topic, _TRANSACTION_MS))
-        _check_transaction(granted.error_code)
+        check(granted.error_code)
         self._producer = (topic, granted.producer_id, granted.producer_epoch)
         self._encoder = Encoder(granted.producer_id, granted.producer_epoch)
         self._end = await self._partition.end()
@@ -131,7 +131,7 @@ async def take_topic(brokers: Brokers, topic: str, candidate: Candidate) -> Asyn
                 # A pause since the election may have cost the lead, and then this writer must not start.
                 await candidate.heartbeat(group)
             except DeposedError as error:
-                raise _NotYetError(describe(error)) from error
+                raise _OvertakenError(describe(error)) from error
             checks = [
                 asyncio.create_task(writer.keep_checking(lambda: candidate.heartbeat(group), HEARTBEAT_SECONDS)),
                 asyncio.create_task(writer.keep_checking(writer.inspect_topic, _INSPECT_SECONDS)),
@@ -145,11 +145,5 @@ async def take_topic(brokers: Brokers, topic: str, candidate: Candidate) -> Asyn
                 await asyncio.wait(checks)
 
 
-class _NotYetError(errors.KafkaError):  # type: ignore[misc]
+class _OvertakenError(errors.KafkaError):  # type: ignore[misc]
     retriable = True
-
-
-def _check_transaction(error_code: int) -> None:
-    if error_code == errors.ConcurrentTransactions.errno:
-        raise _NotYetError("an earlier transaction is being settled")
-    check(error_code)

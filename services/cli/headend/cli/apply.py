@@ -2,18 +2,12 @@
 
 from typing import Annotated
 
-import typer
-
 from headend.cli.exits import CommandError
+from headend.cli.flags import option
 from headend.cli.options import AsJson, File, Servers, client_command
 from headend.cli.output import print_json, print_unmet, warn
 
-Prune = Annotated[
-    bool,
-    typer.Option(
-        "--prune", envvar="HEADEND_PRUNE", help="Also delete every stream and streamer that the file does not list."
-    ),
-]
+Prune = Annotated[bool, option("prune", "Also delete every stream and streamer that the file does not list.")]
 
 _UNMET_SHOWN = 20
 

@@ -1,0 +1,45 @@
+"""The last bitrate that each stream's ingest measured.
+
+It is stored beside the layouts, because no report holds it while the stream is being moved, and falling back to the
+expected bitrate then could cause the next move.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from google.protobuf.wrappers_pb2 import Int32Value
+
+from headend.eventlog.log import Record
+from headend.events.commits import Commit
+from headend.model.stream import Stream
+
+BITRATE_PREFIX = "bitrate/"
+
+
+class Bitrates:
+    def __init__(self, stored: Commit | None) -> None:
+        records = stored.decoded(BITRATE_PREFIX, Int32Value) if stored else ()
+        self._kbps = {name: kbps.value for name, kbps in records if kbps is not None and kbps.value > 0}
+        self._unsaved: dict[str, int | None] = {}
+
+    def names(self) -> list[str]:
+        return list(self._kbps)
+
+    def of(self, name: str) -> int | None:
+        return self._kbps.get(name)
+
+    def note(self, name: str, kbps: int) -> None:
+        self._kbps[name] = self._unsaved[name] = kbps
+
+    def forget(self, name: str) -> None:
+        if self._kbps.pop(name, None):
+            self._unsaved[name] = None
+
+    def applied_to(self, stream: Stream) -> Stream:
+        kbps = self._kbps.get(stream.name)
+        return stream if kbps is None else replace(stream, bitrate_kbps=kbps)
+
+    def take_records(self) -> Iterator[Record]:
+        unsaved, self._unsaved = self._unsaved, {}
+        for name, kbps in unsaved.items():
+            yield Record(BITRATE_PREFIX + name, None if kbps is None else Int32Value(value=kbps).SerializeToString())

@@ -1,0 +1,139 @@
+"""Each stream's layout and recent changes, kept as the bytes that the log holds."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+
+from google.protobuf.message import DecodeError
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from headend.events.commits import Commit
+from headend.events.topics import STREAM_PREFIX
+from headend.model.layout import COUNTED_ROLES, Action, Assignment, Change, Role
+from headend.v1 import layout_pb2
+from headend.v1.layout_pb2 import StreamLayout
+from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO, ROLE_TO_PROTO
+
+log = logging.getLogger(__name__)
+
+# Bounded apart, so that edges and remnants coming and going cannot push out the moves that an operator asks about.
+MOST_COUNTED_CHANGES = 16
+MOST_OTHER_CHANGES = 8
+
+_COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
+
+
+def stored_layouts(commit: Commit) -> tuple[dict[str, bytes], list[str]]:
+    """The layouts in a replay of the topic, and the names under which there is something else."""
+    layouts, unreadable = {}, []
+    for key, value in commit.values.items():
+        if value is not None and key.startswith(STREAM_PREFIX):
+            name = key[len(STREAM_PREFIX) :]
+            if _is_layout_of(name, value):
+                layouts[name] = value
+            else:
+                log.warning("cannot read the layout of %r: it is planned anew", name)
+                unreadable.append(name)
+    return layouts, unreadable
+
+
+def assignments_in(layouts: Mapping[str, bytes]) -> Iterator[Assignment]:
+    for name, value in layouts.items():
+        for held in StreamLayout.FromString(value).assignments:
+            yield Assignment(name, held.streamer, ROLE_FROM_PROTO[held.role])
+
+
+def counted_roles_at(layouts: Mapping[str, bytes], times: Mapping[str, float]) -> dict[str, dict[str, Role]]:
+    """The counted roles that each of these streamers held at its time, found by undoing the later changes."""
+    roles: dict[str, dict[str, Role]] = {streamer: {} for streamer in times}
+    for name, value in layouts.items() if times else ():
+        layout = StreamLayout.FromString(value)
+        for held in layout.assignments:
+            if held.role in _COUNTED and held.streamer in times:
+                roles[held.streamer][name] = ROLE_FROM_PROTO[held.role]
+        for change in reversed(layout.changes):
+            time = times.get(change.streamer)
+            if time is not None and change.role in _COUNTED and change.change_time.ToNanoseconds() / 1e9 > time:
+                if change.action == layout_pb2.ACTION_ADD:
+                    roles[change.streamer].pop(name, None)
+                else:
+                    roles[change.streamer][name] = ROLE_FROM_PROTO[change.role]
+    return roles
+
+
+def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Timestamp) -> StreamLayout:
+    """The layout after the changes. An assignment that they leave alone keeps its time."""
+    layout = StreamLayout(stream=name) if before is None else StreamLayout.FromString(before)
+    assignments = layout.assignments
+    ended: Counter[tuple[str, int]] | None = None
+    for action, _, streamer, role, cause in changes:
+        number = ROLE_TO_PROTO[role]
+        layout.changes.add(
+            action=ACTION_TO_PROTO[action],
+            stream=name,
+            streamer=streamer,
+            role=number,
+            cause=CAUSE_TO_PROTO[cause],
+            change_time=time,
+        )
+        if action is Action.ADD:
+            assignments.add(stream=name, streamer=streamer, role=number, assign_time=time)
+        else:
+            ended = ended or Counter()
+            ended[streamer, number] += 1
+    if ended:
+        _drop(layout, ended)
+    if len(assignments) > 1:
+        assignments.sort(key=attrgetter("streamer"))
+    if len(layout.changes) > MOST_OTHER_CHANGES:
+        _forget_old_changes(layout)
+    return layout
+
+
+def change_to_proto(change: Change, time: Timestamp) -> layout_pb2.Change:
+    return layout_pb2.Change(
+        action=ACTION_TO_PROTO[change.action],
+        stream=change.stream,
+        streamer=change.streamer,
+        role=ROLE_TO_PROTO[change.role],
+        cause=CAUSE_TO_PROTO[change.cause],
+        change_time=time,
+    )
+
+
+def by_stream(changes: Iterable[Change]) -> dict[str, list[Change]]:
+    grouped: dict[str, list[Change]] = {}
+    for change in changes:
+        grouped.setdefault(change.stream, []).append(change)
+    return grouped
+
+
+def _is_layout_of(name: str, value: bytes) -> bool:
+    try:
+        layout = StreamLayout.FromString(value)
+    except DecodeError:
+        return False
+    streamers = {held.streamer for held in layout.assignments if held.streamer and held.role in ROLE_FROM_PROTO}
+    return layout.stream == name and len(streamers) == len(layout.assignments)
+
+
+def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:
+    """Where a role ended and began again on one streamer, the older of the two goes."""
+    places = []
+    for place, held in enumerate(layout.assignments):
+        if ended.get((held.streamer, held.role)):
+            ended[held.streamer, held.role] -= 1
+            places.append(place)
+    for place in reversed(places):
+        del layout.assignments[place]
+
+
+def _forget_old_changes(layout: StreamLayout) -> None:
+    room = {True: MOST_COUNTED_CHANGES, False: MOST_OTHER_CHANGES}
+    changes = layout.changes
+    for place in reversed(range(len(changes))):
+        counted = changes[place].role in _COUNTED
+        room[counted] -= 1
+        if room[counted] < 0:
+            del changes[place]

@@ -1,0 +1,229 @@
+"""The core of the service: from inventory's commits and the time, to the records to append.
+
+It takes each outcome for stored. If an append fails, drop the placer and make another from the topic.
+"""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from headend.eventlog.log import Record
+from headend.events.commits import Commit, checkpoint_record
+from headend.events.topics import STREAM_PREFIX
+from headend.model.layout import COUNTED_ROLES, Action, Change, Role
+from headend.placement.bitrates import Bitrates
+from headend.placement.gathering import Gathering
+from headend.placement.inputs import Edits, Inputs, Machine
+from headend.placement.layouts import assignments_in, by_stream, changed, counted_roles_at, stored_layouts
+from headend.placement.planner import Planner
+from headend.placement.quarantine import Quarantine
+from headend.v1.events_pb2 import Checkpoint
+
+log = logging.getLogger(__name__)
+
+_MOST_PASSES = 4
+_LIGHT_RECORDS = 32
+_LIGHT_WAITING = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """Append the records in one write. Only then may anyone be shown the rest."""
+
+    records: Sequence[Record]
+    revision: int
+    layouts: Mapping[str, bytes | None]  # those that changed; None for one that is gone
+    changes: Mapping[str, Sequence[Change]]
+    time: Timestamp
+
+
+class Placer:
+    """The planner is touched only by a step that has an outcome, so between outcomes it may be read."""
+
+    def __init__(self, stored: Commit | None, *, gather_seconds: float) -> None:
+        self.layouts, self._to_erase = stored_layouts(stored) if stored else ({}, [])
+        self.planner = Planner(())
+        self.wake_time: float | None = None  # when to step again, even with no commit
+        self.waits_for = ""  # why the input cannot be planned, if so
+        self._planned = stored.checkpoint if stored else None
+        self._unplanned: tuple[Checkpoint, Mapping[str, str]] | None = None
+        self._inputs = Inputs()
+        self._bitrates = Bitrates(stored)
+        self._gathering = Gathering(gather_seconds)
+        self._quarantine = Quarantine(self._inputs)
+        self._started = False
+        # For a machine that reports a load and not what it runs: its report, and the counted roles it held then.
+        self._ran: dict[str, tuple[object, Mapping[str, Role]]] = {}
+
+    @property
+    def unreadable(self) -> int:
+        return len(self._quarantine.streams) + len(self._quarantine.machines)
+
+    def is_light(self, commit: Commit | None) -> bool:
+        """Whether the step is sure to be short. One streamer's record can touch every stream."""
+        if commit is None or not self._started or self._unplanned or self.unreadable:
+            return False
+        if len(commit.values) > _LIGHT_RECORDS or not all(key.startswith(STREAM_PREFIX) for key in commit.values):
+            return False
+        frees_room = any(key[len(STREAM_PREFIX) :] in self._inputs.streams for key in commit.values)
+        return not frees_room or len(self.planner.waiting()) <= _LIGHT_WAITING
+
+    def step(self, commit: Commit | None, now: float) -> Outcome | None:
+        """`now` is in seconds since the epoch. There is no outcome while it waits."""
+        overdue = self.wake_time is not None and now >= self.wake_time
+        self.wake_time, self.waits_for = None, ""
+        if commit is not None:
+            self._inputs.read(commit)
+            self._unplanned = commit.checkpoint, commit.headers
+            self._gathering.notice(self._inputs.edits.machines, self._inputs.machines, now)
+        if self._unplanned is None:
+            return None
+        checkpoint, headers = self._unplanned
+        planned = self._planned
+        if planned and planned.cluster_id != checkpoint.cluster_id:
+            self._drop_layouts()
+        elif planned and checkpoint.revision < planned.revision:
+            self.waits_for = f"inventory is at revision {checkpoint.revision}, and the layout at {planned.revision}"
+            return None
+        if not overdue and self._is_gathering(now):
+            self.wake_time = self._gathering.until
+            return None
+        self._gathering.planned()
+        self._planned, self._unplanned = checkpoint, None
+        time = Timestamp(seconds=int(now), nanos=int(now % 1 * 1e9))
+        layouts, changes = self._plan(time)
+        records = [Record(STREAM_PREFIX + name, value) for name, value in layouts.items()]
+        records += self._bitrates.take_records()
+        if records or checkpoint != planned:
+            records.append(checkpoint_record(checkpoint, headers))
+        return Outcome(records, checkpoint.revision, layouts, changes, time)
+
+    def _drop_layouts(self) -> None:
+        if self.layouts:
+            log.warning("dropped the layout of another cluster")
+        self._to_erase += self.layouts
+        self.layouts, self._ran, self._started = {}, {}, False
+        for name in self._bitrates.names():
+            self._bitrates.forget(name)
+
+    def _is_gathering(self, now: float) -> bool:
+        namespaces = self._gathering.namespaces(self._inputs.machines, now)
+        if not namespaces:
+            return False
+        streams = self._inputs.streams
+        names: Iterable[str] = (name for name, old in self._inputs.edits.streams.items() if old != streams.get(name))
+        if self._started:
+            names = [*names, *self.planner.waiting()]
+        else:
+            names = streams.keys() - {held.stream for held in assignments_in(self.layouts) if held.role is Role.INGEST}
+        asking = filter(None, map(streams.get, names))
+        return any(stream.sources and not stream.disabled and stream.namespace in namespaces for stream in asking)
+
+    def _plan(self, time: Timestamp) -> tuple[dict[str, bytes | None], dict[str, list[Change]]]:
+        edits = self._inputs.take_edits()
+        if not (self._started and self._quarantine.is_current(self._inputs)):
+            edits = self._start()
+        self._feed(edits)
+        changes = by_stream(self._settle())
+        streams = self._inputs.streams
+        layouts: dict[str, bytes | None] = dict.fromkeys(self._to_erase)
+        self._to_erase = []
+        for name, own in changes.items():
+            own += self._quarantine.ended_edges(name, own)
+            layout = changed(name, self.layouts.get(name), own, time)
+            layouts[name] = layout.SerializeToString() if name in streams or layout.assignments else None
+        for name in edits.streams:
+            if name not in streams and name not in changes and name in self.layouts and not self._has_roles(name):
+                layouts[name] = None
+        for name, value in layouts.items():
+            if value is None:
+                self.layouts.pop(name, None)
+            else:
+                self.layouts[name] = value
+        return layouts, changes
+
+    def _has_roles(self, name: str) -> bool:
+        return any(assignments_in({name: self.layouts[name]}))
+
+    def _start(self) -> Edits:
+        """Begin a planner from the layouts, and return everything as an edit."""
+        inputs = self._inputs
+        self._started, self._quarantine = True, Quarantine(inputs)
+        self.planner = Planner(self._quarantine.sift(assignments_in(self.layouts)))
+        for streamer, status in self._quarantine.stand_ins(inputs):
+            self.planner.put_streamer(streamer, status)
+        times = {
+            name: machine.report_time or math.inf
+            for name, machine in inputs.machines.items()
+            if machine.status.running is None and name not in self._ran
+        }
+        for name, roles in counted_roles_at(self.layouts, times).items():
+            self._ran[name] = _report_of(inputs.machines[name]), roles
+        streams = dict.fromkeys([*inputs.streams, *self.layouts, *self._bitrates.names()])
+        for name in self._quarantine.streams:
+            streams.pop(name, None)
+        return Edits(streams, dict.fromkeys(inputs.machines))
+
+    def _feed(self, edits: Edits) -> None:
+        streams, machines, planner = self._inputs.streams, self._inputs.machines, self.planner
+        remeasured = []
+        for name in edits.machines:
+            if machine := machines.get(name):
+                status = replace(self._quarantine.masked(machine.status), running=self._running(name, machine))
+                planner.put_streamer(machine.streamer, status)
+                remeasured += [stream for stream in machine.bitrates if self._measure(stream, name)]
+            else:
+                planner.remove_streamer(name)
+                self._ran.pop(name, None)
+        for name in [*edits.streams, *remeasured]:
+            if stream := streams.get(name):
+                planner.put_stream(self._bitrates.applied_to(stream))
+            else:
+                planner.remove_stream(name)
+                self._bitrates.forget(name)
+
+    def _running(self, name: str, machine: Machine) -> Mapping[str, Role]:
+        """Roles that came or went after a measurement must not be taken for part of it when its record comes again."""
+        if machine.status.running is not None:
+            self._ran.pop(name, None)
+            return machine.status.running
+        report = _report_of(machine)
+        if name not in self._ran or self._ran[name][0] != report:
+            roles = self.planner.roles_on(name)
+            self._ran[name] = report, {stream: role for stream, role in roles.items() if role in COUNTED_ROLES}
+        return self._ran[name][1]
+
+    def _measure(self, stream: str, streamer: str) -> bool:
+        """Take the streamer's word for the bitrate if it is the ingest. True if that is news."""
+        machine = self._inputs.machines.get(streamer)
+        kbps = machine.bitrates.get(stream) if machine else None
+        if kbps is None or kbps == self._bitrates.of(stream) or stream not in self._inputs.streams:
+            return False
+        if self.planner.layout_of(stream).get(streamer) is not Role.INGEST:
+            return False
+        self._bitrates.note(stream, kbps)
+        return True
+
+    def _settle(self) -> list[Change]:
+        """A new ingest may already have reported a bitrate. It counts at once, as it would after a restart."""
+        changes = latest = self.planner.plan()
+        for _ in range(_MOST_PASSES - 1):
+            remeasured = [
+                stream
+                for action, stream, streamer, role, _ in latest
+                if role is Role.INGEST and action is Action.ADD and self._measure(stream, streamer)
+            ]
+            if not remeasured:
+                break
+            for name in remeasured:
+                self.planner.put_stream(self._bitrates.applied_to(self._inputs.streams[name]))
+            latest = self.planner.plan()
+            changes = changes + latest
+        return changes
+
+
+def _report_of(machine: Machine) -> object:
+    return machine.report_time, machine.status.cpu_percent, machine.status.network_kbps

@@ -1,0 +1,174 @@
+"""The shell around the placer: it leads the topic, reads the clock, appends, and answers calls."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Any
+
+import grpc
+
+from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
+from headend.events.commits import Assembler, Commit, replay
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.placement.listing import Query, list_assignments, list_unmet_demands
+from headend.placement.placer import Placer
+from headend.placement.view import View
+from headend.placement.watching import Watch
+from headend.rpc.progress import Progress
+from headend.rpc.refusal import unavailable
+from headend.rpc.service import Health
+from headend.v1 import placement_pb2, placement_pb2_grpc
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+_STANDBY = "this placement is on standby"
+_REPLAYING = "placement is still reading the event log"
+_NOT_LEADING = "this placement no longer leads"
+
+
+class _Inbox:
+    """Piles up inventory's writes while a plan is made, so that the next plan takes them all at once."""
+
+    def __init__(self) -> None:
+        self._assembler = Assembler()
+        self._filled = asyncio.Event()
+
+    async def fill(self, events: EventLog) -> None:
+        async with aclosing(events.read(CLUSTER_CHANGES)) as batches:
+            async for batch in batches:
+                self._assembler.add(batch.records)
+                if batch.caught_up:
+                    self._filled.set()
+
+    async def take(self, wake_time: float | None) -> Commit | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if wake_time is None else wake_time - time.time()):
+                while await self._filled.wait():
+                    self._filled.clear()
+                    if commit := self._assembler.take():
+                        return commit
+        return None
+
+
+class Placement(placement_pb2_grpc.PlacementServiceServicer):
+    def __init__(self, events: EventLog, *, gather_seconds: float = 3.0) -> None:
+        self._events = events
+        self._gather_seconds = gather_seconds
+        self._progress = Progress(_STANDBY)
+        self._view: View | None = None
+        self._problems: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "headend.v1.PlacementService"
+
+    def register(self, server: grpc.aio.Server) -> None:
+        placement_pb2_grpc.add_PlacementServiceServicer_to_server(self, server)
+
+    def health(self) -> Health:
+        why_not = self._progress.why_not
+        problems = (why_not,) if why_not else self._problems
+        return Health(not why_not, problems if self._events.reachable else (*problems, "the event log does not answer"))
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with self._events.lead(ASSIGNMENTS) as writer:
+                    await self._lead(writer)
+            except LogError as error:
+                log.warning("placement starts over: %s", error)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _lead(self, writer: Writer) -> None:
+        self._progress.suspend(_REPLAYING)
+        inbox = _Inbox()
+        work = (self._place(writer, inbox), inbox.fill(self._events), writer.deposed())
+        tasks = [asyncio.create_task(part) for part in work]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            raise DeposedError("another placement leads, or the log was lost")
+        finally:
+            self._progress.suspend(_STANDBY)
+            if self._view:
+                self._view.close()
+            self._view, self._problems = None, ()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _place(self, writer: Writer, inbox: _Inbox) -> None:
+        placer = await asyncio.to_thread(
+            Placer, await replay(self._events, ASSIGNMENTS), gather_seconds=self._gather_seconds
+        )
+        view = View(placer.layouts, placer.planner)
+        while True:
+            await self._step(placer, view, writer, await inbox.take(placer.wake_time))
+
+    async def _step(self, placer: Placer, view: View, writer: Writer, commit: Commit | None) -> None:
+        async with view.planning:
+            try:
+                if placer.is_light(commit):
+                    outcome = placer.step(commit, time.time())
+                else:
+                    outcome = await asyncio.to_thread(placer.step, commit, time.time())
+                if outcome is not None and outcome.records:
+                    await writer.append(outcome.records)
+            except BaseException:
+                view.close()  # before the lock is free: the planner is now ahead of the log
+                raise
+            if outcome is not None:
+                view.show(outcome, placer.planner)
+                self._view = view
+                self._progress.advance(outcome.revision)
+        unreadable = placer.unreadable and f"cannot read the records of {placer.unreadable} streams or streamers"
+        self._problems = tuple(problem for problem in (placer.waits_for, unreadable) if problem)
+        if placer.waits_for and self._view is None:
+            self._progress.suspend(placer.waits_for)
+
+    async def _view_at(self, min_revision: int) -> View:
+        await self._progress.reach(min_revision)
+        if self._view is None or self._view.closed:
+            raise unavailable(_NOT_LEADING)
+        return self._view
+
+    async def ListAssignments(
+        self, request: placement_pb2.ListAssignmentsRequest, context: Any
+    ) -> placement_pb2.ListAssignmentsResponse:
+        query = Query(request)
+        return list_assignments(await self._view_at(request.min_revision), query)
+
+    async def ListUnmetDemands(
+        self, request: placement_pb2.ListUnmetDemandsRequest, context: Any
+    ) -> placement_pb2.ListUnmetDemandsResponse:
+        query = Query(request)
+        view = await self._view_at(request.min_revision)
+        async with view.planning:
+            if view.closed:
+                raise unavailable(_NOT_LEADING)
+            return await list_unmet_demands(view, query)
+
+    async def WatchAssignments(
+        self, request: placement_pb2.WatchAssignmentsRequest, context: Any
+    ) -> AsyncIterator[placement_pb2.WatchAssignmentsResponse]:
+        view = await self._view_at(request.min_revision)
+        watch = Watch(request.stream)
+        view.watches.add(watch)
+        try:
+            while not view.closed:
+                watch.stirred.clear()
+                if watch.needs_snapshot:
+                    names = [request.stream] if request.stream else view.names_from("")
+                    chunks = watch.snapshot(filter(None, map(view.layouts.get, names)), view.revision)
+                else:
+                    chunks = watch.difference(view.revision)
+                for chunk in chunks:
+                    yield chunk
+                await watch.stirred.wait()
+            raise unavailable(_NOT_LEADING)
+        finally:
+            view.watches.discard(watch)

@@ -1,0 +1,63 @@
+"""What readers are shown: the layouts that are safely in the log, for as long as this process leads."""
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+
+from headend.placement.placer import Outcome
+from headend.placement.planner import Planner
+from headend.placement.watching import Watch
+
+
+class Order:
+    """Names in order. It catches up only when read, and then sorts only the newcomers."""
+
+    def __init__(self) -> None:
+        self.stale = True
+        self._names: list[str] = []
+
+    def starting_at(self, first: str, names: Collection[str]) -> Iterator[str]:
+        if self.stale:
+            kept = [name for name in self._names if name in names]
+            if len(kept) < len(names):
+                kept += set(names).difference(kept)
+                kept.sort()
+            self._names, self.stale = kept, False
+        return islice(self._names, bisect_left(self._names, first), None)
+
+
+class View:
+    def __init__(self, layouts: Mapping[str, bytes], planner: Planner) -> None:
+        self.layouts = dict(layouts)
+        self.planner = planner
+        # Held from the start of a step until its outcome is shown. Only its holder may touch the planner.
+        self.planning = asyncio.Lock()
+        self.revision = 0
+        self.closed = False
+        self.watches: set[Watch] = set()
+        self._order = Order()
+        self._waiting_order = Order()
+
+    def show(self, outcome: Outcome, planner: Planner) -> None:
+        self.revision, self.planner, self._waiting_order.stale = outcome.revision, planner, True
+        for name, value in outcome.layouts.items():
+            if value is None or name not in self.layouts:
+                self._order.stale = True
+            if value is None:
+                self.layouts.pop(name, None)
+            else:
+                self.layouts[name] = value
+        for watch in self.watches:
+            watch.tell(outcome)
+
+    def close(self) -> None:
+        self.closed = True
+        for watch in self.watches:
+            watch.stirred.set()
+
+    def names_from(self, first: str) -> Iterator[str]:
+        return self._order.starting_at(first, self.layouts)
+
+    def waiting_from(self, first: str) -> Iterator[str]:
+        return self._waiting_order.starting_at(first, self.planner.waiting())

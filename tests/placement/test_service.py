@@ -1,0 +1,220 @@
+"""The service over real gRPC and a real log."""
+
+import asyncio
+import contextlib
+import time
+from types import SimpleNamespace
+
+import grpc
+import pytest
+
+from headend.eventlog.sqlite import SqliteLog
+from headend.eventlog.sqlite_file import LogFile
+from headend.events.commits import replay
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.placement.service import Placement
+from headend.rpc.channel import Target, open_channel
+from headend.rpc.server import Server
+from headend.v1 import layout_pb2 as pb
+from headend.v1.placement_pb2 import ListAssignmentsRequest, ListUnmetDemandsRequest, WatchAssignmentsRequest
+from headend.v1.placement_pb2_grpc import PlacementServiceStub
+from tests.placement.records import checkpoint, deleted, stream, streamer
+from tests.support.waiting import eventually
+
+
+class Site:
+    def __init__(self, path, events, writer, stack):
+        self.path, self.events, self.writer, self.revision, self._stack = path, events, writer, 0, stack
+
+    async def write(self, *records, headers=None):
+        self.revision += 1
+        await self.writer.append([*records, checkpoint(self.revision, headers=headers)])
+        return self.revision
+
+    async def start(self, events=None, *, ready=True, gather_seconds=3.0):
+        service, stop = Placement(events or self.events, gather_seconds=gather_seconds), asyncio.Event()
+        server = Server([service], "127.0.0.1:0")
+        serving, running = asyncio.create_task(server.serve(stop)), asyncio.create_task(service.run())
+        channel = open_channel(Target(f"127.0.0.1:{server.port}"))
+
+        async def end():
+            await channel.close()
+            running.cancel()
+            stop.set()
+            await serving
+            with contextlib.suppress(asyncio.CancelledError):
+                await running
+
+        self._stack.push_async_callback(end)
+        await channel.channel_ready()
+        if ready:
+            await eventually(lambda: service.health().ready)
+        return SimpleNamespace(service=service, stub=PlacementServiceStub(channel), end=end)
+
+
+@pytest.fixture
+async def site(tmp_path):
+    async with contextlib.AsyncExitStack() as stack:
+        events = SqliteLog(tmp_path / "log.db")
+        stack.push_async_callback(events.close)
+        writer = await stack.enter_async_context(events.lead(CLUSTER_CHANGES))
+        yield Site(tmp_path / "log.db", events, writer, stack)
+
+
+async def refusal(call):
+    with pytest.raises(grpc.aio.AioRpcError) as caught:
+        await call
+    return caught.value
+
+
+async def pages(method, request):
+    found = [await method(request)]
+    while found[-1].next_page_token:
+        request.page_token = found[-1].next_page_token
+        found.append(await method(request))
+    return found
+
+
+async def listed(stub, **request):
+    found = await pages(stub.ListAssignments, ListAssignmentsRequest(**request))
+    return [(held.stream, held.streamer) for page in found for held in page.assignments]
+
+
+async def whole(watch):
+    chunks = [await watch.read()]
+    while not chunks[-1].last_chunk:
+        chunks.append(await watch.read())
+    return chunks
+
+
+async def test_nothing_is_answered_until_inventory_has_written(site):
+    placement = await site.start(ready=False)
+    assert (await refusal(listed(placement.stub))).code() == grpc.StatusCode.UNAVAILABLE
+    await site.write()
+    await eventually(lambda: placement.service.health().ready)
+    assert await listed(placement.stub) == []
+
+
+async def test_a_read_waits_for_its_revision_and_half_a_write_is_not_planned(site):
+    await site.write(streamer("a"))
+    stub = (await site.start()).stub
+    waiting = asyncio.create_task(listed(stub, min_revision=2))
+    await site.writer.append([stream("one")])
+    assert await listed(stub) == []
+    await site.write(stream("two"), headers={"traceparent": "t"})
+    assert await waiting == [("one", "a"), ("two", "a")]
+    stored = await replay(site.events, ASSIGNMENTS)
+    assert (stored.checkpoint.revision, stored.headers) == (2, {"traceparent": "t"})
+    assert stored.values.keys() == {"stream/one", "stream/two"}
+
+
+async def test_assignments_are_paged_in_order_and_filtered(site):
+    names = ["a", "a-1", "a.b", "a/b", "b"]
+    await site.write(streamer("m"), streamer("e", kind="KIND_EDGE"), *map(stream, reversed(names)))
+    stub = (await site.start()).stub
+    assert await listed(stub, page_size=3) == [(name, machine) for name in names for machine in "em"]
+    assert await listed(stub, page_size=2, filter="role = edge") == [(name, "e") for name in names]
+    assert await listed(stub, page_size=1, filter="stream = a/b") == [("a/b", "e"), ("a/b", "m")]
+    assert await listed(stub, filter="streamer = m AND role = edge") == []
+    assert await listed(stub, filter="stream = a AND stream = b") == []
+    revision = await site.write(deleted("a.b"), stream("a0"))
+    found = await listed(stub, filter="streamer = m", min_revision=revision)
+    assert [name for name, _ in found] == ["a", "a-1", "a/b", "a0", "b"]
+
+
+async def test_a_bad_request_names_its_field(site):
+    await site.write()
+    stub = (await site.start()).stub
+    for field, value in {"filter": "colour = red", "page_token": "x", "page_size": -1, "min_revision": -1}.items():
+        error = await refusal(listed(stub, **{field: value}))
+        assert (error.code(), error.details().split(":")[0]) == (grpc.StatusCode.INVALID_ARGUMENT, field)
+
+
+async def test_unmet_demands_are_paged_and_filtered_with_their_reasons(site):
+    cams = [stream(name, dvr={"backups": 1}) for name in "xyz"]
+    await site.write(streamer("a"), streamer("b", "OFFLINE", archives=["y"]), *cams)
+    stub = (await site.start(gather_seconds=0)).stub
+
+    async def unmet(**request):
+        found = await pages(stub.ListUnmetDemands, ListUnmetDemandsRequest(**request))
+        return [demand for page in found for demand in page.unmet_demands]
+
+    backup, cleanup = pb.ROLE_DVR_BACKUP, pb.ROLE_DVR_CLEANUP
+    demands = await unmet(page_size=1)
+    assert [(d.stream, d.role) for d in demands] == [("x", backup), ("y", backup), ("y", cleanup), ("z", backup)]
+    assert [count.reason for count in demands[0].reasons] == [pb.REASON_OFFLINE, pb.REASON_ALREADY_ASSIGNED]
+    assert await unmet(filter="streamer = b") == [demands[2]]
+    assert await unmet(filter="stream = y") == demands[1:3]
+    assert await unmet(filter="stream = nobody") == []
+    assert await unmet(min_revision=await site.write(streamer("b"))) == []
+
+
+async def test_a_watch_sends_a_snapshot_then_changes_with_their_causes(site):
+    await site.write(streamer("a"))
+    stub = (await site.start()).stub
+    everything = stub.WatchAssignments(WatchAssignmentsRequest())
+    only = stub.WatchAssignments(WatchAssignmentsRequest(stream="cam"))
+    for watch in (everything, only):
+        (first,) = await whole(watch)
+        assert (first.snapshot, first.revision, list(first.layouts)) == (True, 1, [])
+    await site.write(stream("cam"), stream("other"))
+    assert [layout.stream for layout in (await everything.read()).layouts] == ["cam", "other"]
+    assert [change.stream for change in (await only.read()).changes] == ["cam"]
+    await site.write(deleted("cam"))
+    gone = await only.read()
+    assert (gone.snapshot, gone.revision, list(gone.layouts)) == (False, 3, [pb.StreamLayout(stream="cam")])
+    assert [(change.action, change.cause) for change in gone.changes] == [(pb.ACTION_REMOVE, pb.CAUSE_STREAM_REMOVED)]
+
+
+async def test_a_layout_larger_than_one_message_comes_in_chunks_and_pages(site):
+    names = [f"{number:0200}" for number in range(6000)]
+    await site.write(streamer("m" * 200))
+    stub = (await site.start()).stub
+    early = stub.WatchAssignments(WatchAssignmentsRequest())
+    await whole(early)
+    await site.write(*map(stream, names))
+    difference = await whole(early)
+    assert sum(len(chunk.changes) for chunk in difference) == 6000
+    for chunks in (difference, await whole(stub.WatchAssignments(WatchAssignmentsRequest()))):
+        assert [layout.stream for chunk in chunks for layout in chunk.layouts] == names
+    found = await pages(stub.ListAssignments, ListAssignmentsRequest(page_size=10_000))
+    assert len(found) > 1
+    assert [held.stream for page in found for held in page.assignments] == names
+
+
+async def test_a_standby_is_unavailable_then_takes_over_and_moves_nothing(site):
+    await site.write(streamer("b"), stream("one"), stream("two"))
+    leader = await site.start()
+    before = await leader.stub.ListAssignments(ListAssignmentsRequest(min_revision=await site.write(streamer("a"))))
+    async with contextlib.aclosing(SimpleNamespace(aclose=(events := SqliteLog(site.path)).close)):
+        standby = await site.start(events, ready=False)
+        error = await refusal(listed(standby.stub))
+        assert (error.code(), standby.service.health().ready) == (grpc.StatusCode.UNAVAILABLE, False)
+        assert "standby" in error.details()
+        await leader.end()
+        await eventually(lambda: standby.service.health().ready)
+        assert await standby.stub.ListAssignments(ListAssignmentsRequest()) == before
+        await standby.end()
+
+
+async def test_a_deposed_leader_shows_nothing_unwritten_ends_its_watches_and_starts_over(site):
+    await site.write(streamer("a"))
+    placement = await site.start()
+    watch = placement.stub.WatchAssignments(WatchAssignmentsRequest())
+    await whole(watch)
+    with contextlib.closing(LogFile(site.path)) as file:
+        file.fence(ASSIGNMENTS)
+    await site.write(stream("cam"))
+    assert (await refusal(watch.read())).code() == grpc.StatusCode.UNAVAILABLE
+    await eventually(lambda: placement.service.health().ready)
+    assert await listed(placement.stub, min_revision=2) == [("cam", "a")]
+
+
+async def test_gathering_ends_by_itself_when_the_rest_never_come(site):
+    now = time.time()
+    await site.write(streamer("a", "OFFLINE", heard=now), streamer("b", "OFFLINE", heard=now), stream("cam"))
+    stub = (await site.start(gather_seconds=0.2)).stub
+    began = time.time()
+    revision = await site.write(streamer("a", heard=now))
+    (held,) = (await stub.ListAssignments(ListAssignmentsRequest(min_revision=revision))).assignments
+    assert held.assign_time.ToNanoseconds() / 1e9 >= began + 0.19

@@ -16,7 +16,8 @@ from headend.placement.planner.fit import Need, Traits
 from headend.placement.planner.load import StreamerState
 from headend.placement.planner.state import State
 
-_DETOURS_PER_RUN: Final = 20_000
+_DETOURS_PER_RUN: Final = 500
+_DETOURS_PER_INGEST: Final = 2
 
 
 class _Step(NamedTuple):
@@ -36,33 +37,43 @@ class _Step(NamedTuple):
 class Matching:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._unindexed: list[tuple[StreamState, StreamerState]] = []  # most runs never search
+        # A new ingest is in nobody's way until its streamer is full.
+        self._beside_free_slots: dict[str, list[StreamState]] = {}
         self._new: dict[Traits, dict[Need, dict[StreamState, StreamerState]]] = {}
         self._detours = _DETOURS_PER_RUN
         # Needs from which no free slot can be reached. That holds until a streamer gains room.
-        self.hopeless: set[Need] = set()
+        self._hopeless: set[Need] = set()
 
     def note(self, stream: StreamState, streamer: StreamerState) -> None:
-        """The stream's ingest is new on this streamer, so it may still go elsewhere."""
-        self._unindexed.append((stream, streamer))
+        """The stream's ingest is about to be new on this streamer, so it may still go elsewhere."""
+        self._detours += _DETOURS_PER_INGEST
+        self._beside_free_slots.setdefault(streamer.name, []).append(stream)
+        if len(streamer.held) + 1 >= streamer.slots:
+            by_need = self._new.setdefault(streamer.traits, {})
+            for new in self._beside_free_slots.pop(streamer.name):
+                by_need.setdefault(new.needs.ingest, {})[new] = streamer
+
+    def hope_again(self) -> None:
+        """Due whenever a streamer may have gained room."""
+        self._hopeless.clear()
+
+    def may_help(self, need: Need) -> bool:
+        if need in self._hopeless:
+            return False
+        return not self._new.keys().isdisjoint(self._state.ranking.shortlist(need).pools.keys())
 
     def make_room(self, stream: StreamState) -> StreamerState | None:
         """Free a slot that the stream's ingest may take, if there is a way, and say where."""
-        if stream.needs.ingest in self.hopeless:
-            return None
-        for new, streamer in self._unindexed:
-            self._new.setdefault(streamer.traits, {}).setdefault(new.needs.ingest, {})[new] = streamer
-        self._unindexed.clear()
-        found = self._search(stream)
+        found = self._search(stream) if self.may_help(stream.needs.ingest) else None
         if found is None:
             return None
         step, target = found
-        while step.source is not None and step.before is not None:
-            del self._new[step.source.traits][step.stream.needs.ingest][step.stream]
+        while (source := step.source) is not None and step.before is not None:
+            del self._new[source.traits][step.stream.needs.ingest][step.stream]
             if target.name not in step.stream.holders:
                 self.note(step.stream, target)
-            self._state.move(step.stream, step.source, target, Cause.DEMAND)
-            step, target = step.before, step.source
+            self._state.move(step.stream, source, target, Cause.DEMAND)
+            step, target = step.before, source
         return target
 
     def _search(self, stream: StreamState) -> tuple[_Step, StreamerState] | None:
@@ -85,8 +96,8 @@ class Matching:
                 steps.append(onward)
                 if self._stands_for_its_need(other):
                     followed.add(other.needs.ingest)
-        if self._detours == detours or self._detours <= 0:
-            self.hopeless |= followed
+        if self._detours == detours or not self._detours:
+            self._hopeless |= followed
         return None
 
     def _displaceable(self, step: _Step, followed: set[Need]) -> Iterator[tuple[StreamState, StreamerState]]:
@@ -94,7 +105,7 @@ class Matching:
         stream = step.stream
         for traits in self._state.ranking.shortlist(stream.needs.ingest).pools:
             for need, ingests in self._new.get(traits, {}).items():
-                if need in followed or need in self.hopeless:
+                if need in followed or need in self._hopeless:
                     continue
                 for other, source in reversed(ingests.items()):
                     if self._may_swap(step, other, source):
@@ -120,5 +131,5 @@ class Matching:
         return (no_free_slot and not stream.backups) or not self._detour()
 
     def _detour(self) -> bool:
-        self._detours -= 1
+        self._detours = max(self._detours - 1, 0)
         return self._detours > 0

@@ -29,7 +29,7 @@ class Placing:
             fresh.setdefault((stream.settings.priority, stream.need(role)), []).append(stream)
         woken = waiting.woken[role]
         waiting.fresh[role], waiting.woken[role] = {}, {}
-        self._matching.hopeless.clear()
+        self._matching.hope_again()
         for group in sorted(fresh.keys() | woken.keys(), key=lambda group: (-group[0], choosiest_first(group[1]))):
             if group in woken:
                 self._retry(role, group, woken[group])
@@ -45,7 +45,7 @@ class Placing:
             if kbps <= floor_kbps:
                 return
             start = (-kbps, stream.name + "\0")
-            if not self._fill(stream, role) and (role is not INGEST or need in self._matching.hopeless):
+            if not self._fill(stream, role) and (role is not INGEST or not self._matching.may_help(need)):
                 state.ranking.winner(stream, role)  # a search for room may have asked about other streams since
                 start = max(start, (-state.ranking.shortlist(need).widest_kbps, ""))
 

@@ -5,7 +5,7 @@ from math import inf
 from typing import Final
 
 from headend.model.layout import Cause
-from headend.placement.planner.fit import Need, Traits, misfit
+from headend.placement.planner.fit import Need, Traits, choosiest_first, misfit
 from headend.placement.planner.load import Room, StreamerState
 from headend.placement.planner.state import State
 
@@ -17,14 +17,14 @@ _MEASURES: Final = (Cause.NETWORK_LIMIT, Cause.CPU_LIMIT)
 class _Stuck:
     """The roles of one need that found nowhere to move: where they are, and bounds on what they cost."""
 
-    streamers: set[str] = field(default_factory=set)
+    streamers: dict[str, None] = field(default_factory=dict)  # longest stuck first
     least_kbps: float = inf
     most_kbps: float = 0
     least_cpu: float = inf
     most_cpu: float = 0
 
     def add(self, streamer: str, kbps: int, cpu: int) -> None:
-        self.streamers.add(streamer)
+        self.streamers[streamer] = None
         self.least_kbps, self.most_kbps = min(self.least_kbps, kbps), max(self.most_kbps, kbps)
         self.least_cpu, self.most_cpu = min(self.least_cpu, cpu), max(self.most_cpu, cpu)
 
@@ -42,26 +42,41 @@ class Relief:
         self._state = state
         self._stuck: dict[Need, _Stuck] = {}
         self._stuck_on: dict[str, set[Need]] = {}
+        self._woken: set[Need] = set()
+
+    def is_due(self) -> bool:
+        return bool(self._state.unsettled or self._woken)
 
     def wake(self, traits: Traits, had: Room, has: Room) -> None:
+        """A streamer's room may have grown."""
         for need, stuck in self._stuck.items():
             if stuck.may_gain(need.writes, had, has) and misfit(need, traits) is None:
-                self._state.unsettled |= stuck.streamers
+                self._woken.add(need)
 
     def relieve(self) -> None:
         state = self._state
         names, state.unsettled = sorted(state.unsettled), set()
         for name in names:
-            for need in self._stuck_on.pop(name, ()):
-                self._stuck[need].streamers.remove(name)
-                if not self._stuck[need].streamers:
-                    del self._stuck[need]
-        for name in names:
-            streamer = state.streamers.get(name)
-            if streamer is not None and streamer.online:
-                for measure in range(len(_MEASURES)):
-                    if _is_over(streamer, measure):
-                        self._unload(streamer, measure)
+            self._examine(name)
+        needs, self._woken = sorted(self._woken, key=choosiest_first), set()
+        for need in needs:
+            if stuck := self._stuck.get(need):
+                for name in list(stuck.streamers):
+                    state.ranking.refresh()
+                    if state.ranking.shortlist(need).best(stuck.least_kbps, stuck.least_cpu, (), True) is None:
+                        break
+                    self._examine(name)
+
+    def _examine(self, name: str) -> None:
+        for need in self._stuck_on.pop(name, ()):
+            del self._stuck[need].streamers[name]
+            if not self._stuck[need].streamers:
+                del self._stuck[need]
+        streamer = self._state.streamers.get(name)
+        if streamer is not None and streamer.online:
+            for measure in range(len(_MEASURES)):
+                if _is_over(streamer, measure):
+                    self._unload(streamer, measure)
 
     def _unload(self, streamer: StreamerState, measure: int) -> None:
         state = self._state

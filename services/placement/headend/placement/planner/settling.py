@@ -38,7 +38,7 @@ def settle(state: State, relief: Relief) -> None:
             placing.place(RECORD)
         elif waiting.is_due(BACKUP):
             placing.place(BACKUP)
-        elif state.unsettled:
+        elif relief.is_due():
             relief.relieve()
         else:
             break

@@ -35,7 +35,7 @@ class Shortlist:
         if streamer.traits not in self.pools:
             self.pools[streamer.traits] = preferences_met(self.need.labels, streamer.traits.labels)
         self.members[streamer.name] = streamer
-        self.offer(streamer)
+        heappush(self._ready, self._enter(streamer, -self.pools[streamer.traits]))
 
     def expel(self, name: str) -> None:
         del self.members[name]
@@ -45,7 +45,7 @@ class Shortlist:
         heappush(self._ready, self._enter(streamer, -self.pools[streamer.traits]))
         self._sweep()
 
-    def best(self, kbps: int, cpu: int, holders: Container[str], spare_cpu_only: bool) -> StreamerState | None:
+    def best(self, kbps: float, cpu: float, holders: Container[str], spare_cpu_only: bool) -> StreamerState | None:
         """The first in rank that may take a role of this cost, other than `holders`."""
         if self._short_of_network:
             self._call_back(self._short_of_network, kbps)
@@ -72,13 +72,13 @@ class Shortlist:
             self._ready = sorted(self._entries.values())
             self._busy, self._short_of_cpu, self._short_of_network = [], [], []
 
-    def _call_back(self, passed_over: list[tuple[float, str]], cost: int) -> None:
+    def _call_back(self, passed_over: list[tuple[float, str]], cost: float) -> None:
         while passed_over and -passed_over[0][0] >= cost:
             name = heappop(passed_over)[1]
             if name in self.members:
                 heappush(self._ready, self._enter(self.members[name], self._entries[name][0]))
 
-    def _first(self, heap: list[Entry], kbps: int, cpu: float, holders: Container[str]) -> StreamerState | None:
+    def _first(self, heap: list[Entry], kbps: float, cpu: float, holders: Container[str]) -> StreamerState | None:
         writes, winner, set_aside = self.need.writes, None, []
         while heap:
             entry = heap[0]

@@ -42,7 +42,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
         return _orphaned(name, record, layout, around.archive_grace)
     stream, machines = record.stream, around.machines
     records, sources = stream.HasField("dvr"), stream.sources[:]
-    ingest = next((holder.streamer for holder in layout.holders if holder.role == ROLE_INGEST), "") if sources else ""
+    ingest = layout.ingest if sources else ""
     holds = name in machines.get(ingest, UNLISTED).archives
     writes = records and (
         stream.namespace not in around.dvr_namespaces
@@ -53,7 +53,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
     entries = {}
     for streamer, role, _ in layout.holders:
         frame = WatchConfigResponse()
-        config = frame.streams.add(name=name, role=role)
+        config = frame.streams.add()
+        config.name, config.role = name, role  # faster than keyword arguments
         if streamer == ingest:
             config.sources.extend(sources)
             if stream.HasField("transcode"):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
-from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, Role, StreamLayout
+from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, ROLE_INGEST, Role, StreamLayout
 from headend.v1.streamer_pb2 import KIND_DVR, Streamer
 
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
@@ -35,6 +35,7 @@ class Layout(NamedTuple):
 
     holders: tuple[Holder, ...] = ()
     edges: tuple[str, ...] = ()
+    ingest: str = ""  # one of the holders
 
 
 NOWHERE = Layout()
@@ -65,4 +66,8 @@ def layout_of(message: StreamLayout) -> Layout:
 @lru_cache(maxsize=8192)
 def _shared(holders: tuple[tuple[str, Role.ValueType, int], ...], edges: tuple[str, ...]) -> Layout:
     """Most streams lie on the same machines as some other, and then cost no memory here."""
-    return Layout(tuple(Holder(intern(name), role, at) for name, role, at in holders), tuple(map(intern, edges)))
+    return Layout(
+        tuple(Holder(intern(name), role, since) for name, role, since in holders),
+        tuple(map(intern, edges)),
+        next((name for name, role, _ in holders if role == ROLE_INGEST), ""),
+    )

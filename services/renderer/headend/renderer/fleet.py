@@ -148,7 +148,7 @@ class Fleet:
 
     def _record(self, name: str, news: Values) -> StreamRecord | None:
         """The stream's last readable record. Raises DecodeError if it has only had an unreadable one."""
-        value = news.get(name, self._records.get(name))
+        value = news[name] if name in news else self._records.get(name)
         if value is None:
             self._records.pop(name, None)
             self._recording.pop(name, None)

@@ -60,6 +60,11 @@ async def test_apply_reports_what_it_did_and_layout_shows_the_effect_at_once(run
         "0 unmet demands",
     ]
 
+    stranded = [{"name": f"lost-{index}", "namespace": "none", "sources": ["publish://"]} for index in range(30)]
+    lines = (await run("apply", "-", text=json.dumps({"streams": stranded}))).splitlines()
+    assert lines[2].startswith("the first 20 unmet demands")
+    assert sum("lost-" in line for line in lines) == 20
+
 
 async def test_watch_shows_changes_without_secrets_and_outlives_a_restart(headend, server, run):
     layout, config, config_json = watches = [
@@ -71,7 +76,7 @@ async def test_watch_shows_changes_without_secrets_and_outlives_a_restart(headen
 
     await run("apply", "-", text=CLUSTER)
     assert (await next_line(layout)).endswith("add     cam  ingest on a  (demand)\n")
-    details = "from rtsp://***@127.0.0.1:9/***, transcodes to h264 on the cpu, records, keeps 1d12h"
+    details = "from rtsp://***@127.0.0.1:9/***, transcodes to h264 on the cpu, records, serves its archive, keeps 1d12h"
     assert details in await next_line(config)
     line = await next_line(config_json)
     assert "hunter2" not in line

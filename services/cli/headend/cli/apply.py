@@ -37,7 +37,7 @@ async def apply(servers: Servers, file: File, prune: Prune = False, as_json: AsJ
     try:
         async with placement_link(servers) as link:
             await wait_until_planned(link, applied["revision"])
-            unmet = await list_unmet(link, applied["revision"])
+            unmet = await list_unmet(link, applied["revision"], None if as_json else _UNMET_SHOWN + 1)
     except CommandError as error:
         warn(f"the write is stored as revision {applied['revision']}, but placement has not confirmed it: {error}")
     if as_json:

@@ -46,12 +46,13 @@ def print_rows(noun: str, rows: Sequence[Row]) -> None:
 
 
 def print_unmet(rows: Sequence[Row], most: int | None = None) -> None:
-    print(counted(len(rows), "unmet demand"))
+    if most is not None and len(rows) > most:
+        print(f"the first {most} unmet demands; `headend layout` lists them all")
+    else:
+        print(counted(len(rows), "unmet demand"))
     if rows:
         cells = [[row["stream"], row["role"], str(row["missing"]), _why(row)] for row in rows[:most]]
         print_table(["stream", "role", "missing", "streamers turned down"], cells)
-    if most is not None and len(rows) > most:
-        print(f"  and {len(rows) - most:,} more; `headend layout` lists them all")
 
 
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -31,14 +31,15 @@ async def list_assignments(link: Link) -> list[Row]:
         request.page_token = page.next_page_token
 
 
-async def list_unmet(link: Link, min_revision: int = 0) -> list[Row]:
+async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = None) -> list[Row]:
+    """All of them, or as soon as there are `enough`, those."""
     stub = PlacementServiceStub(link.channel)
-    request = ListUnmetDemandsRequest(page_size=_PAGE_SIZE, min_revision=min_revision)
+    request = ListUnmetDemandsRequest(page_size=enough or _PAGE_SIZE, min_revision=min_revision)
     rows: list[Row] = []
     while True:
         page = await link.call(lambda: stub.ListUnmetDemands(request))
         rows += map(_unmet, page.unmet_demands)
-        if not page.next_page_token:
+        if not page.next_page_token or (enough and len(rows) >= enough):
             return rows
         request.page_token = page.next_page_token
 

@@ -12,10 +12,13 @@ from headend.placement.planner.state import State
 # In the order of the two parts of a cost.
 _MEASURES: Final = (Cause.NETWORK_LIMIT, Cause.CPU_LIMIT)
 
+# A need, and the powers of two of a cost's parts: roles are grouped so that bounds on their cost stay tight.
+_Key = tuple[Need, int, int]
+
 
 @dataclass(slots=True)
 class _Stuck:
-    """The roles of one need that found nowhere to move: where they are, and bounds on what they cost."""
+    """Similar roles that found nowhere to move: where they are, and bounds on what they cost."""
 
     streamers: dict[str, None] = field(default_factory=dict)  # longest stuck first
     least_kbps: float = inf
@@ -40,38 +43,38 @@ class Relief:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._stuck: dict[Need, _Stuck] = {}
-        self._stuck_on: dict[str, set[Need]] = {}
-        self._woken: set[Need] = set()
+        self._stuck: dict[_Key, _Stuck] = {}
+        self._stuck_on: dict[str, set[_Key]] = {}
+        self._woken: set[_Key] = set()
 
     def is_due(self) -> bool:
         return bool(self._state.unsettled or self._woken)
 
     def wake(self, traits: Traits, had: Room, has: Room) -> None:
         """A streamer's room may have grown."""
-        for need, stuck in self._stuck.items():
-            if stuck.may_gain(need.writes, had, has) and misfit(need, traits) is None:
-                self._woken.add(need)
+        for key, stuck in self._stuck.items():
+            if stuck.may_gain(key[0].writes, had, has) and misfit(key[0], traits) is None:
+                self._woken.add(key)
 
     def relieve(self) -> None:
         state = self._state
         names, state.unsettled = sorted(state.unsettled), set()
         for name in names:
             self._examine(name)
-        needs, self._woken = sorted(self._woken, key=choosiest_first), set()
-        for need in needs:
-            if stuck := self._stuck.get(need):
+        keys, self._woken = sorted(self._woken, key=lambda key: (choosiest_first(key[0]), -key[1], -key[2])), set()
+        for key in keys:
+            if stuck := self._stuck.get(key):
                 for name in list(stuck.streamers):
                     state.ranking.refresh()
-                    if state.ranking.shortlist(need).best(stuck.least_kbps, stuck.least_cpu, (), True) is None:
+                    if state.ranking.shortlist(key[0]).best(stuck.least_kbps, stuck.least_cpu, (), True) is None:
                         break
                     self._examine(name)
 
     def _examine(self, name: str) -> None:
-        for need in self._stuck_on.pop(name, ()):
-            del self._stuck[need].streamers[name]
-            if not self._stuck[need].streamers:
-                del self._stuck[need]
+        for key in self._stuck_on.pop(name, ()):
+            del self._stuck[key].streamers[name]
+            if not self._stuck[key].streamers:
+                del self._stuck[key]
         streamer = self._state.streamers.get(name)
         if streamer is not None and streamer.online:
             for measure in range(len(_MEASURES)):
@@ -89,11 +92,11 @@ class Relief:
             if target := state.ranking.winner(stream, role, spare_cpu_only=True):
                 state.move(stream, streamer, target, _MEASURES[measure])
                 continue
-            need = stream.need(role)
-            if need not in self._stuck:
-                self._stuck[need] = _Stuck()
-            self._stuck[need].add(streamer.name, *cost)
-            self._stuck_on.setdefault(streamer.name, set()).add(need)
+            key = stream.need(role), cost[0].bit_length(), cost[1].bit_length()
+            if key not in self._stuck:
+                self._stuck[key] = _Stuck()
+            self._stuck[key].add(streamer.name, *cost)
+            self._stuck_on.setdefault(streamer.name, set()).add(key)
 
 
 def _is_over(streamer: StreamerState, measure: int) -> bool:

@@ -46,11 +46,11 @@ class Process:
             self.popen = spawn([HEADEND, *self.arguments], stdout=output, stderr=output, env=self.env)
         return self
 
-    def signal(self, number):
+    def send(self, number):
         self.popen.send_signal(number)
 
     async def stop(self, number=signal.SIGTERM):
-        self.signal(number)
+        self.send(number)
         return await asyncio.to_thread(self.popen.wait, 30)
 
     async def kill(self):

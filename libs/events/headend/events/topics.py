@@ -6,5 +6,6 @@ ASSIGNMENTS = "headend.assignments"
 FORMAT = 1
 
 CHECKPOINT_KEY = "checkpoint"
+BITRATE_PREFIX = "bitrate/"
 STREAM_PREFIX = "stream/"
 STREAMER_PREFIX = "streamer/"

@@ -84,8 +84,8 @@ class Checkpoint(_message.Message):
     """The value under the key `checkpoint` in both core topics, and the last record of every write.
 
     The records up to a checkpoint make a consistent state, so a consumer acts only when it meets one. In
-    `headend.assignments`, whose other values are `StreamLayout`s under `stream/NAME`, it is a copy of the checkpoint
-    that was planned.
+    `headend.assignments` it is a copy of the checkpoint that was planned. That topic's other values are a `StreamLayout`
+    under `stream/NAME`, and the last measured kbit/s as a `google.protobuf.Int32Value` under `bitrate/NAME`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

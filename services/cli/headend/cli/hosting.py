@@ -1,6 +1,7 @@
 """Wires services to their database, log and ports, and runs them until a signal comes."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ log = logging.getLogger("headend")
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     log.setLevel(logging.INFO)
+    # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
+    gc.set_threshold(50_000, 20, 100)
     try:
         asyncio.run(_host(hosting, names))
     except (UnusableDatabaseError, NewerFormatError, LogError) as error:

@@ -11,9 +11,8 @@ from google.protobuf.wrappers_pb2 import Int32Value
 
 from headend.eventlog.log import Record
 from headend.events.commits import Commit
+from headend.events.topics import BITRATE_PREFIX
 from headend.model.stream import Stream
-
-BITRATE_PREFIX = "bitrate/"
 
 
 class Bitrates:

@@ -80,6 +80,28 @@ class StreamerRecord(_message.Message):
 Global___StreamerRecord: _TypeAlias = StreamerRecord  # noqa: Y015
 
 @_typing.final
+class ClusterRecord(_message.Message):
+    """The value under the key `cluster` in the topic `headend.cluster-changes`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SECRET_FIELD_NUMBER: _builtins.int
+    secret: _builtins.bytes
+    """Made with the database. Every key that streamers show one another is derived from it."""
+    def __init__(
+        self,
+        *,
+        secret: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["secret", b"secret"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ClusterRecord: _TypeAlias = ClusterRecord  # noqa: Y015
+
+@_typing.final
 class Checkpoint(_message.Message):
     """The value under the key `checkpoint` in both core topics, and the last record of every write.
 

@@ -597,6 +597,50 @@ class DeleteStreamerResponse(_message.Message):
 Global___DeleteStreamerResponse: _TypeAlias = DeleteStreamerResponse  # noqa: Y015
 
 @_typing.final
+class ApproveCleanupRequest(_message.Message):
+    """Names the streamer whose cleanup may go ahead."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The streamer's name."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApproveCleanupRequest: _TypeAlias = ApproveCleanupRequest  # noqa: Y015
+
+@_typing.final
+class ApproveCleanupResponse(_message.Message):
+    """The cleanup is approved."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    """Pass it as `min_revision` to read the effect of this write."""
+    def __init__(
+        self,
+        *,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApproveCleanupResponse: _TypeAlias = ApproveCleanupResponse  # noqa: Y015
+
+@_typing.final
 class ApplyRequest(_message.Message):
     """One part of an apply. Send as many as needed, each under 4 MiB, then close the call."""
 

@@ -87,6 +87,11 @@ class InventoryServiceStub:
                 request_serializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamerRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamerResponse.FromString,
                 _registered_method=True)
+        self.ApproveCleanup = channel.unary_unary(
+                '/headend.v1.InventoryService/ApproveCleanup',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupResponse.FromString,
+                _registered_method=True)
         self.Apply = channel.stream_unary(
                 '/headend.v1.InventoryService/Apply',
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ApplyRequest.SerializeToString,
@@ -175,6 +180,13 @@ class InventoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ApproveCleanup(self, request, context):
+        """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Apply(self, request_iterator, context):
         """Creates or replaces everything that the requests list, as one write: all of it, or none.
         """
@@ -241,6 +253,11 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.DeleteStreamer,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamerRequest.FromString,
                     response_serializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamerResponse.SerializeToString,
+            ),
+            'ApproveCleanup': grpc.unary_unary_rpc_method_handler(
+                    servicer.ApproveCleanup,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupResponse.SerializeToString,
             ),
             'Apply': grpc.stream_unary_rpc_method_handler(
                     servicer.Apply,
@@ -526,6 +543,33 @@ class InventoryService:
             '/headend.v1.InventoryService/DeleteStreamer',
             headend_dot_v1_dot_inventory__pb2.DeleteStreamerRequest.SerializeToString,
             headend_dot_v1_dot_inventory__pb2.DeleteStreamerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ApproveCleanup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ApproveCleanup',
+            headend_dot_v1_dot_inventory__pb2.ApproveCleanupRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.ApproveCleanupResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -56,6 +56,8 @@ class InventoryServiceStub:
     """Changes a streamer. ABORTED if an etag is given and is not the current one."""
     DeleteStreamer: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.DeleteStreamerRequest, _inventory_pb2.DeleteStreamerResponse]
     """Deletes a streamer. Its work moves elsewhere. If it still reports, it is listed again as not approved."""
+    ApproveCleanup: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ApproveCleanupRequest, _inventory_pb2.ApproveCleanupResponse]
+    """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
     Apply: _grpc.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
@@ -89,6 +91,8 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Changes a streamer. ABORTED if an etag is given and is not the current one."""
     DeleteStreamer: _aio.UnaryUnaryMultiCallable[_inventory_pb2.DeleteStreamerRequest, _inventory_pb2.DeleteStreamerResponse]  # type: ignore[assignment]
     """Deletes a streamer. Its work moves elsewhere. If it still reports, it is listed again as not approved."""
+    ApproveCleanup: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ApproveCleanupRequest, _inventory_pb2.ApproveCleanupResponse]  # type: ignore[assignment]
+    """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
     Apply: _aio.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]  # type: ignore[assignment]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
@@ -179,6 +183,14 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.DeleteStreamerResponse, _abc.Awaitable[_inventory_pb2.DeleteStreamerResponse]]:
         """Deletes a streamer. Its work moves elsewhere. If it still reports, it is listed again as not approved."""
+
+    @_abc_1.abstractmethod
+    def ApproveCleanup(
+        self,
+        request: _inventory_pb2.ApproveCleanupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.ApproveCleanupResponse, _abc.Awaitable[_inventory_pb2.ApproveCleanupResponse]]:
+        """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
 
     @_abc_1.abstractmethod
     def Apply(

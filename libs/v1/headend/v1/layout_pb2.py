@@ -25,29 +25,33 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/layout.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x7f\n\nAssignment\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x10\n\x08streamer\x18\x02 \x01(\t\x12\x1e\n\x04role\x18\x03 \x01(\x0e\x32\x10.headend.v1.Role\x12/\n\x0b\x61ssign_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xc1\x01\n\x06\x43hange\x12\"\n\x06\x61\x63tion\x18\x01 \x01(\x0e\x32\x12.headend.v1.Action\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x10\n\x08streamer\x18\x03 \x01(\t\x12\x1e\n\x04role\x18\x04 \x01(\x0e\x32\x10.headend.v1.Role\x12 \n\x05\x63\x61use\x18\x05 \x01(\x0e\x32\x11.headend.v1.Cause\x12/\n\x0b\x63hange_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8a\x01\n\x0bUnmetDemand\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x0f\n\x07missing\x18\x03 \x01(\x05\x12(\n\x07reasons\x18\x04 \x03(\x0b\x32\x17.headend.v1.ReasonCount\x12\x10\n\x08streamer\x18\x05 \x01(\t\"D\n\x0bReasonCount\x12\"\n\x06reason\x18\x01 \x01(\x0e\x32\x12.headend.v1.Reason\x12\x11\n\tstreamers\x18\x02 \x01(\x05\"p\n\x0cStreamLayout\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12+\n\x0b\x61ssignments\x18\x02 \x03(\x0b\x32\x16.headend.v1.Assignment\x12#\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x12.headend.v1.Change*\x90\x01\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_INGEST\x10\x01\x12\x13\n\x0fROLE_DVR_RECORD\x10\x02\x12\x13\n\x0fROLE_DVR_BACKUP\x10\x03\x12\r\n\tROLE_EDGE\x10\x04\x12\x12\n\x0eROLE_DVR_PARTS\x10\x05\x12\x14\n\x10ROLE_DVR_CLEANUP\x10\x06*C\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x0e\n\nACTION_ADD\x10\x01\x12\x11\n\rACTION_REMOVE\x10\x02*\xc1\x02\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x43\x41USE_DEMAND\x10\x01\x12\x13\n\x0f\x43\x41USE_NO_DEMAND\x10\x02\x12\x18\n\x14\x43\x41USE_STREAM_REMOVED\x10\x03\x12\x1a\n\x16\x43\x41USE_STREAMER_REMOVED\x10\x04\x12\x1a\n\x16\x43\x41USE_STREAMER_OFFLINE\x10\x05\x12\x10\n\x0c\x43\x41USE_NO_FIT\x10\x06\x12\x13\n\x0f\x43\x41USE_PROMOTION\x10\x07\x12\x16\n\x12\x43\x41USE_STREAM_LIMIT\x10\x08\x12\x17\n\x13\x43\x41USE_NETWORK_LIMIT\x10\t\x12\x13\n\x0f\x43\x41USE_CPU_LIMIT\x10\n\x12\x11\n\rCAUSE_REMNANT\x10\x0b\x12\x10\n\x0c\x43\x41USE_ORPHAN\x10\x0c\x12\x16\n\x12\x43\x41USE_ARCHIVE_GONE\x10\r*\xe0\x02\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x14\n\x10REASON_NAMESPACE\x10\x01\x12\x14\n\x10REASON_NODE_ROLE\x10\x02\x12\x17\n\x13REASON_NOT_APPROVED\x10\x03\x12\x11\n\rREASON_LABELS\x10\x04\x12\x11\n\rREASON_NO_GPU\x10\x05\x12\x15\n\x11REASON_NO_ARCHIVE\x10\x06\x12\x12\n\x0eREASON_OFFLINE\x10\x07\x12\x16\n\x12REASON_SIGNAL_LOST\x10\x08\x12\x13\n\x0fREASON_CORDONED\x10\t\x12\x1b\n\x17REASON_ALREADY_ASSIGNED\x10\n\x12\x17\n\x13REASON_STREAM_LIMIT\x10\x0b\x12\x18\n\x14REASON_NETWORK_LIMIT\x10\x0c\x12\x14\n\x10REASON_DVR_LIMIT\x10\r\x12\x15\n\x11REASON_NO_ADDRESS\x10\x0e\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/layout.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x01\n\nAssignment\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x10\n\x08streamer\x18\x02 \x01(\t\x12\x1e\n\x04role\x18\x03 \x01(\x0e\x32\x10.headend.v1.Role\x12/\n\x0b\x61ssign_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12 \n\x05stage\x18\x05 \x01(\x0e\x32\x11.headend.v1.Stage\x12\r\n\x05\x65rror\x18\x06 \x01(\t\"\xc1\x01\n\x06\x43hange\x12\"\n\x06\x61\x63tion\x18\x01 \x01(\x0e\x32\x12.headend.v1.Action\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x10\n\x08streamer\x18\x03 \x01(\t\x12\x1e\n\x04role\x18\x04 \x01(\x0e\x32\x10.headend.v1.Role\x12 \n\x05\x63\x61use\x18\x05 \x01(\x0e\x32\x11.headend.v1.Cause\x12/\n\x0b\x63hange_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8a\x01\n\x0bUnmetDemand\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x0f\n\x07missing\x18\x03 \x01(\x05\x12(\n\x07reasons\x18\x04 \x03(\x0b\x32\x17.headend.v1.ReasonCount\x12\x10\n\x08streamer\x18\x05 \x01(\t\"D\n\x0bReasonCount\x12\"\n\x06reason\x18\x01 \x01(\x0e\x32\x12.headend.v1.Reason\x12\x11\n\tstreamers\x18\x02 \x01(\x05\"\x99\x01\n\x0cStreamLayout\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12+\n\x0b\x61ssignments\x18\x02 \x03(\x0b\x32\x16.headend.v1.Assignment\x12#\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x12.headend.v1.Change\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"\x98\x01\n\x08Handover\x12\x1e\n\x04role\x18\x01 \x01(\x0e\x32\x10.headend.v1.Role\x12\x15\n\rfrom_streamer\x18\x02 \x01(\t\x12\x13\n\x0bto_streamer\x18\x03 \x01(\t\x12\x0f\n\x07turning\x18\x04 \x01(\x08\x12/\n\x0b\x65xpire_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x90\x01\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_INGEST\x10\x01\x12\x13\n\x0fROLE_DVR_RECORD\x10\x02\x12\x13\n\x0fROLE_DVR_BACKUP\x10\x03\x12\r\n\tROLE_EDGE\x10\x04\x12\x12\n\x0eROLE_DVR_PARTS\x10\x05\x12\x14\n\x10ROLE_DVR_CLEANUP\x10\x06*U\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTAGE_ASSIGNED\x10\x01\x12\x11\n\rSTAGE_APPLIED\x10\x02\x12\x0e\n\nSTAGE_LIVE\x10\x03*C\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x0e\n\nACTION_ADD\x10\x01\x12\x11\n\rACTION_REMOVE\x10\x02*\xc1\x02\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x43\x41USE_DEMAND\x10\x01\x12\x13\n\x0f\x43\x41USE_NO_DEMAND\x10\x02\x12\x18\n\x14\x43\x41USE_STREAM_REMOVED\x10\x03\x12\x1a\n\x16\x43\x41USE_STREAMER_REMOVED\x10\x04\x12\x1a\n\x16\x43\x41USE_STREAMER_OFFLINE\x10\x05\x12\x10\n\x0c\x43\x41USE_NO_FIT\x10\x06\x12\x13\n\x0f\x43\x41USE_PROMOTION\x10\x07\x12\x16\n\x12\x43\x41USE_STREAM_LIMIT\x10\x08\x12\x17\n\x13\x43\x41USE_NETWORK_LIMIT\x10\t\x12\x13\n\x0f\x43\x41USE_CPU_LIMIT\x10\n\x12\x11\n\rCAUSE_REMNANT\x10\x0b\x12\x10\n\x0c\x43\x41USE_ORPHAN\x10\x0c\x12\x16\n\x12\x43\x41USE_ARCHIVE_GONE\x10\r*\xe0\x02\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x14\n\x10REASON_NAMESPACE\x10\x01\x12\x14\n\x10REASON_NODE_ROLE\x10\x02\x12\x17\n\x13REASON_NOT_APPROVED\x10\x03\x12\x11\n\rREASON_LABELS\x10\x04\x12\x11\n\rREASON_NO_GPU\x10\x05\x12\x15\n\x11REASON_NO_ARCHIVE\x10\x06\x12\x12\n\x0eREASON_OFFLINE\x10\x07\x12\x16\n\x12REASON_SIGNAL_LOST\x10\x08\x12\x13\n\x0fREASON_CORDONED\x10\t\x12\x1b\n\x17REASON_ALREADY_ASSIGNED\x10\n\x12\x17\n\x13REASON_STREAM_LIMIT\x10\x0b\x12\x18\n\x14REASON_NETWORK_LIMIT\x10\x0c\x12\x14\n\x10REASON_DVR_LIMIT\x10\r\x12\x15\n\x11REASON_NO_ADDRESS\x10\x0e\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.layout_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ROLE']._serialized_start=723
-  _globals['_ROLE']._serialized_end=867
-  _globals['_ACTION']._serialized_start=869
-  _globals['_ACTION']._serialized_end=936
-  _globals['_CAUSE']._serialized_start=939
-  _globals['_CAUSE']._serialized_end=1260
-  _globals['_REASON']._serialized_start=1263
-  _globals['_REASON']._serialized_end=1615
-  _globals['_ASSIGNMENT']._serialized_start=72
-  _globals['_ASSIGNMENT']._serialized_end=199
-  _globals['_CHANGE']._serialized_start=202
-  _globals['_CHANGE']._serialized_end=395
-  _globals['_UNMETDEMAND']._serialized_start=398
-  _globals['_UNMETDEMAND']._serialized_end=536
-  _globals['_REASONCOUNT']._serialized_start=538
-  _globals['_REASONCOUNT']._serialized_end=606
-  _globals['_STREAMLAYOUT']._serialized_start=608
-  _globals['_STREAMLAYOUT']._serialized_end=720
+  _globals['_ROLE']._serialized_start=970
+  _globals['_ROLE']._serialized_end=1114
+  _globals['_STAGE']._serialized_start=1116
+  _globals['_STAGE']._serialized_end=1201
+  _globals['_ACTION']._serialized_start=1203
+  _globals['_ACTION']._serialized_end=1270
+  _globals['_CAUSE']._serialized_start=1273
+  _globals['_CAUSE']._serialized_end=1594
+  _globals['_REASON']._serialized_start=1597
+  _globals['_REASON']._serialized_end=1949
+  _globals['_ASSIGNMENT']._serialized_start=73
+  _globals['_ASSIGNMENT']._serialized_end=249
+  _globals['_CHANGE']._serialized_start=252
+  _globals['_CHANGE']._serialized_end=445
+  _globals['_UNMETDEMAND']._serialized_start=448
+  _globals['_UNMETDEMAND']._serialized_end=586
+  _globals['_REASONCOUNT']._serialized_start=588
+  _globals['_REASONCOUNT']._serialized_end=656
+  _globals['_STREAMLAYOUT']._serialized_start=659
+  _globals['_STREAMLAYOUT']._serialized_end=812
+  _globals['_HANDOVER']._serialized_start=815
+  _globals['_HANDOVER']._serialized_end=967
 # @@protoc_insertion_point(module_scope)

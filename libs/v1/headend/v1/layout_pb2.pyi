@@ -60,6 +60,34 @@ ROLE_DVR_CLEANUP: Role.ValueType  # 6
 """Holds an archive that nobody reads, until retention removes it."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
+class _Stage:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STAGE_UNSPECIFIED: _Stage.ValueType  # 0
+    """Not told here."""
+    STAGE_ASSIGNED: _Stage.ValueType  # 1
+    """Placement has decided it, and the streamer has not confirmed it, or is not online."""
+    STAGE_APPLIED: _Stage.ValueType  # 2
+    """The streamer has applied the config, and no video flows."""
+    STAGE_LIVE: _Stage.ValueType  # 3
+    """Video flows."""
+
+class Stage(_Stage, metaclass=_StageEnumTypeWrapper):
+    """How far a streamer has come with an assignment."""
+
+STAGE_UNSPECIFIED: Stage.ValueType  # 0
+"""Not told here."""
+STAGE_ASSIGNED: Stage.ValueType  # 1
+"""Placement has decided it, and the streamer has not confirmed it, or is not online."""
+STAGE_APPLIED: Stage.ValueType  # 2
+"""The streamer has applied the config, and no video flows."""
+STAGE_LIVE: Stage.ValueType  # 3
+"""Video flows."""
+Global___Stage: _TypeAlias = Stage  # noqa: Y015
+
 class _Action:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -234,12 +262,18 @@ class Assignment(_message.Message):
     STREAMER_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
     ASSIGN_TIME_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """The stream's name."""
     streamer: _builtins.str
     """The streamer's name."""
     role: Global___Role.ValueType
     """What the streamer does for the stream."""
+    stage: Global___Stage.ValueType
+    """How far the streamer has come with it, by its own reports. Set by `ListAssignments` alone."""
+    error: _builtins.str
+    """What the streamer says is wrong with it. Set by `ListAssignments` alone."""
     @_builtins.property
     def assign_time(self) -> _timestamp_pb2.Timestamp:
         """When it began."""
@@ -251,10 +285,12 @@ class Assignment(_message.Message):
         streamer: _builtins.str = ...,
         role: Global___Role.ValueType = ...,
         assign_time: _timestamp_pb2.Timestamp | None = ...,
+        stage: Global___Stage.ValueType = ...,
+        error: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assign_time", b"assign_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assign_time", b"assign_time", "role", b"role", "stream", b"stream", "streamer", b"streamer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assign_time", b"assign_time", "error", b"error", "role", b"role", "stage", b"stage", "stream", b"stream", "streamer", b"streamer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -379,6 +415,7 @@ class StreamLayout(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     ASSIGNMENTS_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
+    HANDOVERS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """The stream's name. For an orphan, the archive's."""
     @_builtins.property
@@ -389,17 +426,62 @@ class StreamLayout(_message.Message):
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
         """The most recent changes, oldest first."""
 
+    @_builtins.property
+    def handovers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Handover]:
+        """Planned moves that are under way. `assignments` already shows where they lead."""
+
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         assignments: _abc.Iterable[Global___Assignment] | None = ...,
         changes: _abc.Iterable[Global___Change] | None = ...,
+        handovers: _abc.Iterable[Global___Handover] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "changes", b"changes", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "changes", b"changes", "handovers", b"handovers", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamLayout: _TypeAlias = StreamLayout  # noqa: Y015
+
+@_typing.final
+class Handover(_message.Message):
+    """A role that has been moved, and that its old streamer keeps running until the new one has taken over."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLE_FIELD_NUMBER: _builtins.int
+    FROM_STREAMER_FIELD_NUMBER: _builtins.int
+    TO_STREAMER_FIELD_NUMBER: _builtins.int
+    TURNING_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    role: Global___Role.ValueType
+    """The role that is moving."""
+    from_streamer: _builtins.str
+    """The streamer that gives it up."""
+    to_streamer: _builtins.str
+    """The streamer that takes it."""
+    turning: _builtins.bool
+    """For an ingest: the new one is live, and edges and recorders have been told to turn to it."""
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp:
+        """When the present step is given up on, as for a camera that allows only one connection."""
+
+    def __init__(
+        self,
+        *,
+        role: Global___Role.ValueType = ...,
+        from_streamer: _builtins.str = ...,
+        to_streamer: _builtins.str = ...,
+        turning: _builtins.bool = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "from_streamer", b"from_streamer", "role", b"role", "to_streamer", b"to_streamer", "turning", b"turning"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Handover: _TypeAlias = Handover  # noqa: Y015

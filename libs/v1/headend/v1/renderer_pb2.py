@@ -28,7 +28,7 @@ from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
 from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headend/v1/renderer.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/layout.proto\x1a\x17headend/v1/stream.proto\"M\n\x12WatchConfigRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\xae\x01\n\x13WatchConfigResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamConfig\x12\x0f\n\x07removed\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x10\n\x08snapshot\x18\x04 \x01(\x08\x12\x12\n\nlast_chunk\x18\x05 \x01(\x08\x12\x10\n\x08revision\x18\x06 \x01(\x03\x12\x12\n\ncluster_id\x18\x07 \x01(\t\"a\n\x10GetConfigRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"\x8e\x01\n\x11GetConfigResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamConfig\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\x12\x12\n\ncluster_id\x18\x05 \x01(\t\"\xba\x02\n\x0cStreamConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x0f\n\x07sources\x18\x03 \x03(\t\x12(\n\ttranscode\x18\x04 \x01(\x0b\x32\x15.headend.v1.Transcode\x12 \n\x06ingest\x18\x05 \x01(\x0b\x32\x10.headend.v1.Peer\x12\x11\n\ton_demand\x18\x06 \x01(\x08\x12\x0e\n\x06record\x18\x07 \x01(\x08\x12(\n\tretention\x18\x08 \x01(\x0b\x32\x15.headend.v1.Retention\x12\'\n\rarchive_peers\x18\t \x03(\x0b\x32\x10.headend.v1.Peer\x12\x15\n\rserve_archive\x18\n \x01(\x08\x12\x12\n\nplay_token\x18\x0b \x01(\t\"%\n\x04Peer\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\"t\n\tRetention\x12,\n\x07max_age\x18\x01 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00\x12\x31\n\x0b\x64\x65lete_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x42\x06\n\x04rule2\xad\x01\n\x0fRendererService\x12P\n\x0bWatchConfig\x12\x1e.headend.v1.WatchConfigRequest\x1a\x1f.headend.v1.WatchConfigResponse0\x01\x12H\n\tGetConfig\x12\x1c.headend.v1.GetConfigRequest\x1a\x1d.headend.v1.GetConfigResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headend/v1/renderer.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/layout.proto\x1a\x17headend/v1/stream.proto\"M\n\x12WatchConfigRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\xae\x01\n\x13WatchConfigResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamConfig\x12\x0f\n\x07removed\x18\x02 \x03(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x10\n\x08snapshot\x18\x04 \x01(\x08\x12\x12\n\nlast_chunk\x18\x05 \x01(\x08\x12\x10\n\x08revision\x18\x06 \x01(\x03\x12\x12\n\ncluster_id\x18\x07 \x01(\t\"a\n\x10GetConfigRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"\x8e\x01\n\x11GetConfigResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamConfig\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\x12\x12\n\ncluster_id\x18\x05 \x01(\t\"J\n\x13LocateStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07publish\x18\x02 \x01(\x08\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\x83\x01\n\x14LocateStreamResponse\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x10\n\x08rtsp_url\x18\x02 \x01(\t\x12\x0f\n\x07hls_url\x18\x03 \x01(\t\x12\x10\n\x08rtmp_url\x18\x04 \x01(\t\x12\x0f\n\x07srt_url\x18\x05 \x01(\t\x12\x13\n\x0bpublish_key\x18\x06 \x01(\t\":\n\x14LocateArchiveRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"M\n\x15LocateArchiveResponse\x12\x1f\n\x05peers\x18\x01 \x03(\x0b\x32\x10.headend.v1.Peer\x12\x13\n\x0b\x61rchive_key\x18\x02 \x01(\t\"\xf6\x02\n\x0cStreamConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x0f\n\x07sources\x18\x03 \x03(\t\x12(\n\ttranscode\x18\x04 \x01(\x0b\x32\x15.headend.v1.Transcode\x12 \n\x06ingest\x18\x05 \x01(\x0b\x32\x10.headend.v1.Peer\x12\x11\n\ton_demand\x18\x06 \x01(\x08\x12\x0e\n\x06record\x18\x07 \x01(\x08\x12(\n\tretention\x18\x08 \x01(\x0b\x32\x15.headend.v1.Retention\x12\'\n\rarchive_peers\x18\t \x03(\x0b\x32\x10.headend.v1.Peer\x12\x15\n\rserve_archive\x18\n \x01(\x08\x12\x12\n\nplay_token\x18\x0b \x01(\t\x12\x13\n\x0bpublish_key\x18\x0c \x01(\t\x12\x10\n\x08peer_key\x18\r \x01(\t\x12\x13\n\x0b\x61rchive_key\x18\x0e \x01(\t\"L\n\x04Peer\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x10\n\x08rtsp_url\x18\x03 \x01(\t\x12\x13\n\x0b\x61rchive_url\x18\x04 \x01(\t\"\x89\x01\n\tRetention\x12,\n\x07max_age\x18\x01 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00\x12\x31\n\x0b\x64\x65lete_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x13\n\x0bunaccounted\x18\x03 \x01(\x08\x42\x06\n\x04rule2\xd6\x02\n\x0fRendererService\x12P\n\x0bWatchConfig\x12\x1e.headend.v1.WatchConfigRequest\x1a\x1f.headend.v1.WatchConfigResponse0\x01\x12H\n\tGetConfig\x12\x1c.headend.v1.GetConfigRequest\x1a\x1d.headend.v1.GetConfigResponse\x12Q\n\x0cLocateStream\x12\x1f.headend.v1.LocateStreamRequest\x1a .headend.v1.LocateStreamResponse\x12T\n\rLocateArchive\x12 .headend.v1.LocateArchiveRequest\x1a!.headend.v1.LocateArchiveResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,12 +43,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETCONFIGREQUEST']._serialized_end=509
   _globals['_GETCONFIGRESPONSE']._serialized_start=512
   _globals['_GETCONFIGRESPONSE']._serialized_end=654
-  _globals['_STREAMCONFIG']._serialized_start=657
-  _globals['_STREAMCONFIG']._serialized_end=971
-  _globals['_PEER']._serialized_start=973
-  _globals['_PEER']._serialized_end=1010
-  _globals['_RETENTION']._serialized_start=1012
-  _globals['_RETENTION']._serialized_end=1128
-  _globals['_RENDERERSERVICE']._serialized_start=1131
-  _globals['_RENDERERSERVICE']._serialized_end=1304
+  _globals['_LOCATESTREAMREQUEST']._serialized_start=656
+  _globals['_LOCATESTREAMREQUEST']._serialized_end=730
+  _globals['_LOCATESTREAMRESPONSE']._serialized_start=733
+  _globals['_LOCATESTREAMRESPONSE']._serialized_end=864
+  _globals['_LOCATEARCHIVEREQUEST']._serialized_start=866
+  _globals['_LOCATEARCHIVEREQUEST']._serialized_end=924
+  _globals['_LOCATEARCHIVERESPONSE']._serialized_start=926
+  _globals['_LOCATEARCHIVERESPONSE']._serialized_end=1003
+  _globals['_STREAMCONFIG']._serialized_start=1006
+  _globals['_STREAMCONFIG']._serialized_end=1380
+  _globals['_PEER']._serialized_start=1382
+  _globals['_PEER']._serialized_end=1458
+  _globals['_RETENTION']._serialized_start=1461
+  _globals['_RETENTION']._serialized_end=1598
+  _globals['_RENDERERSERVICE']._serialized_start=1601
+  _globals['_RENDERERSERVICE']._serialized_end=1943
 # @@protoc_insertion_point(module_scope)

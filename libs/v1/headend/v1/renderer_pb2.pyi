@@ -179,6 +179,132 @@ class GetConfigResponse(_message.Message):
 Global___GetConfigResponse: _TypeAlias = GetConfigResponse  # noqa: Y015
 
 @_typing.final
+class LocateStreamRequest(_message.Message):
+    """Asks where a stream can be reached."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PUBLISH_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The stream's name."""
+    publish: _builtins.bool
+    """Ask where an encoder is to push, not where a viewer is to play."""
+    min_revision: _builtins.int
+    """Wait for this revision."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        publish: _builtins.bool = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "name", b"name", "publish", b"publish"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LocateStreamRequest: _TypeAlias = LocateStreamRequest  # noqa: Y015
+
+@_typing.final
+class LocateStreamResponse(_message.Message):
+    """Where a stream can be reached. A URL is empty when the machine does not offer that protocol."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMER_FIELD_NUMBER: _builtins.int
+    RTSP_URL_FIELD_NUMBER: _builtins.int
+    HLS_URL_FIELD_NUMBER: _builtins.int
+    RTMP_URL_FIELD_NUMBER: _builtins.int
+    SRT_URL_FIELD_NUMBER: _builtins.int
+    PUBLISH_KEY_FIELD_NUMBER: _builtins.int
+    streamer: _builtins.str
+    """For a viewer, an online edge, or the ingest if there is none. For an encoder, the ingest."""
+    rtsp_url: _builtins.str
+    """The stream over RTSP. A play token or a publish key goes in its query, as `?token=`."""
+    hls_url: _builtins.str
+    """For a viewer: the HLS playlist."""
+    rtmp_url: _builtins.str
+    """The stream over RTMP."""
+    srt_url: _builtins.str
+    """The stream over SRT."""
+    publish_key: _builtins.str
+    """For an encoder: the key to present."""
+    def __init__(
+        self,
+        *,
+        streamer: _builtins.str = ...,
+        rtsp_url: _builtins.str = ...,
+        hls_url: _builtins.str = ...,
+        rtmp_url: _builtins.str = ...,
+        srt_url: _builtins.str = ...,
+        publish_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hls_url", b"hls_url", "publish_key", b"publish_key", "rtmp_url", b"rtmp_url", "rtsp_url", b"rtsp_url", "srt_url", b"srt_url", "streamer", b"streamer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LocateStreamResponse: _TypeAlias = LocateStreamResponse  # noqa: Y015
+
+@_typing.final
+class LocateArchiveRequest(_message.Message):
+    """Asks where a stream's archive lies."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The stream's name."""
+    min_revision: _builtins.int
+    """Wait for this revision."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LocateArchiveRequest: _TypeAlias = LocateArchiveRequest  # noqa: Y015
+
+@_typing.final
+class LocateArchiveResponse(_message.Message):
+    """Where a stream's archive lies."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PEERS_FIELD_NUMBER: _builtins.int
+    ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
+    archive_key: _builtins.str
+    """The bearer token for their `archive_url`."""
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Peer]:
+        """The machines that serve it, best first: whichever records, then backups, then parts."""
+
+    def __init__(
+        self,
+        *,
+        peers: _abc.Iterable[Global___Peer] | None = ...,
+        archive_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "peers", b"peers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LocateArchiveResponse: _TypeAlias = LocateArchiveResponse  # noqa: Y015
+
+@_typing.final
 class StreamConfig(_message.Message):
     """What one streamer is to do for one stream. It is neutral data, never a command line."""
 
@@ -195,6 +321,9 @@ class StreamConfig(_message.Message):
     ARCHIVE_PEERS_FIELD_NUMBER: _builtins.int
     SERVE_ARCHIVE_FIELD_NUMBER: _builtins.int
     PLAY_TOKEN_FIELD_NUMBER: _builtins.int
+    PUBLISH_KEY_FIELD_NUMBER: _builtins.int
+    PEER_KEY_FIELD_NUMBER: _builtins.int
+    ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -207,6 +336,12 @@ class StreamConfig(_message.Message):
     """Let peers read the archive on this machine."""
     play_token: _builtins.str
     """For the ingest and edges: when set, viewers must present it."""
+    publish_key: _builtins.str
+    """For an ingest with the source `publish://`: what an encoder must present."""
+    peer_key: _builtins.str
+    """What recorders and edges present to the ingest, and the ingest accepts from them."""
+    archive_key: _builtins.str
+    """With `serve_archive`: what a reader of the archive must present."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For the ingest alone: URLs in order of preference, with their credentials."""
@@ -241,10 +376,13 @@ class StreamConfig(_message.Message):
         archive_peers: _abc.Iterable[Global___Peer] | None = ...,
         serve_archive: _builtins.bool = ...,
         play_token: _builtins.str = ...,
+        publish_key: _builtins.str = ...,
+        peer_key: _builtins.str = ...,
+        archive_key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ingest", b"ingest", "retention", b"retention", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_peers", b"archive_peers", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "play_token", b"play_token", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -258,19 +396,27 @@ class Peer(_message.Message):
 
     STREAMER_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
+    RTSP_URL_FIELD_NUMBER: _builtins.int
+    ARCHIVE_URL_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """Its name."""
     url: _builtins.str
     """Its `private_url`, else its `public_url`, else what it reported. Empty when it has none of them."""
+    rtsp_url: _builtins.str
+    """Where its live video is: `url` if that is RTSP, else the host of `url` with the RTSP port that it reported."""
+    archive_url: _builtins.str
+    """Where its archive is: the host of `url` with the archive port that it reported. Set for archive peers alone."""
     def __init__(
         self,
         *,
         streamer: _builtins.str = ...,
         url: _builtins.str = ...,
+        rtsp_url: _builtins.str = ...,
+        archive_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["streamer", b"streamer", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_url", b"archive_url", "rtsp_url", b"rtsp_url", "streamer", b"streamer", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -284,6 +430,11 @@ class Retention(_message.Message):
 
     MAX_AGE_FIELD_NUMBER: _builtins.int
     DELETE_TIME_FIELD_NUMBER: _builtins.int
+    UNACCOUNTED_FIELD_NUMBER: _builtins.int
+    unaccounted: _builtins.bool
+    """The archive is an orphan that neither a delete nor an operator's approval accounts for. A streamer on which such
+    archives are most of what it holds deletes none of them.
+    """
     @_builtins.property
     def max_age(self) -> _duration_pb2.Duration:
         """Delete what is older than this."""
@@ -297,10 +448,11 @@ class Retention(_message.Message):
         *,
         max_age: _duration_pb2.Duration | None = ...,
         delete_time: _timestamp_pb2.Timestamp | None = ...,
+        unaccounted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "rule", b"rule"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "rule", b"rule"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "rule", b"rule", "unaccounted", b"unaccounted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_rule: _TypeAlias = _typing.Literal["max_age", "delete_time"]  # noqa: Y015
     _WhichOneofArgType_rule: _TypeAlias = _typing.Literal["rule", b"rule"]  # noqa: Y015

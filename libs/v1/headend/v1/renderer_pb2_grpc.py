@@ -48,6 +48,16 @@ class RendererServiceStub:
                 request_serializer=headend_dot_v1_dot_renderer__pb2.GetConfigRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.GetConfigResponse.FromString,
                 _registered_method=True)
+        self.LocateStream = channel.unary_unary(
+                '/headend.v1.RendererService/LocateStream',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.LocateStreamRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.LocateStreamResponse.FromString,
+                _registered_method=True)
+        self.LocateArchive = channel.unary_unary(
+                '/headend.v1.RendererService/LocateArchive',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveResponse.FromString,
+                _registered_method=True)
 
 
 class RendererServiceServicer:
@@ -71,6 +81,20 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LocateStream(self, request, context):
+        """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LocateArchive(self, request, context):
+        """Says which machines serve a stream's archive, and gives the key with which to read it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RendererServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -83,6 +107,16 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     servicer.GetConfig,
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.GetConfigRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.GetConfigResponse.SerializeToString,
+            ),
+            'LocateStream': grpc.unary_unary_rpc_method_handler(
+                    servicer.LocateStream,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.LocateStreamRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.LocateStreamResponse.SerializeToString,
+            ),
+            'LocateArchive': grpc.unary_unary_rpc_method_handler(
+                    servicer.LocateArchive,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -143,6 +177,60 @@ class RendererService:
             '/headend.v1.RendererService/GetConfig',
             headend_dot_v1_dot_renderer__pb2.GetConfigRequest.SerializeToString,
             headend_dot_v1_dot_renderer__pb2.GetConfigResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LocateStream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/LocateStream',
+            headend_dot_v1_dot_renderer__pb2.LocateStreamRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.LocateStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LocateArchive(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/LocateArchive',
+            headend_dot_v1_dot_renderer__pb2.LocateArchiveRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.LocateArchiveResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,10 @@ class RendererServiceStub:
     """Sends a streamer its config: a snapshot, also when it is empty, then differences."""
     GetConfig: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.GetConfigRequest, _renderer_pb2.GetConfigResponse]
     """Reads a streamer's config once. NOT_FOUND if there is no such streamer."""
+    LocateStream: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.LocateStreamRequest, _renderer_pb2.LocateStreamResponse]
+    """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
+    LocateArchive: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]
+    """Says which machines serve a stream's archive, and gives the key with which to read it."""
 
 @_typing.type_check_only
 class RendererServiceAsyncStub(RendererServiceStub):
@@ -55,6 +59,10 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Sends a streamer its config: a snapshot, also when it is empty, then differences."""
     GetConfig: _aio.UnaryUnaryMultiCallable[_renderer_pb2.GetConfigRequest, _renderer_pb2.GetConfigResponse]  # type: ignore[assignment]
     """Reads a streamer's config once. NOT_FOUND if there is no such streamer."""
+    LocateStream: _aio.UnaryUnaryMultiCallable[_renderer_pb2.LocateStreamRequest, _renderer_pb2.LocateStreamResponse]  # type: ignore[assignment]
+    """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
+    LocateArchive: _aio.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]  # type: ignore[assignment]
+    """Says which machines serve a stream's archive, and gives the key with which to read it."""
 
 class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns settings and layout into each streamer's config.
@@ -78,5 +86,21 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_renderer_pb2.GetConfigResponse, _abc.Awaitable[_renderer_pb2.GetConfigResponse]]:
         """Reads a streamer's config once. NOT_FOUND if there is no such streamer."""
+
+    @_abc_1.abstractmethod
+    def LocateStream(
+        self,
+        request: _renderer_pb2.LocateStreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.LocateStreamResponse, _abc.Awaitable[_renderer_pb2.LocateStreamResponse]]:
+        """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
+
+    @_abc_1.abstractmethod
+    def LocateArchive(
+        self,
+        request: _renderer_pb2.LocateArchiveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.LocateArchiveResponse, _abc.Awaitable[_renderer_pb2.LocateArchiveResponse]]:
+        """Says which machines serve a stream's archive, and gives the key with which to read it."""
 
 def add_RendererServiceServicer_to_server(servicer: RendererServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

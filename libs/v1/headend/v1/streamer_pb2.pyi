@@ -128,6 +128,7 @@ class Streamer(_message.Message):
     ETAG_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    CLEANUP_APPROVE_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """One segment of `[A-Za-z0-9][A-Za-z0-9_.-]*`. Cannot be changed."""
     kind: Global___Kind.ValueType
@@ -164,6 +165,10 @@ class Streamer(_message.Message):
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """Output only. When its settings last changed."""
 
+    @_builtins.property
+    def cleanup_approve_time(self) -> _timestamp_pb2.Timestamp:
+        """Output only. When `ApproveCleanup` was last called for it."""
+
     def __init__(
         self,
         *,
@@ -180,10 +185,11 @@ class Streamer(_message.Message):
         etag: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        cleanup_approve_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "create_time", b"create_time", "limits", b"limits", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "create_time", b"create_time", "limits", b"limits", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cordoned", b"cordoned", "create_time", b"create_time", "etag", b"etag", "kind", b"kind", "labels", b"labels", "limits", b"limits", "name", b"name", "namespace", b"namespace", "private_url", b"private_url", "public_url", b"public_url", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "cordoned", b"cordoned", "create_time", b"create_time", "etag", b"etag", "kind", b"kind", "labels", b"labels", "limits", b"limits", "name", b"name", "namespace", b"namespace", "private_url", b"private_url", "public_url", b"public_url", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__approved: _TypeAlias = _typing.Literal["approved"]  # noqa: Y015
     _WhichOneofArgType__approved: _TypeAlias = _typing.Literal["_approved", b"_approved"]  # noqa: Y015
@@ -365,16 +371,32 @@ class Endpoints(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RTSP_URL_FIELD_NUMBER: _builtins.int
+    HLS_URL_FIELD_NUMBER: _builtins.int
+    RTMP_URL_FIELD_NUMBER: _builtins.int
+    SRT_URL_FIELD_NUMBER: _builtins.int
+    ARCHIVE_URL_FIELD_NUMBER: _builtins.int
     rtsp_url: _builtins.str
     """Live video, for peers and viewers, such as `rtsp://10.0.0.5:8554`."""
+    hls_url: _builtins.str
+    """HLS for viewers, such as `http://10.0.0.5:8555`. A stream plays at `/NAME/index.m3u8`."""
+    rtmp_url: _builtins.str
+    """RTMP, for encoders that push."""
+    srt_url: _builtins.str
+    """SRT, for encoders that push."""
+    archive_url: _builtins.str
+    """The archive, for peers, over HTTP."""
     def __init__(
         self,
         *,
         rtsp_url: _builtins.str = ...,
+        hls_url: _builtins.str = ...,
+        rtmp_url: _builtins.str = ...,
+        srt_url: _builtins.str = ...,
+        archive_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rtsp_url", b"rtsp_url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_url", b"archive_url", "hls_url", b"hls_url", "rtmp_url", b"rtmp_url", "rtsp_url", b"rtsp_url", "srt_url", b"srt_url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -439,6 +461,7 @@ class StreamStatus(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     BITRATE_KBPS_FIELD_NUMBER: _builtins.int
+    INGEST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -449,6 +472,8 @@ class StreamStatus(_message.Message):
     """What is wrong, if anything. Holds no credentials."""
     bitrate_kbps: _builtins.int
     """The measured bitrate, or 0 when there is no measurement."""
+    ingest: _builtins.str
+    """For a role that pulls: the streamer from which its video now comes."""
     def __init__(
         self,
         *,
@@ -457,10 +482,11 @@ class StreamStatus(_message.Message):
         state: Global___StreamState.ValueType = ...,
         error: _builtins.str = ...,
         bitrate_kbps: _builtins.int = ...,
+        ingest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "name", b"name", "role", b"role", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "ingest", b"ingest", "name", b"name", "role", b"role", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

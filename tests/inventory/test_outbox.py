@@ -23,7 +23,7 @@ async def create(inventory, name):
 
 
 def keys(state):
-    return sorted(key for key, value in state.values.items() if value is not None)
+    return sorted(key for key, value in state.values.items() if value is not None and key != "cluster")
 
 
 async def test_the_migrations_make_the_declared_tables_and_refuse_a_newer_format(database_url):

@@ -107,3 +107,14 @@ async def test_silence_leads_to_signal_lost_then_offline_on_either_replica(datab
         assert (await get(one, "b")).status.connection == CONNECTION_ONLINE
         await report(other, "a")
         assert (await get(one)).status.connection == CONNECTION_ONLINE
+
+
+async def test_an_approved_cleanup_is_published_and_outlives_edits_and_reports(inventory, events):
+    await refusal(inventory.ApproveCleanup(api.ApproveCleanupRequest(name="a")), "NOT_FOUND")
+    await report(inventory)
+    await inventory.ApproveCleanup(api.ApproveCleanupRequest(name="a"))
+    approval = (await get(inventory)).cleanup_approve_time
+    await inventory.Apply([api.ApplyRequest(streamers=[{"name": "a"}])])
+    state = await published(events, (await report(inventory, hardware={"gpus": 1})).revision)
+    assert approval.seconds
+    assert dict(state.decoded("streamer/", StreamerRecord))["a"].streamer.cleanup_approve_time == approval

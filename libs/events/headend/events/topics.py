@@ -6,6 +6,7 @@ ASSIGNMENTS = "headend.assignments"
 FORMAT = 1
 
 CHECKPOINT_KEY = "checkpoint"
+CLUSTER_KEY = "cluster"
 BITRATE_PREFIX = "bitrate/"
 STREAM_PREFIX = "stream/"
 STREAMER_PREFIX = "streamer/"

@@ -28,7 +28,7 @@ class Page(Generic[E]):
 
 
 def get(sql: Connection, shelf: Shelf[E], name: str) -> E:
-    return shelf.view(_existing(sql, shelf, name, "name"))
+    return shelf.view(existing(sql, shelf, name, "name"))
 
 
 def page(sql: Connection, shelf: Shelf[E], request: ListStreamsRequest | ListStreamersRequest) -> Page[E]:
@@ -56,14 +56,14 @@ def create(write: Write, shelf: Shelf[E], given: E) -> E:
 
 
 def update(write: Write, shelf: Shelf[E], given: E, paths: Sequence[str]) -> E:
-    entity = shelf.view(_existing(write.sql, shelf, given.name, f"{shelf.noun}.name", given.etag))
+    entity = shelf.view(existing(write.sql, shelf, given.name, f"{shelf.noun}.name", given.etag))
     masks.update(entity, given, paths)
     shelf.put(write, [_draft(shelf, entity)])
     return get(write.sql, shelf, given.name)
 
 
 def delete(write: Write, shelf: Shelf[E], name: str, etag: str) -> None:
-    _existing(write.sql, shelf, name, "name", etag)
+    existing(write.sql, shelf, name, "name", etag)
     shelf.delete(write, [name])
 
 
@@ -74,7 +74,7 @@ def _draft(shelf: Shelf[E], given: E) -> Draft:
         raise bad_request(error.within(shelf.noun).violations) from None
 
 
-def _existing(sql: Connection, shelf: Shelf[E], name: str, field: str, etag: str = "") -> AnyRow:
+def existing(sql: Connection, shelf: Shelf[E], name: str, field: str, etag: str = "") -> AnyRow:
     try:
         shelf.valid_name(name)
     except ValueError as error:

@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from headend.model.errors import near_match, quoted
 from headend.rpc.refusal import invalid
 
-_NOT_SETTINGS = ("name", "etag", "status", "create_time", "update_time")
+_NOT_SETTINGS = ("name", "etag", "status", "create_time", "update_time", "cleanup_approve_time")
 
 
 def update(stored: Message, given: Message, paths: Sequence[str]) -> None:

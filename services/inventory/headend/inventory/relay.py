@@ -15,13 +15,13 @@ from sqlalchemy import Connection, bindparam, select
 
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import checkpoint_in, checkpoint_record, replay
-from headend.events.topics import CLUSTER_CHANGES, FORMAT
+from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, FORMAT
 from headend.inventory.store import Store, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER, OUTBOX
 from headend.sql.database import DatabaseDownError
-from headend.v1.events_pb2 import Checkpoint
+from headend.v1.events_pb2 import Checkpoint, ClusterRecord
 
 log = logging.getLogger(__name__)
 
@@ -127,8 +127,8 @@ class Relay:
 def _republish(write: Write, keys: Collection[str], last: Checkpoint) -> int:
     """Replace the outbox by one write that turns a topic with these keys into the database's state."""
     write.revision = max(write.revision, last.revision + 1)
-    write.publish_anyway = True
     write.records.update(dict.fromkeys(keys))
+    write.records[CLUSTER_KEY] = ClusterRecord(secret=write.cluster.secret).SerializeToString()
     for shelf in (STREAMERS, STREAMS):
         write.records.update(shelf.records(write.sql))
     write.sql.execute(OUTBOX.delete())

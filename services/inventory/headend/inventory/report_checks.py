@@ -57,6 +57,7 @@ def _check_streams(report: ReportStatusRequest) -> None:
             raise invalid(f"{place}.role", "must be one of the six roles")
         if entry.state not in _STATES:
             raise invalid(f"{place}.state", "is not a known state")
+        _length(f"{place}.ingest", entry.ingest, bounds.MAX_NAME_LENGTH)
         _length(f"{place}.error", entry.error, MAX_ERROR_LENGTH)
         _number(f"{place}.bitrate_kbps", entry.bitrate_kbps)
 

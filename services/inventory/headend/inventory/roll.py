@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from sqlalchemy import bindparam, func, or_, select
 
 from headend.inventory.liveness import Pulse
+from headend.inventory.shelf import timestamp
 from headend.inventory.status import CONNECTION_NUMBERS, LISTS, combined, has_lists, is_news, laid_over
 from headend.inventory.store import AnyRow, Write
 from headend.inventory.streamers import STREAMERS
@@ -52,7 +53,7 @@ def store_reports(write: Write, reports: Mapping[str, Heard]) -> dict[str, Known
         admitted = strangers[: max(0, MAX_UNAPPROVED - waiting)]
         STREAMERS.put(write, [STREAMERS.draft(Streamer(name=name, approved=False)) for name in admitted])
         rows |= {row.name: row for row in write.rows(STREAMER, admitted)}
-    known, news, heartbeats = {}, {}, {}
+    known, news, heartbeats = {}, [], {}
     for name, row in rows.items():
         time, report = reports[name]
         entry = known[name] = _known(row)
@@ -62,7 +63,8 @@ def store_reports(write: Write, reports: Mapping[str, Heard]) -> dict[str, Known
         if is_news(status, report, entry.limits):
             status = laid_over(laid_over(status, entry.latest), report)
             status.connection = CONNECTION_ONLINE
-            news[name] = (row.settings, status)
+            status.report_time.CopyFrom(timestamp(time))
+            news.append((row, status))
             entry.record_revision, entry.published = write.revision, _without_lists(status)
         heartbeats[name] = {"report_time": max(time, row.report_time or 0), "latest": entry.latest.SerializeToString()}
     write.update(STREAMER, heartbeats)
@@ -85,11 +87,11 @@ def call_roll(
         write.sql.execute(_NOTE_HEARTBEAT, rows)
     roll = write.sql.execute(_ROLL).all()
     verdicts = judge([Pulse(name, _CONNECTIONS[state], time or 0, approved) for name, state, time, approved, _ in roll])
-    statuses = {}
+    statuses = []
     for row in write.rows(STREAMER, verdicts):
         status = StreamerStatus.FromString(row.status)
         status.connection = CONNECTION_NUMBERS[verdicts[row.name]]
-        statuses[row.name] = (row.settings, status)
+        statuses.append((row, status))
     STREAMERS.publish(write, statuses)
 
     current = {name: revision for name, _, _, _, revision in roll}

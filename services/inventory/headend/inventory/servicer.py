@@ -98,6 +98,13 @@ class InventoryServicer(InventoryServiceServicer):
 
         return await self._write(Retry.of(request.request_id, request), api.DeleteStreamerResponse, work)
 
+    async def ApproveCleanup(self, request: api.ApproveCleanupRequest, context: Any) -> api.ApproveCleanupResponse:
+        def work(write: Write) -> api.ApproveCleanupResponse:
+            STREAMERS.approve_cleanup(write, catalog.existing(write.sql, STREAMERS, request.name, "name"))
+            return api.ApproveCleanupResponse(revision=write.settled_revision)
+
+        return await self._write(None, api.ApproveCleanupResponse, work)
+
     async def Apply(self, request_iterator: AsyncIterator[api.ApplyRequest], context: Any) -> api.ApplyResponse:
         apply = Apply()
         async for part in request_iterator:

@@ -79,7 +79,7 @@ def _differ(old: StreamStatuses, new: StreamStatuses) -> bool:
     before = {entry.name: entry for entry in old.entries}
     return len(before) != len(new.entries) or any(
         (was := before.get(entry.name)) is None
-        or (was.role, was.state, was.error) != (entry.role, entry.state, entry.error)
+        or (was.role, was.state, was.error, was.ingest) != (entry.role, entry.state, entry.error, entry.ingest)
         or abs(entry.bitrate_kbps - was.bitrate_kbps) > BITRATE_STEP_SHARE * was.bitrate_kbps
         for entry in new.entries
     )

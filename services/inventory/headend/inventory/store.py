@@ -38,12 +38,11 @@ class Write:
     cluster: AnyRow
     revision: int
     records: dict[str, bytes | None] = field(default_factory=dict)
-    publish_anyway: bool = False
 
     @property
     def settled_revision(self) -> int:
         """The revision that a caller must wait for to see this write."""
-        return self.revision if self.records or self.publish_anyway else int(self.cluster.revision)
+        return self.revision if self.records else int(self.cluster.revision)
 
     def rows(self, table: Table, names: Collection[str]) -> Iterator[AnyRow]:
         listed = list(names)

@@ -1,7 +1,8 @@
 """Streamers in storage. An edit leaves the status alone, and a status leaves the settings and the etag alone."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -24,6 +25,7 @@ _NEVER_REPORTED = {
     "status": StreamerStatus(connection=CONNECTION_OFFLINE).SerializeToString(),
     "report_time": None,
     "latest": b"",
+    "cleanup_approve_time": None,
 }
 
 
@@ -58,38 +60,38 @@ class Streamers(Shelf[Streamer]):
         return Draft(streamer.name, columns)
 
     def view(self, row: AnyRow) -> Streamer:
-        streamer = Streamer.FromString(row.settings)
-        status = laid_over(StreamerStatus.FromString(row.status), ReportStatusRequest.FromString(row.latest))
-        streamer.status.CopyFrom(status)
+        streamer = _published(row._asdict())
+        streamer.status.CopyFrom(laid_over(streamer.status, ReportStatusRequest.FromString(row.latest)))
         if row.report_time is not None:
             streamer.status.report_time.CopyFrom(timestamp(row.report_time))
         return stamped(streamer, row)
 
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
         before = {row.name: row for row in write.rows(STREAMER, [draft.name for draft in drafts])}
-        edit = {"revision": write.revision, "record_revision": write.revision, "update_time": write.now}
-        inserts, updates = [], {}
+        edit = {"revision": write.revision, "update_time": write.now}
+        new = {"create_time": write.now, "record_revision": write.revision, **_NEVER_REPORTED}
+        inserts, changes = [], []
         for name, columns in drafts:
             old = before.get(name)
             if old is None:
-                inserts.append({"name": name, "create_time": write.now, **columns, **edit, **_NEVER_REPORTED})
-                write.records[STREAMER_PREFIX + name] = _record(columns["settings"], inserts[-1]["status"])
+                inserts.append({"name": name, **columns, **edit, **new})
+                write.records[STREAMER_PREFIX + name] = _record(inserts[-1])
             elif old.settings != columns["settings"]:
-                updates[name] = {**columns, **edit}
-                write.records[STREAMER_PREFIX + name] = _record(columns["settings"], old.status)
+                changes.append((old, {**columns, **edit}))
         write.insert(STREAMER, inserts)
-        write.update(STREAMER, updates)
-        unchanged = len(drafts) - len(inserts) - len(updates)
-        return ApplyCounts(created=len(inserts), replaced=len(updates), unchanged=unchanged)
+        _change(write, changes)
+        unchanged = len(drafts) - len(inserts) - len(changes)
+        return ApplyCounts(created=len(inserts), replaced=len(changes), unchanged=unchanged)
 
-    def publish(self, write: Write, statuses: Mapping[str, tuple[bytes, StreamerStatus]]) -> None:
-        """Store new statuses, each given beside its streamer's stored settings."""
-        rows = {}
-        for name, (settings, status) in statuses.items():
-            stored, connection = status.SerializeToString(), CONNECTION_NAMES[status.connection]
-            rows[name] = {"status": stored, "connection": connection.value, "record_revision": write.revision}
-            write.records[STREAMER_PREFIX + name] = _record(settings, stored)
-        write.update(STREAMER, rows)
+    def publish(self, write: Write, statuses: Iterable[tuple[AnyRow, StreamerStatus]]) -> None:
+        changes = [
+            (row, {"status": status.SerializeToString(), "connection": CONNECTION_NAMES[status.connection].value})
+            for row, status in statuses
+        ]
+        _change(write, changes)
+
+    def approve_cleanup(self, write: Write, row: AnyRow) -> None:
+        _change(write, [(row, {"cleanup_approve_time": write.now})])
 
     def delete(self, write: Write, names: Collection[str]) -> None:
         if names:
@@ -99,14 +101,27 @@ class Streamers(Shelf[Streamer]):
 
     def records(self, sql: Connection) -> Iterator[tuple[str, bytes]]:
         for row in sql.execute(select(STREAMER)):
-            yield STREAMER_PREFIX + row.name, _record(row.settings, row.status)
+            yield STREAMER_PREFIX + row.name, _record(row._asdict())
 
 
-def _record(settings: bytes, status: bytes) -> bytes:
-    record = StreamerRecord()
-    record.streamer.MergeFromString(settings)
-    record.streamer.status.MergeFromString(status)
-    return record.SerializeToString()
+def _change(write: Write, changes: Iterable[tuple[AnyRow, Mapping[str, Any]]]) -> None:
+    updates = {}
+    for row, columns in changes:
+        updates[row.name] = {**columns, "record_revision": write.revision}
+        write.records[STREAMER_PREFIX + row.name] = _record({**row._asdict(), **columns})
+    write.update(STREAMER, updates)
+
+
+def _published(columns: Mapping[str, Any]) -> Streamer:
+    streamer = Streamer.FromString(columns["settings"])
+    streamer.status.MergeFromString(columns["status"])
+    if columns["cleanup_approve_time"] is not None:
+        streamer.cleanup_approve_time.CopyFrom(timestamp(columns["cleanup_approve_time"]))
+    return streamer
+
+
+def _record(columns: Mapping[str, Any]) -> bytes:
+    return StreamerRecord(streamer=_published(columns)).SerializeToString()
 
 
 STREAMERS = Streamers()

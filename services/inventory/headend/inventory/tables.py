@@ -21,6 +21,7 @@ class Cluster(_Row, table=True):
 
     cluster_id: str = Field(primary_key=True, sa_type=Text)
     revision: int = Field(sa_type=BigInteger)
+    secret: bytes
 
 
 class _Declared(_Row):
@@ -46,6 +47,7 @@ class Streamer(_Declared, table=True):
 
     kind: str = Field(sa_type=Text)
     approved: bool
+    cleanup_approve_time: float | None = Field(sa_type=Double)
     connection: str = Field(sa_type=Text)
     status: bytes  # a StreamerStatus, as last published
     record_revision: int = Field(sa_type=BigInteger)  # of the last edit or published status

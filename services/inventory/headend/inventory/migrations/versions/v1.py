@@ -1,5 +1,6 @@
 """Streams, streamers, the outbox, and the cluster's identity."""
 
+import secrets
 import uuid
 from typing import Any
 
@@ -24,7 +25,9 @@ def _declared() -> list[Column[Any]]:
 
 def upgrade() -> None:
     cluster = op.create_table(
-        "inventory_cluster", Column("cluster_id", Text, primary_key=True), *_required(revision=BigInteger)
+        "inventory_cluster",
+        Column("cluster_id", Text, primary_key=True),
+        *_required(revision=BigInteger, secret=LargeBinary),
     )
     op.create_table(
         "inventory_stream", *_declared(), Column("recording_stop_time", Double), Column("delete_time", Double)
@@ -33,6 +36,7 @@ def upgrade() -> None:
         "inventory_streamer",
         *_declared(),
         *_required(kind=Text, approved=Boolean, connection=Text, status=LargeBinary, record_revision=BigInteger),
+        Column("cleanup_approve_time", Double),
         Column("report_time", Double),
         *_required(latest=LargeBinary),
     )
@@ -46,4 +50,4 @@ def upgrade() -> None:
         Column("request_id", Text, primary_key=True),
         *_required(digest=LargeBinary, response=LargeBinary, create_time=Double),
     )
-    op.bulk_insert(cluster, [{"cluster_id": str(uuid.uuid4()), "revision": 0}])
+    op.bulk_insert(cluster, [{"cluster_id": str(uuid.uuid4()), "revision": 0, "secret": secrets.token_bytes(32)}])

@@ -8,12 +8,13 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from headend.rpc.channel import KEEPALIVE, MAX_MESSAGE_BYTES
+from headend.rpc.channel import KEEPALIVE, MAX_MESSAGE_BYTES, Target
 from headend.rpc.gate import Gate
 from headend.rpc.service import Service
 
 DRAIN_SECONDS = 20
 _HEALTH_SECONDS = 0.05
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 _OPTIONS = (
     *KEEPALIVE,
@@ -42,6 +43,8 @@ class Server:
             self.port = self._server.add_insecure_port(listen)
         except RuntimeError:
             raise OSError(f"cannot listen on {listen}: the port is taken, or the address is not ours") from None
+        host = listen.rpartition(":")[0]
+        self.own_target = Target(f"{_LOOPBACK.get(host, host)}:{self.port}")
 
     async def serve(self, stop: asyncio.Event) -> None:
         """Answer calls until `stop` is set, then let those in flight finish. Watches are cut, and resume elsewhere."""

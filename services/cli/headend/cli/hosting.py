@@ -13,8 +13,10 @@ from aiohttp import web
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.serve import DEFAULT_HTTP, Hosting, ServiceName
 from headend.console.health import health_routes
+from headend.console.redirects import redirect_routes
 from headend.eventlog.log import EventLog, LogError
 from headend.events.commits import NewerFormatError
+from headend.rpc.channel import open_channel
 from headend.rpc.server import Server
 from headend.rpc.service import Service
 from headend.sql.engine import UnusableDatabaseError
@@ -44,7 +46,10 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
         server = Server(services, hosting.listen)
         where = f"gRPC on {hosting.listen.rpartition(':')[0]}:{server.port}"
         if hosting.http or len(names) > 1:
-            where += f", web on http://{await _open_web(hosting, services, stack)}"
+            routes = health_routes(services)
+            if ServiceName.RENDERER in names:
+                routes += redirect_routes(await stack.enter_async_context(open_channel(server.own_target)))
+            where += f", web on http://{await _open_web(hosting, routes, stack)}"
         log.info("%s: %s", ", ".join(names), where)
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -96,9 +101,9 @@ def _build(name: ServiceName, hosting: Hosting, events: EventLog, stack: AsyncEx
     return Inventory(database, events, Timeouts(*(silence.total_seconds() for silence in silences)))
 
 
-async def _open_web(hosting: Hosting, services: Sequence[Service], stack: AsyncExitStack) -> str:
+async def _open_web(hosting: Hosting, routes: Sequence[web.RouteDef], stack: AsyncExitStack) -> str:
     app = web.Application()
-    app.add_routes(health_routes(services))
+    app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)

@@ -40,6 +40,9 @@ class Hosting:
     mass_offline_after: Annotated[
         timedelta, duration_option("mass-offline-after", "The same, when most of the fleet is silent at once.", "5m")
     ] = timedelta(minutes=5)
+    handover_timeout: Annotated[
+        timedelta, duration_option("handover-timeout", "How long a planned move waits for the new machine.", "10s")
+    ] = timedelta(seconds=10)
     archive_grace: Annotated[
         timedelta, duration_option("archive-grace", "How long an archive outlives its stream's recording.", "1d")
     ] = timedelta(days=1)

@@ -15,7 +15,9 @@ def health_routes(services: Sequence[Service]) -> list[web.RouteDef]:
         degraded = any(health.problems for health in healths.values())
         body = {
             "status": "not_ready" if not ready else "degraded" if degraded else "ok",
-            "services": {name: {"ready": health.ready, "problems": health.problems} for name, health in healths.items()},
+            "services": {
+                name: {"ready": health.ready, "problems": health.problems} for name, health in healths.items()
+            },
         }
         return web.json_response(body, status=200 if ready else 503)
 

@@ -91,6 +91,8 @@ def call_roll(
     for row in write.rows(STREAMER, verdicts):
         status = StreamerStatus.FromString(row.status)
         status.connection = CONNECTION_NUMBERS[verdicts[row.name]]
+        if verdicts[row.name] is Connection.OFFLINE:
+            status.report_time.CopyFrom(timestamp(row.report_time))
         statuses.append((row, status))
     STREAMERS.publish(write, statuses)
 

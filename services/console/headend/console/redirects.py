@@ -1,0 +1,53 @@
+"""The viewers' and encoders' entry point: one stable address that leads to wherever a stream now is."""
+
+from urllib.parse import quote
+
+import grpc
+from aiohttp import web
+
+from headend.v1.renderer_pb2 import LocateStreamRequest
+from headend.v1.renderer_pb2_grpc import RendererServiceStub
+
+_PROTOCOLS = {"play": ("hls", "rtsp", "rtmp", "srt"), "publish": ("rtmp", "rtsp", "srt")}
+_STATUSES = {
+    grpc.StatusCode.INVALID_ARGUMENT: 400,
+    grpc.StatusCode.NOT_FOUND: 404,
+    grpc.StatusCode.FAILED_PRECONDITION: 409,
+}
+# A stream moves, so no answer may be cached. Players on other sites must be able to follow it.
+_HEADERS = {"Cache-Control": "no-store", "Access-Control-Allow-Origin": "*", "X-Content-Type-Options": "nosniff"}
+_TIMEOUT_SECONDS = 5
+
+
+def redirect_routes(renderer: grpc.aio.Channel) -> list[web.RouteDef]:
+    stub = RendererServiceStub(renderer)
+
+    async def redirect(request: web.Request) -> web.Response:
+        """The caller's `token` is passed on for the streamer to check. No key is ever given out here."""
+        purpose, name = request.match_info["purpose"], request.match_info["name"]
+        asked = request.query.get("protocol", "").lower()
+        if asked and asked not in _PROTOCOLS[purpose]:
+            return _text(400, f"protocol must be one of {', '.join(_PROTOCOLS[purpose])}")
+        try:
+            locate = LocateStreamRequest(name=name, publish=purpose == "publish")
+            place = await stub.LocateStream(locate, timeout=_TIMEOUT_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            return _text(_STATUSES.get(error.code(), 503), error.details() or "")
+        for protocol in [asked] if asked else _PROTOCOLS[purpose]:
+            if url := getattr(place, f"{protocol}_url"):
+                location = _with_token(url, request.query.get("token", ""))
+                return web.Response(status=307, text=f"{location}\n", headers=_HEADERS | {"Location": location})
+        return _text(503, f"{place.streamer} has the stream, and no address for {asked or 'it'}")
+
+    return [web.get("/{purpose:play|publish}/{name:.+}", redirect)]
+
+
+def _with_token(url: str, token: str) -> str:
+    if not token:
+        return url
+    # SRT has no query of its own: credentials go at the end of the stream id.
+    return f"{url}:any:{quote(token, safe='')}" if url.startswith("srt:") else f"{url}?token={quote(token, safe='')}"
+
+
+def _text(status: int, message: str) -> web.Response:
+    return web.Response(status=status, text=f"{message}\n", headers=_HEADERS)

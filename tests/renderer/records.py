@@ -1,6 +1,6 @@
 """The records of the two topics, as inventory and placement write them. Each function gives {key: value}."""
 
-from headend.v1.events_pb2 import Checkpoint, StreamerRecord, StreamRecord
+from headend.v1.events_pb2 import Checkpoint, ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import Role, StreamLayout
 
 DAY = 86_400
@@ -19,18 +19,39 @@ def deleted(name, at):
     return {f"stream/{name}": StreamRecord(stream={"name": name}, delete_time={"seconds": at}).SerializeToString()}
 
 
-def streamer(name, *, archives=(), cpu=0, reported="", **settings):
+def cluster(secret=b"the secret"):
+    return {"cluster": ClusterRecord(secret=secret).SerializeToString()}
+
+
+def endpoints(host):
+    ports = {
+        "rtsp_url": "rtsp:1",
+        "hls_url": "http:2",
+        "rtmp_url": "rtmp:3",
+        "srt_url": "srt:4",
+        "archive_url": "http:5",
+    }
+    return {field: value.replace(":", f"://{host}:") for field, value in ports.items()}
+
+
+def streamer(name, *, archives=(), cpu=0, reported="", told=None, **settings):
     status = {"archives": {"names": archives}, "load": {"cpu_percent": cpu}, "endpoints": {"rtsp_url": reported}}
+    status |= {"connection": "CONNECTION_ONLINE", **(told or {})}
     settings = {"name": name, "private_url": f"rtsp://{name}.test", "approved": True, "status": status} | settings
     return {f"streamer/{name}": StreamerRecord(streamer=settings).SerializeToString()}
 
 
-def layout(name, *, at=1, **roles):
+def layout(name, *, at=1, handovers=(), **roles):
     assignments = [
         {"stream": name, "streamer": holder, "role": Role.Value(f"ROLE_{role.upper()}"), "assign_time": {"seconds": at}}
         for holder, role in sorted(roles.items())
     ]
-    return {f"stream/{name}": StreamLayout(stream=name, assignments=assignments).SerializeToString()}
+    message = StreamLayout(stream=name, assignments=assignments, handovers=handovers)
+    return {f"stream/{name}": message.SerializeToString()}
+
+
+def handover(role, old, new, turning=False):
+    return {"role": f"ROLE_{role.upper()}", "from_streamer": old, "to_streamer": new, "turning": turning}
 
 
 def merged(*records):

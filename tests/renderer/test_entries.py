@@ -6,7 +6,7 @@ from headend.renderer.fleet import Fleet
 from headend.renderer.pairing import Step
 from headend.v1.layout_pb2 import ROLE_DVR_BACKUP, ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_EDGE
 from headend.v1.renderer_pb2 import Retention, StreamConfig, WatchConfigResponse
-from tests.renderer.records import DAY, SOURCE, WEEK_OF_DVR, deleted, layout, merged, stream, streamer
+from tests.renderer.records import DAY, SOURCE, WEEK_OF_DVR, deleted, handover, layout, merged, stream, streamer
 
 WEEK = Retention(max_age={"seconds": 7 * DAY})
 
@@ -23,7 +23,7 @@ def cam(fleet, holder):
 
 
 def peers(*names):
-    return [{"streamer": name, "url": f"rtsp://{name}.test"} for name in names]
+    return [{"streamer": name, "url": f"rtsp://{name}.test", "rtsp_url": f"rtsp://{name}.test"} for name in names]
 
 
 def test_each_role_gets_what_it_needs_and_no_more():
@@ -77,7 +77,7 @@ def test_an_ingest_that_no_longer_writes_keeps_its_retention_while_it_holds_the_
         pytest.param(stream("cam"), None, id="off since nobody knows when"),
         pytest.param(deleted("cam", 900), Retention(delete_time={"seconds": 900 + DAY}), id="deleted later"),
         pytest.param(deleted("cam", 100), Retention(delete_time={"seconds": 500 + DAY}), id="assigned later"),
-        pytest.param({}, Retention(delete_time={"seconds": 500 + DAY}), id="orphan"),
+        pytest.param({}, Retention(delete_time={"seconds": 500 + DAY}, unaccounted=True), id="orphan"),
         pytest.param({"stream/cam": b"\xff"}, None, id="unreadable"),
     ],
 )
@@ -130,3 +130,39 @@ def test_an_unreadable_record_leaves_the_last_readable_one_in_force():
     )
     assert list(fleet.changed) == ["b"]
     assert cam(fleet, "e").ingest.url == "rtsp://a.test"
+
+
+def test_an_orphan_is_unaccounted_until_an_approval_that_is_later_than_its_cleanup():
+    fleet = rendered({}, layout("cam", at=500, a="dvr_cleanup"))
+    for approved, unaccounted in [(499, True), (501, False)]:
+        rendered(streamer("a", archives=["cam"], cleanup_approve_time={"seconds": approved}), {}, fleet)
+        assert cam(fleet, "a").retention == Retention(delete_time={"seconds": 500 + DAY}, unaccounted=unaccounted)
+
+
+@pytest.mark.parametrize("assigned", [{}, {"a": "dvr_parts"}, {"a": "dvr_backup"}, {"a": "edge"}], ids=str)
+def test_an_ingest_that_hands_over_keeps_its_entry_and_its_pullers_until_they_turn(assigned):
+    settings = merged(stream("cam", dvr=WEEK_OF_DVR), *map(streamer, "abe"), streamer("d", kind="KIND_DVR"))
+    others = {"d": "dvr_record", "e": "edge"}
+    fleet = rendered(settings, layout("cam", a="ingest", **others))
+    rendered({}, layout("cam", handovers=[handover("ingest", "a", "b")], b="ingest", **others, **assigned), fleet)
+    assert list(fleet.changed) == ["b"]
+    assert cam(fleet, "b") == cam(fleet, "a")
+    rendered({}, layout("cam", handovers=[handover("ingest", "a", "b", True)], b="ingest", **others, **assigned), fleet)
+    assert {holder: cam(fleet, holder).ingest.streamer for holder in fleet.changed} == {"d": "b", "e": "b"}
+
+
+def test_a_recorder_that_hands_over_goes_on_recording_beside_its_successor():
+    settings = merged(stream("cam", dvr=WEEK_OF_DVR), *(streamer(name, kind="KIND_DVR") for name in "de"))
+    moving = layout("cam", handovers=[handover("dvr_record", "d", "e")], a="ingest", d="dvr_parts", e="dvr_record")
+    fleet = rendered(settings, moving)
+    assert [(cam(fleet, name).role, cam(fleet, name).record) for name in "de"] == [(ROLE_DVR_RECORD, True)] * 2
+
+
+def test_an_ingest_that_writes_goes_on_while_it_hands_over_to_a_namespace_with_a_dvr_streamer():
+    settings = merged(
+        stream("cam", dvr=WEEK_OF_DVR, namespace="east"),
+        streamer("a", archives=["cam"]),
+        streamer("d", kind="KIND_DVR", namespace="east"),
+    )
+    fleet = rendered(settings, layout("cam", handovers=[handover("ingest", "a", "b")], b="ingest", d="dvr_record"))
+    assert [cam(fleet, name).record for name in "abd"] == [True, False, True]

@@ -8,7 +8,7 @@ from headend.renderer import fleet as fleet_module
 from headend.renderer.fleet import Fleet
 from headend.renderer.pairing import Step
 from headend.v1.renderer_pb2 import WatchConfigResponse
-from tests.renderer.records import WEEK_OF_DVR, deleted, layout, merged, stream, streamer
+from tests.renderer.records import WEEK_OF_DVR, cluster, deleted, handover, layout, merged, stream, streamer
 
 STREAMS = [f"cam/{n}" for n in range(8)]
 STREAMERS = "abcdef"
@@ -24,7 +24,9 @@ def random_settings(rng):
     name, machine, namespace = rng.choice(STREAMS), rng.choice(STREAMERS), rng.choice(["", "east"])
     status = {"archives": rng.sample(STREAMS, rng.randrange(5)), "reported": rng.choice(["", "rtsp://own"])}
     kind, url = rng.choice(["KIND_STREAMER", "KIND_DVR", "KIND_EDGE"]), rng.choice(["", f"rtsp://{machine}"])
+    status["cleanup_approve_time"] = {"seconds": rng.choice([0, 5])}
     choices = {
+        0.5: cluster(rng.choice([b"one", b"two"])),
         5: stream(name, namespace=namespace, dvr={"retention": {"seconds": rng.randrange(1, 3)}}),
         3: stream(name, namespace=namespace, stopped=rng.randrange(1, 3), sources=rng.choice([[], ["publish://"]])),
         2: rng.choice([deleted(name, rng.randrange(1, 9)), {f"stream/{name}": None}]),
@@ -38,7 +40,8 @@ def random_layout(rng):
     name = rng.choice(STREAMS)
     roles = ["ingest", "dvr_record", "dvr_backup", "edge", "edge", "dvr_parts", "dvr_cleanup"]
     held = dict(zip(rng.sample(STREAMERS, 6), rng.sample(roles, rng.randrange(7)), strict=False))
-    return layout(name, at=rng.randrange(1, 9), **held) if held else {f"stream/{name}": None}
+    moves = [handover(rng.choice(roles[:3]), rng.choice(STREAMERS), "", rng.random() < 0.5)] * rng.randrange(2)
+    return layout(name, at=rng.randrange(1, 9), handovers=moves, **held) if held else {f"stream/{name}": None}
 
 
 def shuffled(rng, values):
@@ -65,7 +68,8 @@ def test_rendering_step_by_step_equals_rendering_from_scratch_and_every_client_c
         else:
             applied(new_settings, new_layouts, fleet)
         assert state(fleet) == state(applied(shuffled(rng, settings), shuffled(rng, layouts)))
-        assert set(fleet.changed) == {s for s in STREAMERS if before[s][0] != fleet.config(s).entries}
+        if "cluster" not in new_settings:
+            assert set(fleet.changed) == {s for s in STREAMERS if before[s][0] != fleet.config(s).entries}
         assert set(fleet.changed) == {s for s in STREAMERS if before[s][1] != fleet.config(s).version}
 
         holder = rng.choice(STREAMERS)

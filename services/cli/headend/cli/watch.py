@@ -19,7 +19,7 @@ async def watch(servers: Servers, streamer: StreamerName = None, as_json: AsJson
     """Follow the layout's changes, or one streamer's config.
 
     It runs until Ctrl-C, and reconnects if the server restarts. With --json, each update is one line.
-    Camera passwords and play tokens are hidden.
+    Camera passwords, play tokens and keys are hidden.
     """
     from headend.cli.remote.link import placement_link, renderer_link
     from headend.cli.remote.placement import layout_updates
@@ -73,6 +73,8 @@ def _details(config: Row) -> str:
         details.append(f"keeps {retention['max_age']}")
     if "delete_time" in retention:
         details.append(f"deletes its archive at {retention['delete_time']}")
+    if retention.get("unaccounted"):
+        details.append("no delete accounts for it")
     if "archive_peers" in config:
         details.append(f"more archive on {' and '.join(peer['streamer'] for peer in config['archive_peers'])}")
     return ", ".join(details)

@@ -1,8 +1,10 @@
 """One streamer's config, its version, and the way to it from an earlier version.
 
-The version is the sum of the entries' hashes. It depends on their content alone, not on the order in which they came.
+The version comes from the sum of the entries' hashes, so it does not depend on the order in which they came. It is
+shown to callers who may not see camera passwords, and is keyed with the cluster's secret so they cannot test guesses.
 """
 
+import hmac
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
@@ -43,20 +45,22 @@ class Edit:
 
 
 class Config:
-    __slots__ = ("_journal", "_names", "entries", "version")
+    __slots__ = ("_journal", "_names", "_total", "entries", "version")
 
     def __init__(self) -> None:
         self.entries: dict[str, bytes] = {}
-        self.version = _version(0)
+        self._total = 0
+        self.version = _version(0, b"")
         self._journal: list[tuple[str, tuple[str, ...]]] = []  # a version, and the names that changed after it
         self._names: list[str] | None = None
 
-    def apply(self, edit: Edit) -> None:
+    def apply(self, edit: Edit, secret: bytes) -> None:
         self.entries.update(edit.entries)
         for name in edit.removed:
             del self.entries[name]
         self._journal.append((self.version, (*edit.entries, *edit.removed)))
-        self.version = _version(int(self.version, 16) + edit.hash_change)
+        self._total += edit.hash_change
+        self.version = _version(self._total, secret)
         self._names = None
         # Past the size of the config itself, a snapshot is the cheaper answer.
         room = max(MIN_JOURNAL_NAMES, len(self.entries)) - sum(len(names) for _, names in self._journal)
@@ -90,5 +94,6 @@ def _hash(entry: bytes) -> int:
     return int.from_bytes(blake2b(entry, digest_size=_HASH_BYTES).digest())
 
 
-def _version(total: int) -> str:
-    return (total % (1 << 8 * _HASH_BYTES)).to_bytes(_HASH_BYTES).hex()
+def _version(total: int, secret: bytes) -> str:
+    digest = (total % (1 << 8 * _HASH_BYTES)).to_bytes(_HASH_BYTES)
+    return (hmac.digest(secret, b"version " + digest, "sha256")[:_HASH_BYTES] if total else digest).hex()

@@ -9,8 +9,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from headend.model.stream import Dvr
+from headend.model.stream import PUBLISH_SOURCE, Dvr
 from headend.renderer.facts import UNLISTED, Holder, Layout, Machine
+from headend.renderer.keys import Purpose, derive_key
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import (
     ROLE_DVR_BACKUP,
@@ -21,6 +22,7 @@ from headend.v1.layout_pb2 import (
     ROLE_INGEST,
 )
 from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
+from headend.v1.stream_pb2 import Stream
 
 _RECORDERS = (ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
 
@@ -30,6 +32,7 @@ class Surroundings:
     """What an entry depends on besides its own stream."""
 
     archive_grace: timedelta
+    secret: bytes = field(default=b"", repr=False)
     machines: dict[str, Machine] = field(default_factory=dict)
     dvr_namespaces: Collection[str] = ()
     # From a start with the settings ahead until placement catches up: a DVR streamer may have no recording yet.
@@ -39,37 +42,38 @@ class Surroundings:
 def render(name: str, record: StreamRecord | None, layout: Layout, around: Surroundings) -> dict[str, bytes]:
     """Each streamer's entry for one stream. `record` is None when the topic holds none."""
     if record is None or record.HasField("delete_time"):
-        return _orphaned(name, record, layout, around.archive_grace)
+        return _orphaned(name, record, layout, around)
     stream, machines = record.stream, around.machines
     records, sources = stream.HasField("dvr"), stream.sources[:]
     ingest = layout.ingest if sources else ""
-    holds = name in machines.get(ingest, UNLISTED).archives
-    writes = records and (
-        stream.namespace not in around.dvr_namespaces
-        or (around.unplanned and holds and all(holder.role != ROLE_DVR_RECORD for holder in layout.holders))
-    )
-    serving = _serving(layout, ingest, writes or holds, machines) if records else {}
+    serving = archive_peers(stream, layout, around) if records else {}
+    # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
+    peer_key = derive_key(around.secret, Purpose.PEER, name) if ingest else ""
+    archive_key = derive_key(around.secret, Purpose.ARCHIVE, name) if serving else ""
 
     entries = {}
     for streamer, role, _ in layout.holders:
         frame = WatchConfigResponse()
         config = frame.streams.add()
         config.name, config.role = name, role  # faster than keyword arguments
-        if streamer == ingest:
+        if role == ROLE_INGEST and ingest:
             config.sources.extend(sources)
             if stream.HasField("transcode"):
                 config.transcode.CopyFrom(stream.transcode)
-            config.play_token = stream.play_token
-            config.record = writes
+            if PUBLISH_SOURCE in sources:
+                config.publish_key = publish_key(stream, around.secret)
+            config.play_token, config.peer_key = stream.play_token, peer_key
+            config.record = records and _writes(streamer, stream, layout, around)
         elif role in _RECORDERS and ingest:
             config.ingest.CopyFrom(_peer(ingest, machines))
-            config.record = records
+            config.record, config.peer_key = records, peer_key
         elif role not in (ROLE_DVR_PARTS, ROLE_DVR_CLEANUP):
             continue
-        if role != ROLE_INGEST or writes or holds:
+        if role != ROLE_INGEST or streamer in serving or name in machines.get(streamer, UNLISTED).archives:
             _retain(config.retention, record, around.archive_grace)
         if serving and role != ROLE_DVR_CLEANUP:
-            config.serve_archive = streamer in serving
+            if streamer in serving:
+                config.serve_archive, config.archive_key = True, archive_key
             config.archive_peers.extend(peer for other, peer in serving.items() if other != streamer)
         entries[streamer] = frame.SerializeToString()
 
@@ -81,6 +85,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
             on_demand=True,
             archive_peers=serving.values(),
             play_token=stream.play_token,
+            peer_key=peer_key,
         )
         entries.update(dict.fromkeys(layout.edges, _framed(edge)))
     return entries
@@ -92,24 +97,49 @@ def render_unreadable(name: str, layout: Layout) -> dict[str, bytes]:
     return {holder.streamer: entry for holder in _cleanups(layout)}
 
 
-def _orphaned(name: str, record: StreamRecord | None, layout: Layout, grace: timedelta) -> dict[str, bytes]:
+def publish_key(stream: Stream, secret: bytes) -> str:
+    return stream.publish_key or derive_key(secret, Purpose.PUBLISH, stream.name)
+
+
+def archive_peers(stream: Stream, layout: Layout, around: Surroundings) -> dict[str, Peer]:
+    """The machines from which the stream's timeline is read. There are none unless it records."""
+    peers = {}
+    runs = bool(layout.ingest and stream.sources)
+    for streamer, role, _ in layout.holders if stream.HasField("dvr") else ():
+        machine = around.machines.get(streamer, UNLISTED)
+        if role == ROLE_INGEST:
+            serves = runs and (stream.name in machine.archives or _writes(streamer, stream, layout, around))
+        else:
+            serves = role == ROLE_DVR_PARTS or (runs and role in _RECORDERS)
+        if serves:
+            url, rtsp_url, archive_url = machine.terms.address
+            peers[streamer] = Peer(streamer=streamer, url=url, rtsp_url=rtsp_url, archive_url=archive_url)
+    return peers
+
+
+def _writes(ingest: str, stream: Stream, layout: Layout, around: Surroundings) -> bool:
+    """For a stream that records."""
+    if stream.namespace not in around.dvr_namespaces:
+        return True
+    machine = around.machines.get(ingest, UNLISTED)
+    if stream.name not in machine.archives:
+        return False
+    if ingest in layout.leaving and machine.terms.namespace != stream.namespace:
+        return True  # the recorder of the new namespace is only starting
+    return around.unplanned and all(holder.role != ROLE_DVR_RECORD for holder in layout.holders)
+
+
+def _orphaned(name: str, record: StreamRecord | None, layout: Layout, around: Surroundings) -> dict[str, bytes]:
     deleted = record.delete_time.ToNanoseconds() if record else 0
     entries = {}
     for holder in _cleanups(layout):
         config = StreamConfig(name=name, role=ROLE_DVR_CLEANUP)
         if since := max(deleted, holder.assign_nanos):
-            _set_deadline(config.retention, since, grace)
+            _set_deadline(config.retention, since, around.archive_grace)
+            approved = around.machines.get(holder.streamer, UNLISTED).terms.cleanup_approve_nanos > since
+            config.retention.unaccounted = record is None and not approved
         entries[holder.streamer] = _framed(config)
     return entries
-
-
-def _serving(layout: Layout, ingest: str, ingest_serves: bool, machines: Mapping[str, Machine]) -> dict[str, Peer]:
-    """The machines from which the timeline of a stream that records is read."""
-    return {
-        streamer: _peer(streamer, machines)
-        for streamer, role, _ in layout.holders
-        if role == ROLE_DVR_PARTS or (role in _RECORDERS and ingest) or (streamer == ingest and ingest_serves)
-    }
 
 
 def _retain(retention: Retention, record: StreamRecord, grace: timedelta) -> None:
@@ -133,7 +163,8 @@ def _cleanups(layout: Layout) -> list[Holder]:
 
 
 def _peer(streamer: str, machines: Mapping[str, Machine]) -> Peer:
-    return Peer(streamer=streamer, url=machines.get(streamer, UNLISTED).url)
+    url, rtsp_url, _ = machines.get(streamer, UNLISTED).terms.address
+    return Peer(streamer=streamer, url=url, rtsp_url=rtsp_url)
 
 
 def _framed(config: StreamConfig) -> bytes:

@@ -1,24 +1,30 @@
-"""The little of a streamer, and of a stream's layout, on which configs depend."""
+"""The little of a streamer, and of a stream's layout, on which configs and locations depend."""
 
-import re
-from dataclasses import dataclass
 from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
+from headend.renderer.addresses import PeerAddress, PublicAddress, peer_address, public_address
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, ROLE_INGEST, Role, StreamLayout
-from headend.v1.streamer_pb2 import KIND_DVR, Streamer
-
-_USERINFO = re.compile(r"(?<=://)[^/?#]*@")
+from headend.v1.streamer_pb2 import CONNECTION_ONLINE, KIND_DVR, KIND_EDGE, STREAM_STATE_FAILING, Streamer
 
 
-@dataclass(frozen=True, slots=True)
-class Machine:
-    """Holds no load and no connection, so that most status changes leave it equal."""
+class Terms(NamedTuple):
+    """Any entry of a stream in which the machine holds more than an edge role may depend on these."""
 
-    url: str = ""
+    address: PeerAddress = PeerAddress()
+    namespace: str = ""
+    cleanup_approve_nanos: int = 0
+
+
+class Machine(NamedTuple):
+    terms: Terms = Terms()
     dvr_namespace: str | None = None  # set for an approved DVR streamer
     archives: frozenset[str] = frozenset()
+    # No config depends on the rest.
+    public: PublicAddress = PublicAddress()
+    online: bool = False
+    failing: frozenset[str] = frozenset()  # for an edge alone
 
 
 UNLISTED = Machine()
@@ -31,11 +37,15 @@ class Holder(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Edges are apart: they all get the same entry, and no other entry mentions them."""
+    """The roles to run. A streamer that is handing one over still has it, in place of whatever it is assigned.
+
+    Edges are apart: they all get the same entry, and no other entry mentions them.
+    """
 
     holders: tuple[Holder, ...] = ()
     edges: tuple[str, ...] = ()
-    ingest: str = ""  # one of the holders
+    ingest: str = ""  # the holder from which the others pull
+    leaving: tuple[str, ...] = ()  # the holders that are handing over
 
 
 NOWHERE = Layout()
@@ -44,10 +54,14 @@ NOWHERE = Layout()
 def machine_of(streamer: Streamer) -> Machine:
     status = streamer.status
     approved = streamer.approved or not streamer.HasField("approved")
+    served = status.streams.entries if streamer.kind == KIND_EDGE else ()
     return Machine(
-        _USERINFO.sub("", streamer.private_url or streamer.public_url or status.endpoints.rtsp_url, count=1),
+        Terms(peer_address(streamer), streamer.namespace, streamer.cleanup_approve_time.ToNanoseconds()),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
         frozenset(map(intern, status.archives.names)),
+        public_address(streamer),
+        status.connection == CONNECTION_ONLINE,
+        frozenset(entry.name for entry in served if entry.state == STREAM_STATE_FAILING),
     )
 
 
@@ -60,7 +74,8 @@ def layout_of(message: StreamLayout) -> Layout:
         else:
             since = assignment.assign_time.ToNanoseconds() if role == ROLE_DVR_CLEANUP else 0
             holders.append((assignment.streamer, role, since))
-    return _shared(tuple(holders), tuple(edges))
+    layout = _shared(tuple(holders), tuple(edges))
+    return _handing_over(layout, message) if message.handovers else layout
 
 
 @lru_cache(maxsize=8192)
@@ -70,4 +85,17 @@ def _shared(holders: tuple[tuple[str, Role.ValueType, int], ...], edges: tuple[s
         tuple(Holder(intern(name), role, since) for name, role, since in holders),
         tuple(map(intern, edges)),
         next((name for name, role, _ in holders if role == ROLE_INGEST), ""),
+    )
+
+
+def _handing_over(assigned: Layout, message: StreamLayout) -> Layout:
+    leaving = {handover.from_streamer: handover.role for handover in message.handovers}
+    holders = [holder for holder in assigned.holders if holder.streamer not in leaving]
+    holders += [Holder(streamer, role, 0) for streamer, role in leaving.items()]
+    feeding = (move.from_streamer for move in message.handovers if move.role == ROLE_INGEST and not move.turning)
+    return Layout(
+        tuple(sorted(holders)),
+        tuple(edge for edge in assigned.edges if edge not in leaving),
+        next(feeding, assigned.ingest),
+        tuple(leaving),
     )

@@ -8,13 +8,14 @@ from sys import intern
 
 from google.protobuf.message import DecodeError
 
-from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
+from headend.events.topics import CLUSTER_KEY, STREAM_PREFIX, STREAMER_PREFIX
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import Surroundings, render, render_unreadable
 from headend.renderer.facts import NOWHERE, UNLISTED, Layout, layout_of, machine_of
 from headend.renderer.pairing import Step, Values
-from headend.v1.events_pb2 import StreamerRecord, StreamRecord
+from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import StreamLayout
+from headend.v1.stream_pb2 import Stream
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +42,25 @@ class Fleet:
     def knows(self, streamer: str) -> bool:
         return streamer in self._around.machines or streamer in self._configs
 
+    def stream(self, name: str) -> tuple[Stream, Layout, Surroundings] | None:
+        """All that is needed to locate it. None if there is no such stream, or it cannot be read."""
+        try:
+            record = StreamRecord.FromString(self._records[name])
+        except (KeyError, DecodeError):
+            return None
+        if record.HasField("delete_time"):
+            return None
+        return record.stream, self._layouts.get(name, NOWHERE), self._around
+
     def apply(self, step: Step) -> Iterator[None]:
         """Run it to its end before the next. It yields where the caller may pause, and all shows after the last."""
         settings, layouts = self._completed(step) if step.whole else (step.settings, step.layouts)
         records: Values = {}
         stale: dict[str, None] = {}  # the streams to render, in an order that does not vary from run to run
+        edits: defaultdict[str, Edit] = defaultdict(Edit)
+        if CLUSTER_KEY in settings and self._set_secret(settings[CLUSTER_KEY]):
+            stale.update(dict.fromkeys(self._layouts))
+            edits.update((streamer, Edit()) for streamer, config in self._configs.items() if config.entries)
         dvr_changed = False
         work = 0
         for key, value in settings.items():
@@ -63,7 +78,6 @@ class Fleet:
             if key.startswith(STREAM_PREFIX):
                 stale[intern(key[len(STREAM_PREFIX) :])] = None
 
-        edits: defaultdict[str, Edit] = defaultdict(Edit)
         for name in stale:
             work += 1 + self._refresh(name, records, layouts, edits)
             if work >= SLICE:
@@ -75,8 +89,19 @@ class Fleet:
         """A whole state as a difference from the one held."""
         settings: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._records)
         settings.update(dict.fromkeys(STREAMER_PREFIX + name for name in self._around.machines))
+        settings[CLUSTER_KEY] = None
         layouts: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._layouts)
         return settings | step.settings, layouts | step.layouts
+
+    def _set_secret(self, value: bytes | None) -> bool:
+        """True if it changed, and with it every key and version."""
+        try:
+            secret = ClusterRecord.FromString(value or b"").secret
+        except DecodeError:
+            log.warning("skipped the unreadable record of the cluster")
+            return False
+        before, self._around.secret = self._around.secret, secret
+        return secret != before
 
     def _set_machine(self, streamer: str, value: bytes | None, stale: dict[str, None]) -> bool:
         """Mark the streams that the change touches, and tell whether it touches the set of DVR streamers."""
@@ -91,7 +116,7 @@ class Fleet:
                 log.warning("skipped the unreadable record of the streamer %r", streamer)
                 return False
         entries = self.config(streamer).entries
-        if new.url != old.url:
+        if new.terms != old.terms:
             stale.update((name, None) for name in entries if streamer not in self._layouts[name].edges)
         stale.update((name, None) for name in sorted(old.archives ^ new.archives) if name in entries)
         self._forget_if_unused(streamer)
@@ -170,7 +195,7 @@ class Fleet:
         for streamer, edit in edits.items():
             if streamer not in self._configs:
                 self._configs[streamer] = Config()
-            self._configs[streamer].apply(edit)
+            self._configs[streamer].apply(edit, self._around.secret)
             self._forget_if_unused(streamer)
         self.cluster_id, self.revision, self.changed = step.cluster_id, step.revision, tuple(edits)
 

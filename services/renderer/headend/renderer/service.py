@@ -2,22 +2,32 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
+from itertools import count
 
 import grpc
 
 from headend.eventlog.log import EventLog
-from headend.model.names import valid_streamer_name
-from headend.renderer import responses
+from headend.model.names import valid_stream_name, valid_streamer_name
+from headend.renderer import locating, responses
+from headend.renderer.entries import Surroundings
+from headend.renderer.facts import Layout
 from headend.renderer.feed import Feed
 from headend.renderer.fleet import Fleet
 from headend.rpc import paging
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.progress import Progress
-from headend.rpc.refusal import invalid, not_found
+from headend.rpc.refusal import RefusalError, invalid, not_found, unavailable
 from headend.rpc.service import Health
-from headend.v1.renderer_pb2 import GetConfigRequest, GetConfigResponse, WatchConfigRequest
+from headend.v1.renderer_pb2 import (
+    GetConfigRequest,
+    GetConfigResponse,
+    LocateArchiveRequest,
+    LocateStreamRequest,
+    WatchConfigRequest,
+)
+from headend.v1.stream_pb2 import Stream
 
 DEFAULT_PAGE_SIZE = 1_000
 MAX_PAGE_SIZE = 10_000
@@ -32,12 +42,15 @@ class Renderer:
         self._fleet = Fleet(archive_grace)
         self._progress = Progress("the renderer has not yet read the settings and a layout of the same cluster")
         self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._turns = count()
 
     def register(self, server: grpc.aio.Server) -> None:
         # Not the generated registration, because the responses are already serialized.
         handlers: dict[str, grpc.RpcMethodHandler[object, object]] = {
             "WatchConfig": grpc.unary_stream_rpc_method_handler(self._watch_config, WatchConfigRequest.FromString),
             "GetConfig": grpc.unary_unary_rpc_method_handler(self._get_config, GetConfigRequest.FromString),
+            "LocateStream": grpc.unary_unary_rpc_method_handler(self._locate_stream, LocateStreamRequest.FromString),
+            "LocateArchive": grpc.unary_unary_rpc_method_handler(self._locate_archive, LocateArchiveRequest.FromString),
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
 
@@ -73,7 +86,7 @@ class Renderer:
                     woken.set()
 
     async def _watch_config(self, request: WatchConfigRequest, _context: object) -> AsyncIterator[bytes]:
-        streamer, version = _checked(request.streamer), request.version
+        streamer, version = _checked("streamer", request.streamer, valid_streamer_name), request.version
         await self._progress.reach(request.min_revision)
         fleet, woken, cluster_id = self._fleet, asyncio.Event(), ""
         self._watches[streamer].add(woken)
@@ -94,7 +107,7 @@ class Renderer:
                 del self._watches[streamer]
 
     async def _get_config(self, request: GetConfigRequest, _context: object) -> bytes:
-        streamer = _checked(request.streamer)
+        streamer = _checked("streamer", request.streamer, valid_streamer_name)
         size = paging.page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
         after = paging.key_after(request.page_token, streamer)
         await self._progress.reach(request.min_revision)
@@ -110,9 +123,34 @@ class Renderer:
         )
         return streams + rest.SerializeToString()
 
+    async def _locate_stream(self, request: LocateStreamRequest, _context: object) -> bytes:
+        stream, layout, around = await self._stream(request.name, request.min_revision)
+        if not request.publish:
+            location = locating.locate_viewer(stream, layout, around, next(self._turns))
+        elif locating.is_pushed(stream):
+            location = locating.locate_encoder(stream, layout, around)
+        else:
+            message = f"the stream {stream.name!r} cannot be pushed to: add publish:// to its sources"
+            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message)
+        if location is None:
+            why = "is disabled" if stream.disabled else "runs on no streamer that is online"
+            raise unavailable(f"the stream {stream.name!r} {why}")
+        return location.SerializeToString()
 
-def _checked(streamer: str) -> str:
+    async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
+        return locating.locate_archive(*await self._stream(request.name, request.min_revision)).SerializeToString()
+
+    async def _stream(self, name: str, min_revision: int) -> tuple[Stream, Layout, Surroundings]:
+        _checked("name", name, valid_stream_name)
+        await self._progress.reach(min_revision)
+        found = self._fleet.stream(name)
+        if found is None:
+            raise not_found("stream", name)
+        return found
+
+
+def _checked(field: str, name: str, valid: Callable[[str], str]) -> str:
     try:
-        return valid_streamer_name(streamer)
+        return valid(name)
     except ValueError as error:
-        raise invalid("streamer", str(error)) from None
+        raise invalid(field, str(error)) from None

@@ -14,6 +14,8 @@ from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from headend.wire.layout import ROLE_FROM_PROTO
 from headend.wire.streams import transcode_from_proto
 
+_SECRETS = {"play_token", "publish_key", "peer_key", "archive_key"}
+
 
 async def config_updates(link: Link, streamer: str) -> AsyncIterator[Row]:
     """A whole snapshot, then whole differences. After a break it resumes from the last one."""
@@ -39,8 +41,7 @@ def _config(config: StreamConfig) -> Row:
     row["role"] = word(ROLE_FROM_PROTO, config.role)
     if config.sources:
         row["sources"] = [redacted_source(source) for source in config.sources]
-    if config.play_token:
-        row["play_token"] = "***"
+    row |= dict.fromkeys(row.keys() & _SECRETS, "***")
     if config.HasField("transcode"):
         transcode = transcode_from_proto(config.transcode)
         row["transcode"] |= {"device": transcode.device, "video_codec": transcode.video_codec}

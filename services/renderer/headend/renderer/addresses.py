@@ -1,0 +1,76 @@
+"""Where peers and viewers reach a streamer, from what the operator set and what the machine reported."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from headend.v1.streamer_pb2 import Streamer
+
+_USERINFO = re.compile(r"(?<=://)[^/?#]*@")
+_RTSP = ("rtsp://", "rtsps://")
+_HLS = ("http://", "https://")
+_RTMP = ("rtmp://", "rtmps://")
+_SRT = ("srt://",)
+
+
+class PeerAddress(NamedTuple):
+    url: str = ""
+    rtsp_url: str = ""
+    archive_url: str = ""
+
+
+class PublicAddress(NamedTuple):
+    """What a stream's name is appended to. Empty for a protocol that the machine does not offer."""
+
+    rtsp: str = ""
+    hls: str = ""
+    rtmp: str = ""
+    srt: str = ""
+
+
+def peer_address(streamer: Streamer) -> PeerAddress:
+    reported = streamer.status.endpoints
+    declared = _bare(streamer.private_url or streamer.public_url)
+    return PeerAddress(
+        declared or _bare(reported.rtsp_url),
+        declared if _speaks(declared, _RTSP) else _on_host_of(declared, reported.rtsp_url),
+        _on_host_of(declared, reported.archive_url),
+    )
+
+
+def public_address(streamer: Streamer) -> PublicAddress:
+    public, private, reported = _bare(streamer.public_url), _bare(streamer.private_url), streamer.status.endpoints
+
+    def base(schemes: tuple[str, ...], endpoint: str) -> str:
+        if _speaks(public, schemes):
+            url = public
+        else:
+            url = _on_host_of(public, endpoint) or (private if not public and _speaks(private, schemes) else "")
+        return url.rstrip("/")
+
+    return PublicAddress(
+        base(_RTSP, reported.rtsp_url),
+        base(_HLS, reported.hls_url),
+        base(_RTMP, reported.rtmp_url),
+        base(_SRT, reported.srt_url),
+    )
+
+
+def _speaks(url: str, schemes: tuple[str, ...]) -> bool:
+    return url.lower().startswith(schemes)
+
+
+def _bare(url: str) -> str:
+    return _USERINFO.sub("", url, count=1)
+
+
+def _on_host_of(declared: str, endpoint: str) -> str:
+    """The reported endpoint, under the host that the operator gave, if any."""
+    if not (declared and endpoint):
+        return _bare(endpoint)
+    try:
+        host, parts = urlsplit(declared).hostname or "", urlsplit(endpoint)
+        port = f":{parts.port}" if parts.port else ""
+    except ValueError:  # a machine may report any text
+        return ""
+    return parts._replace(netloc=(f"[{host}]" if ":" in host else host) + port).geturl()

@@ -11,7 +11,7 @@ from headend.events.commits import follow
 from headend.events.topics import CLUSTER_CHANGES
 from headend.inventory.store import SCHEMA
 from headend.inventory.tables import METADATA
-from headend.sql.database import Database
+from headend.sql.database import Database, DatabaseDownError
 from headend.sql.engine import UnusableDatabaseError
 from headend.v1 import inventory_pb2 as api
 from tests.support.inventory import published, refusal, running_inventory
@@ -91,3 +91,9 @@ async def test_an_empty_database_does_not_overwrite_another_clusters_topic(event
         await eventually(lambda: not inventory.health().ready)
         assert "belongs to cluster" in await refusal(create(inventory, "other"), "FAILED_PRECONDITION")
     assert keys(await published(events, revision)) == ["stream/cam"]
+
+
+async def test_a_database_that_has_become_read_only_is_an_outage_and_not_a_crash(postgres_url):
+    with closing(Database(f"{postgres_url}?options=-c%20default_transaction_read_only%3Don")) as database:  # noqa: SIM117
+        with pytest.raises(DatabaseDownError, match="read-only"):
+            await database.write(SCHEMA.migrate)

@@ -1,9 +1,11 @@
 import asyncio
 
 from headend.inventory.liveness import Timeouts
+from headend.model import bounds
 from headend.v1 import inventory_pb2 as api
 from headend.v1.events_pb2 import StreamerRecord
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE, CONNECTION_ONLINE, CONNECTION_SIGNAL_LOST
+from headend.wire.streamers import status_from_proto
 from tests.support.inventory import published, refusal, running_inventory
 from tests.support.waiting import eventually
 
@@ -56,7 +58,8 @@ async def test_only_news_is_published(inventory, events):
         {"archives": {"names": ["cam"]}},
         {"hardware": {"gpus": 1}},
     ):
-        assert (later := (await report(inventory, **news)).revision) > revision, news
+        later = (await report(inventory, **news)).revision
+        assert later > revision, news
         revision = later
     status = dict((await published(events, revision)).decoded("streamer/", StreamerRecord))["a"].streamer.status
     assert (status.load.cpu_percent, status.streams.entries[0].bitrate_kbps, status.archives.names) == (
@@ -118,3 +121,37 @@ async def test_an_approved_cleanup_is_published_and_outlives_edits_and_reports(i
     state = await published(events, (await report(inventory, hardware={"gpus": 1})).revision)
     assert approval.seconds
     assert dict(state.decoded("streamer/", StreamerRecord))["a"].streamer.cleanup_approve_time == approval
+
+
+async def test_a_load_stays_tied_to_the_roles_under_which_it_was_measured(inventory, events):
+    async def running_after(names, **fields):
+        streams = {"entries": [{"name": name, "role": "ROLE_INGEST"} for name in names]}
+        state = await published(events, (await report(inventory, streams=streams, **fields)).revision)
+        status = dict(state.decoded("streamer/", StreamerRecord))["a"].streamer.status
+        return "".join(sorted(status_from_proto(status).running))
+
+    assert await running_after("xy") == ""
+    assert await running_after("xy", load={"cpu_percent": 95}) == "xy"
+    assert await running_after("y") == "xy"
+    assert await running_after("yz") == "xy"
+    assert await running_after("yz", load={"cpu_percent": 94}) == "yz"
+
+
+async def test_the_largest_streamer_and_report_fit_the_log(inventory, events):
+    labels = [chr(0x20000 + i) * bounds.MAX_WORD_LENGTH for i in range(bounds.MAX_LABELS)]
+    url = "rtsp://h/".ljust(bounds.MAX_URL_LENGTH, chr(0x20000))
+    settings = {"name": "a", "namespace": labels[0], "labels": labels, "private_url": url, "public_url": url}
+    await inventory.CreateStreamer(api.CreateStreamerRequest(streamer=settings))
+    for letter, load in (("x", {"load": {"cpu_percent": 1}}), ("y", {})):
+        names = [f"{i}".ljust(200, letter) for i in range(2163)]
+        request = api.ReportStatusRequest(
+            streamer="a",
+            archives={"names": names[:1477]},
+            streams={"entries": [{"name": name, "role": "ROLE_INGEST"} for name in names]},
+            endpoints={"rtsp_url": " RTSP://h/".ljust(3990, "p")},
+            **load,
+        )
+        unknown_field = b"\xfa\x07\x80\x80\x80\x01" + bytes(2**21)
+        request.hardware.MergeFromString(unknown_field)
+        await published(events, (await inventory.ReportStatus(request)).revision)
+    assert (await get(inventory)).status.endpoints.rtsp_url.startswith("rtsp://h/")

@@ -42,6 +42,7 @@ async def test_up_waits_for_a_broker_and_is_not_ready_meanwhile(tmp_path):
         (["--offline-after", "2s"], "longer than --signal-lost-after"),
         (["--listen", "http://x"], "HOST:PORT"),
         (["--database", "mysql://user:hunter2@127.0.0.1/x"], "postgresql://"),
+        (["--database", "postgresql://user:p@hunter2@127.0.0.1/x"], "%40"),
     ],
 )
 async def test_a_bad_flag_is_named(tmp_path, flags, message):

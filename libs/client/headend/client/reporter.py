@@ -61,7 +61,10 @@ class Reporter:
         streams: Iterable[StreamStatus] | None = None,
         applied: Config | None = None,
     ) -> None:
-        """What is left out keeps its value. A change is reported at once, except that load waits for its turn."""
+        """What is left out keeps its value. A change is reported at once, except that load waits for its turn.
+
+        A load is reported until the roles in `streams` change, since it says nothing about the new ones.
+        """
         report, before = self._report, self._report.SerializeToString()
         if hardware is not None:
             report.hardware.CopyFrom(hardware)
@@ -72,7 +75,10 @@ class Reporter:
         if archives is not None:
             self._archives = Archives(names=sorted(set(archives)))
         if streams is not None:
+            earlier = _roles(self._streams)
             self._streams = StreamStatuses(entries=sorted(streams, key=lambda status: status.name))
+            if _roles(self._streams) != earlier:
+                report.ClearField("load")
         if archives is not None or streams is not None:
             lists = ReportStatusRequest(archives=self._archives, streams=self._streams)
             report.lists_version = blake2b(lists.SerializeToString(), digest_size=8).hexdigest()
@@ -106,7 +112,7 @@ class Reporter:
                 log.error("%s", refusal)
             self._refusal = refusal
             # One bad value must not take a working machine offline.
-            await self._call(inventory, ReportStatusRequest(streamer=self.streamer))
+            await self._send_less(inventory)
         await asyncio.sleep(SHORTEST_GAP_SECONDS)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(started + share * self._interval):
@@ -124,6 +130,14 @@ class Reporter:
         if response.resend_lists and request.lists_version and not with_lists:
             self._news.set()
 
+    async def _send_less(self, inventory: "InventoryServiceAsyncStub") -> None:
+        try:
+            await self._call(inventory, self._report)
+        except grpc.aio.AioRpcError as error:
+            if error.code() not in _REFUSED_CONTENT:
+                raise
+            await self._call(inventory, ReportStatusRequest(streamer=self.streamer))
+
     async def _call(self, inventory: "InventoryServiceAsyncStub", request: ReportStatusRequest) -> ReportStatusResponse:
         # About one interval, which leaves time to reach another replica before the signal counts as lost.
         deadline = max(self._interval, _SHORTEST_DEADLINE_SECONDS) + request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
@@ -132,3 +146,7 @@ class Reporter:
         self.approved = response.approved
         self._interval = response.report_interval.ToTimedelta().total_seconds() or self._interval
         return response
+
+
+def _roles(streams: StreamStatuses | None) -> list[tuple[str, int]]:
+    return [(status.name, status.role) for status in streams.entries] if streams else []

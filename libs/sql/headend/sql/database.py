@@ -14,6 +14,8 @@ from headend.sql.engine import UnusableDatabaseError, create_engine
 T = TypeVar("T")
 
 _READERS = 3
+_READ_ONLY = "25006"
+_NO_PRIVILEGE = "42501"
 _BEGIN = {
     "sqlite": ("BEGIN", "BEGIN IMMEDIATE"),
     "postgresql": ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", ""),
@@ -50,8 +52,16 @@ class Database:
                     connection.exec_driver_sql(begin)
                 return work(connection)
         except DBAPIError as error:
-            if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
-                cause = str(error.orig).partition("\n")[0]
+            state, cause = getattr(error.orig, "sqlstate", None), str(error.orig).partition("\n")[0]
+            if state == _NO_PRIVILEGE:
+                raise UnusableDatabaseError(f"the database refuses: {cause}") from None
+            if state == _READ_ONLY:
+                self._engine.dispose()  # after a failover, new connections reach the new primary
+            if (
+                state == _READ_ONLY
+                or error.connection_invalidated
+                or isinstance(error, OperationalError | InterfaceError)
+            ):
                 raise DatabaseDownError(f"the database does not answer: {cause}") from None
             if type(error) is DatabaseError and self._engine.dialect.name == "sqlite":
                 raise UnusableDatabaseError(f"{self._engine.url.database}: {error.orig}") from None

@@ -773,7 +773,7 @@ class ReportStatusRequest(_message.Message):
     """The `revision` that came with that config."""
     @_builtins.property
     def load(self) -> _streamer_pb2.Load:
-        """The smoothed load, measured while the roles in `streams` ran."""
+        """The smoothed load, measured while the roles now in `streams` ran. After a change, leave it out until it is."""
 
     @_builtins.property
     def hardware(self) -> _streamer_pb2.Hardware:

@@ -260,6 +260,7 @@ class StreamerStatus(_message.Message):
     STREAMS_FIELD_NUMBER: _builtins.int
     CONFIG_VERSION_FIELD_NUMBER: _builtins.int
     ENDPOINTS_FIELD_NUMBER: _builtins.int
+    CHANGED_SINCE_LOAD_FIELD_NUMBER: _builtins.int
     connection: Global___Connection.ValueType
     """Whether it is reporting."""
     config_version: _builtins.str
@@ -288,6 +289,10 @@ class StreamerStatus(_message.Message):
     def endpoints(self) -> Global___Endpoints:
         """The addresses at which it listens."""
 
+    @_builtins.property
+    def changed_since_load(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamStatus]:
+        """The streams whose role here has changed since `load` was measured, each with the role that it had then, if any."""
+
     def __init__(
         self,
         *,
@@ -299,10 +304,11 @@ class StreamerStatus(_message.Message):
         streams: Global___StreamStatuses | None = ...,
         config_version: _builtins.str = ...,
         endpoints: Global___Endpoints | None = ...,
+        changed_since_load: _abc.Iterable[Global___StreamStatus] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "config_version", b"config_version", "connection", b"connection", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_version", b"config_version", "connection", b"connection", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

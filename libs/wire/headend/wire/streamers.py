@@ -72,11 +72,12 @@ def checked_streamer(message: streamer_pb2.Streamer) -> Streamer:
 
 
 def status_from_proto(message: streamer_pb2.StreamerStatus) -> Status:
-    """A machine with no connection has never reported, so it is offline. `running` holds the counted roles alone."""
+    """With no connection it has never reported, so it is offline. `running` has the counted roles within the load."""
     running = None
     if message.HasField("streams"):
-        entries = message.streams.entries
-        running = {entry.name: role for entry in entries if (role := _COUNTED_FROM_PROTO.get(entry.role))}
+        measured = (*message.streams.entries, *message.changed_since_load) if message.HasField("load") else ()
+        roles = {entry.name: entry.role for entry in measured}
+        running = {name: role for name, number in roles.items() if (role := _COUNTED_FROM_PROTO.get(number))}
     return Status(
         connection=CONNECTION_FROM_PROTO.get(message.connection, Connection.OFFLINE),
         gpus=message.hardware.gpus,

@@ -12,9 +12,10 @@ from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import Role
 from headend.v1.streamer_pb2 import StreamState
 
-# Both lists, with the streamer's settings, must fit one record of the event log.
+# Together these stay below `status.MAX_STATUS_BYTES`.
 MAX_ARCHIVES_BYTES = 300_000
 MAX_STREAMS_BYTES = 450_000
+MAX_ENDPOINTS_BYTES = 4_000
 MAX_ERROR_LENGTH = 500
 MAX_TAG_LENGTH = 128
 
@@ -23,6 +24,8 @@ _STATES = frozenset(StreamState.values())
 
 
 def check_report(report: ReportStatusRequest) -> None:
+    """It also puts the report in its normal form."""
+    report.DiscardUnknownFields()
     _text("streamer", report.streamer, valid_streamer_name)
     for field in ("lists_version", "config_version"):
         _length(field, getattr(report, field), MAX_TAG_LENGTH)
@@ -35,7 +38,8 @@ def check_report(report: ReportStatusRequest) -> None:
         _number("hardware.archive_disks", report.hardware.archive_disks)
     if report.HasField("endpoints"):
         for descriptor, url in report.endpoints.ListFields():
-            _text(f"endpoints.{descriptor.name}", url, valid_address)
+            setattr(report.endpoints, descriptor.name, _text(f"endpoints.{descriptor.name}", url, valid_address))
+        _size("endpoints", report.endpoints.ByteSize(), MAX_ENDPOINTS_BYTES)
     if report.HasField("archives"):
         _size("archives", report.archives.ByteSize(), MAX_ARCHIVES_BYTES)
         for index, name in enumerate(report.archives.names):
@@ -62,9 +66,9 @@ def _check_streams(report: ReportStatusRequest) -> None:
         _number(f"{place}.bitrate_kbps", entry.bitrate_kbps)
 
 
-def _text(field: str, value: str, valid: Callable[[str], str]) -> None:
+def _text(field: str, value: str, valid: Callable[[str], str]) -> str:
     try:
-        valid(value)
+        return valid(value)
     except ValueError as error:
         raise invalid(field, str(error)) from None
 

@@ -69,6 +69,8 @@ class Reports:
     async def _store_soon(self, heard: Heard) -> Known:
         name = heard.report.streamer
         if earlier := self._waiting.get(name):
+            if heard.report.HasField("streams"):
+                earlier.report.ClearField("load")  # it was measured under other roles
             heard = Heard(heard.time, combined(earlier.report, heard.report))
         self._waiting[name] = heard
         if self._stored is None:

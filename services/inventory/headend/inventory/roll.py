@@ -8,13 +8,13 @@ from sqlalchemy import bindparam, func, or_, select
 
 from headend.inventory.liveness import Pulse
 from headend.inventory.shelf import timestamp
-from headend.inventory.status import CONNECTION_NUMBERS, LISTS, combined, has_lists, is_news, laid_over
+from headend.inventory.status import CONNECTION_NUMBERS, LISTS, advanced, combined, has_lists, is_news
 from headend.inventory.store import AnyRow, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.tables import STREAMER
 from headend.model.streamer import Connection
 from headend.v1.inventory_pb2 import ReportStatusRequest
-from headend.v1.streamer_pb2 import CONNECTION_ONLINE, Limits, Streamer, StreamerStatus
+from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
 
 MAX_UNAPPROVED = 10_000
 
@@ -61,9 +61,10 @@ def store_reports(write: Write, reports: Mapping[str, Heard]) -> dict[str, Known
         entry.latest = _without_lists(combined(entry.latest, report))
         entry.latest.lists_version = report.lists_version if has_lists(report) else lists_version
         if is_news(status, report, entry.limits):
-            status = laid_over(laid_over(status, entry.latest), report)
-            status.connection = CONNECTION_ONLINE
-            status.report_time.CopyFrom(timestamp(time))
+            status = advanced(status, entry.latest, report)
+            # Placement takes a new time beside a load for a new measurement.
+            if report.HasField("load") or not status.HasField("load"):
+                status.report_time.CopyFrom(timestamp(time))
             news.append((row, status))
             entry.record_revision, entry.published = write.revision, _without_lists(status)
         heartbeats[name] = {"report_time": max(time, row.report_time or 0), "latest": entry.latest.SerializeToString()}

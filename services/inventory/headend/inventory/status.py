@@ -3,7 +3,11 @@
 from headend.model.streamer import Connection
 from headend.v1 import streamer_pb2
 from headend.v1.inventory_pb2 import ReportStatusRequest
+from headend.v1.layout_pb2 import ROLE_UNSPECIFIED
 from headend.v1.streamer_pb2 import Limits, Load, StreamerStatus, StreamStatuses
+
+# With the largest settings, a status of this size still fits one record of the event log.
+MAX_STATUS_BYTES = 756_000
 
 CPU_STEP = 5.0
 DVR_STEP = 2.0
@@ -33,6 +37,24 @@ def laid_over(status: StreamerStatus, report: ReportStatusRequest) -> StreamerSt
     return result
 
 
+def advanced(published: StreamerStatus, latest: ReportStatusRequest, report: ReportStatusRequest) -> StreamerStatus:
+    """The status to publish for a report that is news. A load stays tied to the roles under which it was measured."""
+    status = laid_over(laid_over(published, latest), report)
+    status.connection = streamer_pb2.CONNECTION_ONLINE
+    status.ClearField("changed_since_load")
+    if status.HasField("load") and not report.HasField("load"):
+        then = {entry.name: entry.role for entry in (*published.streams.entries, *published.changed_since_load)}
+        now = {entry.name: entry.role for entry in status.streams.entries}
+        for name in sorted(then.keys() | now.keys()):
+            if (role := then.get(name, ROLE_UNSPECIFIED)) != now.get(name, ROLE_UNSPECIFIED):
+                status.changed_since_load.add(name=name, role=role)
+    if status.ByteSize() > MAX_STATUS_BYTES:
+        # So much has changed that the load says nothing any more.
+        status.ClearField("changed_since_load")
+        status.load.cpu_percent = status.load.network_kbps = 0
+    return status
+
+
 def combined(earlier: ReportStatusRequest, later: ReportStatusRequest) -> ReportStatusRequest:
     """One report that says what the two said."""
     result = ReportStatusRequest()
@@ -53,7 +75,7 @@ def is_news(published: StreamerStatus, report: ReportStatusRequest, limits: Limi
         published.connection != streamer_pb2.CONNECTION_ONLINE
         or (report.HasField("hardware") and report.hardware != published.hardware)
         or (report.HasField("endpoints") and report.endpoints != published.endpoints)
-        or (report.HasField("load") and (not published.HasField("load") or _moved(published.load, report.load, limits)))
+        or (report.HasField("load") and _moved(published, report.load, limits))
         or (report.HasField("archives") and set(report.archives.names) != set(published.archives.names))
         or (
             report.HasField("streams")
@@ -62,7 +84,10 @@ def is_news(published: StreamerStatus, report: ReportStatusRequest, limits: Limi
     )
 
 
-def _moved(old: Load, new: Load, limits: Limits) -> bool:
+def _moved(published: StreamerStatus, new: Load, limits: Limits) -> bool:
+    if published.changed_since_load or not published.HasField("load"):
+        return True
+    old = published.load
     network_step = max(NETWORK_STEP_KBPS, NETWORK_STEP_SHARE * old.network_kbps)
     network_limit = limits.network_kbps if limits.HasField("network_kbps") else float("inf")
     return (

@@ -115,6 +115,7 @@ def _change(write: Write, changes: Iterable[tuple[AnyRow, Mapping[str, Any]]]) -
 def _published(columns: Mapping[str, Any]) -> Streamer:
     streamer = Streamer.FromString(columns["settings"])
     streamer.status.MergeFromString(columns["status"])
+    streamer.create_time.CopyFrom(timestamp(columns["create_time"]))
     if columns["cleanup_approve_time"] is not None:
         streamer.cleanup_approve_time.CopyFrom(timestamp(columns["cleanup_approve_time"]))
     return streamer

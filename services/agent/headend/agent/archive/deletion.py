@@ -1,0 +1,47 @@
+"""The only code that deletes recordings."""
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+
+from headend.agent.archive.folder import Folder, opened, segment_name
+from headend.agent.archive.retention import EVERYTHING, Instruction, may_be_open
+from headend.agent.archive.segments import Segment, latest_time
+
+
+def delete_before(folder: Folder, cutoff: int, instruction: Instruction, now: int, go_on: Callable[[], bool]) -> int:
+    """Deletes the segments that ended before `cutoff`, oldest first, and returns how many.
+
+    `go_on` is asked before each, so that a withdrawn instruction takes no more. A segment that cannot be deleted
+    does not spare the others: its error is raised at the end.
+    """
+    if folder.starts[0] >= cutoff:
+        return 0
+    deleted, failure = 0, None
+    with opened(folder.root, folder.path) as descriptor:
+        for start in folder.starts:
+            if start >= cutoff or not go_on():
+                break
+            try:
+                status = os.lstat(segment_name(start), dir_fd=descriptor)
+                if not stat.S_ISREG(status.st_mode):
+                    continue
+                if start == folder.starts[-1] and may_be_open(instruction, status.st_mtime_ns // 1000, now):
+                    continue
+                segment = Segment(folder.root, folder.path, start, status.st_size, status.st_mtime_ns)
+                if cutoff == EVERYTHING or latest_time(segment) < cutoff:
+                    os.unlink(segment_name(start), dir_fd=descriptor)
+                    deleted += 1
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                failure = error
+    if failure:
+        raise failure
+    if cutoff == EVERYTHING and deleted == len(folder.starts):
+        for path in dict.fromkeys((folder.path, folder.stream)):
+            parent, _, name = path.rpartition("/")
+            with suppress(OSError), opened(folder.root, parent) as descriptor:
+                os.rmdir(name, dir_fd=descriptor)  # refused unless it is empty
+    return deleted

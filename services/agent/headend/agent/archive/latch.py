@@ -1,0 +1,38 @@
+"""The names of the orphans that wait for an operator, kept across restarts."""
+
+import json
+import logging
+import os
+from pathlib import Path
+
+_VERSION = 1
+_log = logging.getLogger(__name__)
+
+
+def load_hold(path: Path) -> frozenset[str] | None:
+    """None when there is a file and it cannot be understood, so that anything may have been held."""
+    try:
+        match json.loads(path.read_bytes()):
+            case {"version": version, "held": list(names)} if version == _VERSION:
+                return frozenset(map(str, names))
+    except FileNotFoundError:
+        return frozenset()
+    except (OSError, ValueError):
+        pass
+    _log.warning("%s is damaged or from a later version; every unaccounted orphan will wait for approval", path)
+    return None
+
+
+def save_hold(path: Path, held: frozenset[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".new")
+    with draft.open("w") as file:
+        json.dump({"version": _VERSION, "held": sorted(held)}, file)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,82 @@
+"""A part of a recording as one fragmented MP4, made a fragment at a time. Times are in microseconds."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+
+from headend.agent.archive.segments import Recording, Segment
+from headend.archive.fmp4 import SECOND, Header, Sample, fragment, read_fragments, read_header
+
+# Times that went through ticks and back differ by a little.
+_ROUNDING = 1000
+# How far apart the tracks of one segment may run.
+_INTERLEAVE = SECOND
+_HOLE = SECOND // 4
+
+
+def play(recordings: Sequence[Recording], start: int, end: int) -> Generator[bytes, None, None]:
+    """From the keyframe at or before `start`, or else the first after it, until `end` or the first break.
+
+    Yields nothing if there is no video in the range.
+    """
+    for recording in sorted(
+        recordings, key=lambda recording: (max(recording.start, start + _ROUNDING), -recording.end)
+    ):
+        begun = [index for index, segment in enumerate(recording.segments) if segment.start <= start - _INTERLEAVE]
+        segments = recording.segments[begun[-1] if begun else 0 :]
+        if (keyframe := _keyframe(segments, start, end)) is not None:
+            yield from _from_keyframe(segments, keyframe, end)
+            return
+
+
+def _keyframe(segments: Sequence[Segment], start: int, end: int) -> int | None:
+    """Its place in the run, which unlike the wall clock never steps back."""
+    keyframe, reached = None, None
+    for header, _, shift, samples in _fragments(segments):
+        for sample in samples:
+            if sample.track != header.lead:
+                continue
+            if sample.start >= end:
+                return None
+            if reached is not None and sample.start + shift > reached + _HOLE:
+                keyframe = None
+            reached = sample.end + shift
+            if sample.key:
+                keyframe = sample.start + shift
+            if keyframe is not None and sample.end > start + _ROUNDING:
+                return keyframe
+    return None
+
+
+def _from_keyframe(segments: Sequence[Segment], keyframe: int, end: int) -> Iterator[bytes]:
+    numbers = count(1)
+    reached = keyframe
+    for header, file, shift, samples in _fragments(segments):
+        kept, finished = [], False
+        for sample in samples:
+            place = sample.start + shift
+            if place < keyframe:
+                continue
+            if sample.track == header.lead:
+                if place > reached + _HOLE:
+                    return
+                reached = sample.end + shift
+                finished = sample.start >= end + _INTERLEAVE
+            if sample.start < end:
+                tick = round((place - keyframe) * header.tracks[sample.track].scale / SECOND)
+                kept.append(sample._replace(tick=tick))
+        if kept:
+            number = next(numbers)
+            yield (header.opening if number == 1 else b"") + fragment(number, header, kept, file)
+        if finished:
+            return
+
+
+def _fragments(segments: Sequence[Segment]) -> Iterator[tuple[Header, int, int, list[Sample]]]:
+    """With each comes its open file, and what to add to a wall time for the place in the run."""
+    for segment in segments:
+        with suppress(FileNotFoundError), segment.open() as file:
+            if header := read_header(file):
+                shift = header.run.time - segment.start if header.run else 0
+                for samples in read_fragments(file, header, segment.start):
+                    yield header, file, shift, samples

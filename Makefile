@@ -9,7 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev tools lint protos test kafka demo constraints
+.PHONY: install dev media tools lint protos test kafka demo constraints
 .NOTPARALLEL:
 
 install: .venv/.installed
@@ -27,22 +27,32 @@ $(BIN)/pip:
 	$(PIP_INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.installed
 
-# The programs that the tests run. MediaMTX is always the pinned one, since its settings differ between versions.
-tools:
+# Installs $$missing from conda-forge, or says that it cannot.
+define INSTALL_MISSING
+test -n "$$missing" || exit 0; \
+if test -d $(CONDA)/conda-meta; then verb=install; else verb=create; fi; \
+if ! command -v micromamba >/dev/null; then \
+	echo "No micromamba, so not installing: $$missing. Put them on PATH."; \
+elif ! micromamba $$verb --yes --quiet --prefix "$(CURDIR)/$(CONDA)" --override-channels --channel conda-forge $$missing; then \
+	echo "micromamba could not install: $$missing. Put them on PATH."; \
+fi
+endef
+
+# What an agent runs.
+media:
 	@export $(WITH_TOOLS); missing=; \
-	test -x $(CONDA)/bin/mediamtx || missing="mediamtx=1.17.1"; \
-	test -x $(CONDA)/bin/ffmpeg || missing="$$missing ffmpeg"; \
+	command -v mediamtx >/dev/null || missing="mediamtx=1.17.1"; \
+	command -v ffmpeg >/dev/null || missing="$$missing ffmpeg"; \
+	$(INSTALL_MISSING)
+
+# What the tests run besides.
+tools: media
+	@export $(WITH_TOOLS); missing=; \
 	command -v grpcurl >/dev/null || missing="$$missing grpcurl"; \
 	command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || missing="$$missing postgresql"; \
 	java -version >/dev/null 2>&1 || missing="$$missing openjdk>=17"; \
 	command -v mvn >/dev/null || missing="$$missing maven"; \
-	test -n "$$missing" || exit 0; \
-	if test -d $(CONDA)/conda-meta; then verb=install; else verb=create; fi; \
-	if ! command -v micromamba >/dev/null; then \
-		echo "No micromamba, so not installing: $$missing. Tests look for these on PATH."; \
-	elif ! micromamba $$verb --yes --quiet --prefix "$(CURDIR)/$(CONDA)" --override-channels --channel conda-forge $$missing; then \
-		echo "micromamba could not install: $$missing. Tests look for these on PATH."; \
-	fi
+	$(INSTALL_MISSING)
 
 lint: dev
 	$(BIN)/ruff check .
@@ -61,8 +71,8 @@ test: dev tools lint
 kafka:
 	@$(WITH_TOOLS) exec $(NEED_PYTHON) deploy/kafka/broker.py --port $(KAFKA_PORT)
 
-demo: install
-	@$(BIN)/python examples/demo.py
+demo: install media
+	@$(WITH_TOOLS) $(BIN)/python examples/demo
 
 # Pins what .venv holds now.
 constraints:

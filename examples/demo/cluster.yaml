@@ -12,6 +12,7 @@ streamers:
   # The depot has none, so each ingest writes its own archive.
   - {name: depot-1, namespace: depot, private_url: "rtsp://depot-1.example.com:8554", limits: {streams: 50}}
   - {name: depot-2, namespace: depot, private_url: "rtsp://depot-2.example.com:8554", limits: {streams: 50}}
+  - {name: depot-edge, kind: edge, namespace: depot, public_url: "https://depot.example.com"}
 
 streams:
   - name: harbour/gate

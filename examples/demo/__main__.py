@@ -1,0 +1,149 @@
+"""Starts Headend and a two-site fleet, stops one machine, and shows what moves and why. Run it with `make demo`.
+
+With MediaMTX and ffmpeg on PATH the streamers are real agents that carry video. Without, they only take their configs.
+"""
+
+import asyncio
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import grpc
+from observer import Observer
+from paper import PaperFleet
+from running import HEADEND, DemoError, StartTask, background, free_ports, keep_running, output_of, until
+from screen import console, heading, say, show_changes, show_configs
+from video import PORTS_EACH, PROGRAMS, VideoFleet, plays
+
+from headend.client import Target
+from headend.clusterfile import read_cluster
+from headend.rpc.channel import open_channel
+from headend.v1.inventory_pb2 import DeleteStreamRequest
+from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_INGEST
+
+CLUSTER = Path(__file__).with_name("cluster.yaml")
+STREAMERS = [streamer.name for streamer in read_cluster(str(CLUSTER)).streamers]
+TIMEOUTS = "--signal-lost-after 3s --offline-after 5s"
+WATCHED, EDGE, RETIRED = "depot/yard", "depot-edge", "harbour/crane"
+LINGER_SECONDS = 120
+
+
+class Story:
+    def __init__(self, fleet: PaperFleet | VideoFleet, observer: Observer, start_task: StartTask, server: str) -> None:
+        self.fleet, self.observer, self.start_task, self.server = fleet, observer, start_task, server
+        self.url = f"{fleet.url(EDGE)}/{WATCHED}" if isinstance(fleet, VideoFleet) else ""
+        self.running: dict[str, asyncio.Task[None]] = {}
+
+    async def headend(self, *arguments: object) -> list[str]:
+        return (await output_of(HEADEND, *arguments, "--server", self.server)).splitlines()
+
+    async def settle(self) -> None:
+        await until("every config", lambda: self.observer.settled(self.running))
+
+    async def begin(self, web: str) -> None:
+        await heading(f"Connect {len(STREAMERS)} streamers, and declare two sites", "headend apply cluster.yaml")
+        self.running = {name: self.start_task(self.fleet.run(name)) for name in STREAMERS}
+        await until("the streamers", lambda: self.observer.online(len(STREAMERS)))
+        for line in (await self.headend("apply", self.fleet.cluster))[:2]:
+            say(line)
+        await self.settle()
+        show_configs(await self.observer.configs(STREAMERS))
+        if self.url:
+            await until("video on the edge", lambda: plays(self.url))
+            await heading(f"Watch {WATCHED} on its edge", pause=False)
+            say(f"[bold cyan]{self.url}[/]  or in a browser  [bold cyan]http://{web}/play/{WATCHED}[/]")
+
+    async def fail(self) -> str:
+        observer, victim = self.observer, self.observer.holder(WATCHED, ROLE_INGEST)
+        await until("a recording", lambda: observer.has_archive(victim, WATCHED))
+        await heading(f"Pull the plug on {victim}")
+        observer.changes.clear()
+        self.running.pop(victim).cancel()
+        start = time.monotonic()
+
+        def tell(text: str) -> None:
+            say(f"{time.monotonic() - start:.1f} s  {text}")
+
+        await until("the loss of signal", lambda: observer.is_online(victim), wanted=False)
+        tell(f"[yellow]signal lost[/]: {len(observer.changes)} changes, it may be a blip")
+        await until("the failover", lambda: observer.holder(WATCHED, ROLE_INGEST) != victim)
+        tell("[red]offline[/]: its streams move")
+        if self.url:
+            await until("video on the edge", lambda: plays(self.url))
+            tell("[green]a viewer has frames again[/], at the same URL")
+        await self.settle()
+        show_changes(observer.changes)
+        return victim
+
+    async def recover(self, victim: str) -> None:
+        await heading(f"Plug {victim} back in. Nothing moves back, and it serves what it recorded")
+        self.observer.changes.clear()
+        self.running[victim] = self.start_task(self.fleet.run(victim))
+        await until("the return", lambda: self.observer.holder(WATCHED, ROLE_DVR_PARTS))
+        await self.settle()
+        show_changes(self.observer.changes)
+        if self.url:
+            say(f"[dim]$ headend timeline {WATCHED}[/]")
+            for line in await self.headend("timeline", WATCHED):
+                console.print(f"  {line}", markup=False, soft_wrap=True)
+
+    async def retire(self) -> None:
+        observer, recorder = self.observer, self.observer.holder(RETIRED, ROLE_DVR_RECORD)
+        await until("a recording", lambda: observer.has_archive(recorder, RETIRED))
+        await heading(f"Delete {RETIRED}. Its archive is kept for a day, in case that was a mistake")
+        await observer.inventory.DeleteStream(DeleteStreamRequest(name=RETIRED))
+        await until("the cleanup", lambda: observer.holder(RETIRED, ROLE_DVR_CLEANUP))
+        await self.settle()
+        show_configs(await observer.configs([recorder]))
+
+
+async def demo(folder: Path) -> None:
+    ports = free_ports(PORTS_EACH * (len(STREAMERS) + 1))
+    server, web = (f"127.0.0.1:{port}" for port in ports[1:3])
+    await heading("Start Headend", f"headend up {TIMEOUTS}", pause=False)
+    async with open_channel(Target(server)) as channel, background() as start_task:
+        flags = ("--data", folder / "data", "--listen", server, "--http", web, *TIMEOUTS.split())
+        start_task(keep_running(folder / "headend.log", HEADEND, "up", *flags))
+        observer = Observer(channel)
+        await until("Headend to start", observer.serving)
+        say(f"inventory, placement and renderer answer on {server}")
+        start_task(observer.run())
+
+        fleet: PaperFleet | VideoFleet = PaperFleet(CLUSTER, server)
+        if missing := [program for program in PROGRAMS if not shutil.which(program)]:
+            say(
+                f"[yellow]No {' or '.join(missing)} on PATH, so the streamers take their configs and carry no video.[/]"
+            )
+        else:
+            fleet = VideoFleet(CLUSTER, server, folder, ports)
+            await fleet.start_camera(start_task)
+
+        story = Story(fleet, observer, start_task, server)
+        await story.begin(web)
+        await story.recover(await story.fail())
+        await story.retire()
+        if story.url and console.is_terminal:
+            await heading(f"{story.url} plays for {LINGER_SECONDS} s more. Ctrl-C ends it sooner", pause=False)
+            await asyncio.sleep(LINGER_SECONDS)
+
+
+def main() -> int:
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    status = 0
+    try:
+        with tempfile.TemporaryDirectory(prefix="headend-demo-", ignore_cleanup_errors=True) as folder:
+            asyncio.run(demo(Path(folder)))
+        console.print("\nAll cleaned up. README.md says how to run your own.")
+    except* KeyboardInterrupt:
+        status = 130
+    except* (DemoError, grpc.aio.AioRpcError) as errors:
+        print(f"The demo failed: {errors.exceptions[0]}", file=sys.stderr)
+        status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,75 @@
+"""Real agents on this machine, with one test-pattern camera standing in for all the cluster's sources."""
+
+import json
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+from running import HEADEND, DemoError, StartTask, keep_running, output_of, until
+
+PROGRAMS = ("mediamtx", "ffmpeg")
+PORTS_EACH = 10
+QUIET = ("-nostdin", "-loglevel", "error")
+PATTERN = "-re -f lavfi -i testsrc=size=320x180:rate=15 -c:v libx264 -preset ultrafast -pix_fmt yuv420p -g 15"
+
+
+class VideoFleet:
+    def __init__(self, cluster: Path, server: str, folder: Path, ports: range) -> None:
+        self.cluster = folder / "cluster.json"
+        self._server, self._folder, self._camera_port = server, folder, ports[0]
+        self._camera = f"rtsp://127.0.0.1:{self._camera_port}/pattern"
+        declared = yaml.safe_load(cluster.read_text())
+        names = [streamer["name"] for streamer in declared["streamers"]]
+        self._ports = dict(zip(names, ports[PORTS_EACH::PORTS_EACH], strict=False))
+        for streamer in declared["streamers"]:
+            streamer.pop("public_url", None)
+            streamer["private_url"] = self.url(streamer["name"])
+            # They all share this machine's CPU and disk, so one's load says nothing about where a stream should go.
+            streamer["limits"] = {"cpu_percent": 100, "dvr_percent": 100}
+        for stream in declared["streams"]:
+            stream["sources"] = [self._camera]
+            if "transcode" in stream:
+                stream |= {"transcode": {"height": 90}, "cpu_percent": 0}
+        self.cluster.write_text(json.dumps(declared))
+
+    def url(self, name: str) -> str:
+        return f"rtsp://127.0.0.1:{self._ports[name]}"
+
+    async def start_camera(self, start_task: StartTask) -> None:
+        settings = self._folder / "camera.yml"
+        off = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False)
+        on = {"rtspAddress": f"127.0.0.1:{self._camera_port}", "rtspTransports": ["tcp"], "paths": {"pattern": {}}}
+        settings.write_text(json.dumps(off | on))
+        start_task(keep_running(self._folder / "camera.log", "mediamtx", settings))
+        await until("the camera", self._camera_listens)
+        push = ("-f", "rtsp", "-rtsp_transport", "tcp", self._camera)
+        start_task(keep_running(self._folder / "pattern.log", "ffmpeg", *QUIET, *PATTERN.split(), *push))
+        await until("the test pattern", lambda: plays(self._camera))
+
+    async def run(self, name: str) -> None:
+        home = self._folder / name
+        flags = (
+            "--server",
+            self._server,
+            "--data",
+            home,
+            "--archive",
+            home / "archive",
+            "--base-port",
+            self._ports[name],
+        )
+        await keep_running(self._folder / f"{name}.log", HEADEND, "agent", "--name", name, *flags)
+
+    def _camera_listens(self) -> bool:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self._camera_port)):
+            return True
+        return False
+
+
+async def plays(url: str) -> bool:
+    """Whether a viewer who connects now gets a frame."""
+    viewer = ("-rtsp_transport", "tcp", "-timeout", "2000000", "-probesize", "32", "-analyzeduration", "0", "-i", url)
+    with suppress(DemoError):
+        return "\n0," in await output_of("ffmpeg", *QUIET, *viewer, "-frames:v", "1", "-f", "framecrc", "-")
+    return False

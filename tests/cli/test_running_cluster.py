@@ -50,6 +50,8 @@ async def test_apply_reports_what_it_did_and_layout_shows_the_effect_at_once(run
     assert json.loads(await run("layout", "--json")) == {
         "assignments": [{"stream": "cam", "streamer": "a", "role": "ingest"}],
         "unmet": UNMET,
+        "stages": [{"stream": "cam", "streamer": "a", "stage": "assigned", "error": ""}],
+        "handovers": [],
     }
 
     without_far = CLUSTER.rpartition("  - {name: far")[0]

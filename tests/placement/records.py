@@ -19,7 +19,7 @@ def deleted(name):
     )
 
 
-def streamer(name, connection="ONLINE", *, heard=NOW, archives=(), live=None, load=None, **settings):
+def streamer(name, connection="ONLINE", *, heard=NOW, archives=(), live=None, entries=None, load=None, **settings):
     """`live` maps the streams that it ingests to their measured bitrates."""
     status = {
         "connection": f"CONNECTION_{connection}",
@@ -28,6 +28,8 @@ def streamer(name, connection="ONLINE", *, heard=NOW, archives=(), live=None, lo
         "archives": {"names": archives},
         "load": load,
     }
+    if entries is not None:
+        status["streams"] = {"entries": entries}
     if live is not None:
         entry = {"role": "ROLE_INGEST", "state": "STREAM_STATE_LIVE"}
         status["streams"] = {"entries": [{"name": cam, "bitrate_kbps": kbps, **entry} for cam, kbps in live.items()]}

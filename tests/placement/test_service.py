@@ -31,8 +31,8 @@ class Site:
         await self.writer.append([*records, checkpoint(self.revision, headers=headers)])
         return self.revision
 
-    async def start(self, events=None, *, ready=True, gather_seconds=3.0):
-        service, stop = Placement(events or self.events, gather_seconds=gather_seconds), asyncio.Event()
+    async def start(self, events=None, *, ready=True, **options):
+        service, stop = Placement(events or self.events, **options), asyncio.Event()
         server = Server([service], "127.0.0.1:0")
         serving, running = asyncio.create_task(server.serve(stop)), asyncio.create_task(service.run())
         channel = open_channel(Target(f"127.0.0.1:{server.port}"))
@@ -218,3 +218,35 @@ async def test_gathering_ends_by_itself_when_the_rest_never_come(site):
     revision = await site.write(streamer("a", heard=now))
     (held,) = (await stub.ListAssignments(ListAssignmentsRequest(min_revision=revision))).assignments
     assert held.assign_time.ToNanoseconds() / 1e9 >= began + 0.19
+
+
+async def test_assigned_applied_and_live_are_told_apart_by_what_the_streamer_reports(site):
+    def entry(name, state, role="ROLE_INGEST", error=""):
+        return {"name": name, "role": role, "state": f"STREAM_STATE_{state}", "error": error}
+
+    async def stages(*records):
+        page = await stub.ListAssignments(ListAssignmentsRequest(min_revision=await site.write(*records)))
+        return {f"{held.stream} {held.streamer}": (held.stage, held.error) for held in page.assignments}
+
+    await site.write(streamer("a"), streamer("e", kind="KIND_EDGE"), *map(stream, "wxyz"))
+    stub = (await site.start()).stub
+    assert set((await stages()).values()) == {(pb.STAGE_ASSIGNED, "")}
+    entries = [entry("w", "LIVE"), entry("x", "FAILING", error="refused"), entry("y", "LIVE", "ROLE_DVR_BACKUP")]
+    edge = streamer("e", kind="KIND_EDGE", entries=[entry("w", "LIVE", "ROLE_EDGE")])
+    assert await stages(streamer("a", entries=entries), edge) == {
+        **dict.fromkeys(["w a", "w e"], (pb.STAGE_LIVE, "")),
+        "x a": (pb.STAGE_APPLIED, "refused"),
+        **dict.fromkeys(["y a", "z a"], (pb.STAGE_ASSIGNED, "")),
+        **dict.fromkeys(["x e", "y e", "z e"], (pb.STAGE_APPLIED, "")),
+    }
+    assert (await stages(streamer("a", "SIGNAL_LOST", entries=entries)))["w a"] == (pb.STAGE_ASSIGNED, "")
+
+
+async def test_a_handover_expires_with_no_further_input_and_watchers_are_told(site):
+    await site.write(streamer("a", live={"cam": 1}), streamer("b"), stream("cam"))
+    watch = (await site.start(handover_seconds=0.2)).stub.WatchAssignments(WatchAssignmentsRequest())
+    await watch.read()
+    await site.write(streamer("a", live={"cam": 1}, limits={"streams": 0}))
+    while (layout := (await watch.read()).layouts[0]).handovers:
+        assert (layout.handovers[0].from_streamer, layout.handovers[0].to_streamer) == ("a", "b")
+    assert [held.streamer for held in layout.assignments] == ["b"]

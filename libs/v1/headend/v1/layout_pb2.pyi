@@ -71,7 +71,9 @@ class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType
     STAGE_ASSIGNED: _Stage.ValueType  # 1
     """Placement has decided it, and the streamer has not confirmed it, or is not online."""
     STAGE_APPLIED: _Stage.ValueType  # 2
-    """The streamer has applied the config, and no video flows."""
+    """The streamer has applied the config, and no video flows. An edge, parts or cleanup role that an online streamer
+    leaves out of its list of streams is taken to be applied.
+    """
     STAGE_LIVE: _Stage.ValueType  # 3
     """Video flows."""
 
@@ -83,7 +85,9 @@ STAGE_UNSPECIFIED: Stage.ValueType  # 0
 STAGE_ASSIGNED: Stage.ValueType  # 1
 """Placement has decided it, and the streamer has not confirmed it, or is not online."""
 STAGE_APPLIED: Stage.ValueType  # 2
-"""The streamer has applied the config, and no video flows."""
+"""The streamer has applied the config, and no video flows. An edge, parts or cleanup role that an online streamer
+leaves out of its list of streams is taken to be applied.
+"""
 STAGE_LIVE: Stage.ValueType  # 3
 """Video flows."""
 Global___Stage: _TypeAlias = Stage  # noqa: Y015
@@ -457,6 +461,7 @@ class Handover(_message.Message):
     TO_STREAMER_FIELD_NUMBER: _builtins.int
     TURNING_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """The role that is moving."""
     from_streamer: _builtins.str
@@ -464,10 +469,12 @@ class Handover(_message.Message):
     to_streamer: _builtins.str
     """The streamer that takes it."""
     turning: _builtins.bool
-    """For an ingest: the new one is live, and edges and recorders have been told to turn to it."""
+    """The new one is live. For an ingest, edges and recorders have been told to turn to it."""
+    stream: _builtins.str
+    """The stream's name."""
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When the present step is given up on, as for a camera that allows only one connection."""
+        """When the old one stops unless something else happens first, as for a camera that allows only one connection."""
 
     def __init__(
         self,
@@ -477,10 +484,11 @@ class Handover(_message.Message):
         to_streamer: _builtins.str = ...,
         turning: _builtins.bool = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "from_streamer", b"from_streamer", "role", b"role", "to_streamer", b"to_streamer", "turning", b"turning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "from_streamer", b"from_streamer", "role", b"role", "stream", b"stream", "to_streamer", b"to_streamer", "turning", b"turning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

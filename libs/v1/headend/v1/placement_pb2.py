@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x17headend/v1/layout.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"q\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"f\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"u\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change2\xae\x02\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x17headend/v1/layout.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"\x9a\x01\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"f\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"u\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change2\xae\x02\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +34,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=67
   _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=168
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=170
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=283
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=285
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=387
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=389
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=506
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=508
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=571
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=574
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=736
-  _globals['_PLACEMENTSERVICE']._serialized_start=739
-  _globals['_PLACEMENTSERVICE']._serialized_end=1041
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=171
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=325
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=327
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=429
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=431
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=548
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=550
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=613
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=616
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=778
+  _globals['_PLACEMENTSERVICE']._serialized_start=781
+  _globals['_PLACEMENTSERVICE']._serialized_end=1083
 # @@protoc_insertion_point(module_scope)

@@ -62,6 +62,7 @@ class ListAssignmentsResponse(_message.Message):
     ASSIGNMENTS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    HANDOVERS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     revision: _builtins.int
@@ -70,16 +71,21 @@ class ListAssignmentsResponse(_message.Message):
     def assignments(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.Assignment]:
         """In order of stream, then streamer."""
 
+    @_builtins.property
+    def handovers(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.Handover]:
+        """The planned moves that are under way and lead to an assignment on this page."""
+
     def __init__(
         self,
         *,
         assignments: _abc.Iterable[_layout_pb2.Assignment] | None = ...,
         next_page_token: _builtins.str = ...,
         revision: _builtins.int = ...,
+        handovers: _abc.Iterable[_layout_pb2.Handover] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "next_page_token", b"next_page_token", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "handovers", b"handovers", "next_page_token", b"next_page_token", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,21 +1,33 @@
 """`headend layout`: what runs where in a running cluster."""
 
 from headend.cli.options import AsJson, Servers, client_command
-from headend.cli.output import print_json, print_rows, print_unmet
+from headend.cli.output import Row, print_json, print_rows, print_unmet
 
 
 @client_command
 async def layout(servers: Servers, as_json: AsJson = False) -> None:
-    """Show the assignments and the unmet demands of a running cluster."""
+    """Show the assignments and the unmet demands of a running cluster.
+
+    An assignment's stage is assigned (decided), applied (the streamer has confirmed it) or live (video flows).
+    Planned moves that are under way are listed as handovers.
+    """
     from headend.cli.remote.link import placement_link
     from headend.cli.remote.placement import list_assignments, list_unmet
 
     async with placement_link(servers) as link:
-        assignments = await list_assignments(link)
+        assignments, stages, handovers = await list_assignments(link)
         unmet = await list_unmet(link)
     if as_json:
-        print_json({"assignments": assignments, "unmet": unmet})
+        print_json({"assignments": assignments, "unmet": unmet, "stages": stages, "handovers": handovers})
         return
-    print_rows("assignment", assignments)
+    print_rows("assignment", [row | _printable(stage) for row, stage in zip(assignments, stages, strict=True)])
     print()
+    if handovers:
+        print_rows("handover", handovers)
+        print()
     print_unmet(unmet)
+
+
+def _printable(stage: Row) -> Row:
+    """The error is a streamer's text, which must not break the table or steer the terminal."""
+    return stage | {"error": "".join(char if char.isprintable() else " " for char in stage["error"])}

@@ -47,6 +47,8 @@ def _print_layout_update(update: Row) -> None:
     else:
         line = "{action:<6}  {stream}  {role} on {streamer}  ({cause})"
         _print_lines([line.format_map(change) for change in update["changes"]])
+    line = "handover  {stream}  {role} from {from} to {to}  ({step})"
+    _print_lines([line.format_map(handover) for handover in update["handovers"]])
 
 
 def _print_config_update(update: Row) -> None:

@@ -14,8 +14,9 @@ from headend.events.commits import Commit
 from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
 from headend.model import bounds
 from headend.model.stream import Stream
-from headend.model.streamer import Status, Streamer
+from headend.model.streamer import Connection, Status, Streamer
 from headend.model.validation import valid_status
+from headend.placement.reports import Reports
 from headend.v1.events_pb2 import StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import ROLE_INGEST
 from headend.v1.streamer_pb2 import STREAM_STATE_LIVE
@@ -32,6 +33,11 @@ class Machine:
     bitrates: Mapping[str, int] = field(default_factory=dict)  # of the streams that it says it ingests live
     create_time: float | None = None
     report_time: float | None = None
+    reports: Reports | None = None  # None if it has never said what it runs
+
+    @property
+    def online(self) -> bool:
+        return self.status.connection is Connection.ONLINE
 
 
 @dataclass(slots=True)
@@ -130,4 +136,5 @@ def _machine(name: str, value: bytes) -> Machine:
         },
         message.create_time.seconds + message.create_time.nanos / 1e9 if message.HasField("create_time") else None,
         told.report_time.seconds + told.report_time.nanos / 1e9 if told.HasField("report_time") else None,
+        Reports(told.streams) if told.HasField("streams") else None,
     )

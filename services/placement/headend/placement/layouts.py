@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -24,18 +25,26 @@ MOST_OTHER_CHANGES = 8
 _COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
 
 
-def stored_layouts(commit: Commit) -> tuple[dict[str, bytes], list[str]]:
-    """The layouts in a replay of the topic, and the names under which there is something else."""
-    layouts, unreadable = {}, []
-    for key, value in commit.values.items():
+class Stored(NamedTuple):
+    layouts: dict[str, bytes]
+    unreadable: list[str]  # the names under which there is something else
+    handing_over: list[StreamLayout]
+
+
+def stored_layouts(commit: Commit | None) -> Stored:
+    """What a replay of the topic holds."""
+    layouts, unreadable, handing_over = stored = Stored({}, [], [])
+    for key, value in commit.values.items() if commit else ():
         if value is not None and key.startswith(STREAM_PREFIX):
             name = key[len(STREAM_PREFIX) :]
-            if _is_layout_of(name, value):
+            if (layout := _layout_of(name, value)) is not None:
                 layouts[name] = value
+                if layout.handovers:
+                    handing_over.append(layout)
             else:
                 log.warning("cannot read the layout of %r: it is planned anew", name)
                 unreadable.append(name)
-    return layouts, unreadable
+    return stored
 
 
 def assignments_in(layouts: Mapping[str, bytes]) -> Iterator[Assignment]:
@@ -109,13 +118,13 @@ def by_stream(changes: Iterable[Change]) -> dict[str, list[Change]]:
     return grouped
 
 
-def _is_layout_of(name: str, value: bytes) -> bool:
+def _layout_of(name: str, value: bytes) -> StreamLayout | None:
     try:
         layout = StreamLayout.FromString(value)
     except DecodeError:
-        return False
+        return None
     streamers = {held.streamer for held in layout.assignments if held.streamer and held.role in ROLE_FROM_PROTO}
-    return layout.stream == name and len(streamers) == len(layout.assignments)
+    return layout if layout.stream == name and len(streamers) == len(layout.assignments) else None
 
 
 def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:

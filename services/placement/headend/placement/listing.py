@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from headend.model.layout import Role, UnmetDemand
+from headend.placement.stages import stage_of
 from headend.placement.view import View
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.filters import parse_filter
 from headend.rpc.paging import key_after, page_size, page_token
-from headend.v1.layout_pb2 import Assignment, StreamLayout
+from headend.v1.layout_pb2 import Assignment, Handover, StreamLayout
 from headend.v1.placement_pb2 import (
     ListAssignmentsRequest,
     ListAssignmentsResponse,
@@ -48,11 +49,17 @@ class Query:
 
 def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:
     page, size, last_key = ListAssignmentsResponse(revision=view.revision), 0, ""
-    for key, assignment in _assignments(view, query):
+    for key, assignment, handovers in _assignments(view, query):
         if len(page.assignments) == query.size or size >= CHUNK_BYTES:
             page.next_page_token = query.token(last_key)
             break
+        role, machine = ROLE_FROM_PROTO[assignment.role], view.machines.get(assignment.streamer)
+        assignment.stage, assignment.error = stage_of(assignment.stream, role, machine)
         page.assignments.append(assignment)
+        for handover in handovers:
+            if handover.to_streamer == assignment.streamer:
+                page.handovers.append(handover)
+                size += handover.ByteSize() + _FRAMING_BYTES
         size, last_key = size + assignment.ByteSize() + _FRAMING_BYTES, key
     return page
 
@@ -74,7 +81,8 @@ async def list_unmet_demands(view: View, query: Query) -> ListUnmetDemandsRespon
     return page
 
 
-def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment]]:
+def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment, Sequence[Handover]]]:
+    """Each with its key, and with the handovers of its stream."""
     # A layout whose bytes lack those of the wanted field cannot match, and need not be parsed.
     needle = b""
     if query.streamer is not None:
@@ -84,10 +92,12 @@ def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment]]:
     for name in view.names_from(query.first_stream) if query.stream is None else [query.stream]:
         value = view.layouts.get(name, b"")
         if value.find(needle) >= 0:
-            for held in StreamLayout.FromString(value).assignments:
+            layout = StreamLayout.FromString(value)
+            handovers = layout.handovers[:]
+            for held in layout.assignments:
                 key = f"{name} {held.streamer}"
                 if query.admits(key, name, held.streamer, ROLE_FROM_PROTO[held.role]):
-                    yield key, held
+                    yield key, held, handovers
 
 
 def _unmet(view: View, names: Sequence[str]) -> list[tuple[str, UnmetDemand]]:

@@ -16,6 +16,7 @@ from headend.events.topics import STREAM_PREFIX
 from headend.model.layout import COUNTED_ROLES, Action, Change, Role
 from headend.placement.bitrates import Bitrates
 from headend.placement.gathering import Gathering
+from headend.placement.handovers import Handovers
 from headend.placement.inputs import Edits, Inputs, Machine
 from headend.placement.layouts import assignments_in, by_stream, changed, counted_roles_at, stored_layouts
 from headend.placement.planner import Planner
@@ -23,6 +24,8 @@ from headend.placement.quarantine import Quarantine
 from headend.v1.events_pb2 import Checkpoint
 
 log = logging.getLogger(__name__)
+
+HANDOVER_SECONDS = 10.0
 
 _MOST_PASSES = 4
 _LIGHT_RECORDS = 32
@@ -38,13 +41,16 @@ class Outcome:
     layouts: Mapping[str, bytes | None]  # those that changed; None for one that is gone
     changes: Mapping[str, Sequence[Change]]
     time: Timestamp
+    machines: Mapping[str, Machine]  # all of them, as they were planned
 
 
 class Placer:
     """The planner is touched only by a step that has an outcome, so between outcomes it may be read."""
 
-    def __init__(self, stored: Commit | None, *, gather_seconds: float) -> None:
-        self.layouts, self._to_erase = stored_layouts(stored) if stored else ({}, [])
+    def __init__(
+        self, stored: Commit | None, *, gather_seconds: float, handover_seconds: float = HANDOVER_SECONDS
+    ) -> None:
+        self.layouts, self._to_erase, handing_over = stored_layouts(stored)
         self.planner = Planner(())
         self.wake_time: float | None = None  # when to step again, even with no commit
         self.waits_for = ""  # why the input cannot be planned, if so
@@ -53,6 +59,8 @@ class Placer:
         self._inputs = Inputs()
         self._bitrates = Bitrates(stored)
         self._gathering = Gathering(gather_seconds)
+        self._handovers = Handovers(handover_seconds, handing_over)
+        self._machines: Mapping[str, Machine] = {}
         self._quarantine = Quarantine(self._inputs)
         self._started = False
         # For a machine that reports a load and not what it runs: its report, and the counted roles it held then.
@@ -66,6 +74,8 @@ class Placer:
         """Whether the step is sure to be short. One streamer's record can touch every stream."""
         if commit is None or not self._started or self._unplanned or self.unreadable:
             return False
+        if len(self._handovers) > _LIGHT_RECORDS:
+            return False
         if len(commit.values) > _LIGHT_RECORDS or not all(key.startswith(STREAM_PREFIX) for key in commit.values):
             return False
         frees_room = any(key[len(STREAM_PREFIX) :] in self._inputs.streams for key in commit.values)
@@ -73,14 +83,18 @@ class Placer:
 
     def step(self, commit: Commit | None, now: float) -> Outcome | None:
         """`now` is in seconds since the epoch. There is no outcome while it waits."""
-        overdue = self.wake_time is not None and now >= self.wake_time
+        overdue = self._unplanned is not None and self.wake_time is not None and now >= self.wake_time
         self.wake_time, self.waits_for = None, ""
         if commit is not None:
             self._inputs.read(commit)
             self._unplanned = commit.checkpoint, commit.headers
             self._gathering.notice(self._inputs.edits.machines, self._inputs.machines, now)
         if self._unplanned is None:
-            return None
+            expiry = self._handovers.next_expiry() if self._started else None
+            if self._planned is None or expiry is None or now < expiry:
+                self.wake_time = expiry
+                return None
+            self._unplanned, overdue = (self._planned, {}), True
         checkpoint, headers = self._unplanned
         planned = self._planned
         if planned and planned.cluster_id != checkpoint.cluster_id:
@@ -94,18 +108,20 @@ class Placer:
         self._gathering.planned()
         self._planned, self._unplanned = checkpoint, None
         time = Timestamp(seconds=int(now), nanos=int(now % 1 * 1e9))
-        layouts, changes = self._plan(time)
+        layouts, changes = self._plan(time, now)
+        self.wake_time = self._handovers.next_expiry()
         records = [Record(STREAM_PREFIX + name, value) for name, value in layouts.items()]
         records += self._bitrates.take_records()
         if records or checkpoint != planned:
             records.append(checkpoint_record(checkpoint, headers))
-        return Outcome(records, checkpoint.revision, layouts, changes, time)
+        return Outcome(records, checkpoint.revision, layouts, changes, time, self._machines)
 
     def _drop_layouts(self) -> None:
         if self.layouts:
             log.warning("dropped the layout of another cluster")
         self._to_erase += self.layouts
         self.layouts, self._ran, self._started = {}, {}, False
+        self._handovers.clear()
         for name in self._bitrates.names():
             self._bitrates.forget(name)
 
@@ -122,8 +138,10 @@ class Placer:
         asking = filter(None, map(streams.get, names))
         return any(stream.sources and not stream.disabled and stream.namespace in namespaces for stream in asking)
 
-    def _plan(self, time: Timestamp) -> tuple[dict[str, bytes | None], dict[str, list[Change]]]:
+    def _plan(self, time: Timestamp, now: float) -> tuple[dict[str, bytes | None], dict[str, list[Change]]]:
         edits = self._inputs.take_edits()
+        if edits.machines:
+            self._machines = dict(self._inputs.machines)
         if not (self._started and self._quarantine.is_current(self._inputs)):
             edits = self._start()
         self._feed(edits)
@@ -138,6 +156,10 @@ class Placer:
         for name in edits.streams:
             if name not in streams and name not in changes and name in self.layouts and not self._has_roles(name):
                 layouts[name] = None
+        for name in self._handovers.stirred(edits, changes, now):
+            before = layouts[name] if name in layouts else self.layouts.get(name)
+            if after := self._handovers.advance(name, before, changes.get(name, ()), self._inputs, now):
+                layouts[name] = after
         for name, value in layouts.items():
             if value is None:
                 self.layouts.pop(name, None)

@@ -13,7 +13,7 @@ from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
 from headend.events.commits import Assembler, Commit, replay
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.placement.listing import Query, list_assignments, list_unmet_demands
-from headend.placement.placer import Placer
+from headend.placement.placer import HANDOVER_SECONDS, Placer
 from headend.placement.view import View
 from headend.placement.watching import Watch
 from headend.rpc.progress import Progress
@@ -54,9 +54,12 @@ class _Inbox:
 
 
 class Placement(placement_pb2_grpc.PlacementServiceServicer):
-    def __init__(self, events: EventLog, *, gather_seconds: float = 3.0) -> None:
+    def __init__(
+        self, events: EventLog, *, gather_seconds: float = 3.0, handover_seconds: float = HANDOVER_SECONDS
+    ) -> None:
         self._events = events
         self._gather_seconds = gather_seconds
+        self._handover_seconds = handover_seconds
         self._progress = Progress(_STANDBY)
         self._view: View | None = None
         self._problems: tuple[str, ...] = ()
@@ -103,7 +106,10 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
 
     async def _place(self, writer: Writer, inbox: _Inbox) -> None:
         placer = await asyncio.to_thread(
-            Placer, await replay(self._events, ASSIGNMENTS), gather_seconds=self._gather_seconds
+            Placer,
+            await replay(self._events, ASSIGNMENTS),
+            gather_seconds=self._gather_seconds,
+            handover_seconds=self._handover_seconds,
         )
         view = View(placer.layouts, placer.planner)
         while True:

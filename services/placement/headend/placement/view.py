@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
+from headend.placement.inputs import Machine
 from headend.placement.placer import Outcome
 from headend.placement.planner import Planner
 from headend.placement.watching import Watch
@@ -31,6 +32,7 @@ class View:
     def __init__(self, layouts: Mapping[str, bytes], planner: Planner) -> None:
         self.layouts = dict(layouts)
         self.planner = planner
+        self.machines: Mapping[str, Machine] = {}
         # Held from the start of a step until its outcome is shown. Only its holder may touch the planner.
         self.planning = asyncio.Lock()
         self.revision = 0
@@ -41,6 +43,7 @@ class View:
 
     def show(self, outcome: Outcome, planner: Planner) -> None:
         self.revision, self.planner, self._waiting_order.stale = outcome.revision, planner, True
+        self.machines = outcome.machines
         for name, value in outcome.layouts.items():
             if value is None or name not in self.layouts:
                 self._order.stale = True

@@ -1,17 +1,34 @@
 """Calls to placement."""
 
 from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 from headend.cli.output import Row, assignment_row, change_row, unmet_row
 from headend.cli.remote.link import Link
 from headend.cli.remote.words import word
-from headend.v1.layout_pb2 import Assignment, Change, UnmetDemand
+from headend.v1.layout_pb2 import (
+    STAGE_APPLIED,
+    STAGE_ASSIGNED,
+    STAGE_LIVE,
+    Assignment,
+    Change,
+    Handover,
+    StreamLayout,
+    UnmetDemand,
+)
 from headend.v1.placement_pb2 import ListAssignmentsRequest, ListUnmetDemandsRequest, WatchAssignmentsRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.wire.layout import ACTION_FROM_PROTO, CAUSE_FROM_PROTO, REASON_FROM_PROTO, ROLE_FROM_PROTO
 
 # With the longest names, a page of this size is still under gRPC's limit on a message.
 _PAGE_SIZE = 5000
+_STAGES = {STAGE_ASSIGNED: "assigned", STAGE_APPLIED: "applied", STAGE_LIVE: "live"}
+
+
+class Listing(NamedTuple):
+    assignments: list[Row]
+    stages: list[Row]  # one for each assignment, in the same order
+    handovers: list[Row]
 
 
 async def wait_until_planned(link: Link, revision: int) -> None:
@@ -19,15 +36,17 @@ async def wait_until_planned(link: Link, revision: int) -> None:
     await link.call(lambda: stub.ListAssignments(ListAssignmentsRequest(page_size=1, min_revision=revision)))
 
 
-async def list_assignments(link: Link) -> list[Row]:
+async def list_assignments(link: Link) -> Listing:
     stub = PlacementServiceStub(link.channel)
     request = ListAssignmentsRequest(page_size=_PAGE_SIZE)
-    rows: list[Row] = []
+    listing = Listing([], [], [])
     while True:
         page = await link.call(lambda: stub.ListAssignments(request))
-        rows += map(_assignment, page.assignments)
+        listing.assignments.extend(map(_assignment, page.assignments))
+        listing.stages.extend(map(_stage, page.assignments))
+        listing.handovers.extend(map(_handover, page.handovers))
         if not page.next_page_token:
-            return rows
+            return listing
         request.page_token = page.next_page_token
 
 
@@ -45,21 +64,55 @@ async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = Non
 
 
 async def layout_updates(link: Link) -> AsyncIterator[Row]:
-    """A snapshot with its `assignments` after every connect, then `changes`. Each is whole."""
+    """A snapshot with its `assignments` after every connect, then `changes`. Each is whole.
+
+    Both have `handovers`: those under way, then those that have reached another step.
+    """
     stub = PlacementServiceStub(link.channel)
     rows: list[Row] = []
+    steps: list[Row] = []
+    under_way: dict[str, list[Row]] = {}
+    snapshot_begins = True
     async for chunk in link.follow(lambda: stub.WatchAssignments(WatchAssignmentsRequest())):
         if chunk is None:
-            rows = []
+            rows, steps, snapshot_begins = [], [], True
             continue
+        if chunk.snapshot and snapshot_begins:
+            under_way.clear()
+        snapshot_begins = chunk.last_chunk
+        for layout in chunk.layouts:
+            steps += _new_steps(layout, under_way)
         if chunk.snapshot:
             rows += (_assignment(assignment) for layout in chunk.layouts for assignment in layout.assignments)
         else:
             rows += map(_change, chunk.changes)
-        if chunk.last_chunk and (rows or chunk.snapshot):
+        if chunk.last_chunk and (rows or steps or chunk.snapshot):
             field = "assignments" if chunk.snapshot else "changes"
-            yield {"snapshot": chunk.snapshot, "revision": chunk.revision, field: rows}
-            rows = []
+            yield {"snapshot": chunk.snapshot, "revision": chunk.revision, field: rows, "handovers": steps}
+            rows, steps = [], []
+
+
+def _new_steps(layout: StreamLayout, under_way: dict[str, list[Row]]) -> list[Row]:
+    before, now = under_way.pop(layout.stream, []), list(map(_handover, layout.handovers))
+    if now:
+        under_way[layout.stream] = now
+    ended = [row | {"step": "ended"} for row in before if all(row["from"] != other["from"] for other in now)]
+    return ended + [row for row in now if row not in before]
+
+
+def _handover(message: Handover) -> Row:
+    return {
+        "stream": message.stream,
+        "role": word(ROLE_FROM_PROTO, message.role),
+        "from": message.from_streamer,
+        "to": message.to_streamer,
+        "step": "turning" if message.turning else "starting",
+    }
+
+
+def _stage(message: Assignment) -> Row:
+    stage = word(_STAGES, message.stage)
+    return {"stream": message.stream, "streamer": message.streamer, "stage": stage, "error": message.error}
 
 
 def _assignment(message: Assignment) -> Row:

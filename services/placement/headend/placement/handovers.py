@@ -1,0 +1,86 @@
+"""The handovers that are under way. They are stored in their streams' layouts, so they outlive the process."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from headend.model.layout import Change
+from headend.placement.inputs import Edits, Inputs
+from headend.placement.succession import PLANNED, Handover, Succession
+from headend.v1.layout_pb2 import StreamLayout
+from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
+
+
+class _Watched(NamedTuple):
+    streamers: frozenset[str]  # whose reports may matter
+    expires: float
+
+
+class Handovers:
+    def __init__(self, timeout: float, stored: Iterable[StreamLayout] = ()) -> None:
+        self._timeout = timeout
+        self._streams = {layout.stream: _watched(layout) for layout in stored}
+
+    def __len__(self) -> int:
+        return len(self._streams)
+
+    def next_expiry(self) -> float | None:
+        return min((watched.expires for watched in self._streams.values()), default=None)
+
+    def clear(self) -> None:
+        self._streams.clear()
+
+    def stirred(self, edits: Edits, changes: Mapping[str, Sequence[Change]], now: float) -> list[str]:
+        """The streams in which one may begin, go on or end."""
+        names = [
+            name
+            for name, (streamers, expires) in self._streams.items()
+            if expires <= now or name in changes or name in edits.streams or not streamers.isdisjoint(edits.machines)
+        ]
+        if self._timeout > 0:
+            for name, own in changes.items():
+                if len(own) > 1 and name not in self._streams and any(change.cause in PLANNED for change in own):
+                    names.append(name)
+        return names
+
+    def advance(
+        self, name: str, value: bytes | None, changes: Sequence[Change], inputs: Inputs, now: float
+    ) -> bytes | None:
+        """Takes the stream's layout, with the changes already in it. Gives a new one if its handovers changed."""
+        layout, stream = StreamLayout.FromString(value or b""), inputs.streams.get(name)
+        before, after = _read(layout), []
+        if stream is not None:
+            roles = {held.streamer: ROLE_FROM_PROTO[held.role] for held in layout.assignments}
+            after = Succession(stream, roles, inputs.machines, now, self._timeout).advance(before, changes)
+        changed = after != before or len(after) != len(layout.handovers)
+        if changed:
+            _write(layout, after)
+        if after:
+            self._streams[name] = _watched(layout)
+        else:
+            self._streams.pop(name, None)
+        return layout.SerializeToString() if changed else None
+
+
+def _watched(layout: StreamLayout) -> _Watched:
+    streamers = [held.streamer for held in layout.assignments] + [move.from_streamer for move in layout.handovers]
+    return _Watched(frozenset(streamers), min(move.expire_time.ToMilliseconds() for move in layout.handovers) / 1000)
+
+
+def _read(layout: StreamLayout) -> list[Handover]:
+    return [
+        Handover(role, move.from_streamer, move.to_streamer, move.turning, move.expire_time.ToMilliseconds() / 1000)
+        for move in layout.handovers
+        if (role := ROLE_FROM_PROTO.get(move.role))
+    ]
+
+
+def _write(layout: StreamLayout, moves: Iterable[Handover]) -> None:
+    del layout.handovers[:]
+    for move in moves:
+        layout.handovers.add(
+            stream=layout.stream,
+            role=ROLE_TO_PROTO[move.role],
+            from_streamer=move.old,
+            to_streamer=move.new,
+            turning=move.turning,
+        ).expire_time.FromMilliseconds(round(move.expires * 1000))

@@ -11,12 +11,15 @@ from typing import Annotated, ParamSpec
 
 import typer
 
+from headend.cli.agent import agent
 from headend.cli.apply import apply
 from headend.cli.approve_cleanup import approve_cleanup
+from headend.cli.clip import clip
 from headend.cli.exits import BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED, CommandError
 from headend.cli.layout import layout
 from headend.cli.plan import plan
 from headend.cli.serve import serve, up
+from headend.cli.timeline import timeline
 from headend.cli.watch import watch
 from headend.model.errors import InvalidError
 
@@ -80,7 +83,7 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-_COMMANDS: tuple[Callable[..., None], ...] = (up, serve, plan, apply, layout, watch, approve_cleanup)
+_COMMANDS: tuple[Callable[..., None], ...] = (up, serve, agent, plan, apply, layout, watch, timeline, clip, approve_cleanup)
 for _command in _COMMANDS:
     app.command()(_with_exit_codes(_command))
 

@@ -1,0 +1,151 @@
+"""One MP4 from all the machines that hold a part of a range."""
+
+import asyncio
+import errno
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import count, groupby
+from pathlib import Path
+
+from headend.archive.errors import ExportError, NoRecordingError
+from headend.archive.ffmpeg import Part, find_ffmpeg, write_mp4
+from headend.archive.fmp4 import SECOND
+from headend.archive.machines import PATIENCE_SECONDS, MachineError, Machines, check_range
+from headend.archive.pieces import Piece, followed_by, join, measure
+from headend.archive.timeline import TOLERANCE, Span, Stretch, gaps, stretches, without
+from headend.archive.times import from_micros
+from headend.model.duration import format_duration
+from headend.v1.renderer_pb2 import LocateArchiveResponse
+
+LONGEST_CLIP = timedelta(hours=6)
+# ffmpeg holds a decoder for each.
+_MOST_FORMATS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """What the file holds. It plays straight across its gaps."""
+
+    stretches: Sequence[Stretch]  # the first begins on a keyframe, perhaps before the range does
+    gaps: Sequence[Span]
+    unreachable: Mapping[str, str]  # why, by machine: these may hold what the gaps lack
+    reencoded: bool
+
+
+def check_clip_range(start: datetime, end: datetime) -> None:
+    """Raises ValueError for a range that `export_clip` refuses."""
+    check_range(start, end)
+    if end - start > LONGEST_CLIP:
+        raise ValueError(f"a clip may span {format_duration(LONGEST_CLIP)} at most: export it in parts")
+
+
+async def export_clip(
+    stream: str,
+    located: LocateArchiveResponse,
+    start: datetime,
+    end: datetime,
+    output: Path,
+    *,
+    overwrite: bool = False,
+    timeout: float = PATIENCE_SECONDS,
+) -> Clip:
+    """Writes `output` whole or not at all, also when cancelled. It needs twice the clip's size beside `output`.
+
+    Raises ValueError for a bad range, ExportError, and OSError for trouble with the output, such as FileExistsError.
+    """
+    check_clip_range(start, end)
+    ffmpeg = find_ffmpeg()
+    folder = _workplace(output, overwrite)
+    try:
+        async with Machines(stream, located, timeout) as machines:
+            pieces, unreachable = await _fetch(machines, start, end, folder)
+        if not pieces and unreachable:
+            reasons = "; ".join(f"{streamer}: {why}" for streamer, why in unreachable.items())
+            raise ExportError(f"found no video of {stream} in that range, but could not read every machine ({reasons})")
+        if not pieces:
+            raise NoRecordingError(f"no machine that serves {stream} has a recording in that range")
+        parts = await _join(pieces, folder)
+        await write_mp4(ffmpeg, folder, parts, "clip.mp4")
+        await asyncio.to_thread(_flush, folder / "clip.mp4")
+        _publish(folder / "clip.mp4", output, overwrite)
+    finally:
+        await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
+    held = _stretches(pieces)
+    return Clip(held, gaps(held, start, end), unreachable, reencoded=len(parts) > 1)
+
+
+async def _fetch(
+    machines: Machines, start: datetime, end: datetime, folder: Path
+) -> tuple[list[Piece], dict[str, str]]:
+    """Plans anew after each piece. Every round either gets further, or strikes out what a machine did not deliver."""
+    timeline = await machines.timeline(start, end)
+    spans, unreachable = dict(timeline.spans), dict(timeline.unreachable)
+    pieces: list[Piece] = []
+    numbers = count()
+    while stretch := next(stretches(spans, start, end), None):
+        streamer, path = stretch.streamer, folder / f"piece-{next(numbers)}.mp4"
+        try:
+            await machines.download(stretch, path)
+        except MachineError as error:
+            unreachable[streamer] = str(error)
+            spans[streamer] = ()
+        piece = await asyncio.to_thread(measure, streamer, path)
+        if piece is None or from_micros(piece.end) <= stretch.start:
+            spans[streamer] = without(spans[streamer], Span(stretch.start, stretch.end))
+        elif from_micros(piece.start) > stretch.start + TOLERANCE:
+            spans[streamer] = without(spans[streamer], Span(stretch.start, from_micros(piece.start)))
+        else:
+            pieces, start = followed_by(pieces, piece), from_micros(piece.end)
+            if end - start <= TOLERANCE:
+                break
+            continue
+        await asyncio.to_thread(path.unlink)
+    return pieces, unreachable
+
+
+async def _join(pieces: Sequence[Piece], folder: Path) -> list[Part]:
+    formats = [list(alike) for _, alike in groupby(pieces, key=lambda piece: piece.header.tracks)]
+    if len(formats) > _MOST_FORMATS:
+        raise ExportError(
+            f"the video changes its format {_MOST_FORMATS} times or more in that range: export it in parts"
+        )
+    parts = []
+    for number, alike in enumerate(formats):
+        name, length = f"part-{number}.mp4", 0
+        steps = join(alike, folder / name)
+        while (reached := await asyncio.to_thread(next, steps, -1)) >= 0:
+            length = reached
+        parts.append(Part(name, alike[0].header, length / SECOND))
+    return parts
+
+
+def _stretches(pieces: Sequence[Piece]) -> Sequence[Stretch]:
+    held: list[Stretch] = []
+    for piece in pieces:
+        start = from_micros(piece.start)
+        if held and held[-1].streamer == piece.streamer and start - held[-1].end <= TOLERANCE:
+            start = held.pop().start
+        held.append(Stretch(piece.streamer, start, from_micros(piece.end)))
+    return tuple(held)
+
+
+def _workplace(output: Path, overwrite: bool) -> Path:
+    """On the output's own file system, so that the finished file can be renamed."""
+    if os.path.lexists(output) and not (overwrite and output.is_file()):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(output))
+    return Path(tempfile.mkdtemp(prefix=".headend-clip-", dir=output.parent))
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def _publish(finished: Path, output: Path, overwrite: bool) -> None:
+    if not overwrite:
+        output.touch(exist_ok=False)  # a rename would replace a file that has appeared meanwhile
+    finished.replace(output)

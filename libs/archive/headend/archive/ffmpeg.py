@@ -1,0 +1,81 @@
+"""The last step of an export: ffmpeg turns joined fragments into an ordinary MP4."""
+
+import asyncio
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from headend.archive.errors import ExportError
+from headend.archive.fmp4 import Header
+
+# A G.711 camera is recorded as raw sound, which few players take in an MP4.
+_RAW_SOUND = b"ipcm"
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A file of one format."""
+
+    name: str
+    header: Header
+    seconds: float
+
+
+def find_ffmpeg() -> Path:
+    if found := shutil.which("ffmpeg"):
+        return Path(found).absolute()
+    raise ExportError("ffmpeg is not on PATH: install it to export clips")
+
+
+async def write_mp4(ffmpeg: Path, folder: Path, parts: Sequence[Part], output: str) -> None:
+    """All names are of files in `folder`. The format is forced, so that no input can point ffmpeg at anything else."""
+    inputs = [word for part in parts for word in ("-protocol_whitelist", "file", "-f", "mp4", "-i", part.name)]
+    treatment = _copy(parts[0]) if len(parts) == 1 else _reencode(parts)
+    process = await asyncio.create_subprocess_exec(
+        *(ffmpeg, "-nostdin", "-v", "error", *inputs, *treatment, "-movflags", "+faststart", "-f", "mp4", output),
+        cwd=folder,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.DEVNULL,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    try:
+        _, complaints = await process.communicate()
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        last = "; ".join(complaints.decode(errors="replace").splitlines()[-3:])
+        raise ExportError(f"ffmpeg ended with status {process.returncode}: {last}")
+
+
+def _copy(part: Part) -> list[str]:
+    raw = any(track.codec == _RAW_SOUND for track in part.header.tracks.values())
+    return ["-map", "0", "-c", "copy", *(["-c:a", "aac"] if raw else [])]
+
+
+def _reencode(parts: Sequence[Part]) -> list[str]:
+    """H.264 at the largest picture size, and AAC. A part that lacks picture or sound gets black or silence."""
+    tracks = [track for part in parts for track in part.header.tracks.values()]
+    pictures = [(track.width, track.height) for track in tracks if track.kind == b"vide"]
+    sound = any(track.kind == b"soun" for track in tracks)
+    width, height = (side + side % 2 for side in max(pictures, key=lambda size: size[0] * size[1], default=(0, 0)))
+    fit = (
+        f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2,"
+        f"pad={width}:{height}:-1:-1,setsar=1,format=yuv420p"
+    )
+    filters, labels = [], ""
+    for index, part in enumerate(parts):
+        kinds = {track.kind for track in part.header.tracks.values()}
+        if pictures:
+            source = f"[{index}:v:0]" if b"vide" in kinds else f"color=black:d={part.seconds:.6f},"
+            filters.append(f"{source}{fit}[v{index}]")
+            labels += f"[v{index}]"
+        if sound:
+            source = f"[{index}:a:0]" if b"soun" in kinds else f"anullsrc=d={part.seconds:.6f},"
+            filters.append(f"{source}aresample=48000:async=1:first_pts=0,aformat=channel_layouts=stereo[a{index}]")
+            labels += f"[a{index}]"
+    filters.append(f"{labels}concat=n={len(parts)}:v={int(bool(pictures))}:a={int(sound)}")
+    video = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-fps_mode", "vfr", "-enc_time_base:v", "1:90000"]
+    return ["-filter_complex", ";".join(filters), *(video if pictures else []), *(["-c:a", "aac"] if sound else [])]

@@ -1,0 +1,105 @@
+"""The client of the streamers' archive servers."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+import aiohttp
+
+from headend.archive.timeline import Span, Stretch, Timeline, merge
+from headend.archive.times import from_text, to_text
+from headend.v1.renderer_pb2 import LocateArchiveResponse
+
+PATIENCE_SECONDS = 20.0
+_CHUNK = 1 << 20
+
+
+class MachineError(Exception):
+    """One machine did not give what it was asked for."""
+
+
+async def read_timeline(
+    stream: str, located: LocateArchiveResponse, start: datetime, end: datetime, *, timeout: float = PATIENCE_SECONDS
+) -> Timeline:
+    """Asks every machine at once. One that is silent for `timeout` seconds is named as unreachable.
+
+    Raises ValueError for a range that is empty or has no time zone.
+    """
+    check_range(start, end)
+    async with Machines(stream, located, timeout) as machines:
+        return await machines.timeline(start, end)
+
+
+def check_range(start: datetime, end: datetime) -> None:
+    if start.tzinfo is None or end.tzinfo is None:
+        raise ValueError("a time needs a time zone")
+    if start >= end:
+        raise ValueError("the start must be before the end")
+
+
+class Machines:
+    def __init__(self, stream: str, located: LocateArchiveResponse, timeout: float) -> None:
+        self._stream = stream
+        self._urls = {peer.streamer: peer.archive_url for peer in located.peers}
+        self._timeout = timeout
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {located.archive_key}"},
+            timeout=aiohttp.ClientTimeout(connect=timeout, sock_read=timeout),
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def timeline(self, start: datetime, end: datetime) -> Timeline:
+        answers = await asyncio.gather(*(self._spans(streamer, start, end) for streamer in self._urls))
+        named = dict(zip(self._urls, answers, strict=True))
+        spans = {streamer: spans for streamer, (spans, _) in named.items() if spans is not None}
+        return merge(spans, {streamer: why for streamer, (_, why) in named.items() if why}, start, end)
+
+    async def download(self, stretch: Stretch, path: Path) -> None:
+        """After a MachineError, the file holds what came before it."""
+        with await asyncio.to_thread(path.open, "wb") as file:
+            async with self._get(stretch.streamer, "video", stretch.start, stretch.end) as response:
+                async for chunk in response.content.iter_chunked(_CHUNK):
+                    await asyncio.to_thread(file.write, chunk)
+
+    async def _spans(self, streamer: str, start: datetime, end: datetime) -> tuple[list[Span] | None, str]:
+        try:
+            async with self._get(streamer, "spans", start, end) as response:
+                answer = await response.json(content_type=None)
+            spans = [Span(from_text(row["start"]), from_text(row["end"])) for row in answer["spans"]]
+            return spans, "" if answer["complete"] else "it cannot read all of its archive folders"
+        except MachineError as error:
+            return None, str(error)
+        except (ValueError, KeyError, TypeError):
+            return None, f"what answers at {self._urls[streamer]} is not an archive server"
+
+    @asynccontextmanager
+    async def _get(
+        self, streamer: str, what: str, start: datetime, end: datetime
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if not (url := self._urls[streamer]):
+            raise MachineError("it has no archive address")
+        query = {"stream": self._stream, "from": to_text(start), "to": to_text(end)}
+        try:
+            async with self._session.get(
+                f"{url.rstrip('/')}/v1/{what}", params=query, allow_redirects=False
+            ) as response:
+                if response.status == 401:
+                    raise MachineError(f"{url} refused the key; its config may be behind")
+                if response.status not in (200, 204):
+                    raise MachineError(f"{url} answered with status {response.status}")
+                yield response
+        # The library's own errors are left behind, since they can hold the request's headers.
+        except TimeoutError:
+            raise MachineError(f"{url} was silent for {self._timeout:g} s") from None
+        except aiohttp.ClientConnectorError:
+            raise MachineError(f"cannot connect to {url}") from None
+        except aiohttp.ClientError:
+            raise MachineError(f"the answer from {url} broke off") from None

@@ -1,0 +1,90 @@
+"""Downloaded pieces of a clip, and how they are joined frame by frame. Times are in microseconds.
+
+A piece begins on a keyframe, which may lie before the end of the piece before it. The earlier piece gives way, so
+nothing shows twice and nothing needs re-encoding.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from headend.archive.fmp4 import SECOND, Header, fragment, read_fragments, read_header
+
+# How far apart two machines' clocks may be for one keyframe to be known on both.
+_SKEW = SECOND
+_ROUNDING = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    streamer: str
+    path: Path
+    header: Header
+    start: int
+    end: int
+    keyframes: Sequence[tuple[int, int]]  # time and size
+
+
+def measure(streamer: str, path: Path) -> Piece | None:
+    """What really arrived, whatever was promised."""
+    keyframes, end = [], 0
+    with path.open("rb") as file:
+        if not (header := read_header(file.fileno())):
+            return None
+        for samples in read_fragments(file.fileno(), header):
+            for sample in samples:
+                if sample.track == header.lead:
+                    end = sample.end
+                    if sample.key:
+                        keyframes.append((sample.start, sample.size))
+    return Piece(streamer, path, header, keyframes[0][0], end, keyframes) if keyframes else None
+
+
+def followed_by(pieces: Sequence[Piece], later: Piece) -> list[Piece]:
+    kept = list(pieces)
+    while kept and kept[-1].end > later.start:
+        last = kept.pop()
+        same = [time for time, size in last.keyframes if size == later.keyframes[0][1]]
+        end = min(same, key=lambda time: abs(time - later.start), default=later.start)
+        if abs(end - later.start) > _SKEW:
+            end = later.start
+        if end > last.start + _ROUNDING:
+            kept.append(replace(last, end=end))
+            break
+    return [*kept, later]
+
+
+def join(pieces: Sequence[Piece], path: Path) -> Iterator[int]:
+    """Writes pieces of one format back to back and deletes them. After each fragment, yields the length so far."""
+    header = pieces[0].header
+    scale = header.tracks[header.lead].scale
+    numbers = count(1)
+    decoded = dict.fromkeys(header.tracks, 0)  # in ticks: no track may step back
+    shown = -1
+    with path.open("wb") as output:
+        output.write(header.opening)
+        for piece in pieces:
+            shift, ended = None, False
+            with piece.path.open("rb") as file:
+                for samples in read_fragments(file.fileno(), header):
+                    kept = []
+                    for sample in samples:
+                        leads = sample.track == header.lead
+                        if shift is None:
+                            # Frames are shown in another order than they are decoded, and none may be overtaken.
+                            delay = next((other.delay for other in samples if other.track == header.lead), 0)
+                            shift = max(decoded[header.lead], shown + 1 - delay)
+                        late = sample.start >= piece.end - _ROUNDING
+                        ended = ended or (leads and late)
+                        tick = sample.tick + shift * header.tracks[sample.track].scale // scale
+                        if late or (ended if leads else tick + sample.ticks // 2 < decoded[sample.track]):
+                            continue
+                        kept.append(sample._replace(tick=tick))
+                        decoded[sample.track] = tick + sample.ticks
+                        if leads:
+                            shown = max(shown, tick + sample.delay + sample.ticks // 2)
+                    if kept:
+                        output.write(fragment(next(numbers), header, kept, file.fileno()))
+                    yield decoded[header.lead] * SECOND // scale
+            piece.path.unlink()

@@ -33,6 +33,8 @@ class Listener(InventoryServiceServicer):
         return Health(ready=True)
 
     async def ReportStatus(self, request, context):
+        assert request.instance_id
+        request.ClearField("instance_id")
         if self.hangs:
             await asyncio.Event().wait()
         if request.hardware.gpus < 0:

@@ -9,13 +9,17 @@ from alembic.migration import MigrationContext
 from headend.eventlog.sqlite import SqliteLog
 from headend.events.commits import follow
 from headend.events.topics import CLUSTER_CHANGES
+from headend.inventory.liveness import Timeouts
 from headend.inventory.store import SCHEMA
 from headend.inventory.tables import METADATA
 from headend.sql.database import Database, DatabaseDownError
 from headend.sql.engine import UnusableDatabaseError
 from headend.v1 import inventory_pb2 as api
+from headend.v1.events_pb2 import ClusterRecord
 from tests.support.inventory import published, refusal, running_inventory
 from tests.support.waiting import eventually
+
+QUICK = Timeouts(signal_lost_after=0.3, offline_after=1)
 
 
 async def create(inventory, name):
@@ -69,7 +73,7 @@ async def test_a_lost_topic_is_filled_again(database_url, events, tmp_path):
     async with running_inventory(database_url, events) as inventory:
         await published(events, revision := await create(inventory, "cam"))
     empty = SqliteLog(tmp_path / "empty.db")
-    async with running_inventory(database_url, empty):
+    async with running_inventory(database_url, empty, QUICK):
         assert keys(await published(empty, revision + 1)) == ["stream/cam"]
     await empty.close()
 
@@ -80,8 +84,26 @@ async def test_a_restored_database_overrules_the_topic_at_a_higher_revision(even
         with closing(sqlite3.connect(tmp_path / "live.db")) as live:
             live.execute("VACUUM INTO ?", [str(tmp_path / "backup.db")])
         await published(events, revision := await create(inventory, "forgotten"))
-    async with running_inventory(tmp_path / "backup.db", events):
-        assert keys(await published(events, revision + 1)) == ["stream/kept"]
+    async with running_inventory(tmp_path / "backup.db", events, QUICK):
+        state = await published(events, revision + 1)
+    assert keys(state) == ["stream/kept"]
+    assert ClusterRecord.FromString(state.values["cluster"]).HasField("restore_time")
+
+
+async def test_a_streamer_with_a_later_config_gives_a_restore_away(inventory, events):
+    await inventory.CreateStreamer(api.CreateStreamerRequest(streamer={"name": "a"}))
+    await inventory.ReportStatus(api.ReportStatusRequest(streamer="stranger", config_revision=500))
+    await refusal(
+        inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=500, cluster_id="another")),
+        "FAILED_PRECONDITION",
+    )
+    assert not (await inventory.GetCluster(api.GetClusterRequest())).HasField("restore_time")
+
+    await inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=500))
+    assert ClusterRecord.FromString((await published(events, 501)).values["cluster"]).HasField("restore_time")
+    await eventually(lambda: "approve-cleanup --all" in str(inventory.health()))
+    await inventory.ApproveCleanup(api.ApproveCleanupRequest(name="-"))
+    await eventually(lambda: not inventory.health().problems)
 
 
 async def test_an_empty_database_does_not_overwrite_another_clusters_topic(events, tmp_path):

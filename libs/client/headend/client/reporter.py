@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
@@ -37,8 +38,9 @@ class Reporter:
     def __init__(self, streamer: str, inventories: Target | Sequence[Target]) -> None:
         self.streamer = valid_streamer_name(streamer)
         self.approved: bool | None = None  # unknown until inventory has answered
+        self.duplicate = False  # another process reports under this name, so this one must run nothing
         self._inventories = Replicas("inventory", inventories, LONGEST_PAUSE_SECONDS)
-        self._report = ReportStatusRequest(streamer=streamer)  # all but the lists
+        self._report = ReportStatusRequest(streamer=streamer, instance_id=secrets.token_hex(8))  # all but the lists
         self._archives: Archives | None = None
         self._streams: StreamStatuses | None = None
         self._lists_delivered = ""
@@ -72,6 +74,7 @@ class Reporter:
             report.endpoints.CopyFrom(endpoints)
         if applied is not None:
             report.config_version, report.config_revision = applied.version, applied.revision
+            report.cluster_id = applied.cluster_id
         if archives is not None:
             self._archives = Archives(names=sorted(set(archives)))
         if streams is not None:
@@ -96,6 +99,7 @@ class Reporter:
                     while True:
                         await self._take_turn(inventory)
             except grpc.aio.AioRpcError as error:
+                self.duplicate |= error.code() is grpc.StatusCode.ALREADY_EXISTS
                 await self._inventories.turn(described(error))
 
     async def _take_turn(self, inventory: "InventoryServiceAsyncStub") -> None:
@@ -136,14 +140,16 @@ class Reporter:
         except grpc.aio.AioRpcError as error:
             if error.code() not in _REFUSED_CONTENT:
                 raise
-            await self._call(inventory, ReportStatusRequest(streamer=self.streamer))
+            await self._call(
+                inventory, ReportStatusRequest(streamer=self.streamer, instance_id=self._report.instance_id)
+            )
 
     async def _call(self, inventory: "InventoryServiceAsyncStub", request: ReportStatusRequest) -> ReportStatusResponse:
         # About one interval, which leaves time to reach another replica before the signal counts as lost.
         deadline = max(self._interval, _SHORTEST_DEADLINE_SECONDS) + request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
         response = await inventory.ReportStatus(request, timeout=deadline)
         self._inventories.answered()
-        self.approved = response.approved
+        self.approved, self.duplicate = response.approved, False
         self._interval = response.report_interval.ToTimedelta().total_seconds() or self._interval
         return response
 

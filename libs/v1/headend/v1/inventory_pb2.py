@@ -24,71 +24,76 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mask__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
 from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/inventory.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\" \n\x10GetStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"7\n\x11GetStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\"K\n\x12ListStreamsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\"y\n\x13ListStreamsResponse\x12#\n\x07streams\x18\x01 \x03(\x0b\x32\x12.headend.v1.Stream\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18\x03 \x01(\x05\x12\x10\n\x08revision\x18\x04 \x01(\x03\"M\n\x13\x43reateStreamRequest\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"L\n\x14\x43reateStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x10\n\x08revision\x18\x02 \x01(\x03\"~\n\x13UpdateStreamRequest\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"L\n\x14UpdateStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x10\n\x08revision\x18\x02 \x01(\x03\"E\n\x13\x44\x65leteStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x65tag\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"(\n\x14\x44\x65leteStreamResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"\"\n\x12GetStreamerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"=\n\x13GetStreamerResponse\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\"M\n\x14ListStreamersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\"\x7f\n\x15ListStreamersResponse\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18\x03 \x01(\x05\x12\x10\n\x08revision\x18\x04 \x01(\x03\"S\n\x15\x43reateStreamerRequest\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"R\n\x16\x43reateStreamerResponse\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\x84\x01\n\x15UpdateStreamerRequest\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"R\n\x16UpdateStreamerResponse\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"G\n\x15\x44\x65leteStreamerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x65tag\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"*\n\x16\x44\x65leteStreamerResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"%\n\x15\x41pproveCleanupRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"*\n\x16\x41pproveCleanupResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"\x7f\n\x0c\x41pplyRequest\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12#\n\x07streams\x18\x02 \x03(\x0b\x32\x12.headend.v1.Stream\x12\r\n\x05prune\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"w\n\rApplyResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12(\n\x07streams\x18\x02 \x01(\x0b\x32\x17.headend.v1.ApplyCounts\x12*\n\tstreamers\x18\x03 \x01(\x0b\x32\x17.headend.v1.ApplyCounts\"T\n\x0b\x41pplyCounts\x12\x0f\n\x07\x63reated\x18\x01 \x01(\x05\x12\x10\n\x08replaced\x18\x02 \x01(\x05\x12\x11\n\tunchanged\x18\x03 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x04 \x01(\x05\"\xb6\x02\n\x13ReportStatusRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x1e\n\x04load\x18\x02 \x01(\x0b\x32\x10.headend.v1.Load\x12&\n\x08hardware\x18\x03 \x01(\x0b\x32\x14.headend.v1.Hardware\x12&\n\x08\x61rchives\x18\x04 \x01(\x0b\x32\x14.headend.v1.Archives\x12+\n\x07streams\x18\x05 \x01(\x0b\x32\x1a.headend.v1.StreamStatuses\x12\x15\n\rlists_version\x18\x06 \x01(\t\x12\x16\n\x0e\x63onfig_version\x18\x07 \x01(\t\x12\x17\n\x0f\x63onfig_revision\x18\x08 \x01(\x03\x12(\n\tendpoints\x18\t \x01(\x0b\x32\x15.headend.v1.Endpoints\"\x84\x01\n\x14ReportStatusResponse\x12\x10\n\x08\x61pproved\x18\x01 \x01(\x08\x12\x14\n\x0cresend_lists\x18\x02 \x01(\x08\x12\x32\n\x0freport_interval\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08revision\x18\x04 \x01(\x03\x32\xc2\x08\n\x10InventoryService\x12H\n\tGetStream\x12\x1c.headend.v1.GetStreamRequest\x1a\x1d.headend.v1.GetStreamResponse\x12N\n\x0bListStreams\x12\x1e.headend.v1.ListStreamsRequest\x1a\x1f.headend.v1.ListStreamsResponse\x12Q\n\x0c\x43reateStream\x12\x1f.headend.v1.CreateStreamRequest\x1a .headend.v1.CreateStreamResponse\x12Q\n\x0cUpdateStream\x12\x1f.headend.v1.UpdateStreamRequest\x1a .headend.v1.UpdateStreamResponse\x12Q\n\x0c\x44\x65leteStream\x12\x1f.headend.v1.DeleteStreamRequest\x1a .headend.v1.DeleteStreamResponse\x12N\n\x0bGetStreamer\x12\x1e.headend.v1.GetStreamerRequest\x1a\x1f.headend.v1.GetStreamerResponse\x12T\n\rListStreamers\x12 .headend.v1.ListStreamersRequest\x1a!.headend.v1.ListStreamersResponse\x12W\n\x0e\x43reateStreamer\x12!.headend.v1.CreateStreamerRequest\x1a\".headend.v1.CreateStreamerResponse\x12W\n\x0eUpdateStreamer\x12!.headend.v1.UpdateStreamerRequest\x1a\".headend.v1.UpdateStreamerResponse\x12W\n\x0e\x44\x65leteStreamer\x12!.headend.v1.DeleteStreamerRequest\x1a\".headend.v1.DeleteStreamerResponse\x12W\n\x0e\x41pproveCleanup\x12!.headend.v1.ApproveCleanupRequest\x1a\".headend.v1.ApproveCleanupResponse\x12>\n\x05\x41pply\x12\x18.headend.v1.ApplyRequest\x1a\x19.headend.v1.ApplyResponse(\x01\x12Q\n\x0cReportStatus\x12\x1f.headend.v1.ReportStatusRequest\x1a .headend.v1.ReportStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/inventory.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"\x13\n\x11GetClusterRequest\"\x8f\x01\n\x12GetClusterResponse\x12\x12\n\ncluster_id\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12\x0f\n\x07\x62raking\x18\x03 \x01(\x08\x12\x30\n\x0crestore_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08problems\x18\x05 \x03(\t\" \n\x10GetStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"7\n\x11GetStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\"K\n\x12ListStreamsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\"y\n\x13ListStreamsResponse\x12#\n\x07streams\x18\x01 \x03(\x0b\x32\x12.headend.v1.Stream\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18\x03 \x01(\x05\x12\x10\n\x08revision\x18\x04 \x01(\x03\"M\n\x13\x43reateStreamRequest\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"L\n\x14\x43reateStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x10\n\x08revision\x18\x02 \x01(\x03\"~\n\x13UpdateStreamRequest\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"L\n\x14UpdateStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x10\n\x08revision\x18\x02 \x01(\x03\"E\n\x13\x44\x65leteStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x65tag\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"(\n\x14\x44\x65leteStreamResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"\"\n\x12GetStreamerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"=\n\x13GetStreamerResponse\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\"M\n\x14ListStreamersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\"\x7f\n\x15ListStreamersResponse\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18\x03 \x01(\x05\x12\x10\n\x08revision\x18\x04 \x01(\x03\"S\n\x15\x43reateStreamerRequest\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"R\n\x16\x43reateStreamerResponse\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\x84\x01\n\x15UpdateStreamerRequest\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"R\n\x16UpdateStreamerResponse\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"G\n\x15\x44\x65leteStreamerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x65tag\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"*\n\x16\x44\x65leteStreamerResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"%\n\x15\x41pproveCleanupRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"*\n\x16\x41pproveCleanupResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"\x7f\n\x0c\x41pplyRequest\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12#\n\x07streams\x18\x02 \x03(\x0b\x32\x12.headend.v1.Stream\x12\r\n\x05prune\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"w\n\rApplyResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12(\n\x07streams\x18\x02 \x01(\x0b\x32\x17.headend.v1.ApplyCounts\x12*\n\tstreamers\x18\x03 \x01(\x0b\x32\x17.headend.v1.ApplyCounts\"T\n\x0b\x41pplyCounts\x12\x0f\n\x07\x63reated\x18\x01 \x01(\x05\x12\x10\n\x08replaced\x18\x02 \x01(\x05\x12\x11\n\tunchanged\x18\x03 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x04 \x01(\x05\"\xdf\x02\n\x13ReportStatusRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x1e\n\x04load\x18\x02 \x01(\x0b\x32\x10.headend.v1.Load\x12&\n\x08hardware\x18\x03 \x01(\x0b\x32\x14.headend.v1.Hardware\x12&\n\x08\x61rchives\x18\x04 \x01(\x0b\x32\x14.headend.v1.Archives\x12+\n\x07streams\x18\x05 \x01(\x0b\x32\x1a.headend.v1.StreamStatuses\x12\x15\n\rlists_version\x18\x06 \x01(\t\x12\x16\n\x0e\x63onfig_version\x18\x07 \x01(\t\x12\x17\n\x0f\x63onfig_revision\x18\x08 \x01(\x03\x12(\n\tendpoints\x18\t \x01(\x0b\x32\x15.headend.v1.Endpoints\x12\x12\n\ncluster_id\x18\n \x01(\t\x12\x13\n\x0binstance_id\x18\x0b \x01(\t\"\x84\x01\n\x14ReportStatusResponse\x12\x10\n\x08\x61pproved\x18\x01 \x01(\x08\x12\x14\n\x0cresend_lists\x18\x02 \x01(\x08\x12\x32\n\x0freport_interval\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08revision\x18\x04 \x01(\x03\x32\x8f\t\n\x10InventoryService\x12K\n\nGetCluster\x12\x1d.headend.v1.GetClusterRequest\x1a\x1e.headend.v1.GetClusterResponse\x12H\n\tGetStream\x12\x1c.headend.v1.GetStreamRequest\x1a\x1d.headend.v1.GetStreamResponse\x12N\n\x0bListStreams\x12\x1e.headend.v1.ListStreamsRequest\x1a\x1f.headend.v1.ListStreamsResponse\x12Q\n\x0c\x43reateStream\x12\x1f.headend.v1.CreateStreamRequest\x1a .headend.v1.CreateStreamResponse\x12Q\n\x0cUpdateStream\x12\x1f.headend.v1.UpdateStreamRequest\x1a .headend.v1.UpdateStreamResponse\x12Q\n\x0c\x44\x65leteStream\x12\x1f.headend.v1.DeleteStreamRequest\x1a .headend.v1.DeleteStreamResponse\x12N\n\x0bGetStreamer\x12\x1e.headend.v1.GetStreamerRequest\x1a\x1f.headend.v1.GetStreamerResponse\x12T\n\rListStreamers\x12 .headend.v1.ListStreamersRequest\x1a!.headend.v1.ListStreamersResponse\x12W\n\x0e\x43reateStreamer\x12!.headend.v1.CreateStreamerRequest\x1a\".headend.v1.CreateStreamerResponse\x12W\n\x0eUpdateStreamer\x12!.headend.v1.UpdateStreamerRequest\x1a\".headend.v1.UpdateStreamerResponse\x12W\n\x0e\x44\x65leteStreamer\x12!.headend.v1.DeleteStreamerRequest\x1a\".headend.v1.DeleteStreamerResponse\x12W\n\x0e\x41pproveCleanup\x12!.headend.v1.ApproveCleanupRequest\x1a\".headend.v1.ApproveCleanupResponse\x12>\n\x05\x41pply\x12\x18.headend.v1.ApplyRequest\x1a\x19.headend.v1.ApplyResponse(\x01\x12Q\n\x0cReportStatus\x12\x1f.headend.v1.ReportStatusRequest\x1a .headend.v1.ReportStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.inventory_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GETSTREAMREQUEST']._serialized_start=160
-  _globals['_GETSTREAMREQUEST']._serialized_end=192
-  _globals['_GETSTREAMRESPONSE']._serialized_start=194
-  _globals['_GETSTREAMRESPONSE']._serialized_end=249
-  _globals['_LISTSTREAMSREQUEST']._serialized_start=251
-  _globals['_LISTSTREAMSREQUEST']._serialized_end=326
-  _globals['_LISTSTREAMSRESPONSE']._serialized_start=328
-  _globals['_LISTSTREAMSRESPONSE']._serialized_end=449
-  _globals['_CREATESTREAMREQUEST']._serialized_start=451
-  _globals['_CREATESTREAMREQUEST']._serialized_end=528
-  _globals['_CREATESTREAMRESPONSE']._serialized_start=530
-  _globals['_CREATESTREAMRESPONSE']._serialized_end=606
-  _globals['_UPDATESTREAMREQUEST']._serialized_start=608
-  _globals['_UPDATESTREAMREQUEST']._serialized_end=734
-  _globals['_UPDATESTREAMRESPONSE']._serialized_start=736
-  _globals['_UPDATESTREAMRESPONSE']._serialized_end=812
-  _globals['_DELETESTREAMREQUEST']._serialized_start=814
-  _globals['_DELETESTREAMREQUEST']._serialized_end=883
-  _globals['_DELETESTREAMRESPONSE']._serialized_start=885
-  _globals['_DELETESTREAMRESPONSE']._serialized_end=925
-  _globals['_GETSTREAMERREQUEST']._serialized_start=927
-  _globals['_GETSTREAMERREQUEST']._serialized_end=961
-  _globals['_GETSTREAMERRESPONSE']._serialized_start=963
-  _globals['_GETSTREAMERRESPONSE']._serialized_end=1024
-  _globals['_LISTSTREAMERSREQUEST']._serialized_start=1026
-  _globals['_LISTSTREAMERSREQUEST']._serialized_end=1103
-  _globals['_LISTSTREAMERSRESPONSE']._serialized_start=1105
-  _globals['_LISTSTREAMERSRESPONSE']._serialized_end=1232
-  _globals['_CREATESTREAMERREQUEST']._serialized_start=1234
-  _globals['_CREATESTREAMERREQUEST']._serialized_end=1317
-  _globals['_CREATESTREAMERRESPONSE']._serialized_start=1319
-  _globals['_CREATESTREAMERRESPONSE']._serialized_end=1401
-  _globals['_UPDATESTREAMERREQUEST']._serialized_start=1404
-  _globals['_UPDATESTREAMERREQUEST']._serialized_end=1536
-  _globals['_UPDATESTREAMERRESPONSE']._serialized_start=1538
-  _globals['_UPDATESTREAMERRESPONSE']._serialized_end=1620
-  _globals['_DELETESTREAMERREQUEST']._serialized_start=1622
-  _globals['_DELETESTREAMERREQUEST']._serialized_end=1693
-  _globals['_DELETESTREAMERRESPONSE']._serialized_start=1695
-  _globals['_DELETESTREAMERRESPONSE']._serialized_end=1737
-  _globals['_APPROVECLEANUPREQUEST']._serialized_start=1739
-  _globals['_APPROVECLEANUPREQUEST']._serialized_end=1776
-  _globals['_APPROVECLEANUPRESPONSE']._serialized_start=1778
-  _globals['_APPROVECLEANUPRESPONSE']._serialized_end=1820
-  _globals['_APPLYREQUEST']._serialized_start=1822
-  _globals['_APPLYREQUEST']._serialized_end=1949
-  _globals['_APPLYRESPONSE']._serialized_start=1951
-  _globals['_APPLYRESPONSE']._serialized_end=2070
-  _globals['_APPLYCOUNTS']._serialized_start=2072
-  _globals['_APPLYCOUNTS']._serialized_end=2156
-  _globals['_REPORTSTATUSREQUEST']._serialized_start=2159
-  _globals['_REPORTSTATUSREQUEST']._serialized_end=2469
-  _globals['_REPORTSTATUSRESPONSE']._serialized_start=2472
-  _globals['_REPORTSTATUSRESPONSE']._serialized_end=2604
-  _globals['_INVENTORYSERVICE']._serialized_start=2607
-  _globals['_INVENTORYSERVICE']._serialized_end=3697
+  _globals['_GETCLUSTERREQUEST']._serialized_start=193
+  _globals['_GETCLUSTERREQUEST']._serialized_end=212
+  _globals['_GETCLUSTERRESPONSE']._serialized_start=215
+  _globals['_GETCLUSTERRESPONSE']._serialized_end=358
+  _globals['_GETSTREAMREQUEST']._serialized_start=360
+  _globals['_GETSTREAMREQUEST']._serialized_end=392
+  _globals['_GETSTREAMRESPONSE']._serialized_start=394
+  _globals['_GETSTREAMRESPONSE']._serialized_end=449
+  _globals['_LISTSTREAMSREQUEST']._serialized_start=451
+  _globals['_LISTSTREAMSREQUEST']._serialized_end=526
+  _globals['_LISTSTREAMSRESPONSE']._serialized_start=528
+  _globals['_LISTSTREAMSRESPONSE']._serialized_end=649
+  _globals['_CREATESTREAMREQUEST']._serialized_start=651
+  _globals['_CREATESTREAMREQUEST']._serialized_end=728
+  _globals['_CREATESTREAMRESPONSE']._serialized_start=730
+  _globals['_CREATESTREAMRESPONSE']._serialized_end=806
+  _globals['_UPDATESTREAMREQUEST']._serialized_start=808
+  _globals['_UPDATESTREAMREQUEST']._serialized_end=934
+  _globals['_UPDATESTREAMRESPONSE']._serialized_start=936
+  _globals['_UPDATESTREAMRESPONSE']._serialized_end=1012
+  _globals['_DELETESTREAMREQUEST']._serialized_start=1014
+  _globals['_DELETESTREAMREQUEST']._serialized_end=1083
+  _globals['_DELETESTREAMRESPONSE']._serialized_start=1085
+  _globals['_DELETESTREAMRESPONSE']._serialized_end=1125
+  _globals['_GETSTREAMERREQUEST']._serialized_start=1127
+  _globals['_GETSTREAMERREQUEST']._serialized_end=1161
+  _globals['_GETSTREAMERRESPONSE']._serialized_start=1163
+  _globals['_GETSTREAMERRESPONSE']._serialized_end=1224
+  _globals['_LISTSTREAMERSREQUEST']._serialized_start=1226
+  _globals['_LISTSTREAMERSREQUEST']._serialized_end=1303
+  _globals['_LISTSTREAMERSRESPONSE']._serialized_start=1305
+  _globals['_LISTSTREAMERSRESPONSE']._serialized_end=1432
+  _globals['_CREATESTREAMERREQUEST']._serialized_start=1434
+  _globals['_CREATESTREAMERREQUEST']._serialized_end=1517
+  _globals['_CREATESTREAMERRESPONSE']._serialized_start=1519
+  _globals['_CREATESTREAMERRESPONSE']._serialized_end=1601
+  _globals['_UPDATESTREAMERREQUEST']._serialized_start=1604
+  _globals['_UPDATESTREAMERREQUEST']._serialized_end=1736
+  _globals['_UPDATESTREAMERRESPONSE']._serialized_start=1738
+  _globals['_UPDATESTREAMERRESPONSE']._serialized_end=1820
+  _globals['_DELETESTREAMERREQUEST']._serialized_start=1822
+  _globals['_DELETESTREAMERREQUEST']._serialized_end=1893
+  _globals['_DELETESTREAMERRESPONSE']._serialized_start=1895
+  _globals['_DELETESTREAMERRESPONSE']._serialized_end=1937
+  _globals['_APPROVECLEANUPREQUEST']._serialized_start=1939
+  _globals['_APPROVECLEANUPREQUEST']._serialized_end=1976
+  _globals['_APPROVECLEANUPRESPONSE']._serialized_start=1978
+  _globals['_APPROVECLEANUPRESPONSE']._serialized_end=2020
+  _globals['_APPLYREQUEST']._serialized_start=2022
+  _globals['_APPLYREQUEST']._serialized_end=2149
+  _globals['_APPLYRESPONSE']._serialized_start=2151
+  _globals['_APPLYRESPONSE']._serialized_end=2270
+  _globals['_APPLYCOUNTS']._serialized_start=2272
+  _globals['_APPLYCOUNTS']._serialized_end=2356
+  _globals['_REPORTSTATUSREQUEST']._serialized_start=2359
+  _globals['_REPORTSTATUSREQUEST']._serialized_end=2710
+  _globals['_REPORTSTATUSRESPONSE']._serialized_start=2713
+  _globals['_REPORTSTATUSRESPONSE']._serialized_end=2845
+  _globals['_INVENTORYSERVICE']._serialized_start=2848
+  _globals['_INVENTORYSERVICE']._serialized_end=4015
 # @@protoc_insertion_point(module_scope)

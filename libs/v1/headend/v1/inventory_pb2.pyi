@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from headend.v1 import stream_pb2 as _stream_pb2
 from headend.v1 import streamer_pb2 as _streamer_pb2
@@ -21,6 +22,65 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class GetClusterRequest(_message.Message):
+    """Asks after the cluster."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetClusterRequest: _TypeAlias = GetClusterRequest  # noqa: Y015
+
+@_typing.final
+class GetClusterResponse(_message.Message):
+    """The cluster as a whole."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTER_ID_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    BRAKING_FIELD_NUMBER: _builtins.int
+    RESTORE_TIME_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    cluster_id: _builtins.str
+    """Its identity, made with its database."""
+    revision: _builtins.int
+    """The latest revision."""
+    braking: _builtins.bool
+    """True while most of the fleet is silent at once, and is held at signal lost for longer than usual."""
+    @_builtins.property
+    def restore_time(self) -> _timestamp_pb2.Timestamp:
+        """When the database was found to have been restored from a backup, until every streamer's cleanup is approved."""
+
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What is degraded, in sentences for people."""
+
+    def __init__(
+        self,
+        *,
+        cluster_id: _builtins.str = ...,
+        revision: _builtins.int = ...,
+        braking: _builtins.bool = ...,
+        restore_time: _timestamp_pb2.Timestamp | None = ...,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["restore_time", b"restore_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["braking", b"braking", "cluster_id", b"cluster_id", "problems", b"problems", "restore_time", b"restore_time", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetClusterResponse: _TypeAlias = GetClusterResponse  # noqa: Y015
 
 @_typing.final
 class GetStreamRequest(_message.Message):
@@ -604,7 +664,7 @@ class ApproveCleanupRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """The streamer's name."""
+    """The streamer's name, or `-` for every streamer."""
     def __init__(
         self,
         *,
@@ -761,6 +821,8 @@ class ReportStatusRequest(_message.Message):
     CONFIG_VERSION_FIELD_NUMBER: _builtins.int
     CONFIG_REVISION_FIELD_NUMBER: _builtins.int
     ENDPOINTS_FIELD_NUMBER: _builtins.int
+    CLUSTER_ID_FIELD_NUMBER: _builtins.int
+    INSTANCE_ID_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """The streamer's name."""
     lists_version: _builtins.str
@@ -771,6 +833,12 @@ class ReportStatusRequest(_message.Message):
     """The `version` of the config that it has applied."""
     config_revision: _builtins.int
     """The `revision` that came with that config."""
+    cluster_id: _builtins.str
+    """The `cluster_id` that came with that config. A streamer of another cluster is refused, and so gets no work."""
+    instance_id: _builtins.str
+    """Random text, made when the streamer's process starts. With it, a second process under the same name is found out,
+    and its reports get ALREADY_EXISTS.
+    """
     @_builtins.property
     def load(self) -> _streamer_pb2.Load:
         """The smoothed load, measured while the roles now in `streams` ran. After a change, leave it out until it is."""
@@ -803,10 +871,12 @@ class ReportStatusRequest(_message.Message):
         config_version: _builtins.str = ...,
         config_revision: _builtins.int = ...,
         endpoints: _streamer_pb2.Endpoints | None = ...,
+        cluster_id: _builtins.str = ...,
+        instance_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "config_revision", b"config_revision", "config_version", b"config_version", "endpoints", b"endpoints", "hardware", b"hardware", "lists_version", b"lists_version", "load", b"load", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cluster_id", b"cluster_id", "config_revision", b"config_revision", "config_version", b"config_version", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "lists_version", b"lists_version", "load", b"load", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -37,6 +37,11 @@ class InventoryServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GetCluster = channel.unary_unary(
+                '/headend.v1.InventoryService/GetCluster',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.GetClusterRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.GetClusterResponse.FromString,
+                _registered_method=True)
         self.GetStream = channel.unary_unary(
                 '/headend.v1.InventoryService/GetStream',
                 request_serializer=headend_dot_v1_dot_inventory__pb2.GetStreamRequest.SerializeToString,
@@ -109,6 +114,13 @@ class InventoryServiceServicer:
 
     A write is durable when it returns. Bad input gets INVALID_ARGUMENT with `google.rpc.BadRequest` details.
     """
+
+    def GetCluster(self, request, context):
+        """Tells the cluster's identity, and what is wrong with it as this replica sees it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def GetStream(self, request, context):
         """Reads one stream. NOT_FOUND if there is none of that name.
@@ -204,6 +216,11 @@ class InventoryServiceServicer:
 
 def add_InventoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetCluster': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCluster,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.GetClusterRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.GetClusterResponse.SerializeToString,
+            ),
             'GetStream': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStream,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.GetStreamRequest.FromString,
@@ -282,6 +299,33 @@ class InventoryService:
 
     A write is durable when it returns. Bad input gets INVALID_ARGUMENT with `google.rpc.BadRequest` details.
     """
+
+    @staticmethod
+    def GetCluster(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/GetCluster',
+            headend_dot_v1_dot_inventory__pb2.GetClusterRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.GetClusterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def GetStream(request,

@@ -36,6 +36,8 @@ class InventoryServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> InventoryServiceAsyncStub: ...
+    GetCluster: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetClusterRequest, _inventory_pb2.GetClusterResponse]
+    """Tells the cluster's identity, and what is wrong with it as this replica sees it."""
     GetStream: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamRequest, _inventory_pb2.GetStreamResponse]
     """Reads one stream. NOT_FOUND if there is none of that name."""
     ListStreams: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamsRequest, _inventory_pb2.ListStreamsResponse]
@@ -71,6 +73,8 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    GetCluster: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetClusterRequest, _inventory_pb2.GetClusterResponse]  # type: ignore[assignment]
+    """Tells the cluster's identity, and what is wrong with it as this replica sees it."""
     GetStream: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamRequest, _inventory_pb2.GetStreamResponse]  # type: ignore[assignment]
     """Reads one stream. NOT_FOUND if there is none of that name."""
     ListStreams: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamsRequest, _inventory_pb2.ListStreamsResponse]  # type: ignore[assignment]
@@ -103,6 +107,14 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
 
     A write is durable when it returns. Bad input gets INVALID_ARGUMENT with `google.rpc.BadRequest` details.
     """
+
+    @_abc_1.abstractmethod
+    def GetCluster(
+        self,
+        request: _inventory_pb2.GetClusterRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.GetClusterResponse, _abc.Awaitable[_inventory_pb2.GetClusterResponse]]:
+        """Tells the cluster's identity, and what is wrong with it as this replica sees it."""
 
     @_abc_1.abstractmethod
     def GetStream(

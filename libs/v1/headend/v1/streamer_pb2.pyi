@@ -261,10 +261,14 @@ class StreamerStatus(_message.Message):
     CONFIG_VERSION_FIELD_NUMBER: _builtins.int
     ENDPOINTS_FIELD_NUMBER: _builtins.int
     CHANGED_SINCE_LOAD_FIELD_NUMBER: _builtins.int
+    INSTANCE_ID_FIELD_NUMBER: _builtins.int
+    RIVAL_FIELD_NUMBER: _builtins.int
     connection: Global___Connection.ValueType
     """Whether it is reporting."""
     config_version: _builtins.str
     """The version of the config that it has applied."""
+    instance_id: _builtins.str
+    """The process whose reports count."""
     @_builtins.property
     def report_time(self) -> _timestamp_pb2.Timestamp:
         """When it last reported. Absent if it never has."""
@@ -293,6 +297,10 @@ class StreamerStatus(_message.Message):
     def changed_since_load(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamStatus]:
         """The streams whose role here has changed since `load` was measured, each with the role that it had then, if any."""
 
+    @_builtins.property
+    def rival(self) -> Global___Rival:
+        """Set while another process reports under the same name."""
+
     def __init__(
         self,
         *,
@@ -305,14 +313,54 @@ class StreamerStatus(_message.Message):
         config_version: _builtins.str = ...,
         endpoints: Global___Endpoints | None = ...,
         changed_since_load: _abc.Iterable[Global___StreamStatus] | None = ...,
+        instance_id: _builtins.str = ...,
+        rival: Global___Rival | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "streams", b"streams"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_version", b"config_version", "connection", b"connection", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_version", b"config_version", "connection", b"connection", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamerStatus: _TypeAlias = StreamerStatus  # noqa: Y015
+
+@_typing.final
+class Rival(_message.Message):
+    """A second process under a streamer's name. If the first stays silent for two report intervals, it was a restart."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INSTANCE_ID_FIELD_NUMBER: _builtins.int
+    FIRST_REPORT_TIME_FIELD_NUMBER: _builtins.int
+    REPORT_TIME_FIELD_NUMBER: _builtins.int
+    DUPLICATE_FIELD_NUMBER: _builtins.int
+    instance_id: _builtins.str
+    """What it calls itself."""
+    duplicate: _builtins.bool
+    """The first process has reported since, so there really are two, and this one is refused."""
+    @_builtins.property
+    def first_report_time(self) -> _timestamp_pb2.Timestamp:
+        """When it first reported."""
+
+    @_builtins.property
+    def report_time(self) -> _timestamp_pb2.Timestamp:
+        """When it last reported."""
+
+    def __init__(
+        self,
+        *,
+        instance_id: _builtins.str = ...,
+        first_report_time: _timestamp_pb2.Timestamp | None = ...,
+        report_time: _timestamp_pb2.Timestamp | None = ...,
+        duplicate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first_report_time", b"first_report_time", "report_time", b"report_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate", b"duplicate", "first_report_time", b"first_report_time", "instance_id", b"instance_id", "report_time", b"report_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rival: _TypeAlias = Rival  # noqa: Y015
 
 @_typing.final
 class Load(_message.Message):

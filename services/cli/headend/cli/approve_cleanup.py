@@ -4,13 +4,18 @@ from typing import Annotated
 
 import typer
 
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags import option
 from headend.cli.options import AsJson, Servers, client_command
 from headend.cli.output import print_json
 
 
 @client_command
 async def approve_cleanup(
-    servers: Servers, streamer: Annotated[str, typer.Argument(metavar="STREAMER")], as_json: AsJson = False
+    servers: Servers,
+    streamer: Annotated[str, typer.Argument(metavar="STREAMER", show_default=False)] = "",
+    every: Annotated[bool, option("all", "Every streamer, as after a restore.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Let a streamer delete the archives that it holds back for an operator.
 
@@ -20,10 +25,12 @@ async def approve_cleanup(
     from headend.v1.inventory_pb2 import ApproveCleanupRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 
+    if every == bool(streamer):
+        raise CommandError("name one streamer, or give --all", BAD_INPUT)
     async with inventory_link(servers) as link:
         inventory = InventoryServiceStub(link.channel)
-        approved = await link.call(lambda: inventory.ApproveCleanup(ApproveCleanupRequest(name=streamer)))
+        approved = await link.call(lambda: inventory.ApproveCleanup(ApproveCleanupRequest(name=streamer or "-")))
     if as_json:
         print_json({"revision": approved.revision})
     else:
-        print(f"{streamer} may now delete the archives that it held back, each when its grace period ends")
+        print(f"{streamer or 'every streamer'} may now delete what it held back, as each grace period ends")

@@ -86,7 +86,7 @@ def _build(name: ServiceName, hosting: Hosting, events: EventLog, stack: AsyncEx
     if name is ServiceName.PLACEMENT:
         from headend.placement.service import Placement
 
-        return Placement(events)
+        return Placement(events, handover_seconds=hosting.handover_timeout.total_seconds())
     if name is ServiceName.RENDERER:
         from headend.renderer.service import Renderer
 
@@ -98,7 +98,9 @@ def _build(name: ServiceName, hosting: Hosting, events: EventLog, stack: AsyncEx
     database = Database(hosting.database or _data_file(hosting, "inventory.db"))
     stack.callback(database.close)
     silences = (hosting.signal_lost_after, hosting.offline_after, hosting.mass_offline_after)
-    return Inventory(database, events, Timeouts(*(silence.total_seconds() for silence in silences)))
+    return Inventory(
+        database, events, Timeouts(*(silence.total_seconds() for silence in silences)), restored=hosting.restored
+    )
 
 
 async def _open_web(hosting: Hosting, routes: Sequence[web.RouteDef], stack: AsyncExitStack) -> str:

@@ -46,6 +46,9 @@ class Hosting:
     archive_grace: Annotated[
         timedelta, duration_option("archive-grace", "How long an archive outlives its stream's recording.", "1d")
     ] = timedelta(days=1)
+    restored: Annotated[
+        bool, option("restored", "The database has just been restored from a backup: hold all deleting of archives.")
+    ] = False
 
     def __post_init__(self) -> None:
         if self.offline_after <= self.signal_lost_after:

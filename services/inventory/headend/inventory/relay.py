@@ -8,20 +8,20 @@ import asyncio
 import contextlib
 import functools
 import logging
-from collections.abc import Collection
 
 import msgpack
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from headend.eventlog.log import EventLog, LogError, Record, Writer
-from headend.events.commits import checkpoint_in, checkpoint_record, replay
-from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, FORMAT
+from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
+from headend.events.topics import CLUSTER_CHANGES, FORMAT
+from headend.inventory.restores import note_restore, publish_cluster
 from headend.inventory.store import Store, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER, OUTBOX
 from headend.sql.database import DatabaseDownError
-from headend.v1.events_pb2 import Checkpoint, ClusterRecord
+from headend.v1.events_pb2 import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,8 @@ class ForeignTopicError(Exception):
 
 
 class Relay:
-    def __init__(self, store: Store, events: EventLog) -> None:
+    def __init__(self, store: Store, events: EventLog, roll_call_seconds: float) -> None:
+        self._roll_call_seconds = roll_call_seconds
         self.foreign = ""  # says so, while the topic is another cluster's
         self._store = store
         self._events = events
@@ -76,14 +77,16 @@ class Relay:
             self._published = last.revision
             return
         state = await replay(self._events, CLUSTER_CHANGES)
-        if state is None:
-            revision = await self._store.write(functools.partial(_republish, keys=(), last=Checkpoint()))
-        elif await self._is_ours(state.checkpoint):
-            revision = state.checkpoint.revision + 1
-        else:
+        if state is not None and await self._is_ours(state.checkpoint):
+            self._published = state.checkpoint.revision
+            return
+        oldest = await database.read(lambda sql: sql.scalar(select(func.min(OUTBOX.c.revision))))
+        if state is not None or (oldest or 0) > 1:
             log.warning("the topic and the database disagree: publishing the database's whole state")
-            revision = await self._store.write(functools.partial(_republish, keys=state.values, last=state.checkpoint))
-        self._published = revision - 1
+            # What the database remembers of the streamers may be stale, and placement would act on it.
+            await asyncio.sleep(self._roll_call_seconds)
+        restored = state is not None and state.checkpoint.revision >= (oldest or 0)
+        self._published = await self._store.write(functools.partial(_republish, topic=state, restored=restored)) - 1
 
     async def _is_ours(self, checkpoint: Checkpoint) -> bool:
         if checkpoint.cluster_id != self._cluster_id:
@@ -114,7 +117,7 @@ class Relay:
         rows = sql.execute(_PENDING, {"after": self._published}).all()
         if not rows:
             return None
-        if rows[0].revision != self._published + 1:
+        if self._published not in (rows[0].revision - 1, rows[0].follows):
             raise LogError("the outbox does not continue the topic")
         values: dict[str, bytes | None] = {}
         for row in rows:
@@ -124,11 +127,13 @@ class Relay:
         return [*map(Record, values, values.values()), checkpoint_record(end)], last.revision
 
 
-def _republish(write: Write, keys: Collection[str], last: Checkpoint) -> int:
-    """Replace the outbox by one write that turns a topic with these keys into the database's state."""
-    write.revision = max(write.revision, last.revision + 1)
-    write.records.update(dict.fromkeys(keys))
-    write.records[CLUSTER_KEY] = ClusterRecord(secret=write.cluster.secret).SerializeToString()
+def _republish(write: Write, topic: Commit | None, restored: bool) -> int:
+    """Replace the outbox by one write that turns the topic into the database's state."""
+    if topic is not None:
+        write.records.update(dict.fromkeys(topic.values))
+        if restored:
+            note_restore(write, topic.checkpoint.revision)
+    publish_cluster(write)
     for shelf in (STREAMERS, STREAMS):
         write.records.update(shelf.records(write.sql))
     write.sql.execute(OUTBOX.delete())

@@ -18,6 +18,7 @@ MAX_STREAMS_BYTES = 450_000
 MAX_ENDPOINTS_BYTES = 4_000
 MAX_ERROR_LENGTH = 500
 MAX_TAG_LENGTH = 128
+MAX_REVISION = 2**53
 
 _ROLES = frozenset(Role.values()) - {0}
 _STATES = frozenset(StreamState.values())
@@ -27,8 +28,9 @@ def check_report(report: ReportStatusRequest) -> None:
     """It also puts the report in its normal form."""
     report.DiscardUnknownFields()
     _text("streamer", report.streamer, valid_streamer_name)
-    for field in ("lists_version", "config_version"):
+    for field in ("lists_version", "config_version", "cluster_id", "instance_id"):
         _length(field, getattr(report, field), MAX_TAG_LENGTH)
+    _number("config_revision", report.config_revision, MAX_REVISION)
     if report.HasField("load"):
         _number("load.cpu_percent", report.load.cpu_percent, 100)
         _number("load.network_kbps", report.load.network_kbps)

@@ -10,14 +10,12 @@ import logging
 import time
 from collections.abc import Iterable
 
-import grpc
-
 from headend.inventory.liveness import Liveness, Timeouts
 from headend.inventory.report_checks import check_report
-from headend.inventory.roll import MAX_UNAPPROVED, Heard, Known, call_roll, store_reports
-from headend.inventory.status import combined, has_lists, is_news
+from headend.inventory.roll import Heard, Known, call_roll, store_reports
+from headend.inventory.status import combined
 from headend.inventory.store import Store, Write
-from headend.rpc.refusal import RefusalError, unavailable
+from headend.rpc.refusal import unavailable
 from headend.sql.database import DatabaseDownError
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 
@@ -32,8 +30,7 @@ class Reports:
         self._timeouts = timeouts
         self._known: dict[str, Known] = {}
         self._heard: dict[str, float] = {}
-        self._waiting: dict[str, Heard] = {}
-        self._stored: asyncio.Future[dict[str, Known] | DatabaseDownError] | None = None
+        self._waiting: list[tuple[Heard, asyncio.Future[Known]]] = []
         self._due = asyncio.Event()
         self._answer = ReportStatusResponse()
         self._answer.report_interval.FromMilliseconds(round(timeouts.report_interval * 1000))
@@ -45,9 +42,9 @@ class Reports:
             raise unavailable(self.trouble)
         name, now = report.streamer, time.time()
         known = self._known.get(name)
-        if known is not None:
+        if known is not None and known.is_from_holder(report):
             self._heard[name] = now
-        if known is None or has_lists(report) or is_news(known.published, report, known.limits):
+        if known is None or not known.is_heartbeat(report):
             known = await self._store_soon(Heard(now, report))
         else:
             lists_version = known.latest.lists_version
@@ -67,37 +64,31 @@ class Reports:
                 known.published.ClearField("connection")
 
     async def _store_soon(self, heard: Heard) -> Known:
-        name = heard.report.streamer
-        if earlier := self._waiting.get(name):
-            if heard.report.HasField("streams"):
-                earlier.report.ClearField("load")  # it was measured under other roles
-            heard = Heard(heard.time, combined(earlier.report, heard.report))
-        self._waiting[name] = heard
-        if self._stored is None:
-            self._stored = asyncio.get_running_loop().create_future()
-            self._due.set()
-        outcome = await asyncio.shield(self._stored)
-        if isinstance(outcome, DatabaseDownError):
-            raise unavailable(str(outcome))
-        if name not in outcome:
-            message = f"{MAX_UNAPPROVED:,} streamers already wait for approval: approve or delete some"
-            raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
-        return outcome[name]
+        stored: asyncio.Future[Known] = asyncio.get_running_loop().create_future()
+        self._waiting.append((heard, stored))
+        self._due.set()
+        return await stored
 
     async def keep_storing(self) -> None:
         while True:
             await self._due.wait()
             self._due.clear()
-            stored, waiting, self._stored, self._waiting = self._stored, self._waiting, None, {}
-            assert stored is not None
+            waiting, self._waiting = self._waiting, []
+            work = functools.partial(store_reports, reports=[heard for heard, _ in waiting], timeouts=self._timeouts)
             try:
-                known = await self._store.write(functools.partial(store_reports, reports=waiting))
+                outcomes = await self._store.write(work)
             except DatabaseDownError as error:
                 self.liveness.deaf()
-                stored.set_result(error)
-            else:
-                self._known |= known
-                stored.set_result(known)
+                outcomes = [unavailable(str(error)) for _ in waiting]
+            for (heard, stored), outcome in zip(waiting, outcomes, strict=True):
+                if isinstance(outcome, Known):
+                    self._known[heard.report.streamer] = outcome
+                if stored.cancelled():
+                    continue
+                if isinstance(outcome, Known):
+                    stored.set_result(outcome)
+                else:
+                    stored.set_exception(outcome)
 
     async def sweep(self, *, can_act: bool) -> None:
         # Silence is judged as of this moment, however long the write then waits for its turn.

@@ -5,15 +5,17 @@ import contextlib
 import logging
 
 import grpc
+from sqlalchemy import Connection, func, select
 
 from headend.eventlog.log import EventLog
 from headend.inventory.liveness import Timeouts
 from headend.inventory.relay import Relay
 from headend.inventory.reports import Reports
+from headend.inventory.restores import note_restore
 from headend.inventory.servicer import InventoryServicer
 from headend.inventory.store import SCHEMA, Store, Write
 from headend.inventory.streams import STREAMS
-from headend.inventory.tables import REQUEST
+from headend.inventory.tables import CLUSTER, REQUEST, STREAMER
 from headend.rpc.service import Health
 from headend.sql.database import Database, DatabaseDownError
 from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
@@ -21,7 +23,7 @@ from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
 log = logging.getLogger(__name__)
 
 REMEMBER_REQUESTS_SECONDS = 86_400
-_TRIM_SECONDS = 1
+_TIDY_SECONDS = 1
 _EXPIRE_SECONDS = 3_600
 _RETRY_SECONDS = 0.5
 
@@ -29,13 +31,15 @@ _RETRY_SECONDS = 0.5
 class Inventory:
     name = "headend.v1.InventoryService"
 
-    def __init__(self, database: Database, events: EventLog, timeouts: Timeouts) -> None:
+    def __init__(self, database: Database, events: EventLog, timeouts: Timeouts, *, restored: bool = False) -> None:
+        self._restored = restored
+        self._concerns: list[str] = []
         self._events = events
         self._timeouts = timeouts
         self._store = Store(database)
-        self._relay = Relay(self._store, events)
+        self._relay = Relay(self._store, events, timeouts.signal_lost_after)
         self._reports = Reports(self._store, timeouts)
-        self._servicer = InventoryServicer(self._store, self._reports, self._relay)
+        self._servicer = InventoryServicer(self._store, self._reports, self._relay, self.health)
 
     def register(self, server: grpc.aio.Server) -> None:
         add_InventoryServiceServicer_to_server(self._servicer, server)
@@ -47,18 +51,20 @@ class Inventory:
             problems.append("the event log does not answer: writes are stored, and take effect when it is back")
         if self._reports.liveness.braking:
             problems.append("the brake is on: most of the fleet is silent, and is held at signal lost")
-        return Health(ready, tuple(problems))
+        return Health(ready, (*problems, *self._concerns))
 
     async def run(self) -> None:
         await self._open()
         async with asyncio.TaskGroup() as tasks:
-            for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._trim, self._expire):
+            for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._tidy, self._expire):
                 tasks.create_task(work())
 
     async def _open(self) -> None:
         while self._servicer.why_not:
             try:
                 await self._store.database.write(SCHEMA.migrate)
+                if self._restored:
+                    await self._store.write(note_restore)
                 self._servicer.why_not = ""
             except DatabaseDownError as error:
                 if self._servicer.why_not != str(error):
@@ -71,10 +77,12 @@ class Inventory:
             await self._reports.sweep(can_act=self._events.reachable)
             await asyncio.sleep(self._timeouts.sweep_interval)
 
-    async def _trim(self) -> None:
+    async def _tidy(self) -> None:
         while True:
-            await asyncio.sleep(_TRIM_SECONDS)
+            await asyncio.sleep(_TIDY_SECONDS)
             await self._relay.trim()
+            with contextlib.suppress(DatabaseDownError):
+                self._concerns = await self._store.database.read(_concerns)
 
     async def _expire(self) -> None:
         while True:
@@ -86,3 +94,18 @@ class Inventory:
 def _forget_old(write: Write) -> None:
     STREAMS.forget_old_deletes(write)
     write.sql.execute(REQUEST.delete().where(REQUEST.c.create_time < write.now - REMEMBER_REQUESTS_SECONDS))
+
+
+def _concerns(sql: Connection) -> list[str]:
+    """What waits for an operator."""
+    concerns, columns = [], STREAMER.c
+    if names := sql.scalars(select(columns.name).where(columns.duplicated).order_by(columns.name).limit(10)).all():
+        concerns.append(f"two processes report under one name: {', '.join(names)}")
+    if restored := sql.scalar(select(CLUSTER.c.restore_time)):
+        unapproved = func.coalesce(columns.cleanup_approve_time, 0) < restored
+        if held := sql.scalar(select(func.count()).where(unapproved)):
+            concerns.append(
+                f"the database was restored, so {held} streamers delete no recordings: "
+                "bring the settings up to date, then run `headend approve-cleanup --all`"
+            )
+    return concerns

@@ -13,24 +13,41 @@ from headend.inventory import catalog
 from headend.inventory.apply import Apply
 from headend.inventory.relay import Relay
 from headend.inventory.reports import Reports
+from headend.inventory.restores import end_hold
+from headend.inventory.shelf import timestamp
 from headend.inventory.store import Retry, Store, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
+from headend.inventory.tables import CLUSTER
 from headend.rpc.refusal import RefusalError, unavailable
+from headend.rpc.service import Health
 from headend.sql.database import DatabaseDownError
 from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer
+
+EVERY_STREAMER = "-"
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 
 
 class InventoryServicer(InventoryServiceServicer):
-    def __init__(self, store: Store, reports: Reports, relay: Relay) -> None:
+    def __init__(self, store: Store, reports: Reports, relay: Relay, health: Callable[[], Health]) -> None:
+        self._health = health
         self.why_not = "inventory is opening its database"  # empty once it can answer
         self._store = store
         self._reports = reports
         self._relay = relay
+
+    async def GetCluster(self, request: api.GetClusterRequest, context: Any) -> api.GetClusterResponse:
+        cluster = await self._read(lambda sql: sql.execute(CLUSTER.select()).one())
+        return api.GetClusterResponse(
+            cluster_id=cluster.cluster_id,
+            revision=cluster.revision,
+            braking=self._reports.liveness.braking,
+            restore_time=cluster.restore_time and timestamp(cluster.restore_time),
+            problems=self._health().problems,
+        )
 
     async def GetStream(self, request: api.GetStreamRequest, context: Any) -> api.GetStreamResponse:
         return api.GetStreamResponse(stream=await self._read(lambda sql: catalog.get(sql, STREAMS, request.name)))
@@ -100,7 +117,11 @@ class InventoryServicer(InventoryServiceServicer):
 
     async def ApproveCleanup(self, request: api.ApproveCleanupRequest, context: Any) -> api.ApproveCleanupResponse:
         def work(write: Write) -> api.ApproveCleanupResponse:
-            STREAMERS.approve_cleanup(write, catalog.existing(write.sql, STREAMERS, request.name, "name"))
+            if request.name == EVERY_STREAMER:
+                STREAMERS.approve_cleanup(write, write.sql.execute(STREAMERS.table.select()).all())
+                end_hold(write)
+            else:
+                STREAMERS.approve_cleanup(write, [catalog.existing(write.sql, STREAMERS, request.name, "name")])
             return api.ApproveCleanupResponse(revision=write.settled_revision)
 
         return await self._write(None, api.ApproveCleanupResponse, work)

@@ -116,7 +116,12 @@ def _transact(sql: Connection, work: Callable[[Write], T]) -> tuple[T, bool]:
     result = work(write)
     if write.settled_revision == cluster.revision:
         return result, False
-    row = {"revision": write.revision, "write_id": secrets.token_hex(8), "records": msgpack.packb(write.records)}
+    row = {
+        "revision": write.revision,
+        "follows": cluster.revision,
+        "write_id": secrets.token_hex(8),
+        "records": msgpack.packb(write.records),
+    }
     sql.execute(OUTBOX.insert(), row)
     sql.execute(CLUSTER.update(), {"revision": write.revision})
     return result, True

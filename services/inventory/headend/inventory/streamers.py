@@ -25,6 +25,7 @@ _NEVER_REPORTED = {
     "status": StreamerStatus(connection=CONNECTION_OFFLINE).SerializeToString(),
     "report_time": None,
     "latest": b"",
+    "duplicated": False,
     "cleanup_approve_time": None,
 }
 
@@ -85,13 +86,20 @@ class Streamers(Shelf[Streamer]):
 
     def publish(self, write: Write, statuses: Iterable[tuple[AnyRow, StreamerStatus]]) -> None:
         changes = [
-            (row, {"status": status.SerializeToString(), "connection": CONNECTION_NAMES[status.connection].value})
+            (
+                row,
+                {
+                    "status": status.SerializeToString(),
+                    "connection": CONNECTION_NAMES[status.connection].value,
+                    "duplicated": status.rival.duplicate,
+                },
+            )
             for row, status in statuses
         ]
         _change(write, changes)
 
-    def approve_cleanup(self, write: Write, row: AnyRow) -> None:
-        _change(write, [(row, {"cleanup_approve_time": write.now})])
+    def approve_cleanup(self, write: Write, rows: Iterable[AnyRow]) -> None:
+        _change(write, [(row, {"cleanup_approve_time": write.now}) for row in rows])
 
     def delete(self, write: Write, names: Collection[str]) -> None:
         if names:

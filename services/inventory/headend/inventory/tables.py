@@ -22,6 +22,7 @@ class Cluster(_Row, table=True):
     cluster_id: str = Field(primary_key=True, sa_type=Text)
     revision: int = Field(sa_type=BigInteger)
     secret: bytes
+    restore_time: float | None = Field(sa_type=Double)
 
 
 class _Declared(_Row):
@@ -48,6 +49,7 @@ class Streamer(_Declared, table=True):
     kind: str = Field(sa_type=Text)
     approved: bool
     cleanup_approve_time: float | None = Field(sa_type=Double)
+    duplicated: bool
     connection: str = Field(sa_type=Text)
     status: bytes  # a StreamerStatus, as last published
     record_revision: int = Field(sa_type=BigInteger)  # of the last edit or published status
@@ -61,6 +63,7 @@ class Outbox(_Row, table=True):
     __tablename__ = "inventory_outbox"
 
     revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
+    follows: int = Field(sa_type=BigInteger)  # the revision before: they leap after a restore
     write_id: str = Field(sa_type=Text)
     records: bytes  # MessagePack: a map from key to value
 

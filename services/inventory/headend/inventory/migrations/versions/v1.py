@@ -28,6 +28,7 @@ def upgrade() -> None:
         "inventory_cluster",
         Column("cluster_id", Text, primary_key=True),
         *_required(revision=BigInteger, secret=LargeBinary),
+        Column("restore_time", Double),
     )
     op.create_table(
         "inventory_stream", *_declared(), Column("recording_stop_time", Double), Column("delete_time", Double)
@@ -35,7 +36,14 @@ def upgrade() -> None:
     op.create_table(
         "inventory_streamer",
         *_declared(),
-        *_required(kind=Text, approved=Boolean, connection=Text, status=LargeBinary, record_revision=BigInteger),
+        *_required(
+            kind=Text,
+            approved=Boolean,
+            duplicated=Boolean,
+            connection=Text,
+            status=LargeBinary,
+            record_revision=BigInteger,
+        ),
         Column("cleanup_approve_time", Double),
         Column("report_time", Double),
         *_required(latest=LargeBinary),
@@ -43,7 +51,7 @@ def upgrade() -> None:
     op.create_table(
         "inventory_outbox",
         Column("revision", BigInteger, primary_key=True, autoincrement=False),
-        *_required(write_id=Text, records=LargeBinary),
+        *_required(follows=BigInteger, write_id=Text, records=LargeBinary),
     )
     op.create_table(
         "inventory_request",

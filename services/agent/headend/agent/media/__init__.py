@@ -1,0 +1,1 @@
+"""MediaMTX and ffmpeg, and the agent's talk with them."""

@@ -1,0 +1,55 @@
+"""Starts programs so that none outlives the agent, however the agent ends.
+
+They join the process group of a shell that waits on a pipe from the agent. When the agent is gone the pipe closes,
+and the shell kills its group.
+"""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+# MediaMTX takes settings from the last two, and the first may hold the control plane's passwords.
+_WITHHELD = ("HEADEND_", "MTX_", "RTSP_")
+_GOODBYE_SECONDS = 5.0
+
+
+class Children:
+    def __init__(self) -> None:
+        self._environment = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
+        script = "trap '' HUP INT TERM; read -r _; kill -s KILL 0"
+        self._tether = subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, env={}, process_group=0)
+
+    def close(self) -> None:
+        self._tether.communicate()
+
+    @asynccontextmanager
+    async def running(self, *command: str, graceful: bool = False) -> AsyncIterator[asyncio.subprocess.Process]:
+        """Both its outputs come on `stdout`. With `graceful`, it is given time to finish its files."""
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=self._environment,
+            process_group=self._tether.pid,
+        )
+        try:
+            yield process
+        finally:
+            if graceful:
+                with suppress(ProcessLookupError, TimeoutError):
+                    process.terminate()
+                    await asyncio.wait_for(process.communicate(), _GOODBYE_SECONDS)
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+
+async def lines(process: asyncio.subprocess.Process) -> AsyncIterator[str]:
+    assert process.stdout is not None
+    while not process.stdout.at_eof():
+        with suppress(ValueError):  # a camera can make a line too long to read
+            if line := (await process.stdout.readline()).decode(errors="replace").strip():
+                yield line

@@ -1,0 +1,49 @@
+"""How an agent was started, and the ports that follow from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from headend.client import Target
+
+LOOPBACK = "127.0.0.1"
+EVERY_INTERFACE = {"0.0.0.0": LOOPBACK, "::": "::1"}  # and an address at which such a listener is reached
+
+
+class StartError(Exception):
+    """The agent cannot start. The message says what to change."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    rtsp: int
+    hls: int
+    rtmp: int
+    srt: int
+    archive: int
+    api: int  # on loopback, like the next
+    access: int
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    name: str
+    inventories: tuple[Target, ...]
+    renderers: tuple[Target, ...]
+    data: Path
+    archives: tuple[Path, ...]
+    base_port: int
+    host: str
+    advertise: str
+
+    @property
+    def ports(self) -> Ports:
+        return Ports(*range(self.base_port, self.base_port + 7))
+
+    @property
+    def own_rtsp(self) -> str:
+        """Where this machine's programs reach its RTSP server."""
+        return address(EVERY_INTERFACE.get(self.host, self.host), self.ports.rtsp)
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -36,10 +36,9 @@ class Handovers:
             for name, (streamers, expires) in self._streams.items()
             if expires <= now or name in changes or name in edits.streams or not streamers.isdisjoint(edits.machines)
         ]
-        if self._timeout > 0:
-            for name, own in changes.items():
-                if len(own) > 1 and name not in self._streams and any(change.cause in PLANNED for change in own):
-                    names.append(name)
+        for name, own in changes.items():
+            if len(own) > 1 and name not in self._streams and any(change.cause in PLANNED for change in own):
+                names.append(name)
         return names
 
     def advance(

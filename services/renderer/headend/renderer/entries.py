@@ -8,6 +8,7 @@ deletes nothing.
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import lru_cache
 
 from headend.model.stream import PUBLISH_SOURCE, Dvr
 from headend.renderer.facts import UNLISTED, Holder, Layout, Machine
@@ -74,7 +75,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
         if serving and role != ROLE_DVR_CLEANUP:
             if streamer in serving:
                 config.serve_archive, config.archive_key = True, archive_key
-            config.archive_peers.extend(peer for other, peer in serving.items() if other != streamer)
+            if others := [peer for other, peer in serving.items() if other != streamer]:
+                config.archive_peers.extend(others)
         entries[streamer] = frame.SerializeToString()
 
     if layout.edges and ingest:
@@ -112,8 +114,7 @@ def archive_peers(stream: Stream, layout: Layout, around: Surroundings) -> dict[
         else:
             serves = role == ROLE_DVR_PARTS or (runs and role in _RECORDERS)
         if serves:
-            url, rtsp_url, archive_url = machine.terms.address
-            peers[streamer] = Peer(streamer=streamer, url=url, rtsp_url=rtsp_url, archive_url=archive_url)
+            peers[streamer] = _shared_peer(streamer, *machine.terms.address)
     return peers
 
 
@@ -164,7 +165,13 @@ def _cleanups(layout: Layout) -> list[Holder]:
 
 def _peer(streamer: str, machines: Mapping[str, Machine]) -> Peer:
     url, rtsp_url, _ = machines.get(streamer, UNLISTED).terms.address
-    return Peer(streamer=streamer, url=url, rtsp_url=rtsp_url)
+    return _shared_peer(streamer, url, rtsp_url, "")
+
+
+@lru_cache(maxsize=8192)
+def _shared_peer(streamer: str, url: str, rtsp_url: str, archive_url: str) -> Peer:
+    """Copy it, and never change it."""
+    return Peer(streamer=streamer, url=url, rtsp_url=rtsp_url, archive_url=archive_url)
 
 
 def _framed(config: StreamConfig) -> bytes:

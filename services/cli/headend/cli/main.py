@@ -83,7 +83,18 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-_COMMANDS: tuple[Callable[..., None], ...] = (up, serve, agent, plan, apply, layout, watch, timeline, clip, approve_cleanup)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    up,
+    serve,
+    agent,
+    plan,
+    apply,
+    layout,
+    watch,
+    timeline,
+    clip,
+    approve_cleanup,
+)
 for _command in _COMMANDS:
     app.command()(_with_exit_codes(_command))
 

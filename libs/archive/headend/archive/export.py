@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import count, groupby
 from pathlib import Path
@@ -24,6 +24,7 @@ from headend.v1.renderer_pb2 import LocateArchiveResponse
 LONGEST_CLIP = timedelta(hours=6)
 # ffmpeg holds a decoder for each.
 _MOST_FORMATS = 32
+_LEAD_IN = timedelta(seconds=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,12 +89,17 @@ async def _fetch(
     numbers = count()
     while stretch := next(stretches(spans, start, end), None):
         streamer, path = stretch.streamer, folder / f"piece-{next(numbers)}.mp4"
-        try:
-            await machines.download(stretch, path)
-        except MachineError as error:
-            unreachable[streamer] = str(error)
-            spans[streamer] = ()
-        piece = await asyncio.to_thread(measure, streamer, path)
+        # Clocks differ, so a piece that carries on from another starts early enough to share a keyframe with it.
+        carries_on = pieces and stretch.start - start <= _LEAD_IN
+        for since in [stretch.start - _LEAD_IN, stretch.start] if carries_on else [stretch.start]:
+            try:
+                await machines.download(replace(stretch, start=since), path)
+            except MachineError as error:
+                unreachable[streamer] = str(error)
+                spans[streamer] = ()
+            piece = await asyncio.to_thread(measure, streamer, path)
+            if not spans[streamer] or (piece and from_micros(piece.end) > stretch.start + TOLERANCE):
+                break
         if piece is None or from_micros(piece.end) <= stretch.start:
             spans[streamer] = without(spans[streamer], Span(stretch.start, stretch.end))
         elif from_micros(piece.start) > stretch.start + TOLERANCE:

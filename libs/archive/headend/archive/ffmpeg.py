@@ -33,7 +33,8 @@ async def write_mp4(ffmpeg: Path, folder: Path, parts: Sequence[Part], output: s
     inputs = [word for part in parts for word in ("-protocol_whitelist", "file", "-f", "mp4", "-i", part.name)]
     treatment = _copy(parts[0]) if len(parts) == 1 else _reencode(parts)
     process = await asyncio.create_subprocess_exec(
-        *(ffmpeg, "-nostdin", "-v", "error", *inputs, *treatment, "-movflags", "+faststart", "-f", "mp4", output),
+        ffmpeg,
+        *("-nostdin", "-v", "error", *inputs, *treatment, "-movflags", "+faststart", "-f", "mp4", output),
         cwd=folder,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.DEVNULL,

@@ -4,6 +4,8 @@ A piece begins on a keyframe, which may lie before the end of the piece before i
 nothing shows twice and nothing needs re-encoding.
 """
 
+import os
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -12,7 +14,8 @@ from pathlib import Path
 from headend.archive.fmp4 import SECOND, Header, fragment, read_fragments, read_header
 
 # How far apart two machines' clocks may be for one keyframe to be known on both.
-_SKEW = SECOND
+_SKEW = 2 * SECOND
+_TOUCHING = SECOND // 4
 _ROUNDING = 1000
 
 
@@ -23,7 +26,8 @@ class Piece:
     header: Header
     start: int
     end: int
-    keyframes: Sequence[tuple[int, int]]  # time and size
+    cut: int  # `end` by this piece's own clock
+    keyframes: Sequence[tuple[int, int]]  # time and checksum
 
 
 def measure(streamer: str, path: Path) -> Piece | None:
@@ -37,21 +41,25 @@ def measure(streamer: str, path: Path) -> Piece | None:
                 if sample.track == header.lead:
                     end = sample.end
                     if sample.key:
-                        keyframes.append((sample.start, sample.size))
-    return Piece(streamer, path, header, keyframes[0][0], end, keyframes) if keyframes else None
+                        picture = os.pread(file.fileno(), sample.size, sample.position)
+                        keyframes.append((sample.start, zlib.crc32(picture)))
+    return Piece(streamer, path, header, keyframes[0][0], end, end, keyframes) if keyframes else None
 
 
 def followed_by(pieces: Sequence[Piece], later: Piece) -> list[Piece]:
     kept = list(pieces)
-    while kept and kept[-1].end > later.start:
-        last = kept.pop()
-        same = [time for time, size in last.keyframes if size == later.keyframes[0][1]]
-        end = min(same, key=lambda time: abs(time - later.start), default=later.start)
-        if abs(end - later.start) > _SKEW:
-            end = later.start
-        if end > last.start + _ROUNDING:
-            kept.append(replace(last, end=end))
+    while kept and kept[-1].end + _TOUCHING > later.start:
+        last = kept[-1]
+        same = [time for time, checksum in last.keyframes if checksum == later.keyframes[0][1]]
+        cut = min(same, key=lambda time: abs(time - later.start), default=None)
+        if cut is None or abs(cut - later.start) > _SKEW:
+            if last.end <= later.start:
+                break
+            cut = later.start
+        if cut > last.start + _ROUNDING:
+            kept[-1] = replace(last, end=max(last.start, later.start), cut=cut)
             break
+        kept.pop()
     return [*kept, later]
 
 
@@ -75,7 +83,7 @@ def join(pieces: Sequence[Piece], path: Path) -> Iterator[int]:
                             # Frames are shown in another order than they are decoded, and none may be overtaken.
                             delay = next((other.delay for other in samples if other.track == header.lead), 0)
                             shift = max(decoded[header.lead], shown + 1 - delay)
-                        late = sample.start >= piece.end - _ROUNDING
+                        late = sample.start >= piece.cut - _ROUNDING
                         ended = ended or (leads and late)
                         tick = sample.tick + shift * header.tracks[sample.track].scale // scale
                         if late or (ended if leads else tick + sample.ticks // 2 < decoded[sample.track]):

@@ -39,7 +39,7 @@ def delete_before(folder: Folder, cutoff: int, instruction: Instruction, now: in
                 failure = error
     if failure:
         raise failure
-    if cutoff == EVERYTHING and deleted == len(folder.starts):
+    if not instruction.recording and deleted == len(folder.starts):
         for path in dict.fromkeys((folder.path, folder.stream)):
             parent, _, name = path.rpartition("/")
             with suppress(OSError), opened(folder.root, parent) as descriptor:

@@ -9,7 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media tools lint protos test kafka demo constraints
+.PHONY: install dev media tools lint protos test kafka demo bench-video constraints
 .NOTPARALLEL:
 
 install: .venv/.installed
@@ -73,6 +73,9 @@ kafka:
 
 demo: install media
 	@$(WITH_TOOLS) $(BIN)/python examples/demo
+
+bench-video: dev media
+	$(BIN)/python -m tests.benchmarks.video
 
 # Pins what .venv holds now.
 constraints:

@@ -54,7 +54,7 @@ class Story:
         if self.url:
             await until("video on the edge", lambda: plays(self.url))
             await heading(f"Watch {WATCHED} on its edge", pause=False)
-            say(f"[bold cyan]{self.url}[/]  or in a browser  [bold cyan]http://{web}/play/{WATCHED}[/]")
+            say(f"[bold cyan]{self.url}[/]  or over HLS  [bold cyan]http://{web}/play/{WATCHED}[/]")
 
     async def fail(self) -> str:
         observer, victim = self.observer, self.observer.holder(WATCHED, ROLE_INGEST)

@@ -64,7 +64,8 @@ class Process:
 
     async def __aexit__(self, kind, *_):
         await self.kill()
-        print(f"--- headend {' '.join(map(str, self.arguments))}\n{self.output()[-4000:]}")
+        if kind is not None:
+            print(f"--- headend {' '.join(map(str, self.arguments))}\n{self.output()[-4000:]}")
 
 
 class Server(Process):

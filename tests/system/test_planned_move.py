@@ -13,8 +13,8 @@ from tests.support.processes import running_up
 from tests.support.video import Agent, Camera, declare, has_frames
 from tests.support.waiting import eventually
 
-# Wider than the hole that is allowed, so that stopping the old machine before the next keyframe shows.
-GOP_SECONDS = 2
+# A move begins about a second after a keyframe, so stopping the old machine at once would leave a hole of two.
+GOP_SECONDS = 3
 PATIENT = ("--signal-lost-after", "1m", "--offline-after", "2m")
 
 
@@ -82,10 +82,12 @@ async def test_a_planned_move_leaves_no_hole_over_a_second_in_the_timeline(tmp_p
             return len(location.peers) == len(writers)
 
         await eventually(serves_its_part)
-        stretches = (await timeline_through(server, datetime.now(UTC), start)).stretches
+        timeline = await timeline_through(server, datetime.now(UTC), start)
+        stretches, (old_spans, new_spans) = timeline.stretches, map(timeline.spans.get, writers)
         assert list(dict.fromkeys(stretch.streamer for stretch in stretches)) == writers
         holes = [later.start - earlier.end for earlier, later in pairwise(stretches)]
         assert max(holes) <= timedelta(seconds=1), stretches
+        assert new_spans[0].start < old_spans[-1].end
 
 
 @contextlib.asynccontextmanager

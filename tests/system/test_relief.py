@@ -12,7 +12,9 @@ STREAMS = [{"name": f"s{i}", "sources": ["rtsp://127.0.0.1:9/s"], "transcode": {
 
 @pytest.fixture
 async def plane(tmp_path):
-    async with embedded(tmp_path, "--signal-lost-after", "1m", "--offline-after", "2m") as plane:
+    async with embedded(
+        tmp_path, "--signal-lost-after", "1m", "--offline-after", "2m", "--handover-timeout", "1ms"
+    ) as plane:
         inventory = plane.inventory.inventory
         await inventory.Apply([api.ApplyRequest(streamers=[{"name": "a"}])])
         await inventory.ReportStatus(api.ReportStatusRequest(streamer="a"))

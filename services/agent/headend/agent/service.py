@@ -31,6 +31,7 @@ _STEADY_SECONDS = 1.0
 _OVERLAP_SECONDS = 0.2  # between looks for a first segment
 _SHORTEST_REST_SECONDS = 0.03
 _SAVE_RETRY_SECONDS = 5.0
+_MOST_PROBLEMS_TOLD = 100
 
 
 async def run_agent(settings: Settings) -> None:
@@ -86,6 +87,7 @@ class _Agent:
         except ValueError as error:
             raise StartError(str(error)) from None
         self._watch = Watch(settings.name, settings.renderers, saved=saved)
+        self._problems_told = {self._watch.problem}
         self._reporter = Reporter(settings.name, settings.inventories)
         self._reports = Reports(self._reporter, self._archives, gpus)
 
@@ -115,6 +117,7 @@ class _Agent:
 
     async def _take_turn(self) -> None:
         self._news.clear()
+        self._log_problem()
         started = time.process_time()
         plan = await self._reconcile()
         # With very many streams a turn is long, and MediaMTX's questions must still get their answers.
@@ -123,6 +126,15 @@ class _Agent:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_OVERLAP_SECONDS if plan.awaited_segments else _STEADY_SECONDS):
                     await self._news.wait()
+
+    def _log_problem(self) -> None:
+        """The client logs only how an outage began. What answers later may be another cluster."""
+        problem = self._watch.problem
+        if not problem:
+            self._problems_told.clear()
+        elif problem not in self._problems_told and len(self._problems_told) < _MOST_PROBLEMS_TOLD:
+            self._problems_told.add(problem)
+            log.warning("the config may be out of date: %s", problem)
 
     async def _reconcile(self) -> Plan:
         seen = Observations(

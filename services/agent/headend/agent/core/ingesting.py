@@ -32,12 +32,14 @@ class Ingesting:
             self._take_sources(duty.sources, now)
         if not self._urls:
             return Step(State.FAILING, self._complaint() or "it has no source")
-        self._choose(seen.of(*self._inlet(duty)), seen.encoders.get(duty.name, -math.inf), now)
+        name, path = self._inlet(duty)
+        self._choose(name, seen.of(name, path), seen.encoders.get(duty.name, -math.inf), now)
         name, path = self._inlet(duty)
         paths, inlet = {name: path}, seen.of(name, path)
         outlet = inlet
         if duty.transcode is not None:
-            paths[duty.name] = MediaPath(recording=duty.recording)
+            # The attempt tells it from a pushed stream's own path, so that an encoder which holds that is dropped.
+            paths[duty.name] = MediaPath(recording=duty.recording, attempt=1)
             outlet = seen.of(duty.name, paths[duty.name])
         transcoding = duty.transcode is not None and inlet.ready
         if inlet.ready and outlet.ready:
@@ -67,7 +69,7 @@ class Ingesting:
         order = list(self._urls)
         return set(order[: order.index(self._current)] if self._current in order else ())
 
-    def _choose(self, inlet: Seen, encoder_time: float, now: float) -> None:
+    def _choose(self, name: str, inlet: Seen, encoder_time: float, now: float) -> None:
         pulling = self._current != PUBLISH_SOURCE
         encoder_waits = pulling and PUBLISH_SOURCE in self._urls and encoder_time > self._since
         if encoder_waits and (not inlet.ready or PUBLISH_SOURCE in self._better_than_current()):
@@ -75,7 +77,7 @@ class Ingesting:
         elif inlet.ready:
             self._errors = {source: error for source, error in self._errors.items() if source not in self._urls}
             self._since, self._worked = now, True
-        elif error := self._failure(inlet, now):
+        elif error := self._failure(name, inlet, now):
             self._errors[self._current] = error
             order = list(self._urls)
             after = 0 if self._worked else order.index(self._current) + 1
@@ -83,9 +85,9 @@ class Ingesting:
             if others and now - self._tried.get(others[0], -math.inf) >= ROUND_SECONDS:
                 self._turn_to(others[0], now)
 
-    def _failure(self, inlet: Seen, now: float) -> str:
+    def _failure(self, name: str, inlet: Seen, now: float) -> str:
         if self._current == PUBLISH_SOURCE:
-            return "no encoder is pushing" if now - self._since >= PUSH_PATIENCE_SECONDS else ""
+            return f"no encoder is pushing to {name}" if now - self._since >= PUSH_PATIENCE_SECONDS else ""
         return inlet.error or ("no video has come" if now - self._since >= PULL_PATIENCE_SECONDS else "")
 
     def _turn_to(self, source: str, now: float) -> None:

@@ -62,6 +62,8 @@ class Pulling:
         if self._pull is None:
             self._pull = wanted
             return
+        if self._outgoing is not None and replace(self._outgoing.path, attempt=0) == wanted.path:
+            self._pull, self._outgoing = self._outgoing, None  # the move was called off
         if replace(self._pull.path, attempt=0) == wanted.path:
             self._pull = replace(self._pull, ingest=wanted.ingest)
             return

@@ -31,7 +31,7 @@ def media_source(source: str) -> str:
     rest = _escaped(parts["rest"], "/?:@!$&'()*+,;=[]" + ("#" if scheme.startswith(("rtmp", "http")) else ""))
     rest = re.sub(r"\$(?=MTX_|G\d)", "%24", rest)  # MediaMTX would put something else in their place
     if scheme == "udp":
-        return f"udp+mpegts://{host}{port}{rest}"
+        return f"udp+mpegts://{host}{port}{_escaped(rest, '/?&=')}"  # it splits all of this into a host and a port
     if not host:
         raise ValueError(f"needs a host: for an encoder that pushes over SRT, use {PUBLISH_SOURCE}")
     user, _, password = (parts["credentials"] or "").partition(":")

@@ -19,7 +19,8 @@ def ffmpeg_arguments(transcode: Transcode, source: str, target: str) -> list[str
     width, height = (side + side % 2 if side else -2 for side in (transcode.width, transcode.height))
     size = f"{width}:{height}" if transcode.width or transcode.height else "ceil(iw/2)*2:ceil(ih/2)*2"
     filters = f"fps={transcode.fps},scale={size}" if transcode.fps else f"scale={size}"
-    arguments = ["-nostdin", "-loglevel", "error", "-rtsp_transport", "tcp", "-timeout", "15000000", "-i", source]
+    arguments = ["-nostdin", "-loglevel", "error", "-rtsp_transport", "tcp", "-timeout", "15000000"]
+    arguments += ["-analyzeduration", "1000000", "-i", source]  # enough to learn the frame rate, and no more
     arguments += ["-map", "0:v:0", "-map", "0:a:0?", "-vf", filters, "-pix_fmt", "yuv420p", "-fps_mode", "vfr"]
     arguments += ["-c:v", *_ENCODERS[transcode.device, transcode.video_codec], "-bf", "0"]
     arguments += ["-force_key_frames", f"expr:isnan(prev_forced_t)+gte(t,prev_forced_t+{KEYFRAME_SECONDS})"]

@@ -65,5 +65,6 @@ class Journal:
                 self._source_errors[name] = (error, now)
         elif part.endswith(" source") and text.startswith("started"):
             self._replaced.discard(name)
+            self._source_errors.pop(name, None)
         elif text.startswith(("stream is available", "ready")):
             self._source_errors.pop(name, None)

@@ -47,7 +47,7 @@ async def clip(
         raise CommandError(f"--from and --to: {error}", BAD_INPUT) from None
     located = await locate_archive(servers, stream)
     # As on Ctrl-C, ffmpeg is stopped and the partial files are removed.
-    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGINT))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         made = await export_clip(stream, located, start, end, path, overwrite=overwrite, timeout=servers.timeout)
     except FileExistsError:

@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from headend.v1.inventory_pb2 import GetStreamerRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.support.processes import running_up
 from tests.support.programs import extend_path
@@ -34,7 +35,8 @@ async def failover(folder):
         await first.kill()
         await eventually(lambda: decoded_frames(edge.rtsp("cam"), 1), 60)
         back = time.time()
-        return back - (await first.reported()).report_time.ToMicroseconds() / 1e6 - OFFLINE_SECONDS
+        status = (await server.inventory.GetStreamer(GetStreamerRequest(name="a"))).streamer.status
+        return back - status.report_time.ToMicroseconds() / 1e6 - OFFLINE_SECONDS
 
 
 async def paths(folder):

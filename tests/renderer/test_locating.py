@@ -107,6 +107,13 @@ async def test_an_encoder_is_given_the_ingest_and_the_key_that_it_expects(locate
     assert not (await locate.stream()).publish_key
 
 
+async def test_the_encoder_of_a_transcoded_stream_is_sent_to_its_input_and_viewers_are_not(locate):
+    await locate.write(stream("a/cam", sources=["publish://"], transcode={}), {})
+    found = await locate.stream(publish=True)
+    assert all(url.endswith("a/cam/_in") for url in (found.rtsp_url, found.rtmp_url, found.srt_url))
+    assert (await locate.stream()).rtsp_url.endswith("/a/cam")
+
+
 async def test_an_archive_is_located_best_first_with_the_key_that_its_machines_expect(locate):
     assert not (await locate.archive()).peers
     settings = stream("a/cam", dvr=WEEK_OF_DVR) | machine("b", archives=["a/cam"]) | streamer("r", kind="KIND_DVR")

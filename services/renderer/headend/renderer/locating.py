@@ -33,7 +33,9 @@ def locate_encoder(stream: Stream, layout: Layout, around: Surroundings) -> Loca
     ingests = _online(tuple(name for name in _ingests(layout) if name not in layout.leaving), around)
     if not ingests:
         return None
-    location = _location(stream.name, ingests[0][0], around, "publish")
+    # The stream's own path is then the transcoder's to publish.
+    path = f"{stream.name}/_in" if stream.HasField("transcode") else stream.name
+    location = _location(path, ingests[0][0], around, "publish")
     location.publish_key = publish_key(stream, around.secret)
     return location
 

@@ -9,6 +9,7 @@ import pytest
 from headend.agent.core.access import OwnKeys
 from headend.agent.core.paths import MediaPath
 from headend.agent.core.sources import media_source
+from headend.agent.media import server as server_module
 from headend.agent.media.children import Children
 from headend.agent.media.gate import Gate
 from headend.agent.media.server import MediaServer
@@ -68,6 +69,20 @@ async def test_a_path_that_makes_mediamtx_exit_is_set_aside_and_the_rest_run(ser
     assert "hunter2" not in seen["bad"].error
     assert [seen[name].error for name in good] == ["", "", ""]
     assert (await applied(server, good | {"bad": MediaPath()}))["bad"].error == ""
+
+
+async def test_mediamtx_is_replaced_for_staying_silent_and_not_for_one_failure_after_a_pause(
+    server, monkeypatch, caplog
+):
+    await applied(server, {"cam": MediaPath()})
+    with monkeypatch.context() as patch:
+        patch.setattr(server_module, "_HUNG_SECONDS", 0)
+        patch.setattr(server_module, "_ALL_ON_ONE_PAGE", {"itemsPerPage": "refused"})
+        await server.observe()
+        assert "has not answered" not in caplog.text
+        await server.observe()
+        await eventually(lambda: server.problem == "MediaMTX stopped: exit status -9")
+    assert "cam" in await applied(server, {"cam": MediaPath()})
 
 
 async def test_mediamtx_reads_every_source_that_the_agent_lets_through(tmp_path, children):

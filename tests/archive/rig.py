@@ -100,7 +100,9 @@ async def running(disk, *streams, more_disks=()):
     machine = Machine([disk, *more_disks], disk.with_name(f"{disk.name}-state"))
     if streams:
         machine.configure(*streams)
-    run = machine.archives.run("127.0.0.1", machine.port, current=machine._current, changed=machine._changed)
+    run = machine.archives.run(
+        "127.0.0.1", machine.port, current=machine._current, cleared=lambda: True, changed=machine._changed
+    )
     task = asyncio.create_task(run)
     try:
         await eventually(lambda: machine.passes or task.done())

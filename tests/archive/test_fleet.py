@@ -30,7 +30,7 @@ async def timeline_with(server, stream, *streamers):
 
     async def enough():
         nonlocal done
-        done = await headend(server, "timeline", stream, "--from", "-10m", "--json")
+        done = await headend(server, "timeline", stream, "--json")
         found = json.loads(done.stdout or '{"stretches": []}')
         long = [part["streamer"] for part in found["stretches"] if seconds(part) >= 2]
         return set(streamers) <= set(long) and found
@@ -65,6 +65,7 @@ async def test_a_killed_ingest_returns_as_parts_and_a_clip_holds_both_sides(tmp_
             }
 
             before, after = timeline["stretches"][0], timeline["stretches"][-1]
+            assert timeline["start"] == before["start"] < timeline["gaps"][0]["start"]
             ask = ("clip", "site/cam", "--from", before["start"], "--to", after["end"])
             done = await headend(server, *ask, cwd=tmp_path)
             assert done.returncode == 0, done.stderr

@@ -85,6 +85,18 @@ async def test_a_segment_goes_only_when_all_of_it_is_too_old(recorded, root, mon
     assert segments(root / "cam") == [second, *rest]
 
 
+async def test_a_clock_that_leaps_ahead_takes_nothing_until_it_has_held_for_an_hour(root, old, monkeypatch, caplog):
+    files = [*old("cam", 2), *old("in-grace")]
+    clocks, year, hour = archives._clocks, 365 * 24 * 3600 * 10**6, 3600 * 10**6
+    async with running(root, keep("cam", 3 * HOUR), gone("in-grace", seconds_left=600)) as machine:
+        monkeypatch.setattr(archives, "_clocks", lambda: (clocks()[0] + year, clocks()[1]))
+        await machine.settled()
+        assert all(file.exists() for file in files)
+        assert caplog.text.count("the clock leapt") == 1
+        monkeypatch.setattr(archives, "_clocks", lambda: (clocks()[0] + year + hour, clocks()[1] + hour))
+        await eventually(lambda: not machine.archives.names)
+
+
 async def test_the_segment_being_written_stays_however_old_its_name(root, old):
     _, newest = old("cam", 2)
     os.utime(newest)

@@ -9,6 +9,7 @@ import pytest
 import pytest_asyncio
 
 from headend.v1.inventory_pb2 import DeleteStreamRequest
+from headend.v1.renderer_pb2 import LocateStreamRequest
 from headend.v1.streamer_pb2 import STREAM_STATE_LIVE
 from tests.support.ports import free_port
 from tests.support.processes import Server, running_up
@@ -174,7 +175,8 @@ async def test_a_transcoded_stream_has_the_size_asked_for_and_outlives_its_ffmpe
         {"name": "hevc", "sources": ["publish://"], "publish_key": "k", "transcode": {"video_codec": 2, "height": 72}},
     )
     await eventually(lambda: agent.status("hevc"))
-    with pushing(tmp_path, agent.rtsp("hevc/_in") + "?token=k"):
+    located = await site.server.renderer.LocateStream(LocateStreamRequest(name="hevc", publish=True))
+    with pushing(tmp_path, f"{located.rtsp_url}?token={located.publish_key}"):
         await asyncio.gather(agent.live("small"), agent.live("hevc"))
         small, hevc = await asyncio.gather(video_of(agent.rtsp("small")), video_of(agent.rtsp("hevc")))
     assert (small["codec_name"], small["width"], small["height"]) == ("h264", 80, 46)

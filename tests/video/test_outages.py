@@ -58,9 +58,11 @@ async def test_video_goes_on_through_a_crash_of_mediamtx_a_lost_control_plane_a_
         server.data.rename(tmp_path / "lost")
         await server.start().ready()
         foreign = {"name": "foreign", "sources": [camera.rtsp]}
-        for edit in range(revision + 5):  # a renderer that is behind the agent's revision would not answer at all
+        await eventually(lambda: "the server is of another cluster" in agent.output())
+        assert f"remove {agent.data / 'config'}" in agent.output()
+        for edit in range(revision + 5):  # until now, the renderer was behind the agent's revision and did not answer
             await declare(server, streamers=[{"name": "a"}], streams=[{**foreign, "title": str(edit)}])
-        await eventually(lambda: "and this streamer belongs to" in agent.output())
+        await server.renderer.GetConfig(GetConfigRequest(streamer="a", min_revision=revision + 5))
         assert await decoded_frames(agent.rtsp("foreign")) == 0
         await has_frames(agent.rtsp("cam"))
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 
 from headend.agent.archive import Archives
 from headend.agent.core.access import OwnKeys
+from headend.agent.core.clearance import Clearance
 from headend.agent.core.duty import Duty
 from headend.agent.core.paths import Observations
 from headend.agent.core.reconciler import Plan, Reconciler
@@ -32,6 +33,7 @@ _OVERLAP_SECONDS = 0.2  # between looks for a first segment
 _SHORTEST_REST_SECONDS = 0.03
 _SAVE_RETRY_SECONDS = 5.0
 _MOST_PROBLEMS_TOLD = 100
+_FOREIGN = "this streamer belongs to"  # in what inventory and the client say of another cluster
 
 
 async def run_agent(settings: Settings) -> None:
@@ -73,6 +75,7 @@ class _Agent:
         self._settings, self._file, self._tasks = settings, file, tasks
         self._news, self._unsaved = asyncio.Event(), asyncio.Event()
         self._config = saved
+        self._standing_aside = False
         self._duties: dict[str, Duty] = {}
         self._reconciler = Reconciler()
         keys, wake = OwnKeys(secrets.token_hex(16), secrets.token_hex(16)), self._news.set
@@ -87,8 +90,8 @@ class _Agent:
         except ValueError as error:
             raise StartError(str(error)) from None
         self._watch = Watch(settings.name, settings.renderers, saved=saved)
-        self._problems_told = {self._watch.problem}
         self._reporter = Reporter(settings.name, settings.inventories)
+        self._problems_told = {self._watch.problem, self._reporter.problem}
         self._reports = Reports(self._reporter, self._archives, gpus)
 
     async def run(self) -> None:
@@ -100,7 +103,7 @@ class _Agent:
         log.info("%s: RTSP on %s", settings.name, endpoints(settings).rtsp_url)
         if self._config is not None:
             log.info("starting from the saved config of %d streams", len(self._config.streams))
-            self._take(Update(self._config, frozenset(self._config.streams), frozenset()))
+            self._take_whole(self._config)
         await self._reconcile()  # so that MediaMTX starts with its paths
         start(self._server.run())
         start(self._serve_archives())
@@ -117,7 +120,8 @@ class _Agent:
 
     async def _take_turn(self) -> None:
         self._news.clear()
-        self._log_problem()
+        self._heed_inventory()
+        self._log_problems()
         started = time.process_time()
         plan = await self._reconcile()
         # With very many streams a turn is long, and MediaMTX's questions must still get their answers.
@@ -127,14 +131,39 @@ class _Agent:
                 async with asyncio.timeout(_OVERLAP_SECONDS if plan.awaited_segments else _STEADY_SECONDS):
                     await self._news.wait()
 
-    def _log_problem(self) -> None:
+    def _heed_inventory(self) -> None:
+        """The config of a name that another agent holds is that agent's."""
+        if self._standing_aside == self._reporter.duplicate:
+            return
+        self._standing_aside = self._reporter.duplicate
+        if self._standing_aside:
+            log.error(
+                "another agent already runs as %s, so this one runs and deletes nothing: stop one, or change --name",
+                self._settings.name,
+            )
+            self._take(Update(Config(), frozenset(), frozenset(self._duties)))
+        else:
+            log.info("the other agent is gone, and this one now runs as %s", self._settings.name)
+            self._take_whole(self._watch.config)
+
+    def _log_problems(self) -> None:
         """The client logs only how an outage began. What answers later may be another cluster."""
-        problem = self._watch.problem
-        if not problem:
+        stale, unheard = self._watch.problem, self._reporter.problem
+        if not (stale or unheard):
             self._problems_told.clear()
-        elif problem not in self._problems_told and len(self._problems_told) < _MOST_PROBLEMS_TOLD:
+        # Another cluster's renderer is merely silent while its revision is behind, so inventory's word comes first.
+        foreign = next((problem for problem in (unheard, stale) if _FOREIGN in problem), "")
+        for problem in {foreign} if foreign else {stale, unheard}:
+            if not problem or problem in self._problems_told or len(self._problems_told) >= _MOST_PROBLEMS_TOLD:
+                continue
             self._problems_told.add(problem)
-            log.warning("the config may be out of date: %s", problem)
+            if foreign:
+                advice = f"Check --server or, to join that cluster, stop the agent and remove {self._file.path}"
+                log.error("the server is of another cluster, so the config stays as it is (%s). %s", problem, advice)
+            elif problem == stale:
+                log.warning("the config may be out of date: %s", problem)
+            else:
+                log.warning("reports do not arrive: %s", problem)
 
     async def _reconcile(self) -> Plan:
         seen = Observations(
@@ -154,17 +183,22 @@ class _Agent:
         self._server.want(plan.paths)
         self._transcoders.want(plan.transcoders)
         self._probes.want(plan.probes)
-        self._reports.tell_streams(plan.statuses, config if self._server.settled else None, now)
+        applied = self._server.settled and not self._standing_aside
+        self._reports.tell_streams(plan.statuses, config if applied else None, now)
         self._reports.tell_machine(now)
         return plan
 
     async def _follow(self) -> None:
         async for update in self._watch:
-            self._take(update)
+            self._config = update.config
+            if not self._standing_aside:
+                self._take(update)
             self._unsaved.set()
 
+    def _take_whole(self, config: Config) -> None:
+        self._take(Update(config, frozenset(config.streams), frozenset()))
+
     def _take(self, update: Update) -> None:
-        self._config = update.config
         self._archives.configure(update.config)
         for name in update.removed:
             self._duties.pop(name, None)
@@ -193,5 +227,9 @@ class _Agent:
             self._reports.tell_archives()
             self._news.set()
 
-        host, port = self._settings.host, self._settings.ports.archive
-        await self._archives.run(host, port, current=lambda: not self._watch.problem, changed=changed)
+        def cleared() -> bool:
+            heard = not (self._watch.problem or self._reporter.problem)
+            return clearance.granted(time.monotonic(), heard=heard, duplicate=self._reporter.duplicate)
+
+        host, port, clearance = self._settings.host, self._settings.ports.archive, Clearance(time.monotonic())
+        await self._archives.run(host, port, current=lambda: not self._watch.problem, cleared=cleared, changed=changed)

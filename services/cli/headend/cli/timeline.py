@@ -11,28 +11,33 @@ from headend.cli.options import AsJson, Servers, client_command
 from headend.cli.output import print_json
 from headend.cli.times import TIME_FORMS, parse_time
 
-_DEFAULT_RANGE = timedelta(days=1)
+_BEFORE_ANY_RECORDING = datetime.fromtimestamp(0, UTC)
+_RANGE_IF_EMPTY = timedelta(days=1)
 
 
 @client_command
 async def timeline(
     servers: Servers,
     stream: Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")],
-    since: Annotated[str | None, option("from", f"{TIME_FORMS}  [default: a day before --to]", "TIME")] = None,
+    since: Annotated[str | None, option("from", f"{TIME_FORMS}  [default: the first recording]", "TIME")] = None,
     until: Annotated[str, option("to", "The end, in the same forms.", "TIME")] = "now",
     as_json: AsJson = False,
 ) -> None:
     """Show what is recorded of a stream on all machines, and the gaps."""
     now = datetime.now(UTC)
     end = parse_time("--to", until, now)
-    start = end - _DEFAULT_RANGE if since is None else parse_time("--from", since, now)
+    start = _BEFORE_ANY_RECORDING if since is None else parse_time("--from", since, now)
     if start >= end:
         raise CommandError("--from must be before --to", BAD_INPUT)
 
     from headend.archive import Span, read_timeline
+    from headend.archive.timeline import merge
     from headend.cli.remote.archive import coverage_row, locate_archive, print_coverage, span_row, warn_of
 
     found = await read_timeline(stream, await locate_archive(servers, stream), start, end, timeout=servers.timeout)
+    if since is None:
+        start = found.stretches[0].start if found.stretches else end - _RANGE_IF_EMPTY
+        found = merge(found.spans, found.unreachable, start, end)
     if as_json:
         spans = {streamer: [span_row(span) for span in its] for streamer, its in found.spans.items()}
         coverage = coverage_row(found.stretches, found.gaps, found.unreachable)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
+from headend.agent.archive.clock import AgeingClock
 from headend.agent.archive.deletion import delete_before
 from headend.agent.archive.disk import Disk
 from headend.agent.archive.folder import Folder
@@ -45,6 +46,7 @@ class Archives:
         self._streams: Mapping[str, StreamConfig] = {}
         self._chosen: dict[str, Disk] = {}
         self._stopped = False
+        self._clock, self._doubting = AgeingClock(*_clocks()), False
         self._archives = self._scan()
         self.names = frozenset(self._archives)
         self.errors: Mapping[str, str] = {}
@@ -79,8 +81,16 @@ class Archives:
         self._streams = config.streams
         self._chosen = {name: disk for name, disk in self._chosen.items() if name in config.streams}
 
-    async def run(self, host: str, port: int, *, current: Callable[[], bool], changed: Callable[[], None]) -> None:
-        """Scans, deletes and serves until cancelled. Both callbacks are called on the event loop."""
+    async def run(
+        self,
+        host: str,
+        port: int,
+        *,
+        current: Callable[[], bool],
+        cleared: Callable[[], bool],
+        changed: Callable[[], None],
+    ) -> None:
+        """Scans, serves and, while `cleared`, deletes, until cancelled. The callbacks are called on the event loop."""
         self._stopped = False
         try:
             async with serving(host, port, self._served):
@@ -89,7 +99,7 @@ class Archives:
                     if self.names != self._archives.keys():
                         self.names = frozenset(self._archives)
                         changed()
-                    errors = await asyncio.to_thread(self._retain, self._streams, current())
+                    errors = await asyncio.to_thread(self._retain, self._streams, current(), cleared())
                     if self.errors != errors:
                         self.errors = errors
                         changed()
@@ -113,12 +123,12 @@ class Archives:
                     archives.setdefault(folder.stream, []).append(folder)
         return archives
 
-    def _retain(self, streams: Mapping[str, StreamConfig], current: bool) -> dict[str, str]:
+    def _retain(self, streams: Mapping[str, StreamConfig], current: bool, cleared: bool) -> dict[str, str]:
         """Deletes what is due, and returns the errors by stream."""
         named = (self._archives.keys() | (self._held or ())) & streams.keys()
         instructions = {name: _instruction(streams[name]) for name in named}
         waiting = self._waiting(instructions, current)
-        errors = {}
+        errors, now = {}, self._now()
         deadline = time.monotonic() + _DELETING_SECONDS
         for name in sorted(self._archives):
             troubles = {disk.root: disk.trouble_with(name) for disk in self._disks}
@@ -126,9 +136,9 @@ class Archives:
                 errors[name] = trouble
             elif name in waiting:
                 errors[name] = waiting[name]
-            elif name in instructions:
+            elif cleared and name in instructions:
                 try:
-                    self._delete(streams[name], instructions[name], current, deadline)
+                    self._delete(streams[name], instructions[name], now, current, deadline)
                 except OSError as error:
                     errors[name] = f"cannot delete old recordings: {error.strerror}"
         return errors
@@ -162,8 +172,15 @@ class Archives:
     def _size(self, name: str) -> int:
         return sum(folder.size for folder in self._archives[name])
 
-    def _delete(self, stream: StreamConfig, instruction: Instruction, current: bool, deadline: float) -> None:
-        now = time.time_ns() // 1000
+    def _now(self) -> int:
+        wall, monotonic = _clocks()
+        now = self._clock.now(wall, monotonic)
+        if now != wall and not self._doubting:
+            _log.warning("the clock leapt %d s ahead; for an hour, recordings age as if it had not", (wall - now) / 1e6)
+        self._doubting = now != wall
+        return now
+
+    def _delete(self, stream: StreamConfig, instruction: Instruction, now: int, current: bool, deadline: float) -> None:
         if (before := cutoff(instruction, now, current=current)) is None:
             return
         # Each stream gets a moment even past the deadline, so that a large archive starves no other.
@@ -172,9 +189,14 @@ class Archives:
         def go_on() -> bool:
             return not self._stopped and self._streams.get(stream.name) is stream and time.monotonic() < deadline
 
-        deleted = sum(delete_before(folder, before, instruction, now, go_on) for folder in self._archives[stream.name])
+        wall = time.time_ns() // 1000  # files are stamped by it, right or wrong
+        deleted = sum(delete_before(folder, before, instruction, wall, go_on) for folder in self._archives[stream.name])
         if deleted and before == EVERYTHING:
             _log.info("deleted %d segments of %s, whose grace period is over", deleted, stream.name)
+
+
+def _clocks() -> tuple[int, int]:
+    return time.time_ns() // 1000, time.monotonic_ns() // 1000
 
 
 def _instruction(stream: StreamConfig) -> Instruction:

@@ -6,6 +6,7 @@ It ignores a write that comes within a second of the one before, so writes are s
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -46,7 +47,8 @@ class MediaServer:
         self._seen: dict[str, Seen] = {}
         self._generation = 0
         self._confirmed = False
-        self._write_time = self._answer_time = 0.0
+        self._write_time = 0.0
+        self._silent_since = math.inf  # not the last answer, which is also old after the agent itself was paused
 
     @property
     def settled(self) -> bool:
@@ -99,7 +101,7 @@ class MediaServer:
         self._write()
         try:
             async with self._children.running(self._program, str(self._file), graceful=True) as process:
-                self._process, self._answer_time = process, time.monotonic()
+                self._process, self._silent_since = process, math.inf
                 async for line in lines(process):
                     if self.journal.read(line, time.monotonic()):
                         self._changed()
@@ -136,11 +138,12 @@ class MediaServer:
                 listed = {item["name"]: item for item in (await response.json())["items"]}
         except (aiohttp.ClientError, TimeoutError):
             process = self._process
-            if process and process.returncode is None and time.monotonic() - self._answer_time > _HUNG_SECONDS:
+            if process and process.returncode is None and time.monotonic() - self._silent_since > _HUNG_SECONDS:
                 log.error("MediaMTX has not answered for %g s", _HUNG_SECONDS)
                 process.kill()
+            self._silent_since = min(self._silent_since, time.monotonic())
             return None
-        self._answer_time = time.monotonic()
+        self._silent_since = math.inf
         return listed
 
     def _seen_of(self, name: str, path: MediaPath, item: Mapping[str, Any] | None) -> Seen:

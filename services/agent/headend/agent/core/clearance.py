@@ -1,0 +1,25 @@
+"""Whether an agent may delete yet.
+
+The config on disk may hold a retention that has since been raised, and the one from the renderer may be meant for
+another machine of the same name.
+"""
+
+# Inventory takes up to two report intervals to tell a second agent from a restarted one.
+PROBATION_SECONDS = 5.0
+PATIENCE_SECONDS = 600.0  # after this the control plane counts as down, and the disks must not fill
+
+
+class Clearance:
+    def __init__(self, now: float) -> None:
+        self._due = now + PATIENCE_SECONDS
+        self._heard_since: float | None = None
+
+    def granted(self, now: float, *, heard: bool, duplicate: bool) -> bool:
+        """`heard` is whether a renderer is followed and inventory takes the reports."""
+        if not heard or duplicate:
+            self._heard_since = None
+        elif self._heard_since is None:
+            self._heard_since = now
+        elif now - self._heard_since >= PROBATION_SECONDS:
+            self._due = now
+        return not duplicate and now >= self._due

@@ -263,6 +263,7 @@ class StreamerStatus(_message.Message):
     CHANGED_SINCE_LOAD_FIELD_NUMBER: _builtins.int
     INSTANCE_ID_FIELD_NUMBER: _builtins.int
     RIVAL_FIELD_NUMBER: _builtins.int
+    CONNECTION_CHANGE_TIME_FIELD_NUMBER: _builtins.int
     connection: Global___Connection.ValueType
     """Whether it is reporting."""
     config_version: _builtins.str
@@ -301,6 +302,10 @@ class StreamerStatus(_message.Message):
     def rival(self) -> Global___Rival:
         """Set while another process reports under the same name."""
 
+    @_builtins.property
+    def connection_change_time(self) -> _timestamp_pb2.Timestamp:
+        """When `connection` last changed."""
+
     def __init__(
         self,
         *,
@@ -315,10 +320,11 @@ class StreamerStatus(_message.Message):
         changed_since_load: _abc.Iterable[Global___StreamStatus] | None = ...,
         instance_id: _builtins.str = ...,
         rival: Global___Rival | None = ...,
+        connection_change_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_version", b"config_version", "connection", b"connection", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

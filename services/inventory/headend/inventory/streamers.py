@@ -85,17 +85,13 @@ class Streamers(Shelf[Streamer]):
         return ApplyCounts(created=len(inserts), replaced=len(changes), unchanged=unchanged)
 
     def publish(self, write: Write, statuses: Iterable[tuple[AnyRow, StreamerStatus]]) -> None:
-        changes = [
-            (
-                row,
-                {
-                    "status": status.SerializeToString(),
-                    "connection": CONNECTION_NAMES[status.connection].value,
-                    "duplicated": status.rival.duplicate,
-                },
-            )
-            for row, status in statuses
-        ]
+        changes = []
+        for row, status in statuses:
+            connection = CONNECTION_NAMES[status.connection].value
+            if connection != row.connection:
+                status.connection_change_time.CopyFrom(timestamp(write.now))
+            columns = {"status": status.SerializeToString(), "connection": connection}
+            changes.append((row, columns | {"duplicated": status.rival.duplicate}))
         _change(write, changes)
 
     def approve_cleanup(self, write: Write, rows: Iterable[AnyRow]) -> None:

@@ -16,7 +16,7 @@ from headend.wire.streams import stream_to_proto
 
 async def apply_cluster(link: Link, cluster: Cluster, *, prune: bool) -> Row:
     # Every part is made before the call opens, and only the last one prunes: a call cut short must delete nothing.
-    parts = list(_parts(cluster))
+    parts = list(apply_parts(cluster))
     parts[-1].prune = prune
     parts[0].request_id = str(uuid4())
     stub = InventoryServiceStub(link.channel)
@@ -27,7 +27,7 @@ async def apply_cluster(link: Link, cluster: Cluster, *, prune: bool) -> Row:
     return {"revision": answer.revision, "streamers": _counts(answer.streamers), "streams": _counts(answer.streams)}
 
 
-def _parts(cluster: Cluster) -> Iterator[ApplyRequest]:
+def apply_parts(cluster: Cluster) -> Iterator[ApplyRequest]:
     part, size = ApplyRequest(), 0
     for field, messages in (
         ("streamers", map(streamer_to_proto, cluster.streamers)),

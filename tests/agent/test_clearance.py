@@ -1,18 +1,28 @@
 from headend.agent.core.clearance import Clearance
 
 
-def granted(*moments):
+def cleared_seconds(**phases):
+    """Each phase is the seconds in which the agent asks, and is named for how things stand."""
     clearance = Clearance(0)
-    return [clearance.granted(now, heard=word == "heard", duplicate=word == "duplicate") for now, word in moments]
+    return [
+        now
+        for word, seconds in phases.items()
+        for now in seconds
+        if clearance.granted(now, heard=word == "heard", duplicate=word == "duplicate")
+    ]
 
 
 def test_a_saved_config_deletes_only_once_the_control_plane_has_had_ten_minutes_to_answer():
-    assert granted((0, "down"), (599, "down"), (600, "down")) == [False, False, True]
+    assert cleared_seconds(down=range(602)) == [600, 601]
 
 
 def test_an_agent_that_was_accepted_goes_on_deleting_through_an_outage():
-    assert granted((1, "heard"), (5, "heard"), (6, "heard"), (7, "down")) == [False, False, True, True]
+    assert cleared_seconds(heard=range(7), down=range(7, 9)) == [5, 6, 7, 8]
 
 
 def test_a_duplicate_deletes_nothing_on_probation_or_however_long_it_waits():
-    assert granted((1, "heard"), (4, "heard"), (5, "duplicate"), (9999, "duplicate")) == [False] * 4
+    assert cleared_seconds(heard=range(5), duplicate=range(5, 2000)) == []
+
+
+def test_an_agent_that_wakes_from_a_pause_does_not_trust_the_config_that_it_had():
+    assert cleared_seconds(heard=[*range(6), *range(9000, 9006)]) == [5, 9005]

@@ -75,7 +75,7 @@ class _Agent:
         self._settings, self._file, self._tasks = settings, file, tasks
         self._news, self._unsaved = asyncio.Event(), asyncio.Event()
         self._config = saved
-        self._standing_aside = False
+        self._standing_aside, self._clearance = False, Clearance(time.monotonic())
         self._duties: dict[str, Duty] = {}
         self._reconciler = Reconciler()
         keys, wake = OwnKeys(secrets.token_hex(16), secrets.token_hex(16)), self._news.set
@@ -120,6 +120,7 @@ class _Agent:
 
     async def _take_turn(self) -> None:
         self._news.clear()
+        self._cleared()  # so that a slow look at the disks is not taken for a pause
         self._heed_inventory()
         self._log_problems()
         started = time.process_time()
@@ -227,9 +228,11 @@ class _Agent:
             self._reports.tell_archives()
             self._news.set()
 
-        def cleared() -> bool:
-            heard = not (self._watch.problem or self._reporter.problem)
-            return clearance.granted(time.monotonic(), heard=heard, duplicate=self._reporter.duplicate)
+        host, port = self._settings.host, self._settings.ports.archive
+        await self._archives.run(
+            host, port, current=lambda: not self._watch.problem, cleared=self._cleared, changed=changed
+        )
 
-        host, port, clearance = self._settings.host, self._settings.ports.archive, Clearance(time.monotonic())
-        await self._archives.run(host, port, current=lambda: not self._watch.problem, cleared=cleared, changed=changed)
+    def _cleared(self) -> bool:
+        heard = not (self._watch.problem or self._reporter.problem)
+        return self._clearance.granted(time.monotonic(), heard=heard, duplicate=self._reporter.duplicate)

@@ -1,21 +1,28 @@
 """Whether an agent may delete yet.
 
-The config on disk may hold a retention that has since been raised, and the one from the renderer may be meant for
-another machine of the same name.
+A config from before a restart or a pause may hold a retention that has since been raised, and the one from the
+renderer may be meant for another machine of the same name.
 """
 
 # Inventory takes up to two report intervals to tell a second agent from a restarted one.
 PROBATION_SECONDS = 5.0
 PATIENCE_SECONDS = 600.0  # after this the control plane counts as down, and the disks must not fill
+PAUSE_SECONDS = 30.0
 
 
 class Clearance:
     def __init__(self, now: float) -> None:
-        self._due = now + PATIENCE_SECONDS
+        self._due, self._asked = now + PATIENCE_SECONDS, now
         self._heard_since: float | None = None
 
     def granted(self, now: float, *, heard: bool, duplicate: bool) -> bool:
-        """`heard` is whether a renderer is followed and inventory takes the reports."""
+        """`heard` is whether a renderer is followed and inventory takes the reports.
+
+        Ask every few seconds: a longer silence means that the agent was paused, and its connections may be dead.
+        """
+        if now - self._asked > PAUSE_SECONDS:
+            self._due, self._heard_since = now + PATIENCE_SECONDS, None
+        self._asked = now
         if not heard or duplicate:
             self._heard_since = None
         elif self._heard_since is None:

@@ -14,7 +14,7 @@ extend_path()
 @pytest.fixture(scope="session")
 def kafka():
     """The shared broker, at `.address`. Use it with `kafka_prefix`, and never stop it."""
-    with running_kafka() as broker:
+    with running_kafka(secure=True) as broker:
         yield broker
 
 

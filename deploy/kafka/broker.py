@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 POM = Path(__file__).resolve().with_name("pom.xml")
@@ -56,7 +56,9 @@ def fetch() -> None:
             partial.rename(JARS)
 
 
-def prepare(folder: Path, port: int, controller_port: int, settings: Mapping[str, str]) -> list[str]:
+def prepare(
+    folder: Path, port: int, controller_port: int, settings: Mapping[str, str], scram_users: Sequence[str] = ()
+) -> list[str]:
     """Format a new broker's storage in the folder, and return the command that runs it."""
     listeners = f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
     properties = {
@@ -72,6 +74,7 @@ def prepare(folder: Path, port: int, controller_port: int, settings: Mapping[str
     java = ["java", *_JVM_FLAGS, "-cp", f"{JARS}/*"]
     cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
     storage = ["format", "--standalone", f"--cluster-id={cluster_id}", f"--config={file}"]
+    storage += [f"--add-scram={user}" for user in scram_users]
     subprocess.run([*java, "kafka.tools.StorageTool", *storage], check=True, stdout=subprocess.DEVNULL)
     return [*java, "kafka.Kafka", str(file)]
 

@@ -175,6 +175,7 @@ class ReplaceableLog:
     """Reads one real log, and then, as when the topics were lost, another."""
 
     reachable = True
+    refusal = ""
 
     def __init__(self, log):
         self.log = log

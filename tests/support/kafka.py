@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
+import trustme
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
+
 from deploy.kafka import broker
 from tests.support.ports import free_port
 from tests.support.programs import docker_answers, require, spawn
@@ -14,11 +17,58 @@ from tests.support.waiting import block_until
 _SETTINGS = {"log.cleaner.backoff.ms": "200"}
 
 
-class LocalKafka:
+class SecurePort:
+    """A second listener, which asks for TLS, a client certificate and a SASL login."""
+
+    username = "headend"
+    password = "MARKER kafka p@ss"
+    mechanisms = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
     def __init__(self, folder):
+        self.address = f"127.0.0.1:{free_port()}"
+        self.ca, self.cert, self.key, self._own = (folder / f"{name}.pem" for name in ("ca", "cert", "key", "broker"))
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.ca)
+        client = authority.issue_cert("headend.example")
+        client.cert_chain_pems[0].write_to_path(self.cert)
+        client.private_key_pem.write_to_path(self.key)
+        own = authority.issue_cert("127.0.0.1")
+        # Kafka reads keys in PKCS #8 only.
+        key = load_pem_private_key(own.private_key_pem.bytes(), None)
+        pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        self._own.write_bytes(pem + own.cert_chain_pems[0].bytes())
+        self.scram_users = [f'{name}=[name={self.username},password="{self.password}"]' for name in self.mechanisms[1:]]
+
+    def settings(self, port, controller_port):
+        listeners = f"PLAINTEXT://127.0.0.1:{port},SECURE://{self.address},CONTROLLER://127.0.0.1:{controller_port}"
+        modules = "org.apache.kafka.common.security"
+        own = {
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self._own,
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": self.ca,
+            "ssl.client.auth": "required",
+            "sasl.enabled.mechanisms": ",".join(self.mechanisms),
+            "plain.sasl.jaas.config": f'{modules}.plain.PlainLoginModule required user_headend="{self.password}";',
+            "scram-sha-256.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
+            "scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
+        }
+        return {
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SECURE:SASL_SSL,CONTROLLER:PLAINTEXT",
+            **{f"listener.name.secure.{name}": value for name, value in own.items()},
+        }
+
+
+class LocalKafka:
+    def __init__(self, folder, secure):
         self._port = free_port()
         self._output = folder / "output.log"
-        self._command = broker.prepare(folder, self._port, free_port(), _SETTINGS)
+        self.secure = SecurePort(folder) if secure else None
+        ports = (self._port, free_port())
+        settings, users = (self.secure.settings(*ports), self.secure.scram_users) if secure else ({}, ())
+        self._command = broker.prepare(folder, *ports, _SETTINGS | settings, users)
         self._process = None
         self.address = f"127.0.0.1:{self._port}"
 
@@ -39,6 +89,8 @@ class LocalKafka:
 
 
 class ContainerKafka:
+    secure = None
+
     def __init__(self, container, port):
         self._container = container
         self._port = port
@@ -53,20 +105,21 @@ class ContainerKafka:
 
 
 @contextmanager
-def running_kafka():
-    with _container() if docker_answers() else _local() as kafka:
+def running_kafka(*, secure=False, local=False):
+    """Only a local broker can have a `secure` port."""
+    with _container() if not local and docker_answers() else _local(secure) as kafka:
         kafka.start()
         yield kafka
 
 
 @contextmanager
-def _local():
+def _local(secure):
     require("java")
     if not broker.JARS.exists():
         require("mvn")
         broker.fetch()
     with tempfile.TemporaryDirectory(prefix="headend-kafka-") as folder:
-        kafka = LocalKafka(Path(folder))
+        kafka = LocalKafka(Path(folder), secure)
         try:
             yield kafka
         finally:

@@ -1,9 +1,11 @@
 """From a path to a cluster, or to every problem with its place."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from os import PathLike, fspath
+from typing import BinaryIO
 
 from headend.clusterfile.errors import ClusterFileError, FieldPath, MalformedError, Position, Problem, format_path
 from headend.clusterfile.json_tree import as_yaml, parse_json
@@ -14,6 +16,8 @@ from headend.clusterfile.yaml_tree import parse_yaml
 from headend.model import bounds
 from headend.model.cluster import Cluster
 
+_READ_BYTES = 2**20
+
 
 def read_cluster(path: str | PathLike[str]) -> Cluster:
     """`-` is standard input. Raises ClusterFileError, also when the file cannot be read."""
@@ -21,19 +25,38 @@ def read_cluster(path: str | PathLike[str]) -> Cluster:
     try:
         if name == "-":
             name = "<stdin>"
-            data = sys.stdin.buffer.read(bounds.MAX_FILE_BYTES + 1)
-        else:
-            with open(name, "rb") as file:
-                data = file.read(bounds.MAX_FILE_BYTES + 1)
+            return parse_cluster(_read(sys.stdin.buffer, name), name)
+        with open(name, "rb") as file:
+            _check_size(os.fstat(file.fileno()).st_size, name)
+            return parse_cluster(_read(file, name), name)
     except OSError as error:
         raise _refusal(name, f"cannot be read: {error.strerror}") from None
-    return parse_cluster(data, name)
+    except MemoryError:
+        pass  # leaving this block frees what was read
+    raise _refusal(name, "is too large for the memory that this process may use")
+
+
+def _read(file: BinaryIO, name: str) -> bytes:
+    """In pieces, because one read up to the limit would set that much memory aside for the smallest file."""
+    pieces, size = [], 0
+    while piece := file.read(_READ_BYTES):
+        pieces.append(piece)
+        size += len(piece)
+        _check_size(size, name)
+    return b"".join(pieces)
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > bounds.MAX_FILE_BYTES:
+        raise _refusal(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
 
 
 def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
     """`name` labels the problems. If it ends in `.json`, the data is not tried as YAML."""
-    if len(data) > bounds.MAX_FILE_BYTES:
-        raise _refusal(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
+    _check_size(len(data), name)
+    # A value takes many times its size once parsed, and the JSON parser cannot be stopped halfway.
+    if sum(map(data.count, (b",", b"[", b"{"))) > bounds.MAX_VALUES:
+        raise _refusal(name, f"has more values than the limit of {bounds.MAX_VALUES:,}, going by commas and brackets")
     try:
         text = _decode(data)
         root, is_json = _parse(text, only_json=name.lower().endswith(".json"))

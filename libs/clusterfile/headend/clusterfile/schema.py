@@ -1,5 +1,6 @@
 """The fields of the cluster file. Their types are here; what values they may take is the model's business."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -120,10 +121,15 @@ def cluster_from_tree(walk: Walk, root: Tree) -> Cluster:
         "assignments": _entries(partial(_assignment, walk, {}), bounds.MAX_ASSIGNMENTS),
     }
     try:
-        return Cluster(**walk.fields(root, (), table), statuses=statuses)
+        cluster = Cluster(**walk.fields(root, (), table), statuses=statuses)
     except ValueError as error:
         walk.note((), f"a cluster file {error}")
         return Cluster()
+    for namespace, count in Counter(each.namespace for each in cluster.streamers if each.kind is Kind.EDGE).items():
+        if count > bounds.MAX_EDGES:
+            where = f"in the namespace {quoted(namespace)}"
+            walk.note(("streamers",), f"has {count:,} edges {where}; the limit is {bounds.MAX_EDGES:,}")
+    return cluster
 
 
 def _entries(read: Callable[[Tree, FieldPath], object], most: int) -> Nested:

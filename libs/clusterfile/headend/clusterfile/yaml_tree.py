@@ -71,9 +71,10 @@ class _Builder:
         self._next = cast(Callable[[], yaml.Event], yaml.CBaseLoader(text).get_event)
         self._positions = positions
         self._path: list[str | int] = []
-        self._anchors: dict[str, tuple[Tree, int]] = {}
+        self._anchors: dict[str, tuple[Tree, int, int]] = {}
         self._written = 0
         self._aliased = 0
+        self._characters = 0  # with every alias written out
 
     def document(self) -> Tree:
         root: Tree = None
@@ -88,11 +89,14 @@ class _Builder:
         return root
 
     def _value(self, event: yaml.Event) -> Tree:
-        before = self._written + self._aliased
+        before, characters = self._written + self._aliased, self._characters
         self._written += 1
+        if self._written > bounds.MAX_VALUES:
+            raise self._error(event, f"has more values than the limit of {bounds.MAX_VALUES:,}", ())
         value: Tree
         if type(event) is yaml.ScalarEvent:
             value = event.value
+            self._characters += len(event.value)
             if event.implicit[0]:
                 value = NullWord(value) if value in _NULL_WORDS else value or None
         elif type(event) is yaml.MappingStartEvent:
@@ -108,16 +112,19 @@ class _Builder:
         if event.anchor is not None:
             if value is None:
                 raise self._error(event, f"'&' starts a YAML anchor, and this one has no value. {_QUOTE_IT}")
-            self._anchors[event.anchor] = value, self._written + self._aliased - before
+            self._anchors[event.anchor] = value, self._written + self._aliased - before, self._characters - characters
         return value
 
     def _alias(self, event: yaml.AliasEvent) -> Tree:
         if event.anchor not in self._anchors:
             raise self._error(event, f"'*' starts a YAML alias, and no anchor of this name ends before it. {_QUOTE_IT}")
-        value, size = self._anchors[event.anchor]
+        value, size, characters = self._anchors[event.anchor]
         self._aliased += size
+        self._characters += characters
         if self._aliased > bounds.MAX_ALIASED_VALUES:
             raise self._error(event, f"aliases expand to more values than the limit of {bounds.MAX_ALIASED_VALUES:,}")
+        if self._characters > bounds.MAX_FILE_BYTES:
+            raise self._error(event, f"aliases expand to more text than the limit of {bounds.MAX_FILE_BYTES >> 20} MiB")
         return value
 
     def _list(self, start: yaml.Event) -> list[Tree]:

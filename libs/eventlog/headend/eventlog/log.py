@@ -44,6 +44,10 @@ class EventLog(Protocol):
     def reachable(self) -> bool:
         """Whether the log answered lately."""
 
+    @property
+    def refusal(self) -> str:
+        """Says so, while the log is out of reach because of a certificate or a login. It holds no secret."""
+
     def read(self, topic: str) -> AsyncGenerator[Batch, None]:
         """Replay the topic from its start, then follow it. An empty topic yields one empty, caught-up batch.
 

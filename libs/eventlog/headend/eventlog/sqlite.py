@@ -105,6 +105,10 @@ class SqliteLog:
     def reachable(self) -> bool:
         return self._writing.healthy and self._reading.healthy and not self._reading.closed
 
+    @property
+    def refusal(self) -> str:
+        return ""
+
     async def read(self, topic: str) -> AsyncGenerator[Batch, None]:
         inbox = _Inbox()
         self._inboxes[topic].add(inbox)

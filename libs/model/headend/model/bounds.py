@@ -22,11 +22,16 @@ MIN_RETENTION = timedelta(seconds=1)
 MAX_RETENTION = timedelta(days=36_500)
 MAX_ARCHIVES = 1_000_000
 
+# One stream's layout. With the backups, and at the longest names, these fit in one log record.
+MAX_EDGES = 1_000  # in one namespace
+MAX_REMNANTS = 1_000
+
 # One cluster file, or one Apply.
 MAX_STREAMS = 1_000_000
 MAX_STREAMERS = 100_000
 MAX_ASSIGNMENTS = 10_000_000
 MAX_FILE_BYTES = 256 * 2**20
+MAX_VALUES = 10_000_000
 MAX_NESTING = 32
 MAX_ALIASED_VALUES = 10_000_000
 MAX_REPORTED_VIOLATIONS = 20

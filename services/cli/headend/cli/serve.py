@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from headend.cli.flags import address_option, duration_option, option, with_flags
+from headend.cli.kafka_flags import KafkaFlags
+from headend.cli.security import SecurityFlags
 
 DEFAULT_HTTP = "127.0.0.1:7480"
 
@@ -20,7 +22,7 @@ class ServiceName(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Hosting:
+class Hosting(KafkaFlags, SecurityFlags):
     """Its fields are the flags."""
 
     data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")

@@ -1,9 +1,10 @@
 """An apply: many parts, all checked before any is stored, then stored as one write."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Generic
 
-import grpc
 from sqlalchemy import select
 
 from headend.inventory.shelf import Draft, E, Shelf
@@ -13,7 +14,11 @@ from headend.inventory.streams import STREAMS
 from headend.model import bounds
 from headend.model.errors import InvalidError, Violation
 from headend.rpc.refusal import RefusalError, bad_request
+from headend.rpc.throttle import exhausted
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse
+
+MAX_OPEN_APPLIES = 4
+MAX_PAUSE_SECONDS = 60  # between two parts
 
 
 class _Listing(Generic[E]):
@@ -52,25 +57,56 @@ class Apply:
     def __init__(self) -> None:
         self._streamers = _Listing(STREAMERS)
         self._streams = _Listing(STREAMS)
-        self._parts: list[ApplyRequest] = []
-        self._size = 0
+        self._digest = hashlib.sha256()
+        self._request_id = ""
+        self._prune = False
+        self.size = 0
+        self.entities = 0
 
     def add(self, part: ApplyRequest) -> None:
-        self._size += part.ByteSize() + 1_000  # so that empty parts cannot come for ever
-        if self._size > bounds.MAX_FILE_BYTES:
-            raise _too_large(f"{bounds.MAX_FILE_BYTES >> 20} MiB")
+        """The part is not kept: parsed, it can take dozens of times its size."""
         self._streamers.add(part.streamers)
         self._streams.add(part.streams)
-        self._parts.append(part)
+        self._digest.update(part.DESCRIPTOR.name.encode() + part.SerializeToString(deterministic=True))
+        self._request_id = self._request_id or part.request_id
+        self._prune |= part.prune
 
     def retry(self) -> Retry | None:
-        return Retry.of(next((part.request_id for part in self._parts if part.request_id), ""), *self._parts)
+        checked = Retry.of(self._request_id)
+        return checked and Retry(checked.request_id, self._digest.digest())
 
     def store(self, write: Write) -> ApplyResponse:
-        prune = any(part.prune for part in self._parts)
-        streamers, streams = self._streamers.store(write, prune), self._streams.store(write, prune)
+        streamers, streams = self._streamers.store(write, self._prune), self._streams.store(write, self._prune)
         return ApplyResponse(revision=write.settled_revision, streams=streams, streamers=streamers)
 
 
+class OpenApplies:
+    """An apply is held in memory until it is stored. All that are open may together hold as much as one."""
+
+    def __init__(self) -> None:
+        self._open: set[Apply] = set()
+
+    @contextmanager
+    def begin(self) -> Iterator[Apply]:
+        if len(self._open) >= MAX_OPEN_APPLIES:
+            raise exhausted(f"too many applies at once: the limit is {MAX_OPEN_APPLIES}")
+        self._open.add(apply := Apply())
+        try:
+            yield apply
+        finally:
+            self._open.remove(apply)
+
+    def make_room(self, apply: Apply, part: ApplyRequest) -> None:
+        apply.size += part.ByteSize() + 1_000  # so that empty parts cannot come for ever
+        apply.entities += len(part.streams) + len(part.streamers)
+        if sum(each.size for each in self._open) > bounds.MAX_FILE_BYTES:
+            limit = f"{bounds.MAX_FILE_BYTES >> 20} MiB"
+        elif sum(each.entities for each in self._open) > bounds.MAX_STREAMS + bounds.MAX_STREAMERS:
+            limit = f"{bounds.MAX_STREAMS:,} streams and {bounds.MAX_STREAMERS:,} streamers"
+        else:
+            return
+        raise exhausted(f"the applies that are open at once may hold at most {limit}")
+
+
 def _too_large(limit: str) -> RefusalError:
-    return RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, f"one apply may hold at most {limit}")
+    return exhausted(f"one apply may hold at most {limit}")

@@ -12,10 +12,13 @@ from google.protobuf.message import Message
 from headend.model.errors import near_match, quoted
 from headend.rpc.refusal import invalid
 
+MAX_PATHS = 100
 _NOT_SETTINGS = ("name", "etag", "status", "create_time", "update_time", "cleanup_approve_time")
 
 
 def update(stored: Message, given: Message, paths: Sequence[str]) -> None:
+    if len(paths) > MAX_PATHS:
+        raise invalid("update_mask", f"has {len(paths):,} paths; the limit is {MAX_PATHS}")
     if "*" in paths:
         paths = [field.name for field in stored.DESCRIPTOR.fields]
     elif not paths:

@@ -25,6 +25,7 @@ from headend.v1.renderer_pb2 import (
     GetConfigResponse,
     LocateArchiveRequest,
     LocateStreamRequest,
+    LocateStreamResponse,
     WatchConfigRequest,
 )
 from headend.v1.stream_pb2 import Stream
@@ -66,6 +67,8 @@ class Renderer:
             raise error from None
 
     def health(self) -> Health:
+        if self._events.refusal:
+            return Health(ready=not self._progress.why_not, problems=(self._events.refusal,))
         if self._progress.why_not:
             return Health(ready=False, problems=(self._progress.why_not,))
         if self._feed.lost or not self._events.reachable:
@@ -124,6 +127,9 @@ class Renderer:
         return streams + rest.SerializeToString()
 
     async def _locate_stream(self, request: LocateStreamRequest, _context: object) -> bytes:
+        return (await self.locate(request)).SerializeToString()
+
+    async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
         stream, layout, around = await self._stream(request.name, request.min_revision)
         if not request.publish:
             location = locating.locate_viewer(stream, layout, around, next(self._turns))
@@ -135,7 +141,7 @@ class Renderer:
         if location is None:
             why = "is disabled" if stream.disabled else "runs on no streamer that is online"
             raise unavailable(f"the stream {stream.name!r} {why}")
-        return location.SerializeToString()
+        return location
 
     async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
         return locating.locate_archive(*await self._stream(request.name, request.min_revision)).SerializeToString()

@@ -11,6 +11,7 @@ from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection, collect_hosts
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 
+from headend.eventlog.kafka.security import Security
 from headend.eventlog.log import LogError
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ _PASSING = (
 REQUEST_SECONDS = 12
 _CONNECT_SECONDS = 5
 _RETRY_SECONDS = 0.25
+_REFUSED_RETRY_SECONDS = 2  # each failed login costs the broker a line in its log
 _SETTLING_SECONDS = 10  # a broker may answer "not yet" for this long before that counts as an outage
 
 logger = logging.getLogger("headend.eventlog")
@@ -43,8 +45,12 @@ def describe(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
+class _RefusedError(ConnectionError):
+    """TLS or the login failed. That is waited out like an outage, since it may be mended on the broker."""
+
+
 class Brokers:
-    def __init__(self, bootstrap_servers: str) -> None:
+    def __init__(self, bootstrap_servers: str, security: Security | None = None) -> None:
         try:
             self._addresses = [(host, port) for host, port, _ in collect_hosts(bootstrap_servers)]
         except ValueError:
@@ -54,10 +60,12 @@ class Brokers:
         ):
             raise ValueError(f"{bootstrap_servers!r} is not HOST:PORT, or several of them with commas between")
         self._name = bootstrap_servers
+        self._security = security or Security()
         self._connections: set[Connection] = set()
         self._closed = False
         self._outage = False
         self.reachable = False
+        self.refusal = ""
 
     @asynccontextmanager
     async def connect(self, *addresses: tuple[str, int]) -> AsyncIterator[Connection]:
@@ -102,16 +110,21 @@ class Brokers:
             raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
         if isinstance(error, NO_CONNECTION) or time.monotonic() - failing_since > _SETTLING_SECONDS:
             self.failed(error)
-        await asyncio.sleep(_RETRY_SECONDS if self._outage else _RETRY_SECONDS / 5)
+        pause = _RETRY_SECONDS if self._outage else _RETRY_SECONDS / 5
+        await asyncio.sleep(_REFUSED_RETRY_SECONDS if isinstance(error, _RefusedError) else pause)
 
     def answered(self) -> None:
         if self._outage:
             logger.info("Kafka at %s answers", self._name)
-        self._outage = False
+        self._outage, self.refusal = False, ""
         self.reachable = not self._closed
 
     def failed(self, error: Exception) -> None:
-        if not self._outage and not self._closed:
+        refusal = f"cannot use Kafka at {self._name}: {error}" if isinstance(error, _RefusedError) else self.refusal
+        if refusal != self.refusal:
+            self.refusal = refusal
+            logger.error("%s", refusal)
+        elif not self._outage and not self._closed:
             logger.warning("Waiting for Kafka at %s: %s", self._name, describe(error))
         self._outage = True
         self.reachable = False
@@ -123,16 +136,28 @@ class Brokers:
             connection.close()
 
     async def _first(self, addresses: list[tuple[str, int]]) -> Connection:
+        failures: list[Exception] = []
         for host, port in addresses:
             self._check_open()
-            connection = AIOKafkaConnection(host, port, client_id="headend", request_timeout_ms=REQUEST_SECONDS * 1000)
+            connection = AIOKafkaConnection(
+                host,
+                port,
+                client_id="headend",
+                request_timeout_ms=REQUEST_SECONDS * 1000,
+                **self._security.connection_options(),
+            )
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
                     await connection.connect()
                 return connection
-            except NO_CONNECTION as error:
-                failure = error
-        raise failure
+            except Exception as error:
+                if why := self._security.diagnose(error):
+                    failures.insert(0, _RefusedError(why))
+                elif isinstance(error, NO_CONNECTION):
+                    failures.append(error)
+                else:
+                    raise
+        raise failures[0]
 
     def _check_open(self) -> None:
         if self._closed:

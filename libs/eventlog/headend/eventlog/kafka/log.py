@@ -7,6 +7,7 @@ from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.kafka.election import Candidate
 from headend.eventlog.kafka.partition import open_partition
 from headend.eventlog.kafka.reader import follow, newest
+from headend.eventlog.kafka.security import Security
 from headend.eventlog.kafka.writer import take_topic
 from headend.eventlog.log import Batch, Record, Writer
 
@@ -17,8 +18,10 @@ class KafkaLog:
     The prefix goes before every name on the broker, so that several clusters can share one.
     """
 
-    def __init__(self, bootstrap_servers: str, *, prefix: str = "", patience: float = 30.0) -> None:
-        self._brokers = Brokers(bootstrap_servers)
+    def __init__(
+        self, bootstrap_servers: str, *, prefix: str = "", patience: float = 30.0, security: Security | None = None
+    ) -> None:
+        self._brokers = Brokers(bootstrap_servers, security)
         self._prefix = prefix
         self._patience = patience
         self._standing: set[Candidate] = set()
@@ -27,6 +30,10 @@ class KafkaLog:
     @property
     def reachable(self) -> bool:
         return self._brokers.reachable
+
+    @property
+    def refusal(self) -> str:
+        return self._brokers.refusal
 
     async def ensure(self, topic: str) -> None:
         """Create the topic if it is missing, as any other first use does."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from headend.model import bounds
 from headend.model.layout import Reason, Role
 from headend.model.streamer import Kind
 from headend.placement.planner.demands import StreamState
@@ -20,9 +21,13 @@ class Remnant(NamedTuple):
 def remnants_of(state: State, name: str) -> Iterator[tuple[str, Remnant]]:
     """By streamer. The name may be an orphan's."""
     counted, derived = state.layout.counted_of.get(name, NO_ROLES), state.layout.derived_of.get(name, NO_ROLES)
-    for holder in state.fleet.archives.of(name):
+    holders, room = state.fleet.archives.of(name), bounds.MAX_REMNANTS
+    # Past the limit, the last by name wait their turn with their archives untouched.
+    for holder in sorted(holders) if len(holders) > room else holders:
         if holder not in counted:
-            yield holder, _remnant(state.streams.get(name), state.streamers[holder], derived.get(holder))
+            remnant = _remnant(state.streams.get(name), state.streamers[holder], derived.get(holder))
+            room -= remnant.role is not None
+            yield holder, remnant if room >= 0 else Remnant(None, remnant.unmet)
 
 
 def _remnant(stream: StreamState | None, streamer: StreamerState, held: Role | None) -> Remnant:

@@ -19,8 +19,10 @@ def deleted(name, at):
     return {f"stream/{name}": StreamRecord(stream={"name": name}, delete_time={"seconds": at}).SerializeToString()}
 
 
-def cluster(secret=b"the secret"):
-    return {"cluster": ClusterRecord(secret=secret).SerializeToString()}
+def cluster(secret=b"the secret", restored=None):
+    return {
+        "cluster": ClusterRecord(secret=secret, restore_time=restored and {"seconds": restored}).SerializeToString()
+    }
 
 
 def endpoints(host):

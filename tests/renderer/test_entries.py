@@ -136,7 +136,9 @@ def test_an_orphan_is_unaccounted_until_an_approval_that_is_later_than_its_clean
     fleet = rendered({}, layout("cam", at=500, a="dvr_cleanup"))
     for approved, unaccounted in [(499, True), (501, False)]:
         rendered(streamer("a", archives=["cam"], cleanup_approve_time={"seconds": approved}), {}, fleet)
-        assert cam(fleet, "a").retention == Retention(delete_time={"seconds": 500 + DAY}, unaccounted=unaccounted)
+        assert cam(fleet, "a").retention == Retention(
+            delete_time={"seconds": max(500, approved) + DAY}, unaccounted=unaccounted
+        )
 
 
 @pytest.mark.parametrize("assigned", [{}, {"a": "dvr_parts"}, {"a": "dvr_backup"}, {"a": "edge"}], ids=str)

@@ -26,7 +26,7 @@ def random_settings(rng):
     kind, url = rng.choice(["KIND_STREAMER", "KIND_DVR", "KIND_EDGE"]), rng.choice(["", f"rtsp://{machine}"])
     status["cleanup_approve_time"] = {"seconds": rng.choice([0, 5])}
     choices = {
-        0.5: cluster(rng.choice([b"one", b"two"])),
+        1.5: cluster(rng.choice([b"one", b"two"]), rng.choice([None, 3, 7])),
         5: stream(name, namespace=namespace, dvr={"retention": {"seconds": rng.randrange(1, 3)}}),
         3: stream(name, namespace=namespace, stopped=rng.randrange(1, 3), sources=rng.choice([[], ["publish://"]])),
         2: rng.choice([deleted(name, rng.randrange(1, 9)), {f"stream/{name}": None}]),

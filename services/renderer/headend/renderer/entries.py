@@ -11,7 +11,7 @@ from datetime import timedelta
 from functools import lru_cache
 
 from headend.model.stream import PUBLISH_SOURCE, Dvr
-from headend.renderer.facts import UNLISTED, Holder, Layout, Machine
+from headend.renderer.facts import UNLISTED, Holder, Layout, Machine, Terms
 from headend.renderer.keys import Purpose, derive_key
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import (
@@ -38,6 +38,7 @@ class Surroundings:
     dvr_namespaces: Collection[str] = ()
     # From a start with the settings ahead until placement catches up: a DVR streamer may have no recording yet.
     unplanned: bool = False
+    restore_nanos: int = 0  # when the database was found restored, until every cleanup has been approved
 
 
 def render(name: str, record: StreamRecord | None, layout: Layout, around: Surroundings) -> dict[str, bytes]:
@@ -70,8 +71,10 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
             config.record, config.peer_key = records, peer_key
         elif role not in (ROLE_DVR_PARTS, ROLE_DVR_CLEANUP):
             continue
-        if role != ROLE_INGEST or streamer in serving or name in machines.get(streamer, UNLISTED).archives:
-            _retain(config.retention, record, around.archive_grace)
+        machine = machines.get(streamer, UNLISTED)
+        holds_archive = role != ROLE_INGEST or streamer in serving or name in machine.archives
+        if holds_archive and _may_delete(machine.terms, around):
+            _retain(config.retention, record, machine.terms, around.archive_grace)
         if serving and role != ROLE_DVR_CLEANUP:
             if streamer in serving:
                 config.serve_archive, config.archive_key = True, archive_key
@@ -135,15 +138,20 @@ def _orphaned(name: str, record: StreamRecord | None, layout: Layout, around: Su
     entries = {}
     for holder in _cleanups(layout):
         config = StreamConfig(name=name, role=ROLE_DVR_CLEANUP)
-        if since := max(deleted, holder.assign_nanos):
-            _set_deadline(config.retention, since, around.archive_grace)
-            approved = around.machines.get(holder.streamer, UNLISTED).terms.cleanup_approve_nanos > since
-            config.retention.unaccounted = record is None and not approved
+        terms = around.machines.get(holder.streamer, UNLISTED).terms
+        if (since := max(deleted, holder.assign_nanos)) and _may_delete(terms, around):
+            _set_deadline(config.retention, since, terms, around.archive_grace)
+            config.retention.unaccounted = record is None and terms.cleanup_approve_nanos <= since
         entries[holder.streamer] = _framed(config)
     return entries
 
 
-def _retain(retention: Retention, record: StreamRecord, grace: timedelta) -> None:
+def _may_delete(terms: Terms, around: Surroundings) -> bool:
+    """A restored database may remember a shorter retention, or not know a stream at all."""
+    return not around.restore_nanos or terms.cleanup_approve_nanos > around.restore_nanos
+
+
+def _retain(retention: Retention, record: StreamRecord, terms: Terms, grace: timedelta) -> None:
     if record.stream.HasField("dvr"):
         max_age = record.stream.dvr.retention
         if max_age.seconds > 0 or max_age.nanos > 0:
@@ -151,10 +159,12 @@ def _retain(retention: Retention, record: StreamRecord, grace: timedelta) -> Non
         else:  # never 0, which would delete everything
             retention.max_age.FromTimedelta(Dvr().retention)
     elif record.HasField("recording_stop_time"):
-        _set_deadline(retention, record.recording_stop_time.ToNanoseconds(), grace)
+        _set_deadline(retention, record.recording_stop_time.ToNanoseconds(), terms, grace)
 
 
-def _set_deadline(retention: Retention, since_nanos: int, grace: timedelta) -> None:
+def _set_deadline(retention: Retention, since_nanos: int, terms: Terms, grace: timedelta) -> None:
+    # A grace period must not run out during the hold after a restore, or while the restore had dropped the machine.
+    since_nanos = max(since_nanos, terms.cleanup_approve_nanos, terms.create_nanos)
     deadline = retention.delete_time
     deadline.seconds, deadline.nanos = divmod(since_nanos + grace // timedelta(microseconds=1) * 1_000, 10**9)
 

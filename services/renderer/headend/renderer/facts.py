@@ -15,6 +15,7 @@ class Terms(NamedTuple):
     address: PeerAddress = PeerAddress()
     namespace: str = ""
     cleanup_approve_nanos: int = 0
+    create_nanos: int = 0
 
 
 class Machine(NamedTuple):
@@ -56,7 +57,12 @@ def machine_of(streamer: Streamer) -> Machine:
     approved = streamer.approved or not streamer.HasField("approved")
     served = status.streams.entries if streamer.kind == KIND_EDGE else ()
     return Machine(
-        Terms(peer_address(streamer), streamer.namespace, streamer.cleanup_approve_time.ToNanoseconds()),
+        Terms(
+            peer_address(streamer),
+            streamer.namespace,
+            streamer.cleanup_approve_time.ToNanoseconds(),
+            streamer.create_time.ToNanoseconds(),
+        ),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
         frozenset(map(intern, status.archives.names)),
         public_address(streamer),

@@ -58,8 +58,10 @@ class Fleet:
         records: Values = {}
         stale: dict[str, None] = {}  # the streams to render, in an order that does not vary from run to run
         edits: defaultdict[str, Edit] = defaultdict(Edit)
-        if CLUSTER_KEY in settings and self._set_secret(settings[CLUSTER_KEY]):
+        secret = self._around.secret
+        if CLUSTER_KEY in settings and self._set_cluster(settings[CLUSTER_KEY]):
             stale.update(dict.fromkeys(self._layouts))
+        if secret != self._around.secret:  # every version is keyed with it
             edits.update((streamer, Edit()) for streamer, config in self._configs.items() if config.entries)
         dvr_changed = False
         work = 0
@@ -93,15 +95,17 @@ class Fleet:
         layouts: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._layouts)
         return settings | step.settings, layouts | step.layouts
 
-    def _set_secret(self, value: bytes | None) -> bool:
-        """True if it changed, and with it every key and version."""
+    def _set_cluster(self, value: bytes | None) -> bool:
+        """True if it changed, and with it every key or every retention."""
         try:
-            secret = ClusterRecord.FromString(value or b"").secret
+            record = ClusterRecord.FromString(value or b"")
         except DecodeError:
             log.warning("skipped the unreadable record of the cluster")
             return False
-        before, self._around.secret = self._around.secret, secret
-        return secret != before
+        around = self._around
+        before = around.secret, around.restore_nanos
+        around.secret, around.restore_nanos = record.secret, record.restore_time.ToNanoseconds()
+        return (around.secret, around.restore_nanos) != before
 
     def _set_machine(self, streamer: str, value: bytes | None, stale: dict[str, None]) -> bool:
         """Mark the streams that the change touches, and tell whether it touches the set of DVR streamers."""

@@ -4,7 +4,6 @@ It is stored beside the layouts, because no report holds it while the stream is 
 expected bitrate then could cause the next move.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from google.protobuf.wrappers_pb2 import Int32Value
@@ -38,7 +37,16 @@ class Bitrates:
         kbps = self._kbps.get(stream.name)
         return stream if kbps is None else replace(stream, bitrate_kbps=kbps)
 
-    def take_records(self) -> Iterator[Record]:
+    def rewrite(self, name: str) -> None:
+        self._unsaved[name] = self._kbps.get(name)
+
+    def records(self) -> list[Record]:
+        return [_record(name, kbps) for name, kbps in self._kbps.copy().items()]  # a cancelled step may still run
+
+    def take_records(self) -> list[Record]:
         unsaved, self._unsaved = self._unsaved, {}
-        for name, kbps in unsaved.items():
-            yield Record(BITRATE_PREFIX + name, None if kbps is None else Int32Value(value=kbps).SerializeToString())
+        return [_record(name, kbps) for name, kbps in unsaved.items()]
+
+
+def _record(name: str, kbps: int | None) -> Record:
+    return Record(BITRATE_PREFIX + name, None if kbps is None else Int32Value(value=kbps).SerializeToString())

@@ -42,7 +42,7 @@ def stored_layouts(commit: Commit | None) -> Stored:
                 if layout.handovers:
                     handing_over.append(layout)
             else:
-                log.warning("cannot read the layout of %r: it is planned anew", name)
+                log.warning("cannot read the layout of %r: it is taken from the streamers' reports", name)
                 unreadable.append(name)
     return stored
 

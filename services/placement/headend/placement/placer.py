@@ -12,8 +12,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from headend.eventlog.log import Record
 from headend.events.commits import Commit, checkpoint_record
-from headend.events.topics import STREAM_PREFIX
+from headend.events.topics import BITRATE_PREFIX, STREAM_PREFIX
 from headend.model.layout import COUNTED_ROLES, Action, Change, Role
+from headend.placement.adoption import adopted_layouts
 from headend.placement.bitrates import Bitrates
 from headend.placement.gathering import Gathering
 from headend.placement.handovers import Handovers
@@ -45,12 +46,17 @@ class Outcome:
 
 
 class Placer:
-    """The planner is touched only by a step that has an outcome, so between outcomes it may be read."""
+    """The planner is touched only by a step that has an outcome, so between outcomes it may be read.
+
+    With nothing `stored`, it adopts what the streamers report running.
+    """
 
     def __init__(
         self, stored: Commit | None, *, gather_seconds: float, handover_seconds: float = HANDOVER_SECONDS
     ) -> None:
-        self.layouts, self._to_erase, handing_over = stored_layouts(stored)
+        self.layouts, unreadable, handing_over = stored_layouts(stored)
+        self._to_adopt = set(unreadable) if stored else None  # None stands for all
+        self._to_rewrite = unreadable  # the streams whose records in the topic are not what `layouts` holds
         self.planner = Planner(())
         self.wake_time: float | None = None  # when to step again, even with no commit
         self.waits_for = ""  # why the input cannot be planned, if so
@@ -62,13 +68,30 @@ class Placer:
         self._handovers = Handovers(handover_seconds, handing_over)
         self._machines: Mapping[str, Machine] = {}
         self._quarantine = Quarantine(self._inputs)
-        self._started = False
+        self._started = self._checkpoint_due = False
         # For a machine that reports a load and not what it runs: its report, and the counted roles it held then.
         self._ran: dict[str, tuple[object, Mapping[str, Role]]] = {}
 
     @property
     def unreadable(self) -> int:
         return len(self._quarantine.streams) + len(self._quarantine.machines)
+
+    def remembered(self, layouts: Mapping[str, bytes]) -> Commit | None:
+        """These layouts and the bitrates as a replay would give them, for a successor that finds the topic empty."""
+        if self._planned is None:
+            return None
+        values: dict[str, bytes | None] = {STREAM_PREFIX + name: value for name, value in layouts.items()}
+        values.update(record[:2] for record in self._bitrates.records())
+        return Commit(values, self._planned, {})
+
+    def rewrite(self, keys: Iterable[str]) -> None:
+        """The topic has lost these keys. The next outcome puts them right."""
+        for key in keys:
+            if key.startswith(STREAM_PREFIX):
+                self._to_rewrite.append(key[len(STREAM_PREFIX) :])
+            elif key.startswith(BITRATE_PREFIX):
+                self._bitrates.rewrite(key[len(BITRATE_PREFIX) :])
+            self._checkpoint_due = True
 
     def is_light(self, commit: Commit | None) -> bool:
         """Whether the step is sure to be short. One streamer's record can touch every stream."""
@@ -91,7 +114,8 @@ class Placer:
             self._gathering.notice(self._inputs.edits.machines, self._inputs.machines, now)
         if self._unplanned is None:
             expiry = self._handovers.next_expiry() if self._started else None
-            if self._planned is None or expiry is None or now < expiry:
+            due = (self._started and self._checkpoint_due) or (expiry is not None and now >= expiry)
+            if self._planned is None or not due:
                 self.wake_time = expiry
                 return None
             self._unplanned, overdue = (self._planned, {}), True
@@ -112,15 +136,16 @@ class Placer:
         self.wake_time = self._handovers.next_expiry()
         records = [Record(STREAM_PREFIX + name, value) for name, value in layouts.items()]
         records += self._bitrates.take_records()
-        if records or checkpoint != planned:
+        if records or checkpoint != planned or self._checkpoint_due:
             records.append(checkpoint_record(checkpoint, headers))
+        self._checkpoint_due = False
         return Outcome(records, checkpoint.revision, layouts, changes, time, self._machines)
 
     def _drop_layouts(self) -> None:
         if self.layouts:
             log.warning("dropped the layout of another cluster")
-        self._to_erase += self.layouts
-        self.layouts, self._ran, self._started = {}, {}, False
+        self._to_rewrite += self.layouts
+        self.layouts, self._ran, self._started, self._to_adopt = {}, {}, False, None
         self._handovers.clear()
         for name in self._bitrates.names():
             self._bitrates.forget(name)
@@ -143,12 +168,13 @@ class Placer:
         if edits.machines:
             self._machines = dict(self._inputs.machines)
         if not (self._started and self._quarantine.is_current(self._inputs)):
+            self._adopt(time)
             edits = self._start()
         self._feed(edits)
         changes = by_stream(self._settle())
         streams = self._inputs.streams
-        layouts: dict[str, bytes | None] = dict.fromkeys(self._to_erase)
-        self._to_erase = []
+        layouts: dict[str, bytes | None] = {name: self.layouts.get(name) for name in self._to_rewrite}
+        self._to_rewrite = []
         for name, own in changes.items():
             own += self._quarantine.ended_edges(name, own)
             layout = changed(name, self.layouts.get(name), own, time)
@@ -169,6 +195,13 @@ class Placer:
 
     def _has_roles(self, name: str) -> bool:
         return any(assignments_in({name: self.layouts[name]}))
+
+    def _adopt(self, time: Timestamp) -> None:
+        only, self._to_adopt = self._to_adopt, set()
+        if (only is None or only) and (adopted := adopted_layouts(self._inputs, only, time)):
+            log.warning("took the layouts of %d streams from what the streamers report running", len(adopted))
+            self.layouts.update(adopted)
+            self._to_rewrite += adopted
 
     def _start(self) -> Edits:
         """Begin a planner from the layouts, and return everything as an edit."""

@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 
 from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
-from headend.events.commits import Assembler, Commit, replay
+from headend.events.commits import Assembler, Commit, checkpoint_in, replay
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.placement.listing import Query, list_assignments, list_unmet_demands
 from headend.placement.placer import HANDOVER_SECONDS, Placer
@@ -24,6 +24,7 @@ from headend.v1 import placement_pb2, placement_pb2_grpc
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_SUCCESSOR_POLL_SECONDS = 2.0
 _STANDBY = "this placement is on standby"
 _REPLAYING = "placement is still reading the event log"
 _NOT_LEADING = "this placement no longer leads"
@@ -63,6 +64,8 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
         self._progress = Progress(_STANDBY)
         self._view: View | None = None
         self._problems: tuple[str, ...] = ()
+        # What the topic held when this process last led it. Streamers that send bare heartbeats could not tell.
+        self._memory: Commit | None = None
 
     @property
     def name(self) -> str:
@@ -74,16 +77,31 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
     def health(self) -> Health:
         why_not = self._progress.why_not
         problems = (why_not,) if why_not else self._problems
+        if self._events.refusal:
+            problems = (*problems, self._events.refusal)
         return Health(not why_not, problems if self._events.reachable else (*problems, "the event log does not answer"))
 
     async def run(self) -> None:
         while True:
+            forgetting = asyncio.create_task(self._forget_when_succeeded())
             try:
                 async with self._events.lead(ASSIGNMENTS) as writer:
+                    forgetting.cancel()
                     await self._lead(writer)
             except LogError as error:
                 log.warning("placement starts over: %s", error)
+            finally:
+                forgetting.cancel()
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _forget_when_succeeded(self) -> None:
+        """Once another placement has written, publishing the memory would undo its moves."""
+        while self._memory is not None:
+            with suppress(LogError):
+                last = checkpoint_in(await self._events.last(ASSIGNMENTS))
+                if last is not None and last != self._memory.checkpoint:
+                    self._memory = None
+            await asyncio.sleep(_SUCCESSOR_POLL_SECONDS)
 
     async def _lead(self, writer: Writer) -> None:
         self._progress.suspend(_REPLAYING)
@@ -105,15 +123,24 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _place(self, writer: Writer, inbox: _Inbox) -> None:
-        placer = await asyncio.to_thread(
-            Placer,
-            await replay(self._events, ASSIGNMENTS),
-            gather_seconds=self._gather_seconds,
-            handover_seconds=self._handover_seconds,
-        )
+        placer = await self._resume()
         view = View(placer.layouts, placer.planner)
-        while True:
-            await self._step(placer, view, writer, await inbox.take(placer.wake_time))
+        try:
+            while True:
+                await self._step(placer, view, writer, await inbox.take(placer.wake_time))
+        finally:
+            self._memory = placer.remembered(view.layouts) if view.layouts else None
+
+    async def _resume(self) -> Placer:
+        stored = await replay(self._events, ASSIGNMENTS)
+        placer = await asyncio.to_thread(
+            Placer, stored or self._memory, gather_seconds=self._gather_seconds, handover_seconds=self._handover_seconds
+        )
+        if stored is None and self._memory is not None:
+            log.warning("the topic of assignments was lost: publishing the layout from memory")
+            placer.rewrite(self._memory.values)
+        self._memory = None
+        return placer
 
     async def _step(self, placer: Placer, view: View, writer: Writer, commit: Commit | None) -> None:
         async with view.planning:

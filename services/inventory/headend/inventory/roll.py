@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import grpc
-from sqlalchemy import bindparam, func, or_, select
+from sqlalchemy import bindparam, case, func, or_, select
 
 from headend.inventory.liveness import Pulse, Timeouts
 from headend.inventory.restores import note_restore
@@ -27,9 +27,13 @@ _Listed = TypeVar("_Listed", StreamerStatus, ReportStatusRequest)
 _columns = STREAMER.c
 _CONNECTIONS = {connection.value: connection for connection in Connection}
 _ROLL = select(_columns.name, _columns.connection, _columns.report_time, _columns.approved, _columns.record_revision)
-# Another replica may have stored a later report.
-_NOTE_HEARTBEAT = STREAMER.update().where(
-    _columns.name == bindparam("key"), or_(_columns.report_time.is_(None), _columns.report_time < bindparam("heard"))
+# Another replica may have stored a later report, or other lists: `latest` must go on naming the lists that are stored.
+_IS_AS_KNOWN = _columns.record_revision == bindparam("known_revision")
+_NOTE_HEARTBEAT = (
+    STREAMER.update()
+    .where(_columns.name == bindparam("key"))
+    .where(or_(_columns.report_time.is_(None), _columns.report_time < bindparam("heard")))
+    .values(latest=case((_IS_AS_KNOWN, bindparam("known", type_=_columns.latest.type)), else_=_columns.latest))
 )
 
 
@@ -143,7 +147,7 @@ def call_roll(
     """Store heartbeats, then act on silence. Returns what differs from `revisions`, with None for the deleted."""
     if heartbeats:
         rows = [
-            {"key": name, "heard": time, "report_time": time, "latest": latest}
+            {"key": name, "heard": time, "report_time": time, "known": latest, "known_revision": revisions[name]}
             for name, (time, latest) in heartbeats.items()
         ]
         write.sql.execute(_NOTE_HEARTBEAT, rows)

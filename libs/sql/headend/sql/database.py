@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
 
-from headend.sql.engine import UnusableDatabaseError, create_engine
+from headend.sql.engine import UnusableDatabaseError, create_engine, end_stalled_writers
 
 T = TypeVar("T")
 
 _READERS = 3
+_SLOW_WRITE_SECONDS = 1
 _READ_ONLY = "25006"
 _NO_PRIVILEGE = "42501"
 _BEGIN = {
@@ -32,13 +33,23 @@ class Database:
         self._begin_read, self._begin_write = _BEGIN[self._engine.dialect.name]
         self._readers = ThreadPoolExecutor(_READERS, "sql-read")
         self._writer = ThreadPoolExecutor(1, "sql-write")
+        self._unblocking: Future[None] | None = None
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._run, self._begin_read, work)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Commit what `work` does, or nothing if it raises. Once begun it runs to its end, even if cancelled."""
-        return await asyncio.get_running_loop().run_in_executor(self._writer, self._run, self._begin_write, work)
+        writing = asyncio.get_running_loop().run_in_executor(self._writer, self._run, self._begin_write, work)
+        try:
+            while self._engine.dialect.name == "postgresql" and not writing.done():
+                await asyncio.wait([writing], timeout=_SLOW_WRITE_SECONDS)
+                if not writing.done() and (self._unblocking is None or self._unblocking.done()):
+                    # Its errors are dropped: the write itself tells of a database that is down.
+                    self._unblocking = self._readers.submit(self._run, self._begin_read, end_stalled_writers)
+            return await writing
+        finally:
+            writing.cancel()
 
     def close(self) -> None:
         for pool in (self._readers, self._writer):

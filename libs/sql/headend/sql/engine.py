@@ -4,12 +4,19 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import Engine, event
+from sqlalchemy import Connection, Engine, event
 from sqlalchemy.exc import ArgumentError
 
 _WAIT_SECONDS = 60
 # A paused process may hold a lock that every writer needs. The server takes it back after this long.
 _IDLE_TRANSACTION_SECONDS = 15
+_END_STALLED = sqlalchemy.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+        AND application_name = current_setting('application_name')
+        AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
+        AND state_change < clock_timestamp() - :seconds * interval '1 second'
+""")
 
 
 class UnusableDatabaseError(Exception):
@@ -33,10 +40,16 @@ def create_engine(url: str | Path) -> Engine:
     raise UnusableDatabaseError("the database must be postgresql://USER:PASSWORD@HOST:PORT/NAME or sqlite:///FILE")
 
 
+def end_stalled_writers(sql: Connection) -> None:
+    """PostgreSQL's own time-out misses a client that stalls within a batch of statements, or within a long answer."""
+    sql.execute(_END_STALLED, {"seconds": _IDLE_TRANSACTION_SECONDS}).close()
+
+
 def _postgresql(url: sqlalchemy.URL) -> Engine:
     patience = {"connect_timeout": "5", "keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
+    query = {"application_name": "headend", **patience, **url.query}
     try:
-        engine = sqlalchemy.create_engine(url.set(query=patience | dict(url.query)), hide_parameters=True)
+        engine = sqlalchemy.create_engine(url.set(query=query), hide_parameters=True)
     except ImportError:
         raise UnusableDatabaseError("PostgreSQL needs its driver: install Headend with the extra `postgres`") from None
 

@@ -1,0 +1,119 @@
+"""Edits the cluster one write at a time, retries until each is acknowledged, and keeps its own book of them."""
+
+import asyncio
+from dataclasses import replace
+
+import grpc
+
+from headend.inventory.streamers import STREAMERS
+from headend.inventory.streams import STREAMS
+from headend.model.stream import Dvr, Stream
+from headend.model.streamer import Kind, Limits, Streamer
+from headend.wire.streamers import streamer_to_proto
+from headend.wire.streams import stream_to_proto
+from tests.simulation.services import INVENTORIES
+
+_STREAM_NAMES = ("cam-1", "cam-2", "cam-3", "cam-4")
+
+
+class Operator:
+    """A harmless one edits only sources, which changes configs and is no cause for a move."""
+
+    def __init__(self, network, on_acknowledged, *, harmless):
+        self._network, self._dice, self._harmless = network, network.clock.dice, harmless
+        self._on_acknowledged = on_acknowledged
+        self.streams, self.streamers = {}, {}
+        self.busy = True
+        self._serial = 0
+        kinds = [Kind.STREAMER, Kind.STREAMER, self._dice.choice((Kind.STREAMER, Kind.STREAMER, Kind.DVR, Kind.EDGE))]
+        kinds += self._dice.choices(list(Kind), k=self._dice.random() < 0.2)
+        self.fleet = {f"node-{i}": kind for i, kind in enumerate(kinds, 1)}
+
+    async def declare(self):
+        streams = {name: self._stream(name) for name in _STREAM_NAMES[: self._dice.randint(2, 3)]}
+        await self._write(streams, {name: self._streamer(name) for name in self.fleet})
+        self.busy = False
+
+    async def edit(self, pauses):
+        for pause in pauses:
+            await asyncio.sleep(pause)
+            await self._write(*self._next_edit())
+        self.busy = False
+
+    def _next_edit(self):
+        dice = self._dice
+        roll = 0 if self._harmless else dice.random()
+        if roll < 0.2 and self.streams:
+            name = dice.choice(list(self.streams))
+            return {name: replace(self.streams[name], sources=self._sources(name))}, {}
+        if roll < 0.3 and self.streams:
+            return {dice.choice(list(self.streams)): None}, {}
+        if roll < 0.6:
+            return {name: self._stream(name) for name in dice.sample(_STREAM_NAMES, dice.randint(1, 2))}, {}
+        name = dice.choice(list(self.fleet))
+        if roll < 0.66:
+            return {}, {name: None}
+        return {}, {name: replace(self._streamer(name), cordoned=dice.random() < 0.2, approved=dice.random() < 0.9)}
+
+    def _sources(self, name):
+        self._serial += 1
+        return (f"rtsp://127.0.0.1:9/{name}/{self._serial}",)
+
+    def _stream(self, name):
+        dice = self._dice
+        return Stream(
+            name,
+            labels=dice.choice(((), (), (), ("required_east",), ("preferred_west",))),
+            sources=self._sources(name),
+            disabled=dice.random() < 0.07,
+            dvr=dice.choice((None, None, Dvr(), Dvr(backups=1))),
+        )
+
+    def _streamer(self, name):
+        dice = self._dice
+        limits = (Limits(), Limits(), Limits(streams=dice.randrange(3)), Limits(network_kbps=9000))
+        return Streamer(
+            name,
+            kind=self.fleet[name],
+            labels=(dice.choice(("east", "west")),),
+            private_url=f"rtsp://127.0.0.1:9/{name}",
+            limits=Limits() if self._harmless else dice.choice(limits),
+        )
+
+    async def _write(self, streams, streamers):
+        """None deletes."""
+        self._serial += 1
+        request_id = f"write-{self._serial}"
+
+        def edit(write):
+            for shelf, to_proto, items in (
+                (STREAMS, stream_to_proto, streams),
+                (STREAMERS, streamer_to_proto, streamers),
+            ):
+                shelf.put(write, [shelf.draft(to_proto(item)) for item in items.values() if item])
+                shelf.delete(write, [name for name, item in items.items() if item is None])
+
+        edits = "; ".join(f"{name} {_described(item)}" for name, item in (streams | streamers).items())
+        self._network.clock.say("operator", f"{request_id}: {edits}")
+        while True:
+            inventory = self._dice.choice(INVENTORIES)
+            try:
+                answer = await self._network.call(inventory, lambda service: service.write(request_id, edit), 2)
+                break
+            except grpc.aio.AioRpcError:
+                await asyncio.sleep(0.5)
+        self.streams = {name: item for name, item in (self.streams | streams).items() if item}
+        self.streamers = {name: item for name, item in (self.streamers | streamers).items() if item}
+        self._on_acknowledged(request_id, answer.revision, streams, streamers)
+
+
+def _described(item):
+    if item is None:
+        return "deleted"
+    if isinstance(item, Stream):
+        words = [*item.sources, item.dvr and f"records, {item.dvr.backups} backups", item.disabled and "disabled"]
+    else:
+        limits = {"streams": item.limits.streams, "kbit/s": item.limits.network_kbps}
+        words = [item.kind, item.cordoned and "cordoned", not item.approved and "unapproved"]
+        words += [f"at most {most} {unit}" for unit, most in limits.items() if most is not None]
+    return ", ".join([*filter(None, words), *item.labels])

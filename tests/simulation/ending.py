@@ -1,0 +1,84 @@
+"""What must hold once the faults have stopped, worked out from the operator's book and the machines themselves."""
+
+from datetime import timedelta
+
+from headend.events.commits import Assembler
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX
+from headend.renderer.fleet import Fleet
+from headend.renderer.pairing import Step
+from headend.v1.events_pb2 import StreamerRecord
+from headend.v1.renderer_pb2 import WatchConfigResponse
+from headend.wire.layout import ROLE_FROM_PROTO
+from tests.simulation.witness import connection_in, streamers_in, streams_in
+
+
+def shortfall(world):
+    """The first thing that is not yet right, or None."""
+    return next(_shortfalls(world), None)
+
+
+def _shortfalls(world):
+    witness, book = world.witness, world.operator
+    if book.busy:
+        yield "a write is still not acknowledged"
+    if not world.tables.revision == witness.published_revision == witness.planned_revision:
+        yield f"the database is at r{world.tables.revision}, and the layout at r{witness.planned_revision}"
+    if any(layout.handovers for layout in witness.layouts.values()):
+        yield "a handover is still under way"
+    # A deleted machine that still runs announces itself again, unapproved.
+    listed = {n: m for n, m in streamers_in(witness.published).items() if m.approved or n in book.streamers}
+    if (streams_in(witness.published), listed) != (book.streams, book.streamers):
+        yield "the topic does not hold what the operator wrote"
+    running = [machine for name, machine in world.machines.items() if world.network.hosts[name].alive]
+    for name, machine in world.machines.items():
+        record = witness.published.get(STREAMER_PREFIX + name)
+        if (connection_in(record) or "offline") != ("online" if machine in running else "offline"):
+            yield f"{name} is taken to be {connection_in(record)}"
+    for machine in running:
+        status = StreamerRecord.FromString(witness.published[STREAMER_PREFIX + machine.name]).streamer.status
+        if (list(status.streams.entries), set(status.archives.names)) != (machine.running(), machine.archives):
+            yield f"the topic does not hold what {machine.name} runs and stores"
+        if machine.config is None:
+            yield f"{machine.name} has no config"
+        if (held := _essentials(machine.config)) != (due := _due(machine.name, witness.assignments(), book)):
+            yield f"{machine.name} holds {held}, not {due}"
+    fleet = _from_scratch(world.broker)
+    for machine in running:
+        fresh = fleet.config(machine.name)
+        entries = WatchConfigResponse.FromString(b"".join(fresh.entries.values())).streams
+        if (machine.config.streams, machine.config.version) != ({e.name: e for e in entries}, fresh.version):
+            yield f"{machine.name}'s config is not what a new renderer makes from the compacted topics"
+
+
+def _essentials(config):
+    return {
+        name: (ROLE_FROM_PROTO[entry.role].value, tuple(entry.sources), entry.ingest.streamer, entry.record)
+        for name, entry in sorted(config.streams.items())
+    }
+
+
+def _due(streamer, assignments, book):
+    """Each role with its sources, the machine that it pulls from, and whether it records. No product code says so."""
+    ingests = {row["stream"]: row["streamer"] for row in assignments if row["role"] == "ingest"}
+    has_dvr = any(machine.kind == "dvr" and machine.approved for machine in book.streamers.values())
+    due = {}
+    for name, role in sorted((row["stream"], row["role"]) for row in assignments if row["streamer"] == streamer):
+        if role == "ingest":
+            due[name] = role, book.streams[name].sources, "", bool(book.streams[name].dvr) and not has_dvr
+        elif role in ("dvr_parts", "dvr_cleanup"):
+            due[name] = role, (), "", False
+        else:
+            due[name] = role, (), ingests[name], role != "edge"
+    return due
+
+
+def _from_scratch(broker):
+    commits = []
+    for name in (CLUSTER_CHANGES, ASSIGNMENTS):
+        assembler = Assembler()
+        broker.topics[name].compact()
+        assembler.add(broker.topics[name].records)
+        commits.append(assembler.take())
+    fleet, end = Fleet(timedelta(days=1)), commits[1].checkpoint
+    list(fleet.apply(Step(dict(commits[0].values), dict(commits[1].values), end.cluster_id, end.revision, whole=True)))
+    return fleet

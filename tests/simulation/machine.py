@@ -1,0 +1,56 @@
+"""A streamer: the real `Watch` and `Reporter`, round a model of the agent whose video is live at once."""
+
+from headend.client.reporter import Reporter
+from headend.client.watch import Watch
+from headend.rpc.channel import Target
+from headend.v1.layout_pb2 import ROLE_DVR_BACKUP, ROLE_DVR_RECORD, ROLE_INGEST
+from headend.v1.streamer_pb2 import STREAM_STATE_LIVE, Hardware, Load, StreamStatus
+from tests.simulation.services import INVENTORIES, RENDERERS
+
+KBPS = 4000
+_COUNTED = (ROLE_INGEST, ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
+
+
+class Machine:
+    """Its config and its archives are on disk, and outlive a process."""
+
+    def __init__(self, name, dice, on_config):
+        self.name, self._dice, self._on_config = name, dice, on_config
+        self.config, self.archives = None, set()
+        self.other_cpu_percent = dice.choice((5, 20, 40))
+        self._reporter = None
+
+    def boot(self, process):
+        self._reporter = Reporter(self.name, self._targets(INVENTORIES))
+        self._reporter.update(hardware=Hardware(archive_disks=1))
+        self.measure()
+        process.start(self._reporter.run())
+        process.start(self._follow())
+
+    def _targets(self, names):
+        return [Target(name) for name in self._dice.sample(names, len(names))]
+
+    async def _follow(self):
+        async for update in Watch(self.name, self._targets(RENDERERS), saved=self.config):
+            self._on_config(self.name, self.config, update.config)
+            self.config = update.config
+            self.archives.update(name for name, entry in self.config.streams.items() if entry.record)
+            self.measure()
+
+    def running(self):
+        return [
+            StreamStatus(
+                name=name,
+                role=entry.role,
+                state=STREAM_STATE_LIVE,
+                bitrate_kbps=KBPS,
+                ingest=entry.ingest.streamer,
+            )
+            for name, entry in sorted(self.config.streams.items() if self.config else ())
+            if entry.role in _COUNTED
+        ]
+
+    def measure(self):
+        running = self.running()
+        load = Load(cpu_percent=self.other_cpu_percent + 0.1 * len(running), network_kbps=KBPS * len(running))
+        self._reporter.update(load=load, streams=running, archives=self.archives, applied=self.config)

@@ -16,16 +16,25 @@ def role_name(role):
     return Role.Name(role).removeprefix("ROLE_").lower()
 
 
+class CountingWatch(Watch):
+    snapshots = 0
+
+    def _accept(self, chunks):
+        self.snapshots += chunks[-1].snapshot
+        return super()._accept(chunks)
+
+
 class PaperStreamer:
     """Takes its config at once, says that all of it is live, and keeps an archive of whatever it records."""
 
     def __init__(self, name, inventories, renderers, *, archive_disks=1):
         self.name = name
-        self.watch = Watch(name, renderers)
+        self.watch = CountingWatch(name, renderers)
         self.reporter = Reporter(name, inventories)
         self.reporter.update(hardware=Hardware(archive_disks=archive_disks))
         self.archives = set()
         self.history = []  # the roles of every config that it was given
+        self.configs = []
         self._tasks = []
 
     @property
@@ -46,6 +55,7 @@ class PaperStreamer:
     async def _follow(self):
         async for update in self.watch:
             streams = update.config.streams.values()
+            self.configs.append(update.config)
             if self.history[-1:] != [self.roles]:
                 self.history.append(self.roles)
             self.archives |= {stream.name for stream in streams if stream.record}
@@ -68,8 +78,11 @@ class ControlPlane:
         return ["--server", self.inventory.address, "--placement", self.placement.address]
 
     @contextlib.asynccontextmanager
-    async def streamers(self, *names):
-        fleet = {name: PaperStreamer(name, self.inventory.target, self.renderer.target).start() for name in names}
+    async def streamers(self, *names, spare=None):
+        """They turn to the `spare` control plane's replicas when this one's fail."""
+        planes = [self, spare] if spare else [self]
+        inventories, renderers = [p.inventory.target for p in planes], [p.renderer.target for p in planes]
+        fleet = {name: PaperStreamer(name, inventories, renderers).start() for name in names}
         try:
             yield fleet
         finally:
@@ -85,6 +98,12 @@ class ControlPlane:
 
     async def layout(self):
         return {(a.stream, a.streamer): role_name(a.role) for a in await self.assignments()}
+
+    async def is_followed_by(self, fleet):
+        """Whether these streamers are in touch, and hold just what the layout gives them."""
+        layout = {pair: role for pair, role in (await self.layout()).items() if pair[1] in fleet}
+        held = {(stream, name): role for name, streamer in fleet.items() for stream, role in streamer.roles.items()}
+        return held == layout and not any(s.watch.problem or s.reporter.problem for s in fleet.values())
 
     async def connection(self, name):
         streamer = (await self.inventory.inventory.GetStreamer(GetStreamerRequest(name=name))).streamer

@@ -13,6 +13,7 @@ import sys
 import uuid
 from pathlib import Path
 
+import aiohttp
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -88,6 +89,12 @@ class Server(Process):
             answer = await health_pb2_grpc.HealthStub(self.channel).Check(health_pb2.HealthCheckRequest(), timeout=2)
             return answer.status == answer.SERVING
         return False
+
+    async def health(self):
+        """The body of /healthz, with all the problems in one text."""
+        async with aiohttp.ClientSession() as session, session.get(f"http://{self.http}/healthz") as response:
+            body = await response.json()
+        return body["status"], "; ".join(text for part in body["services"].values() for text in part["problems"])
 
     async def ready(self):
         await eventually(self.serving, 90)

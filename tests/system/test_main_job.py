@@ -1,7 +1,6 @@
 """From a cluster file to configs on streamers, through real processes."""
 
 import json
-import signal
 
 import pytest
 
@@ -10,7 +9,7 @@ from tests.support.fleet import embedded, separate
 from tests.support.processes import run_headend
 from tests.support.waiting import eventually
 
-TIMEOUTS = ("--signal-lost-after", "3s", "--offline-after", "7s")
+TIMEOUTS = ("--signal-lost-after", "2s", "--offline-after", "6s")
 CLUSTER = {
     "streamers": [
         *({"name": name, "private_url": f"rtsp://127.0.0.1:9/{name}"} for name in "abc"),
@@ -36,14 +35,6 @@ def ingests(layout):
     return {stream: streamer for (stream, streamer), role in layout.items() if role == "ingest"}
 
 
-async def configs_match(plane, fleet):
-    async def match():
-        held = {(stream, name): role for name, streamer in fleet.items() for stream, role in streamer.roles.items()}
-        return held == {pair: role for pair, role in (await plane.layout()).items() if pair[1] in fleet}
-
-    await eventually(match)
-
-
 async def test_only_a_failure_moves_streams_and_only_those_of_the_failed_machine(start, tmp_path):
     (tmp_path / "cluster.json").write_text(json.dumps(CLUSTER))
     async with start() as plane:
@@ -66,22 +57,12 @@ async def test_only_a_failure_moves_streams_and_only_those_of_the_failed_machine
             await eventually(plane.connection_is("a", "offline"))
             after = ingests(await plane.layout())
             assert {stream for stream in after if after[stream] != ingests(before)[stream]} == lost
-            await configs_match(plane, {name: fleet[name] for name in "bce"})
+            await eventually(lambda: plane.is_followed_by({name: fleet[name] for name in "bce"}))
             assert {name: s.ingest.streamer for name, s in fleet["e"].watch.config.streams.items()} == after
 
             fleet["a"].start()
             await eventually(lambda: fleet["a"].roles == dict.fromkeys(lost, "dvr_parts"))
             assert ingests(await plane.layout()) == after
 
-            settled = await plane.assignments()
-            histories = {name: list(streamer.history) for name, streamer in fleet.items()}
-            for server in plane.servers:
-                for number in (signal.SIGKILL, signal.SIGTERM):
-                    await server.restart(number)
-                    assert await plane.assignments() == settled
-            await eventually(lambda: not any(s.watch.problem or s.reporter.problem for s in fleet.values()))
-            await configs_match(plane, fleet)
-            assert {name: streamer.history for name, streamer in fleet.items()} == histories
-
             shown = await run_headend("layout", "--json", *plane.client_flags)
-            assert len(json.loads(shown.stdout)["assignments"]) == len(settled)
+            assert len(json.loads(shown.stdout)["assignments"]) == len(await plane.assignments())

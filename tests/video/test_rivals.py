@@ -35,6 +35,8 @@ async def test_an_ingest_that_was_cut_off_and_replaced_stops_on_its_return_and_n
         await dvr.live("cam", ingest="new")
         await eventually(lambda: not pulls_from(dvr, old) and not pulls_from(edge, old))
         assert pulls_from(old, camera), "its MediaMTX was never stopped"
+        # On a test machine at full CPU, relief could otherwise hand the stream back on purpose.
+        await declare(server, [{"name": "old", "limits": {"streams": 0}}])
         told = {puller: len(puller.output()) for puller in (dvr, edge)}
 
         old.send(signal.SIGCONT)

@@ -18,9 +18,15 @@ def test_a_restarted_process_takes_over_once_the_old_one_has_stayed_silent():
 
 def test_a_duplicate_is_refused_until_the_first_loses_signal():
     status = StreamerStatus(connection=CONNECTION_ONLINE, instance_id="old")
-    assert standings(status, (1, "new"), (2, "old"), (9, "new")) == ["on_probation", "holder", "duplicate"]
+    assert standings(status, (1, "new"), (2, "old"), (6, "new")) == ["on_probation", "holder", "duplicate"]
     status.connection = CONNECTION_SIGNAL_LOST
     assert standings(status, (11, "new")) == ["holder"]
+
+
+def test_two_duplicates_are_both_refused():
+    status = StreamerStatus(connection=CONNECTION_ONLINE, instance_id="old")
+    reports = (1, "second"), (1, "third"), (2, "old"), (3, "second"), (3, "third")
+    assert standings(status, *reports)[-2:] == ["duplicate", "duplicate"]
 
 
 def test_a_duplicate_that_has_stopped_is_forgotten():

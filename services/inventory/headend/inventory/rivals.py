@@ -31,7 +31,8 @@ def admit(status: StreamerStatus, instance_id: str, now: float, timeouts: Timeou
             status.ClearField("rival")
         return Standing.HOLDER
     if status.instance_id and status.connection == CONNECTION_ONLINE:
-        if instance_id != rival.instance_id:
+        # Further newcomers share the standing of one that is still heard, or they would renew each other's probation.
+        if now - rival.report_time.ToMicroseconds() / 1e6 > timeouts.signal_lost_after:
             rival.instance_id, rival.duplicate = instance_id, False
             rival.first_report_time.FromMicroseconds(micros)
         # Not on every report, or each would be an event.

@@ -92,7 +92,8 @@ class Walk:
     def _note_unknown(self, path: FieldPath, key: str, value: Tree, table: Fields) -> None:
         guess = near_match(key, table)
         # In `{publish_key: ab,cd}` the second half of the key looks like a field with no value.
-        if quoted(key) != repr(key) or (value is None and guess is None):
+        # In `{publish_key:abcd}` all of it is part of a field's name.
+        if quoted(key) != repr(key) or re.search(r"[:=]|(key|token)\s", key) or (value is None and guess is None):
             self.note(
                 (*path, Unshown(key)), "unknown field: put a space after ':', and quotes around text with a comma"
             )

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from headend.model import errors
 from headend.rpc.refusal import invalid
 
 MAX_FILTER_LENGTH = 2_000
@@ -27,7 +28,9 @@ def parse_filter(text: str, fields: Mapping[str, Collection[str] | None]) -> lis
     while position < len(text):
         match = _TERM.match(text, position)
         if match is None or match[0].strip() in ("OR", "NOT"):
-            raise invalid("filter", f"cannot read {text[position:][:40]!r}: write `field = value`, joined by AND")
+            # What is cut from a URL may no longer look like one.
+            shown = "it" if "://" in text or "@" in text else repr(text[position:][:40])
+            raise invalid("filter", f"cannot read {shown}: write `field = value`, joined by AND")
         position = match.end()
         if match[0].strip() != "AND":
             value = match["bare"] or re.sub(r"\\(.)", r"\1", match["quoted"])
@@ -44,7 +47,9 @@ def quoted(value: str) -> str:
 
 def _checked(field: str, value: str, fields: Mapping[str, Collection[str] | None]) -> Term:
     if field not in fields:
-        raise invalid("filter", f"{field or value!r} is not one of the fields {', '.join(filter(None, fields))}")
+        raise invalid(
+            "filter", f"{errors.quoted(field or value)} is not one of the fields {', '.join(filter(None, fields))}"
+        )
     keywords = fields[field]
     if keywords is None:
         return Term(field, value)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import grpc
 from google.protobuf.message import Message
 
-from headend.model.bounds import MAX_NAME_LENGTH
+from headend.model import bounds
 from headend.rpc.refusal import RefusalError
 
 CALLS_PER_SECOND = 1_000
@@ -86,7 +86,7 @@ class Throttle:
         """Holds the call's share until the block ends, or raises RESOURCE_EXHAUSTED."""
         method = method.rpartition("/")[2]
         lane = method if method in _FLEET_METHODS else ""
-        streamer = getattr(request, "streamer", "")[: MAX_NAME_LENGTH + 1] if lane else ""
+        streamer = getattr(request, "streamer", "")[: bounds.MAX_NAME_LENGTH + 1] if lane else ""
         # First, so that one streamer's flood costs its neighbours behind the same address nothing.
         if method == "ReportStatus" and not self._reports.allows((caller, streamer)):
             raise exhausted(f"too many reports for this streamer: {self._reports}")

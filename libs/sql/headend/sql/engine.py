@@ -30,7 +30,7 @@ def create_engine(url: str | Path) -> Engine:
         parsed = sqlalchemy.make_url(url)
     except (ArgumentError, ValueError):
         parsed = sqlalchemy.URL.create("unreadable")
-    if "@" in (parsed.host or ""):
+    if parsed.host and "@" in f"{parsed.host}{parsed.database}":
         # Otherwise the rest of the password would be taken for the host, and show in every error.
         raise UnusableDatabaseError("the database URL has more than one @: write an @ in the password as %40")
     if parsed.get_backend_name() in ("postgres", "postgresql"):

@@ -8,6 +8,8 @@ from headend.model import bounds
 from headend.model.errors import quoted
 
 # MediaMTX reads these as wildcards.
+HIDDEN = "***"  # shown in place of a secret
+
 RESERVED_STREAM_NAMES = frozenset({"all", "all_others"})
 
 _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
@@ -60,6 +62,8 @@ def valid_key(key: str) -> str:
     """A play token or a publish key."""
     require_length(key, bounds.MAX_KEY_LENGTH)
     require_one_line(key)
+    if key == HIDDEN:
+        raise ValueError(f"is {HIDDEN}, which a read-only answer shows in place of a key: give the real one")
     return key
 
 

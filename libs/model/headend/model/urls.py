@@ -7,7 +7,7 @@ import re
 from ipaddress import IPv6Address
 
 from headend.model import bounds
-from headend.model.names import require_length, require_one_line
+from headend.model.names import HIDDEN, require_length, require_one_line
 from headend.model.stream import PUBLISH_SOURCE
 
 ADDRESS_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "srt", "http", "https")
@@ -30,6 +30,8 @@ def valid_source(url: str) -> str:
         raise ValueError(f"must be {PUBLISH_SOURCE} or a URL that starts with {_listed(SOURCE_SCHEMES)}")
     if "://" in tail and _ANOTHER_URL.search(tail):
         raise ValueError("holds two URLs: give each its own entry in the list")
+    if HIDDEN in tail and (tail == HIDDEN or tail.startswith(f"{HIDDEN}@") or tail.endswith(f"/{HIDDEN}")):
+        raise ValueError(f"has {HIDDEN} where a read-only answer hid a part of it: give the real URL")
     parts = _parts(tail)
     if scheme in ("udp", "srt"):
         # These two may listen, which needs no host, and neither has a default port.

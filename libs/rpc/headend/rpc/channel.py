@@ -1,8 +1,13 @@
 """Channels to a Headend server, set to notice a dead peer within about 15 s."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 import grpc
+
+from headend.rpc.tls import Tls
+from headend.rpc.tokens import valid_token
 
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 # What a sender aims for when it splits a long list over several messages.
@@ -31,7 +36,47 @@ class Target:
     """A server, and how to reach it."""
 
     address: str
+    token: str = field(default="", repr=False)
+    tls: Tls | None = None
+
+    def __post_init__(self) -> None:
+        if self.token:
+            try:
+                object.__setattr__(self, "token", valid_token(self.token))
+            except ValueError as error:
+                raise ValueError(f"the token {error}") from None
 
 
 def open_channel(target: Target) -> grpc.aio.Channel:
-    return grpc.aio.insecure_channel(target.address, options=_OPTIONS)
+    if (tls := target.tls) is None:
+        channel = grpc.aio.insecure_channel(target.address, options=_OPTIONS)
+    else:
+        credentials = grpc.ssl_channel_credentials(tls.ca, tls.key, tls.cert)
+        channel = grpc.aio.secure_channel(target.address, credentials, options=_OPTIONS)
+    return cast(grpc.aio.Channel, _BearerChannel(channel, target.token)) if target.token else channel
+
+
+class _BearerChannel:
+    """gRPC's own call credentials need TLS, and start a thread for every call."""
+
+    def __init__(self, channel: grpc.aio.Channel, token: str) -> None:
+        self._channel = channel
+        self._header = ("authorization", f"Bearer {token}")
+
+    async def __aenter__(self) -> "_BearerChannel":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._channel.close()
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._channel, name)
+        if name in ("unary_unary", "unary_stream", "stream_unary", "stream_stream"):
+            return lambda *args, **kwargs: self._signing(found(*args, **kwargs))
+        return found
+
+    def _signing(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, metadata: Any = None, **kwargs: Any) -> Any:
+            return method(*args, metadata=(self._header, *(metadata or ())), **kwargs)
+
+        return call

@@ -8,13 +8,14 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from headend.rpc.channel import KEEPALIVE, MAX_MESSAGE_BYTES, Target
+from headend.rpc.channel import KEEPALIVE, MAX_MESSAGE_BYTES
 from headend.rpc.gate import Gate
+from headend.rpc.keyring import Keyring
 from headend.rpc.service import Service
+from headend.rpc.tls import Tls
 
 DRAIN_SECONDS = 20
 _HEALTH_SECONDS = 0.05
-_LOOPBACK = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 _OPTIONS = (
     *KEEPALIVE,
@@ -29,9 +30,11 @@ _OPTIONS = (
 
 
 class Server:
-    def __init__(self, services: Sequence[Service], listen: str) -> None:
+    def __init__(
+        self, services: Sequence[Service], listen: str, *, keyring: Keyring | None = None, tls: Tls | None = None
+    ) -> None:
         self._services = services
-        self._gate = Gate()
+        self._gate = Gate(keyring)
         self._server = grpc.aio.server(options=_OPTIONS, interceptors=[self._gate])
         self._health = health.aio.HealthServicer()
         for service in services:
@@ -40,11 +43,9 @@ class Server:
         names = [*(service.name for service in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self._server)
         try:
-            self.port = self._server.add_insecure_port(listen)
+            self.port = _bind(self._server, listen, tls)
         except RuntimeError:
             raise OSError(f"cannot listen on {listen}: the port is taken, or the address is not ours") from None
-        host = listen.rpartition(":")[0]
-        self.own_target = Target(f"{_LOOPBACK.get(host, host)}:{self.port}")
 
     async def serve(self, stop: asyncio.Event) -> None:
         """Answer calls until `stop` is set, then let those in flight finish. Watches are cut, and resume elsewhere."""
@@ -71,3 +72,12 @@ class Server:
                 told[name] = serving
                 states = health_pb2.HealthCheckResponse
                 await self._health.set(name, states.SERVING if serving else states.NOT_SERVING)
+
+
+def _bind(server: grpc.aio.Server, listen: str, tls: Tls | None) -> int:
+    if tls is None:
+        return server.add_insecure_port(listen)
+    if tls.key is None or tls.cert is None:
+        raise ValueError("a server needs a certificate and its key")
+    credentials = grpc.ssl_server_credentials([(tls.key, tls.cert)], tls.ca, require_client_auth=tls.ca is not None)
+    return server.add_secure_port(listen, credentials)

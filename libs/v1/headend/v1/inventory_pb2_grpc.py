@@ -107,6 +107,31 @@ class InventoryServiceStub:
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
                 _registered_method=True)
+        self.CreateToken = channel.unary_unary(
+                '/headend.v1.InventoryService/CreateToken',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.CreateTokenRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.CreateTokenResponse.FromString,
+                _registered_method=True)
+        self.ListTokens = channel.unary_unary(
+                '/headend.v1.InventoryService/ListTokens',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.ListTokensRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.ListTokensResponse.FromString,
+                _registered_method=True)
+        self.RevokeToken = channel.unary_unary(
+                '/headend.v1.InventoryService/RevokeToken',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.RevokeTokenRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.RevokeTokenResponse.FromString,
+                _registered_method=True)
+        self.Join = channel.unary_unary(
+                '/headend.v1.InventoryService/Join',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.JoinRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.JoinResponse.FromString,
+                _registered_method=True)
+        self.GetCaller = channel.unary_unary(
+                '/headend.v1.InventoryService/GetCaller',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.GetCallerRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.GetCallerResponse.FromString,
+                _registered_method=True)
 
 
 class InventoryServiceServicer:
@@ -213,6 +238,42 @@ class InventoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateToken(self, request, context):
+        """Makes a token. Its text is in this answer and nowhere else, so a retry makes another.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTokens(self, request, context):
+        """Lists the tokens that are not revoked, in order of id. The servers' own admin token is not among them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeToken(self, request, context):
+        """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Join(self, request, context):
+        """Gives a new streamer a token of its own, and lists it as not approved. A retry is safe.
+        ALREADY_EXISTS if the name has a token or is not offline.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCaller(self, request, context):
+        """Tells whose token this call carries.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InventoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -285,6 +346,31 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.ReportStatus,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.FromString,
                     response_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.SerializeToString,
+            ),
+            'CreateToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateToken,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.CreateTokenRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.CreateTokenResponse.SerializeToString,
+            ),
+            'ListTokens': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTokens,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.ListTokensRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.ListTokensResponse.SerializeToString,
+            ),
+            'RevokeToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeToken,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.RevokeTokenRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.RevokeTokenResponse.SerializeToString,
+            ),
+            'Join': grpc.unary_unary_rpc_method_handler(
+                    servicer.Join,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.JoinRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.JoinResponse.SerializeToString,
+            ),
+            'GetCaller': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaller,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.GetCallerRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.GetCallerResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -668,6 +754,141 @@ class InventoryService:
             '/headend.v1.InventoryService/ReportStatus',
             headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
             headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/CreateToken',
+            headend_dot_v1_dot_inventory__pb2.CreateTokenRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.CreateTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ListTokens',
+            headend_dot_v1_dot_inventory__pb2.ListTokensRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.ListTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/RevokeToken',
+            headend_dot_v1_dot_inventory__pb2.RevokeTokenRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.RevokeTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Join(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/Join',
+            headend_dot_v1_dot_inventory__pb2.JoinRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.JoinResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaller(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/GetCaller',
+            headend_dot_v1_dot_inventory__pb2.GetCallerRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.GetCallerResponse.FromString,
             options,
             channel_credentials,
             insecure,

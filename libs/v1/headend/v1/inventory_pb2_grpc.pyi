@@ -64,6 +64,18 @@ class InventoryServiceStub:
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
     """Tells that a streamer is alive and, optionally, how it is doing. An unknown one is listed as not approved."""
+    CreateToken: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]
+    """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
+    ListTokens: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]
+    """Lists the tokens that are not revoked, in order of id. The servers' own admin token is not among them."""
+    RevokeToken: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.RevokeTokenRequest, _inventory_pb2.RevokeTokenResponse]
+    """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id."""
+    Join: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.JoinRequest, _inventory_pb2.JoinResponse]
+    """Gives a new streamer a token of its own, and lists it as not approved. A retry is safe.
+    ALREADY_EXISTS if the name has a token or is not offline.
+    """
+    GetCaller: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetCallerRequest, _inventory_pb2.GetCallerResponse]
+    """Tells whose token this call carries."""
 
 @_typing.type_check_only
 class InventoryServiceAsyncStub(InventoryServiceStub):
@@ -101,6 +113,18 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
     """Tells that a streamer is alive and, optionally, how it is doing. An unknown one is listed as not approved."""
+    CreateToken: _aio.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]  # type: ignore[assignment]
+    """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
+    ListTokens: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]  # type: ignore[assignment]
+    """Lists the tokens that are not revoked, in order of id. The servers' own admin token is not among them."""
+    RevokeToken: _aio.UnaryUnaryMultiCallable[_inventory_pb2.RevokeTokenRequest, _inventory_pb2.RevokeTokenResponse]  # type: ignore[assignment]
+    """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id."""
+    Join: _aio.UnaryUnaryMultiCallable[_inventory_pb2.JoinRequest, _inventory_pb2.JoinResponse]  # type: ignore[assignment]
+    """Gives a new streamer a token of its own, and lists it as not approved. A retry is safe.
+    ALREADY_EXISTS if the name has a token or is not offline.
+    """
+    GetCaller: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetCallerRequest, _inventory_pb2.GetCallerResponse]  # type: ignore[assignment]
+    """Tells whose token this call carries."""
 
 class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """The only source of settings: streams, streamers, and whether each streamer is reporting.
@@ -219,5 +243,47 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.ReportStatusResponse, _abc.Awaitable[_inventory_pb2.ReportStatusResponse]]:
         """Tells that a streamer is alive and, optionally, how it is doing. An unknown one is listed as not approved."""
+
+    @_abc_1.abstractmethod
+    def CreateToken(
+        self,
+        request: _inventory_pb2.CreateTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.CreateTokenResponse, _abc.Awaitable[_inventory_pb2.CreateTokenResponse]]:
+        """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
+
+    @_abc_1.abstractmethod
+    def ListTokens(
+        self,
+        request: _inventory_pb2.ListTokensRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.ListTokensResponse, _abc.Awaitable[_inventory_pb2.ListTokensResponse]]:
+        """Lists the tokens that are not revoked, in order of id. The servers' own admin token is not among them."""
+
+    @_abc_1.abstractmethod
+    def RevokeToken(
+        self,
+        request: _inventory_pb2.RevokeTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.RevokeTokenResponse, _abc.Awaitable[_inventory_pb2.RevokeTokenResponse]]:
+        """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id."""
+
+    @_abc_1.abstractmethod
+    def Join(
+        self,
+        request: _inventory_pb2.JoinRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.JoinResponse, _abc.Awaitable[_inventory_pb2.JoinResponse]]:
+        """Gives a new streamer a token of its own, and lists it as not approved. A retry is safe.
+        ALREADY_EXISTS if the name has a token or is not offline.
+        """
+
+    @_abc_1.abstractmethod
+    def GetCaller(
+        self,
+        request: _inventory_pb2.GetCallerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.GetCallerResponse, _abc.Awaitable[_inventory_pb2.GetCallerResponse]]:
+        """Tells whose token this call carries."""
 
 def add_InventoryServiceServicer_to_server(servicer: InventoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -20,6 +20,7 @@ from headend.agent.media.probes import Probes
 from headend.agent.media.segments import FirstSegments
 from headend.agent.media.server import MediaServer
 from headend.agent.media.transcoders import Transcoders
+from headend.agent.membership import Membership
 from headend.agent.reports import Reports
 from headend.agent.settings import LOOPBACK, Settings, StartError
 from headend.agent.store import ConfigFile, locked
@@ -89,8 +90,9 @@ class _Agent:
             self._archives = Archives(settings.archives, settings.data, settings.name)
         except ValueError as error:
             raise StartError(str(error)) from None
-        self._watch = Watch(settings.name, settings.renderers, saved=saved)
-        self._reporter = Reporter(settings.name, settings.inventories)
+        self._membership = Membership(settings)
+        self._watch = Watch(settings.name, self._membership.renderers, saved=saved)
+        self._reporter = Reporter(settings.name, self._membership.inventories)
         self._problems_told = {self._watch.problem, self._reporter.problem}
         self._reports = Reports(self._reporter, self._archives, gpus)
 
@@ -107,6 +109,7 @@ class _Agent:
         await self._reconcile()  # so that MediaMTX starts with its paths
         start(self._server.run())
         start(self._serve_archives())
+        start(self._membership.join())
         start(self._follow())
         start(self._keep_saved())
         # A machine that cannot carry video must not be given any.
@@ -114,7 +117,7 @@ class _Agent:
             await self._take_turn()
         self._reporter.update(endpoints=endpoints(settings))
         self._reports.tell_archives()
-        start(self._reporter.run())
+        start(self._report())
         while True:
             await self._take_turn()
 
@@ -189,7 +192,12 @@ class _Agent:
         self._reports.tell_machine(now)
         return plan
 
+    async def _report(self) -> None:
+        await self._membership.usable.wait()
+        await self._reporter.run()
+
     async def _follow(self) -> None:
+        await self._membership.usable.wait()
         async for update in self._watch:
             self._config = update.config
             if not self._standing_aside:

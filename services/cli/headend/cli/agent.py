@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headend.cli.exits import CommandError
-from headend.cli.flags import address_option, option
+from headend.cli.flags import address_option, option, with_flags
+from headend.cli.security import Security, client_security
 from headend.model.names import valid_streamer_name
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ def _host(text: str) -> str:
         raise typer.BadParameter("must be a host name or an IP address, with no scheme and no port") from None
 
 
+@with_flags(client_security)
 def agent(
+    security: Security,
     name: Annotated[str, option("name", "This streamer's name.", "NAME", parser=_name)],
     server: Annotated[str, address_option("server", "The server, or its replicas.", several=True)] = "127.0.0.1:7400",
     renderer: Annotated[
@@ -53,7 +56,6 @@ def agent(
     import socket
 
     from headend.agent.settings import EVERY_INTERFACE, Settings, StartError
-    from headend.client import Target
 
     folders = tuple(dict.fromkeys(folder.resolve() for folder in archive or ()))
     if any("%" in str(folder) for folder in folders):
@@ -62,8 +64,8 @@ def agent(
         raise typer.BadParameter("must be an address that others can connect to", param_hint="'--advertise'")
     settings = Settings(
         name=name,
-        inventories=tuple(map(Target, server.split(","))),
-        renderers=tuple(map(Target, (renderer or server).split(","))),
+        inventories=tuple(map(security.target, server.split(","))),
+        renderers=tuple(map(security.target, (renderer or server).split(","))),
         data=data.resolve(),
         archives=folders,
         base_port=base_port,

@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import typer
 
 from headend.model.duration import parse_duration
+
+T = TypeVar("T")
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})")
 _LONGEST = timedelta(days=36_500)
@@ -47,14 +49,14 @@ def duration_option(flag: str, summary: str, shown_default: str) -> Any:
     return option(flag, f"{summary}  [default: {shown_default}]", "DURATION", parser=parse, show_default=False)
 
 
-def with_flags(group: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_flags(group: Callable[..., Any]) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """Gives a command the parameters of `group` as flags, and what `group` returns as its first argument."""
     shared = inspect.signature(group).parameters
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Callable[..., T]) -> Callable[..., T]:
         @wraps(command)
-        def run(**flags: Any) -> None:
-            command(group(**{name: flags.pop(name) for name in shared}), **flags)
+        def run(**flags: Any) -> T:
+            return command(group(**{name: flags.pop(name) for name in shared}), **flags)
 
         # Typer reads a command's flags from these two.
         parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]

@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
+import threading
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -11,22 +13,33 @@ from pathlib import Path
 from aiohttp import web
 
 from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.kafka_flags import kafka_security, refuse_unused
+from headend.cli.log_filters import filter_library_logs
+from headend.cli.security import Security, server_security
 from headend.cli.serve import DEFAULT_HTTP, Hosting, ServiceName
+from headend.cli.token_tap import tapped
+from headend.console.guard import guarding
 from headend.console.health import health_routes
+from headend.console.limits import MAX_BODY_BYTES, MAX_LINE_BYTES, limiting
 from headend.console.redirects import redirect_routes
 from headend.eventlog.log import EventLog, LogError
 from headend.events.commits import NewerFormatError
-from headend.rpc.channel import open_channel
+from headend.rpc.keyring import Keyring
+from headend.rpc.loopback import host_of
 from headend.rpc.server import Server
 from headend.rpc.service import Service
 from headend.sql.engine import UnusableDatabaseError
 
 log = logging.getLogger("headend")
 
+# Follows the drain, and the two must stay under the 30 s that supervisors allow.
+_CLOSE_SECONDS = 5
+
 
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     log.setLevel(logging.INFO)
+    filter_library_logs()
     # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
     gc.set_threshold(50_000, 20, 100)
     try:
@@ -36,25 +49,29 @@ def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
 
 
 async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
-    stop = asyncio.Event()
+    security = server_security(hosting)
+    security.check_listener("--listen", hosting.listen)
+    security.check_listener("--http", hosting.http or DEFAULT_HTTP)
+    keyring, stop = Keyring(security.token), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
         events = _open_log(hosting)
         stack.push_async_callback(events.close)
-        services = [_build(name, hosting, events, stack) for name in names]
-        server = Server(services, hosting.listen)
+        if keyring.required and ServiceName.INVENTORY not in names:
+            events = tapped(events, keyring)
+        services = [_build(name, hosting, events, keyring, stack) for name in names]
+        server = Server(services, hosting.listen, keyring=keyring, tls=security.tls)
         where = f"gRPC on {hosting.listen.rpartition(':')[0]}:{server.port}"
         if hosting.http or len(names) > 1:
-            routes = health_routes(services)
-            if ServiceName.RENDERER in names:
-                routes += redirect_routes(await stack.enter_async_context(open_channel(server.own_target)))
-            where += f", web on http://{await _open_web(hosting, routes, stack)}"
+            app = web_app(hosting, keyring, web_routes(services))
+            where += f", web on {await _open_web(hosting, security, app, stack)}"
         log.info("%s: %s", ", ".join(names), where)
         try:
             async with asyncio.TaskGroup() as tasks:
                 running = [tasks.create_task(service.run()) for service in services]
                 await server.serve(stop)
+                _exit_soon()
                 for task in running:
                     task.cancel()
         except* (UnusableDatabaseError, NewerFormatError) as errors:
@@ -62,6 +79,13 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
             while isinstance(cause, BaseExceptionGroup):
                 cause = cause.exceptions[0]
             raise cause from None
+
+
+def _exit_soon() -> None:
+    """Python waits for its threads, and one may be in a query that hangs. Every answered write is already stored."""
+    timer = threading.Timer(_CLOSE_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def _data_file(hosting: Hosting, name: str) -> Path:
@@ -76,13 +100,14 @@ def _open_log(hosting: Hosting) -> EventLog:
     if hosting.kafka:
         from headend.eventlog.kafka import KafkaLog
 
-        return KafkaLog(hosting.kafka, prefix=hosting.kafka_prefix)
+        return KafkaLog(hosting.kafka, prefix=hosting.kafka_prefix, security=kafka_security(hosting))
+    refuse_unused(hosting)
     from headend.eventlog.sqlite import SqliteLog
 
     return SqliteLog(_data_file(hosting, "events.db"))
 
 
-def _build(name: ServiceName, hosting: Hosting, events: EventLog, stack: AsyncExitStack) -> Service:
+def _build(name: ServiceName, hosting: Hosting, events: EventLog, keyring: Keyring, stack: AsyncExitStack) -> Service:
     if name is ServiceName.PLACEMENT:
         from headend.placement.service import Placement
 
@@ -99,21 +124,44 @@ def _build(name: ServiceName, hosting: Hosting, events: EventLog, stack: AsyncEx
     stack.callback(database.close)
     silences = (hosting.signal_lost_after, hosting.offline_after, hosting.mass_offline_after)
     return Inventory(
-        database, events, Timeouts(*(silence.total_seconds() for silence in silences)), restored=hosting.restored
+        database,
+        events,
+        Timeouts(*(silence.total_seconds() for silence in silences)),
+        restored=hosting.restored,
+        keyring=keyring,
     )
 
 
-async def _open_web(hosting: Hosting, routes: Sequence[web.RouteDef], stack: AsyncExitStack) -> str:
-    app = web.Application()
+def web_routes(services: Sequence[Service]) -> list[web.RouteDef]:
+    """Each needs a line in `headend.rpc.access.RULES`."""
+    from headend.renderer.service import Renderer
+
+    routes = health_routes(services)
+    for service in services:
+        if isinstance(service, Renderer):
+            routes += redirect_routes(service.locate)
+    return routes
+
+
+def web_app(hosting: Hosting, keyring: Keyring, routes: Sequence[web.RouteDef]) -> web.Application:
+    guard = guarding(keyring, host_of(hosting.http or DEFAULT_HTTP), mutual=hosting.tls_client_ca is not None)
+    app = web.Application(middlewares=[limiting(), guard], client_max_size=MAX_BODY_BYTES)
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    return app
+
+
+async def _open_web(hosting: Hosting, security: Security, app: web.Application, stack: AsyncExitStack) -> str:
+    tls = security.tls.web_context if security.tls else None
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=2, max_line_size=MAX_LINE_BYTES, max_field_size=MAX_LINE_BYTES
+    )
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
     name, _, port = (hosting.http or DEFAULT_HTTP).rpartition(":")
     try:
-        await web.TCPSite(runner, name.strip("[]"), int(port)).start()
+        await web.TCPSite(runner, name.strip("[]"), int(port), ssl_context=tls).start()
     except OSError as error:
         if hosting.http:
             raise CommandError(f"cannot listen on {hosting.http}: {error.strerror}") from None
-        await web.TCPSite(runner, name, 0).start()
-    return f"{name}:{runner.addresses[0][1]}"
+        await web.TCPSite(runner, name, 0, ssl_context=tls).start()
+    return f"{'https' if tls else 'http'}://{name}:{runner.addresses[0][1]}"

@@ -20,6 +20,7 @@ from headend.cli.layout import layout
 from headend.cli.plan import plan
 from headend.cli.serve import serve, up
 from headend.cli.timeline import timeline
+from headend.cli.token import TOKEN_COMMANDS
 from headend.cli.watch import watch
 from headend.model.errors import InvalidError
 
@@ -97,6 +98,11 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 )
 for _command in _COMMANDS:
     app.command()(_with_exit_codes(_command))
+
+_token = typer.Typer(help="Make, list, approve and revoke tokens.", no_args_is_help=True, rich_markup_mode=None)
+for _name, _command in TOKEN_COMMANDS.items():
+    _token.command(_name)(_with_exit_codes(_command))
+app.add_typer(_token, name="token")
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from headend.cli.flags import address_option, duration_option, option, with_flags
+from headend.cli.security import Security, client_security
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A cluster file in YAML or JSON; - is standard input.")]
 AsJson = Annotated[bool, option("json", "Print JSON, for programs.")]
@@ -22,9 +23,12 @@ class Servers:
     placement: str
     renderer: str
     timeout: float
+    security: Security
 
 
+@with_flags(client_security)
 def _servers(
+    security: Security,
     server: Annotated[str, address_option("server", "The server's gRPC address.")] = "127.0.0.1:7400",
     placement: Annotated[str | None, address_option("placement", "Placement, if it runs apart from --server.")] = None,
     renderer: Annotated[str | None, address_option("renderer", "The renderer, if it runs apart from --server.")] = None,
@@ -33,7 +37,7 @@ def _servers(
     ),
 ) -> Servers:
     """Its parameters are the flags of every client command."""
-    return Servers(server, placement or server, renderer or server, timeout.total_seconds())
+    return Servers(server, placement or server, renderer or server, timeout.total_seconds(), security)
 
 
 def client_command(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
+from headend.console.guard import CALLER
+from headend.rpc.access import READERS
 from headend.rpc.service import Service
 
 
@@ -19,6 +21,8 @@ def health_routes(services: Sequence[Service]) -> list[web.RouteDef]:
                 name: {"ready": health.ready, "problems": health.problems} for name, health in healths.items()
             },
         }
+        if not READERS.allows(request[CALLER]):
+            del body["services"]
         return web.json_response(body, status=200 if ready else 503)
 
     async def livez(request: web.Request) -> web.Response:

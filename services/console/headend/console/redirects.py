@@ -1,12 +1,13 @@
 """The viewers' and encoders' entry point: one stable address that leads to wherever a stream now is."""
 
+from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 import grpc
 from aiohttp import web
 
-from headend.v1.renderer_pb2 import LocateStreamRequest
-from headend.v1.renderer_pb2_grpc import RendererServiceStub
+from headend.rpc.refusal import RefusalError
+from headend.v1.renderer_pb2 import LocateStreamRequest, LocateStreamResponse
 
 _PROTOCOLS = {"play": ("hls", "rtsp", "rtmp", "srt"), "publish": ("rtmp", "rtsp", "srt")}
 _STATUSES = {
@@ -16,30 +17,28 @@ _STATUSES = {
 }
 # A stream moves, so no answer may be cached. Players on other sites must be able to follow it.
 _HEADERS = {"Cache-Control": "no-store", "Access-Control-Allow-Origin": "*", "X-Content-Type-Options": "nosniff"}
-_TIMEOUT_SECONDS = 5
 
 
-def redirect_routes(renderer: grpc.aio.Channel) -> list[web.RouteDef]:
-    stub = RendererServiceStub(renderer)
-
+def redirect_routes(locate: Callable[[LocateStreamRequest], Awaitable[LocateStreamResponse]]) -> list[web.RouteDef]:
     async def redirect(request: web.Request) -> web.Response:
         """The caller's `token` is passed on for the streamer to check. No key is ever given out here."""
-        purpose, name = request.match_info["purpose"], request.match_info["name"]
+        purpose, name = request.path.split("/")[1], request.match_info["name"]
         asked = request.query.get("protocol", "").lower()
         if asked and asked not in _PROTOCOLS[purpose]:
             return _text(400, f"protocol must be one of {', '.join(_PROTOCOLS[purpose])}")
         try:
-            locate = LocateStreamRequest(name=name, publish=purpose == "publish")
-            place = await stub.LocateStream(locate, timeout=_TIMEOUT_SECONDS)
-        except grpc.aio.AioRpcError as error:
-            return _text(_STATUSES.get(error.code(), 503), error.details() or "")
+            place = await locate(LocateStreamRequest(name=name, publish=purpose == "publish"))
+        except UnicodeError:
+            return _text(400, "the stream's name is not valid text")
+        except RefusalError as error:
+            return _text(_STATUSES.get(error.code, 503), str(error))
         for protocol in [asked] if asked else _PROTOCOLS[purpose]:
             if url := getattr(place, f"{protocol}_url"):
                 location = _with_token(url, request.query.get("token", ""))
                 return web.Response(status=307, text=f"{location}\n", headers=_HEADERS | {"Location": location})
         return _text(503, f"{place.streamer} has the stream, and no address for {asked or 'it'}")
 
-    return [web.get("/{purpose:play|publish}/{name:.+}", redirect)]
+    return [web.get(f"/{purpose}/{{name:.+}}", redirect) for purpose in _PROTOCOLS]
 
 
 def _with_token(url: str, token: str) -> str:

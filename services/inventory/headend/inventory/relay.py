@@ -14,19 +14,22 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
-from headend.events.topics import CLUSTER_CHANGES, FORMAT
+from headend.events.damage import damaged_keys
+from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, FORMAT, STREAM_PREFIX, STREAMER_PREFIX, TOKEN_PREFIX
 from headend.inventory.restores import note_restore, publish_cluster
 from headend.inventory.store import Store, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER, OUTBOX
+from headend.inventory.tokens import live_records
 from headend.sql.database import DatabaseDownError
-from headend.v1.events_pb2 import Checkpoint
+from headend.v1.events_pb2 import Checkpoint, ClusterRecord, StreamerRecord, StreamRecord
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1  # for the writes of other replicas
 _RETRY_SECONDS = 0.5
+_KINDS = {CLUSTER_KEY: ClusterRecord, STREAM_PREFIX: StreamRecord, STREAMER_PREFIX: StreamerRecord}
 _PENDING = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
 
 
@@ -99,8 +102,11 @@ class Relay:
 
     async def _publish(self, writer: Writer) -> None:
         deposed = asyncio.create_task(writer.deposed())
+        mending = asyncio.create_task(self._mend())
         try:
             while not deposed.done():
+                if mending.done():
+                    mending.result()
                 self._store.written.clear()
                 if pending := await self._store.database.read(self._pending):
                     await writer.append(pending[0])
@@ -111,6 +117,14 @@ class Relay:
                         await self._store.written.wait()
         finally:
             deposed.cancel()
+            mending.cancel()
+            await asyncio.gather(mending, return_exceptions=True)
+
+    async def _mend(self) -> None:
+        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, _KINDS)) as damage:
+            async for keys in damage:
+                log.warning("publishing %d unreadable records again", len(keys))
+                await self._store.write(functools.partial(_publish_again, keys=keys))
 
     def _pending(self, sql: Connection) -> tuple[list[Record], int] | None:
         """All unpublished writes as one append. Placement never sees a state that has since been undone."""
@@ -127,6 +141,13 @@ class Relay:
         return [*map(Record, values, values.values()), checkpoint_record(end)], last.revision
 
 
+def _publish_again(write: Write, keys: set[str]) -> None:
+    write.records.update(dict.fromkeys(keys))
+    publish_cluster(write)
+    for shelf in (STREAMERS, STREAMS):
+        write.records.update((key, value) for key, value in shelf.records(write.sql) if key in keys)
+
+
 def _republish(write: Write, topic: Commit | None, restored: bool) -> int:
     """Replace the outbox by one write that turns the topic into the database's state."""
     if topic is not None:
@@ -136,5 +157,6 @@ def _republish(write: Write, topic: Commit | None, restored: bool) -> int:
     publish_cluster(write)
     for shelf in (STREAMERS, STREAMS):
         write.records.update(shelf.records(write.sql))
+    write.records.update({TOKEN_PREFIX + name: record.SerializeToString() for name, record in live_records(write.sql)})
     write.sql.execute(OUTBOX.delete())
     return write.revision

@@ -16,6 +16,8 @@ from headend.inventory.servicer import InventoryServicer
 from headend.inventory.store import SCHEMA, Store, Write
 from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER, REQUEST, STREAMER
+from headend.inventory.token_feed import TokenFeed
+from headend.rpc.keyring import Keyring
 from headend.rpc.service import Health
 from headend.sql.database import Database, DatabaseDownError
 from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
@@ -31,7 +33,15 @@ _RETRY_SECONDS = 0.5
 class Inventory:
     name = "headend.v1.InventoryService"
 
-    def __init__(self, database: Database, events: EventLog, timeouts: Timeouts, *, restored: bool = False) -> None:
+    def __init__(
+        self,
+        database: Database,
+        events: EventLog,
+        timeouts: Timeouts,
+        *,
+        restored: bool = False,
+        keyring: Keyring | None = None,
+    ) -> None:
         self._restored = restored
         self._concerns: list[str] = []
         self._events = events
@@ -39,7 +49,8 @@ class Inventory:
         self._store = Store(database)
         self._relay = Relay(self._store, events, timeouts.signal_lost_after)
         self._reports = Reports(self._store, timeouts)
-        self._servicer = InventoryServicer(self._store, self._reports, self._relay, self.health)
+        self._token_feed = TokenFeed(database, keyring or Keyring())
+        self._servicer = InventoryServicer(self._store, self._reports, self._relay, self._token_feed, self.health)
 
     def register(self, server: grpc.aio.Server) -> None:
         add_InventoryServiceServicer_to_server(self._servicer, server)
@@ -49,6 +60,8 @@ class Inventory:
         ready = not problems
         if not self._events.reachable:
             problems.append("the event log does not answer: writes are stored, and take effect when it is back")
+        if self._events.refusal:
+            problems.append(self._events.refusal)
         if self._reports.liveness.braking:
             problems.append("the brake is on: most of the fleet is silent, and is held at signal lost")
         return Health(ready, (*problems, *self._concerns))
@@ -58,6 +71,7 @@ class Inventory:
         async with asyncio.TaskGroup() as tasks:
             for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._tidy, self._expire):
                 tasks.create_task(work())
+            tasks.create_task(self._token_feed.run())
 
     async def _open(self) -> None:
         while self._servicer.why_not:
@@ -65,6 +79,7 @@ class Inventory:
                 await self._store.database.write(SCHEMA.migrate)
                 if self._restored:
                     await self._store.write(note_restore)
+                await self._token_feed.refresh()
                 self._servicer.why_not = ""
             except DatabaseDownError as error:
                 if self._servicer.why_not != str(error):

@@ -8,9 +8,11 @@ import grpc
 from google.protobuf.message import Message
 from sqlalchemy import Connection
 
-from headend.events.topics import STREAMER_PREFIX
-from headend.inventory import catalog
-from headend.inventory.apply import Apply
+from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
+from headend.inventory import catalog, tokens
+from headend.inventory.apply import MAX_PAUSE_SECONDS, OpenApplies
+from headend.inventory.edges import check_edges
+from headend.inventory.joining import join
 from headend.inventory.relay import Relay
 from headend.inventory.reports import Reports
 from headend.inventory.restores import end_hold
@@ -19,8 +21,11 @@ from headend.inventory.store import Retry, Store, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER
+from headend.inventory.token_feed import TokenFeed
+from headend.rpc.keyring import ROLE_NAMES, token_of
 from headend.rpc.refusal import RefusalError, unavailable
 from headend.rpc.service import Health
+from headend.rpc.tokens import digest, new_token
 from headend.sql.database import DatabaseDownError
 from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer
@@ -32,12 +37,18 @@ M = TypeVar("M", bound=Message)
 
 
 class InventoryServicer(InventoryServiceServicer):
-    def __init__(self, store: Store, reports: Reports, relay: Relay, health: Callable[[], Health]) -> None:
+    def __init__(
+        self, store: Store, reports: Reports, relay: Relay, token_feed: TokenFeed, health: Callable[[], Health]
+    ) -> None:
         self._health = health
         self.why_not = "inventory is opening its database"  # empty once it can answer
         self._store = store
         self._reports = reports
         self._relay = relay
+        self._token_feed = token_feed
+        self._applies = OpenApplies()
+        # Callers' writes queue here and not at the database, where streamers' reports would wait behind them all.
+        self._writing = asyncio.Semaphore(2)
 
     async def GetCluster(self, request: api.GetClusterRequest, context: Any) -> api.GetClusterResponse:
         cluster = await self._read(lambda sql: sql.execute(CLUSTER.select()).one())
@@ -103,6 +114,11 @@ class InventoryServicer(InventoryServiceServicer):
 
     async def UpdateStreamer(self, request: api.UpdateStreamerRequest, context: Any) -> api.UpdateStreamerResponse:
         def work(write: Write) -> api.UpdateStreamerResponse:
+            paths = set(request.update_mask.paths)
+            if request.streamer.approved and (not paths or paths & {"approved", "*"}):
+                tokens.approve(
+                    write, catalog.existing(write.sql, STREAMERS, request.streamer.name, "streamer.name").name
+                )
             streamer = catalog.update(write, STREAMERS, request.streamer, request.update_mask.paths)
             return api.UpdateStreamerResponse(streamer=streamer, revision=write.settled_revision)
 
@@ -127,17 +143,51 @@ class InventoryServicer(InventoryServiceServicer):
         return await self._write(None, api.ApproveCleanupResponse, work)
 
     async def Apply(self, request_iterator: AsyncIterator[api.ApplyRequest], context: Any) -> api.ApplyResponse:
-        apply = Apply()
-        async for part in request_iterator:
-            await asyncio.to_thread(apply.add, part)
-        # A call that was cut short ends the loop just as a finished one does, and its cancellation follows a moment
-        # later. Sending the headers is a round trip through gRPC that fails on such a call.
-        await context.send_initial_metadata(())
-        return await self._write(await asyncio.to_thread(apply.retry), api.ApplyResponse, apply.store)
+        with self._applies.begin() as apply:
+            while (part := await _next_part(request_iterator)) is not None:
+                self._applies.make_room(apply, part)
+                await asyncio.to_thread(apply.add, part)
+                del part
+            # A call that was cut short ends the loop just as a finished one does, and its cancellation follows a moment
+            # later. Sending the headers is a round trip through gRPC that fails on such a call.
+            await context.send_initial_metadata(())
+            return await self._write(apply.retry(), api.ApplyResponse, apply.store)
 
     async def ReportStatus(self, request: api.ReportStatusRequest, context: Any) -> api.ReportStatusResponse:
         self._check_open()
         return await self._reports.take(request)
+
+    async def CreateToken(self, request: api.CreateTokenRequest, context: Any) -> api.CreateTokenResponse:
+        wanted = tokens.checked(request.token)
+        secret = new_token(ROLE_NAMES[wanted.role])
+
+        def work(write: Write) -> api.CreateTokenResponse:
+            token = tokens.add(write, wanted, digest(secret))
+            return api.CreateTokenResponse(token=token, secret=secret, revision=write.settled_revision)
+
+        return await self._write(None, api.CreateTokenResponse, work)  # a request id would have the answer stored
+
+    async def ListTokens(self, request: api.ListTokensRequest, context: Any) -> api.ListTokensResponse:
+        return await self._read(lambda sql: tokens.page(sql, request))
+
+    async def RevokeToken(self, request: api.RevokeTokenRequest, context: Any) -> api.RevokeTokenResponse:
+        def work(write: Write) -> api.RevokeTokenResponse:
+            tokens.revoke(write, request.id)
+            return api.RevokeTokenResponse(revision=write.settled_revision)
+
+        return await self._write(None, api.RevokeTokenResponse, work)
+
+    async def Join(self, request: api.JoinRequest, context: Any) -> api.JoinResponse:
+        caller = self._token_feed.keyring.caller_of(context)
+
+        def work(write: Write) -> api.JoinResponse:
+            return api.JoinResponse(token=join(write, request, caller.token_id), revision=write.settled_revision)
+
+        return await self._write(None, api.JoinResponse, work)
+
+    async def GetCaller(self, request: api.GetCallerRequest, context: Any) -> api.GetCallerResponse:
+        keyring = self._token_feed.keyring
+        return api.GetCallerResponse(token=token_of(keyring.caller_of(context)), tokens_required=keyring.required)
 
     def _check_open(self) -> None:
         if self.why_not:
@@ -155,15 +205,32 @@ class InventoryServicer(InventoryServiceServicer):
         if self._relay.foreign:
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, self._relay.foreign)
         edited: list[str] = []
+        tokens_changed = False
 
         def noting_edits(write: Write) -> M:
+            nonlocal tokens_changed
             response = work(write)
+            tokens_changed = any(key.startswith(TOKEN_PREFIX) for key in write.records)
             edited.extend(key[len(STREAMER_PREFIX) :] for key in write.records if key.startswith(STREAMER_PREFIX))
+            if edited:
+                check_edges(write.sql)
             return response
 
         try:
-            return await self._store.write_once(retry, kind, noting_edits)
+            async with self._writing:
+                return await self._store.write_once(retry, kind, noting_edits)
         except DatabaseDownError as error:
             raise unavailable(str(error)) from None
         finally:
             self._reports.forget(edited)
+            if tokens_changed:
+                await self._token_feed.refresh()
+
+
+async def _next_part(parts: AsyncIterator[api.ApplyRequest]) -> api.ApplyRequest | None:
+    try:
+        async with asyncio.timeout(MAX_PAUSE_SECONDS):
+            return await anext(parts, None)
+    except TimeoutError:
+        message = f"no part of the apply came for {MAX_PAUSE_SECONDS} s, and nothing was stored"
+        raise RefusalError(grpc.StatusCode.DEADLINE_EXCEEDED, message) from None

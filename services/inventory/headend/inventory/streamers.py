@@ -11,6 +11,7 @@ from headend.inventory.shelf import Draft, Shelf, label_column, stamped, timesta
 from headend.inventory.status import CONNECTION_NAMES, laid_over
 from headend.inventory.store import AnyRow, Write
 from headend.inventory.tables import STREAMER
+from headend.inventory.tokens import waiting_streamers
 from headend.model import bounds
 from headend.model import streamer as model
 from headend.model.names import valid_streamer_name
@@ -68,6 +69,9 @@ class Streamers(Shelf[Streamer]):
         return stamped(streamer, row)
 
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
+        # An apply that was written before a machine joined under one of its names is no approval of that machine.
+        if waiting := waiting_streamers(write.sql):
+            drafts = [self._unapproved(draft) if draft.name in waiting else draft for draft in drafts]
         before = {row.name: row for row in write.rows(STREAMER, [draft.name for draft in drafts])}
         edit = {"revision": write.revision, "update_time": write.now}
         new = {"create_time": write.now, "record_revision": write.revision, **_NEVER_REPORTED}
@@ -83,6 +87,11 @@ class Streamers(Shelf[Streamer]):
         _change(write, changes)
         unchanged = len(drafts) - len(inserts) - len(changes)
         return ApplyCounts(created=len(inserts), replaced=len(changes), unchanged=unchanged)
+
+    def _unapproved(self, draft: Draft) -> Draft:
+        streamer = Streamer.FromString(draft.columns["settings"])
+        streamer.approved = False
+        return self.draft(streamer)
 
     def publish(self, write: Write, statuses: Iterable[tuple[AnyRow, StreamerStatus]]) -> None:
         changes = []

@@ -79,9 +79,26 @@ class Request(_Row, table=True):
     create_time: float = Field(sa_type=Double)
 
 
+class Token(_Row, table=True):
+    """A token's text is never stored."""
+
+    __tablename__ = "inventory_token"
+
+    id: str = Field(primary_key=True, sa_type=_NAME)
+    sha256: bytes
+    role: str = Field(sa_type=Text)
+    streamer: str = Field(sa_type=Text)
+    note: str = Field(sa_type=Text)
+    pending: bool
+    revision: int = Field(sa_type=BigInteger)  # of the last change
+    create_time: float = Field(sa_type=Double)
+    revoke_time: float | None = Field(sa_type=Double)
+
+
 METADATA = _Row.metadata
 CLUSTER: Table = METADATA.tables["inventory_cluster"]
 STREAM: Table = METADATA.tables["inventory_stream"]
 STREAMER: Table = METADATA.tables["inventory_streamer"]
 OUTBOX: Table = METADATA.tables["inventory_outbox"]
+TOKEN: Table = METADATA.tables["inventory_token"]
 REQUEST: Table = METADATA.tables["inventory_request"]

@@ -83,6 +83,9 @@ class Renderer:
             cluster_id = fleet.cluster_id
             for _ in fleet.apply(await self._feed.step_after(cluster_id, fleet.revision)):
                 await asyncio.sleep(0)
+            if fleet.keyless:
+                self._progress.suspend("the renderer cannot read the record of the cluster")
+                continue
             self._progress.advance(fleet.revision)
             for streamer in fleet.changed if fleet.cluster_id == cluster_id else self._watches:
                 for woken in self._watches.get(streamer, ()):

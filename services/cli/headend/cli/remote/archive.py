@@ -9,7 +9,7 @@ from headend.cli.options import Servers
 from headend.cli.output import Row, print_table, warn
 from headend.cli.remote.link import renderer_link
 from headend.cli.times import length, shown
-from headend.model.names import valid_stream_name
+from headend.model.names import HIDDEN, valid_stream_name
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 
@@ -22,6 +22,10 @@ async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse
     async with renderer_link(servers) as link:
         stub = RendererServiceStub(link.channel)
         located: LocateArchiveResponse = await link.call(lambda: stub.LocateArchive(request))
+    if located.archive_key == HIDDEN:
+        raise CommandError("reading an archive needs its key, which a read-only token is not given: use an admin token")
+    if located.absent_streamers and not located.peers:
+        raise CommandError(f"no machine with an archive of {stream} is online: {', '.join(located.absent_streamers)}")
     if not located.peers:
         raise CommandError(
             f"no machine serves an archive of {stream}: it does not record, is disabled, or its machines are offline."

@@ -11,13 +11,24 @@ from headend.cli.exits import BAD_INPUT, FAILED, CommandError
 from headend.cli.options import Servers
 from headend.cli.output import warn
 from headend.model.duration import format_duration
-from headend.rpc.channel import Target, open_channel
+from headend.rpc.channel import open_channel
 
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.25
 # What a watch ends with when its server stops or its connection breaks.
 _LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+# In what gRPC says of a port that answers, and then does not agree on TLS.
+_HUNG_UP = (
+    "handshake",
+    "ssl",
+    "tls",
+    "verification",
+    "socket closed",
+    "end of tcp stream",
+    "reset by peer",
+    "broken pipe",
+)
 
 
 class UnansweredError(CommandError):
@@ -26,7 +37,8 @@ class UnansweredError(CommandError):
 
 class Link:
     def __init__(self, service: str, address: str, flag: str, servers: Servers) -> None:
-        self.channel = open_channel(Target(address))
+        self.channel = open_channel(servers.security.target(address))
+        self._uses_tls = servers.security.tls is not None
         self._service = service
         self._address = address
         self._flag = flag
@@ -92,10 +104,24 @@ class Link:
             async with asyncio.timeout(self._timeout):
                 while (state := self.channel.get_state(try_to_connect=True)) is not grpc.ChannelConnectivity.READY:
                     if state is grpc.ChannelConnectivity.TRANSIENT_FAILURE:
-                        raise self._unreachable("")
+                        raise await self._failed_connection()
                     await self.channel.wait_for_state_change(state)
         except TimeoutError:
             raise self._unreachable(f" within {self._waited()}") from None
+
+    async def _failed_connection(self) -> CommandError:
+        """Only a failed call says why."""
+        why = ""
+        try:
+            await self.channel.unary_unary("/grpc.health.v1.Health/Check")(b"")
+        except grpc.aio.AioRpcError as error:
+            why = (error.details() or "").rpartition("last error: ")[2]
+        if not any(sign in why.lower() for sign in _HUNG_UP):
+            return self._unreachable("")
+        advice = "If it serves TLS, give --tls-ca or --tls."
+        if self._uses_tls:
+            advice = "Check that --tls-ca signed its certificate, for this name, and whether it asks for --tls-cert."
+        return CommandError(f"cannot talk to {self._service} at {self._address} ({why}). {advice}")
 
     def _unreachable(self, when: str) -> CommandError:
         flag = "--server" if self._shares_server else self._flag
@@ -112,6 +138,8 @@ class Link:
                 f" Give the address of one that does with {self._flag} HOST:PORT."
             )
         message = f"{self._service} at {self._address} answered {code.name}: {error.details()}"
+        if code is grpc.StatusCode.UNAUTHENTICATED:
+            message += ". Give a valid one with --token-file."
         return CommandError(message, BAD_INPUT if code is grpc.StatusCode.INVALID_ARGUMENT else FAILED)
 
     def _waited(self) -> str:

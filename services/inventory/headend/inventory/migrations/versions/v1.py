@@ -1,4 +1,4 @@
-"""Streams, streamers, the outbox, and the cluster's identity."""
+"""Streams, streamers, tokens, the outbox, and the cluster's identity."""
 
 import secrets
 import uuid
@@ -57,5 +57,12 @@ def upgrade() -> None:
         "inventory_request",
         Column("request_id", Text, primary_key=True),
         *_required(digest=LargeBinary, response=LargeBinary, create_time=Double),
+    )
+    op.create_table(
+        "inventory_token",
+        Column("id", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+        *_required(sha256=LargeBinary, role=Text, streamer=Text, note=Text, pending=Boolean),
+        *_required(revision=BigInteger, create_time=Double),
+        Column("revoke_time", Double),
     )
     op.bulk_insert(cluster, [{"cluster_id": str(uuid.uuid4()), "revision": 0, "secret": secrets.token_bytes(32)}])

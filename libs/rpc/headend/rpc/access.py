@@ -1,0 +1,107 @@
+"""Who may call what. An RPC or a web route that is not listed here is denied to everyone."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import grpc
+
+from headend.rpc.refusal import RefusalError
+
+
+class TokenRole(StrEnum):
+    ADMIN = "admin"
+    READ_ONLY = "read-only"
+    STREAMER = "streamer"
+    JOIN = "join"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    role: TokenRole | None
+    token_id: str = ""  # empty without a token
+    streamer: str = ""
+    pending: bool = False
+
+
+ANONYMOUS = Caller(None)
+# Every caller of a server that has no tokens.
+TRUSTED = Caller(TokenRole.ADMIN)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    roles: frozenset[TokenRole | None]
+    own: bool = False  # a streamer's token counts only if the request's `streamer` is its name
+    pending: bool = False  # also for a streamer that waits for approval
+
+    def allows(self, caller: Caller) -> bool:
+        return caller.role in self.roles and (self.pending or not caller.pending)
+
+
+NOBODY = Rule(frozenset())
+ADMINS = Rule(frozenset({TokenRole.ADMIN}))
+READERS = Rule(ADMINS.roles | {TokenRole.READ_ONLY})
+JOINERS = Rule(ADMINS.roles | {TokenRole.JOIN})
+OWN_CONFIG = Rule(READERS.roles | {TokenRole.STREAMER}, own=True)
+OWN_REPORT = Rule(ADMINS.roles | {TokenRole.STREAMER}, own=True, pending=True)
+ANY_TOKEN = Rule(frozenset(TokenRole), pending=True)
+ANYONE = Rule(ANY_TOKEN.roles | {None}, pending=True)
+
+RULES = {
+    "/headend.v1.InventoryService/GetCluster": READERS,
+    "/headend.v1.InventoryService/GetStream": READERS,
+    "/headend.v1.InventoryService/ListStreams": READERS,
+    "/headend.v1.InventoryService/CreateStream": ADMINS,
+    "/headend.v1.InventoryService/UpdateStream": ADMINS,
+    "/headend.v1.InventoryService/DeleteStream": ADMINS,
+    "/headend.v1.InventoryService/GetStreamer": READERS,
+    "/headend.v1.InventoryService/ListStreamers": READERS,
+    "/headend.v1.InventoryService/CreateStreamer": ADMINS,
+    "/headend.v1.InventoryService/UpdateStreamer": ADMINS,
+    "/headend.v1.InventoryService/DeleteStreamer": ADMINS,
+    "/headend.v1.InventoryService/ApproveCleanup": ADMINS,
+    "/headend.v1.InventoryService/Apply": ADMINS,
+    "/headend.v1.InventoryService/ReportStatus": OWN_REPORT,
+    "/headend.v1.InventoryService/CreateToken": ADMINS,
+    "/headend.v1.InventoryService/ListTokens": ADMINS,
+    "/headend.v1.InventoryService/RevokeToken": ADMINS,
+    "/headend.v1.InventoryService/Join": JOINERS,
+    "/headend.v1.InventoryService/GetCaller": ANY_TOKEN,
+    "/headend.v1.PlacementService/ListAssignments": READERS,
+    "/headend.v1.PlacementService/ListUnmetDemands": READERS,
+    "/headend.v1.PlacementService/WatchAssignments": READERS,
+    "/headend.v1.RendererService/WatchConfig": OWN_CONFIG,
+    "/headend.v1.RendererService/GetConfig": OWN_CONFIG,
+    "/headend.v1.RendererService/LocateStream": READERS,
+    "/headend.v1.RendererService/LocateArchive": READERS,
+    "/grpc.health.v1.Health/Check": ANYONE,
+    "/grpc.health.v1.Health/Watch": ANYONE,
+    # It tells only what the published .proto files do.
+    "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": ANYONE,
+    "GET /healthz": ANYONE,
+    "GET /livez": ANYONE,
+    "GET /play/{name}": ANYONE,
+    "GET /publish/{name}": ANYONE,
+}
+
+
+def rule_for(call: str) -> Rule:
+    return RULES.get(call, NOBODY)
+
+
+def require(rule: Rule, caller: Caller, request: object = None) -> None:
+    if rule.allows(caller):
+        if rule.own and caller.role is TokenRole.STREAMER and getattr(request, "streamer", None) != caller.streamer:
+            raise _denied(f"this token is for the streamer {caller.streamer!r} alone")
+    elif rule is NOBODY:
+        raise _denied("no access rule lists this call")
+    elif caller.role is None:
+        raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "this call needs a token, as `authorization: Bearer TOKEN`")
+    elif caller.role in rule.roles:
+        raise _denied(f"the streamer waits for approval: run `headend token approve {caller.streamer}`")
+    else:
+        raise _denied(f"a {caller.role} token may not make this call")
+
+
+def _denied(message: str) -> RefusalError:
+    return RefusalError(grpc.StatusCode.PERMISSION_DENIED, message)

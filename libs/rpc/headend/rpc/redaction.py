@@ -1,0 +1,50 @@
+"""Takes credentials and keys out of an answer. It goes by field name, so a new RPC is covered with no code."""
+
+from functools import cache
+from typing import Any
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.message import Message
+
+from headend.model.names import HIDDEN
+from headend.model.urls import redacted_source
+
+SECRET_FIELDS = frozenset({"play_token", "publish_key", "peer_key", "archive_key", "secret"})
+
+
+def redacted(method: str, answer: Message | bytes) -> Message | bytes:
+    """A copy, since a handler may keep what it returns. A serialized answer stays serialized."""
+    copy = _answer_type(method).FromString(answer if isinstance(answer, bytes) else answer.SerializeToString())
+    _redact(copy)
+    return copy.SerializeToString() if isinstance(answer, bytes) else copy
+
+
+@cache
+def _answer_type(method: str) -> type[Message]:
+    described = descriptor_pool.Default().FindMethodByName(method[1:].replace("/", "."))
+    return message_factory.GetMessageClass(described.output_type)
+
+
+def _redact(message: Message) -> None:
+    for field, value in message.ListFields():
+        if field.message_type is None:
+            if field.name in SECRET_FIELDS:
+                setattr(message, field.name, HIDDEN)
+            elif field.name == "sources":
+                value[:] = map(redacted_source, list(value))
+        elif _may_hold_secrets(field.message_type):
+            is_map = field.message_type.GetOptions().map_entry
+            for part in value.values() if is_map else value if field.is_repeated else [value]:
+                _redact(part)
+
+
+@cache
+def _may_hold_secrets(kind: Any) -> bool:
+    kinds = [kind]
+    for reached in kinds:
+        for field in reached.fields:
+            if field.name in SECRET_FIELDS or field.name == "sources":
+                return True
+            if field.message_type is not None and field.message_type not in kinds:
+                kinds.append(field.message_type)
+    return False

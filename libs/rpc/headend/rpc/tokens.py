@@ -1,0 +1,34 @@
+"""The text of a token: making one, reading one as people save it, and the hash by which it is known."""
+
+import hashlib
+import re
+import secrets
+
+JOIN_PREFIX = "headend_join_"
+SHORTEST, LONGEST = 16, 512
+
+_TEXT = re.compile(r"[!-~]*")
+
+
+def new_token(role: str) -> str:
+    """The role in the text grants nothing. It tells people, secret scanners and the agent what they hold."""
+    return f"headend_{role.replace('-', '')}_{secrets.token_hex(24)}"
+
+
+def valid_token(text: str) -> str:
+    """Raises ValueError, whose message holds no part of the text."""
+    token = text.strip()
+    if not _TEXT.fullmatch(token):
+        raise ValueError("must be one word of ASCII letters, digits and punctuation")
+    if not SHORTEST <= len(token) <= LONGEST:
+        raise ValueError(f"must be {SHORTEST} to {LONGEST} characters long")
+    return token
+
+
+def digest(token: str) -> bytes:
+    """A token is random, so a slow hash would add nothing."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def token_id(hashed: bytes) -> str:
+    return hashed[:8].hex()

@@ -96,11 +96,11 @@ async def test_full_messages_of_tiny_entries_are_refused_and_leave_no_memory_beh
         refusals = await asyncio.gather(*(send(method, full) for method in [*lists] * 2))
         assert set(refusals) == {"RESOURCE_EXHAUSTED: too many list entries in one message: the limit is 300,000"}
         # These are parsed, into tens of megabytes each, and then refused for what they hold.
-        for method in [*lists] * 8:
+        for method in [*lists] * 5:
             refusal = await send(method, MAX_ENTRIES)
             assert refusal != "OK"
             assert "list entries" not in refusal
-        assert server.memory - before < 300 * MIB
+        assert server.memory - before < 200 * MIB
 
 
 async def test_a_flood_is_refused_and_a_report_does_not_wait_behind_it(tmp_path):

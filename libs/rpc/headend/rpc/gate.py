@@ -63,6 +63,8 @@ class Gate(grpc.aio.ServerInterceptor):
         async def call(request: Any, context: Any) -> Any:
             self._in_flight += 1
             self.idle.clear()
+            if handler.request_streaming:
+                request = _messages(context)
             try:
                 caller = admit(request, context)
                 with share(caller, request, context), self._revocable(caller, context) if lasting else nullcontext():
@@ -102,6 +104,12 @@ class Gate(grpc.aio.ServerInterceptor):
             ending.add_done_callback(self._endings.discard)
 
         return self._keyring.on_revocation(caller, end)
+
+
+async def _messages(context: Any) -> AsyncIterator[Any]:
+    """gRPC's own iterator is in a cycle, and holds the last message of a refused call until the next collection."""
+    while (message := await context.read()) is not grpc.aio.EOF:
+        yield message
 
 
 async def _cut_off(serving: asyncio.Task[Any], context: Any) -> None:

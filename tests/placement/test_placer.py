@@ -99,10 +99,10 @@ def test_an_assignment_keeps_its_time_while_others_change():
 
 def test_history_is_bounded_and_edges_do_not_push_moves_out_of_it():
     bench = Bench(streamer("a"), stream("cam"))
-    for _ in range(20):
+    for _ in range(30):
         bench.write(stream("cam", disabled=True))
         bench.write(stream("cam"))
-    for _ in range(20):
+    for _ in range(30):
         bench.write(streamer("e", kind="KIND_EDGE"))
         bench.write(Record("streamer/e", None))
     roles = [change.role for change in bench.layout("cam").changes]

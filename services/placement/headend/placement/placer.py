@@ -16,6 +16,7 @@ from headend.events.topics import BITRATE_PREFIX, STREAM_PREFIX
 from headend.model.layout import COUNTED_ROLES, Action, Change, Role
 from headend.placement.adoption import adopted_layouts
 from headend.placement.bitrates import Bitrates
+from headend.placement.damping import STRIKING, Damping
 from headend.placement.gathering import Gathering
 from headend.placement.handovers import Handovers
 from headend.placement.inputs import Edits, Inputs, Machine
@@ -64,6 +65,7 @@ class Placer:
         self._unplanned: tuple[Checkpoint, Mapping[str, str]] | None = None
         self._inputs = Inputs()
         self._bitrates = Bitrates(stored)
+        self._damping = Damping()
         self._gathering = Gathering(gather_seconds)
         self._handovers = Handovers(handover_seconds, handing_over)
         self._machines: Mapping[str, Machine] = {}
@@ -113,7 +115,7 @@ class Placer:
             self._unplanned = commit.checkpoint, commit.headers
             self._gathering.notice(self._inputs.edits.machines, self._inputs.machines, now)
         if self._unplanned is None:
-            expiry = self._handovers.next_expiry() if self._started else None
+            expiry = self._next_expiry() if self._started else None
             due = (self._started and self._checkpoint_due) or (expiry is not None and now >= expiry)
             if self._planned is None or not due:
                 self.wake_time = expiry
@@ -133,13 +135,16 @@ class Placer:
         self._planned, self._unplanned = checkpoint, None
         time = Timestamp(seconds=int(now), nanos=int(now % 1 * 1e9))
         layouts, changes = self._plan(time, now)
-        self.wake_time = self._handovers.next_expiry()
+        self.wake_time = self._next_expiry()
         records = [Record(STREAM_PREFIX + name, value) for name, value in layouts.items()]
         records += self._bitrates.take_records()
         if records or checkpoint != planned or self._checkpoint_due:
             records.append(checkpoint_record(checkpoint, headers))
         self._checkpoint_due = False
         return Outcome(records, checkpoint.revision, layouts, changes, time, self._machines)
+
+    def _next_expiry(self) -> float | None:
+        return min(filter(None, (self._handovers.next_expiry(), self._damping.next_release())), default=None)
 
     def _drop_layouts(self) -> None:
         if self.layouts:
@@ -171,7 +176,9 @@ class Placer:
             self._adopt(time)
             edits = self._start()
         self._feed(edits)
-        changes = by_stream(self._settle())
+        self._damping.restrain(self.planner, now)
+        settled = self._settle()
+        changes = by_stream(settled)
         streams = self._inputs.streams
         layouts: dict[str, bytes | None] = {name: self.layouts.get(name) for name in self._to_rewrite}
         self._to_rewrite = []
@@ -191,6 +198,8 @@ class Placer:
                 self.layouts.pop(name, None)
             else:
                 self.layouts[name] = value
+        struck = {change.stream for change in settled if change.cause in STRIKING}
+        self._damping.note(filter(None, map(layouts.get, struck)), since=time.ToNanoseconds() / 1e9)
         return layouts, changes
 
     def _has_roles(self, name: str) -> bool:
@@ -208,6 +217,7 @@ class Placer:
         inputs = self._inputs
         self._started, self._quarantine = True, Quarantine(inputs)
         self.planner = Planner(self._quarantine.sift(assignments_in(self.layouts)))
+        self._damping = Damping(self.layouts.values())
         for streamer, status in self._quarantine.stand_ins(inputs):
             self.planner.put_streamer(streamer, status)
         times = {
@@ -239,6 +249,7 @@ class Placer:
             else:
                 planner.remove_stream(name)
                 self._bitrates.forget(name)
+                self._damping.forget(name)
 
     def _running(self, name: str, machine: Machine) -> Mapping[str, Role]:
         """Roles that came or went after a measurement must not be taken for part of it when its record comes again."""

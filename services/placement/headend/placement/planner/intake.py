@@ -61,6 +61,7 @@ class Intake:
         state, name = self._state, settings.name
         streamer = StreamerState(settings, status, state.layout.counted_on.setdefault(name, {}))
         state.streamers[name] = streamer
+        streamer.distrusted = name in state.distrusted
         self._set_running(streamer, streamer.held if status.running is None else status.running)
         self._set_archives(name, frozenset(), status.archives)
         self._enlist(streamer)

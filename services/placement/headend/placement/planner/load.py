@@ -41,6 +41,7 @@ class StreamerState:
     def __init__(self, settings: Streamer, status: Status, held: dict[str, Role]) -> None:
         self.name = settings.name
         self.held = held
+        self.distrusted = False
         self.running: Mapping[str, Role] = {}
         # The cost of `held` less the cost of `running`: what the measurement does not show yet.
         self._unmeasured_kbps = 0

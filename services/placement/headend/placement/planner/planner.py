@@ -9,6 +9,7 @@ from headend.model.stream import Stream
 from headend.model.streamer import Status, Streamer
 from headend.placement.planner.changes import conclude
 from headend.placement.planner.intake import Intake
+from headend.placement.planner.load import NO_ROOM
 from headend.placement.planner.relief import Relief
 from headend.placement.planner.review import review
 from headend.placement.planner.settling import settle
@@ -60,6 +61,24 @@ class Planner:
         elif stream in state.pinned:
             state.pinned.remove(stream)
             state.unsettled.update(state.layout.counted_of.get(stream, ()))
+
+    def spare(self, streamer: str, spared: bool) -> None:
+        """Keep network and CPU relief from moving anything off a streamer, or let it again."""
+        state = self._state
+        if spared:
+            state.spared.add(streamer)
+        elif streamer in state.spared:
+            state.spared.remove(streamer)
+            state.unsettled.add(streamer)
+
+    def distrust(self, streamer: str, distrusted: bool) -> None:
+        """Rank a streamer below all others for open demands, and keep relief from moving to it. Or no longer."""
+        state = self._state
+        (state.distrusted.add if distrusted else state.distrusted.discard)(streamer)
+        if (known := state.streamers.get(streamer)) and known.distrusted != distrusted:
+            known.distrusted = distrusted
+            state.ranking.outdate(known)
+            state.opened[streamer] = NO_ROOM  # so that relief which was stuck looks at it again
 
     def plan(self) -> list[Change]:
         """Take in the edits, and return the difference from the last layout: by stream, removals first."""

@@ -15,12 +15,13 @@ _SPARE_ENTRIES: Final = 50_000
 _ENTRIES_PER_SHORTLIST: Final = 8  # what an empty one weighs
 
 
-def rank(stream: StreamState, role: Role, streamer: StreamerState) -> tuple[bool, int, bool, float, int, str]:
+def rank(stream: StreamState, role: Role, streamer: StreamerState) -> tuple[bool, bool, int, bool, float, int, str]:
     """Lowest wins. A shortlist keeps this same order, apart from the archive, which differs by stream."""
     need, cpu = stream.need(role), stream.cost(role)[1]
     if held := stream.holders.get(streamer.name):
         cpu -= stream.cost(held)[1]
     return (
+        streamer.distrusted,
         cpu > streamer.cpu_room,
         -preferences_met(need.labels, streamer.traits.labels),
         not (need.writes and stream.name in streamer.status.archives),
@@ -82,6 +83,7 @@ class Ranking:
             for name in self._fleet.archives.of(stream.name):
                 rival = self._fleet.streamers[name]
                 may = name not in stream.holders and refusal(stream, role, rival) is None
+                may = may and not (spare_cpu_only and cpu > rival.cpu_room)
                 if may and rank(stream, role, rival) < rank(stream, role, best):
                     best = rival
         return best

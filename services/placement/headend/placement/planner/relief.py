@@ -76,7 +76,7 @@ class Relief:
             if not self._stuck[key].streamers:
                 del self._stuck[key]
         streamer = self._state.streamers.get(name)
-        if streamer is not None and streamer.online:
+        if streamer is not None and streamer.online and name not in self._state.spared:
             for measure in range(len(_MEASURES)):
                 if _is_over(streamer, measure):
                     self._unload(streamer, measure)

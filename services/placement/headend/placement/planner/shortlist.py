@@ -13,8 +13,9 @@ from headend.model.layout import Reason
 from headend.placement.planner.fit import Need, Traits, preferences_met
 from headend.placement.planner.load import StreamerState
 
-# Lowest wins: preferences met (negated), load, counted roles held, name.
+# Lowest wins: standing (distrust, less the preferences met), load, counted roles held, name.
 Entry = tuple[int, float, int, str]
+_DISTRUST = 1 << 20  # outweighs any number of preferences
 
 
 class Shortlist:
@@ -35,14 +36,14 @@ class Shortlist:
         if streamer.traits not in self.pools:
             self.pools[streamer.traits] = preferences_met(self.need.labels, streamer.traits.labels)
         self.members[streamer.name] = streamer
-        heappush(self._ready, self._enter(streamer, -self.pools[streamer.traits]))
+        heappush(self._ready, self._enter(streamer, self._standing(streamer)))
 
     def expel(self, name: str) -> None:
         del self.members[name]
         del self._entries[name]
 
     def offer(self, streamer: StreamerState) -> None:
-        heappush(self._ready, self._enter(streamer, -self.pools[streamer.traits]))
+        heappush(self._ready, self._enter(streamer, self._standing(streamer)))
         self._sweep()
 
     def best(self, kbps: float, cpu: float, holders: Container[str], spare_cpu_only: bool) -> StreamerState | None:
@@ -54,15 +55,22 @@ class Shortlist:
             self._sweep()
         self.widest_kbps = -inf
         winner = self._first(self._ready, kbps, cpu, holders)
-        if winner is None and not spare_cpu_only:
-            winner = self._first(self._busy, kbps, -inf, holders)
+        if (winner is None or winner.distrusted) and not spare_cpu_only:
+            busy = self._first(self._busy, kbps, -inf, holders)
+            if winner is None or (busy is not None and not busy.distrusted):
+                winner = busy
+        elif winner is not None and winner.distrusted:
+            winner = None  # relief can wait, and must not risk a stream that runs
         if winner is None and self._short_of_network:
             self.widest_kbps = max(self.widest_kbps, -self._short_of_network[0][0])
         return winner
 
-    def _enter(self, streamer: StreamerState, preference: int) -> Entry:
+    def _standing(self, streamer: StreamerState) -> int:
+        return _DISTRUST * streamer.distrusted - self.pools[streamer.traits]
+
+    def _enter(self, streamer: StreamerState, standing: int) -> Entry:
         load = streamer.load + streamer.archive_load if self.need.writes else streamer.load
-        entry = self._entries[streamer.name] = (preference, load, len(streamer.held), streamer.name)
+        entry = self._entries[streamer.name] = (standing, load, len(streamer.held), streamer.name)
         return entry
 
     def _sweep(self) -> None:

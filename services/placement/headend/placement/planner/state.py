@@ -22,7 +22,9 @@ class State:
         self.layout = Layout(previous)
         self.ranking = Ranking(self.fleet)
         self.waiting = Waiting()
-        self.pinned: set[str] = set()
+        self.pinned: set[str] = set()  # streams
+        self.spared: set[str] = set()  # streamers
+        self.distrusted: set[str] = set()  # streamers
         self.dvr_namespaces: set[str] = set()
         self.edge_namespaces: set[str] = set()
         self.unmet_remnants: set[str] = set()  # streams

@@ -9,6 +9,7 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from headend.eventlog.log import EventLog, Record
+from headend.events.soundness import is_damaged, overlay
 from headend.events.topics import CHECKPOINT_KEY, FORMAT
 from headend.v1.events_pb2 import Checkpoint
 
@@ -42,9 +43,10 @@ class Commit:
 
 
 class Assembler:
-    """Gathers records until a checkpoint closes them."""
+    """Gathers records until a checkpoint closes them. Given the topic, it lets no damaged record hide a sound one."""
 
-    def __init__(self) -> None:
+    def __init__(self, topic: str = "") -> None:
+        self._topic = topic
         self._open: dict[str, bytes | None] = {}
         self._closed: dict[str, bytes | None] = {}
         self._end: tuple[Checkpoint, Mapping[str, str]] | None = None
@@ -52,9 +54,10 @@ class Assembler:
     def add(self, records: Sequence[Record]) -> None:
         for record in records:
             if record.key != CHECKPOINT_KEY:
-                self._open[record.key] = record.value
+                if record.key not in self._open or not is_damaged(self._topic, record.key, record.value):
+                    self._open[record.key] = record.value
             elif checkpoint := checkpoint_in(record):
-                self._closed.update(self._open)
+                overlay(self._topic, self._closed, self._open)
                 self._open, self._end = {}, (checkpoint, record.headers or {})
 
     def take(self) -> Commit | None:
@@ -87,7 +90,7 @@ def checkpoint_record(checkpoint: Checkpoint, headers: Mapping[str, str] | None 
 
 async def follow(events: EventLog, topic: str) -> AsyncGenerator[Commit, None]:
     """The first commit holds the whole state, and does not come while the topic is empty. The rest are differences."""
-    assembler = Assembler()
+    assembler = Assembler(topic)
     async with aclosing(events.read(topic)) as batches:
         async for batch in batches:
             assembler.add(batch.records)
@@ -98,7 +101,7 @@ async def follow(events: EventLog, topic: str) -> AsyncGenerator[Commit, None]:
 
 async def replay(events: EventLog, topic: str) -> Commit | None:
     """The topic's whole state, or None if nothing was ever committed to it."""
-    assembler = Assembler()
+    assembler = Assembler(topic)
     async with aclosing(events.read(topic)) as batches:
         async for batch in batches:
             assembler.add(batch.records)

@@ -15,7 +15,12 @@ from sqlalchemy import Connection, bindparam, func, select
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
 from headend.events.damage import damaged_keys
-from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, FORMAT, STREAM_PREFIX, STREAMER_PREFIX, TOKEN_PREFIX
+from headend.events.topics import (
+    CHECKPOINT_KEY,
+    CLUSTER_CHANGES,
+    FORMAT,
+    TOKEN_PREFIX,
+)
 from headend.inventory.restores import note_restore, publish_cluster
 from headend.inventory.store import Store, Write
 from headend.inventory.streamers import STREAMERS
@@ -23,13 +28,12 @@ from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER, OUTBOX
 from headend.inventory.tokens import live_records
 from headend.sql.database import DatabaseDownError
-from headend.v1.events_pb2 import Checkpoint, ClusterRecord, StreamerRecord, StreamRecord
+from headend.v1.events_pb2 import Checkpoint
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1  # for the writes of other replicas
 _RETRY_SECONDS = 0.5
-_KINDS = {CLUSTER_KEY: ClusterRecord, STREAM_PREFIX: StreamRecord, STREAMER_PREFIX: StreamerRecord}
 _PENDING = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
 
 
@@ -121,7 +125,7 @@ class Relay:
             await asyncio.gather(mending, return_exceptions=True)
 
     async def _mend(self) -> None:
-        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, _KINDS)) as damage:
+        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES)) as damage:
             async for keys in damage:
                 log.warning("publishing %d unreadable records again", len(keys))
                 await self._store.write(functools.partial(_publish_again, keys=keys))
@@ -142,7 +146,7 @@ class Relay:
 
 
 def _publish_again(write: Write, keys: set[str]) -> None:
-    write.records.update(dict.fromkeys(keys))
+    write.records.update(dict.fromkeys(keys - {CHECKPOINT_KEY}))
     publish_cluster(write)
     for shelf in (STREAMERS, STREAMS):
         write.records.update((key, value) for key, value in shelf.records(write.sql) if key in keys)

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from headend.events.commits import Commit
+from headend.events.soundness import may_be_ours
 from headend.events.topics import STREAM_PREFIX
 from headend.model.layout import COUNTED_ROLES, Action, Assignment, Change, Role
 from headend.v1 import layout_pb2
@@ -19,7 +20,7 @@ from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO
 log = logging.getLogger(__name__)
 
 # Bounded apart, so that edges and remnants coming and going cannot push out the moves that an operator asks about.
-MOST_COUNTED_CHANGES = 16
+MOST_COUNTED_CHANGES = 48  # damping goes by these after a restart: with fewer, its holds would stop growing
 MOST_OTHER_CHANGES = 8
 
 _COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
@@ -35,7 +36,7 @@ def stored_layouts(commit: Commit | None) -> Stored:
     """What a replay of the topic holds."""
     layouts, unreadable, handing_over = stored = Stored({}, [], [])
     for key, value in commit.values.items() if commit else ():
-        if value is not None and key.startswith(STREAM_PREFIX):
+        if value is not None and key.startswith(STREAM_PREFIX) and may_be_ours(key):
             name = key[len(STREAM_PREFIX) :]
             if (layout := _layout_of(name, value)) is not None:
                 layouts[name] = value

@@ -11,6 +11,7 @@ import grpc
 
 from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
 from headend.events.commits import Assembler, Commit, checkpoint_in, replay
+from headend.events.damage import damaged_keys
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.placement.listing import Query, list_assignments, list_unmet_demands
 from headend.placement.placer import HANDOVER_SECONDS, Placer
@@ -34,7 +35,8 @@ class _Inbox:
     """Piles up inventory's writes while a plan is made, so that the next plan takes them all at once."""
 
     def __init__(self) -> None:
-        self._assembler = Assembler()
+        self._assembler = Assembler(CLUSTER_CHANGES)
+        self.damaged: set[str] = set()  # keys of the topic of assignments
         self._filled = asyncio.Event()
 
     async def fill(self, events: EventLog) -> None:
@@ -44,12 +46,19 @@ class _Inbox:
                 if batch.caught_up:
                     self._filled.set()
 
+    async def find_damage(self, events: EventLog) -> None:
+        async with aclosing(damaged_keys(events, ASSIGNMENTS)) as damage:
+            async for keys in damage:
+                log.warning("publishing %d unreadable records of the layout again", len(keys))
+                self.damaged |= keys
+                self._filled.set()
+
     async def take(self, wake_time: float | None) -> Commit | None:
         with suppress(TimeoutError):
             async with asyncio.timeout(None if wake_time is None else wake_time - time.time()):
                 while await self._filled.wait():
                     self._filled.clear()
-                    if commit := self._assembler.take():
+                    if (commit := self._assembler.take()) or self.damaged:
                         return commit
         return None
 
@@ -106,7 +115,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
     async def _lead(self, writer: Writer) -> None:
         self._progress.suspend(_REPLAYING)
         inbox = _Inbox()
-        work = (self._place(writer, inbox), inbox.fill(self._events), writer.deposed())
+        work = (self._place(writer, inbox), inbox.fill(self._events), inbox.find_damage(self._events), writer.deposed())
         tasks = [asyncio.create_task(part) for part in work]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -127,7 +136,11 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
         view = View(placer.layouts, placer.planner)
         try:
             while True:
-                await self._step(placer, view, writer, await inbox.take(placer.wake_time))
+                commit = await inbox.take(placer.wake_time)
+                placer.rewrite(inbox.damaged)
+                inbox.damaged = set()
+                await self._step(placer, view, writer, commit)
+                del commit  # the first is large, and the next may be long in coming
         finally:
             self._memory = placer.remembered(view.layouts) if view.layouts else None
 

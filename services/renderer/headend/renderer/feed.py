@@ -54,7 +54,7 @@ class Feed:
 
     async def _read(self, topic: str, add: Callable[[Commit], None]) -> None:
         """Unlike `commits.follow`, keeps the commits of one batch apart: any of them may be the one that is planned."""
-        assembler, replayed = Assembler(), False
+        assembler, replayed = Assembler(topic), False
 
         def hand_over() -> None:
             if commit := assembler.take():

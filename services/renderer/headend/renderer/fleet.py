@@ -8,7 +8,8 @@ from sys import intern
 
 from google.protobuf.message import DecodeError
 
-from headend.events.topics import CLUSTER_KEY, STREAM_PREFIX, STREAMER_PREFIX
+from headend.events.soundness import is_damaged
+from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, STREAM_PREFIX, STREAMER_PREFIX
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import Surroundings, render, render_unreadable
 from headend.renderer.facts import NOWHERE, UNLISTED, Layout, layout_of, machine_of
@@ -16,6 +17,7 @@ from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import StreamLayout
 from headend.v1.stream_pb2 import Stream
+from headend.v1.streamer_pb2 import Streamer
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class Fleet:
     def __init__(self, archive_grace: timedelta) -> None:
         self.cluster_id = ""
         self.revision = 0
+        self.keyless = False  # the cluster's secret cannot be read, so no config is fit to be sent
         self.changed: Iterable[str] = ()  # the streamers whose configs the last step changed
         self._configs: dict[str, Config] = {}
         self._around = Surroundings(archive_grace)
@@ -45,7 +48,7 @@ class Fleet:
     def stream(self, name: str) -> tuple[Stream, Layout, Surroundings] | None:
         """All that is needed to locate it. None if there is no such stream, or it cannot be read."""
         try:
-            record = StreamRecord.FromString(self._records[name])
+            record = _stream_record(name, self._records[name])
         except (KeyError, DecodeError):
             return None
         if record.HasField("delete_time"):
@@ -97,12 +100,12 @@ class Fleet:
 
     def _set_cluster(self, value: bytes | None) -> bool:
         """True if it changed, and with it every key or every retention."""
-        try:
-            record = ClusterRecord.FromString(value or b"")
-        except DecodeError:
+        around, damaged = self._around, is_damaged(CLUSTER_CHANGES, CLUSTER_KEY, value)
+        self.keyless = damaged and not around.secret
+        if damaged:
             log.warning("skipped the unreadable record of the cluster")
             return False
-        around = self._around
+        record = ClusterRecord.FromString(value or b"")
         before = around.secret, around.restore_nanos
         around.secret, around.restore_nanos = record.secret, record.restore_time.ToNanoseconds()
         return (around.secret, around.restore_nanos) != before
@@ -115,7 +118,7 @@ class Fleet:
             machines.pop(streamer, None)
         else:
             try:
-                new = machines[streamer] = machine_of(StreamerRecord.FromString(value).streamer)
+                new = machines[streamer] = machine_of(_streamer(streamer, value))
             except DecodeError:
                 log.warning("skipped the unreadable record of the streamer %r", streamer)
                 return False
@@ -165,7 +168,7 @@ class Fleet:
 
     def _set_layout(self, name: str, value: bytes | None) -> Layout:
         try:
-            layout = layout_of(StreamLayout.FromString(value or b""))
+            layout = NOWHERE if value is None else layout_of(_layout(name, value))
         except DecodeError:
             log.warning("skipped the unreadable layout of the stream %r", name)
             return self._layouts.get(name, NOWHERE)
@@ -183,10 +186,10 @@ class Fleet:
             self._recording.pop(name, None)
             return None
         try:
-            record = StreamRecord.FromString(value)
+            record = _stream_record(name, value)
         except DecodeError:
             log.warning("skipped the unreadable record of the stream %r", name)
-            return StreamRecord.FromString(self._records.setdefault(name, value))
+            return _stream_record(name, self._records.setdefault(name, value))
         self._records[name] = value
         stream = record.stream
         if stream.HasField("dvr"):
@@ -206,3 +209,27 @@ class Fleet:
     def _forget_if_unused(self, streamer: str) -> None:
         if streamer not in self._around.machines and not self.config(streamer).entries:
             self._configs.pop(streamer, None)
+
+
+def _stream_record(name: str, value: bytes) -> StreamRecord:
+    record = StreamRecord.FromString(value)
+    _check_name(record.stream.name, name)
+    return record
+
+
+def _streamer(name: str, value: bytes) -> Streamer:
+    streamer = StreamerRecord.FromString(value).streamer
+    _check_name(streamer.name, name)
+    return streamer
+
+
+def _layout(name: str, value: bytes) -> StreamLayout:
+    layout = StreamLayout.FromString(value)
+    _check_name(layout.stream, name)
+    return layout
+
+
+def _check_name(found: str, name: str) -> None:
+    """Random bytes often parse, as a message that says nothing."""
+    if found != name:
+        raise DecodeError("the record is not of what its key names")

@@ -8,6 +8,8 @@ from collections import deque
 from dataclasses import dataclass
 
 from headend.events.commits import Commit
+from headend.events.soundness import overlay
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.v1.events_pb2 import Checkpoint
 
 # While one topic stands still, the other's oldest commits are merged.
@@ -32,7 +34,8 @@ class Step:
 class _Held:
     """One topic's commits that have not been released, oldest first."""
 
-    def __init__(self) -> None:
+    def __init__(self, topic: str) -> None:
+        self._topic = topic
         self.marks: deque[_Mark] = deque()
         self._values: deque[Values] = deque()
 
@@ -49,7 +52,7 @@ class _Held:
         for _ in range(count):
             self.marks.popleft()
             if merged:
-                merged.update(self._values.popleft())
+                overlay(self._topic, merged, self._values.popleft())
             else:
                 merged = self._values.popleft()
         return merged
@@ -59,8 +62,8 @@ class Pairing:
     """Serves one replay of the two topics. It never steps back to an older revision of the cluster being served."""
 
     def __init__(self) -> None:
-        self._settings = _Held()
-        self._layouts = _Held()
+        self._settings = _Held(CLUSTER_CHANGES)
+        self._layouts = _Held(ASSIGNMENTS)
         self._released: _Mark | None = None  # the settings' mark
 
     def add_settings(self, commit: Commit) -> None:

@@ -1,5 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from headend.archive import read_timeline
 from headend.renderer.addresses import peer_address, public_address
 from headend.v1.renderer_pb2 import GetConfigRequest, LocateArchiveRequest, LocateStreamRequest, LocateStreamResponse
 from headend.v1.streamer_pb2 import Streamer
@@ -121,6 +124,18 @@ async def test_an_archive_is_located_best_first_with_the_key_that_its_machines_e
     found = await locate.archive()
     assert [peer.archive_url for peer in found.peers] == [f"http://{name}:5" for name in "dcba"]
     assert found.archive_key == (await locate.config("a")).archive_key != ""
+
+
+async def test_a_machine_that_holds_part_of_an_archive_and_is_offline_is_unreachable_in_the_timeline(locate):
+    offline = {"told": {"connection": "CONNECTION_OFFLINE"}}
+    settings = streamer("x", archives=["a/cam"], **offline) | streamer("y", archives=["other"], **offline)
+    await locate.write(settings | stream("a/cam", dvr=WEEK_OF_DVR), {"stream/a/cam": None})
+    found, start = await locate.archive(), datetime(2030, 1, 1, tzinfo=UTC)
+    timeline = await read_timeline("a/cam", found, start, start + timedelta(hours=1))
+    assert timeline.unreachable == {"x": "it is not online"}
+    await locate.write({}, layout("a/cam", x="ingest"))
+    found = await locate.archive()
+    assert ([peer.streamer for peer in found.peers], found.absent_streamers) == (["x"], [])
 
 
 async def test_a_stream_that_is_unknown_deleted_or_misnamed_is_refused(locate):

@@ -44,6 +44,7 @@ class Machines:
     def __init__(self, stream: str, located: LocateArchiveResponse, timeout: float) -> None:
         self._stream = stream
         self._urls = {peer.streamer: peer.archive_url for peer in located.peers}
+        self._absent = dict.fromkeys(located.absent_streamers, "it is not online")
         self._timeout = timeout
         self._session = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {located.archive_key}"},
@@ -60,7 +61,7 @@ class Machines:
         answers = await asyncio.gather(*(self._spans(streamer, start, end) for streamer in self._urls))
         named = dict(zip(self._urls, answers, strict=True))
         spans = {streamer: spans for streamer, (spans, _) in named.items() if spans is not None}
-        return merge(spans, {streamer: why for streamer, (_, why) in named.items() if why}, start, end)
+        return merge(spans, {streamer: why for streamer, (_, why) in named.items() if why} | self._absent, start, end)
 
     async def download(self, stretch: Stretch, path: Path) -> None:
         """After a MachineError, the file holds what came before it."""

@@ -45,10 +45,13 @@ def locate_archive(stream: Stream, layout: Layout, around: Surroundings) -> Loca
     best_first = [ROLE_DVR_RECORD, ROLE_INGEST, ROLE_DVR_BACKUP, ROLE_DVR_PARTS]
     if stream.namespace in around.dvr_namespaces:  # the ingest holds only what it wrote earlier
         best_first[1:3] = ROLE_DVR_BACKUP, ROLE_INGEST
-    peers = archive_peers(stream, layout, around).values()
+    serving = archive_peers(stream, layout, around)
+    peers, machines = serving.values(), around.machines.items() if stream.HasField("dvr") else ()
+    absent = (name for name, machine in machines if not machine.online and stream.name in machine.archives)
     return LocateArchiveResponse(
         peers=sorted(peers, key=lambda peer: (best_first.index(roles[peer.streamer]), peer.streamer in layout.leaving)),
         archive_key=derive_key(around.secret, Purpose.ARCHIVE, stream.name),
+        absent_streamers=sorted(name for name in absent if name not in serving),
     )
 
 

@@ -45,7 +45,7 @@ async def test_a_query_that_hangs_does_not_hold_the_process(tmp_path, postgres_u
     async with Server(tmp_path, "serve", "inventory", "--database", postgres_url) as server:
         await server.ready()
         with psycopg.connect(postgres_url) as holder:
-            holder.execute("LOCK TABLE cluster")
-            waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'cluster'::regclass"
+            holder.execute("LOCK TABLE inventory_cluster")
+            waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'inventory_cluster'::regclass"
             await eventually(lambda: holder.execute(waiting).fetchone()[0])
             assert await server.stop() == 0

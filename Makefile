@@ -9,7 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media tools lint protos test kafka demo bench-video constraints
+.PHONY: install dev media tools lint protos test kafka demo bench bench-video constraints
 .NOTPARALLEL:
 
 install: .venv/.installed
@@ -73,6 +73,10 @@ kafka:
 
 demo: install media
 	@$(WITH_TOOLS) $(BIN)/python examples/demo
+
+bench: dev tools
+	@export $(WITH_TOOLS); missing=; command -v nomad >/dev/null || missing="nomad=1.11"; $(INSTALL_MISSING)
+	$(BIN)/python -m tests.benchmarks $(BENCH_ARGS)
 
 bench-video: dev media
 	$(BIN)/python -m tests.benchmarks.video

@@ -1,0 +1,111 @@
+"""Thousands of streamers in one process, each with its own connection and an open `WatchConfig`."""
+
+import asyncio
+import contextlib
+import time
+
+import grpc
+from google.protobuf.json_format import ParseDict
+
+from headend.rpc.channel import open_channel
+from headend.v1.inventory_pb2 import ReportStatusRequest
+from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+from headend.v1.renderer_pb2 import WatchConfigRequest
+from headend.v1.renderer_pb2_grpc import RendererServiceStub
+
+_JOINING_AT_ONCE = 100
+
+
+class Member:
+    def __init__(self, crowd, declared):
+        self.name, self.crowd = declared["name"], crowd
+        self.roles = {}
+        self.channel = open_channel(crowd.target)
+        self.report = InventoryServiceStub(self.channel).ReportStatus
+        self.heartbeat = ReportStatusRequest(streamer=self.name)
+        self.silent = False
+        self._status = declared.get("status", {})
+        self._watching = asyncio.Event()
+
+    async def join(self):
+        status = dict(self._status)
+        hardware = {key: status.pop(key) for key in ("gpus", "archive_disks") if key in status}
+        report = {"streamer": self.name, "hardware": hardware} | ({"load": status, "streams": {}} if status else {})
+        await self.report(ParseDict(report, ReportStatusRequest()), wait_for_ready=True)
+        self.crowd.start(self._watch())
+        await self._watching.wait()
+
+    async def _watch(self):
+        watch = RendererServiceStub(self.channel).WatchConfig(WatchConfigRequest(streamer=self.name))
+        async for chunk in watch:
+            self.roles.update({stream.name: stream.role for stream in chunk.streams})
+            if self.crowd.arrivals is not None:
+                self.crowd.arrivals.update({stream.name: time.time() for stream in chunk.streams})
+            for name in chunk.removed:
+                self.roles.pop(name, None)
+            if chunk.last_chunk:
+                self._watching.set()
+                self.crowd.note_update()
+
+    async def keep_reporting(self, interval, phase):
+        """With the deadline that the Python client uses, and like it trying again after a failure."""
+        due = time.monotonic() + phase * interval
+        while True:
+            await asyncio.sleep(due - time.monotonic())
+            if self.silent:
+                return
+            due = time.monotonic() + interval
+            try:
+                await self.report(self.heartbeat, timeout=interval)
+                self.crowd.reports += 1
+            except grpc.aio.AioRpcError:
+                self.crowd.failed_reports += 1
+                due = time.monotonic() + 0.25
+
+
+class Crowd:
+    def __init__(self, target, tasks):
+        self.target = target
+        self.members = {}
+        self.updated = asyncio.Event()
+        self.update_time = 0.0  # when any member last got a whole config, by the wall clock
+        self.arrivals = None  # set it to a dict to have each stream's time of arrival noted
+        self.reports = self.failed_reports = 0
+        self._tasks, self._started = tasks, []
+
+    def start(self, work):
+        self._started.append(self._tasks.create_task(work))
+
+    def note_update(self):
+        self.update_time = time.time()
+        self.updated.set()
+
+    async def join(self, streamers, report_interval=None):
+        room = asyncio.Semaphore(_JOINING_AT_ONCE)
+
+        async def join(index, declared):
+            async with room:
+                member = self.members[declared["name"]] = Member(self, declared)
+                await member.join()
+            if report_interval:
+                self.start(member.keep_reporting(report_interval, index / len(streamers)))
+
+        await asyncio.gather(*(join(index, declared) for index, declared in enumerate(streamers)))
+
+    def held(self):
+        return {(stream, name, role) for name, member in self.members.items() for stream, role in member.roles.items()}
+
+    async def leave(self):
+        for task in self._started:
+            task.cancel()
+        await asyncio.gather(*(member.channel.close() for member in self.members.values()))
+
+
+@contextlib.asynccontextmanager
+async def crowd_at(target):
+    async with asyncio.TaskGroup() as tasks:
+        crowd = Crowd(target, tasks)
+        try:
+            yield crowd
+        finally:
+            await crowd.leave()

@@ -75,6 +75,7 @@ RULES = {
     "/headend.v1.RendererService/LocateStream": READERS,
     "/headend.v1.RendererService/LocateArchive": READERS,
     "/grpc.health.v1.Health/Check": ANYONE,
+    "/grpc.health.v1.Health/List": ANYONE,
     "/grpc.health.v1.Health/Watch": ANYONE,
     # It tells only what the published .proto files do.
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": ANYONE,

@@ -84,5 +84,5 @@ class Keyring:
 
 
 def token_of(caller: Caller) -> token_pb2.Token:
-    role = ROLE_NUMBERS[caller.role] if caller.role else None
+    role = ROLE_NUMBERS[caller.role] if caller.role else token_pb2.TOKEN_ROLE_UNSPECIFIED
     return token_pb2.Token(id=caller.token_id, role=role, streamer=caller.streamer, pending=caller.pending)

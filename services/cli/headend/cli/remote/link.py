@@ -113,7 +113,8 @@ class Link:
         """Only a failed call says why."""
         why = ""
         try:
-            await self.channel.unary_unary("/grpc.health.v1.Health/Check")(b"")
+            check: Any = self.channel.unary_unary("/grpc.health.v1.Health/Check")
+            await check(b"", timeout=self._timeout)
         except grpc.aio.AioRpcError as error:
             why = (error.details() or "").rpartition("last error: ")[2]
         if not any(sign in why.lower() for sign in _HUNG_UP):

@@ -16,6 +16,7 @@ from headend.eventlog.log import DeposedError, LogError, Record
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"HdLg")
+_ROWS_PER_STATEMENT = 500
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -54,7 +55,9 @@ class LogFile:
     """One connection, for one thread at a time."""
 
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(
+            path, timeout=30, isolation_level=None, check_same_thread=False, cached_statements=32
+        )
         try:
             self._prepare(path)
         except BaseException:
@@ -97,20 +100,8 @@ class LogFile:
                 (topic, now - keep_tombstones),
             )
             purged = max([purged, *(position for (position,) in dropped)])
-            self._db.executemany(
-                "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?)",
-                (
-                    (
-                        topic,
-                        at,
-                        key,
-                        value,
-                        json.dumps(dict(headers)) if headers else None,
-                        None if value is not None else now,
-                    )
-                    for at, (key, value, headers) in enumerate(records, start + 1)
-                ),
-            )
+            for first in range(0, len(records), _ROWS_PER_STATEMENT):
+                self._insert(topic, start + first, records[first : first + _ROWS_PER_STATEMENT], now)
             end = start + len(records)
             self._db.execute("UPDATE topics SET head = ?, purged = ? WHERE name = ?", (end, purged, topic))
         return Span(start, end, records)
@@ -136,6 +127,15 @@ class LogFile:
 
     def close(self) -> None:
         self._db.close()
+
+    def _insert(self, topic: str, head: int, records: Sequence[Record], now: float) -> None:
+        """As one statement: `executemany` would give up the interpreter lock, and wait for it, at every row."""
+        values: list[object] = []
+        for at, (key, value, headers) in enumerate(records, head + 1):
+            text = json.dumps(dict(headers)) if headers else None
+            values += (topic, at, key, value, text, now if value is None else None)
+        marks = ",".join(["(?,?,?,?,?,?)"] * len(records))
+        self._db.execute(f"INSERT OR REPLACE INTO records VALUES {marks}", values)
 
     def _topic(self, topic: str) -> tuple[int, int, int]:
         rows = self._db.execute("SELECT epoch, head, purged FROM topics WHERE name = ?", (topic,)).fetchall()

@@ -64,7 +64,7 @@ def _postgresql(url: sqlalchemy.URL) -> Engine:
 
 def _sqlite(url: sqlalchemy.URL) -> Engine:
     # The driver would begin no transaction before a SELECT or a CREATE, so `Database` begins them itself.
-    arguments = {"timeout": _WAIT_SECONDS, "isolation_level": None}
+    arguments = {"timeout": _WAIT_SECONDS, "isolation_level": None, "cached_statements": 48}
     engine = sqlalchemy.create_engine(url, connect_args=arguments, hide_parameters=True)
 
     @event.listens_for(engine, "connect")

@@ -66,6 +66,7 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
         if hosting.http or len(names) > 1:
             app = web_app(hosting, keyring, web_routes(services))
             where += f", web on {await _open_web(hosting, security, app, stack)}"
+        gc.freeze()  # the modules stay for good, so no collection need walk them
         log.info("%s: %s", ", ".join(names), where)
         try:
             async with asyncio.TaskGroup() as tasks:

@@ -1,15 +1,16 @@
 """Get, list, create, update and delete, the same for streams and streamers."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic
+from typing import Any, Generic
 
 import grpc
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Select, func, select
 
 from headend.inventory import masks
 from headend.inventory.shelf import Draft, E, Shelf
-from headend.inventory.store import AnyRow, Write
+from headend.inventory.store import AnyRow, Write, by_name
 from headend.inventory.tables import CLUSTER
 from headend.model.errors import InvalidError
 from headend.rpc import paging
@@ -74,12 +75,17 @@ def _draft(shelf: Shelf[E], given: E) -> Draft:
         raise bad_request(error.within(shelf.noun).violations) from None
 
 
+@functools.cache
+def _listed_by_name(shelf: Shelf[Any]) -> Select[Any]:
+    return by_name(shelf.table).where(shelf.listed)
+
+
 def existing(sql: Connection, shelf: Shelf[E], name: str, field: str, etag: str = "") -> AnyRow:
     try:
         shelf.valid_name(name)
     except ValueError as error:
         raise invalid(field, str(error)) from None
-    row = sql.execute(select(shelf.table).where(shelf.table.c.name == name, shelf.listed)).first()
+    row = sql.execute(_listed_by_name(shelf), {"name": name}).first()
     if row is None:
         raise not_found(shelf.noun, name)
     if etag and etag != str(row.revision):

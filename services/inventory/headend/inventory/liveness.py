@@ -4,7 +4,8 @@
     signal_lost  -> offline       silent for `offline_after`
     any          -> online        a report
 
-Silence counts only while inventory could have heard a report and acted on it.
+Silence counts only while inventory could have heard a report and acted on it. Reports queue unseen in front of a busy
+process, so inventory takes itself for overloaded when it is busy and much of the online fleet is overdue at once.
 """
 
 import math
@@ -18,6 +19,9 @@ from headend.model.streamer import Connection
 # one site of two, does not set it off, and neither does a pair of machines.
 BRAKE_SHARE = 0.6
 BRAKE_LEAST = 3
+# A few overdue streamers among punctual ones prove that we hear, however busy we are.
+OVERLOAD_SHARE = 0.1
+OVERLOAD_LEAST = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,15 @@ class Timeouts:
     @property
     def report_interval(self) -> float:
         return self.signal_lost_after / 3
+
+    @property
+    def overdue_after(self) -> float:
+        return 1.5 * self.report_interval
+
+    @property
+    def longest_excuse(self) -> float:
+        """How much of a silence our own overload may excuse. Without an end, load would hold off failover for ever."""
+        return 3 * self.offline_after
 
     @property
     def sweep_interval(self) -> float:
@@ -52,32 +65,45 @@ class Liveness:
         self._listening_since = -math.inf
         self._acting_since = -math.inf
         self._released = -math.inf
+        self._overloaded = -math.inf
 
     def deaf(self) -> None:
         """Reports were refused or lost since the last sweep."""
         self._swept = -math.inf
 
-    def sweep(self, pulses: Collection[Pulse], now: float, *, can_act: bool = True) -> dict[str, Connection]:
-        """The connections that change. `can_act` is false while the event log is down."""
-        timeouts = self._timeouts
-        # A late sweep means that we were paused, starved or cut off, or that the clock was set.
-        if not 0 <= now - self._swept <= timeouts.signal_lost_after / 2:
+    def sweep(
+        self, pulses: Collection[Pulse], now: float, *, punctual: int = 0, can_act: bool = True, busy: bool = False
+    ) -> dict[str, Connection]:
+        """The connections that change.
+
+        Approved streamers that are online and not overdue may be left out of `pulses`, and counted in `punctual`.
+        `can_act` is false while the event log is down. `busy` says that we worked hard since the last sweep.
+        """
+        timeouts, gap = self._timeouts, now - self._swept
+        present = [pulse for pulse in pulses if pulse.connection is not Connection.OFFLINE]
+        late = gap > timeouts.signal_lost_after / 2
+        if busy and 0 <= gap < math.inf:
+            if late or self._many_are_overdue(present, punctual, now):
+                self._overloaded = now
+        elif late or gap < 0:
+            # We were paused, starved or cut off, or the clock was set.
             self._listening_since = self._acting_since = now
+            self._overloaded = -math.inf
         if not can_act:
             self._acting_since = now
         self._swept = now
 
-        present = [pulse for pulse in pulses if pulse.connection is not Connection.OFFLINE]
-        silent = [p for p in present if now - max(p.report_time, self._listening_since) >= timeouts.signal_lost_after]
+        silent = [pulse for pulse in present if self._is_silent(pulse, now)]
         missing = sum(pulse.approved for pulse in silent)
-        self.braking = missing >= BRAKE_LEAST and missing > BRAKE_SHARE * sum(pulse.approved for pulse in present)
+        fleet = punctual + sum(pulse.approved for pulse in present)
+        self.braking = missing >= BRAKE_LEAST and missing > BRAKE_SHARE * fleet
         if self.braking:
             # A fleet comes back machine by machine, so the last ones get a full time-out once the brake is off.
             self._released = now
 
         changes = {}
         for pulse in silent:
-            heard = max(pulse.report_time, self._acting_since)
+            heard = max(self._excused_until(pulse), self._acting_since)
             held = self.braking and now - heard < max(timeouts.mass_offline_after, timeouts.offline_after)
             since = heard if self.braking else max(heard, self._released)
             if not held and now - since >= timeouts.offline_after:
@@ -85,3 +111,16 @@ class Liveness:
             elif pulse.connection is Connection.ONLINE:
                 changes[pulse.name] = Connection.SIGNAL_LOST
         return changes
+
+    def _many_are_overdue(self, present: Collection[Pulse], punctual: int, now: float) -> bool:
+        online = [pulse for pulse in present if pulse.approved and pulse.connection is Connection.ONLINE]
+        overdue = sum(now - pulse.report_time > self._timeouts.overdue_after for pulse in online)
+        return overdue >= OVERLOAD_LEAST and overdue > OVERLOAD_SHARE * (punctual + len(online))
+
+    def _excused_until(self, pulse: Pulse) -> float:
+        return max(pulse.report_time, min(self._overloaded, pulse.report_time + self._timeouts.longest_excuse))
+
+    def _is_silent(self, pulse: Pulse, now: float) -> bool:
+        # Overload takes back no verdict, so it cannot release the brake.
+        heard = self._excused_until(pulse) if pulse.connection is Connection.ONLINE else pulse.report_time
+        return now - max(heard, self._listening_since) >= self._timeouts.signal_lost_after

@@ -22,7 +22,7 @@ from headend.events.topics import (
     TOKEN_PREFIX,
 )
 from headend.inventory.restores import note_restore, publish_cluster
-from headend.inventory.store import Store, Write
+from headend.inventory.store import Entry, Store, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER, OUTBOX
@@ -108,17 +108,15 @@ class Relay:
         deposed = asyncio.create_task(writer.deposed())
         mending = asyncio.create_task(self._mend())
         try:
-            while not deposed.done():
-                if mending.done():
-                    mending.result()
-                self._store.written.clear()
-                if pending := await self._store.database.read(self._pending):
-                    await writer.append(pending[0])
-                    self._published = pending[1]
-                    del pending
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_POLL_SECONDS):
-                        await self._store.written.wait()
+            with self._store.copying_entries() as copies:
+                while not deposed.done():
+                    if mending.done():
+                        mending.result()
+                    self._store.written.clear()
+                    await self._publish_pending(writer, copies)
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_POLL_SECONDS):
+                            await self._store.written.wait()
         finally:
             deposed.cancel()
             mending.cancel()
@@ -130,19 +128,27 @@ class Relay:
                 log.warning("publishing %d unreadable records again", len(keys))
                 await self._store.write(functools.partial(_publish_again, keys=keys))
 
-    def _pending(self, sql: Connection) -> tuple[list[Record], int] | None:
+    async def _publish_pending(self, writer: Writer, copies: list[Entry]) -> None:
         """All unpublished writes as one append. Placement never sees a state that has since been undone."""
-        rows = sql.execute(_PENDING, {"after": self._published}).all()
-        if not rows:
-            return None
-        if self._published not in (rows[0].revision - 1, rows[0].follows):
-            raise LogError("the outbox does not continue the topic")
+        entries = copies.copy()
+        copies.clear()
+        if [entry.follows for entry in entries] != [self._published, *(entry.revision for entry in entries[:-1])]:
+            entries = await self._store.database.read(self._pending)
+        if not entries:
+            return
         values: dict[str, bytes | None] = {}
-        for row in rows:
-            values |= msgpack.unpackb(row.records)
-        last = rows[-1]
+        for entry in entries:
+            values.update(entry.records)
+        last = entries[-1]
         end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
-        return [*map(Record, values, values.values()), checkpoint_record(end)], last.revision
+        await writer.append([*map(Record, values, values.values()), checkpoint_record(end)])
+        self._published = last.revision
+
+    def _pending(self, sql: Connection) -> list[Entry]:
+        rows = sql.execute(_PENDING, {"after": self._published}).all()
+        if rows and self._published not in (rows[0].revision - 1, rows[0].follows):
+            raise LogError("the outbox does not continue the topic")
+        return [Entry(row.revision, row.follows, row.write_id, msgpack.unpackb(row.records)) for row in rows]
 
 
 def _publish_again(write: Write, keys: set[str]) -> None:

@@ -12,7 +12,16 @@ from collections.abc import Iterable
 
 from headend.inventory.liveness import Liveness, Timeouts
 from headend.inventory.report_checks import check_report
-from headend.inventory.roll import Heard, Known, call_roll, store_reports
+from headend.inventory.roll import (
+    Heard,
+    Known,
+    call_roll,
+    outdated,
+    read_known,
+    store_heartbeats,
+    store_reports,
+    store_verdicts,
+)
 from headend.inventory.status import combined
 from headend.inventory.store import Store, Write
 from headend.rpc.refusal import unavailable
@@ -30,6 +39,7 @@ class Reports:
         self._timeouts = timeouts
         self._known: dict[str, Known] = {}
         self._heard: dict[str, float] = {}
+        self._compared: tuple[int, dict[str, int]] | None = None  # the cluster's revision, and those known then
         self._waiting: list[tuple[Heard, asyncio.Future[Known]]] = []
         self._due = asyncio.Event()
         self._answer = ReportStatusResponse()
@@ -90,29 +100,34 @@ class Reports:
                 else:
                     stored.set_exception(outcome)
 
-    async def sweep(self, *, can_act: bool) -> None:
+    async def sweep(self, *, can_act: bool, busy: bool = False) -> None:
         # Silence is judged as of this moment, however long the write then waits for its turn.
         now, heard, self._heard = time.time(), self._heard, {}
-        heartbeats = {
-            name: (when, self._known[name].latest.SerializeToString())
+        heartbeats = [
+            (name, when, known.latest.SerializeToString(), known.record_revision)
             for name, when in heard.items()
-            if name in self._known
-        }
+            if (known := self._known.get(name))
+        ]
         revisions = {name: known.record_revision for name, known in self._known.items()}
-        judge = functools.partial(self.liveness.sweep, now=now, can_act=can_act)
 
-        def work(write: Write) -> dict[str, Known | None]:
-            return call_roll(write, heartbeats, revisions, judge)
+        def work(write: Write) -> tuple[int, dict[str, Known | None]]:
+            store_heartbeats(write, heartbeats)
+            pulses, punctual = call_roll(write, now - self._timeouts.overdue_after)
+            verdicts = self.liveness.sweep(pulses, now, punctual=punctual, can_act=can_act, busy=busy)
+            store_verdicts(write, verdicts)
+            # The comparison reads every row, so it is made only when either side has changed.
+            same = self._compared == (write.cluster.revision, revisions)
+            return write.cluster.revision, read_known(write, {*verdicts, *(() if same else outdated(write, revisions))})
 
         try:
-            changed = await self._store.write(work)
+            revision, changed = await self._store.write(work)
         except DatabaseDownError as error:
             if not self.trouble:
                 log.warning("%s", error)
             self.trouble = str(error)
             self.liveness.deaf()
             return
-        self.trouble = ""
+        self.trouble, self._compared = "", (revision, revisions)
         for name, known in changed.items():
             if known is None:
                 self._known.pop(name, None)

@@ -1,11 +1,11 @@
 """The transactions behind liveness: storing reports, and calling the roll to find who has fallen silent."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import grpc
-from sqlalchemy import bindparam, case, func, or_, select
+from sqlalchemy import bindparam, func, select
 
 from headend.inventory.liveness import Pulse, Timeouts
 from headend.inventory.restores import note_restore
@@ -17,6 +17,7 @@ from headend.inventory.streamers import STREAMERS
 from headend.inventory.tables import STREAMER
 from headend.model.streamer import Connection
 from headend.rpc.refusal import RefusalError
+from headend.sql.bulk import execute_values
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
 
@@ -26,15 +27,20 @@ _Listed = TypeVar("_Listed", StreamerStatus, ReportStatusRequest)
 
 _columns = STREAMER.c
 _CONNECTIONS = {connection.value: connection for connection in Connection}
-_ROLL = select(_columns.name, _columns.connection, _columns.report_time, _columns.approved, _columns.record_revision)
-# Another replica may have stored a later report, or other lists: `latest` must go on naming the lists that are stored.
-_IS_AS_KNOWN = _columns.record_revision == bindparam("known_revision")
-_NOTE_HEARTBEAT = (
-    STREAMER.update()
-    .where(_columns.name == bindparam("key"))
-    .where(or_(_columns.report_time.is_(None), _columns.report_time < bindparam("heard")))
-    .values(latest=case((_IS_AS_KNOWN, bindparam("known", type_=_columns.latest.type)), else_=_columns.latest))
+_REPORT_TIME = func.coalesce(_columns.report_time, 0.0)
+_IS_PUNCTUAL = (_columns.connection == Connection.ONLINE.value) & (bindparam("due") < _REPORT_TIME)
+_PUNCTUAL = select(func.count()).where(_IS_PUNCTUAL, _columns.approved)
+_OVERDUE = select(_columns.name, _columns.connection, _REPORT_TIME, _columns.approved).where(
+    ~_IS_PUNCTUAL, _columns.connection != Connection.OFFLINE.value
 )
+_REVISIONS = select(_columns.name, _columns.record_revision)
+# Another replica may have stored a later report, or other lists: `latest` must go on naming the lists that are stored.
+_NOTE_HEARTBEATS = """
+    WITH heard (streamer, heard_time, known, known_revision) AS (VALUES {rows})
+    UPDATE inventory_streamer
+    SET report_time = heard_time, latest = CASE WHEN record_revision = known_revision THEN known ELSE latest END
+    FROM heard WHERE name = streamer AND (report_time IS NULL OR report_time < heard_time)
+"""
 
 
 class Heard(NamedTuple):
@@ -138,21 +144,19 @@ class _Entry:
         return {"report_time": self._report_time, "latest": self.known.latest.SerializeToString()}
 
 
-def call_roll(
-    write: Write,
-    heartbeats: Mapping[str, tuple[float, bytes]],
-    revisions: Mapping[str, int],
-    judge: Callable[[Collection[Pulse]], Mapping[str, Connection]],
-) -> dict[str, Known | None]:
-    """Store heartbeats, then act on silence. Returns what differs from `revisions`, with None for the deleted."""
-    if heartbeats:
-        rows = [
-            {"key": name, "heard": time, "report_time": time, "known": latest, "known_revision": revisions[name]}
-            for name, (time, latest) in heartbeats.items()
-        ]
-        write.sql.execute(_NOTE_HEARTBEAT, rows)
-    roll = write.sql.execute(_ROLL).all()
-    verdicts = judge([Pulse(name, _CONNECTIONS[state], time or 0, approved) for name, state, time, approved, _ in roll])
+def store_heartbeats(write: Write, heartbeats: Sequence[tuple[str, float, bytes, int]]) -> None:
+    """Each is a name, when it was heard, its `latest`, and the `record_revision` on which that builds."""
+    execute_values(write.sql, _NOTE_HEARTBEATS, heartbeats)
+
+
+def call_roll(write: Write, due: float) -> tuple[list[Pulse], int]:
+    """Who is neither offline nor online with a report after `due`, and how many approved streamers are the latter."""
+    rows = write.sql.execute(_OVERDUE, {"due": due}).all()
+    pulses = [Pulse(name, _CONNECTIONS[state], time, approved) for name, state, time, approved in rows]
+    return pulses, write.sql.execute(_PUNCTUAL, {"due": due}).scalar_one() if pulses else 0
+
+
+def store_verdicts(write: Write, verdicts: Mapping[str, Connection]) -> None:
     statuses = []
     for row in write.rows(STREAMER, verdicts):
         status = StreamerStatus.FromString(row.status)
@@ -162,9 +166,16 @@ def call_roll(
         statuses.append((row, status))
     STREAMERS.publish(write, statuses)
 
-    current = {name: revision for name, _, _, _, revision in roll}
-    stale = {name for name, revision in revisions.items() if current.get(name) != revision} | verdicts.keys()
-    return dict.fromkeys(stale) | {row.name: _known(row) for row in write.rows(STREAMER, stale)}
+
+def outdated(write: Write, revisions: Mapping[str, int]) -> set[str]:
+    """The streamers whose `record_revision` is no longer the given one."""
+    current = {row[0]: row[1] for row in write.sql.execute(_REVISIONS).all()}
+    return {name for name, revision in revisions.items() if current.get(name) != revision}
+
+
+def read_known(write: Write, names: Collection[str]) -> dict[str, Known | None]:
+    """With None for the deleted."""
+    return dict.fromkeys(names) | {row.name: _known(row) for row in write.rows(STREAMER, names)}
 
 
 def _known(row: AnyRow) -> Known:

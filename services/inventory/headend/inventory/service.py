@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 
 import grpc
 from sqlalchemy import Connection, func, select
@@ -28,6 +29,8 @@ REMEMBER_REQUESTS_SECONDS = 86_400
 _TIDY_SECONDS = 1
 _EXPIRE_SECONDS = 3_600
 _RETRY_SECONDS = 0.5
+# Of one core. It is low because a process that is short of cores is overloaded at a small share.
+_BUSY_SHARE = 0.3
 
 
 class Inventory:
@@ -88,9 +91,12 @@ class Inventory:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _sweep(self) -> None:
+        busy = False
         while True:
-            await self._reports.sweep(can_act=self._events.reachable)
+            start, worked = time.monotonic(), time.process_time()
+            await self._reports.sweep(can_act=self._events.reachable, busy=busy)
             await asyncio.sleep(self._timeouts.sweep_interval)
+            busy = time.process_time() - worked > _BUSY_SHARE * (time.monotonic() - start)
 
     async def _tidy(self) -> None:
         while True:

@@ -1,20 +1,23 @@
 """Transactions on inventory's tables. A change and its outbox row commit together, under one revision."""
 
 import asyncio
+import functools
 import hashlib
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgpack
 from google.protobuf.message import Message
-from sqlalchemy import Connection, Row, Table, bindparam, select
+from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, select
 
 from headend.inventory.tables import CLUSTER, OUTBOX, REQUEST
 from headend.rpc.refusal import invalid
+from headend.sql.bulk import insert_rows
 from headend.sql.database import Database
 from headend.sql.schema import Schema
 
@@ -23,6 +26,7 @@ SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=1)
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000
 _LOCK = select(CLUSTER).with_for_update()
+_ADVANCE = CLUSTER.update()
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -46,19 +50,44 @@ class Write:
 
     def rows(self, table: Table, names: Collection[str]) -> Iterator[AnyRow]:
         listed = list(names)
-        query = select(table).where(table.c.name.in_(bindparam("names", expanding=True)))
+        if len(listed) == 1:
+            yield from self.sql.execute(by_name(table), {"name": listed[0]}).all()
+            return
         for start in range(0, len(listed), _NAMES_PER_QUERY):
-            yield from self.sql.execute(query, {"names": listed[start : start + _NAMES_PER_QUERY]}).all()
+            yield from self.sql.execute(_by_names(table), {"names": listed[start : start + _NAMES_PER_QUERY]}).all()
 
     def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
-            self.sql.execute(table.insert(), rows)
+        insert_rows(self.sql, table, rows)
 
     def update(self, table: Table, rows: Mapping[str, Mapping[str, Any]]) -> None:
         """Set columns by name of row. Every row must set the same columns."""
         if rows:
-            statement = table.update().where(table.c.name == bindparam("key"))
-            self.sql.execute(statement, [{"key": name, **columns} for name, columns in rows.items()])
+            self.sql.execute(_update(table), [{"key": name, **columns} for name, columns in rows.items()])
+
+
+# Building a statement takes longer than running it.
+@functools.cache
+def by_name(table: Table) -> Select[Any]:
+    return select(table).where(table.c.name == bindparam("name"))
+
+
+@functools.cache
+def _by_names(table: Table) -> Select[Any]:
+    return select(table).where(table.c.name.in_(bindparam("names", expanding=True)))
+
+
+@functools.cache
+def _update(table: Table) -> Update:
+    return table.update().where(table.c.name == bindparam("key"))
+
+
+class Entry(NamedTuple):
+    """A row of the outbox."""
+
+    revision: int
+    follows: int
+    write_id: str
+    records: Mapping[str, bytes | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,10 +113,22 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.written = asyncio.Event()  # the outbox has a new row
+        self._copies: list[Entry] | None = None
+
+    @contextmanager
+    def copying_entries(self) -> Iterator[list[Entry]]:
+        """A list that gets this process's outbox rows as they commit. It may miss some: only the table has all."""
+        self._copies = []
+        try:
+            yield self._copies
+        finally:
+            self._copies = None
 
     async def write(self, work: Callable[[Write], T]) -> T:
-        result, published = await self.database.write(lambda sql: _transact(sql, work))
-        if published:
+        result, entry = await self.database.write(lambda sql: _transact(sql, work))
+        if entry:
+            if self._copies is not None:
+                self._copies.append(entry)
             self.written.set()
         return result
 
@@ -110,18 +151,13 @@ class Store:
         return await self.write(once)
 
 
-def _transact(sql: Connection, work: Callable[[Write], T]) -> tuple[T, bool]:
+def _transact(sql: Connection, work: Callable[[Write], T]) -> tuple[T, Entry | None]:
     cluster = sql.execute(_LOCK).one()
     write = Write(sql, time.time(), cluster, cluster.revision + 1)
     result = work(write)
     if write.settled_revision == cluster.revision:
-        return result, False
-    row = {
-        "revision": write.revision,
-        "follows": cluster.revision,
-        "write_id": secrets.token_hex(8),
-        "records": msgpack.packb(write.records),
-    }
-    sql.execute(OUTBOX.insert(), row)
-    sql.execute(CLUSTER.update(), {"revision": write.revision})
-    return result, True
+        return result, None
+    entry = Entry(write.revision, cluster.revision, secrets.token_hex(8), write.records)
+    write.insert(OUTBOX, [entry._asdict() | {"records": msgpack.packb(write.records)}])
+    sql.execute(_ADVANCE, {"revision": write.revision})
+    return result, entry

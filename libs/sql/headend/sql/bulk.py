@@ -1,0 +1,31 @@
+"""Many rows in one statement.
+
+SQLite's driver gives up the interpreter lock for every row of an `executemany`, and beside a busy event loop it then
+waits far longer to get it back than the row took.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import Connection, Table
+
+_ROWS_PER_STATEMENT = 500
+
+
+def execute_values(sql: Connection, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Run the statement with the rows, as parameters, in place of `{rows}`. The driver gets the values as they are."""
+    mark = "?" if sql.dialect.paramstyle == "qmark" else "%s"
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        some = rows[start : start + _ROWS_PER_STATEMENT]
+        marks = ",".join([f"({','.join([mark] * len(some[0]))})"] * len(some))
+        sql.exec_driver_sql(statement.format(rows=marks), tuple(chain.from_iterable(some)))
+
+
+def insert_rows(sql: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Every row must set the same columns, and more than one."""
+    if rows:
+        columns = list(rows[0])
+        names = ", ".join(map(sql.dialect.identifier_preparer.quote, columns))
+        execute_values(sql, f"INSERT INTO {table.name} ({names}) VALUES {{rows}}", [*map(itemgetter(*columns), rows)])

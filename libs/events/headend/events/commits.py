@@ -53,11 +53,15 @@ class Assembler:
 
     def add(self, records: Sequence[Record]) -> None:
         for record in records:
-            if record.key != CHECKPOINT_KEY:
-                if record.key not in self._open or not is_damaged(self._topic, record.key, record.value):
-                    self._open[record.key] = record.value
+            key, value, _ = record
+            if key != CHECKPOINT_KEY:
+                if key not in self._open or not is_damaged(self._topic, key, value):
+                    self._open[key] = value
             elif checkpoint := checkpoint_in(record):
-                overlay(self._topic, self._closed, self._open)
+                if self._closed:
+                    overlay(self._topic, self._closed, self._open)
+                else:
+                    self._closed = self._open
                 self._open, self._end = {}, (checkpoint, record.headers or {})
 
     def take(self) -> Commit | None:

@@ -10,15 +10,23 @@ from headend.eventlog.log import EventLog
 from headend.events.soundness import is_damaged, may_be_ours
 
 
-async def damaged_keys(events: EventLog, topic: str) -> AsyncGenerator[set[str], None]:
-    """Follow the topic, and give the keys whose latest value is unreadable."""
+async def damaged_keys(
+    events: EventLog, topic: str, vouched: dict[str, bytes | None] | None = None
+) -> AsyncGenerator[set[str], None]:
+    """Follow the topic, and give the keys whose latest value is unreadable.
+
+    The writer may put what it is about to append in `vouched`. Such a value is taken out again, and not parsed.
+    """
     damaged: set[str] = set()
+    vouched = {} if vouched is None else vouched
     async with aclosing(events.read(topic)) as batches:
         async for batch in batches:
             for key, value, _ in batch.records:
-                damaged.discard(key)
-                if may_be_ours(key) and is_damaged(topic, key, value):
+                is_own = key in vouched and vouched.pop(key) == value
+                if not is_own and may_be_ours(key) and is_damaged(topic, key, value):
                     damaged.add(key)
+                elif damaged:
+                    damaged.discard(key)
             if damaged and batch.caught_up:
                 yield damaged
                 damaged = set()

@@ -5,6 +5,7 @@ Each strike in a row brings a hold four times as long as the last, so moves grow
 are read from the changes stored in the layouts, so holds outlive the process.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -25,7 +26,7 @@ STRIKING = frozenset({Cause.NETWORK_LIMIT, Cause.CPU_LIMIT, Cause.STREAMER_OFFLI
 _OFFLINE = CAUSE_TO_PROTO[Cause.STREAMER_OFFLINE]
 _STRIKING = frozenset(CAUSE_TO_PROTO[cause] for cause in STRIKING)
 # A layout whose bytes lack all of these holds no strike, and need not be parsed.
-_NEEDLES = tuple(Change(cause=cause).SerializeToString() for cause in _STRIKING)
+_NEEDLES = re.compile(b"|".join(re.escape(Change(cause=cause).SerializeToString()) for cause in _STRIKING))
 
 
 class _Strike(NamedTuple):
@@ -92,7 +93,8 @@ class Damping:
 
     def note(self, layouts: Iterable[bytes], since: float = 0.0) -> None:
         """Take in the strikes that these layouts hold, from `since` on."""
-        strikes = sorted(strike for value in layouts for strike in _strikes_in(value) if strike.time >= since)
+        suspects = filter(_NEEDLES.search, layouts)
+        strikes = sorted(strike for value in suspects for strike in _strikes_in(value) if strike.time >= since)
         for time, streamer, stream, outage, assigned in strikes:
             if outage:
                 # One outage ends roles at several times when places are short. Only new work shows a return.
@@ -117,11 +119,9 @@ class Damping:
 
 
 def _strikes_in(value: bytes) -> Iterator[_Strike]:
-    if not any(needle in value for needle in _NEEDLES):
-        return
     layout = StreamLayout.FromString(value)
     assigned: dict[tuple[str, int], float] = {}
-    for change in layout.changes:
+    for change in layout.changes[:]:
         time, held = change.change_time.ToNanoseconds() / 1e9, (change.streamer, change.role)
         if change.action == ACTION_ADD:
             assigned[held] = time

@@ -3,7 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from operator import attrgetter
+from sys import intern
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -12,7 +14,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from headend.events.commits import Commit
 from headend.events.soundness import may_be_ours
 from headend.events.topics import STREAM_PREFIX
-from headend.model.layout import COUNTED_ROLES, Action, Assignment, Change, Role
+from headend.model.layout import COUNTED_ROLES, Action, Assignment, Cause, Change, Role
 from headend.v1 import layout_pb2
 from headend.v1.layout_pb2 import StreamLayout
 from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO, ROLE_TO_PROTO
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 MOST_COUNTED_CHANGES = 48  # damping goes by these after a restart: with fewer, its holds would stop growing
 MOST_OTHER_CHANGES = 8
 
+_ADD = Action.ADD
 _COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
 
 
@@ -50,8 +53,8 @@ def stored_layouts(commit: Commit | None) -> Stored:
 
 def assignments_in(layouts: Mapping[str, bytes]) -> Iterator[Assignment]:
     for name, value in layouts.items():
-        for held in StreamLayout.FromString(value).assignments:
-            yield Assignment(name, held.streamer, ROLE_FROM_PROTO[held.role])
+        for held in StreamLayout.FromString(value).assignments[:]:  # a slice is much faster to go through
+            yield Assignment(name, intern(held.streamer), ROLE_FROM_PROTO[held.role])
 
 
 def counted_roles_at(layouts: Mapping[str, bytes], times: Mapping[str, float]) -> dict[str, dict[str, Role]]:
@@ -59,10 +62,10 @@ def counted_roles_at(layouts: Mapping[str, bytes], times: Mapping[str, float]) -
     roles: dict[str, dict[str, Role]] = {streamer: {} for streamer in times}
     for name, value in layouts.items() if times else ():
         layout = StreamLayout.FromString(value)
-        for held in layout.assignments:
+        for held in layout.assignments[:]:
             if held.role in _COUNTED and held.streamer in times:
                 roles[held.streamer][name] = ROLE_FROM_PROTO[held.role]
-        for change in reversed(layout.changes):
+        for change in reversed(layout.changes[:]):
             time = times.get(change.streamer)
             if time is not None and change.role in _COUNTED and change.change_time.ToNanoseconds() / 1e9 > time:
                 if change.action == layout_pb2.ACTION_ADD:
@@ -74,31 +77,37 @@ def counted_roles_at(layouts: Mapping[str, bytes], times: Mapping[str, float]) -
 
 def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Timestamp) -> StreamLayout:
     """The layout after the changes. An assignment that they leave alone keeps its time."""
-    layout = StreamLayout(stream=name) if before is None else StreamLayout.FromString(before)
-    assignments = layout.assignments
-    ended: Counter[tuple[str, int]] | None = None
+    seconds, nanos = time.seconds, time.nanos
+    news, ended = [before or b""], []
     for action, _, streamer, role, cause in changes:
-        number = ROLE_TO_PROTO[role]
-        layout.changes.add(
-            action=ACTION_TO_PROTO[action],
-            stream=name,
-            streamer=streamer,
-            role=number,
-            cause=CAUSE_TO_PROTO[cause],
-            change_time=time,
-        )
-        if action is Action.ADD:
-            assignments.add(stream=name, streamer=streamer, role=number, assign_time=time)
-        else:
-            ended = ended or Counter()
-            ended[streamer, number] += 1
+        news.append(_unnamed(action, streamer, role, cause, seconds, nanos))
+        if action is not _ADD:
+            ended.append((streamer, ROLE_TO_PROTO[role]))
+    layout = StreamLayout.FromString(b"".join(news))  # parsing a concatenation merges its parts
+    layout.stream = name
+    assignments, history = layout.assignments, layout.changes
+    for change in history[-len(changes) :]:
+        change.stream = name
+    if added := len(changes) - len(ended):
+        for held in assignments[-added:]:
+            held.stream = name
     if ended:
-        _drop(layout, ended)
+        _drop(layout, Counter(ended))
     if len(assignments) > 1:
         assignments.sort(key=attrgetter("streamer"))
-    if len(layout.changes) > MOST_OTHER_CHANGES:
+    if len(history) > MOST_OTHER_CHANGES:
         _forget_old_changes(layout)
     return layout
+
+
+@lru_cache(maxsize=16_384)
+def _unnamed(action: Action, streamer: str, role: Role, cause: Cause, seconds: int, nanos: int) -> bytes:
+    """What one change adds to a layout, but for the stream's name. A plan makes the same change to many streams."""
+    time = Timestamp(seconds=seconds, nanos=nanos)
+    layout = StreamLayout(changes=[change_to_proto(Change(action, "", streamer, role, cause), time)])
+    if action is _ADD:
+        layout.assignments.add(streamer=streamer, role=ROLE_TO_PROTO[role], assign_time=time)
+    return layout.SerializeToString()
 
 
 def change_to_proto(change: Change, time: Timestamp) -> layout_pb2.Change:
@@ -124,14 +133,15 @@ def _layout_of(name: str, value: bytes) -> StreamLayout | None:
         layout = StreamLayout.FromString(value)
     except DecodeError:
         return None
-    streamers = {held.streamer for held in layout.assignments if held.streamer and held.role in ROLE_FROM_PROTO}
-    return layout if layout.stream == name and len(streamers) == len(layout.assignments) else None
+    assignments = layout.assignments[:]
+    streamers = {held.streamer for held in assignments if held.role in ROLE_FROM_PROTO}
+    return layout if layout.stream == name and len(streamers) == len(assignments) and "" not in streamers else None
 
 
 def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:
     """Where a role ended and began again on one streamer, the older of the two goes."""
     places = []
-    for place, held in enumerate(layout.assignments):
+    for place, held in enumerate(layout.assignments[:]):
         if ended.get((held.streamer, held.role)):
             ended[held.streamer, held.role] -= 1
             places.append(place)
@@ -142,8 +152,8 @@ def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:
 def _forget_old_changes(layout: StreamLayout) -> None:
     room = {True: MOST_COUNTED_CHANGES, False: MOST_OTHER_CHANGES}
     changes = layout.changes
-    for place in reversed(range(len(changes))):
-        counted = changes[place].role in _COUNTED
+    for place, change in reversed(list(enumerate(changes[:]))):
+        counted = change.role in _COUNTED
         room[counted] -= 1
         if room[counted] < 0:
             del changes[place]

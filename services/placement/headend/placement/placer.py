@@ -33,6 +33,9 @@ _MOST_PASSES = 4
 _LIGHT_RECORDS = 32
 _LIGHT_WAITING = 500
 
+# Looking a member up on its enum is slow enough to show in a large plan.
+_INGEST, _ADD = Role.INGEST, Action.ADD
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -183,7 +186,8 @@ class Placer:
         layouts: dict[str, bytes | None] = {name: self.layouts.get(name) for name in self._to_rewrite}
         self._to_rewrite = []
         for name, own in changes.items():
-            own += self._quarantine.ended_edges(name, own)
+            if self._quarantine.machines:
+                own += self._quarantine.ended_edges(name, own)
             layout = changed(name, self.layouts.get(name), own, time)
             layouts[name] = layout.SerializeToString() if name in streams or layout.assignments else None
         for name in edits.streams:
@@ -280,7 +284,7 @@ class Placer:
             remeasured = [
                 stream
                 for action, stream, streamer, role, _ in latest
-                if role is Role.INGEST and action is Action.ADD and self._measure(stream, streamer)
+                if role is _INGEST and action is _ADD and self._measure(stream, streamer)
             ]
             if not remeasured:
                 break

@@ -37,6 +37,8 @@ class _Inbox:
     def __init__(self) -> None:
         self._assembler = Assembler(CLUSTER_CHANGES)
         self.damaged: set[str] = set()  # keys of the topic of assignments
+        self.vouched: dict[str, bytes | None] = {}  # what was appended to it, and has not been read back yet
+        self.planned = asyncio.Event()
         self._filled = asyncio.Event()
 
     async def fill(self, events: EventLog) -> None:
@@ -47,7 +49,8 @@ class _Inbox:
                     self._filled.set()
 
     async def find_damage(self, events: EventLog) -> None:
-        async with aclosing(damaged_keys(events, ASSIGNMENTS)) as damage:
+        await self.planned.wait()  # nothing can be repaired sooner, and a second replay would slow the start
+        async with aclosing(damaged_keys(events, ASSIGNMENTS, self.vouched)) as damage:
             async for keys in damage:
                 log.warning("publishing %d unreadable records of the layout again", len(keys))
                 self.damaged |= keys
@@ -139,7 +142,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
                 commit = await inbox.take(placer.wake_time)
                 placer.rewrite(inbox.damaged)
                 inbox.damaged = set()
-                await self._step(placer, view, writer, commit)
+                await self._step(placer, view, writer, inbox, commit)
                 del commit  # the first is large, and the next may be long in coming
         finally:
             self._memory = placer.remembered(view.layouts) if view.layouts else None
@@ -155,7 +158,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
         self._memory = None
         return placer
 
-    async def _step(self, placer: Placer, view: View, writer: Writer, commit: Commit | None) -> None:
+    async def _step(self, placer: Placer, view: View, writer: Writer, inbox: _Inbox, commit: Commit | None) -> None:
         async with view.planning:
             try:
                 if placer.is_light(commit):
@@ -163,6 +166,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
                 else:
                     outcome = await asyncio.to_thread(placer.step, commit, time.time())
                 if outcome is not None and outcome.records:
+                    inbox.vouched.update({key: value for key, value, _ in outcome.records})
                     await writer.append(outcome.records)
             except BaseException:
                 view.close()  # before the lock is free: the planner is now ahead of the log
@@ -171,6 +175,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
                 view.show(outcome, placer.planner)
                 self._view = view
                 self._progress.advance(outcome.revision)
+                inbox.planned.set()
         unreadable = placer.unreadable and f"cannot read the records of {placer.unreadable} streams or streamers"
         self._problems = tuple(problem for problem in (placer.waits_for, unreadable) if problem)
         if placer.waits_for and self._view is None:

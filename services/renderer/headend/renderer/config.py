@@ -4,15 +4,17 @@ The version comes from the sum of the entries' hashes, so it does not depend on 
 shown to callers who may not see camera passwords, and is keyed with the cluster's secret so they cannot test guesses.
 """
 
-import hmac
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
+from headend.renderer.keys import signature
+
 MAX_JOURNAL_STEPS = 32
 MIN_JOURNAL_NAMES = 1_024
 _HASH_BYTES = 16
+_FRESH_HASH = blake2b(digest_size=_HASH_BYTES)  # a copy costs less than a new one
 
 
 class Update(NamedTuple):
@@ -91,9 +93,11 @@ class Config:
 
 @lru_cache(maxsize=4)  # the edges of a stream come one after another, with the same entries
 def _hash(entry: bytes) -> int:
-    return int.from_bytes(blake2b(entry, digest_size=_HASH_BYTES).digest())
+    state = _FRESH_HASH.copy()
+    state.update(entry)
+    return int.from_bytes(state.digest())
 
 
 def _version(total: int, secret: bytes) -> str:
     digest = (total % (1 << 8 * _HASH_BYTES)).to_bytes(_HASH_BYTES)
-    return (hmac.digest(secret, b"version " + digest, "sha256")[:_HASH_BYTES] if total else digest).hex()
+    return (signature(secret, b"version " + digest)[:_HASH_BYTES] if total else digest).hex()

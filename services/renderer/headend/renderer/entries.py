@@ -26,6 +26,7 @@ from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigRe
 from headend.v1.stream_pb2 import Stream
 
 _RECORDERS = (ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
+_PEER = Purpose.PEER  # looking it up on the enum shows in a large render
 
 
 @dataclass(slots=True)
@@ -50,7 +51,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
     ingest = layout.ingest if sources else ""
     serving = archive_peers(stream, layout, around) if records else {}
     # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
-    peer_key = derive_key(around.secret, Purpose.PEER, name) if ingest else ""
+    peer_key = derive_key(around.secret, _PEER, name) if ingest else ""
     archive_key = derive_key(around.secret, Purpose.ARCHIVE, name) if serving else ""
 
     entries = {}
@@ -64,8 +65,11 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
                 config.transcode.CopyFrom(stream.transcode)
             if PUBLISH_SOURCE in sources:
                 config.publish_key = publish_key(stream, around.secret)
-            config.play_token, config.peer_key = stream.play_token, peer_key
-            config.record = records and _writes(streamer, stream, layout, around)
+            if play_token := stream.play_token:
+                config.play_token = play_token
+            if records:
+                config.record = _writes(streamer, stream, layout, around)
+            config.peer_key = peer_key
         elif role in _RECORDERS and ingest:
             config.ingest.CopyFrom(_peer(ingest, machines))
             config.record, config.peer_key = records, peer_key
@@ -83,16 +87,14 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Surro
         entries[streamer] = frame.SerializeToString()
 
     if layout.edges and ingest:
-        edge = StreamConfig(
-            name=name,
-            role=ROLE_EDGE,
-            ingest=_peer(ingest, machines),
-            on_demand=True,
-            archive_peers=serving.values(),
-            play_token=stream.play_token,
-            peer_key=peer_key,
-        )
-        entries.update(dict.fromkeys(layout.edges, _framed(edge)))
+        frame = WatchConfigResponse()
+        config = frame.streams.add()
+        config.name, config.role, config.on_demand = name, ROLE_EDGE, True
+        config.play_token, config.peer_key = stream.play_token, peer_key
+        config.ingest.CopyFrom(_peer(ingest, machines))
+        if serving:
+            config.archive_peers.extend(serving.values())
+        entries.update(dict.fromkeys(layout.edges, frame.SerializeToString()))
     return entries
 
 

@@ -153,13 +153,16 @@ class Fleet:
         except DecodeError:
             entries = render_unreadable(name, layout)
 
+        if before is NOWHERE:
+            for streamer, entry in entries.items():
+                edits[streamer].replace(name, None, entry)
+            return len(entries)
         configs, kept = self._configs, None
-        if before is not NOWHERE:
-            for streamer in (*(holder.streamer for holder in before.holders), *before.edges):
-                old = configs.get(streamer, _EMPTY).entries.get(name)
-                if old is not None and streamer not in entries:
-                    edits[streamer].replace(name, old, None)
-                kept = old  # the last is an edge's, if there is one: an edge that joins shares it
+        for streamer in [holder.streamer for holder in before.holders] + list(before.edges):
+            old = configs.get(streamer, _EMPTY).entries.get(name)
+            if old is not None and streamer not in entries:
+                edits[streamer].replace(name, old, None)
+            kept = old  # the last is an edge's, if there is one: an edge that joins shares it
         for streamer, entry in entries.items():
             old = configs.get(streamer, _EMPTY).entries.get(name)
             if old != entry:
@@ -186,12 +189,13 @@ class Fleet:
             self._recording.pop(name, None)
             return None
         try:
-            record = _stream_record(name, value)
+            record = StreamRecord.FromString(value)
+            stream = record.stream
+            _check_name(stream.name, name)
         except DecodeError:
             log.warning("skipped the unreadable record of the stream %r", name)
             return _stream_record(name, self._records.setdefault(name, value))
         self._records[name] = value
-        stream = record.stream
         if stream.HasField("dvr"):
             self._recording[name] = intern(stream.namespace)
         else:

@@ -18,12 +18,17 @@ _EDGE: Final = Role.EDGE
 def conclude(state: State) -> list[Change]:
     """By stream. A stream's removals come before its additions, so the changes can be applied in order."""
     layout, changes = state.layout, list[Change]()
+    may_derive = state.edge_namespaces or state.fleet.archives or state.unmet_remnants
     for name in sorted(layout.before):
         before, after = layout.before[name], layout.counted_of.get(name, NO_ROLES)
-        derived_before, derived_after = layout.derived_of.get(name, NO_ROLES), _derive(state, name)
+        derived_before = layout.derived_of.get(name, NO_ROLES)
+        derived_after = _derive(state, name) if may_derive else NO_ROLES
         removed: list[Change] = []
         added: list[Change] = []
-        if before != after:
+        if not before:
+            for streamer in sorted(after):
+                added.append(Change(_ADD, name, streamer, after[streamer], _DEMAND))
+        elif before != after:
             _counted_changes(state, name, before, after, removed, added)
         if derived_before != derived_after:
             _derived_changes(state, name, derived_before, derived_after, removed, added)

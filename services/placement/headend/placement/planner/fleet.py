@@ -14,6 +14,9 @@ class Mentions:
     def __init__(self) -> None:
         self._streamers: dict[str, tuple[str, ...]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._streamers)
+
     def of(self, stream: str) -> tuple[str, ...]:
         return self._streamers.get(stream, ())
 

@@ -149,6 +149,6 @@ class Intake:
     def _reprice(self, streamer: StreamerState, role: Role, less: StreamState | None, more: StreamState | None) -> None:
         old_kbps, old_cpu = less.cost(role) if less else (0, 0)
         new_kbps, new_cpu = more.cost(role) if more else (0, 0)
-        if (old_kbps, old_cpu) != (new_kbps, new_cpu):
+        if old_kbps != new_kbps or old_cpu != new_cpu:
             self._state.will_change(streamer)
             streamer.shift(new_kbps - old_kbps, new_cpu - old_cpu)

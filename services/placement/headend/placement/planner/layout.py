@@ -28,13 +28,14 @@ class Layout:
 
     def _adopt(self, previous: Iterable[Assignment]) -> None:
         derived: dict[str, dict[str, Role]] = {}
-        last = None
-        for row in sorted(set(previous), key=lambda row: (row[0], row[1], ROLE_ORDER[row[2]])):
-            stream, streamer, role = row
-            if (stream, streamer) == last:
-                self.surplus.setdefault(stream, []).append(row)
+        last_stream = last_streamer = None
+        rows = [(stream, streamer, ROLE_ORDER[role], role) for stream, streamer, role in previous]
+        rows.sort()  # quick for a stored layout, which is nearly in order
+        for stream, streamer, _, role in dict.fromkeys(rows):
+            if stream == last_stream and streamer == last_streamer:
+                self.surplus.setdefault(stream, []).append(Assignment(stream, streamer, role))
                 continue
-            last = stream, streamer
+            last_stream, last_streamer = stream, streamer
             of, on = (self.counted_of, self.counted_on) if role in COUNTED_ROLES else (derived, self.derived_on)
             of.setdefault(stream, {})[streamer] = on.setdefault(streamer, {})[stream] = role
         self.derived_of.update(derived)

@@ -5,7 +5,7 @@ while only stream limits bind. Where something else tells them apart (bitrate un
 the way) the search follows more of them, on a budget, since that problem is bin packing.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from math import inf
 from typing import Final, NamedTuple
@@ -38,7 +38,7 @@ class Matching:
     def __init__(self, state: State) -> None:
         self._state = state
         # A new ingest is in nobody's way until its streamer is full.
-        self._beside_free_slots: dict[str, list[StreamState]] = {}
+        self._beside_free_slots: defaultdict[str, list[StreamState]] = defaultdict(list)
         self._new: dict[Traits, dict[Need, dict[StreamState, StreamerState]]] = {}
         self._detours = _DETOURS_PER_RUN
         # Needs from which no free slot can be reached. That holds until a streamer gains room.
@@ -47,7 +47,7 @@ class Matching:
     def note(self, stream: StreamState, streamer: StreamerState) -> None:
         """The stream's ingest is about to be new on this streamer, so it may still go elsewhere."""
         self._detours += _DETOURS_PER_INGEST
-        self._beside_free_slots.setdefault(streamer.name, []).append(stream)
+        self._beside_free_slots[streamer.name].append(stream)
         if len(streamer.held) + 1 >= streamer.slots:
             by_need = self._new.setdefault(streamer.traits, {})
             for new in self._beside_free_slots.pop(streamer.name):

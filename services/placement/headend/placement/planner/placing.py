@@ -1,7 +1,9 @@
 """Fills the open demands of one role: higher priority first, then the choosiest need, then the costliest."""
 
+from collections import defaultdict
 from heapq import heappush
 from math import inf
+from operator import attrgetter
 
 from headend.model.layout import Role
 from headend.placement.planner.demands import INGEST, StreamState
@@ -24,9 +26,9 @@ class Placing:
 
     def place(self, role: Role) -> None:
         waiting = self._state.waiting
-        fresh: dict[Group, list[StreamState]] = {}
+        fresh: defaultdict[Group, list[StreamState]] = defaultdict(list)
         for stream in waiting.fresh[role].values():
-            fresh.setdefault((stream.settings.priority, stream.need(role)), []).append(stream)
+            fresh[stream.settings.priority, stream.need(role)].append(stream)
         woken = waiting.woken[role]
         waiting.fresh[role], waiting.woken[role] = {}, {}
         self._matching.hope_again()
@@ -72,6 +74,6 @@ class Placing:
 
 
 def _costliest_first(streams: list[StreamState], role: Role) -> list[StreamState]:
-    if role is INGEST:
-        return sorted(streams, key=lambda stream: (-stream.ingest_cpu, -stream.ingest_kbps, stream.name))
-    return sorted(streams, key=lambda stream: (-stream.settings.bitrate_kbps, stream.name))
+    """Equals stay in the order of their names."""
+    cost = attrgetter("ingest_cpu", "ingest_kbps") if role is INGEST else attrgetter("settings.bitrate_kbps")
+    return sorted(sorted(streams, key=attrgetter("name")), key=cost, reverse=True)

@@ -16,13 +16,13 @@ def review(state: State, name: str) -> None:
         for holder in list(state.layout.counted_of.get(name, ())):
             state.release(name, holder, Cause.STREAM_REMOVED)
         return
-    if stream.holders:
-        for holder, role in list(stream.holders.items()):
+    if holders := stream.holders:
+        for holder, role in list(holders.items()):
             if cause := _cause_to_end(stream, role, state.streamers.get(holder)):
                 state.release(name, holder, cause)
-    if len(stream.holders) > 1:
-        for role in COUNTED_ROLES:
-            _trim(state, stream, role)
+        if len(holders) > len(set(holders.values())):  # each role that is left is wanted at least once
+            for role in COUNTED_ROLES:
+                _trim(state, stream, role)
     state.reopen(stream)
 
 

@@ -9,9 +9,11 @@ from headend.model.layout import COUNTED_ROLES, Assignment, Cause, Role
 from headend.placement.planner.demands import BACKUP, INGEST, StreamState
 from headend.placement.planner.fleet import Fleet
 from headend.placement.planner.layout import Layout
-from headend.placement.planner.load import Room, StreamerState
+from headend.placement.planner.load import NO_ROOM, Room, StreamerState
 from headend.placement.planner.ranking import Ranking
 from headend.placement.planner.waiting import Waiting
+
+_INGEST_ALONE = (INGEST,)
 
 
 class State:
@@ -35,8 +37,9 @@ class State:
 
     def missing(self, stream: StreamState, role: Role) -> int:
         """How many of a counted role are called for and not filled on an online or frozen streamer."""
-        count = stream.wanted(role)
-        if not count or (role is not INGEST and not stream.has_ingest()):
+        if role is INGEST:
+            count = stream.ingests
+        elif not ((count := stream.wanted(role)) and stream.has_ingest()):
             return 0
         for name, held in stream.holders.items():
             if held is role and not self.streamers[name].offline:
@@ -45,23 +48,28 @@ class State:
 
     def reopen(self, stream: StreamState) -> None:
         """Have the stream's open demands tried. Due after its settings or its holders change."""
-        for role in COUNTED_ROLES if stream.settings.dvr else COUNTED_ROLES[:1]:
-            self.waiting.forget(stream.name, role)
+        name, waiting = stream.name, self.waiting
+        for role in COUNTED_ROLES if stream.settings.dvr else _INGEST_ALONE:
+            if name in waiting.parked[role] or name in waiting.fresh[role]:
+                waiting.forget(name, role)
             if self.missing(stream, role):
-                self.waiting.fresh[role][stream.name] = stream
+                waiting.fresh[role][name] = stream
 
     def will_change(self, streamer: StreamerState) -> None:
         """Due before every change to a streamer other than its taking on a role."""
-        name, room = streamer.name, streamer.room()
+        name = streamer.name
         least = self.opened.get(name)
-        self.opened[name] = room if least is None or least is room else Room(*map(min, least, room))
+        if least is not NO_ROOM:
+            room = streamer.room()
+            self.opened[name] = room if least is None or room is NO_ROOM else Room(*map(min, least, room))
         self.ranking.outdate(streamer)
         self.unsettled.add(name)
 
     def hold(self, stream: StreamState, role: Role, streamer: StreamerState) -> None:
         self.layout.touch(stream.name)
         stream.holders[streamer.name] = streamer.held[stream.name] = role
-        streamer.shift(*stream.cost(role))
+        kbps, cpu = stream.cost(role)
+        streamer.shift(kbps, cpu)
         if streamer.cpu_room < 0:
             self.unsettled.add(streamer.name)
 

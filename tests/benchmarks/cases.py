@@ -13,7 +13,7 @@ from pathlib import Path
 
 from headend.v1.inventory_pb2 import CreateStreamRequest, GetStreamerRequest, ListStreamersRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE, CONNECTION_ONLINE
-from tests.benchmarks.rig import NO_TIMEOUTS, rig_for
+from tests.benchmarks.rig import NO_TIMEOUTS, parts_of, rig_for
 from tests.support import clusters
 from tests.support.kafka import running_kafka
 from tests.support.programs import require
@@ -152,9 +152,10 @@ async def per_decision(make, streamers, streams):
 async def heartbeats(streamers=5000, streams=100_000):
     """With the default time-outs. Nobody stops reporting, so any change of connection is a wrong one."""
     cluster = clusters.flat(streamers, streams)
+    parts = parts_of(cluster)  # beforehand: it takes seconds, in which the crowd would not report
     async with rig_for(cluster, report_interval=2) as rig:
         start, reports = time.time(), rig.crowd.reports
-        seconds = await rig.apply(cluster)
+        seconds = await rig.apply_parts(parts)
         rate = (rig.crowd.reports - reports) / (time.time() - start)
         assert rig.assignments == streams
         statuses = [

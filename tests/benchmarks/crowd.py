@@ -7,6 +7,7 @@ import time
 import grpc
 from google.protobuf.json_format import ParseDict
 
+from headend.client.reporter import report_deadline
 from headend.rpc.channel import open_channel
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
@@ -27,16 +28,20 @@ class Member:
         self._status = declared.get("status", {})
         self._watching = asyncio.Event()
 
-    async def join(self):
+    async def introduce(self):
         status = dict(self._status)
         hardware = {key: status.pop(key) for key in ("gpus", "archive_disks") if key in status}
         report = {"streamer": self.name, "hardware": hardware} | ({"load": status, "streams": {}} if status else {})
         await self.report(ParseDict(report, ReportStatusRequest()), wait_for_ready=True)
+
+    async def watch(self):
         self.crowd.start(self._watch())
         await self._watching.wait()
 
     async def _watch(self):
-        watch = RendererServiceStub(self.channel).WatchConfig(WatchConfigRequest(streamer=self.name))
+        watch = RendererServiceStub(self.channel).WatchConfig(
+            WatchConfigRequest(streamer=self.name), wait_for_ready=True
+        )
         async for chunk in watch:
             self.roles.update({stream.name: stream.role for stream in chunk.streams})
             if self.crowd.arrivals is not None:
@@ -47,16 +52,16 @@ class Member:
                 self._watching.set()
                 self.crowd.note_update()
 
-    async def keep_reporting(self, interval, phase):
+    async def keep_reporting(self, interval):
         """With the deadline that the Python client uses, and like it trying again after a failure."""
-        due = time.monotonic() + phase * interval
+        due = time.monotonic() + interval
         while True:
             await asyncio.sleep(due - time.monotonic())
             if self.silent:
                 return
             due = time.monotonic() + interval
             try:
-                await self.report(self.heartbeat, timeout=interval)
+                await self.report(self.heartbeat, timeout=report_deadline(interval, replicas=1))
                 self.crowd.reports += 1
             except grpc.aio.AioRpcError:
                 self.crowd.failed_reports += 1
@@ -83,14 +88,23 @@ class Crowd:
     async def join(self, streamers, report_interval=None):
         room = asyncio.Semaphore(_JOINING_AT_ONCE)
 
-        async def join(index, declared):
-            async with room:
-                member = self.members[declared["name"]] = Member(self, declared)
-                await member.join()
-            if report_interval:
-                self.start(member.keep_reporting(report_interval, index / len(streamers)))
+        members = [Member(self, declared) for declared in streamers]
+        self.members |= {member.name: member for member in members}
 
-        await asyncio.gather(*(join(index, declared) for index, declared in enumerate(streamers)))
+        async def watch(member):
+            async with room:
+                await member.watch()
+
+        async def report(index, member):
+            if report_interval:
+                await asyncio.sleep(report_interval * index / len(members))
+            await member.introduce()
+            if report_interval:
+                self.start(member.keep_reporting(report_interval))
+
+        # Watches first, or the last to connect would queue behind the heartbeats of all the others.
+        await asyncio.gather(*map(watch, members))
+        await asyncio.gather(*(report(index, member) for index, member in enumerate(members)))
 
     def held(self):
         return {(stream, name, role) for name, member in self.members.items() for stream, role in member.roles.items()}

@@ -39,7 +39,9 @@ class Rig:
 
     async def apply(self, cluster):
         """Seconds from the first byte of the apply until every streamer holds its config."""
-        parts = parts_of(cluster)
+        return await self.apply_parts(parts_of(cluster))
+
+    async def apply_parts(self, parts):
         start = time.time()
         applied = await self.inventory.Apply(iter(parts))
         return await self.settle(applied.revision) - start

@@ -24,6 +24,9 @@ class Replicas:
         self._pause = _FIRST_PAUSE_SECONDS
         self.problem = "not connected yet"
 
+    def __len__(self) -> int:
+        return len(self._targets)
+
     @property
     def current(self) -> Target:
         return self._targets[0]

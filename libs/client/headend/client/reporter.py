@@ -32,6 +32,14 @@ _SLOWEST_BYTES_PER_SECOND = 250_000
 _REFUSED_CONTENT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED)
 
 
+def report_deadline(interval: float, replicas: int) -> float:
+    """One interval leaves time to reach another replica before the signal counts as lost.
+
+    With no other, giving up would only lose our place in the queue of a busy server, and add to its load.
+    """
+    return max(interval if replicas > 1 else 4 * interval, _SHORTEST_DEADLINE_SECONDS)
+
+
 class Reporter:
     """Keep `run()` going in a task, and call `update()` with whatever is known."""
 
@@ -47,11 +55,23 @@ class Reporter:
         self._refusal = ""
         self._interval = _FIRST_INTERVAL_SECONDS
         self._news = asyncio.Event()
+        self._cluster_revision, self._told_revision = 0, asyncio.Event()
 
     @property
     def problem(self) -> str:
         """Why the last report did not arrive. Empty if it did."""
         return self._inventories.problem or self._refusal
+
+    @property
+    def interval(self) -> float:
+        """The seconds between reports, as inventory asks."""
+        return self._interval
+
+    async def next_cluster_revision(self) -> int:
+        """Waits for an answer that tells it. `run()` must be going."""
+        self._told_revision.clear()
+        await self._told_revision.wait()
+        return self._cluster_revision
 
     def update(
         self,
@@ -145,12 +165,15 @@ class Reporter:
             )
 
     async def _call(self, inventory: "InventoryServiceAsyncStub", request: ReportStatusRequest) -> ReportStatusResponse:
-        # About one interval, which leaves time to reach another replica before the signal counts as lost.
-        deadline = max(self._interval, _SHORTEST_DEADLINE_SECONDS) + request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
+        deadline = report_deadline(self._interval, len(self._inventories))
+        deadline += request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
         response = await inventory.ReportStatus(request, timeout=deadline)
         self._inventories.answered()
         self.approved, self.duplicate = response.approved, False
         self._interval = response.report_interval.ToTimedelta().total_seconds() or self._interval
+        if response.cluster_revision:
+            self._cluster_revision = response.cluster_revision
+            self._told_revision.set()
         return response
 
 

@@ -9,7 +9,7 @@ from headend.client.config import Config, Update
 from headend.client.replicas import Replicas, described
 from headend.model.names import valid_streamer_name
 from headend.rpc.channel import Target, open_channel
-from headend.v1.renderer_pb2 import WatchConfigRequest, WatchConfigResponse
+from headend.v1.renderer_pb2 import GetConfigRequest, WatchConfigRequest, WatchConfigResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 
 LONGEST_PAUSE_SECONDS = 2.0
@@ -56,6 +56,16 @@ class Watch:
             except _UselessReplicaError as error:
                 why = str(error)
             await self._renderers.turn(why)
+
+    async def version_at(self, revision: int) -> str:
+        """The config's version once the renderer has reached that revision. Empty if it cannot tell in good time."""
+        request = GetConfigRequest(streamer=self.streamer, min_revision=revision, page_size=1)
+        try:
+            async with open_channel(self._renderers.current) as channel:
+                response = await RendererServiceStub(channel).GetConfig(request, timeout=ANSWER_SECONDS)
+        except grpc.aio.AioRpcError:
+            return ""
+        return response.version if response.cluster_id == self.config.cluster_id else ""
 
     def _accept(self, chunks: Sequence[WatchConfigResponse]) -> Update:
         ours, theirs = self.config.cluster_id, chunks[-1].cluster_id

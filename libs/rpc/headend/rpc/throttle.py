@@ -5,10 +5,8 @@ viewers make have wide lanes of their own, which nothing else can use up.
 """
 
 import time
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 
 import grpc
 from google.protobuf.message import Message
@@ -67,11 +65,31 @@ class Rate:
         return True
 
 
-class _Claim(NamedTuple):
-    what: str
-    holder: Hashable
-    amount: int
-    most: int
+# What is counted and whose it is, how much of it one call takes, and the most there may be.
+_Claim = tuple[tuple[str, Hashable], int, int]
+
+
+class _Share:
+    """Not a generator's context manager, which would be a good part of the cost of a heartbeat."""
+
+    __slots__ = ("_claims", "_held")
+
+    def __init__(self, held: dict[tuple[str, Hashable], int], claims: tuple[_Claim, ...]) -> None:
+        self._held, self._claims = held, claims
+
+    def __enter__(self) -> None:
+        held = self._held
+        for key, amount, most in self._claims:
+            if held.get(key, 0) + amount > most:
+                raise exhausted(f"too many {key[0]}: the limit is {most:,}")
+        for key, amount, _ in self._claims:
+            held[key] = held.get(key, 0) + amount
+
+    def __exit__(self, *_: object) -> None:
+        held = self._held
+        for key, amount, _most in self._claims:
+            if left := held.pop(key) - amount:
+                held[key] = left
 
 
 class Throttle:
@@ -79,10 +97,9 @@ class Throttle:
         self._calls = Rate(CALLS_PER_SECOND, CALLS_BURST, clock)
         self._fleet_calls = Rate(FLEET_CALLS_PER_SECOND, FLEET_CALLS_BURST, clock)
         self._reports = Rate(REPORTS_PER_SECOND, REPORTS_BURST, clock)
-        self._held: Counter[tuple[str, Hashable]] = Counter()
+        self._held: dict[tuple[str, Hashable], int] = {}
 
-    @contextmanager
-    def admit(self, caller: str, method: str, request: object) -> Iterator[None]:
+    def admit(self, caller: str, method: str, request: object) -> AbstractContextManager[None]:
         """Holds the call's share until the block ends, or raises RESOURCE_EXHAUSTED."""
         method = method.rpartition("/")[2]
         lane = method if method in _FLEET_METHODS else ""
@@ -94,43 +111,39 @@ class Throttle:
         if not rate.allows((caller, lane)):
             raise exhausted(f"too many calls from this caller: {rate}")
         size = request.ByteSize() if isinstance(request, Message) else 0
-        claims = [*_places(caller, method, lane, streamer), *_room(caller, method, size)]
-        for what, holder, amount, most in claims:
-            if self._held[what, holder] + amount > most:
-                raise exhausted(f"too many {what}: the limit is {most:,}")
-        for what, holder, amount, _ in claims:
-            self._held[what, holder] += amount
-        try:
-            yield
-        finally:
-            for what, holder, amount, _ in claims:
-                self._held[what, holder] -= amount
-                if not self._held[what, holder]:
-                    del self._held[what, holder]
+        return _Share(self._held, _places(caller, method, lane, streamer) + _room(caller, method, size))
 
 
-def _places(caller: str, method: str, lane: str, streamer: str) -> Iterator[_Claim]:
+def _places(caller: str, method: str, lane: str, streamer: str) -> tuple[_Claim, ...]:
     if method == "WatchConfig":
-        yield _Claim("watches of this streamer's config", (caller, streamer), 1, MAX_CONFIG_WATCHES_PER_STREAMER)
-        yield _Claim("config watches from this caller", caller, 1, MAX_CONFIG_WATCHES_PER_CALLER)
-        yield _Claim("config watches on this server", None, 1, MAX_CONFIG_WATCHES)
-    elif method == "WatchAssignments":
-        yield _Claim("layout watches from this caller", caller, 1, MAX_LAYOUT_WATCHES_PER_CALLER)
-        yield _Claim("layout watches on this server", None, 1, MAX_LAYOUT_WATCHES)
-    else:
-        yield _Claim("open calls from this caller", (caller, lane), 1, MAX_OPEN_CALLS_PER_CALLER)
-        yield _Claim("open calls on this server", lane, 1, MAX_OPEN_CALLS)
+        return (
+            (("watches of this streamer's config", (caller, streamer)), 1, MAX_CONFIG_WATCHES_PER_STREAMER),
+            (("config watches from this caller", caller), 1, MAX_CONFIG_WATCHES_PER_CALLER),
+            (("config watches on this server", None), 1, MAX_CONFIG_WATCHES),
+        )
+    if method == "WatchAssignments":
+        return (
+            (("layout watches from this caller", caller), 1, MAX_LAYOUT_WATCHES_PER_CALLER),
+            (("layout watches on this server", None), 1, MAX_LAYOUT_WATCHES),
+        )
+    return (
+        (("open calls from this caller", (caller, lane)), 1, MAX_OPEN_CALLS_PER_CALLER),
+        (("open calls on this server", lane), 1, MAX_OPEN_CALLS),
+    )
 
 
-def _room(caller: str, method: str, size: int) -> Iterator[_Claim]:
+def _room(caller: str, method: str, size: int) -> tuple[_Claim, ...]:
     if size <= SMALL_REQUEST_BYTES:
-        return
+        return ()
     if method == "ReportStatus":
-        yield _Claim("bytes in open reports from this caller", caller, size, MAX_OPEN_REPORT_BYTES_PER_CALLER)
-        yield _Claim("bytes in open reports on this server", None, size, MAX_OPEN_REPORT_BYTES)
-    else:
-        yield _Claim("bytes in open calls from this caller", caller, size, MAX_OPEN_BYTES_PER_CALLER)
-        yield _Claim("bytes in open calls on this server", None, size, MAX_OPEN_BYTES)
+        return (
+            (("bytes in open reports from this caller", caller), size, MAX_OPEN_REPORT_BYTES_PER_CALLER),
+            (("bytes in open reports on this server", None), size, MAX_OPEN_REPORT_BYTES),
+        )
+    return (
+        (("bytes in open calls from this caller", caller), size, MAX_OPEN_BYTES_PER_CALLER),
+        (("bytes in open calls on this server", None), size, MAX_OPEN_BYTES),
+    )
 
 
 def address_of(peer: str) -> str:

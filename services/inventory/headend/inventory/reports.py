@@ -40,6 +40,7 @@ class Reports:
         self._known: dict[str, Known] = {}
         self._heard: dict[str, float] = {}
         self._compared: tuple[int, dict[str, int]] | None = None  # the cluster's revision, and those known then
+        self._swept = (0.0, 0)  # when the last sweep began, and the cluster's revision then
         self._waiting: list[tuple[Heard, asyncio.Future[Known]]] = []
         self._due = asyncio.Event()
         self._answer = ReportStatusResponse()
@@ -60,12 +61,15 @@ class Reports:
             lists_version = known.latest.lists_version
             known.latest = combined(known.latest, report)
             known.latest.lists_version = lists_version
-        return ReportStatusResponse(
-            approved=known.approved,
-            resend_lists=bool(report.lists_version) and report.lists_version != known.latest.lists_version,
-            report_interval=self._answer.report_interval,
-            revision=known.record_revision,
-        )
+        answer = ReportStatusResponse()
+        answer.CopyFrom(self._answer)
+        answer.approved, answer.revision = known.approved, known.record_revision
+        if report.lists_version and report.lists_version != known.latest.lists_version:
+            answer.resend_lists = True
+        # After a pause, other replicas may have taken any number of writes.
+        if now - self._swept[0] < self._timeouts.signal_lost_after:
+            answer.cluster_revision = self._swept[1]
+        return answer
 
     def forget(self, names: Iterable[str]) -> None:
         """These streamers were edited, so their next reports must not be answered from memory."""
@@ -128,6 +132,7 @@ class Reports:
             self.liveness.deaf()
             return
         self.trouble, self._compared = "", (revision, revisions)
+        self._swept = now, revision
         for name, known in changed.items():
             if known is None:
                 self._known.pop(name, None)

@@ -893,12 +893,17 @@ class ReportStatusResponse(_message.Message):
     RESEND_LISTS_FIELD_NUMBER: _builtins.int
     REPORT_INTERVAL_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    CLUSTER_REVISION_FIELD_NUMBER: _builtins.int
     approved: _builtins.bool
     """False while it waits for an operator's approval."""
     resend_lists: _builtins.bool
     """Send `archives` and `streams` with the next report."""
     revision: _builtins.int
     """The revision that holds this report."""
+    cluster_revision: _builtins.int
+    """The cluster's revision a moment ago, or 0 if this replica does not know it. A config is up to date if the renderer
+    still gives its version with this as `min_revision`.
+    """
     @_builtins.property
     def report_interval(self) -> _duration_pb2.Duration:
         """How often to report, so as to stay online."""
@@ -910,10 +915,11 @@ class ReportStatusResponse(_message.Message):
         resend_lists: _builtins.bool = ...,
         report_interval: _duration_pb2.Duration | None = ...,
         revision: _builtins.int = ...,
+        cluster_revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["report_interval", b"report_interval"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "report_interval", b"report_interval", "resend_lists", b"resend_lists", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "cluster_revision", b"cluster_revision", "report_interval", b"report_interval", "resend_lists", b"resend_lists", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -49,6 +49,7 @@ media:
 tools: media
 	@export $(WITH_TOOLS); missing=; \
 	command -v grpcurl >/dev/null || missing="$$missing grpcurl"; \
+	command -v sqlite3 >/dev/null || missing="$$missing sqlite"; \
 	command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || missing="$$missing postgresql"; \
 	java -version >/dev/null 2>&1 || missing="$$missing openjdk>=17"; \
 	command -v mvn >/dev/null || missing="$$missing maven"; \

@@ -22,7 +22,7 @@ from headend.wire.layout import ACTION_FROM_PROTO, CAUSE_FROM_PROTO, REASON_FROM
 
 # With the longest names, a page of this size is still under gRPC's limit on a message.
 _PAGE_SIZE = 5000
-_STAGES = {STAGE_ASSIGNED: "assigned", STAGE_APPLIED: "applied", STAGE_LIVE: "live"}
+_STAGES: dict[int, str] = {STAGE_ASSIGNED: "assigned", STAGE_APPLIED: "applied", STAGE_LIVE: "live"}
 
 
 class Listing(NamedTuple):

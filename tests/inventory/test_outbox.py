@@ -97,6 +97,7 @@ async def test_a_streamer_with_a_later_config_gives_a_restore_away(inventory, ev
         inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=500, cluster_id="another")),
         "FAILED_PRECONDITION",
     )
+    await inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=2**53))  # would lock others out
     assert not (await inventory.GetCluster(api.GetClusterRequest())).HasField("restore_time")
 
     await inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=500))

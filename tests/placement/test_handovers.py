@@ -165,6 +165,25 @@ def test_moving_back_hands_over_only_if_the_pullers_have_turned(turning, expecte
     assert moves(bench) == expected
 
 
+@pytest.mark.parametrize("restarts", [True, False])
+def test_nobody_turns_to_a_returned_streamer_on_what_it_ran_before_it_was_cut_off(restarts):
+    bench = Bench(running("a"), streamer("b"), stream("cam"))
+    bench.write(running("a", connection="OFFLINE"), running("b"))
+    wait(bench, TIMEOUT)
+    assert bench.held() == {"cam b ingest"}
+    bench.write(running("a"), running("b", **FULL))
+    bench.now += 3
+    bench.step()
+    bench.write(running("a"), running("e", "edge", ingest="b", kind="KIND_EDGE"))
+    assert moves(bench) == ["ingest b>a"]
+    if restarts:
+        bench.write(running("a", state="STARTING"))
+        bench.write(running("a"))
+    else:
+        wait(bench, TIMEOUT)
+    assert moves(bench) == ["ingest b>a turning"]
+
+
 def test_a_promoted_backup_takes_over_only_once_it_is_live_as_the_ingest():
     bench = Bench(running("a"), running("b", "dvr_backup", ingest="a"), stream("cam", dvr={"backups": 1}))
     bench.write(running("a", **FULL))

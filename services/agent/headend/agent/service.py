@@ -13,6 +13,7 @@ from headend.agent.core.clearance import Clearance
 from headend.agent.core.duty import Duty
 from headend.agent.core.paths import Observations
 from headend.agent.core.reconciler import Plan, Reconciler
+from headend.agent.freshness import Freshness
 from headend.agent.machine import count_gpus, find_program, require_port
 from headend.agent.media.children import Children
 from headend.agent.media.gate import Gate
@@ -94,6 +95,7 @@ class _Agent:
         self._watch = Watch(settings.name, self._membership.renderers, saved=saved)
         self._reporter = Reporter(settings.name, self._membership.inventories)
         self._problems_told = {self._watch.problem, self._reporter.problem}
+        self._freshness = Freshness(self._watch, self._reporter)
         self._reports = Reports(self._reporter, self._archives, gpus)
 
     async def run(self) -> None:
@@ -112,6 +114,7 @@ class _Agent:
         start(self._membership.join())
         start(self._follow())
         start(self._keep_saved())
+        start(self._freshness.run(lambda: self._archives.needs_current))
         # A machine that cannot carry video must not be given any.
         while not self._server.settled:
             await self._take_turn()
@@ -237,10 +240,9 @@ class _Agent:
             self._news.set()
 
         host, port = self._settings.host, self._settings.ports.archive
-        await self._archives.run(
-            host, port, current=lambda: not self._watch.problem, cleared=self._cleared, changed=changed
-        )
+        await self._archives.run(host, port, current=self._freshness.is_proven, cleared=self._cleared, changed=changed)
 
     def _cleared(self) -> bool:
         heard = not (self._watch.problem or self._reporter.problem)
-        return self._clearance.granted(time.monotonic(), heard=heard, duplicate=self._reporter.duplicate)
+        duplicate, interval = self._reporter.duplicate, self._reporter.interval
+        return self._clearance.granted(time.monotonic(), heard=heard, duplicate=duplicate, report_interval=interval)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from headend.model.layout import Change
+from headend.model.layout import Change, Role
 from headend.placement.inputs import Edits, Inputs
 from headend.placement.succession import PLANNED, Handover, Succession
 from headend.v1.layout_pb2 import StreamLayout
@@ -13,6 +13,7 @@ from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
 class _Watched(NamedTuple):
     streamers: frozenset[str]  # whose reports may matter
     expires: float
+    awaited: frozenset[tuple[str, Role]] = frozenset()
 
 
 class Handovers:
@@ -33,7 +34,7 @@ class Handovers:
         """The streams in which one may begin, go on or end."""
         names = [
             name
-            for name, (streamers, expires) in self._streams.items()
+            for name, (streamers, expires, _) in self._streams.items()
             if expires <= now or name in changes or name in edits.streams or not streamers.isdisjoint(edits.machines)
         ]
         for name, own in changes.items():
@@ -47,14 +48,17 @@ class Handovers:
         """Takes the stream's layout, with the changes already in it. Gives a new one if its handovers changed."""
         layout, stream = StreamLayout.FromString(value or b""), inputs.streams.get(name)
         before, after = _read(layout), []
+        awaited = self._streams[name].awaited if name in self._streams else frozenset()
         if stream is not None:
             roles = {held.streamer: ROLE_FROM_PROTO[held.role] for held in layout.assignments}
-            after = Succession(stream, roles, inputs.machines, now, self._timeout).advance(before, changes)
+            succession = Succession(stream, roles, inputs.machines, now, self._timeout, awaited)
+            after = succession.advance(before, changes)
+            awaited = succession.not_yet_live(after)
         changed = after != before or len(after) != len(layout.handovers)
         if changed:
             _write(layout, after)
         if after:
-            self._streams[name] = _watched(layout)
+            self._streams[name] = _watched(layout)._replace(awaited=awaited)
         else:
             self._streams.pop(name, None)
         return layout.SerializeToString() if changed else None

@@ -38,13 +38,18 @@ class Succession:
     machines: Mapping[str, Machine]
     now: float
     timeout: float
+    awaited: frozenset[tuple[str, Role]]  # what `not_yet_live` gave the last time
 
     def advance(self, before: Sequence[Handover], changes: Sequence[Change]) -> list[Handover]:
         """The handovers that are under way after these changes of the layout."""
         moves = [move for move in self._follow(before, changes) if self._is_of_use(move)]
         moves = self._turn_back(moves, before)
-        stepped = (self._step(move, moves) for move in moves)
+        credible = self.awaited | {(move.old, move.role) for move in before}
+        stepped = (self._step(move, moves, (move.new, move.role) in credible) for move in moves)
         return [move for move in stepped if move is not None]
+
+    def not_yet_live(self, moves: Sequence[Handover]) -> frozenset[tuple[str, Role]]:
+        return frozenset((move.new, move.role) for move in moves if not self._is_live(move.new, move.role))
 
     def _follow(self, before: Sequence[Handover], changes: Sequence[Change]) -> list[Handover]:
         """Begin a handover for each planned move, and point the earlier ones at whoever has their role now."""
@@ -96,9 +101,13 @@ class Succession:
             result.append(replace(move, turning=False, expires=self.now + self.timeout) if back else move)
         return result
 
-    def _step(self, move: Handover, moves: Sequence[Handover]) -> Handover | None:
+    def _step(self, move: Handover, moves: Sequence[Handover], credible: bool) -> Handover | None:
+        """A successor that was live before it was asked may be about to stop, on a config that it has yet to apply.
+
+        It is `credible` if it was seen to start or was never told to stop. Otherwise it must last out the time-out.
+        """
         overlap = KEYFRAME_SECONDS if self.stream.dvr else 0.0
-        if not move.turning and self._is_live(move.new, move.role):
+        if not move.turning and self._is_live(move.new, move.role) and (credible or self.now >= move.expires):
             move = replace(move, turning=True, expires=self.now + max(self.timeout, overlap))
         if move.turning and (move.role is not Role.INGEST or self._pullers_have_left(move.old, moves)):
             move = replace(move, expires=min(move.expires, self.now + overlap))

@@ -50,6 +50,7 @@ class Archives:
         self._archives = self._scan()
         self.names = frozenset(self._archives)
         self.errors: Mapping[str, str] = {}
+        self.needs_current = False  # something is due that only a current config may do
 
     @property
     def disks(self) -> int:
@@ -129,6 +130,10 @@ class Archives:
         instructions = {name: _instruction(streams[name]) for name in named}
         waiting = self._waiting(instructions, current)
         errors, now = {}, self._now()
+        self.needs_current = any(
+            cutoff(instruction, now, current=True) == EVERYTHING or name in (self._held or ())
+            for name, instruction in instructions.items()
+        )
         deadline = time.monotonic() + _DELETING_SECONDS
         for name in sorted(self._archives):
             troubles = {disk.root: disk.trouble_with(name) for disk in self._disks}

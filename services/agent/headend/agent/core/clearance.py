@@ -4,8 +4,9 @@ A config from before a restart or a pause may hold a retention that has since be
 renderer may be meant for another machine of the same name.
 """
 
-# Inventory takes up to two report intervals to tell a second agent from a restarted one.
-PROBATION_SECONDS = 5.0
+# Inventory takes up to two and a half report intervals to tell a second agent from a restarted one.
+PROBATION_INTERVALS = 3
+SHORTEST_PROBATION_SECONDS = 5.0  # however short the interval, a call may be slow
 PATIENCE_SECONDS = 600.0  # after this the control plane counts as down, and the disks must not fill
 PAUSE_SECONDS = 30.0
 
@@ -15,7 +16,7 @@ class Clearance:
         self._due, self._asked = now + PATIENCE_SECONDS, now
         self._heard_since: float | None = None
 
-    def granted(self, now: float, *, heard: bool, duplicate: bool) -> bool:
+    def granted(self, now: float, *, heard: bool, duplicate: bool, report_interval: float) -> bool:
         """`heard` is whether a renderer is followed and inventory takes the reports.
 
         Ask every few seconds: a longer silence means that the agent was paused, and its connections may be dead.
@@ -27,6 +28,6 @@ class Clearance:
             self._heard_since = None
         elif self._heard_since is None:
             self._heard_since = now
-        elif now - self._heard_since >= PROBATION_SECONDS:
+        elif now - self._heard_since >= max(PROBATION_INTERVALS * report_interval, SHORTEST_PROBATION_SECONDS):
             self._due = now
         return not duplicate and now >= self._due

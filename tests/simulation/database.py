@@ -6,7 +6,7 @@ A transaction is one step. A statement that is not known here fails the run, and
 import asyncio
 from types import SimpleNamespace
 
-from sqlalchemy import Delete, Insert, Update
+from sqlalchemy import Delete, Update
 
 from headend.inventory import relay, roll, store
 from headend.inventory.tables import CLUSTER, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
@@ -42,15 +42,24 @@ class Write(store.Write):
 
     def insert(self, table, rows):
         for row in rows:
-            self.sql.tables[table][row["request_id" if table is REQUEST else "name"]] = Row(**_blank(table) | row)
+            self.sql.insert(table, Row(**_blank(table) | row))
 
     def update(self, table, rows):
         for name, columns in rows.items():
             self.sql.change(table, name, columns)
 
 
-_BLANKS = {table: dict.fromkeys(table.c.keys()) for table in (CLUSTER, REQUEST, STREAM, STREAMER)}
+_BLANKS = {table: dict.fromkeys(table.c.keys()) for table in (CLUSTER, OUTBOX, REQUEST, STREAM, STREAMER)}
 _blank = _BLANKS.__getitem__
+
+
+def execute_values(sql, statement, rows):
+    if statement is not roll._NOTE_HEARTBEATS:
+        raise NotImplementedError(f"the simulated database does not know: {statement}")
+    for name, heard, known, known_revision in rows:
+        if (row := sql.tables[STREAMER].get(name)) and (row.report_time or 0) < heard:
+            latest = known if row.record_revision == known_revision else row.latest
+            sql.change(STREAMER, name, {"report_time": heard, "latest": latest})
 
 
 class Tables:
@@ -62,6 +71,11 @@ class Tables:
     @property
     def revision(self):
         return self.tables[CLUSTER][""].revision
+
+    def insert(self, table, row):
+        self.tables[table][getattr(row, {OUTBOX: "revision", REQUEST: "request_id"}.get(table, "name"))] = row
+        if table is OUTBOX:
+            self._on_commit(row)
 
     def change(self, table, key, columns):
         self.tables[table][key] = Row(**vars(self.tables[table][key]) | columns)
@@ -78,19 +92,16 @@ class Tables:
         streamers, outbox = self.tables[STREAMER], self.tables[OUTBOX]
         if statement is store._LOCK:
             return self.tables[CLUSTER].values()
-        if statement is roll._ROLL:
-            return [(r.name, r.connection, r.report_time, r.approved, r.record_revision) for r in streamers.values()]
+        if statement is roll._REVISIONS:
+            return [(row.name, row.record_revision) for row in streamers.values()]
+        if statement is roll._PUNCTUAL:
+            return [sum(row.approved and _is_punctual(row, given["due"]) for row in streamers.values())]
+        if statement is roll._OVERDUE:
+            overdue = (r for r in streamers.values() if r.connection != "offline" and not _is_punctual(r, given["due"]))
+            return [(row.name, row.connection, row.report_time or 0.0, row.approved) for row in overdue]
         if statement is relay._PENDING:
             return [row for revision, row in outbox.items() if revision > given["after"]]
-        if statement is roll._NOTE_HEARTBEAT:
-            for beat in given:
-                if (row := streamers.get(beat["key"])) and (row.report_time or 0) < beat["heard"]:
-                    latest = beat["known"] if row.record_revision == beat["known_revision"] else row.latest
-                    self.change(STREAMER, row.name, {"report_time": beat["report_time"], "latest": latest})
-        elif isinstance(statement, Insert) and statement.table is OUTBOX:
-            outbox[given["revision"]] = row = Row(**given)
-            self._on_commit(row)
-        elif isinstance(statement, Update) and statement.table is CLUSTER:
+        if isinstance(statement, Update) and statement.table is CLUSTER:
             self.change(CLUSTER, "", given)
         elif isinstance(statement, Delete) and statement.table is STREAMER:
             for row in given:
@@ -120,6 +131,10 @@ class Tables:
         if what.name == "count":
             return [sum(not row.approved for row in self.tables[STREAMER].values())]
         raise NotImplementedError(f"the simulated database does not know: {statement}")
+
+
+def _is_punctual(row, due):
+    return row.connection == "online" and due < (row.report_time or 0.0)
 
 
 def _compared(statement):

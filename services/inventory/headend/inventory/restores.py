@@ -4,8 +4,10 @@ A restore shows as a topic, or a streamer's config, with a revision that this da
 """
 
 import logging
+from collections.abc import Iterable
 
 from headend.events.topics import CLUSTER_KEY
+from headend.inventory.report_checks import MAX_REVISION
 from headend.inventory.shelf import timestamp
 from headend.inventory.store import Write
 from headend.inventory.tables import CLUSTER
@@ -15,6 +17,14 @@ log = logging.getLogger(__name__)
 
 # Other streamers may hold later revisions than the first one that gives the restore away.
 _REVISION_LEAP = 1_000_000
+
+
+def heed_claims(write: Write, claims: Iterable[int]) -> None:
+    """Each is the revision of an approved streamer's config."""
+    # One wild claim must not lift the cluster to revisions that no other streamer may report.
+    seen = max((claim for claim in claims if claim < MAX_REVISION // 2), default=0)
+    if seen > write.cluster.revision:
+        note_restore(write, seen)
 
 
 def note_restore(write: Write, seen_revision: int = 0) -> None:

@@ -131,7 +131,8 @@ async def test_applies_are_limited_in_number_in_memory_together_and_in_patience(
         large = api.ApplyRequest(streams=[{"name": f"s{n}", "title": "a" * 2000} for n in range(300)])
         pair = [server.inventory.Apply() for _ in range(2)]
         await asyncio.gather(*(call.write(large) for call in pair))
-        first = await next(asyncio.as_completed(map(outcome, pair)))
+        pair_ends = [asyncio.create_task(outcome(call)) for call in pair]
+        first = await next(asyncio.as_completed(pair_ends))
         assert first == "RESOURCE_EXHAUSTED: the applies that are open at once may hold at most 1 MiB"
         idle = [server.inventory.Apply() for _ in range(MAX_OPEN_APPLIES + 1)]
         ends = Counter(await asyncio.gather(*map(outcome, idle)))
@@ -139,6 +140,7 @@ async def test_applies_are_limited_in_number_in_memory_together_and_in_patience(
             "RESOURCE_EXHAUSTED: too many applies at once: the limit is 4",
             "DEADLINE_EXCEEDED: no part of the apply came for 3 s, and nothing was stored",
         }
+        await asyncio.gather(*pair_ends)  # the other of the pair holds its memory until its own patience ends
         assert (await server.inventory.Apply(iter([large]))).streams.created == 300
 
 

@@ -77,7 +77,8 @@ def test_each_step_is_given_up_after_the_time_out_also_across_a_restart(turning)
 def test_a_stream_that_does_not_record_waits_only_for_the_edges_that_play_it():
     edges = running("e", "edge", ingest="a", kind="KIND_EDGE"), streamer("f", kind="KIND_EDGE")
     bench = Bench(running("a"), streamer("b"), *edges, stream("cam"))
-    bench.write(running("a", **FULL), running("b"))
+    bench.write(running("a", **FULL))
+    bench.write(running("b"))
     assert moves(bench) == ["ingest a>b turning"]
     bench.write(running("e", "edge", ingest="b", kind="KIND_EDGE"))
     assert moves(bench) == []

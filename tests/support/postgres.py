@@ -47,18 +47,22 @@ class LocalPostgres(Postgres):
         self._output = folder / "output.log"
         self._process = None
         self._options = {"cwd": folder, "stderr": subprocess.STDOUT}
+        self._as_owner = []
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            self._options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            # Popen's `user` forks in full, and gRPC's fork handlers then crash the child now and again.
+            ids = [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
+            self._as_owner = [require("setpriv"), *ids, "--pdeathsig=keep"]
         flags = ["--username=headend", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
-        made = subprocess.run([self.programs / "initdb", *flags, self._data], stdout=subprocess.PIPE, **self._options)
+        command = [*self._as_owner, self.programs / "initdb", *flags, self._data]
+        made = subprocess.run(command, stdout=subprocess.PIPE, **self._options)
         assert made.returncode == 0, made.stdout.decode()
 
     def start(self):
         flags = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
         with self._output.open("a") as output:
-            command = [self.programs / "postgres", "-D", self._data, *flags]
+            command = [*self._as_owner, self.programs / "postgres", "-D", self._data, *flags]
             self._process = spawn(command, death_signal="QUIT", stdout=output, **self._options)
         block_until(self._ready)
 

@@ -60,10 +60,12 @@ class Keyring:
             news = dict.fromkeys(self._digests) | news
         revoked = set()
         for name, record in news.items():
+            if record is not None and token_id(record.sha256) != name:
+                continue  # damage that happens to parse is no revocation
             if (old := self._digests.pop(name, None)) is not None:
                 self._callers.pop(old, None)
                 revoked.add(name)
-            if record is not None and record.token.role in ROLE_NAMES and token_id(record.sha256) == name:
+            if record is not None and record.token.role in ROLE_NAMES:
                 token = record.token
                 self._digests[name] = record.sha256
                 self._callers[record.sha256] = Caller(ROLE_NAMES[token.role], name, token.streamer, token.pending)

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 from headend.inventory.liveness import Liveness, Timeouts
 from headend.inventory.report_checks import check_report
+from headend.inventory.restores import heed_claims
 from headend.inventory.roll import (
     Heard,
     Known,
@@ -39,6 +40,7 @@ class Reports:
         self._timeouts = timeouts
         self._known: dict[str, Known] = {}
         self._heard: dict[str, float] = {}
+        self._claims: dict[str, int] = {}  # heartbeats' config revisions that the last sweep had not seen
         self._compared: tuple[int, dict[str, int]] | None = None  # the cluster's revision, and those known then
         self._swept = (0.0, 0)  # when the last sweep began, and the cluster's revision then
         self._waiting: list[tuple[Heard, asyncio.Future[Known]]] = []
@@ -61,6 +63,8 @@ class Reports:
             lists_version = known.latest.lists_version
             known.latest = combined(known.latest, report)
             known.latest.lists_version = lists_version
+            if report.config_revision > self._swept[1] and known.approved:
+                self._claims[name] = report.config_revision
         answer = ReportStatusResponse()
         answer.CopyFrom(self._answer)
         answer.approved, answer.revision = known.approved, known.record_revision
@@ -107,6 +111,7 @@ class Reports:
     async def sweep(self, *, can_act: bool, busy: bool = False) -> None:
         # Silence is judged as of this moment, however long the write then waits for its turn.
         now, heard, self._heard = time.time(), self._heard, {}
+        claims, self._claims = self._claims, {}
         heartbeats = [
             (name, when, known.latest.SerializeToString(), known.record_revision)
             for name, when in heard.items()
@@ -115,6 +120,7 @@ class Reports:
         revisions = {name: known.record_revision for name, known in self._known.items()}
 
         def work(write: Write) -> tuple[int, dict[str, Known | None]]:
+            heed_claims(write, claims.values())
             store_heartbeats(write, heartbeats)
             pulses, punctual = call_roll(write, now - self._timeouts.overdue_after)
             verdicts = self.liveness.sweep(pulses, now, punctual=punctual, can_act=can_act, busy=busy)

@@ -8,8 +8,7 @@ import grpc
 from sqlalchemy import bindparam, func, select
 
 from headend.inventory.liveness import Pulse, Timeouts
-from headend.inventory.report_checks import MAX_REVISION
-from headend.inventory.restores import note_restore
+from headend.inventory.restores import heed_claims
 from headend.inventory.rivals import Standing, admit, is_contested
 from headend.inventory.shelf import timestamp
 from headend.inventory.status import CONNECTION_NUMBERS, LISTS, advanced, combined, has_lists, is_news
@@ -79,11 +78,7 @@ def store_reports(write: Write, reports: Sequence[Heard], timeouts: Timeouts) ->
     names = dict.fromkeys(heard.report.streamer for heard in reports if _is_ours(write, heard.report))
     rows = {row.name: row for row in write.rows(STREAMER, names)}
     approved = [heard.report for heard in reports if (row := rows.get(heard.report.streamer)) and row.approved]
-    # One wild claim must not lift the cluster to revisions that no other streamer may report.
-    claims = (report.config_revision for report in approved if _is_ours(write, report))
-    seen = max((claim for claim in claims if claim < MAX_REVISION // 2), default=0)
-    if seen > write.cluster.revision:
-        note_restore(write, seen)
+    heed_claims(write, (report.config_revision for report in approved if _is_ours(write, report)))
     if strangers := [name for name in names if name not in rows]:
         waiting = write.sql.execute(select(func.count()).where(~_columns.approved)).scalar_one()
         admitted = strangers[: max(0, MAX_UNAPPROVED - waiting)]

@@ -56,3 +56,7 @@ def test_a_version_cannot_be_worked_out_from_the_config_without_the_secret():
     )
     assert one.entries == two.entries
     assert one.version != two.version
+
+
+def test_a_derived_key_never_changes_between_releases_because_encoders_are_set_up_with_it():
+    assert cam(pushed(), "a").publish_key == "0oaSvafwhF1jqjVv4QUGcp8e"

@@ -100,13 +100,37 @@ def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Ti
     return layout
 
 
+class FirstLayouts:
+    """Within one plan, the layouts of new streams that get one role on the same streamer differ only in the name."""
+
+    def __init__(self, time: Timestamp) -> None:
+        self._time = time
+        self._made: dict[tuple[str, Role, Cause], tuple[StreamLayout, layout_pb2.Assignment, layout_pb2.Change]] = {}
+
+    def after(self, addition: Change) -> bytes:
+        """What `changed` gives for a stream that had no layout."""
+        _, name, streamer, role, cause = addition
+        if (parts := self._made.get((streamer, role, cause))) is None:
+            layout = changed(name, None, [addition], self._time)
+            parts = self._made[streamer, role, cause] = layout, layout.assignments[0], layout.changes[0]
+        layout, assignment, change = parts
+        layout.stream = assignment.stream = change.stream = name
+        return layout.SerializeToString()
+
+
 @lru_cache(maxsize=16_384)
 def _unnamed(action: Action, streamer: str, role: Role, cause: Cause, seconds: int, nanos: int) -> bytes:
     """What one change adds to a layout, but for the stream's name. A plan makes the same change to many streams."""
-    time = Timestamp(seconds=seconds, nanos=nanos)
-    layout = StreamLayout(changes=[change_to_proto(Change(action, "", streamer, role, cause), time)])
+    layout = StreamLayout()
+    change = layout.changes.add()  # faster than keyword arguments
+    change.action, change.streamer = ACTION_TO_PROTO[action], streamer
+    change.role, change.cause = ROLE_TO_PROTO[role], CAUSE_TO_PROTO[cause]
+    time = change.change_time
+    time.seconds, time.nanos = seconds, nanos
     if action is _ADD:
-        layout.assignments.add(streamer=streamer, role=ROLE_TO_PROTO[role], assign_time=time)
+        assignment = layout.assignments.add()
+        assignment.streamer, assignment.role = streamer, change.role
+        assignment.assign_time.CopyFrom(time)
     return layout.SerializeToString()
 
 

@@ -20,7 +20,7 @@ from headend.placement.damping import STRIKING, Damping
 from headend.placement.gathering import Gathering
 from headend.placement.handovers import Handovers
 from headend.placement.inputs import Edits, Inputs, Machine
-from headend.placement.layouts import assignments_in, by_stream, changed, counted_roles_at, stored_layouts
+from headend.placement.layouts import FirstLayouts, assignments_in, by_stream, changed, counted_roles_at, stored_layouts
 from headend.placement.planner import Planner
 from headend.placement.quarantine import Quarantine
 from headend.v1.events_pb2 import Checkpoint
@@ -185,11 +185,15 @@ class Placer:
         streams = self._inputs.streams
         layouts: dict[str, bytes | None] = {name: self.layouts.get(name) for name in self._to_rewrite}
         self._to_rewrite = []
+        first_layouts = FirstLayouts(time)
         for name, own in changes.items():
             if self._quarantine.machines:
                 own += self._quarantine.ended_edges(name, own)
-            layout = changed(name, self.layouts.get(name), own, time)
-            layouts[name] = layout.SerializeToString() if name in streams or layout.assignments else None
+            if (before := self.layouts.get(name)) is None and len(own) == 1 and own[0].action is _ADD:
+                layouts[name] = first_layouts.after(own[0])
+            else:
+                layout = changed(name, before, own, time)
+                layouts[name] = layout.SerializeToString() if name in streams or layout.assignments else None
         for name in edits.streams:
             if name not in streams and name not in changes and name in self.layouts and not self._has_roles(name):
                 layouts[name] = None

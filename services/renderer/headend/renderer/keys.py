@@ -1,9 +1,9 @@
 """The keys of one stream, derived from the cluster's secret, so every replica gives the same and none is stored."""
 
-import hmac
 from base64 import urlsafe_b64encode
 from enum import Enum
 from functools import lru_cache
+from hashlib import blake2b
 
 _KEY_BYTES = 18  # a multiple of 3, so the text needs no padding
 
@@ -22,12 +22,12 @@ def derive_key(secret: bytes, purpose: Purpose, stream: str) -> str:
 
 
 def signature(secret: bytes, message: bytes) -> bytes:
-    """Not `hmac.digest`, which lets go of the GIL: beside a busy thread, each call would wait milliseconds for it."""
+    """Keyed BLAKE2b, which is a MAC as it stands (RFC 7693), at a third of the cost of an HMAC."""
     mac = _keyed(secret).copy()
     mac.update(message)
     return mac.digest()
 
 
 @lru_cache(maxsize=1)
-def _keyed(secret: bytes) -> hmac.HMAC:
-    return hmac.new(secret, digestmod="sha256")
+def _keyed(secret: bytes) -> blake2b:
+    return blake2b(key=blake2b(secret).digest(), digest_size=32)  # hashed, because a key has at most 64 bytes

@@ -95,12 +95,12 @@ class Shortlist:
                 heappop(heap)
                 continue
             streamer = self.members[name]
-            if reason := streamer.turns_away(kbps, writes):
+            if entry[2] != len(streamer.held):
+                heapreplace(heap, self._enter(streamer, entry[0]))
+            elif reason := streamer.turns_away(kbps, writes):
                 heappop(heap)
                 if reason is Reason.NETWORK_LIMIT:
                     heappush(self._short_of_network, (-streamer.kbps_room, name))
-            elif entry[2] != len(streamer.held):
-                heapreplace(heap, self._enter(streamer, entry[0]))
             elif cpu > streamer.cpu_room:
                 heappush(self._busy, heappop(heap))
                 heappush(self._short_of_cpu, (-streamer.cpu_room, name))

@@ -100,7 +100,9 @@ class State:
                 offline = min(name for name in holders if self.streamers[name].offline)
                 self.release(stream.name, offline, Cause.STREAMER_OFFLINE)
         self.hold(stream, role, streamer)
-        self.reopen(stream)
+        # A stream that does not record has no other demand, and one that was never parked has nothing to forget.
+        if stream.settings.dvr or stream.name in self.waiting.parked[role] or stream.name in self.waiting.fresh[role]:
+            self.reopen(stream)
 
     def move(self, stream: StreamState, source: StreamerState, target: StreamerState, cause: Cause) -> None:
         role = stream.holders[source.name]

@@ -130,12 +130,16 @@ class LogFile:
 
     def _insert(self, topic: str, head: int, records: Sequence[Record], now: float) -> None:
         """As one statement: `executemany` would give up the interpreter lock, and wait for it, at every row."""
-        values: list[object] = []
+        values: list[object] = [topic]
+        marks = []
         for at, (key, value, headers) in enumerate(records, head + 1):
-            text = json.dumps(dict(headers)) if headers else None
-            values += (topic, at, key, value, text, now if value is None else None)
-        marks = ",".join(["(?,?,?,?,?,?)"] * len(records))
-        self._db.execute(f"INSERT OR REPLACE INTO records VALUES {marks}", values)
+            values += (at, key, value)
+            if headers or value is None:
+                values += (json.dumps(dict(headers)) if headers else None, now if value is None else None)
+                marks.append("(?1,?,?,?,?,?)")
+            else:
+                marks.append("(?1,?,?,?,NULL,NULL)")  # the driver is slow to bind a None
+        self._db.execute(f"INSERT OR REPLACE INTO records VALUES {','.join(marks)}", values)
 
     def _topic(self, topic: str) -> tuple[int, int, int]:
         rows = self._db.execute("SELECT epoch, head, purged FROM topics WHERE name = ?", (topic,)).fetchall()

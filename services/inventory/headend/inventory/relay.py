@@ -50,6 +50,7 @@ class Relay:
         self._cluster_id = ""
         self._published = 0
         self._trimmed = 0
+        self._vouched: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
 
     async def run(self) -> None:
         complaint = ""
@@ -120,10 +121,11 @@ class Relay:
         finally:
             deposed.cancel()
             mending.cancel()
+            self._vouched.clear()
             await asyncio.gather(mending, return_exceptions=True)
 
     async def _mend(self) -> None:
-        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES)) as damage:
+        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, self._vouched)) as damage:
             async for keys in damage:
                 log.warning("publishing %d unreadable records again", len(keys))
                 await self._store.write(functools.partial(_publish_again, keys=keys))
@@ -141,6 +143,7 @@ class Relay:
             values.update(entry.records)
         last = entries[-1]
         end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
+        self._vouched.update(values)
         await writer.append([*map(Record, values, values.values()), checkpoint_record(end)])
         self._published = last.revision
 

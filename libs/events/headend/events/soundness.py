@@ -13,8 +13,9 @@ from headend.events.topics import (
     CLUSTER_KEY,
     STREAM_PREFIX,
     STREAMER_PREFIX,
+    TOKEN_PREFIX,
 )
-from headend.v1.events_pb2 import Checkpoint, ClusterRecord, StreamerRecord, StreamRecord
+from headend.v1.events_pb2 import Checkpoint, ClusterRecord, StreamerRecord, StreamRecord, TokenRecord
 from headend.v1.layout_pb2 import StreamLayout
 
 _LONGEST_KEY = 256
@@ -39,6 +40,8 @@ def is_damaged(topic: str, key: str, value: bytes | None) -> bool:
                 return StreamRecord.FromString(value).stream.name != name
             if key.startswith(STREAMER_PREFIX):
                 return StreamerRecord.FromString(value).streamer.name != name
+            if key.startswith(TOKEN_PREFIX):
+                return TokenRecord.FromString(value).token.id != name
             return key == CLUSTER_KEY and not ClusterRecord.FromString(value).secret
         if topic == ASSIGNMENTS and key.startswith(STREAM_PREFIX):
             return StreamLayout.FromString(value).stream != name

@@ -32,7 +32,7 @@ class _Tap:
 
     async def _read_changes(self) -> AsyncGenerator[Batch, None]:
         """The tokens outlast a reader: a renderer that has lost the log goes on serving those that it knows."""
-        assembler = Assembler()
+        assembler = Assembler(CLUSTER_CHANGES)
         try:
             async with aclosing(self._events.read(CLUSTER_CHANGES)) as batches:
                 async for batch in batches:

@@ -159,6 +159,9 @@ def _publish_again(write: Write, keys: set[str]) -> None:
     publish_cluster(write)
     for shelf in (STREAMERS, STREAMS):
         write.records.update((key, value) for key, value in shelf.records(write.sql) if key in keys)
+    for name, record in live_records(write.sql):
+        if TOKEN_PREFIX + name in keys:
+            write.records[TOKEN_PREFIX + name] = record.SerializeToString()
 
 
 def _republish(write: Write, topic: Commit | None, restored: bool) -> int:

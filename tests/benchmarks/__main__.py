@@ -38,7 +38,9 @@ def rows(m):
         figures = f"{ours:.3g} {unit}; {against} {theirs:.3g} {unit}"
         yield title, figures, f"{ours / theirs:.2f} times", f"at most {most}", ours <= most * theirs
     beats = m.heartbeats
-    figures = f"apply {beats.cold_s:.1f} s; {beats.reports_per_s:,.0f} reports/s answered"
+    figures = (
+        f"apply {beats.cold_s:.1f} s; {beats.reports_per_s:,.0f} reports/s answered; {beats.failed_reports:,.0f} failed"
+    )
     title = "5,000 streamers reporting during a 100,000-stream apply"
     yield title, figures, f"{beats.marked} marked signal lost in the worst run", "none", not beats.marked
 

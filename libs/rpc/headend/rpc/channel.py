@@ -13,16 +13,19 @@ MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 # What a sender aims for when it splits a long list over several messages.
 CHUNK_BYTES = 1024 * 1024
 
-KEEPALIVE = (
+HTTP2_OPTIONS = (
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 5_000),
     ("grpc.http2.ping_timeout_ms", 5_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
+    # A fixed window. To size it, gRPC would follow heartbeats with pings, which make them almost half as dear again.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", CHUNK_BYTES),
 )
 
 _OPTIONS = (
-    *KEEPALIVE,
+    *HTTP2_OPTIONS,
     # gRPC's own back-off grows to two minutes, far past the time in which a silent streamer is declared offline.
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 1_000),

@@ -8,7 +8,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from headend.rpc.channel import KEEPALIVE, MAX_MESSAGE_BYTES
+from headend.rpc.channel import HTTP2_OPTIONS, MAX_MESSAGE_BYTES
 from headend.rpc.gate import Gate
 from headend.rpc.keyring import Keyring
 from headend.rpc.service import Service
@@ -18,7 +18,7 @@ DRAIN_SECONDS = 20
 _HEALTH_SECONDS = 0.05
 
 _OPTIONS = (
-    *KEEPALIVE,
+    *HTTP2_OPTIONS,
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # Otherwise a second server shares the port without a word.

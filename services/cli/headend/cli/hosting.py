@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -34,6 +35,9 @@ log = logging.getLogger("headend")
 
 # Follows the drain, and the two must stay under the 30 s that supervisors allow.
 _CLOSE_SECONDS = 5
+# gRPC gives up the interpreter lock several times in each call. While a thread plans or stores, the event loop waits
+# this long to get it back each time, and with Python's own 5 ms it would answer some 50 calls a second.
+_SWITCH_SECONDS = 0.0002
 
 
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
@@ -42,6 +46,7 @@ def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     filter_library_logs()
     # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
     gc.set_threshold(50_000, 20, 100)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         asyncio.run(_host(hosting, names))
     except (UnusableDatabaseError, NewerFormatError, LogError) as error:

@@ -45,3 +45,13 @@ async def test_a_damaged_record_revokes_no_token(tmp_path, events, damage):
         await overwrite(events, checkpoint, (kept, damage), (revoked, None))
         await ends_as("UNAUTHENTICATED", asker(placement, revoked))
         assert await outcome(asker(placement, kept)()) == "OK"
+
+
+@DAMAGE
+async def test_a_token_whose_only_record_is_damaged_is_published_again(tmp_path, events, damage):
+    kept, _, checkpoint = await two_tokens(tmp_path, events)
+    await overwrite(events, checkpoint, (kept, damage))
+    async with serving(tmp_path, "placement") as placement:
+        await ends_as("UNAUTHENTICATED", asker(placement, kept))
+        async with serving(tmp_path, "inventory"):
+            await ends_as("OK", asker(placement, kept))

@@ -100,7 +100,7 @@ async def test_a_streamer_with_a_later_config_gives_a_restore_away(inventory, ev
     await inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=2**53))  # would lock others out
     assert not (await inventory.GetCluster(api.GetClusterRequest())).HasField("restore_time")
 
-    await inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=500))
+    await inventory.ReportStatus(api.ReportStatusRequest(streamer="a", config_revision=500))  # a mere heartbeat by now
     assert ClusterRecord.FromString((await published(events, 501)).values["cluster"]).HasField("restore_time")
     await eventually(lambda: "approve-cleanup --all" in str(inventory.health()))
     await inventory.ApproveCleanup(api.ApproveCleanupRequest(name="-"))

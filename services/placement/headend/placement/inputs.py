@@ -56,12 +56,15 @@ class Inputs:
         self.unreadable_machines: set[str] = set()
         self.edits = Edits()
 
-    def read(self, commit: Commit) -> None:
+    def read(self, commit: Commit) -> list[str]:
+        """Returns the names of the machines that it changed."""
+        machines = []
         for key, value in commit.values.items():
             if key.startswith(STREAM_PREFIX):
                 self._read_stream(key[len(STREAM_PREFIX) :], value)
-            elif key.startswith(STREAMER_PREFIX):
-                self._read_machine(key[len(STREAMER_PREFIX) :], value)
+            elif key.startswith(STREAMER_PREFIX) and self._read_machine(name := key[len(STREAMER_PREFIX) :], value):
+                machines.append(name)
+        return machines
 
     def take_edits(self) -> Edits:
         edits, self.edits = self.edits, Edits()
@@ -84,7 +87,8 @@ class Inputs:
             self.streams[name] = stream
         self.edits.streams.setdefault(name, before)
 
-    def _read_machine(self, name: str, value: bytes | None) -> None:
+    def _read_machine(self, name: str, value: bytes | None) -> bool:
+        """False if the record cannot be read."""
         before = self.machines.get(name)
         try:
             machine = None if value is None else _machine(name, value)
@@ -92,13 +96,14 @@ class Inputs:
             log.warning("cannot read the record of the streamer %r: its assignments stay as they are", name)
             if before is None:
                 self.unreadable_machines.add(name)
-            return
+            return False
         self.unreadable_machines.discard(name)
         if machine is None:
             self.machines.pop(name, None)
         else:
             self.machines[name] = machine
         self.edits.machines.setdefault(name, before)
+        return True
 
 
 def _stream(name: str, value: bytes) -> Stream | None:

@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -114,9 +115,9 @@ class Placer:
         overdue = self._unplanned is not None and self.wake_time is not None and now >= self.wake_time
         self.wake_time, self.waits_for = None, ""
         if commit is not None:
-            self._inputs.read(commit)
+            machines = self._inputs.read(commit)
             self._unplanned = commit.checkpoint, commit.headers
-            self._gathering.notice(self._inputs.edits.machines, self._inputs.machines, now)
+            self._gathering.notice(machines, self._inputs.edits.machines, self._inputs.machines, now)
         if self._unplanned is None:
             expiry = self._next_expiry() if self._started else None
             due = (self._started and self._checkpoint_due) or (expiry is not None and now >= expiry)
@@ -159,13 +160,13 @@ class Placer:
             self._bitrates.forget(name)
 
     def _is_gathering(self, now: float) -> bool:
-        namespaces = self._gathering.namespaces(self._inputs.machines, now)
+        namespaces = self._gathering.namespaces(now)
         if not namespaces:
             return False
         streams = self._inputs.streams
         names: Iterable[str] = (name for name, old in self._inputs.edits.streams.items() if old != streams.get(name))
         if self._started:
-            names = [*names, *self.planner.waiting()]
+            names = chain(names, self.planner.waiting())
         else:
             names = streams.keys() - {held.stream for held in assignments_in(self.layouts) if held.role is Role.INGEST}
         asking = filter(None, map(streams.get, names))

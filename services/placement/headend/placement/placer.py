@@ -7,7 +7,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -108,7 +108,7 @@ class Placer:
         if len(commit.values) > _LIGHT_RECORDS or not all(key.startswith(STREAM_PREFIX) for key in commit.values):
             return False
         frees_room = any(key[len(STREAM_PREFIX) :] in self._inputs.streams for key in commit.values)
-        return not frees_room or len(self.planner.waiting()) <= _LIGHT_WAITING
+        return not frees_room or not any(islice(self.planner.each_waiting(), _LIGHT_WAITING, None))
 
     def step(self, commit: Commit | None, now: float) -> Outcome | None:
         """`now` is in seconds since the epoch. There is no outcome while it waits."""
@@ -166,7 +166,7 @@ class Placer:
         streams = self._inputs.streams
         names: Iterable[str] = (name for name, old in self._inputs.edits.streams.items() if old != streams.get(name))
         if self._started:
-            names = chain(names, self.planner.waiting())
+            names = chain(names, self.planner.each_waiting())
         else:
             names = streams.keys() - {held.stream for held in assignments_in(self.layouts) if held.role is Role.INGEST}
         asking = filter(None, map(streams.get, names))

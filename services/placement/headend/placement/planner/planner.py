@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import chain
 
 from headend.model.cluster import Cluster
 from headend.model.layout import Assignment, Change, Role, UnmetDemand
@@ -108,7 +109,11 @@ class Planner:
 
     def waiting(self) -> Set[str]:
         """The names of the streams, and of the orphans, that have an unmet demand. A copy."""
-        return self._state.waiting.streams() | self._state.unmet_remnants
+        return set(self.each_waiting())
+
+    def each_waiting(self) -> Iterator[str]:
+        """The same without the copy, so a name may come more than once. Be done with it before the next `plan`."""
+        return chain(*self._state.waiting.parked.values(), self._state.unmet_remnants)
 
     def unmet(self, streams: Iterable[str] | None = None) -> Iterator[UnmetDemand]:
         """The unmet demands of these streams, or of all, sorted by stream."""

@@ -34,9 +34,6 @@ class Waiting:
     def is_due(self, role: Role) -> bool:
         return bool(self.fresh[role] or self.woken[role])
 
-    def streams(self) -> set[str]:
-        return set().union(*self.parked.values())
-
     def next_parked(self, role: Role, group: Group, start: tuple[float, str]) -> StreamState | None:
         """The group's first demand at or after a position in its queue."""
         queue = self._shelves.get(_shelf(group[1]), {}).get((role, *group), [])

@@ -32,10 +32,11 @@ class Handovers:
 
     def stirred(self, edits: Edits, changes: Mapping[str, Sequence[Change]], now: float) -> list[str]:
         """The streams in which one may begin, go on or end."""
+        machines = edits.machines.keys()  # a view goes through the smaller side, and a set through all that it is given
         names = [
             name
             for name, (streamers, expires, _) in self._streams.items()
-            if expires <= now or name in changes or name in edits.streams or not streamers.isdisjoint(edits.machines)
+            if expires <= now or name in changes or name in edits.streams or not machines.isdisjoint(streamers)
         ]
         for name, own in changes.items():
             if len(own) > 1 and name not in self._streams and any(change.cause in PLANNED for change in own):

@@ -40,6 +40,8 @@ class Cause(StrEnum):
     REMNANT = "remnant"  # an archive lies on a machine that holds no counted role of its stream
     ORPHAN = "orphan"  # an archive has no stream
     ARCHIVE_GONE = "archive_gone"
+    DRAIN = "drain"
+    REBALANCE = "rebalance"
 
 
 class Reason(StrEnum):

@@ -711,10 +711,13 @@ class ApplyRequest(_message.Message):
     STREAMS_FIELD_NUMBER: _builtins.int
     PRUNE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PREVIEW_REVISION_FIELD_NUMBER: _builtins.int
     prune: _builtins.bool
     """If any part sets it, every stream and streamer that no part lists is deleted."""
     request_id: _builtins.str
     """A retry with the same id, within a day, gets the first answer and changes nothing. Any part may carry it."""
+    preview_revision: _builtins.int
+    """When any part sets it, the apply is ABORTED if any settings have changed since this revision. Reports do not count."""
     @_builtins.property
     def streamers(self) -> _containers.RepeatedCompositeFieldContainer[_streamer_pb2.Streamer]:
         """Streamers to create or replace. Their status is left as it is."""
@@ -730,12 +733,15 @@ class ApplyRequest(_message.Message):
         streams: _abc.Iterable[_stream_pb2.Stream] | None = ...,
         prune: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        preview_revision: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "preview_revision", b"preview_revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["prune", b"prune", "request_id", b"request_id", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "preview_revision", b"preview_revision", "prune", b"prune", "request_id", b"request_id", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__preview_revision: _TypeAlias = _typing.Literal["preview_revision"]  # noqa: Y015
+    _WhichOneofArgType__preview_revision: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__preview_revision) -> _WhichOneofReturnType__preview_revision | None: ...
 
 Global___ApplyRequest: _TypeAlias = ApplyRequest  # noqa: Y015
 

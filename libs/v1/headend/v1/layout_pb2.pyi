@@ -150,6 +150,10 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """An archive has no stream."""
     CAUSE_ARCHIVE_GONE: _Cause.ValueType  # 13
     """The archive is no longer on the machine."""
+    CAUSE_DRAIN: _Cause.ValueType  # 14
+    """The streamer is being drained."""
+    CAUSE_REBALANCE: _Cause.ValueType  # 15
+    """An operator asked for a rebalance."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why an assignment began or ended. Later releases may add values."""
@@ -182,6 +186,10 @@ CAUSE_ORPHAN: Cause.ValueType  # 12
 """An archive has no stream."""
 CAUSE_ARCHIVE_GONE: Cause.ValueType  # 13
 """The archive is no longer on the machine."""
+CAUSE_DRAIN: Cause.ValueType  # 14
+"""The streamer is being drained."""
+CAUSE_REBALANCE: Cause.ValueType  # 15
+"""An operator asked for a rebalance."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _Reason:

@@ -22,28 +22,65 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from headend.v1 import explanation_pb2 as headend_dot_v1_dot_explanation__pb2
 from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
+from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
+from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x17headend/v1/layout.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"\x9a\x01\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"f\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"u\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change2\xae\x02\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x1cheadend/v1/explanation.proto\x1a\x17headend/v1/layout.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"\x9a\x01\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"f\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"u\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change\".\n\x16SummarizeLayoutRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\"\xd8\x01\n\x17SummarizeLayoutResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x17\n\x0fstreams_off_air\x18\x03 \x01(\x05\x12\x17\n\x0fstreams_waiting\x18\x04 \x01(\x05\x12\x11\n\thandovers\x18\x05 \x01(\x05\x12.\n\tstreamers\x18\x06 \x03(\x0b\x32\x1b.headend.v1.StreamerSummary\x12%\n\x08warnings\x18\x07 \x03(\x0b\x32\x13.headend.v1.Warning\"_\n\x0fStreamerSummary\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x14\n\x0cnetwork_kbps\x18\x03 \x01(\x01\x12\x13\n\x0b\x63pu_percent\x18\x04 \x01(\x01\":\n\x12ListHistoryRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"L\n\x13ListHistoryResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12\x10\n\x08revision\x18\x02 \x01(\x03\"R\n\x14\x45xplainStreamRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmax_verdicts\x18\x02 \x01(\x05\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\x8d\x01\n\x15\x45xplainStreamResponse\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12*\n\x05roles\x18\x02 \x03(\x0b\x32\x1b.headend.v1.RoleExplanation\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\"\xe8\x01\n\x14PreviewChangeRequest\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12#\n\x07streams\x18\x02 \x03(\x0b\x32\x12.headend.v1.Stream\x12\r\n\x05prune\x18\x03 \x01(\x08\x12\x16\n\x0e\x64\x65lete_streams\x18\x04 \x03(\t\x12\x18\n\x10\x64\x65lete_streamers\x18\x05 \x03(\t\x12\x16\n\x0elose_streamers\x18\x06 \x03(\t\x12\x13\n\x0blose_labels\x18\x07 \x03(\t\x12\x14\n\x0cmin_revision\x18\x08 \x01(\x03\"\xbd\x01\n\x15PreviewChangeResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\runmet_demands\x18\x02 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12\x16\n\x0elost_streamers\x18\x05 \x03(\t\"4\n\x1cListCriticalStreamersRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\"b\n\x1dListCriticalStreamersResponse\x12/\n\tstreamers\x18\x01 \x03(\x0b\x32\x1c.headend.v1.CriticalStreamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"O\n\x10\x43riticalStreamer\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x17\n\x0fstreams_off_air\x18\x02 \x01(\x05\x12\x10\n\x08\x65xamples\x18\x03 \x03(\t\"9\n\x0fGetDrainRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa8\x01\n\x10GetDrainResponse\x12\x10\n\x08\x64raining\x18\x01 \x01(\x08\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x0e\n\x06moving\x18\x03 \x01(\x05\x12\r\n\x05stuck\x18\x04 \x01(\x05\x12,\n\x0bstuck_roles\x18\x05 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x10\n\x08\x61rchives\x18\x06 \x01(\x05\x12\x10\n\x08revision\x18\x07 \x01(\x03\"\x99\x01\n\x10RebalanceRequest\x12\x11\n\tmax_moves\x18\x01 \x01(\x05\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\x12\x16\n\tnamespace\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\x12\x1f\n\x05moves\x18\x05 \x03(\x0b\x32\x10.headend.v1.MoveB\x0c\n\n_namespace\"V\n\x11RebalanceResponse\x12\x1f\n\x05moves\x18\x01 \x03(\x0b\x32\x10.headend.v1.Move\x12\x0e\n\x06\x63\x61pped\x18\x02 \x01(\x08\x12\x10\n\x08revision\x18\x03 \x01(\x03\"r\n\x04Move\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x15\n\rfrom_streamer\x18\x03 \x01(\t\x12\x13\n\x0bto_streamer\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t2\x89\x07\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x12Z\n\x0fSummarizeLayout\x12\".headend.v1.SummarizeLayoutRequest\x1a#.headend.v1.SummarizeLayoutResponse\x12N\n\x0bListHistory\x12\x1e.headend.v1.ListHistoryRequest\x1a\x1f.headend.v1.ListHistoryResponse\x12T\n\rExplainStream\x12 .headend.v1.ExplainStreamRequest\x1a!.headend.v1.ExplainStreamResponse\x12X\n\rPreviewChange\x12 .headend.v1.PreviewChangeRequest\x1a!.headend.v1.PreviewChangeResponse(\x01\x30\x01\x12l\n\x15ListCriticalStreamers\x12(.headend.v1.ListCriticalStreamersRequest\x1a).headend.v1.ListCriticalStreamersResponse\x12\x45\n\x08GetDrain\x12\x1b.headend.v1.GetDrainRequest\x1a\x1c.headend.v1.GetDrainResponse\x12H\n\tRebalance\x12\x1c.headend.v1.RebalanceRequest\x1a\x1d.headend.v1.RebalanceResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.placement_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=67
-  _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=168
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=171
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=325
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=327
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=429
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=431
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=548
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=550
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=613
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=616
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=778
-  _globals['_PLACEMENTSERVICE']._serialized_start=781
-  _globals['_PLACEMENTSERVICE']._serialized_end=1083
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=149
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=250
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=253
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=407
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=409
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=511
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=513
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=630
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=632
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=695
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=698
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=860
+  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_start=862
+  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_end=908
+  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_start=911
+  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_end=1127
+  _globals['_STREAMERSUMMARY']._serialized_start=1129
+  _globals['_STREAMERSUMMARY']._serialized_end=1224
+  _globals['_LISTHISTORYREQUEST']._serialized_start=1226
+  _globals['_LISTHISTORYREQUEST']._serialized_end=1284
+  _globals['_LISTHISTORYRESPONSE']._serialized_start=1286
+  _globals['_LISTHISTORYRESPONSE']._serialized_end=1362
+  _globals['_EXPLAINSTREAMREQUEST']._serialized_start=1364
+  _globals['_EXPLAINSTREAMREQUEST']._serialized_end=1446
+  _globals['_EXPLAINSTREAMRESPONSE']._serialized_start=1449
+  _globals['_EXPLAINSTREAMRESPONSE']._serialized_end=1590
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_start=1593
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_end=1825
+  _globals['_PREVIEWCHANGERESPONSE']._serialized_start=1828
+  _globals['_PREVIEWCHANGERESPONSE']._serialized_end=2017
+  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_start=2019
+  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_end=2071
+  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_start=2073
+  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_end=2171
+  _globals['_CRITICALSTREAMER']._serialized_start=2173
+  _globals['_CRITICALSTREAMER']._serialized_end=2252
+  _globals['_GETDRAINREQUEST']._serialized_start=2254
+  _globals['_GETDRAINREQUEST']._serialized_end=2311
+  _globals['_GETDRAINRESPONSE']._serialized_start=2314
+  _globals['_GETDRAINRESPONSE']._serialized_end=2482
+  _globals['_REBALANCEREQUEST']._serialized_start=2485
+  _globals['_REBALANCEREQUEST']._serialized_end=2638
+  _globals['_REBALANCERESPONSE']._serialized_start=2640
+  _globals['_REBALANCERESPONSE']._serialized_end=2726
+  _globals['_MOVE']._serialized_start=2728
+  _globals['_MOVE']._serialized_end=2842
+  _globals['_PLACEMENTSERVICE']._serialized_start=2845
+  _globals['_PLACEMENTSERVICE']._serialized_end=3750
 # @@protoc_insertion_point(module_scope)

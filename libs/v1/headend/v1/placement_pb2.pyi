@@ -7,7 +7,10 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from headend.v1 import explanation_pb2 as _explanation_pb2
 from headend.v1 import layout_pb2 as _layout_pb2
+from headend.v1 import stream_pb2 as _stream_pb2
+from headend.v1 import streamer_pb2 as _streamer_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -224,3 +227,607 @@ class WatchAssignmentsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WatchAssignmentsResponse: _TypeAlias = WatchAssignmentsResponse  # noqa: Y015
+
+@_typing.final
+class SummarizeLayoutRequest(_message.Message):
+    """Asks for the layout's counts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    min_revision: _builtins.int
+    """Wait until this revision has been planned."""
+    def __init__(
+        self,
+        *,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SummarizeLayoutRequest: _TypeAlias = SummarizeLayoutRequest  # noqa: Y015
+
+@_typing.final
+class SummarizeLayoutResponse(_message.Message):
+    """The layout's counts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: _builtins.int
+    STREAMS_FIELD_NUMBER: _builtins.int
+    STREAMS_OFF_AIR_FIELD_NUMBER: _builtins.int
+    STREAMS_WAITING_FIELD_NUMBER: _builtins.int
+    HANDOVERS_FIELD_NUMBER: _builtins.int
+    STREAMERS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    """The revision that has been planned."""
+    streams: _builtins.int
+    """How many streams are declared."""
+    streams_off_air: _builtins.int
+    """How many call for an ingest and have none."""
+    streams_waiting: _builtins.int
+    """How many streams and orphans have an unmet demand."""
+    handovers: _builtins.int
+    """How many planned moves are under way."""
+    @_builtins.property
+    def streamers(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamerSummary]:
+        """Every streamer, in order of name."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
+        """Required labels that nobody has: 100 at most."""
+
+    def __init__(
+        self,
+        *,
+        revision: _builtins.int = ...,
+        streams: _builtins.int = ...,
+        streams_off_air: _builtins.int = ...,
+        streams_waiting: _builtins.int = ...,
+        handovers: _builtins.int = ...,
+        streamers: _abc.Iterable[Global___StreamerSummary] | None = ...,
+        warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handovers", b"handovers", "revision", b"revision", "streamers", b"streamers", "streams", b"streams", "streams_off_air", b"streams_off_air", "streams_waiting", b"streams_waiting", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SummarizeLayoutResponse: _TypeAlias = SummarizeLayoutResponse  # noqa: Y015
+
+@_typing.final
+class StreamerSummary(_message.Message):
+    """What the layout puts on one streamer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMER_FIELD_NUMBER: _builtins.int
+    STREAMS_FIELD_NUMBER: _builtins.int
+    NETWORK_KBPS_FIELD_NUMBER: _builtins.int
+    CPU_PERCENT_FIELD_NUMBER: _builtins.int
+    streamer: _builtins.str
+    """The streamer's name."""
+    streams: _builtins.int
+    """How many counted roles it holds: ingests, records and backups."""
+    network_kbps: _builtins.float
+    """Its projected traffic."""
+    cpu_percent: _builtins.float
+    """Its projected CPU use."""
+    def __init__(
+        self,
+        *,
+        streamer: _builtins.str = ...,
+        streams: _builtins.int = ...,
+        network_kbps: _builtins.float = ...,
+        cpu_percent: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_percent", b"cpu_percent", "network_kbps", b"network_kbps", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamerSummary: _TypeAlias = StreamerSummary  # noqa: Y015
+
+@_typing.final
+class ListHistoryRequest(_message.Message):
+    """Names the stream whose history to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """The stream's name."""
+    min_revision: _builtins.int
+    """Wait until this revision has been planned."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListHistoryRequest: _TypeAlias = ListHistoryRequest  # noqa: Y015
+
+@_typing.final
+class ListHistoryResponse(_message.Message):
+    """A stream's recent changes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    """The revision that has been planned."""
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.Change]:
+        """Oldest first."""
+
+    def __init__(
+        self,
+        *,
+        changes: _abc.Iterable[_layout_pb2.Change] | None = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListHistoryResponse: _TypeAlias = ListHistoryResponse  # noqa: Y015
+
+@_typing.final
+class ExplainStreamRequest(_message.Message):
+    """Names the stream to explain."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    MAX_VERDICTS_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """The stream's name."""
+    max_verdicts: _builtins.int
+    """The most verdicts to give for each role. 0 means as many as fit in a message: at least 5,000."""
+    min_revision: _builtins.int
+    """Wait until this revision has been planned."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        max_verdicts: _builtins.int = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_verdicts", b"max_verdicts", "min_revision", b"min_revision", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainStreamRequest: _TypeAlias = ExplainStreamRequest  # noqa: Y015
+
+@_typing.final
+class ExplainStreamResponse(_message.Message):
+    """Why a stream is where it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    ROLES_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    summary: _builtins.str
+    """In a sentence for people: whether it runs and, if not, why."""
+    revision: _builtins.int
+    """The revision that has been planned."""
+    @_builtins.property
+    def roles(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.RoleExplanation]:
+        """Each role that it holds or calls for."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
+        """Labels that look mistyped."""
+
+    def __init__(
+        self,
+        *,
+        summary: _builtins.str = ...,
+        roles: _abc.Iterable[_explanation_pb2.RoleExplanation] | None = ...,
+        warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "roles", b"roles", "summary", b"summary", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainStreamResponse: _TypeAlias = ExplainStreamResponse  # noqa: Y015
+
+@_typing.final
+class PreviewChangeRequest(_message.Message):
+    """One part of a supposed change. Send as many as needed, each under 4 MiB."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMERS_FIELD_NUMBER: _builtins.int
+    STREAMS_FIELD_NUMBER: _builtins.int
+    PRUNE_FIELD_NUMBER: _builtins.int
+    DELETE_STREAMS_FIELD_NUMBER: _builtins.int
+    DELETE_STREAMERS_FIELD_NUMBER: _builtins.int
+    LOSE_STREAMERS_FIELD_NUMBER: _builtins.int
+    LOSE_LABELS_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    prune: _builtins.bool
+    """If any part sets it, every stream and streamer that no part lists is deleted."""
+    min_revision: _builtins.int
+    """Wait until this revision has been planned. Any part may carry it."""
+    @_builtins.property
+    def streamers(self) -> _containers.RepeatedCompositeFieldContainer[_streamer_pb2.Streamer]:
+        """Streamers to create or replace, as in `Apply`."""
+
+    @_builtins.property
+    def streams(self) -> _containers.RepeatedCompositeFieldContainer[_stream_pb2.Stream]:
+        """Streams to create or replace, as in `Apply`."""
+
+    @_builtins.property
+    def delete_streams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of streams to delete."""
+
+    @_builtins.property
+    def delete_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of streamers to delete."""
+
+    @_builtins.property
+    def lose_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of streamers that go offline."""
+
+    @_builtins.property
+    def lose_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Every streamer with one of these labels, under any prefix, goes offline."""
+
+    def __init__(
+        self,
+        *,
+        streamers: _abc.Iterable[_streamer_pb2.Streamer] | None = ...,
+        streams: _abc.Iterable[_stream_pb2.Stream] | None = ...,
+        prune: _builtins.bool = ...,
+        delete_streams: _abc.Iterable[_builtins.str] | None = ...,
+        delete_streamers: _abc.Iterable[_builtins.str] | None = ...,
+        lose_streamers: _abc.Iterable[_builtins.str] | None = ...,
+        lose_labels: _abc.Iterable[_builtins.str] | None = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewChangeRequest: _TypeAlias = PreviewChangeRequest  # noqa: Y015
+
+@_typing.final
+class PreviewChangeResponse(_message.Message):
+    """One part of what would follow. Join the lists of all parts. There is always at least one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    UNMET_DEMANDS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    LOST_STREAMERS_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    """The revision that the preview started from. Pass it to `Apply` as `preview_revision`."""
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.Change]:
+        """The assignments that would begin or end, in order of stream, without times."""
+
+    @_builtins.property
+    def unmet_demands(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
+        """Every demand that would be unmet afterwards, those that already are included."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
+        """What would stop or be deleted, and labels that look mistyped."""
+
+    @_builtins.property
+    def lost_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The streamers that were taken to be lost."""
+
+    def __init__(
+        self,
+        *,
+        changes: _abc.Iterable[_layout_pb2.Change] | None = ...,
+        unmet_demands: _abc.Iterable[_layout_pb2.UnmetDemand] | None = ...,
+        warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
+        revision: _builtins.int = ...,
+        lost_streamers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "lost_streamers", b"lost_streamers", "revision", b"revision", "unmet_demands", b"unmet_demands", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewChangeResponse: _TypeAlias = PreviewChangeResponse  # noqa: Y015
+
+@_typing.final
+class ListCriticalStreamersRequest(_message.Message):
+    """Asks for the single points of failure."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    min_revision: _builtins.int
+    """Wait until this revision has been planned."""
+    def __init__(
+        self,
+        *,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCriticalStreamersRequest: _TypeAlias = ListCriticalStreamersRequest  # noqa: Y015
+
+@_typing.final
+class ListCriticalStreamersResponse(_message.Message):
+    """The single points of failure."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMERS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    """The revision that has been planned."""
+    @_builtins.property
+    def streamers(self) -> _containers.RepeatedCompositeFieldContainer[Global___CriticalStreamer]:
+        """The worst first."""
+
+    def __init__(
+        self,
+        *,
+        streamers: _abc.Iterable[Global___CriticalStreamer] | None = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "streamers", b"streamers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCriticalStreamersResponse: _TypeAlias = ListCriticalStreamersResponse  # noqa: Y015
+
+@_typing.final
+class CriticalStreamer(_message.Message):
+    """A streamer whose loss would put streams off the air."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMER_FIELD_NUMBER: _builtins.int
+    STREAMS_OFF_AIR_FIELD_NUMBER: _builtins.int
+    EXAMPLES_FIELD_NUMBER: _builtins.int
+    streamer: _builtins.str
+    """The streamer's name."""
+    streams_off_air: _builtins.int
+    """How many streams would have no ingest."""
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the first few."""
+
+    def __init__(
+        self,
+        *,
+        streamer: _builtins.str = ...,
+        streams_off_air: _builtins.int = ...,
+        examples: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["examples", b"examples", "streamer", b"streamer", "streams_off_air", b"streams_off_air"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CriticalStreamer: _TypeAlias = CriticalStreamer  # noqa: Y015
+
+@_typing.final
+class GetDrainRequest(_message.Message):
+    """Names the streamer whose drain to read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMER_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    streamer: _builtins.str
+    """The streamer's name."""
+    min_revision: _builtins.int
+    """Wait until this revision has been planned."""
+    def __init__(
+        self,
+        *,
+        streamer: _builtins.str = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "streamer", b"streamer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDrainRequest: _TypeAlias = GetDrainRequest  # noqa: Y015
+
+@_typing.final
+class GetDrainResponse(_message.Message):
+    """How far a drain has come. It has gone as far as it can when `moving` is 0 and `remaining` equals `stuck`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DRAINING_FIELD_NUMBER: _builtins.int
+    REMAINING_FIELD_NUMBER: _builtins.int
+    MOVING_FIELD_NUMBER: _builtins.int
+    STUCK_FIELD_NUMBER: _builtins.int
+    STUCK_ROLES_FIELD_NUMBER: _builtins.int
+    ARCHIVES_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    draining: _builtins.bool
+    """Whether the streamer is set to drain."""
+    remaining: _builtins.int
+    """How many counted roles it still holds."""
+    moving: _builtins.int
+    """How many more it has given up and still runs, until their new streamers have taken over."""
+    stuck: _builtins.int
+    """How many of `remaining` have nowhere to go. They keep running."""
+    archives: _builtins.int
+    """How many archives lie on it. A drain does not move recordings."""
+    revision: _builtins.int
+    """The revision that has been planned."""
+    @_builtins.property
+    def stuck_roles(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
+        """Why, for the first 100 of those."""
+
+    def __init__(
+        self,
+        *,
+        draining: _builtins.bool = ...,
+        remaining: _builtins.int = ...,
+        moving: _builtins.int = ...,
+        stuck: _builtins.int = ...,
+        stuck_roles: _abc.Iterable[_layout_pb2.UnmetDemand] | None = ...,
+        archives: _builtins.int = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "draining", b"draining", "moving", b"moving", "remaining", b"remaining", "revision", b"revision", "stuck", b"stuck", "stuck_roles", b"stuck_roles"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDrainResponse: _TypeAlias = GetDrainResponse  # noqa: Y015
+
+@_typing.final
+class RebalanceRequest(_message.Message):
+    """Asks for a better layout."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_MOVES_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    MOVES_FIELD_NUMBER: _builtins.int
+    max_moves: _builtins.int
+    """The most roles to move: 10 by default, and never over 1,000."""
+    validate_only: _builtins.bool
+    """Tell the moves, and make none."""
+    namespace: _builtins.str
+    """Keep to this namespace. Absent means all."""
+    min_revision: _builtins.int
+    """Wait until this revision has been planned."""
+    @_builtins.property
+    def moves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Move]:
+        """When any are given, make these moves of a preview and no others. ABORTED if one is no longer possible."""
+
+    def __init__(
+        self,
+        *,
+        max_moves: _builtins.int = ...,
+        validate_only: _builtins.bool = ...,
+        namespace: _builtins.str | None = ...,
+        min_revision: _builtins.int = ...,
+        moves: _abc.Iterable[Global___Move] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_namespace", b"_namespace", "namespace", b"namespace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_namespace", b"_namespace", "max_moves", b"max_moves", "min_revision", b"min_revision", "moves", b"moves", "namespace", b"namespace", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__namespace: _TypeAlias = _typing.Literal["namespace"]  # noqa: Y015
+    _WhichOneofArgType__namespace: _TypeAlias = _typing.Literal["_namespace", b"_namespace"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__namespace) -> _WhichOneofReturnType__namespace | None: ...
+
+Global___RebalanceRequest: _TypeAlias = RebalanceRequest  # noqa: Y015
+
+@_typing.final
+class RebalanceResponse(_message.Message):
+    """What a rebalance did, or would do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MOVES_FIELD_NUMBER: _builtins.int
+    CAPPED_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    capped: _builtins.bool
+    """More moves would help, and `max_moves` held them back."""
+    revision: _builtins.int
+    """The revision that has been planned."""
+    @_builtins.property
+    def moves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Move]:
+        """The moves, with the most useful first."""
+
+    def __init__(
+        self,
+        *,
+        moves: _abc.Iterable[Global___Move] | None = ...,
+        capped: _builtins.bool = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capped", b"capped", "moves", b"moves", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RebalanceResponse: _TypeAlias = RebalanceResponse  # noqa: Y015
+
+@_typing.final
+class Move(_message.Message):
+    """One role that goes from one streamer to another."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    FROM_STREAMER_FIELD_NUMBER: _builtins.int
+    TO_STREAMER_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """The stream's name."""
+    role: _layout_pb2.Role.ValueType
+    """The role."""
+    from_streamer: _builtins.str
+    """The streamer that gives it up."""
+    to_streamer: _builtins.str
+    """The streamer that takes it."""
+    detail: _builtins.str
+    """What is gained, in a few words for people."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        role: _layout_pb2.Role.ValueType = ...,
+        from_streamer: _builtins.str = ...,
+        to_streamer: _builtins.str = ...,
+        detail: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "from_streamer", b"from_streamer", "role", b"role", "stream", b"stream", "to_streamer", b"to_streamer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Move: _TypeAlias = Move  # noqa: Y015

@@ -53,6 +53,41 @@ class PlacementServiceStub:
                 request_serializer=headend_dot_v1_dot_placement__pb2.WatchAssignmentsRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_placement__pb2.WatchAssignmentsResponse.FromString,
                 _registered_method=True)
+        self.SummarizeLayout = channel.unary_unary(
+                '/headend.v1.PlacementService/SummarizeLayout',
+                request_serializer=headend_dot_v1_dot_placement__pb2.SummarizeLayoutRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.SummarizeLayoutResponse.FromString,
+                _registered_method=True)
+        self.ListHistory = channel.unary_unary(
+                '/headend.v1.PlacementService/ListHistory',
+                request_serializer=headend_dot_v1_dot_placement__pb2.ListHistoryRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.ListHistoryResponse.FromString,
+                _registered_method=True)
+        self.ExplainStream = channel.unary_unary(
+                '/headend.v1.PlacementService/ExplainStream',
+                request_serializer=headend_dot_v1_dot_placement__pb2.ExplainStreamRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.ExplainStreamResponse.FromString,
+                _registered_method=True)
+        self.PreviewChange = channel.stream_stream(
+                '/headend.v1.PlacementService/PreviewChange',
+                request_serializer=headend_dot_v1_dot_placement__pb2.PreviewChangeRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.PreviewChangeResponse.FromString,
+                _registered_method=True)
+        self.ListCriticalStreamers = channel.unary_unary(
+                '/headend.v1.PlacementService/ListCriticalStreamers',
+                request_serializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersResponse.FromString,
+                _registered_method=True)
+        self.GetDrain = channel.unary_unary(
+                '/headend.v1.PlacementService/GetDrain',
+                request_serializer=headend_dot_v1_dot_placement__pb2.GetDrainRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.GetDrainResponse.FromString,
+                _registered_method=True)
+        self.Rebalance = channel.unary_unary(
+                '/headend.v1.PlacementService/Rebalance',
+                request_serializer=headend_dot_v1_dot_placement__pb2.RebalanceRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.RebalanceResponse.FromString,
+                _registered_method=True)
 
 
 class PlacementServiceServicer:
@@ -83,6 +118,56 @@ class PlacementServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SummarizeLayout(self, request, context):
+        """Counts the layout, in all and for each streamer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHistory(self, request, context):
+        """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainStream(self, request, context):
+        """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewChange(self, request_iterator, context):
+        """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+        the call's sending side, then read the answer's parts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCriticalStreamers(self, request, context):
+        """Lists the streamers whose loss alone would leave some stream with no ingest.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetDrain(self, request, context):
+        """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rebalance(self, request, context):
+        """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PlacementServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -100,6 +185,41 @@ def add_PlacementServiceServicer_to_server(servicer, server):
                     servicer.WatchAssignments,
                     request_deserializer=headend_dot_v1_dot_placement__pb2.WatchAssignmentsRequest.FromString,
                     response_serializer=headend_dot_v1_dot_placement__pb2.WatchAssignmentsResponse.SerializeToString,
+            ),
+            'SummarizeLayout': grpc.unary_unary_rpc_method_handler(
+                    servicer.SummarizeLayout,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.SummarizeLayoutRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.SummarizeLayoutResponse.SerializeToString,
+            ),
+            'ListHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHistory,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.ListHistoryRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.ListHistoryResponse.SerializeToString,
+            ),
+            'ExplainStream': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainStream,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.ExplainStreamRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.ExplainStreamResponse.SerializeToString,
+            ),
+            'PreviewChange': grpc.stream_stream_rpc_method_handler(
+                    servicer.PreviewChange,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.PreviewChangeRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.PreviewChangeResponse.SerializeToString,
+            ),
+            'ListCriticalStreamers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCriticalStreamers,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersResponse.SerializeToString,
+            ),
+            'GetDrain': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDrain,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.GetDrainRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.GetDrainResponse.SerializeToString,
+            ),
+            'Rebalance': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rebalance,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.RebalanceRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.RebalanceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -187,6 +307,195 @@ class PlacementService:
             '/headend.v1.PlacementService/WatchAssignments',
             headend_dot_v1_dot_placement__pb2.WatchAssignmentsRequest.SerializeToString,
             headend_dot_v1_dot_placement__pb2.WatchAssignmentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SummarizeLayout(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/SummarizeLayout',
+            headend_dot_v1_dot_placement__pb2.SummarizeLayoutRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.SummarizeLayoutResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/ListHistory',
+            headend_dot_v1_dot_placement__pb2.ListHistoryRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.ListHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainStream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/ExplainStream',
+            headend_dot_v1_dot_placement__pb2.ExplainStreamRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.ExplainStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewChange(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/headend.v1.PlacementService/PreviewChange',
+            headend_dot_v1_dot_placement__pb2.PreviewChangeRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.PreviewChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCriticalStreamers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/ListCriticalStreamers',
+            headend_dot_v1_dot_placement__pb2.ListCriticalStreamersRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.ListCriticalStreamersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDrain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/GetDrain',
+            headend_dot_v1_dot_placement__pb2.GetDrainRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.GetDrainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rebalance(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/Rebalance',
+            headend_dot_v1_dot_placement__pb2.RebalanceRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.RebalanceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,22 @@ class PlacementServiceStub:
     """Lists the roles that streams call for and no streamer fills, with the reasons."""
     WatchAssignments: _grpc.UnaryStreamMultiCallable[_placement_pb2.WatchAssignmentsRequest, _placement_pb2.WatchAssignmentsResponse]
     """Sends a snapshot of the layout, then the layout of each stream whenever it changes."""
+    SummarizeLayout: _grpc.UnaryUnaryMultiCallable[_placement_pb2.SummarizeLayoutRequest, _placement_pb2.SummarizeLayoutResponse]
+    """Counts the layout, in all and for each streamer."""
+    ListHistory: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ListHistoryRequest, _placement_pb2.ListHistoryResponse]
+    """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
+    ExplainStream: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]
+    """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
+    PreviewChange: _grpc.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]
+    """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+    the call's sending side, then read the answer's parts.
+    """
+    ListCriticalStreamers: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ListCriticalStreamersRequest, _placement_pb2.ListCriticalStreamersResponse]
+    """Lists the streamers whose loss alone would leave some stream with no ingest."""
+    GetDrain: _grpc.UnaryUnaryMultiCallable[_placement_pb2.GetDrainRequest, _placement_pb2.GetDrainResponse]
+    """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`."""
+    Rebalance: _grpc.UnaryUnaryMultiCallable[_placement_pb2.RebalanceRequest, _placement_pb2.RebalanceResponse]
+    """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does."""
 
 @_typing.type_check_only
 class PlacementServiceAsyncStub(PlacementServiceStub):
@@ -59,6 +75,22 @@ class PlacementServiceAsyncStub(PlacementServiceStub):
     """Lists the roles that streams call for and no streamer fills, with the reasons."""
     WatchAssignments: _aio.UnaryStreamMultiCallable[_placement_pb2.WatchAssignmentsRequest, _placement_pb2.WatchAssignmentsResponse]  # type: ignore[assignment]
     """Sends a snapshot of the layout, then the layout of each stream whenever it changes."""
+    SummarizeLayout: _aio.UnaryUnaryMultiCallable[_placement_pb2.SummarizeLayoutRequest, _placement_pb2.SummarizeLayoutResponse]  # type: ignore[assignment]
+    """Counts the layout, in all and for each streamer."""
+    ListHistory: _aio.UnaryUnaryMultiCallable[_placement_pb2.ListHistoryRequest, _placement_pb2.ListHistoryResponse]  # type: ignore[assignment]
+    """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
+    ExplainStream: _aio.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]  # type: ignore[assignment]
+    """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
+    PreviewChange: _aio.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]  # type: ignore[assignment]
+    """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+    the call's sending side, then read the answer's parts.
+    """
+    ListCriticalStreamers: _aio.UnaryUnaryMultiCallable[_placement_pb2.ListCriticalStreamersRequest, _placement_pb2.ListCriticalStreamersResponse]  # type: ignore[assignment]
+    """Lists the streamers whose loss alone would leave some stream with no ingest."""
+    GetDrain: _aio.UnaryUnaryMultiCallable[_placement_pb2.GetDrainRequest, _placement_pb2.GetDrainResponse]  # type: ignore[assignment]
+    """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`."""
+    Rebalance: _aio.UnaryUnaryMultiCallable[_placement_pb2.RebalanceRequest, _placement_pb2.RebalanceResponse]  # type: ignore[assignment]
+    """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does."""
 
 class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
     """Decides which streamer holds which role, and says why.
@@ -90,5 +122,63 @@ class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_placement_pb2.WatchAssignmentsResponse], _abc.AsyncIterator[_placement_pb2.WatchAssignmentsResponse]]:
         """Sends a snapshot of the layout, then the layout of each stream whenever it changes."""
+
+    @_abc_1.abstractmethod
+    def SummarizeLayout(
+        self,
+        request: _placement_pb2.SummarizeLayoutRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_placement_pb2.SummarizeLayoutResponse, _abc.Awaitable[_placement_pb2.SummarizeLayoutResponse]]:
+        """Counts the layout, in all and for each streamer."""
+
+    @_abc_1.abstractmethod
+    def ListHistory(
+        self,
+        request: _placement_pb2.ListHistoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_placement_pb2.ListHistoryResponse, _abc.Awaitable[_placement_pb2.ListHistoryResponse]]:
+        """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
+
+    @_abc_1.abstractmethod
+    def ExplainStream(
+        self,
+        request: _placement_pb2.ExplainStreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_placement_pb2.ExplainStreamResponse, _abc.Awaitable[_placement_pb2.ExplainStreamResponse]]:
+        """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
+
+    @_abc_1.abstractmethod
+    def PreviewChange(
+        self,
+        request_iterator: _MaybeAsyncIterator[_placement_pb2.PreviewChangeRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_placement_pb2.PreviewChangeResponse], _abc.AsyncIterator[_placement_pb2.PreviewChangeResponse]]:
+        """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+        the call's sending side, then read the answer's parts.
+        """
+
+    @_abc_1.abstractmethod
+    def ListCriticalStreamers(
+        self,
+        request: _placement_pb2.ListCriticalStreamersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_placement_pb2.ListCriticalStreamersResponse, _abc.Awaitable[_placement_pb2.ListCriticalStreamersResponse]]:
+        """Lists the streamers whose loss alone would leave some stream with no ingest."""
+
+    @_abc_1.abstractmethod
+    def GetDrain(
+        self,
+        request: _placement_pb2.GetDrainRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_placement_pb2.GetDrainResponse, _abc.Awaitable[_placement_pb2.GetDrainResponse]]:
+        """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`."""
+
+    @_abc_1.abstractmethod
+    def Rebalance(
+        self,
+        request: _placement_pb2.RebalanceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_placement_pb2.RebalanceResponse, _abc.Awaitable[_placement_pb2.RebalanceResponse]]:
+        """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does."""
 
 def add_PlacementServiceServicer_to_server(servicer: PlacementServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -26,37 +26,37 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headend/v1/streamer.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/layout.proto\"\xb4\x03\n\x08Streamer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04kind\x18\x02 \x01(\x0e\x32\x10.headend.v1.Kind\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x15\n\x08\x61pproved\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x10\n\x08\x63ordoned\x18\x06 \x01(\x08\x12\x13\n\x0bprivate_url\x18\x07 \x01(\t\x12\x12\n\npublic_url\x18\x08 \x01(\t\x12\"\n\x06limits\x18\t \x01(\x0b\x32\x12.headend.v1.Limits\x12*\n\x06status\x18\n \x01(\x0b\x32\x1a.headend.v1.StreamerStatus\x12\x0c\n\x04\x65tag\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\x14\x63leanup_approve_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0b\n\t_approved\"\xaa\x01\n\x06Limits\x12\x14\n\x07streams\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x19\n\x0cnetwork_kbps\x18\x02 \x01(\x05H\x01\x88\x01\x01\x12\x18\n\x0b\x64vr_percent\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x18\n\x0b\x63pu_percent\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\n\n\x08_streamsB\x0f\n\r_network_kbpsB\x0e\n\x0c_dvr_percentB\x0e\n\x0c_cpu_percent\"\xf5\x03\n\x0eStreamerStatus\x12*\n\nconnection\x18\x01 \x01(\x0e\x32\x16.headend.v1.Connection\x12/\n\x0breport_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x04load\x18\x03 \x01(\x0b\x32\x10.headend.v1.Load\x12&\n\x08hardware\x18\x04 \x01(\x0b\x32\x14.headend.v1.Hardware\x12&\n\x08\x61rchives\x18\x05 \x01(\x0b\x32\x14.headend.v1.Archives\x12+\n\x07streams\x18\x06 \x01(\x0b\x32\x1a.headend.v1.StreamStatuses\x12\x16\n\x0e\x63onfig_version\x18\x07 \x01(\t\x12(\n\tendpoints\x18\x08 \x01(\x0b\x32\x15.headend.v1.Endpoints\x12\x34\n\x12\x63hanged_since_load\x18\t \x03(\x0b\x32\x18.headend.v1.StreamStatus\x12\x13\n\x0binstance_id\x18\n \x01(\t\x12 \n\x05rival\x18\x0b \x01(\x0b\x32\x11.headend.v1.Rival\x12:\n\x16\x63onnection_change_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x97\x01\n\x05Rival\x12\x13\n\x0binstance_id\x18\x01 \x01(\t\x12\x35\n\x11\x66irst_report_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breport_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tduplicate\x18\x04 \x01(\x08\"F\n\x04Load\x12\x13\n\x0b\x63pu_percent\x18\x01 \x01(\x01\x12\x14\n\x0cnetwork_kbps\x18\x02 \x01(\x01\x12\x13\n\x0b\x64vr_percent\x18\x03 \x01(\x01\"/\n\x08Hardware\x12\x0c\n\x04gpus\x18\x01 \x01(\x05\x12\x15\n\rarchive_disks\x18\x02 \x01(\x05\"f\n\tEndpoints\x12\x10\n\x08rtsp_url\x18\x01 \x01(\t\x12\x0f\n\x07hls_url\x18\x02 \x01(\t\x12\x10\n\x08rtmp_url\x18\x03 \x01(\t\x12\x0f\n\x07srt_url\x18\x04 \x01(\t\x12\x13\n\x0b\x61rchive_url\x18\x05 \x01(\t\"\x19\n\x08\x41rchives\x12\r\n\x05names\x18\x01 \x03(\t\";\n\x0eStreamStatuses\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamStatus\"\x99\x01\n\x0cStreamStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.headend.v1.StreamState\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x14\n\x0c\x62itrate_kbps\x18\x05 \x01(\x05\x12\x0e\n\x06ingest\x18\x06 \x01(\t*L\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n\rKIND_STREAMER\x10\x01\x12\x0c\n\x08KIND_DVR\x10\x02\x12\r\n\tKIND_EDGE\x10\x03*s\n\nConnection\x12\x1a\n\x16\x43ONNECTION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43ONNECTION_ONLINE\x10\x01\x12\x1a\n\x16\x43ONNECTION_SIGNAL_LOST\x10\x02\x12\x16\n\x12\x43ONNECTION_OFFLINE\x10\x03*\x8e\x01\n\x0bStreamState\x12\x1c\n\x18STREAM_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15STREAM_STATE_STARTING\x10\x01\x12\x15\n\x11STREAM_STATE_LIVE\x10\x02\x12\x15\n\x11STREAM_STATE_IDLE\x10\x03\x12\x18\n\x14STREAM_STATE_FAILING\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headend/v1/streamer.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/layout.proto\"\xc6\x03\n\x08Streamer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04kind\x18\x02 \x01(\x0e\x32\x10.headend.v1.Kind\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x15\n\x08\x61pproved\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x10\n\x08\x63ordoned\x18\x06 \x01(\x08\x12\x13\n\x0bprivate_url\x18\x07 \x01(\t\x12\x12\n\npublic_url\x18\x08 \x01(\t\x12\"\n\x06limits\x18\t \x01(\x0b\x32\x12.headend.v1.Limits\x12*\n\x06status\x18\n \x01(\x0b\x32\x1a.headend.v1.StreamerStatus\x12\x0c\n\x04\x65tag\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\x14\x63leanup_approve_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x64raining\x18\x0f \x01(\x08\x42\x0b\n\t_approved\"\xaa\x01\n\x06Limits\x12\x14\n\x07streams\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x19\n\x0cnetwork_kbps\x18\x02 \x01(\x05H\x01\x88\x01\x01\x12\x18\n\x0b\x64vr_percent\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x18\n\x0b\x63pu_percent\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\n\n\x08_streamsB\x0f\n\r_network_kbpsB\x0e\n\x0c_dvr_percentB\x0e\n\x0c_cpu_percent\"\xf5\x03\n\x0eStreamerStatus\x12*\n\nconnection\x18\x01 \x01(\x0e\x32\x16.headend.v1.Connection\x12/\n\x0breport_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x04load\x18\x03 \x01(\x0b\x32\x10.headend.v1.Load\x12&\n\x08hardware\x18\x04 \x01(\x0b\x32\x14.headend.v1.Hardware\x12&\n\x08\x61rchives\x18\x05 \x01(\x0b\x32\x14.headend.v1.Archives\x12+\n\x07streams\x18\x06 \x01(\x0b\x32\x1a.headend.v1.StreamStatuses\x12\x16\n\x0e\x63onfig_version\x18\x07 \x01(\t\x12(\n\tendpoints\x18\x08 \x01(\x0b\x32\x15.headend.v1.Endpoints\x12\x34\n\x12\x63hanged_since_load\x18\t \x03(\x0b\x32\x18.headend.v1.StreamStatus\x12\x13\n\x0binstance_id\x18\n \x01(\t\x12 \n\x05rival\x18\x0b \x01(\x0b\x32\x11.headend.v1.Rival\x12:\n\x16\x63onnection_change_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x97\x01\n\x05Rival\x12\x13\n\x0binstance_id\x18\x01 \x01(\t\x12\x35\n\x11\x66irst_report_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breport_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tduplicate\x18\x04 \x01(\x08\"F\n\x04Load\x12\x13\n\x0b\x63pu_percent\x18\x01 \x01(\x01\x12\x14\n\x0cnetwork_kbps\x18\x02 \x01(\x01\x12\x13\n\x0b\x64vr_percent\x18\x03 \x01(\x01\"/\n\x08Hardware\x12\x0c\n\x04gpus\x18\x01 \x01(\x05\x12\x15\n\rarchive_disks\x18\x02 \x01(\x05\"f\n\tEndpoints\x12\x10\n\x08rtsp_url\x18\x01 \x01(\t\x12\x0f\n\x07hls_url\x18\x02 \x01(\t\x12\x10\n\x08rtmp_url\x18\x03 \x01(\t\x12\x0f\n\x07srt_url\x18\x04 \x01(\t\x12\x13\n\x0b\x61rchive_url\x18\x05 \x01(\t\"\x19\n\x08\x41rchives\x12\r\n\x05names\x18\x01 \x03(\t\";\n\x0eStreamStatuses\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamStatus\"\x99\x01\n\x0cStreamStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.headend.v1.StreamState\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x14\n\x0c\x62itrate_kbps\x18\x05 \x01(\x05\x12\x0e\n\x06ingest\x18\x06 \x01(\t*L\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n\rKIND_STREAMER\x10\x01\x12\x0c\n\x08KIND_DVR\x10\x02\x12\r\n\tKIND_EDGE\x10\x03*s\n\nConnection\x12\x1a\n\x16\x43ONNECTION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43ONNECTION_ONLINE\x10\x01\x12\x1a\n\x16\x43ONNECTION_SIGNAL_LOST\x10\x02\x12\x16\n\x12\x43ONNECTION_OFFLINE\x10\x03*\x8e\x01\n\x0bStreamState\x12\x1c\n\x18STREAM_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15STREAM_STATE_STARTING\x10\x01\x12\x15\n\x11STREAM_STATE_LIVE\x10\x02\x12\x15\n\x11STREAM_STATE_IDLE\x10\x03\x12\x18\n\x14STREAM_STATE_FAILING\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.streamer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_KIND']._serialized_start=1838
-  _globals['_KIND']._serialized_end=1914
-  _globals['_CONNECTION']._serialized_start=1916
-  _globals['_CONNECTION']._serialized_end=2031
-  _globals['_STREAMSTATE']._serialized_start=2034
-  _globals['_STREAMSTATE']._serialized_end=2176
+  _globals['_KIND']._serialized_start=1856
+  _globals['_KIND']._serialized_end=1932
+  _globals['_CONNECTION']._serialized_start=1934
+  _globals['_CONNECTION']._serialized_end=2049
+  _globals['_STREAMSTATE']._serialized_start=2052
+  _globals['_STREAMSTATE']._serialized_end=2194
   _globals['_STREAMER']._serialized_start=100
-  _globals['_STREAMER']._serialized_end=536
-  _globals['_LIMITS']._serialized_start=539
-  _globals['_LIMITS']._serialized_end=709
-  _globals['_STREAMERSTATUS']._serialized_start=712
-  _globals['_STREAMERSTATUS']._serialized_end=1213
-  _globals['_RIVAL']._serialized_start=1216
-  _globals['_RIVAL']._serialized_end=1367
-  _globals['_LOAD']._serialized_start=1369
-  _globals['_LOAD']._serialized_end=1439
-  _globals['_HARDWARE']._serialized_start=1441
-  _globals['_HARDWARE']._serialized_end=1488
-  _globals['_ENDPOINTS']._serialized_start=1490
-  _globals['_ENDPOINTS']._serialized_end=1592
-  _globals['_ARCHIVES']._serialized_start=1594
-  _globals['_ARCHIVES']._serialized_end=1619
-  _globals['_STREAMSTATUSES']._serialized_start=1621
-  _globals['_STREAMSTATUSES']._serialized_end=1680
-  _globals['_STREAMSTATUS']._serialized_start=1683
-  _globals['_STREAMSTATUS']._serialized_end=1836
+  _globals['_STREAMER']._serialized_end=554
+  _globals['_LIMITS']._serialized_start=557
+  _globals['_LIMITS']._serialized_end=727
+  _globals['_STREAMERSTATUS']._serialized_start=730
+  _globals['_STREAMERSTATUS']._serialized_end=1231
+  _globals['_RIVAL']._serialized_start=1234
+  _globals['_RIVAL']._serialized_end=1385
+  _globals['_LOAD']._serialized_start=1387
+  _globals['_LOAD']._serialized_end=1457
+  _globals['_HARDWARE']._serialized_start=1459
+  _globals['_HARDWARE']._serialized_end=1506
+  _globals['_ENDPOINTS']._serialized_start=1508
+  _globals['_ENDPOINTS']._serialized_end=1610
+  _globals['_ARCHIVES']._serialized_start=1612
+  _globals['_ARCHIVES']._serialized_end=1637
+  _globals['_STREAMSTATUSES']._serialized_start=1639
+  _globals['_STREAMSTATUSES']._serialized_end=1698
+  _globals['_STREAMSTATUS']._serialized_start=1701
+  _globals['_STREAMSTATUS']._serialized_end=1854
 # @@protoc_insertion_point(module_scope)

@@ -129,6 +129,7 @@ class Streamer(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     CLEANUP_APPROVE_TIME_FIELD_NUMBER: _builtins.int
+    DRAINING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """One segment of `[A-Za-z0-9][A-Za-z0-9_.-]*`. Cannot be changed."""
     kind: Global___Kind.ValueType
@@ -145,6 +146,8 @@ class Streamer(_message.Message):
     """Where viewers reach it, such as `https://a.example.com`."""
     etag: _builtins.str
     """Changes with every edit of the settings, and not with the status."""
+    draining: _builtins.bool
+    """A draining streamer counts as cordoned, and its roles move away a few at a time, make before break."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Words that tie it to streams: `x`, `required_x` or `preferred_x`."""
@@ -186,10 +189,11 @@ class Streamer(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
         cleanup_approve_time: _timestamp_pb2.Timestamp | None = ...,
+        draining: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "create_time", b"create_time", "limits", b"limits", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "cordoned", b"cordoned", "create_time", b"create_time", "etag", b"etag", "kind", b"kind", "labels", b"labels", "limits", b"limits", "name", b"name", "namespace", b"namespace", "private_url", b"private_url", "public_url", b"public_url", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "cordoned", b"cordoned", "create_time", b"create_time", "draining", b"draining", "etag", b"etag", "kind", b"kind", "labels", b"labels", "limits", b"limits", "name", b"name", "namespace", b"namespace", "private_url", b"private_url", "public_url", b"public_url", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__approved: _TypeAlias = _typing.Literal["approved"]  # noqa: Y015
     _WhichOneofArgType__approved: _TypeAlias = _typing.Literal["_approved", b"_approved"]  # noqa: Y015

@@ -73,6 +73,7 @@ _STREAMER: Fields = {
     "labels": _texts(bounds.MAX_LABELS),
     "approved": boolean,
     "cordoned": boolean,
+    "draining": boolean,
     "private_url": text,
     "public_url": text,
     "limits": _record(Limits, _LIMITS),

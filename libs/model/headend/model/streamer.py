@@ -40,6 +40,7 @@ class Streamer:
     private_url: str = ""
     public_url: str = ""
     limits: Limits = Limits()
+    draining: bool = False  # counts as cordoned, and its roles move away
 
 
 @dataclass(frozen=True, slots=True)

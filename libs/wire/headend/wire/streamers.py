@@ -26,6 +26,7 @@ def streamer_to_proto(streamer: Streamer) -> streamer_pb2.Streamer:
         labels=streamer.labels,
         approved=streamer.approved,
         cordoned=streamer.cordoned,
+        draining=streamer.draining,
         private_url=streamer.private_url,
         public_url=streamer.public_url,
         limits=streamer_pb2.Limits(
@@ -47,6 +48,7 @@ def streamer_from_proto(message: streamer_pb2.Streamer) -> Streamer:
         labels=tuple(message.labels),
         approved=message.approved if message.HasField("approved") else _STREAMER.approved,
         cordoned=message.cordoned,
+        draining=message.draining,
         private_url=message.private_url,
         public_url=message.public_url,
         limits=Limits(

@@ -97,7 +97,7 @@ class Gathering:
 
 def _takes_work(machine: Machine) -> bool:
     streamer = machine.streamer
-    return streamer.approved and not streamer.cordoned and streamer.kind is not Kind.EDGE
+    return streamer.approved and not (streamer.cordoned or streamer.draining) and streamer.kind is not Kind.EDGE
 
 
 def _is_absent(machine: Machine) -> bool:

@@ -57,7 +57,7 @@ class StreamerState:
         self.offline = connection is Connection.OFFLINE
         self.frozen = connection is Connection.SIGNAL_LOST and settings.approved and settings.kind is not Kind.EDGE
         self.absence = None if self.online else Reason.OFFLINE if self.offline else Reason.SIGNAL_LOST
-        self.closure = self.absence or (Reason.CORDONED if settings.cordoned else None)
+        self.closure = self.absence or (Reason.CORDONED if settings.cordoned or settings.draining else None)
         self.slots = inf if limits.streams is None else limits.streams
         self.archive_full = status.dvr_percent >= limits.dvr_percent
         self.archive_load = status.dvr_percent / 100

@@ -1,7 +1,7 @@
 """`headend layout`: what runs where in a running cluster."""
 
 from headend.cli.options import AsJson, Servers, client_command
-from headend.cli.output import Row, print_json, print_rows, print_unmet
+from headend.cli.output import print_json, print_rows, print_unmet
 
 
 @client_command
@@ -20,14 +20,9 @@ async def layout(servers: Servers, as_json: AsJson = False) -> None:
     if as_json:
         print_json({"assignments": assignments, "unmet": unmet, "stages": stages, "handovers": handovers})
         return
-    print_rows("assignment", [row | _printable(stage) for row, stage in zip(assignments, stages, strict=True)])
+    print_rows("assignment", [row | stage for row, stage in zip(assignments, stages, strict=True)])
     print()
     if handovers:
         print_rows("handover", handovers)
         print()
     print_unmet(unmet)
-
-
-def _printable(stage: Row) -> Row:
-    """The error is a streamer's text, which must not break the table or steer the terminal."""
-    return stage | {"error": "".join(char if char.isprintable() else " " for char in stage["error"])}

@@ -3,9 +3,10 @@
 Every command's module is imported here, so each imports what is heavy (gRPC, protobuf, SQL, Kafka) only when it runs.
 """
 
+import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Annotated, ParamSpec
 
@@ -17,7 +18,9 @@ from headend.cli.approve_cleanup import approve_cleanup
 from headend.cli.clip import clip
 from headend.cli.exits import BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED, CommandError
 from headend.cli.layout import layout
+from headend.cli.output import warn
 from headend.cli.plan import plan
+from headend.cli.sections import Section, SectionedGroup
 from headend.cli.serve import serve, up
 from headend.cli.timeline import timeline
 from headend.cli.token import TOKEN_COMMANDS
@@ -29,7 +32,7 @@ P = ParamSpec("P")
 app = typer.Typer(
     help="The control plane for fleets of live-video servers.",
     no_args_is_help=True,
-    add_completion=False,
+    cls=SectionedGroup,
     rich_markup_mode=None,
     # Typer's tracebacks can show local variables, and with them camera passwords.
     pretty_exceptions_enable=False,
@@ -64,7 +67,7 @@ def _with_exit_codes(command: Callable[P, None]) -> Callable[P, None]:
             print(error, file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
         except CommandError as error:
-            print(f"headend: {error}", file=sys.stderr)
+            warn(str(error))
             raise typer.Exit(error.exit_code) from None
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
@@ -84,26 +87,32 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    up,
-    serve,
-    agent,
-    plan,
-    apply,
-    layout,
-    watch,
-    timeline,
-    clip,
-    approve_cleanup,
-)
-for _command in _COMMANDS:
-    app.command()(_with_exit_codes(_command))
+def _add(section: Section, command: Callable[..., None], name: str | None = None) -> None:
+    app.command(name, rich_help_panel=section)(_with_exit_codes(command))
 
-_token = typer.Typer(help="Make, list, approve and revoke tokens.", no_args_is_help=True, rich_markup_mode=None)
-for _name, _command in TOKEN_COMMANDS.items():
-    _token.command(_name)(_with_exit_codes(_command))
-app.add_typer(_token, name="token")
+
+def _add_group(section: Section, name: str, summary: str, commands: Mapping[str, Callable[..., None]]) -> None:
+    group = typer.Typer(help=summary, no_args_is_help=True, rich_markup_mode=None)
+    for verb, command in commands.items():
+        group.command(verb)(_with_exit_codes(command))
+    app.add_typer(group, name=name, rich_help_panel=section)
+
+
+_add(Section.ASK, layout)
+_add(Section.ASK, watch)
+_add(Section.SETTINGS, plan)
+_add(Section.SETTINGS, apply)
+_add(Section.ARCHIVE, timeline)
+_add(Section.ARCHIVE, clip)
+_add(Section.ARCHIVE, approve_cleanup)
+_add(Section.RUN, up)
+_add(Section.RUN, serve)
+_add(Section.RUN, agent)
+_add_group(Section.RUN, "token", "Make, list and revoke tokens.", TOKEN_COMMANDS)
 
 
 def main() -> None:
+    # A title in another script must not end a command whose terminal cannot show it.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="headend")

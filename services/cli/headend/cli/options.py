@@ -13,6 +13,8 @@ from headend.cli.security import Security, client_security
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A cluster file in YAML or JSON; - is standard input.")]
 AsJson = Annotated[bool, option("json", "Print JSON, for programs.")]
+DryRun = Annotated[bool, option("dry-run", "Show what would follow, and change nothing.")]
+Yes = Annotated[bool, option("yes", "Go ahead without asking.")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +29,7 @@ class Servers:
 
 
 @with_flags(client_security)
-def _servers(
+def servers_from_flags(
     security: Security,
     server: Annotated[str, address_option("server", "The server's gRPC address.")] = "127.0.0.1:7400",
     placement: Annotated[str | None, address_option("placement", "Placement, if it runs apart from --server.")] = None,
@@ -43,7 +45,7 @@ def _servers(
 def client_command(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
     """Makes a command of a coroutine whose first parameter is `Servers`, and gives it the connection flags."""
 
-    @with_flags(_servers)
+    @with_flags(servers_from_flags)
     @wraps(command)
     def run(servers: Servers, **flags: Any) -> None:
         import asyncio

@@ -1,6 +1,7 @@
 """Assignments, changes and unmet demands as commands print them. A table shows the same rows as the JSON."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,6 +11,8 @@ from headend.model.layout import Reason
 Row = dict[str, Any]
 
 _CHECK_ORDER = {reason.value: index for index, reason in enumerate(Reason)}
+# Control characters, line separators, and the marks that reverse the text after them.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def assignment_row(stream: str, streamer: str, role: str) -> Row:
@@ -30,9 +33,18 @@ def print_json(value: Row) -> None:
     print(json.dumps(value), flush=True)
 
 
+def printable(text: str) -> str:
+    """Others' text, which must not break a line or steer the terminal."""
+    return text if text.isprintable() else _STEERING.sub(" ", text)
+
+
+def say(line: str) -> None:
+    print(printable(line), flush=True)
+
+
 def warn(message: str) -> None:
     sys.stdout.flush()
-    print(f"headend: {message}", file=sys.stderr, flush=True)
+    print("headend:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
 
 
 def counted(count: int, noun: str) -> str:
@@ -43,6 +55,26 @@ def print_rows(noun: str, rows: Sequence[Row]) -> None:
     print(counted(len(rows), noun))
     if rows:
         print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def print_warnings(rows: Sequence[Row], most: int = 20) -> None:
+    """At most `most` of each kind, so that many stopped streams cannot hide one deleted archive."""
+    for kind in dict.fromkeys(row["kind"] for row in rows):
+        messages = [row["message"] for row in rows if row["kind"] == kind]
+        for message in messages[:most]:
+            say(f"warning: {message}")
+        if len(messages) > most:
+            say(f"warning: and {len(messages) - most:,} more of the kind {kind}; --json lists them all")
+
+
+def print_preview(preview: Row) -> None:
+    """The warnings come last, where a long list of changes does not scroll them away."""
+    print_rows("change", preview["changes"])
+    print()
+    print_unmet(preview["unmet"])
+    if preview["warnings"]:
+        print()
+        print_warnings(preview["warnings"])
 
 
 def print_unmet(rows: Sequence[Row], most: int | None = None) -> None:
@@ -58,9 +90,19 @@ def print_unmet(rows: Sequence[Row], most: int | None = None) -> None:
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Plain columns: no cell is cut or wrapped, so grep finds whole rows, and 100,000 of them print at once."""
     lines = [[title.upper() for title in heading], *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    template = "".join(f"  {{:<{width}}}" for width in widths)
-    print("\n".join(template.format(*line).rstrip() for line in lines))
+    columns = [_padded(column) for column in zip(*lines, strict=True)]
+    print("\n".join(f"  {'  '.join(line)}".rstrip() for line in zip(*columns, strict=True)))
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    cells = list(map(printable, column))
+    if all(map(str.isascii, cells)):
+        width = max(map(len, cells))
+        return [cell.ljust(width) for cell in cells]
+    from rich.cells import cell_len
+
+    width = max(map(cell_len, cells))
+    return [cell + " " * (width - cell_len(cell)) for cell in cells]
 
 
 def _why(row: Row) -> str:

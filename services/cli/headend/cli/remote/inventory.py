@@ -3,28 +3,42 @@
 from collections.abc import Iterator
 from uuid import uuid4
 
+import grpc
+
 from headend.cli.exits import CommandError
 from headend.cli.output import Row
-from headend.cli.remote.link import Link, UnansweredError
+from headend.cli.remote.link import Link, RefusedError, UnansweredError
 from headend.model.cluster import Cluster
 from headend.rpc.channel import CHUNK_BYTES
-from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest
+from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, GetClusterRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.wire.streamers import streamer_to_proto
 from headend.wire.streams import stream_to_proto
 
 
-async def apply_cluster(link: Link, cluster: Cluster, *, prune: bool) -> Row:
+async def apply_cluster(link: Link, cluster: Cluster, *, prune: bool, preview_revision: int | None = None) -> Row:
     # Every part is made before the call opens, and only the last one prunes: a call cut short must delete nothing.
     parts = list(apply_parts(cluster))
     parts[-1].prune = prune
     parts[0].request_id = str(uuid4())
+    if preview_revision is not None:
+        parts[0].preview_revision = preview_revision
     stub = InventoryServiceStub(link.channel)
     try:
         answer = await link.call(lambda: stub.Apply(iter(parts)))
     except UnansweredError as error:
         raise CommandError(f"{error} All of the file is stored or none of it; applying it again is safe.") from None
+    except RefusedError as error:
+        if error.code is not grpc.StatusCode.ABORTED or preview_revision is None:
+            raise
+        raise CommandError(f"nothing was stored: {error.details}. Run it with --dry-run for a new preview.") from None
     return {"revision": answer.revision, "streamers": _counts(answer.streamers), "streams": _counts(answer.streams)}
+
+
+async def latest_revision(link: Link) -> int:
+    stub = InventoryServiceStub(link.channel)
+    revision: int = (await link.call(lambda: stub.GetCluster(GetClusterRequest()))).revision
+    return revision
 
 
 def apply_parts(cluster: Cluster) -> Iterator[ApplyRequest]:

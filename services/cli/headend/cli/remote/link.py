@@ -9,7 +9,7 @@ import grpc
 
 from headend.cli.exits import BAD_INPUT, FAILED, CommandError
 from headend.cli.options import Servers
-from headend.cli.output import warn
+from headend.cli.output import printable, warn
 from headend.model.duration import format_duration
 from headend.rpc.channel import open_channel
 
@@ -18,6 +18,14 @@ T = TypeVar("T")
 _RETRY_SECONDS = 0.25
 # What a watch ends with when its server stops or its connection breaks.
 _LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_NEXT_STEP = {
+    grpc.StatusCode.UNAUTHENTICATED: "Give a valid one with --token-file.",
+    grpc.StatusCode.PERMISSION_DENIED: "Give a token that may with --token-file.",
+    grpc.StatusCode.NOT_FOUND: "`headend stream list`, `streamer list` and `token list` show what there is.",
+    grpc.StatusCode.UNAVAILABLE: "Look at its log.",
+    grpc.StatusCode.INTERNAL: "Look at its log.",
+    grpc.StatusCode.UNKNOWN: "Look at its log.",
+}
 # In what gRPC says of a port that answers, and then does not agree on TLS.
 _HUNG_UP = (
     "handshake",
@@ -33,6 +41,15 @@ _HUNG_UP = (
 
 class UnansweredError(CommandError):
     """The request may have arrived, and no answer came."""
+
+
+class RefusedError(CommandError):
+    """The server answered with an error."""
+
+    def __init__(self, message: str, error: grpc.aio.AioRpcError) -> None:
+        self.code = error.code()
+        self.details = (error.details() or "").rstrip(".")
+        super().__init__(message, BAD_INPUT if self.code is grpc.StatusCode.INVALID_ARGUMENT else FAILED)
 
 
 class Link:
@@ -51,8 +68,8 @@ class Link:
     async def __aexit__(self, *_: object) -> None:
         await self.channel.close()
 
-    async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Repeats the attempt while the server is UNAVAILABLE, so a write must carry a `request_id`."""
+    async def call(self, attempt: Callable[[], Awaitable[T]], *, patient: bool = True) -> T:
+        """If `patient`, repeats the attempt while the server is UNAVAILABLE, so a write must carry a `request_id`."""
         await self._connect()
         why = ""
         try:
@@ -61,7 +78,7 @@ class Link:
                     try:
                         return await attempt()
                     except grpc.aio.AioRpcError as error:
-                        if error.code() is not grpc.StatusCode.UNAVAILABLE:
+                        if error.code() is not grpc.StatusCode.UNAVAILABLE or not patient:
                             raise self._refused(error) from None
                         why = f" ({error.details()})"
                     await asyncio.sleep(_RETRY_SECONDS)
@@ -138,10 +155,8 @@ class Link:
                 f"the server at {self._address} does not run {self._service}."
                 f" Give the address of one that does with {self._flag} HOST:PORT."
             )
-        message = f"{self._service} at {self._address} answered {code.name}: {error.details()}"
-        if code is grpc.StatusCode.UNAUTHENTICATED:
-            message += ". Give a valid one with --token-file."
-        return CommandError(message, BAD_INPUT if code is grpc.StatusCode.INVALID_ARGUMENT else FAILED)
+        message = f"{self._service} at {self._address} answered {code.name}: {printable(error.details() or '')}"
+        return RefusedError(f"{message.rstrip('.')}. {_NEXT_STEP[code]}" if code in _NEXT_STEP else message, error)
 
     def _waited(self) -> str:
         return format_duration(timedelta(seconds=self._timeout))

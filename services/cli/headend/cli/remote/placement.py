@@ -57,7 +57,7 @@ async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = Non
     rows: list[Row] = []
     while True:
         page = await link.call(lambda: stub.ListUnmetDemands(request))
-        rows += map(_unmet, page.unmet_demands)
+        rows += map(unmet_of, page.unmet_demands)
         if not page.next_page_token or (enough and len(rows) >= enough):
             return rows
         request.page_token = page.next_page_token
@@ -85,7 +85,7 @@ async def layout_updates(link: Link) -> AsyncIterator[Row]:
         if chunk.snapshot:
             rows += (_assignment(assignment) for layout in chunk.layouts for assignment in layout.assignments)
         else:
-            rows += map(_change, chunk.changes)
+            rows += map(change_of, chunk.changes)
         if chunk.last_chunk and (rows or steps or chunk.snapshot):
             field = "assignments" if chunk.snapshot else "changes"
             yield {"snapshot": chunk.snapshot, "revision": chunk.revision, field: rows, "handovers": steps}
@@ -119,11 +119,11 @@ def _assignment(message: Assignment) -> Row:
     return assignment_row(message.stream, message.streamer, word(ROLE_FROM_PROTO, message.role))
 
 
-def _change(message: Change) -> Row:
+def change_of(message: Change) -> Row:
     action, role = word(ACTION_FROM_PROTO, message.action), word(ROLE_FROM_PROTO, message.role)
     return change_row(action, message.stream, message.streamer, role, word(CAUSE_FROM_PROTO, message.cause))
 
 
-def _unmet(message: UnmetDemand) -> Row:
+def unmet_of(message: UnmetDemand) -> Row:
     reasons = {word(REASON_FROM_PROTO, count.reason): count.streamers for count in message.reasons}
     return unmet_row(message.stream, word(ROLE_FROM_PROTO, message.role), message.streamer, message.missing, reasons)

@@ -1,0 +1,57 @@
+"""What would follow from a change, as placement tells it."""
+
+from collections.abc import Sequence
+
+from headend.cli.options import Servers
+from headend.cli.output import Row
+from headend.cli.progress import progress
+from headend.cli.remote.inventory import apply_parts, latest_revision
+from headend.cli.remote.link import Link, inventory_link, placement_link
+from headend.cli.remote.placement import change_of, unmet_of
+from headend.cli.remote.words import enum_word
+from headend.model.cluster import Cluster
+from headend.v1.explanation_pb2 import Warning as WarningMessage
+from headend.v1.explanation_pb2 import WarningKind
+from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse
+from headend.v1.placement_pb2_grpc import PlacementServiceStub
+
+
+async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool) -> Row:
+    parts = [PreviewChangeRequest(streamers=part.streamers, streams=part.streams) for part in apply_parts(cluster)]
+    return await preview_write(servers, *parts, PreviewChangeRequest(prune=prune))
+
+
+async def preview_write(servers: Servers, *parts: PreviewChangeRequest) -> Row:
+    """`changes`, `unmet`, `warnings` and `revision`, starting from all that inventory has stored by now."""
+    with progress("working out what would follow"):
+        async with inventory_link(servers) as link:
+            latest = PreviewChangeRequest(min_revision=await latest_revision(link))
+        async with placement_link(servers) as link:
+            return preview_of(await preview_change(link, [latest, *parts]))
+
+
+async def preview_change(link: Link, parts: Sequence[PreviewChangeRequest]) -> PreviewChangeResponse:
+    """The parts of the answer, joined."""
+    stub = PlacementServiceStub(link.channel)
+
+    async def attempt() -> PreviewChangeResponse:
+        whole = PreviewChangeResponse()
+        async for part in stub.PreviewChange(iter(parts)):
+            whole.MergeFrom(part)
+        return whole
+
+    return await link.call(attempt)
+
+
+def preview_of(answer: PreviewChangeResponse) -> Row:
+    return {
+        "changes": list(map(change_of, answer.changes)),
+        "unmet": list(map(unmet_of, answer.unmet_demands)),
+        "warnings": list(map(warning_of, answer.warnings)),
+        "revision": answer.revision,
+    }
+
+
+def warning_of(message: WarningMessage) -> Row:
+    kind = enum_word(WarningKind, "WARNING_KIND", message.kind)
+    return {"kind": kind, "stream": message.stream, "streamer": message.streamer, "message": message.message}

@@ -1,11 +1,9 @@
-"""The shell around the placer: it leads the topic, reads the clock, appends, and answers calls."""
+"""The shell around the placer: it leads the topic, reads the clock, and appends."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
-from typing import Any
 
 import grpc
 
@@ -13,14 +11,13 @@ from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
 from headend.events.commits import Assembler, Commit, checkpoint_in, replay
 from headend.events.damage import damaged_keys
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
-from headend.placement.listing import Query, list_assignments, list_unmet_demands
 from headend.placement.placer import HANDOVER_SECONDS, Placer
-from headend.placement.view import View
-from headend.placement.watching import Watch
+from headend.placement.servicer import Servicer
+from headend.placement.view import NOT_LEADING, View
 from headend.rpc.progress import Progress
 from headend.rpc.refusal import unavailable
 from headend.rpc.service import Health
-from headend.v1 import placement_pb2, placement_pb2_grpc
+from headend.v1 import placement_pb2_grpc
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +25,6 @@ _RETRY_SECONDS = 0.5
 _SUCCESSOR_POLL_SECONDS = 2.0
 _STANDBY = "this placement is on standby"
 _REPLAYING = "placement is still reading the event log"
-_NOT_LEADING = "this placement no longer leads"
 
 
 class _Inbox:
@@ -66,7 +62,7 @@ class _Inbox:
         return None
 
 
-class Placement(placement_pb2_grpc.PlacementServiceServicer):
+class Placement:
     def __init__(
         self, events: EventLog, *, gather_seconds: float = 3.0, handover_seconds: float = HANDOVER_SECONDS
     ) -> None:
@@ -84,7 +80,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
         return "headend.v1.PlacementService"
 
     def register(self, server: grpc.aio.Server) -> None:
-        placement_pb2_grpc.add_PlacementServiceServicer_to_server(self, server)
+        placement_pb2_grpc.add_PlacementServiceServicer_to_server(Servicer(self._view_at), server)
 
     def health(self) -> Health:
         why_not = self._progress.why_not
@@ -136,7 +132,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
 
     async def _place(self, writer: Writer, inbox: _Inbox) -> None:
         placer = await self._resume()
-        view = View(placer.layouts, placer.planner)
+        view = View(placer)
         try:
             while True:
                 commit = await inbox.take(placer.wake_time)
@@ -172,7 +168,7 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
                 view.close()  # before the lock is free: the planner is now ahead of the log
                 raise
             if outcome is not None:
-                view.show(outcome, placer.planner)
+                view.show(outcome)
                 self._view = view
                 self._progress.advance(outcome.revision)
                 inbox.planned.set()
@@ -184,42 +180,5 @@ class Placement(placement_pb2_grpc.PlacementServiceServicer):
     async def _view_at(self, min_revision: int) -> View:
         await self._progress.reach(min_revision)
         if self._view is None or self._view.closed:
-            raise unavailable(_NOT_LEADING)
+            raise unavailable(NOT_LEADING)
         return self._view
-
-    async def ListAssignments(
-        self, request: placement_pb2.ListAssignmentsRequest, context: Any
-    ) -> placement_pb2.ListAssignmentsResponse:
-        query = Query(request)
-        return list_assignments(await self._view_at(request.min_revision), query)
-
-    async def ListUnmetDemands(
-        self, request: placement_pb2.ListUnmetDemandsRequest, context: Any
-    ) -> placement_pb2.ListUnmetDemandsResponse:
-        query = Query(request)
-        view = await self._view_at(request.min_revision)
-        async with view.planning:
-            if view.closed:
-                raise unavailable(_NOT_LEADING)
-            return await list_unmet_demands(view, query)
-
-    async def WatchAssignments(
-        self, request: placement_pb2.WatchAssignmentsRequest, context: Any
-    ) -> AsyncIterator[placement_pb2.WatchAssignmentsResponse]:
-        view = await self._view_at(request.min_revision)
-        watch = Watch(request.stream)
-        view.watches.add(watch)
-        try:
-            while not view.closed:
-                watch.stirred.clear()
-                if watch.needs_snapshot:
-                    names = [request.stream] if request.stream else view.names_from("")
-                    chunks = watch.snapshot(filter(None, map(view.layouts.get, names)), view.revision)
-                else:
-                    chunks = watch.difference(view.revision)
-                for chunk in chunks:
-                    yield chunk
-                await watch.stirred.wait()
-            raise unavailable(_NOT_LEADING)
-        finally:
-            view.watches.discard(watch)

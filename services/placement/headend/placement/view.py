@@ -2,13 +2,16 @@
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import asynccontextmanager
 from itertools import islice
 
 from headend.placement.inputs import Machine
-from headend.placement.placer import Outcome
-from headend.placement.planner import Planner
+from headend.placement.placer import Outcome, Placer
 from headend.placement.watching import Watch
+from headend.rpc.refusal import unavailable
+
+NOT_LEADING = "this placement no longer leads"
 
 
 class Order:
@@ -29,20 +32,24 @@ class Order:
 
 
 class View:
-    def __init__(self, layouts: Mapping[str, bytes], planner: Planner) -> None:
-        self.layouts = dict(layouts)
-        self.planner = planner
+    def __init__(self, placer: Placer) -> None:
+        self.layouts = dict(placer.layouts)
+        self.placer = placer
+        self.planner = placer.planner
         self.machines: Mapping[str, Machine] = {}
-        # Held from the start of a step until its outcome is shown. Only its holder may touch the planner.
+        # Held from the start of a step until its outcome is shown. Only its holder may touch the placer or the planner.
         self.planning = asyncio.Lock()
+        self._reading = asyncio.Lock()
         self.revision = 0
+        self.outcomes = 0  # how many have been shown. The layout can change with no new revision.
         self.closed = False
         self.watches: set[Watch] = set()
         self._order = Order()
         self._waiting_order = Order()
 
-    def show(self, outcome: Outcome, planner: Planner) -> None:
-        self.revision, self.planner, self._waiting_order.stale = outcome.revision, planner, True
+    def show(self, outcome: Outcome) -> None:
+        self.revision, self.planner, self._waiting_order.stale = outcome.revision, self.placer.planner, True
+        self.outcomes += 1
         self.machines = outcome.machines
         for name, value in outcome.layouts.items():
             if value is None or name not in self.layouts:
@@ -53,6 +60,14 @@ class View:
                 self.layouts[name] = value
         for watch in self.watches:
             watch.tell(outcome)
+
+    @asynccontextmanager
+    async def at_rest(self) -> AsyncIterator[None]:
+        """The planner may be read meanwhile. Readers queue among themselves, so a step waits for one at most."""
+        async with self._reading, self.planning:
+            if self.closed:
+                raise unavailable(NOT_LEADING)
+            yield
 
     def close(self) -> None:
         self.closed = True

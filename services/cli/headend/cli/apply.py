@@ -1,46 +1,112 @@
-"""`headend apply`: a cluster file into a running cluster."""
+"""`headend apply`: a cluster file into a running cluster, or a preview of that."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from headend.cli.exits import CommandError
+from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags import option
-from headend.cli.options import AsJson, File, Servers, client_command
-from headend.cli.output import print_json, print_unmet, warn
+from headend.cli.options import AsJson, DryRun, File, Servers, client_command
+from headend.cli.output import print_json, print_preview, print_unmet, print_warnings, warn
+from headend.cli.progress import progress
+
+if TYPE_CHECKING:
+    from headend.model.cluster import Cluster
 
 Prune = Annotated[bool, option("prune", "Also delete every stream and streamer that the file does not list.")]
+PreviewRevision = Annotated[
+    int | None,
+    option(
+        "preview-revision",
+        "Store nothing if any settings have changed since the --dry-run that printed this number.",
+        "N",
+        min=0,
+        max=2**63 - 1,
+    ),
+]
 
 _UNMET_SHOWN = 20
 
 
 @client_command
-async def apply(servers: Servers, file: File, prune: Prune = False, as_json: AsJson = False) -> None:
+async def apply(
+    servers: Servers,
+    file: File,
+    prune: Prune = False,
+    dry_run: DryRun = False,
+    preview_revision: PreviewRevision = None,
+    as_json: AsJson = False,
+) -> None:
     """Create or replace what a cluster file lists.
 
     It stores all of the file or none of it, leaves alone what the file does not list, and waits for placement.
+    With --dry-run it shows the changes and the unmet demands that would follow, and warns of streams that would stop
+    and of archive that would be deleted.
     """
     from headend.cli.interrupts import interruptible
-    from headend.cli.remote.inventory import apply_cluster
-    from headend.cli.remote.link import inventory_link, placement_link
-    from headend.cli.remote.placement import list_unmet, wait_until_planned
     from headend.clusterfile import read_cluster
 
     with interruptible():
         cluster = read_cluster(file)
-    async with inventory_link(servers) as link:
-        applied = await apply_cluster(link, cluster, prune=prune)
+    await apply_or_preview(
+        servers, cluster, dry_run=dry_run, as_json=as_json, prune=prune, preview_revision=preview_revision
+    )
+
+
+async def apply_or_preview(
+    servers: Servers,
+    cluster: "Cluster",
+    *,
+    dry_run: bool,
+    as_json: bool,
+    prune: bool = False,
+    preview_revision: int | None = None,
+) -> None:
+    if not dry_run:
+        await _store(servers, cluster, as_json=as_json, prune=prune, preview_revision=preview_revision)
+    elif preview_revision is None:
+        await _preview(servers, cluster, as_json=as_json, prune=prune)
+    else:
+        raise CommandError("--preview-revision is for the real run: give it or --dry-run, not both", BAD_INPUT)
+
+
+async def _preview(servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool) -> None:
+    from headend.cli.remote.preview import preview_cluster
+
+    preview = await preview_cluster(servers, cluster, prune=prune)
+    if as_json:
+        print_json(preview)
+        return
+    print_preview(preview)
+    print(f"\nNothing was changed. To go ahead, replace --dry-run with --preview-revision {preview['revision']}:")
+    print("that stores nothing if anyone has changed settings in the meantime.")
+
+
+async def _store(
+    servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool, preview_revision: int | None
+) -> None:
+    from headend.cli.remote.inventory import apply_cluster
+    from headend.cli.remote.link import inventory_link, placement_link
+    from headend.cli.remote.placement import list_unmet, wait_until_planned
+    from headend.cli.remote.preview import layout_warnings
+
+    with progress("storing"):
+        async with inventory_link(servers) as link:
+            applied = await apply_cluster(link, cluster, prune=prune, preview_revision=preview_revision)
     if not as_json:
         for noun in ("streamers", "streams"):
             counts = ", ".join(f"{count:,} {outcome}" for outcome, count in applied[noun].items())
             print(f"{noun}: {counts}", flush=True)
 
-    unmet = None
+    unmet, warnings = None, []
     try:
-        async with placement_link(servers) as link:
-            await wait_until_planned(link, applied["revision"])
-            unmet = await list_unmet(link, applied["revision"], None if as_json else _UNMET_SHOWN + 1)
+        with progress("waiting for placement"):
+            async with placement_link(servers) as link:
+                await wait_until_planned(link, applied["revision"])
+                warnings = await layout_warnings(link, applied["revision"])
+                unmet = await list_unmet(link, applied["revision"], None if as_json else _UNMET_SHOWN + 1)
     except CommandError as error:
         warn(f"the write is stored as revision {applied['revision']}, but placement has not confirmed it: {error}")
     if as_json:
-        print_json({**applied, "planned": unmet is not None, "unmet": unmet})
+        print_json({**applied, "planned": unmet is not None, "unmet": unmet, "warnings": warnings})
     elif unmet is not None:
         print_unmet(unmet, _UNMET_SHOWN)
+        print_warnings(warnings)

@@ -2,11 +2,12 @@
 
 from headend.cli.options import AsJson, Servers, client_command
 from headend.cli.output import print_json, print_rows, print_unmet
+from headend.cli.progress import progress
 
 
 @client_command
 async def layout(servers: Servers, as_json: AsJson = False) -> None:
-    """Show the assignments and the unmet demands of a running cluster.
+    """Show what runs where, and the unmet demands.
 
     An assignment's stage is assigned (decided), applied (the streamer has confirmed it) or live (video flows).
     Planned moves that are under way are listed as handovers.
@@ -14,9 +15,10 @@ async def layout(servers: Servers, as_json: AsJson = False) -> None:
     from headend.cli.remote.link import placement_link
     from headend.cli.remote.placement import list_assignments, list_unmet
 
-    async with placement_link(servers) as link:
-        assignments, stages, handovers = await list_assignments(link)
-        unmet = await list_unmet(link)
+    with progress("reading the layout"):
+        async with placement_link(servers) as link:
+            assignments, stages, handovers = await list_assignments(link)
+            unmet = await list_unmet(link)
     if as_json:
         print_json({"assignments": assignments, "unmet": unmet, "stages": stages, "handovers": handovers})
         return

@@ -17,14 +17,18 @@ from headend.cli.apply import apply
 from headend.cli.approve_cleanup import approve_cleanup
 from headend.cli.clip import clip
 from headend.cli.exits import BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED, CommandError
+from headend.cli.explain import explain
+from headend.cli.history import history
 from headend.cli.layout import layout
 from headend.cli.output import warn
 from headend.cli.plan import plan
 from headend.cli.sections import Section, SectionedGroup
 from headend.cli.serve import serve, up
+from headend.cli.status import status
 from headend.cli.timeline import timeline
 from headend.cli.token import TOKEN_COMMANDS
 from headend.cli.watch import watch
+from headend.cli.what_if import what_if
 from headend.model.errors import InvalidError
 
 P = ParamSpec("P")
@@ -98,6 +102,10 @@ def _add_group(section: Section, name: str, summary: str, commands: Mapping[str,
     app.add_typer(group, name=name, rich_help_panel=section)
 
 
+_add(Section.ASK, status)
+_add(Section.ASK, explain)
+_add(Section.ASK, history)
+_add(Section.ASK, what_if)
 _add(Section.ASK, layout)
 _add(Section.ASK, watch)
 _add(Section.SETTINGS, plan)

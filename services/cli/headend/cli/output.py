@@ -51,6 +51,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_few(names: Sequence[str], total: int | None = None) -> str:
+    shown = names[:5]
+    more = (len(names) if total is None else total) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+
+
+def share(used: float, limit: float | None) -> str:
+    return "/".join(f"{number:,.1f}".removesuffix(".0") for number in (used, limit) if number is not None)
+
+
 def print_rows(noun: str, rows: Sequence[Row]) -> None:
     print(counted(len(rows), noun))
     if rows:
@@ -83,7 +93,7 @@ def print_unmet(rows: Sequence[Row], most: int | None = None) -> None:
     else:
         print(counted(len(rows), "unmet demand"))
     if rows:
-        cells = [[row["stream"], row["role"], str(row["missing"]), _why(row)] for row in rows[:most]]
+        cells = [[row["stream"], row["role"], str(row["missing"]), why_unmet(row)] for row in rows[:most]]
         print_table(["stream", "role", "missing", "streamers turned down"], cells)
 
 
@@ -105,7 +115,7 @@ def _padded(column: Sequence[str]) -> list[str]:
     return [cell + " " * (width - cell_len(cell)) for cell in cells]
 
 
-def _why(row: Row) -> str:
+def why_unmet(row: Row) -> str:
     if "streamer" in row:
         return f"{row['streamer']}: {', '.join(row['reasons'])}"
     return (

@@ -16,7 +16,13 @@ from headend.v1.layout_pb2 import (
     StreamLayout,
     UnmetDemand,
 )
-from headend.v1.placement_pb2 import ListAssignmentsRequest, ListUnmetDemandsRequest, WatchAssignmentsRequest
+from headend.v1.placement_pb2 import (
+    ListAssignmentsRequest,
+    ListCriticalStreamersRequest,
+    ListHistoryRequest,
+    ListUnmetDemandsRequest,
+    WatchAssignmentsRequest,
+)
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.wire.layout import ACTION_FROM_PROTO, CAUSE_FROM_PROTO, REASON_FROM_PROTO, ROLE_FROM_PROTO
 
@@ -36,9 +42,9 @@ async def wait_until_planned(link: Link, revision: int) -> None:
     await link.call(lambda: stub.ListAssignments(ListAssignmentsRequest(page_size=1, min_revision=revision)))
 
 
-async def list_assignments(link: Link) -> Listing:
+async def list_assignments(link: Link, where: str = "") -> Listing:
     stub = PlacementServiceStub(link.channel)
-    request = ListAssignmentsRequest(page_size=_PAGE_SIZE)
+    request = ListAssignmentsRequest(page_size=_PAGE_SIZE, filter=where)
     listing = Listing([], [], [])
     while True:
         page = await link.call(lambda: stub.ListAssignments(request))
@@ -50,10 +56,10 @@ async def list_assignments(link: Link) -> Listing:
         request.page_token = page.next_page_token
 
 
-async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = None) -> list[Row]:
-    """All of them, or as soon as there are `enough`, those."""
+async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = None, where: str = "") -> list[Row]:
+    """All that pass the filter `where`, or as soon as there are `enough`, those."""
     stub = PlacementServiceStub(link.channel)
-    request = ListUnmetDemandsRequest(page_size=enough or _PAGE_SIZE, min_revision=min_revision)
+    request = ListUnmetDemandsRequest(page_size=enough or _PAGE_SIZE, min_revision=min_revision, filter=where)
     rows: list[Row] = []
     while True:
         page = await link.call(lambda: stub.ListUnmetDemands(request))
@@ -61,6 +67,22 @@ async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = Non
         if not page.next_page_token or (enough and len(rows) >= enough):
             return rows
         request.page_token = page.next_page_token
+
+
+async def list_history(link: Link, stream: str) -> list[Row]:
+    stub = PlacementServiceStub(link.channel)
+    answer = await link.call(lambda: stub.ListHistory(ListHistoryRequest(stream=stream)))
+    return list(map(timed_change_of, answer.changes))
+
+
+async def list_critical(link: Link) -> Row:
+    stub = PlacementServiceStub(link.channel)
+    answer = await link.call(lambda: stub.ListCriticalStreamers(ListCriticalStreamersRequest()))
+    rows = [
+        {"streamer": one.streamer, "streams_off_air": one.streams_off_air, "examples": list(one.examples)}
+        for one in answer.streamers
+    ]
+    return {"critical_streamers": rows, "revision": answer.revision}
 
 
 async def layout_updates(link: Link) -> AsyncIterator[Row]:
@@ -117,6 +139,11 @@ def _stage(message: Assignment) -> Row:
 
 def _assignment(message: Assignment) -> Row:
     return assignment_row(message.stream, message.streamer, word(ROLE_FROM_PROTO, message.role))
+
+
+def timed_change_of(message: Change) -> Row:
+    time = message.change_time.ToDatetime().isoformat(timespec="milliseconds")
+    return {"time": f"{time}Z", **change_of(message)}
 
 
 def change_of(message: Change) -> Row:

@@ -10,9 +10,9 @@ from headend.cli.remote.link import Link, inventory_link, placement_link
 from headend.cli.remote.placement import change_of, unmet_of
 from headend.cli.remote.words import enum_word
 from headend.model.cluster import Cluster
+from headend.v1.explanation_pb2 import WARNING_KIND_STREAM_STOPS, WarningKind
 from headend.v1.explanation_pb2 import Warning as WarningMessage
-from headend.v1.explanation_pb2 import WarningKind
-from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse
+from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse, SummarizeLayoutRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 
 
@@ -30,6 +30,12 @@ async def preview_write(servers: Servers, *parts: PreviewChangeRequest) -> Row:
             return preview_of(await preview_change(link, [latest, *parts]))
 
 
+async def preview_loss(link: Link, streamers: Sequence[str], labels: Sequence[str]) -> Row:
+    answer = await preview_change(link, [PreviewChangeRequest(lose_streamers=streamers, lose_labels=labels)])
+    stopped = [warning.stream for warning in answer.warnings if warning.kind == WARNING_KIND_STREAM_STOPS]
+    return {"lost_streamers": list(answer.lost_streamers), "streams_off_air": stopped, **preview_of(answer)}
+
+
 async def preview_change(link: Link, parts: Sequence[PreviewChangeRequest]) -> PreviewChangeResponse:
     """The parts of the answer, joined."""
     stub = PlacementServiceStub(link.channel)
@@ -41,6 +47,12 @@ async def preview_change(link: Link, parts: Sequence[PreviewChangeRequest]) -> P
         return whole
 
     return await link.call(attempt)
+
+
+async def layout_warnings(link: Link, min_revision: int) -> list[Row]:
+    stub = PlacementServiceStub(link.channel)
+    summary = await link.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest(min_revision=min_revision)))
+    return list(map(warning_of, summary.warnings))
 
 
 def preview_of(answer: PreviewChangeResponse) -> Row:

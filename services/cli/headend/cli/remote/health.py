@@ -1,0 +1,86 @@
+"""The fleet's health, as inventory and placement each see it. Neither is waited for while it is not ready."""
+
+from headend.cli.options import Servers
+from headend.cli.output import Row
+from headend.cli.remote.link import inventory_link, placement_link
+from headend.cli.remote.placement import list_unmet
+from headend.cli.remote.preview import warning_of
+from headend.cli.remote.words import enum_word, word
+from headend.v1.inventory_pb2 import GetClusterRequest, ListStreamersRequest
+from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+from headend.v1.placement_pb2 import SummarizeLayoutRequest
+from headend.v1.placement_pb2_grpc import PlacementServiceStub
+from headend.v1.streamer_pb2 import CONNECTION_ONLINE, STREAM_STATE_FAILING, Connection, Streamer
+from headend.wire.layout import ROLE_FROM_PROTO
+
+_UNMET_EXAMPLES = 20
+
+
+async def inventory_health(servers: Servers) -> Row:
+    streamers: list[Streamer] = []
+    request = ListStreamersRequest(page_size=1_000)
+    async with inventory_link(servers) as link:
+        stub = InventoryServiceStub(link.channel)
+        cluster = await link.call(lambda: stub.GetCluster(GetClusterRequest()), patient=False)
+        while True:
+            page = await link.call(lambda: stub.ListStreamers(request), patient=False)
+            streamers += page.streamers
+            request.page_token = page.next_page_token
+            if not request.page_token:
+                break
+    return {
+        "braking": cluster.braking,
+        "problems": list(cluster.problems),
+        "streamers": list(map(_streamer, streamers)),
+        "failing": [row for streamer in streamers for row in _failing(streamer)],
+    }
+
+
+async def placement_health(servers: Servers) -> Row:
+    async with placement_link(servers) as link:
+        stub = PlacementServiceStub(link.channel)
+        summary = await link.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), patient=False)
+        unmet = await list_unmet(link, enough=_UNMET_EXAMPLES, where="role = ingest")
+        unmet += (row for row in await list_unmet(link, enough=2 * _UNMET_EXAMPLES) if row["role"] != "ingest")
+    return {
+        "streams": {
+            "declared": summary.streams,
+            "off_air": summary.streams_off_air,
+            "waiting": summary.streams_waiting,
+            "handovers": summary.handovers,
+        },
+        "unmet": unmet[:_UNMET_EXAMPLES],
+        "warnings": list(map(warning_of, summary.warnings)),
+        "held": {streamer.streamer: streamer.streams for streamer in summary.streamers},
+    }
+
+
+def _streamer(message: Streamer) -> Row:
+    limits, status = message.limits, message.status
+    measured = status.HasField("load") and status.connection == CONNECTION_ONLINE
+    return {
+        "streamer": message.name,
+        "connection": enum_word(Connection, "CONNECTION", status.connection),
+        "approved": message.approved,
+        "cordoned": message.cordoned,
+        "draining": message.draining,
+        "duplicate": status.rival.duplicate,
+        "stream_limit": limits.streams if limits.HasField("streams") else None,
+        "network_kbps": status.load.network_kbps if measured else None,
+        "network_limit_kbps": limits.network_kbps if limits.HasField("network_kbps") else None,
+        "cpu_percent": status.load.cpu_percent if measured else None,
+        "cpu_limit_percent": limits.cpu_percent,
+        "dvr_percent": status.load.dvr_percent if measured and status.hardware.archive_disks else None,
+        "dvr_limit_percent": limits.dvr_percent,
+    }
+
+
+def _failing(message: Streamer) -> list[Row]:
+    """What a silent machine last said is no longer known to be so."""
+    if message.status.connection != CONNECTION_ONLINE:
+        return []
+    return [
+        {"stream": one.name, "streamer": message.name, "role": word(ROLE_FROM_PROTO, one.role), "error": one.error}
+        for one in message.status.streams.entries
+        if one.state == STREAM_STATE_FAILING
+    ]

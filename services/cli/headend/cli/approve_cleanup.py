@@ -6,6 +6,7 @@ import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags import option
+from headend.cli.names import complete_streamer
 from headend.cli.options import AsJson, Servers, client_command
 from headend.cli.output import print_json
 
@@ -13,11 +14,13 @@ from headend.cli.output import print_json
 @client_command
 async def approve_cleanup(
     servers: Servers,
-    streamer: Annotated[str, typer.Argument(metavar="STREAMER", show_default=False)] = "",
+    streamer: Annotated[
+        str, typer.Argument(metavar="STREAMER", show_default=False, autocompletion=complete_streamer)
+    ] = "",
     every: Annotated[bool, option("all", "Every streamer, as after a restore.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Let a streamer delete the archives that it holds back for an operator.
+    """Let a streamer delete the archives that it holds back.
 
     Those whose grace period is over go at once, and cannot be brought back. `headend layout` shows which are held.
     """

@@ -9,6 +9,7 @@ import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags import option
+from headend.cli.names import StreamName
 from headend.cli.options import AsJson, Servers, client_command
 from headend.cli.output import counted, print_json
 from headend.cli.times import TIME_FORMS, parse_time
@@ -17,7 +18,7 @@ from headend.cli.times import TIME_FORMS, parse_time
 @client_command
 async def clip(
     servers: Servers,
-    stream: Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")],
+    stream: StreamName,
     since: Annotated[str, option("from", TIME_FORMS, "TIME")],
     until: Annotated[str, option("to", "The end, in the same forms; at most 6h after --from.", "TIME")],
     output: Annotated[
@@ -33,7 +34,7 @@ async def clip(
     overwrite: Annotated[bool, option("overwrite", "Replace the file if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write a range of a stream's archive, from whichever machines hold it, as one MP4. Needs ffmpeg."""
+    """Write a range of a stream's archive as one MP4. It reads from whichever machines hold it, and needs ffmpeg."""
     now = datetime.now(UTC)
     start, end = parse_time("--from", since, now), parse_time("--to", until, now)
     path = _destination(output, f"{stream.replace('/', '_')}-{start:%Y%m%dT%H%M%SZ}.mp4")

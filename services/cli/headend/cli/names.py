@@ -31,9 +31,9 @@ def _complete(noun: Noun, ctx: typer.Context, incomplete: str) -> list[str]:
     from headend.cli.remote.names import names_beginning
 
     wanted = inspect.signature(servers_from_flags).parameters
-    flags = {name: value for name, value in ctx.params.items() if name in wanted and value is not None}
+    flags = {name: ctx.params.get(name) or parameter.default for name, parameter in wanted.items()}
     try:
-        servers = servers_from_flags(**dict.fromkeys(wanted) | flags)
+        servers = servers_from_flags(**flags)
         return asyncio.run(names_beginning(replace(servers, timeout=_PATIENCE_SECONDS), noun, incomplete))
     except CommandError:
         return []

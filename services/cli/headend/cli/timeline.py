@@ -3,10 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-import typer
-
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags import option
+from headend.cli.names import StreamName
 from headend.cli.options import AsJson, Servers, client_command
 from headend.cli.output import print_json
 from headend.cli.times import TIME_FORMS, parse_time
@@ -18,12 +17,12 @@ _RANGE_IF_EMPTY = timedelta(days=1)
 @client_command
 async def timeline(
     servers: Servers,
-    stream: Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")],
+    stream: StreamName,
     since: Annotated[str | None, option("from", f"{TIME_FORMS}  [default: the first recording]", "TIME")] = None,
     until: Annotated[str, option("to", "The end, in the same forms.", "TIME")] = "now",
     as_json: AsJson = False,
 ) -> None:
-    """Show what is recorded of a stream on all machines, and the gaps."""
+    """Show what is recorded of a stream, where, and the gaps."""
     now = datetime.now(UTC)
     end = parse_time("--to", until, now)
     start = _BEFORE_ANY_RECORDING if since is None else parse_time("--from", since, now)

@@ -3,19 +3,15 @@
 from datetime import datetime
 from typing import Annotated
 
-import typer
-
+from headend.cli.names import streamer_argument
 from headend.cli.options import AsJson, Servers, client_command
-from headend.cli.output import Row, counted, print_json
-from headend.model.names import valid_streamer_name
+from headend.cli.output import Row, counted, print_json, printable
 
-StreamerName = Annotated[
-    str | None, typer.Argument(metavar="[STREAMER]", help="Follow this streamer's config, and not the layout.")
-]
+Followed = Annotated[str | None, streamer_argument("Follow this streamer's config, and not the layout.", "[STREAMER]")]
 
 
 @client_command
-async def watch(servers: Servers, streamer: StreamerName = None, as_json: AsJson = False) -> None:
+async def watch(servers: Servers, streamer: Followed = None, as_json: AsJson = False) -> None:
     """Follow the layout's changes, or one streamer's config.
 
     It runs until Ctrl-C, and reconnects if the server restarts. With --json, each update is one line.
@@ -30,10 +26,6 @@ async def watch(servers: Servers, streamer: StreamerName = None, as_json: AsJson
             async for update in layout_updates(link):
                 (print_json if as_json else _print_layout_update)(update)
         return
-    try:
-        valid_streamer_name(streamer)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="STREAMER") from None
     async with renderer_link(servers) as link:
         async for update in config_updates(link, streamer):
             (print_json if as_json else _print_config_update)(update)
@@ -84,4 +76,4 @@ def _details(config: Row) -> str:
 
 def _print_lines(lines: list[str]) -> None:
     now = f"{datetime.now():%H:%M:%S}"
-    print("".join(f"{now}  {line}\n" for line in lines), end="", flush=True)
+    print("".join(f"{now}  {printable(line)}\n" for line in lines), end="", flush=True)

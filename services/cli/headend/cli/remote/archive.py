@@ -4,21 +4,18 @@ from collections.abc import Mapping, Sequence
 
 from headend.archive import Span, Stretch
 from headend.archive.times import to_text
-from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.exits import CommandError
 from headend.cli.options import Servers
 from headend.cli.output import Row, print_table, warn
 from headend.cli.remote.link import renderer_link
 from headend.cli.times import length, shown
-from headend.model.names import HIDDEN, valid_stream_name
+from headend.model.names import HIDDEN
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 
 
 async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse:
-    try:
-        request = LocateArchiveRequest(name=valid_stream_name(stream))
-    except ValueError as error:
-        raise CommandError(f"STREAM: {error}", BAD_INPUT) from None
+    request = LocateArchiveRequest(name=stream)
     async with renderer_link(servers) as link:
         stub = RendererServiceStub(link.channel)
         located: LocateArchiveResponse = await link.call(lambda: stub.LocateArchive(request))

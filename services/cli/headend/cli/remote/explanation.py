@@ -39,8 +39,20 @@ def _role(message: RoleExplanation) -> Row:
 
 
 def _verdict(message: Verdict) -> Row:
-    row = {
-        field.name: None if field.has_presence and not message.HasField(field.name) else getattr(message, field.name)  # type: ignore[arg-type]
-        for field in message.DESCRIPTOR.fields
+    return {
+        "streamer": message.streamer,
+        "holds": message.holds,
+        "reason": word(REASON_FROM_PROTO, message.reason) if message.reason else None,
+        "rank": message.rank or None,
+        "detail": message.detail,
+        "streams": message.streams,
+        "stream_limit": message.stream_limit if message.HasField("stream_limit") else None,
+        "network_kbps": message.network_kbps,
+        "network_limit_kbps": message.network_limit_kbps if message.HasField("network_limit_kbps") else None,
+        "cpu_percent": message.cpu_percent,
+        "cpu_limit_percent": message.cpu_limit_percent,
+        "dvr_percent": message.dvr_percent,
+        "dvr_limit_percent": message.dvr_limit_percent,
+        "preferences_met": message.preferences_met,
+        "has_archive": message.has_archive,
     }
-    return row | {"reason": word(REASON_FROM_PROTO, message.reason) if message.reason else None}

@@ -60,7 +60,7 @@ def _streamer(message: Streamer) -> Row:
     measured = status.HasField("load") and status.connection == CONNECTION_ONLINE
     return {
         "streamer": message.name,
-        "connection": enum_word(Connection, "CONNECTION", status.connection),
+        "connection": enum_word(Connection.DESCRIPTOR, "CONNECTION", status.connection),
         "approved": message.approved,
         "cordoned": message.cordoned,
         "draining": message.draining,

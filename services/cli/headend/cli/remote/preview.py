@@ -65,5 +65,5 @@ def preview_of(answer: PreviewChangeResponse) -> Row:
 
 
 def warning_of(message: WarningMessage) -> Row:
-    kind = enum_word(WarningKind, "WARNING_KIND", message.kind)
+    kind = enum_word(WarningKind.DESCRIPTOR, "WARNING_KIND", message.kind)
     return {"kind": kind, "stream": message.stream, "streamer": message.streamer, "message": message.message}

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
+from google.protobuf.descriptor import EnumDescriptor
 
 
 def word(words: Mapping[int, str], number: int) -> str:
     return words.get(number) or f"unknown_{number}"
 
 
-def enum_word(enum: EnumTypeWrapper, prefix: str, number: int) -> str:
+def enum_word(enum: EnumDescriptor, prefix: str, number: int) -> str:
     """For an enum that the model has no twin of."""
-    return word({value: name.removeprefix(f"{prefix}_").lower() for name, value in enum.items()}, number)
+    return word({value.number: value.name.removeprefix(f"{prefix}_").lower() for value in enum.values}, number)

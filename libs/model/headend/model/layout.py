@@ -78,6 +78,13 @@ class Change(NamedTuple):
     cause: Cause
 
 
+class Move(NamedTuple):
+    stream: str
+    role: Role
+    source: str
+    target: str
+
+
 @dataclass(frozen=True, slots=True)
 class UnmetDemand:
     """`streamer` is set for the remnant roles alone, whose demand is tied to one machine."""

@@ -1,6 +1,6 @@
 """The handovers that are under way. They are stored in their streams' layouts, so they outlive the process."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from headend.model.layout import Change, Role
@@ -13,6 +13,7 @@ from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
 class _Watched(NamedTuple):
     streamers: frozenset[str]  # whose reports may matter
     expires: float
+    leaving: frozenset[str]
     awaited: frozenset[tuple[str, Role]] = frozenset()
 
 
@@ -23,6 +24,14 @@ class Handovers:
 
     def __len__(self) -> int:
         return len(self._streams)
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the streams."""
+        return iter(self._streams)
+
+    def leaving(self, streamer: str) -> int:
+        """How many roles the streamer has given up and still runs."""
+        return sum(streamer in watched.leaving for watched in self._streams.values())
 
     def next_expiry(self) -> float | None:
         return min((watched.expires for watched in self._streams.values()), default=None)
@@ -35,7 +44,7 @@ class Handovers:
         machines = edits.machines.keys()  # a view goes through the smaller side, and a set through all that it is given
         names = [
             name
-            for name, (streamers, expires, _) in self._streams.items()
+            for name, (streamers, expires, _, _) in self._streams.items()
             if expires <= now or name in changes or name in edits.streams or not machines.isdisjoint(streamers)
         ]
         for name, own in changes.items():
@@ -66,8 +75,9 @@ class Handovers:
 
 
 def _watched(layout: StreamLayout) -> _Watched:
-    streamers = [held.streamer for held in layout.assignments] + [move.from_streamer for move in layout.handovers]
-    return _Watched(frozenset(streamers), min(move.expire_time.ToMilliseconds() for move in layout.handovers) / 1000)
+    leaving = frozenset(move.from_streamer for move in layout.handovers)
+    expires = min(move.expire_time.ToMilliseconds() for move in layout.handovers) / 1000
+    return _Watched(leaving.union(held.streamer for held in layout.assignments), expires, leaving)
 
 
 def _read(layout: StreamLayout) -> list[Handover]:

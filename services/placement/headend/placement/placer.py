@@ -22,6 +22,7 @@ from headend.placement.gathering import Gathering
 from headend.placement.handovers import Handovers
 from headend.placement.inputs import Edits, Inputs, Machine
 from headend.placement.layouts import FirstLayouts, assignments_in, by_stream, changed, counted_roles_at, stored_layouts
+from headend.placement.pacing import MOVES_IN_FLIGHT, Errand, Pacing
 from headend.placement.planner import Planner
 from headend.placement.quarantine import Quarantine
 from headend.v1.events_pb2 import Checkpoint
@@ -53,11 +54,17 @@ class Outcome:
 class Placer:
     """The planner is touched only by a step that has an outcome, so between outcomes it may be read.
 
-    With nothing `stored`, it adopts what the streamers report running.
+    With nothing `stored`, it adopts what the streamers report running. With `moves_in_flight=None`, a drain is made at
+    once, and a rebalance never.
     """
 
     def __init__(
-        self, stored: Commit | None, *, gather_seconds: float, handover_seconds: float = HANDOVER_SECONDS
+        self,
+        stored: Commit | None,
+        *,
+        gather_seconds: float,
+        handover_seconds: float = HANDOVER_SECONDS,
+        moves_in_flight: int | None = MOVES_IN_FLIGHT,
     ) -> None:
         self.layouts, unreadable, handing_over = stored_layouts(stored)
         self._to_adopt = set(unreadable) if stored else None  # None stands for all
@@ -72,6 +79,7 @@ class Placer:
         self._damping = Damping()
         self._gathering = Gathering(gather_seconds)
         self._handovers = Handovers(handover_seconds, handing_over)
+        self._pacing = Pacing(moves_in_flight)
         self._machines: Mapping[str, Machine] = {}
         self._quarantine = Quarantine(self._inputs)
         self._started = self._checkpoint_due = False
@@ -98,6 +106,13 @@ class Placer:
             elif key.startswith(BITRATE_PREFIX):
                 self._bitrates.rewrite(key[len(BITRATE_PREFIX) :])
             self._checkpoint_due = True
+
+    def rebalance(self, errand: Errand, now: float) -> None:
+        """The steps from now on make its moves."""
+        self._pacing.add(errand, now)
+
+    def leaving(self, streamer: str) -> int:
+        return self._handovers.leaving(streamer)
 
     def is_light(self, commit: Commit | None) -> bool:
         """Whether the step is sure to be short. One streamer's record can touch every stream."""
@@ -148,7 +163,8 @@ class Placer:
         return Outcome(records, checkpoint.revision, layouts, changes, time, self._machines)
 
     def _next_expiry(self) -> float | None:
-        return min(filter(None, (self._handovers.next_expiry(), self._damping.next_release())), default=None)
+        times = self._handovers.next_expiry(), self._damping.next_release(), self._pacing.next_turn
+        return min(filter(None, times), default=None)
 
     def _drop_layouts(self) -> None:
         if self.layouts:
@@ -181,7 +197,7 @@ class Placer:
             edits = self._start()
         self._feed(edits)
         self._damping.restrain(self.planner, now)
-        settled = self._settle()
+        settled = self._settle(now)
         changes = by_stream(settled)
         streams = self._inputs.streams
         layouts: dict[str, bytes | None] = {name: self.layouts.get(name) for name in self._to_rewrite}
@@ -282,9 +298,9 @@ class Placer:
         self._bitrates.note(stream, kbps)
         return True
 
-    def _settle(self) -> list[Change]:
+    def _settle(self, now: float) -> list[Change]:
         """A new ingest may already have reported a bitrate. It counts at once, as it would after a restart."""
-        changes = latest = self.planner.plan()
+        changes = latest = self._pacing.plan(self.planner, self._handovers, now)
         for _ in range(_MOST_PASSES - 1):
             remeasured = [
                 stream
@@ -295,7 +311,7 @@ class Placer:
                 break
             for name in remeasured:
                 self.planner.put_stream(self._bitrates.applied_to(self._inputs.streams[name]))
-            latest = self.planner.plan()
+            latest = self._pacing.plan(self.planner, self._handovers, now)
             changes = changes + latest
         return changes
 

@@ -11,6 +11,7 @@ from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
 from headend.events.commits import Assembler, Commit, checkpoint_in, replay
 from headend.events.damage import damaged_keys
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.placement.pacing import MOVES_IN_FLIGHT
 from headend.placement.placer import HANDOVER_SECONDS, Placer
 from headend.placement.servicer import Servicer
 from headend.placement.view import NOT_LEADING, View
@@ -36,6 +37,12 @@ class _Inbox:
         self.vouched: dict[str, bytes | None] = {}  # what was appended to it, and has not been read back yet
         self.planned = asyncio.Event()
         self._filled = asyncio.Event()
+        self._nudged = False
+
+    def nudge(self) -> None:
+        """Have a step taken, even with no commit."""
+        self._nudged = True
+        self._filled.set()
 
     async def fill(self, events: EventLog) -> None:
         async with aclosing(events.read(CLUSTER_CHANGES)) as batches:
@@ -57,18 +64,25 @@ class _Inbox:
             async with asyncio.timeout(None if wake_time is None else wake_time - time.time()):
                 while await self._filled.wait():
                     self._filled.clear()
-                    if (commit := self._assembler.take()) or self.damaged:
+                    nudged, self._nudged = self._nudged, False
+                    if (commit := self._assembler.take()) or self.damaged or nudged:
                         return commit
         return None
 
 
 class Placement:
     def __init__(
-        self, events: EventLog, *, gather_seconds: float = 3.0, handover_seconds: float = HANDOVER_SECONDS
+        self,
+        events: EventLog,
+        *,
+        gather_seconds: float = 3.0,
+        handover_seconds: float = HANDOVER_SECONDS,
+        moves_in_flight: int = MOVES_IN_FLIGHT,
     ) -> None:
         self._events = events
         self._gather_seconds = gather_seconds
         self._handover_seconds = handover_seconds
+        self._moves_in_flight = moves_in_flight
         self._progress = Progress(_STANDBY)
         self._view: View | None = None
         self._problems: tuple[str, ...] = ()
@@ -132,7 +146,7 @@ class Placement:
 
     async def _place(self, writer: Writer, inbox: _Inbox) -> None:
         placer = await self._resume()
-        view = View(placer)
+        view = View(placer, inbox.nudge)
         try:
             while True:
                 commit = await inbox.take(placer.wake_time)
@@ -146,7 +160,11 @@ class Placement:
     async def _resume(self) -> Placer:
         stored = await replay(self._events, ASSIGNMENTS)
         placer = await asyncio.to_thread(
-            Placer, stored or self._memory, gather_seconds=self._gather_seconds, handover_seconds=self._handover_seconds
+            Placer,
+            stored or self._memory,
+            gather_seconds=self._gather_seconds,
+            handover_seconds=self._handover_seconds,
+            moves_in_flight=self._moves_in_flight,
         )
         if stored is None and self._memory is not None:
             log.warning("the topic of assignments was lost: publishing the layout from memory")

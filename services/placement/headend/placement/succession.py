@@ -14,7 +14,9 @@ from headend.model.streamer import Connection
 from headend.placement.inputs import Machine
 from headend.placement.reports import Report
 
-PLANNED = frozenset({Cause.NO_FIT, Cause.STREAM_LIMIT, Cause.NETWORK_LIMIT, Cause.CPU_LIMIT})
+PLANNED = frozenset(
+    {Cause.NO_FIT, Cause.STREAM_LIMIT, Cause.NETWORK_LIMIT, Cause.CPU_LIMIT, Cause.DRAIN, Cause.REBALANCE}
+)
 
 # A recording begins at a keyframe, which a live stream may not have had yet. Cameras seldom space them wider.
 KEYFRAME_SECONDS = 4.0

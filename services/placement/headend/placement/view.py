@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager
 from itertools import islice
 
@@ -32,9 +32,10 @@ class Order:
 
 
 class View:
-    def __init__(self, placer: Placer) -> None:
+    def __init__(self, placer: Placer, nudge: Callable[[], None]) -> None:
         self.layouts = dict(placer.layouts)
         self.placer = placer
+        self.nudge = nudge  # has the placer take a step
         self.planner = placer.planner
         self.machines: Mapping[str, Machine] = {}
         # Held from the start of a step until its outcome is shown. Only its holder may touch the placer or the planner.
@@ -42,6 +43,7 @@ class View:
         self._reading = asyncio.Lock()
         self.revision = 0
         self.outcomes = 0  # how many have been shown. The layout can change with no new revision.
+        self.next_outcome = asyncio.Event()  # set when one is shown, or the view closes
         self.closed = False
         self.watches: set[Watch] = set()
         self._order = Order()
@@ -50,6 +52,8 @@ class View:
     def show(self, outcome: Outcome) -> None:
         self.revision, self.planner, self._waiting_order.stale = outcome.revision, self.placer.planner, True
         self.outcomes += 1
+        self.next_outcome.set()
+        self.next_outcome = asyncio.Event()
         self.machines = outcome.machines
         for name, value in outcome.layouts.items():
             if value is None or name not in self.layouts:
@@ -71,6 +75,7 @@ class View:
 
     def close(self) -> None:
         self.closed = True
+        self.next_outcome.set()
         for watch in self.watches:
             watch.stirred.set()
 

@@ -76,6 +76,10 @@ class StreamerState:
         self.cpu_room: float = self._measured_cpu_room - self._unmeasured_cpu
         self.load: float = cpu_percent / 100 + network / self._kbps_scale
 
+    def weight(self, kbps: int, cpu: int) -> float:
+        """What a role of this cost adds to `load`."""
+        return cpu / CPU_UNITS_PER_PERCENT / 100 + kbps / self._kbps_scale
+
     def room(self) -> Room:
         if self.closure or len(self.held) >= self.slots:
             return NO_ROOM

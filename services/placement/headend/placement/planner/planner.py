@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import chain
 
 from headend.model.cluster import Cluster
-from headend.model.layout import Assignment, Change, Role, UnmetDemand
+from headend.model.layout import Assignment, Cause, Change, Move, Role, UnmetDemand
 from headend.model.stream import Stream
 from headend.model.streamer import Status, Streamer
 from headend.placement.planner.changes import conclude
+from headend.placement.planner.draining import Draining
 from headend.placement.planner.intake import Intake
 from headend.placement.planner.load import NO_ROOM
+from headend.placement.planner.pace import Pace
 from headend.placement.planner.relief import Relief
 from headend.placement.planner.review import review
 from headend.placement.planner.settling import settle
@@ -27,10 +29,16 @@ class Planner:
     def __init__(self, previous: Iterable[Assignment] = ()) -> None:
         self._state = State(previous)
         self._relief = Relief(self._state)
+        self._draining = Draining(self._state)
         layout = self._state.layout
         # Edits wait for `plan`, so that their order cannot matter. None stands for a removal.
         self._streams: dict[str, Stream | None] = dict.fromkeys(layout.counted_of | layout.derived_of)
         self._streamers: dict[str, tuple[Streamer, Status] | None] = dict.fromkeys(layout.counted_on)
+
+    @property
+    def state(self) -> State:
+        """To be read, and not changed."""
+        return self._state
 
     def put_stream(self, stream: Stream) -> None:
         known = self._state.streams.get(stream.name)
@@ -81,6 +89,21 @@ class Planner:
             state.ranking.outdate(known)
             state.opened[streamer] = NO_ROOM  # so that relief which was stuck looks at it again
 
+    def pace(self, pace: Pace) -> None:
+        """With no pace, one plan takes every drain as far as it can go."""
+        self._draining.pace = pace
+
+    def drain_is_paused(self) -> bool:
+        """Whether the pace held back a move in the last plan."""
+        return self._draining.paused
+
+    def rebalance(self, move: Move) -> list[Change]:
+        """Make a move that has no obstacle, and whatever the room that it frees allows."""
+        state = self._state
+        source, target = state.streamers[move.source], state.streamers[move.target]
+        state.move(state.streams[move.stream], source, target, Cause.REBALANCE)
+        return self.plan()
+
     def plan(self) -> list[Change]:
         """Take in the edits, and return the difference from the last layout: by stream, removals first."""
         state, streamers, streams = self._state, self._streamers, self._streams
@@ -92,7 +115,7 @@ class Planner:
         for name in streamers:
             if name not in state.streamers:
                 state.layout.counted_on.pop(name, None)
-        settle(state, self._relief)
+        settle(state, self._relief, self._draining)
         return conclude(state)
 
     def layout_of(self, stream: str) -> Mapping[str, Role]:

@@ -5,6 +5,7 @@ from math import inf
 
 from headend.model.layout import Cause
 from headend.placement.planner.demands import BACKUP, INGEST, RECORD
+from headend.placement.planner.draining import Draining
 from headend.placement.planner.excess import shed_ingests, shed_the_rest
 from headend.placement.planner.load import StreamerState, refusal
 from headend.placement.planner.placing import Placing
@@ -12,16 +13,16 @@ from headend.placement.planner.relief import Relief
 from headend.placement.planner.state import State
 
 
-def settle(state: State, relief: Relief) -> None:
+def settle(state: State, relief: Relief, draining: Draining) -> None:
     waiting, placing = state.waiting, Placing(state)
     changed = (state.streamers[name] for name in sorted(state.unsettled) if name in state.streamers)
     crowded = [streamer for streamer in changed if streamer.online and len(streamer.held) > streamer.slots]
     shed_ingests(state, crowded)
-    rematch = False
+    rematch = draining.paused = False
     while True:
         if state.opened:
             rematch = rematch or bool(placing.stranded)
-            _announce_room(state, relief)
+            _announce_room(state, relief, draining)
         if waiting.is_due(INGEST):
             placing.place(INGEST)
         elif placing.dark:
@@ -39,13 +40,16 @@ def settle(state: State, relief: Relief) -> None:
         elif waiting.is_due(BACKUP):
             placing.place(BACKUP)
         elif relief.is_due():
+            draining.notice(state.unsettled)
             relief.relieve()
+        elif draining.is_due():
+            draining.move_one()
         else:
             break
     state.ranking.refresh()
 
 
-def _announce_room(state: State, relief: Relief) -> None:
+def _announce_room(state: State, relief: Relief, draining: Draining) -> None:
     opened, state.opened = state.opened, {}
     for name, had in opened.items():
         streamer = state.streamers[name]
@@ -53,6 +57,7 @@ def _announce_room(state: State, relief: Relief) -> None:
             has = streamer.room()
             state.waiting.wake(streamer.traits, had, has)
             relief.wake(streamer.traits, had, has)
+            draining.wake(streamer, had, has)
             _offer_promotions(state, streamer)
 
 

@@ -18,7 +18,7 @@ from headend.placement.planner.state import State
 _REASONS: Final = tuple(Reason)
 
 
-class _Tally:
+class Tally:
     """The fleet's answer to one need. Only the network limit and the stream's own holders differ between streams."""
 
     def __init__(self, fleet: Fleet, need: Need) -> None:
@@ -70,7 +70,7 @@ def unmet_demands(state: State, names: Iterable[str]) -> list[UnmetDemand]:
                 if remnant.unmet:
                     demands.append(UnmetDemand(name, remnant.unmet[0], 1, {remnant.unmet[1]: 1}, streamer))
     for need, group in by_need.items():
-        tally = _Tally(state.fleet, need)
+        tally = Tally(state.fleet, need)
         for stream, role in group:
             demands.append(UnmetDemand(stream.name, role, state.missing(stream, role), tally.reasons(stream, role)))
     demands.sort(key=lambda demand: (demand.stream, ROLE_ORDER[demand.role], demand.streamer))

@@ -1,0 +1,184 @@
+"""Finds the moves that meet more preferences or even the load, on a copy of the planner's state.
+
+Every move meets more preferences, or as many and leaves both its streamers lighter than the heavier one was. So no
+layout comes round again, and the search ends with one in which it finds nothing.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from heapq import heapify, heappop, heappush
+from typing import Final, NamedTuple
+
+from headend.model.layout import Move, Role
+from headend.placement.planner.demands import StreamState
+from headend.placement.planner.fit import preferences_met
+from headend.placement.planner.fleet import Fleet
+from headend.placement.planner.load import StreamerState, refusal
+from headend.placement.planner.ranking import Ranking
+from headend.placement.planner.state import State
+
+# Loads that differ by less than this share of the heavier are even: measurements waver by as much.
+TOLERANCE: Final = 0.05
+_ROUNDING: Final = 1e-9
+
+
+class Proposal(NamedTuple):
+    move: Move
+    gain: str  # for people
+
+
+def obstacle(move: Move, streams: Mapping[str, StreamState], streamers: Mapping[str, StreamerState]) -> str:
+    """Why the move would break a rule or call for relief. Empty if it can be made."""
+    stream, source, target = streams.get(move.stream), streamers.get(move.source), streamers.get(move.target)
+    if stream is None or source is None or stream.holders.get(move.source) is not move.role:
+        return "the role is no longer there"
+    if target is None:
+        return f"there is no streamer named {move.target!r}"
+    if source.closure:
+        return f"{source.name} is {source.closure}"
+    if target.name in stream.holders:
+        return f"{target.name} already holds a role of the stream"
+    if reason := refusal(stream, move.role, target):
+        return f"{target.name} turns it down: {reason}"
+    if stream.cost(move.role)[1] > target.cpu_room:
+        return f"{target.name} would pass its CPU limit"
+    if target.distrusted:
+        return f"{target.name} keeps going offline"
+    if _strands_archive(stream, source):
+        return f"{source.name} has no private_url, so its recordings of the stream could no longer be played"
+    return ""
+
+
+def is_made(move: Move, streams: Mapping[str, StreamState]) -> bool:
+    stream = streams.get(move.stream)
+    return stream is not None and stream.holders.get(move.target) is move.role and move.source not in stream.holders
+
+
+class Balance:
+    """Making one is quick, and needs the planner at rest. Using it does not, and can be done once."""
+
+    def __init__(self, state: State) -> None:
+        self._originals = dict(state.streams)
+        self._dvr_namespaces, self._asked_words = set(state.dvr_namespaces), set(state.fleet.asked_words)
+        self._streams: dict[str, StreamState] = {}
+        self._fleet = Fleet()
+        self._ranking = Ranking(self._fleet)
+        self._moved: set[str] = set()
+        for name, original in state.streamers.items():
+            streamer = self._fleet.streamers[name] = copy(original)
+            streamer.held = dict(original.held)
+
+    def first_obstacle(self, moves: Iterable[Move]) -> tuple[Move, str] | None:
+        """Were they made one after another."""
+        self._index()
+        for move in moves:
+            if not is_made(move, self._streams):
+                if why := obstacle(move, self._streams, self._fleet.streamers):
+                    return move, why
+                self._make(move)
+        return None
+
+    def proposals(self, namespace: str | None = None) -> Iterator[Proposal]:
+        """Each counts on those before it. Preferences come first, then the heaviest streamers."""
+        self._index()
+        sources = [
+            streamer
+            for _, streamer in sorted(self._fleet.streamers.items())
+            if streamer.closure is None and namespace in (None, streamer.traits.namespace)
+        ]
+        found = True
+        while found:
+            found = False
+            for proposal in self._for_preferences(sources):
+                found = True
+                yield proposal
+            for proposal in self._for_load(sources):
+                found = True
+                yield proposal
+
+    def _index(self) -> None:
+        for name, streamer in self._fleet.streamers.items():
+            self._fleet.enlist(streamer)
+            self._fleet.archives.add(name, streamer.status.archives)
+            for stream, role in streamer.held.items():
+                if stream not in self._streams:
+                    settings = self._originals[stream].settings
+                    self._streams[stream] = StreamState(settings, {}, self._dvr_namespaces, self._asked_words)
+                self._streams[stream].holders[name] = role
+
+    def _for_preferences(self, sources: list[StreamerState]) -> Iterator[Proposal]:
+        if not any(traits.labels.words for traits in self._fleet.pools):
+            return
+        for source in sorted(sources, key=lambda streamer: -streamer.load):
+            for stream, role in self._movable(source):
+                target = self._ranking.winner(stream, role, spare_cpu_only=True)
+                if target and (has := _met(stream, role, target)) > (had := _met(stream, role, source)):
+                    move = Move(stream.name, role, source.name, target.name)
+                    self._make(move)
+                    yield Proposal(move, f"preferred labels met: {had} -> {has}")
+
+    def _for_load(self, sources: list[StreamerState]) -> Iterator[Proposal]:
+        heap = [(-streamer.load, streamer.name) for streamer in sources]
+        heapify(heap)
+        while heap:
+            load, name = heappop(heap)
+            source = self._fleet.streamers[name]
+            if source.load == -load and (move := self._lightening(source)):
+                target = self._fleet.streamers[move.target]
+                gap = source.load - target.load
+                self._make(move)
+                heappush(heap, (-source.load, source.name))
+                heappush(heap, (-target.load, target.name))
+                yield Proposal(move, f"gap in load: {gap:.3f} -> {abs(source.load - target.load):.3f}")
+
+    def _lightening(self, source: StreamerState) -> Move | None:
+        """Of the roles that would help, the one that leaves the pair most even, so that few have to move."""
+        best: tuple[tuple[bool, bool, float], Move] | None = None
+        for stream, role in self._movable(source):
+            cost = stream.cost(role)
+            for target in self._targets(stream, role):
+                peak = max(source.load - source.weight(*cost), target.load + target.weight(*cost))
+                helps = peak < source.load - _ROUNDING and target.load < source.load * (1 - TOLERANCE)
+                if helps and _met(stream, role, target) >= _met(stream, role, source):
+                    # A recording that moves leaves its archive in two places.
+                    harm = (stream.name in self._moved, stream.need(role).writes, peak)
+                    if best is None or harm < best[0]:
+                        best = harm, Move(stream.name, role, source.name, target.name)
+                    break
+        return best[1] if best else None
+
+    def _targets(self, stream: StreamState, role: Role) -> Iterator[StreamerState]:
+        """The winner. It may have won by an old archive and be heavy, so then the lightest too."""
+        if winner := self._ranking.winner(stream, role, spare_cpu_only=True):
+            yield winner
+            if stream.name in winner.status.archives:
+                shortlist = self._ranking.shortlist(stream.need(role))
+                if lightest := shortlist.best(*stream.cost(role), stream.holders, spare_cpu_only=True):
+                    yield lightest
+
+    def _movable(self, source: StreamerState) -> list[tuple[StreamState, Role]]:
+        """The lowest priority first."""
+        held = [(self._streams[name], role) for name, role in source.held.items()]
+        held.sort(key=lambda pair: (pair[0].settings.priority, pair[0].name))
+        return [(stream, role) for stream, role in held if not _strands_archive(stream, source)]
+
+    def _make(self, move: Move) -> None:
+        stream, streamers = self._streams[move.stream], self._fleet.streamers
+        source, target = streamers[move.source], streamers[move.target]
+        kbps, cpu = stream.cost(move.role)
+        del stream.holders[source.name], source.held[stream.name]
+        stream.holders[target.name] = target.held[stream.name] = move.role
+        source.shift(-kbps, -cpu)
+        target.shift(kbps, cpu)
+        self._ranking.outdate(source)
+        self._ranking.outdate(target)
+        self._moved.add(stream.name)
+
+
+def _met(stream: StreamState, role: Role, streamer: StreamerState) -> int:
+    return preferences_met(stream.need(role).labels, streamer.traits.labels)
+
+
+def _strands_archive(stream: StreamState, source: StreamerState) -> bool:
+    records = stream.settings.dvr is not None
+    return records and stream.name in source.status.archives and not source.settings.private_url

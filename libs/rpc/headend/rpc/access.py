@@ -90,6 +90,19 @@ RULES = {
     "GET /livez": ANYONE,
     "GET /play/{name}": ANYONE,
     "GET /publish/{name}": ANYONE,
+    # The console's own files, which hold no data.
+    "GET /": ANYONE,
+    "GET /console/{file}": ANYONE,
+    "GET /console/api/caller": READERS,
+    "GET /console/api/fleet": READERS,
+    "GET /console/api/streamer": READERS,
+    "GET /console/api/assignments": READERS,
+    "GET /console/api/streams": READERS,
+    "GET /console/api/stream": READERS,
+    "GET /console/api/timeline": READERS,
+    "GET /console/api/unmet": READERS,
+    "POST /console/api/preview": READERS,
+    "POST /console/api/save": ADMINS,
 }
 
 

@@ -13,16 +13,19 @@ from pathlib import Path
 
 from aiohttp import web
 
+from headend.cli.console_links import console_apart, console_within
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.kafka_flags import kafka_security, refuse_unused
 from headend.cli.log_filters import filter_library_logs
 from headend.cli.security import Security, server_security
-from headend.cli.serve import DEFAULT_HTTP, Hosting, ServiceName
+from headend.cli.serve import DEFAULT_HTTP, DEFAULT_LISTEN, Hosting, ServiceName, Serving
 from headend.cli.token_tap import tapped
-from headend.console.guard import guarding
+from headend.console.guard import Identify, by_keyring, guarding
 from headend.console.health import health_routes
 from headend.console.limits import MAX_BODY_BYTES, MAX_LINE_BYTES, limiting
+from headend.console.origins import add_console_headers
 from headend.console.redirects import redirect_routes
+from headend.console.service import Console
 from headend.eventlog.log import EventLog, LogError
 from headend.events.commits import NewerFormatError
 from headend.rpc.keyring import Keyring
@@ -54,29 +57,35 @@ def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
 
 
 async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
-    security = server_security(hosting)
-    security.check_listener("--listen", hosting.listen)
-    security.check_listener("--http", hosting.http or DEFAULT_HTTP)
+    security, only_console = server_security(hosting), list(names) == [ServiceName.CONSOLE]
+    # The console has no RPCs, so it opens a gRPC port, for health checks, only when asked to.
+    listen = hosting.listen or ("" if only_console else DEFAULT_LISTEN)
+    for flag, address in (("--listen", listen), ("--http", hosting.http or DEFAULT_HTTP)):
+        if address:
+            security.check_listener(flag, address, own_tokens=not only_console)
     keyring, stop = Keyring(security.token), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
-        events = _open_log(hosting)
-        stack.push_async_callback(events.close)
-        if keyring.required and ServiceName.INVENTORY not in names:
-            events = tapped(events, keyring)
-        services = [_build(name, hosting, events, keyring, stack) for name in names]
-        server = Server(services, hosting.listen, keyring=keyring, tls=security.tls)
-        where = f"gRPC on {hosting.listen.rpartition(':')[0]}:{server.port}"
-        if hosting.http or len(names) > 1:
-            app = web_app(hosting, keyring, web_routes(services))
-            where += f", web on {await _open_web(hosting, security, app, stack)}"
+        services = [] if only_console else _build_all(names, hosting, keyring, stack)
+        server = Server(services, listen, keyring=keyring, tls=security.tls) if listen else None
+        ports = [f"gRPC on {listen.rpartition(':')[0]}:{server.port}"] if server else []
+        console = None
+        if only_console and isinstance(hosting, Serving):
+            console = console_apart(hosting, stack)
+        elif server and ServiceName.CONSOLE in names:
+            console = console_within(hosting, security, server.port, services, keyring, stack)
+        if hosting.http or console:
+            identify = console.identify if console and only_console else by_keyring(keyring)
+            app = web_app(hosting, identify, web_routes(services, console))
+            ports.append(f"web on {await _open_web(hosting, security, app, stack)}")
+        where = ", ".join(ports)
         gc.freeze()  # the modules stay for good, so no collection need walk them
         log.info("%s: %s", ", ".join(names), where)
         try:
             async with asyncio.TaskGroup() as tasks:
                 running = [tasks.create_task(service.run()) for service in services]
-                await server.serve(stop)
+                await (server.serve(stop) if server else stop.wait())
                 _exit_soon()
                 for task in running:
                     task.cancel()
@@ -113,6 +122,16 @@ def _open_log(hosting: Hosting) -> EventLog:
     return SqliteLog(_data_file(hosting, "events.db"))
 
 
+def _build_all(
+    names: Sequence[ServiceName], hosting: Hosting, keyring: Keyring, stack: AsyncExitStack
+) -> list[Service]:
+    events = _open_log(hosting)
+    stack.push_async_callback(events.close)
+    if keyring.required and ServiceName.INVENTORY not in names:
+        events = tapped(events, keyring)
+    return [_build(name, hosting, events, keyring, stack) for name in names if name is not ServiceName.CONSOLE]
+
+
 def _build(name: ServiceName, hosting: Hosting, events: EventLog, keyring: Keyring, stack: AsyncExitStack) -> Service:
     if name is ServiceName.PLACEMENT:
         from headend.placement.service import Placement
@@ -138,20 +157,24 @@ def _build(name: ServiceName, hosting: Hosting, events: EventLog, keyring: Keyri
     )
 
 
-def web_routes(services: Sequence[Service]) -> list[web.RouteDef]:
+def web_routes(services: Sequence[Service], console: Console | None = None) -> list[web.RouteDef]:
     """Each needs a line in `headend.rpc.access.RULES`."""
     from headend.renderer.service import Renderer
 
-    routes = health_routes(services)
+    if console and not services:
+        return [*health_routes([console]), *redirect_routes(console.locate), *console.routes()]
+    routes = health_routes(services) + (console.routes() if console else [])
     for service in services:
         if isinstance(service, Renderer):
             routes += redirect_routes(service.locate)
     return routes
 
 
-def web_app(hosting: Hosting, keyring: Keyring, routes: Sequence[web.RouteDef]) -> web.Application:
-    guard = guarding(keyring, host_of(hosting.http or DEFAULT_HTTP), mutual=hosting.tls_client_ca is not None)
+def web_app(hosting: Hosting, identify: Identify, routes: Sequence[web.RouteDef]) -> web.Application:
+    own_hosts = {host_of(hosting.http or DEFAULT_HTTP).lower(), *hosting.host_names} - {"0.0.0.0", "::"}
+    guard = guarding(identify, own_hosts, mutual=hosting.tls_client_ca is not None)
     app = web.Application(middlewares=[limiting(), guard], client_max_size=MAX_BODY_BYTES)
+    app.on_response_prepare.append(add_console_headers)
     app.add_routes(routes)
     return app
 

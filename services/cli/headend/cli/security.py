@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags import option
+from headend.cli.flags import address_option, option
 from headend.rpc.loopback import host_of, is_loopback
 from headend.rpc.tokens import LONGEST, valid_token
 
@@ -25,9 +25,10 @@ class Security:
     tls: "Tls | None" = None
     insecure: bool = False
 
-    def check_listener(self, flag: str, address: str) -> None:
+    def check_listener(self, flag: str, address: str, *, own_tokens: bool = True) -> None:
+        """A console that runs apart has no tokens of its own: inventory checks its callers'."""
         missing = [] if self.tls else ["TLS (--tls-cert and --tls-key)"]
-        missing += [] if self.token else ["tokens (--admin-token-file)"]
+        missing += [] if self.token or not own_tokens else ["tokens (--admin-token-file)"]
         if missing and not self._may_do_without(address):
             raise CommandError(
                 f"{flag} {address} can be reached from other machines, so it needs {' and '.join(missing)}."
@@ -38,12 +39,15 @@ class Security:
     def target(self, address: str) -> "Target":
         from headend.rpc.channel import Target
 
-        if self.token and not self.tls and not self._may_do_without(address):
-            raise CommandError(
-                f"the token would travel to {address} in the clear: give --tls-ca or --tls, or else --insecure",
-                BAD_INPUT,
-            )
+        if self.token:
+            self.check_private(address, "--tls-ca or --tls")
         return Target(address, self.token, self.tls)
+
+    def check_private(self, address: str, tls_flags: str) -> None:
+        if not self.tls and not self._may_do_without(address):
+            raise CommandError(
+                f"the token would travel to {address} in the clear: give {tls_flags}, or else --insecure", BAD_INPUT
+            )
 
     def _may_do_without(self, address: str) -> bool:
         return self.insecure or is_loopback(host_of(address))
@@ -62,6 +66,36 @@ class SecurityFlags:
         Path | None, option("admin-token-file", "Ask callers for tokens. The file holds the first admin's.", "FILE")
     ] = None
     insecure: Annotated[bool, option("insecure", "Listen beyond loopback without TLS and tokens.")] = False
+
+
+@dataclass(frozen=True)
+class ConsoleFlags:
+    """How a console that runs apart reaches the other services. Its fields are flags."""
+
+    server: Annotated[str, address_option("server", "Console: inventory's gRPC address.")] = "127.0.0.1:7400"
+    placement: Annotated[str | None, address_option("placement", "Console: placement, if apart from --server.")] = None
+    renderer: Annotated[str | None, address_option("renderer", "Console: the renderer, if apart from --server.")] = None
+    server_tls: Annotated[bool, option("server-tls", "Console: use TLS to them, and trust the public authorities.")] = (
+        False
+    )
+    server_tls_ca: Annotated[
+        Path | None, option("server-tls-ca", "Console: use TLS to them, and trust this authority.", "FILE")
+    ] = None
+    server_tls_cert: Annotated[
+        Path | None, option("server-tls-cert", "Console: its client certificate, for mutual TLS.", "FILE")
+    ] = None
+    server_tls_key: Annotated[
+        Path | None, option("server-tls-key", "Console: the key of --server-tls-cert.", "FILE")
+    ] = None
+    redirect_token_file: Annotated[
+        Path | None, option("redirect-token-file", "Console: a read-only token, to find streams for viewers.", "FILE")
+    ] = None
+
+
+def console_security(flags: ConsoleFlags, *, insecure: bool) -> Security:
+    files = (flags.server_tls_ca, flags.server_tls_cert, flags.server_tls_key)
+    token = _token("", None, "--redirect-token-file", flags.redirect_token_file)
+    return Security(token, _tls(*files) if flags.server_tls or any(files) else None, insecure)
 
 
 def server_security(flags: SecurityFlags) -> Security:

@@ -1,5 +1,6 @@
 """`headend up` and `headend serve`: their flags."""
 
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
@@ -10,15 +11,19 @@ import typer
 
 from headend.cli.flags import address_option, duration_option, option, with_flags
 from headend.cli.kafka_flags import KafkaFlags
-from headend.cli.security import SecurityFlags
+from headend.cli.security import ConsoleFlags, SecurityFlags
 
+DEFAULT_LISTEN = "127.0.0.1:7400"
 DEFAULT_HTTP = "127.0.0.1:7480"
+
+_HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*")
 
 
 class ServiceName(StrEnum):
     INVENTORY = "inventory"
     PLACEMENT = "placement"
     RENDERER = "renderer"
+    CONSOLE = "console"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +31,17 @@ class Hosting(KafkaFlags, SecurityFlags):
     """Its fields are the flags."""
 
     data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")
-    listen: Annotated[str, address_option("listen", "The gRPC port.", any_port=True)] = "127.0.0.1:7400"
-    http: Annotated[
-        str | None, address_option("http", f"The web port. `up` takes {DEFAULT_HTTP} if it is free.", any_port=True)
+    listen: Annotated[
+        str | None, address_option("listen", f"The gRPC port.  [default: {DEFAULT_LISTEN}]", any_port=True)
     ] = None
+    http: Annotated[
+        str | None,
+        address_option("http", f"The web port. `up` and the console take {DEFAULT_HTTP} if it is free.", any_port=True),
+    ] = None
+    allowed_hosts: Annotated[
+        str,
+        option("allowed-hosts", "Host names, besides its own address, under which the console answers.", "NAME,..."),
+    ] = ""
     kafka: Annotated[str | None, address_option("kafka", "Keep the event log on Kafka.", several=True)] = None
     kafka_prefix: Annotated[str, option("kafka-prefix", "Goes before topic names, to share a broker.", "TEXT")] = ""
     database: Annotated[str, option("database", "Keep settings in postgresql://USER@HOST/NAME.", "URL")] = ""
@@ -55,6 +67,18 @@ class Hosting(KafkaFlags, SecurityFlags):
     def __post_init__(self) -> None:
         if self.offline_after <= self.signal_lost_after:
             raise typer.BadParameter("must be longer than --signal-lost-after", param_hint="'--offline-after'")
+        if not all(map(_HOST.fullmatch, self.host_names)):
+            message = "must be names with no scheme, port or wildcard, such as headend.example.com"
+            raise typer.BadParameter(message, param_hint="'--allowed-hosts'")
+
+    @property
+    def host_names(self) -> list[str]:
+        return [name.strip("[]") for name in self.allowed_hosts.lower().replace(",", " ").split()]
+
+
+@dataclass(frozen=True)
+class Serving(ConsoleFlags, Hosting):
+    """Its fields are the flags of `serve`."""
 
 
 @with_flags(Hosting)
@@ -65,9 +89,9 @@ def up(hosting: Hosting) -> None:
     host(hosting, list(ServiceName))
 
 
-@with_flags(Hosting)
-def serve(hosting: Hosting, service: Annotated[ServiceName, typer.Argument(metavar="SERVICE")]) -> None:
-    """Run one service: inventory, placement or renderer."""
+@with_flags(Serving)
+def serve(hosting: Serving, service: Annotated[ServiceName, typer.Argument(metavar="SERVICE")]) -> None:
+    """Run one service: inventory, placement, renderer or console."""
     from headend.cli.hosting import host
 
     host(hosting, [service])

@@ -1,19 +1,28 @@
 """What every web request passes through. `headend.rpc.access` says who may have which route."""
 
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 
 import grpc
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from headend.rpc.access import ANONYMOUS, ANYONE, Caller, require, rule_for
+from headend.console.origins import is_console, why_foreign
+from headend.rpc.access import ANONYMOUS, ANYONE, TRUSTED, Caller, require, rule_for
 from headend.rpc.keyring import Keyring
-from headend.rpc.loopback import is_loopback
 from headend.rpc.refusal import RefusalError
 
 CALLER = web.RequestKey("caller", Caller)
 
-_STATUSES = {grpc.StatusCode.UNAUTHENTICATED: 401, grpc.StatusCode.UNAVAILABLE: 503}
+Identify = Callable[[str], Awaitable[Caller]]  # from the value of an `Authorization` header
+
+_STATUSES = {
+    grpc.StatusCode.UNAUTHENTICATED: 401,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
+    grpc.StatusCode.UNAVAILABLE: 503,
+}
+# The other open routes do not ask who calls, which can take a call to inventory.
+_TELL_READERS_MORE = ("GET /healthz",)
 
 
 def route_name(route: web.AbstractRoute) -> str:
@@ -21,25 +30,38 @@ def route_name(route: web.AbstractRoute) -> str:
     return f"{'GET' if route.method == 'HEAD' else route.method} {route.resource.canonical if route.resource else ''}"
 
 
-def guarding(keyring: Keyring, own_host: str, *, mutual: bool) -> Middleware:
+def by_keyring(keyring: Keyring) -> Identify:
+    async def identify(authorization: str) -> Caller:
+        return keyring.identify(authorization)
+
+    return identify
+
+
+def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) -> Middleware:
     """A handler finds who asks in `request[CALLER]`. With `mutual`, no client certificate means anonymous."""
 
-    def identify(request: web.Request) -> Caller:
+    async def caller_of(request: web.Request) -> Caller:
         if mutual and not request.get_extra_info("peercert"):
             raise _forbidden("this route needs a client certificate")
-        if not keyring.required and _is_foreign(request, own_host):
-            raise _forbidden("without tokens, this route answers only at the server's own address")
-        return keyring.identify(request.headers.get("Authorization", ""))
+        caller = await identify(request.headers.get("Authorization", ""))
+        if caller == TRUSTED and (why := why_foreign(request, own_hosts)):
+            raise _forbidden(why)
+        return caller
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.match_info.http_exception is not None:
             raise request.match_info.http_exception
-        rule, caller = rule_for(route_name(request.match_info.route)), ANONYMOUS
+        route = route_name(request.match_info.route)
+        rule, caller = rule_for(route), ANONYMOUS
         try:
-            # A player may send its play token as a bearer token.
-            with suppress(RefusalError) if rule is ANYONE else nullcontext():
-                caller = identify(request)
+            if is_console(request) and (why := why_foreign(request, own_hosts)):
+                raise _forbidden(why)
+            if rule is not ANYONE:
+                caller = await caller_of(request)
+            elif route in _TELL_READERS_MORE:
+                with suppress(RefusalError):
+                    caller = await caller_of(request)
             require(rule, caller)
         except RefusalError as error:
             status = _STATUSES.get(error.code, 403)
@@ -49,17 +71,6 @@ def guarding(keyring: Keyring, own_host: str, *, mutual: bool) -> Middleware:
         return await handler(request)
 
     return guard
-
-
-def _is_foreign(request: web.Request, own_host: str) -> bool:
-    """Any page in an operator's browser can reach loopback, under its own site's name or with its own `Origin`."""
-    try:
-        host = request.url.host or ""
-    except ValueError:
-        return True
-    ours = is_loopback(host) or host in (own_host.lower(), request.get_extra_info("sockname", ("",))[0])
-    origin = request.headers.get("Origin")
-    return not ours or (origin is not None and origin.partition("://")[2] != request.host)
 
 
 def _forbidden(message: str) -> RefusalError:

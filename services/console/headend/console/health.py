@@ -1,15 +1,23 @@
 """Health over HTTP, for load balancers, probes and people."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from aiohttp import web
 
 from headend.console.guard import CALLER
 from headend.rpc.access import READERS
-from headend.rpc.service import Service
+from headend.rpc.service import Health
 
 
-def health_routes(services: Sequence[Service]) -> list[web.RouteDef]:
+class Checked(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def health(self) -> Health: ...
+
+
+def health_routes(services: Sequence[Checked]) -> list[web.RouteDef]:
     async def healthz(request: web.Request) -> web.Response:
         """200 while every service in this process can answer, even if degraded, and otherwise 503."""
         healths = {service.name: service.health() for service in services}

@@ -1,0 +1,109 @@
+"""Previewing an edit, and saving it. Both take `{"noun": "stream", "name": "cam", "settings": {"dvr.backups": 1}}`."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.json_format import ParseDict, ParseError
+
+from headend.console.visit import Json, Visit, to_json
+from headend.rpc.refusal import RefusalError, invalid
+from headend.v1.inventory_pb2 import GetStreamerRequest, GetStreamRequest, UpdateStreamerRequest, UpdateStreamRequest
+from headend.v1.placement_pb2 import PreviewChangeRequest, SummarizeLayoutRequest
+
+ROWS_SHOWN = 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Kind:
+    get: Any
+    update: Any
+    paths: tuple[str, ...]
+
+
+_KINDS = {
+    "stream": _Kind(GetStreamRequest, UpdateStreamRequest, ("namespace", "labels", "dvr.backups")),
+    "streamer": _Kind(
+        GetStreamerRequest,
+        UpdateStreamerRequest,
+        (
+            *("namespace", "labels", "private_url", "public_url", "approved", "cordoned", "draining"),
+            *("limits.streams", "limits.network_kbps", "limits.cpu_percent", "limits.dvr_percent"),
+        ),
+    ),
+}
+_PLACE_IN_PREVIEW = re.compile(r"^stream(er)?s\[0\]\.")
+
+
+@dataclass(frozen=True, slots=True)
+class _Edit:
+    noun: str
+    edited: Any  # the whole stream or streamer, with the new settings
+    before: Json  # by path
+    etag: str  # the one that the page sent
+
+
+async def preview(visit: Visit) -> Json:
+    edit = await _read_edit(visit)
+    try:
+        answer = await visit.exchange(PreviewChangeRequest(**{f"{edit.noun}s": [edit.edited]}))
+    except RefusalError as error:
+        raise RefusalError(error.code, _PLACE_IN_PREVIEW.sub("", str(error))) from None
+    # The answer holds every demand that would be unmet, and those that this edit has no part in would bury its own.
+    touched = {change.stream for change in answer.changes} | ({edit.edited.name} if edit.noun == "stream" else set())
+    lists = {
+        "changes": answer.changes,
+        "warnings": answer.warnings,
+        "unmet_demands": [demand for demand in answer.unmet_demands if demand.stream in touched],
+    }
+    return {
+        "etag": edit.edited.etag,
+        "before": edit.before,
+        "other_unmet": len(answer.unmet_demands) - len(lists["unmet_demands"]),
+        **{name: list(map(to_json, rows[:ROWS_SHOWN])) for name, rows in lists.items()},
+        "omitted": {name: max(0, len(rows) - ROWS_SHOWN) for name, rows in lists.items()},
+    }
+
+
+async def save(visit: Visit) -> Json:
+    edit = await _read_edit(visit)
+    if not edit.etag:
+        raise invalid("etag", "is required: it comes with the preview")
+    edit.edited.etag = edit.etag
+    saved = await visit.call(_KINDS[edit.noun].update(**{edit.noun: edit.edited}, update_mask={"paths": edit.before}))
+    with suppress(RefusalError):  # it is saved, whether or not placement has caught up
+        await visit.call(SummarizeLayoutRequest(min_revision=saved.revision))
+    return {"revision": saved.revision}
+
+
+async def _read_edit(visit: Visit) -> _Edit:
+    if visit.request.content_type != "application/json":
+        raise invalid("Content-Type", "must be application/json")
+    try:
+        body = await visit.request.json()
+        noun, settings, etag = body["noun"], dict(body["settings"]), str(body.get("etag", "")).encode().decode()
+        kind = _KINDS[noun]
+        request = kind.get(name=body["name"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise invalid("request", "must be a JSON object with a noun, a name and settings") from None
+    if not settings or not set(settings) <= set(kind.paths):
+        raise invalid("settings", f"must be some of {', '.join(kind.paths)}")
+    edited = getattr(await visit.call(request), noun)
+    if noun == "streamer":
+        edited.ClearField("status")
+    return _Edit(noun, edited, {path: _replace(edited, path, value) for path, value in settings.items()}, etag)
+
+
+def _replace(entity: Any, path: str, value: object) -> object:
+    """Gives the value that was there. None stands for the default."""
+    group, _, field = path.rpartition(".")
+    if group == "dvr" and not entity.HasField("dvr"):
+        raise invalid(path, "the stream does not record")
+    holder = getattr(entity, group) if group else entity
+    before = (to_json(holder) or {}).get(field)
+    try:
+        ParseDict({field: value}, holder)
+    except (ParseError, OverflowError):
+        raise invalid(path, "is out of range, or not of this setting's type") from None
+    return before

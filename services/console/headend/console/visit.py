@@ -1,0 +1,77 @@
+"""One request of a page: what it asks, the calls made in its name, and its answer as JSON."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+from headend.console.upstream import PATIENCE_SECONDS, Upstream
+from headend.rpc.refusal import RefusalError, invalid
+
+Json = dict[str, Any]
+
+_STATUSES = {
+    grpc.StatusCode.INVALID_ARGUMENT: 400,
+    grpc.StatusCode.UNAUTHENTICATED: 401,
+    grpc.StatusCode.PERMISSION_DENIED: 403,
+    grpc.StatusCode.NOT_FOUND: 404,
+    grpc.StatusCode.ABORTED: 409,
+    grpc.StatusCode.FAILED_PRECONDITION: 409,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
+    grpc.StatusCode.UNAVAILABLE: 503,
+}
+
+
+class Visit:
+    def __init__(self, request: web.Request, upstream: Upstream) -> None:
+        self.request = request
+        self.gaps: dict[str, None] = {}  # why parts of the answer are left out
+        self._upstream = upstream
+        self._authorization = request.headers.get("Authorization", "")
+
+    def asked(self, key: str) -> str:
+        text = self.request.query.get(key, "")
+        try:
+            text.encode()
+        except UnicodeError:
+            raise invalid(key, "is not valid text") from None
+        return text
+
+    async def call(self, request: Message, timeout: float = PATIENCE_SECONDS) -> Any:
+        return await self._upstream.call(request, self._authorization, timeout)
+
+    async def exchange(self, request: Message) -> Any:
+        return await self._upstream.exchange(request, self._authorization)
+
+    async def try_calls(self, *requests: Message) -> list[Any]:
+        """None for each that fails. With placement down, an operator still wants what inventory knows."""
+        return await asyncio.gather(*map(self._try_call, requests))
+
+    async def _try_call(self, request: Message) -> Any:
+        try:
+            return await self.call(request)
+        except RefusalError as error:
+            self.gaps[str(error)] = None
+            return None
+
+
+def handling(answer: Callable[[Visit], Awaitable[Json]], upstream: Upstream) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        visit = Visit(request, upstream)
+        try:
+            return web.json_response(await answer(visit) | {"gaps": list(visit.gaps)})
+        except RefusalError as error:
+            return web.Response(status=_STATUSES.get(error.code, 502), text=f"{error}\n")
+
+    return handle
+
+
+def to_json(message: Message | None) -> Json | None:
+    if message is None:
+        return None
+    return MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)

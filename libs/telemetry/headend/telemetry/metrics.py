@@ -1,0 +1,86 @@
+"""Every metric. No label holds a name that a user chose, so the series do not grow with the fleet.
+
+Counters and histograms are told of events. Gauges are read from the services, and only when someone is looking.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from opentelemetry.metrics import CallbackOptions, Observation, get_meter
+
+log = logging.getLogger(__name__)
+
+MEASURE_SECONDS = 2.0
+
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_meter = get_meter("headend")
+
+MOVES = _meter.create_counter("headend.moves", description="Counted roles that went to another streamer.")
+RPC_ERRORS = _meter.create_counter("headend.rpc.errors", description="Calls that were refused or failed.")
+DELIVERY = _meter.create_histogram(
+    "headend.delivery",
+    "s",
+    "From a write until a streamer is sent its config.",
+    explicit_bucket_boundaries_advisory=_BUCKETS,
+)
+PLAN = _meter.create_histogram(
+    "headend.plan", "s", "Making a plan and storing it.", explicit_bucket_boundaries_advisory=_BUCKETS
+)
+
+
+class Gauge(Enum):
+    STREAMERS = "headend.streamers", "Streamers by the state of their connection."
+    UNAPPROVED_STREAMERS = "headend.unapproved_streamers", "Streamers that wait for approval."
+    BRAKE = "headend.brake", "1 while most of the fleet is silent, and failover is held back."
+    OUTBOX_BACKLOG = "headend.outbox.backlog", "Writes that are stored and not yet published."
+    UNMET_DEMANDS = "headend.unmet_demands", "Streams that call for a counted role and have no place for it."
+    UNMET_REMNANTS = "headend.unmet_remnants", "Streams and orphans with an archive that cannot be served or cleaned."
+    LEADER = "headend.leader", "1 if this process is the topic's writer."
+    CONSUMER_LAG = "headend.consumer.lag", "Revisions in the topic that the consumer has not yet acted on."
+    WATCHES = "headend.config_watches", "Open watches of streamers' configs."
+
+
+class Reading(NamedTuple):
+    gauge: Gauge
+    value: float
+    labels: Mapping[str, str] | None = None
+
+
+@runtime_checkable
+class Measured(Protocol):
+    def readings(self) -> AsyncIterator[Reading]:
+        """What is not known is left out, and never given as 0. What may be slow comes last."""
+
+
+_readings: Sequence[Reading] = ()  # replaced whole, because an exporter's thread reads it
+
+
+async def measure(services: Iterable[object]) -> None:
+    """Bring the gauges up to date. A database or a log that hangs costs only the readings that need it."""
+    global _readings
+    taken: list[Reading] = []
+
+    async def take(service: Measured) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(MEASURE_SECONDS):
+                    async for reading in service.readings():
+                        taken.append(reading)
+        except Exception:
+            log.exception("cannot measure %s", type(service).__name__)
+
+    await asyncio.gather(*(take(service) for service in services if isinstance(service, Measured)))
+    _readings = taken
+
+
+def _observe(gauge: Gauge, _options: CallbackOptions) -> list[Observation]:
+    return [Observation(reading.value, reading.labels) for reading in _readings if reading.gauge is gauge]
+
+
+for _gauge in Gauge:
+    _meter.create_observable_gauge(_gauge.value[0], [partial(_observe, _gauge)], description=_gauge.value[1])

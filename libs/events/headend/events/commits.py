@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError, Message
 from headend.eventlog.log import EventLog, Record
 from headend.events.soundness import is_damaged, overlay
 from headend.events.topics import CHECKPOINT_KEY, FORMAT
+from headend.telemetry.trail import joined
 from headend.v1.events_pb2 import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class Assembler:
 
     def __init__(self, topic: str = "") -> None:
         self._topic = topic
+        self._replayed = False
         self._open: dict[str, bytes | None] = {}
         self._closed: dict[str, bytes | None] = {}
         self._end: tuple[Checkpoint, Mapping[str, str]] | None = None
@@ -62,10 +64,13 @@ class Assembler:
                     overlay(self._topic, self._closed, self._open)
                 else:
                     self._closed = self._open
-                self._open, self._end = {}, (checkpoint, record.headers or {})
+                # A replay's writes are old news, so only the last one's trail is kept.
+                earlier = self._end[1] if self._end and self._replayed else {}
+                self._open, self._end = {}, (checkpoint, joined([earlier, record.headers or {}]))
 
     def take(self) -> Commit | None:
         """Everything that has been closed since the last take."""
+        self._replayed = True
         if self._end is None:
             return None
         commit = Commit(self._closed, *self._end)

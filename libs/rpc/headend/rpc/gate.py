@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import grpc
 
 from headend.rpc.access import ANONYMOUS, ANYONE, NOBODY, Caller, TokenRole, require, rule_for
+from headend.rpc.calls import call_span, count_error
 from headend.rpc.entries import bounded_parser
 from headend.rpc.keyring import Keyring
 from headend.rpc.redaction import redacted
@@ -68,7 +69,8 @@ class Gate(grpc.aio.ServerInterceptor):
             try:
                 caller = admit(request, context)
                 with share(caller, request, context), self._revocable(caller, context) if lasting else nullcontext():
-                    return shown(caller, await answer(request, context))
+                    with call_span(method, rule, context):
+                        return shown(caller, await answer(request, context))
             except Exception as error:
                 del request
                 await _abort(method, context, error)
@@ -121,6 +123,7 @@ async def _cut_off(serving: asyncio.Task[Any], context: Any) -> None:
 
 
 async def _abort(method: str, context: Any, error: Exception) -> NoReturn:
+    count_error(method, error)
     if not isinstance(error, RefusalError):
         log.error("%s failed", method, exc_info=error)
         # The exception's own text could quote a camera's password.

@@ -28,6 +28,8 @@ from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER, OUTBOX
 from headend.inventory.tokens import live_records
 from headend.sql.database import DatabaseDownError
+from headend.telemetry.spans import onward, span
+from headend.telemetry.trail import TRACEPARENT, joined
 from headend.v1.events_pb2 import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -45,12 +47,17 @@ class Relay:
     def __init__(self, store: Store, events: EventLog, roll_call_seconds: float) -> None:
         self._roll_call_seconds = roll_call_seconds
         self.foreign = ""  # says so, while the topic is another cluster's
+        self.leading = False
         self._store = store
         self._events = events
         self._cluster_id = ""
         self._published = 0
         self._trimmed = 0
         self._vouched: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
+
+    @property
+    def last_published(self) -> int:
+        return self._published
 
     async def run(self) -> None:
         complaint = ""
@@ -59,6 +66,7 @@ class Relay:
                 async with self._events.lead(CLUSTER_CHANGES) as writer:
                     await self._find_place()
                     complaint = self.foreign = ""
+                    self.leading = True
                     await self._publish(writer)
             except (LogError, DatabaseDownError, ForeignTopicError) as error:
                 if isinstance(error, ForeignTopicError):
@@ -66,6 +74,7 @@ class Relay:
                 if complaint != str(error):
                     complaint = str(error)
                     log.warning("changes wait in the outbox: %s", error)
+            self.leading = False
             self._published = self._trimmed = 0
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -144,14 +153,20 @@ class Relay:
         last = entries[-1]
         end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
         self._vouched.update(values)
-        await writer.append([*map(Record, values, values.values()), checkpoint_record(end)])
+        trail = joined(entry.trail for entry in entries)
+        counts = {"headend.revision": last.revision, "headend.writes": len(entries), "headend.records": len(values)}
+        with span("inventory.publish", trail, counts) if TRACEPARENT in trail else contextlib.nullcontext():
+            await writer.append([*map(Record, values, values.values()), checkpoint_record(end, onward(trail))])
         self._published = last.revision
 
     def _pending(self, sql: Connection) -> list[Entry]:
         rows = sql.execute(_PENDING, {"after": self._published}).all()
         if rows and self._published not in (rows[0].revision - 1, rows[0].follows):
             raise LogError("the outbox does not continue the topic")
-        return [Entry(row.revision, row.follows, row.write_id, msgpack.unpackb(row.records)) for row in rows]
+        return [
+            Entry(row.revision, row.follows, row.write_id, msgpack.unpackb(row.records), msgpack.unpackb(row.trail))
+            for row in rows
+        ]
 
 
 def _publish_again(write: Write, keys: set[str]) -> None:

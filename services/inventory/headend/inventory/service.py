@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import AsyncIterator
 
 import grpc
 from sqlalchemy import Connection, func, select
 
 from headend.eventlog.log import EventLog
 from headend.inventory.liveness import Timeouts
+from headend.inventory.meters import inventory_readings
 from headend.inventory.relay import Relay
 from headend.inventory.reports import Reports
 from headend.inventory.restores import note_restore
@@ -21,6 +23,7 @@ from headend.inventory.token_feed import TokenFeed
 from headend.rpc.keyring import Keyring
 from headend.rpc.service import Health
 from headend.sql.database import Database, DatabaseDownError
+from headend.telemetry.metrics import Reading
 from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
 
 log = logging.getLogger(__name__)
@@ -68,6 +71,10 @@ class Inventory:
         if self._reports.liveness.braking:
             problems.append("the brake is on: most of the fleet is silent, and is held at signal lost")
         return Health(ready, (*problems, *self._concerns))
+
+    def readings(self) -> AsyncIterator[Reading]:
+        braking, opened = self._reports.liveness.braking, not self._servicer.why_not
+        return inventory_readings(self._store.database, self._relay, braking=braking, opened=opened)
 
     async def run(self) -> None:
         await self._open()

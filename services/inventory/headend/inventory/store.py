@@ -20,6 +20,8 @@ from headend.rpc.refusal import invalid
 from headend.sql.bulk import insert_rows
 from headend.sql.database import Database
 from headend.sql.schema import Schema
+from headend.telemetry.spans import first_trail
+from headend.telemetry.trail import Trail
 
 SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=1)
 
@@ -88,6 +90,7 @@ class Entry(NamedTuple):
     follows: int
     write_id: str
     records: Mapping[str, bytes | None]
+    trail: Trail
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +128,8 @@ class Store:
             self._copies = None
 
     async def write(self, work: Callable[[Write], T]) -> T:
-        result, entry = await self.database.write(lambda sql: _transact(sql, work))
+        trail = first_trail(time.time())
+        result, entry = await self.database.write(lambda sql: _transact(sql, work, trail))
         if entry:
             if self._copies is not None:
                 self._copies.append(entry)
@@ -151,13 +155,13 @@ class Store:
         return await self.write(once)
 
 
-def _transact(sql: Connection, work: Callable[[Write], T]) -> tuple[T, Entry | None]:
+def _transact(sql: Connection, work: Callable[[Write], T], trail: Trail) -> tuple[T, Entry | None]:
     cluster = sql.execute(_LOCK).one()
     write = Write(sql, time.time(), cluster, cluster.revision + 1)
     result = work(write)
     if write.settled_revision == cluster.revision:
         return result, None
-    entry = Entry(write.revision, cluster.revision, secrets.token_hex(8), write.records)
-    write.insert(OUTBOX, [entry._asdict() | {"records": msgpack.packb(write.records)}])
+    entry = Entry(write.revision, cluster.revision, secrets.token_hex(8), write.records, trail)
+    write.insert(OUTBOX, [entry._asdict() | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trail)}])
     sql.execute(_ADVANCE, {"revision": write.revision})
     return result, entry

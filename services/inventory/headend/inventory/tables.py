@@ -66,6 +66,7 @@ class Outbox(_Row, table=True):
     follows: int = Field(sa_type=BigInteger)  # the revision before: they leap after a restore
     write_id: str = Field(sa_type=Text)
     records: bytes  # MessagePack: a map from key to value
+    trail: bytes  # MessagePack: the headers of its checkpoint
 
 
 class Request(_Row, table=True):

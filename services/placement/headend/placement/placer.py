@@ -25,6 +25,7 @@ from headend.placement.layouts import FirstLayouts, assignments_in, by_stream, c
 from headend.placement.pacing import MOVES_IN_FLIGHT, Errand, Pacing
 from headend.placement.planner import Planner
 from headend.placement.quarantine import Quarantine
+from headend.telemetry.trail import joined
 from headend.v1.events_pb2 import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -131,7 +132,10 @@ class Placer:
         self.wake_time, self.waits_for = None, ""
         if commit is not None:
             machines = self._inputs.read(commit)
-            self._unplanned = commit.checkpoint, commit.headers
+            earlier = self._unplanned[1] if self._unplanned else {}
+            # A restart reads the last write again, and must not take up its trace.
+            trail = {} if commit.checkpoint == self._planned else commit.headers
+            self._unplanned = commit.checkpoint, joined([earlier, trail])
             self._gathering.notice(machines, self._inputs.edits.machines, self._inputs.machines, now)
         if self._unplanned is None:
             expiry = self._next_expiry() if self._started else None

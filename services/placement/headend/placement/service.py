@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 
 import grpc
@@ -10,7 +11,9 @@ import grpc
 from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
 from headend.events.commits import Assembler, Commit, checkpoint_in, replay
 from headend.events.damage import damaged_keys
+from headend.events.lag import lags
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.placement.meters import start_counting, store_plan, unmet_readings
 from headend.placement.pacing import MOVES_IN_FLIGHT
 from headend.placement.placer import HANDOVER_SECONDS, Placer
 from headend.placement.servicer import Servicer
@@ -18,6 +21,7 @@ from headend.placement.view import NOT_LEADING, View
 from headend.rpc.progress import Progress
 from headend.rpc.refusal import unavailable
 from headend.rpc.service import Health
+from headend.telemetry.metrics import Gauge, Reading
 from headend.v1 import placement_pb2_grpc
 
 log = logging.getLogger(__name__)
@@ -86,6 +90,7 @@ class Placement:
         self._progress = Progress(_STANDBY)
         self._view: View | None = None
         self._problems: tuple[str, ...] = ()
+        self._unmet: list[Reading] = []
         # What the topic held when this process last led it. Streamers that send bare heartbeats could not tell.
         self._memory: Commit | None = None
 
@@ -103,7 +108,16 @@ class Placement:
             problems = (*problems, self._events.refusal)
         return Health(not why_not, problems if self._events.reachable else (*problems, "the event log does not answer"))
 
+    async def readings(self) -> AsyncIterator[Reading]:
+        yield Reading(Gauge.LEADER, int(self._progress.why_not != _STANDBY), {"topic": ASSIGNMENTS})
+        if view := self._view:
+            for reading in self._unmet:
+                yield reading
+            async for reading in lags(self._events, "placement", lambda: view.revision, CLUSTER_CHANGES):
+                yield reading
+
     async def run(self) -> None:
+        start_counting()
         while True:
             forgetting = asyncio.create_task(self._forget_when_succeeded())
             try:
@@ -174,6 +188,7 @@ class Placement:
 
     async def _step(self, placer: Placer, view: View, writer: Writer, inbox: _Inbox, commit: Commit | None) -> None:
         async with view.planning:
+            start_ns = int(time.time() * 1e9)
             try:
                 if placer.is_light(commit):
                     outcome = placer.step(commit, time.time())
@@ -181,13 +196,13 @@ class Placement:
                     outcome = await asyncio.to_thread(placer.step, commit, time.time())
                 if outcome is not None and outcome.records:
                     inbox.vouched.update({key: value for key, value, _ in outcome.records})
-                    await writer.append(outcome.records)
+                    await store_plan(writer, outcome, start_ns)
             except BaseException:
                 view.close()  # before the lock is free: the planner is now ahead of the log
                 raise
             if outcome is not None:
                 view.show(outcome)
-                self._view = view
+                self._view, self._unmet = view, unmet_readings(placer.planner)
                 self._progress.advance(outcome.revision)
                 inbox.planned.set()
         unreadable = placer.unreadable and f"cannot read the records of {placer.unreadable} streams or streamers"

@@ -5,11 +5,12 @@ compaction has merged the commit that was planned with later ones, so that an ex
 """
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from headend.events.commits import Commit
 from headend.events.soundness import overlay
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.telemetry.trail import Trail, joined
 from headend.v1.events_pb2 import Checkpoint
 
 # While one topic stands still, the other's oldest commits are merged.
@@ -29,6 +30,7 @@ class Step:
     revision: int  # the layout's
     whole: bool = False  # whatever it does not list is gone
     settings_ahead: bool = False
+    trail: Trail = field(default_factory=dict, compare=False)  # of the writes that the layouts answer
 
 
 class _Held:
@@ -38,16 +40,20 @@ class _Held:
         self._topic = topic
         self.marks: deque[_Mark] = deque()
         self._values: deque[Values] = deque()
+        self._trails: deque[Trail] = deque()
 
     def add(self, commit: Commit) -> None:
         self.marks.append(_mark(commit.checkpoint))
         self._values.append(dict(commit.values))
+        self._trails.append(commit.headers)
         if len(self.marks) > MAX_HELD_COMMITS:
             mark = self.marks[1]
-            self._values.appendleft(self.release(2))
+            values, trail = self.release(2)
+            self._values.appendleft(values)
+            self._trails.appendleft(trail)
             self.marks.appendleft(mark)
 
-    def release(self, count: int) -> Values:
+    def release(self, count: int) -> tuple[Values, Trail]:
         merged: Values = {}
         for _ in range(count):
             self.marks.popleft()
@@ -55,7 +61,7 @@ class _Held:
                 overlay(self._topic, merged, self._values.popleft())
             else:
                 merged = self._values.popleft()
-        return merged
+        return merged, joined([self._trails.popleft() for _ in range(count)])
 
 
 class Pairing:
@@ -81,8 +87,11 @@ class Pairing:
         planned, whole = self._layouts.marks[layouts - 1], self._released is None
         if settings:
             self._released = self._settings.marks[settings - 1]
-        values = self._settings.release(settings), self._layouts.release(layouts)
-        return Step(*values, planned[0], planned[1], whole, settings_ahead=planned != self._released)
+        values, _ = self._settings.release(settings)
+        plans, trail = self._layouts.release(layouts)
+        ahead = planned != self._released
+        # A replay ends in a write that may be days old.
+        return Step(values, plans, planned[0], planned[1], whole, ahead, {} if whole else trail)
 
     def overtaken(self, cluster_id: str, revision: int) -> bool:
         """Whether a layout is held that only a take that is not exact can release."""

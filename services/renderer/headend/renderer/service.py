@@ -3,23 +3,31 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext
 from datetime import timedelta
 from itertools import count
 
 import grpc
 
 from headend.eventlog.log import EventLog
+from headend.events.lag import lags
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import locating, responses
+from headend.renderer.deliveries import Deliveries, delivered
 from headend.renderer.entries import Surroundings
 from headend.renderer.facts import Layout
 from headend.renderer.feed import Feed
 from headend.renderer.fleet import Fleet
+from headend.renderer.pairing import Step
 from headend.rpc import paging
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.progress import Progress
 from headend.rpc.refusal import RefusalError, invalid, not_found, unavailable
 from headend.rpc.service import Health
+from headend.telemetry.metrics import Gauge, Reading
+from headend.telemetry.spans import onward, span
+from headend.telemetry.trail import TRACEPARENT
 from headend.v1.renderer_pb2 import (
     GetConfigRequest,
     GetConfigResponse,
@@ -43,6 +51,7 @@ class Renderer:
         self._fleet = Fleet(archive_grace)
         self._progress = Progress("the renderer has not yet read the settings and a layout of the same cluster")
         self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._deliveries = Deliveries()
         self._turns = count()
 
     def register(self, server: grpc.aio.Server) -> None:
@@ -77,19 +86,31 @@ class Renderer:
             )
         return Health(ready=True)
 
+    async def readings(self) -> AsyncIterator[Reading]:
+        yield Reading(Gauge.WATCHES, sum(map(len, self._watches.values())))
+        async for reading in lags(self._events, "renderer", lambda: self._fleet.revision, CLUSTER_CHANGES, ASSIGNMENTS):
+            yield reading
+
     async def _render(self) -> None:
-        fleet = self._fleet
         while True:
-            cluster_id = fleet.cluster_id
-            for _ in fleet.apply(await self._feed.step_after(cluster_id, fleet.revision)):
+            await self._take(await self._feed.step_after(self._fleet.cluster_id, self._fleet.revision))
+
+    async def _take(self, step: Step) -> None:
+        fleet, cluster_id = self._fleet, self._fleet.cluster_id
+        traced = TRACEPARENT in step.trail
+        with span("renderer.render", step.trail, {"headend.revision": step.revision}) if traced else nullcontext():
+            for _ in fleet.apply(step):
                 await asyncio.sleep(0)
-            if fleet.keyless:
-                self._progress.suspend("the renderer cannot read the record of the cluster")
-                continue
-            self._progress.advance(fleet.revision)
-            for streamer in fleet.changed if fleet.cluster_id == cluster_id else self._watches:
-                for woken in self._watches.get(streamer, ()):
-                    woken.set()
+            trail = onward(step.trail)
+        if fleet.keyless:
+            self._progress.suspend("the renderer cannot read the record of the cluster")
+            return
+        self._progress.advance(fleet.revision)
+        streamers = fleet.changed if fleet.cluster_id == cluster_id else self._watches
+        watches = [woken for streamer in streamers for woken in self._watches.get(streamer, ())]
+        self._deliveries.owe(watches, trail)
+        for woken in watches:
+            woken.set()
 
     async def _watch_config(self, request: WatchConfigRequest, _context: object) -> AsyncIterator[bytes]:
         streamer, version = _checked("streamer", request.streamer, valid_streamer_name), request.version
@@ -99,15 +120,18 @@ class Renderer:
         try:
             while True:
                 woken.clear()
-                config = fleet.config(streamer)
+                debt, revision, config = self._deliveries.take(woken), fleet.revision, fleet.config(streamer)
                 if config.version != version or fleet.cluster_id != cluster_id:
                     update, version, cluster_id = config.since(version), config.version, fleet.cluster_id
                     # gRPC's flow control holds a slow client here, with one update and no queue.
-                    for chunk in responses.chunks(update, cluster_id, fleet.revision, CHUNK_BYTES):
+                    for chunk in responses.chunks(update, cluster_id, revision, CHUNK_BYTES):
                         yield chunk
                     del update, chunk  # they may be large, and the wait long
+                    if debt:
+                        delivered(debt, streamer, revision)
                 await woken.wait()
         finally:
+            self._deliveries.take(woken)
             self._watches[streamer].discard(woken)
             if not self._watches[streamer]:
                 del self._watches[streamer]

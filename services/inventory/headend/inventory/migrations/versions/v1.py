@@ -51,7 +51,7 @@ def upgrade() -> None:
     op.create_table(
         "inventory_outbox",
         Column("revision", BigInteger, primary_key=True, autoincrement=False),
-        *_required(follows=BigInteger, write_id=Text, records=LargeBinary),
+        *_required(follows=BigInteger, write_id=Text, records=LargeBinary, trail=LargeBinary),
     )
     op.create_table(
         "inventory_request",

@@ -9,9 +9,10 @@ from aiokafka.admin import AIOKafkaAdminClient
 from headend.eventlog.kafka import KafkaLog
 from headend.events.commits import Assembler, replay
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from tests.placement.conftest import Site
 from tests.placement.records import stream, streamer
 from tests.placement.test_placer import GARBAGE
-from tests.placement.test_service import Site, listed
+from tests.placement.test_service import listed
 from tests.support.waiting import eventually
 
 

@@ -80,6 +80,8 @@ class Gate(grpc.aio.ServerInterceptor):
                     self.idle.set()
 
         async def watch(request: Any, context: Any) -> AsyncIterator[Any]:
+            if handler.request_streaming:
+                request = _messages(context)
             try:
                 caller = admit(request, context)
                 with share(caller, request, context), self._revocable(caller, context):

@@ -685,6 +685,7 @@ class GetDrainResponse(_message.Message):
     STUCK_ROLES_FIELD_NUMBER: _builtins.int
     ARCHIVES_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    CONNECTION_FIELD_NUMBER: _builtins.int
     draining: _builtins.bool
     """Whether the streamer is set to drain."""
     remaining: _builtins.int
@@ -697,6 +698,8 @@ class GetDrainResponse(_message.Message):
     """How many archives lie on it. A drain does not move recordings."""
     revision: _builtins.int
     """The revision that has been planned."""
+    connection: _streamer_pb2.Connection.ValueType
+    """Only an online streamer is drained. A silent one's roles wait for its return, or for failover."""
     @_builtins.property
     def stuck_roles(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
         """Why, for the first 100 of those."""
@@ -711,10 +714,11 @@ class GetDrainResponse(_message.Message):
         stuck_roles: _abc.Iterable[_layout_pb2.UnmetDemand] | None = ...,
         archives: _builtins.int = ...,
         revision: _builtins.int = ...,
+        connection: _streamer_pb2.Connection.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "draining", b"draining", "moving", b"moving", "remaining", b"remaining", "revision", b"revision", "stuck", b"stuck", "stuck_roles", b"stuck_roles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "connection", b"connection", "draining", b"draining", "moving", b"moving", "remaining", b"remaining", "revision", b"revision", "stuck", b"stuck", "stuck_roles", b"stuck_roles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -741,7 +745,9 @@ class RebalanceRequest(_message.Message):
     """Wait until this revision has been planned."""
     @_builtins.property
     def moves(self) -> _containers.RepeatedCompositeFieldContainer[Global___Move]:
-        """When any are given, make these moves of a preview and no others. ABORTED if one is no longer possible."""
+        """When any are given, make these moves of a preview, in order, and no others. One that is made already is skipped,
+        so a retry is safe. ABORTED at the first that is no longer possible; those before it stay made.
+        """
 
     def __init__(
         self,

@@ -163,6 +163,7 @@ class PlacementServiceServicer:
 
     def Rebalance(self, request, context):
         """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does.
+        It answers once the last move has begun. Cancelling it withdraws the moves that have not.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -58,7 +58,9 @@ class PlacementServiceStub:
     GetDrain: _grpc.UnaryUnaryMultiCallable[_placement_pb2.GetDrainRequest, _placement_pb2.GetDrainResponse]
     """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`."""
     Rebalance: _grpc.UnaryUnaryMultiCallable[_placement_pb2.RebalanceRequest, _placement_pb2.RebalanceResponse]
-    """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does."""
+    """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does.
+    It answers once the last move has begun. Cancelling it withdraws the moves that have not.
+    """
 
 @_typing.type_check_only
 class PlacementServiceAsyncStub(PlacementServiceStub):
@@ -90,7 +92,9 @@ class PlacementServiceAsyncStub(PlacementServiceStub):
     GetDrain: _aio.UnaryUnaryMultiCallable[_placement_pb2.GetDrainRequest, _placement_pb2.GetDrainResponse]  # type: ignore[assignment]
     """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`."""
     Rebalance: _aio.UnaryUnaryMultiCallable[_placement_pb2.RebalanceRequest, _placement_pb2.RebalanceResponse]  # type: ignore[assignment]
-    """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does."""
+    """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does.
+    It answers once the last move has begun. Cancelling it withdraws the moves that have not.
+    """
 
 class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
     """Decides which streamer holds which role, and says why.
@@ -179,6 +183,8 @@ class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _placement_pb2.RebalanceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_placement_pb2.RebalanceResponse, _abc.Awaitable[_placement_pb2.RebalanceResponse]]:
-        """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does."""
+        """Moves roles, make before break, to even the load or to meet preferred labels. Nothing else does.
+        It answers once the last move has begun. Cancelling it withdraws the moves that have not.
+        """
 
 def add_PlacementServiceServicer_to_server(servicer: PlacementServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

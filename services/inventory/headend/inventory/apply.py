@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Generic
 
+import grpc
 from sqlalchemy import select
 
 from headend.inventory.shelf import Draft, E, Shelf
@@ -60,6 +61,7 @@ class Apply:
         self._digest = hashlib.sha256()
         self._request_id = ""
         self._prune = False
+        self._previews: set[int] = set()
         self.size = 0
         self.entities = 0
 
@@ -70,12 +72,18 @@ class Apply:
         self._digest.update(part.DESCRIPTOR.name.encode() + part.SerializeToString(deterministic=True))
         self._request_id = self._request_id or part.request_id
         self._prune |= part.prune
+        if part.HasField("preview_revision"):
+            self._previews.add(part.preview_revision)
 
     def retry(self) -> Retry | None:
         checked = Retry.of(self._request_id)
         return checked and Retry(checked.request_id, self._digest.digest())
 
     def store(self, write: Write) -> ApplyResponse:
+        for revision in self._previews:
+            if not write.cluster.edit_revision <= revision <= write.cluster.revision:
+                message = f"the settings are no longer those of revision {revision}, and nothing was stored"
+                raise RefusalError(grpc.StatusCode.ABORTED, message)
         streamers, streams = self._streamers.store(write, self._prune), self._streams.store(write, self._prune)
         return ApplyResponse(revision=write.settled_revision, streams=streams, streamers=streamers)
 

@@ -44,6 +44,7 @@ class Write:
     cluster: AnyRow
     revision: int
     records: dict[str, bytes | None] = field(default_factory=dict)
+    edited: bool = False  # it changes settings
 
     @property
     def settled_revision(self) -> int:
@@ -163,5 +164,6 @@ def _transact(sql: Connection, work: Callable[[Write], T], trail: Trail) -> tupl
         return result, None
     entry = Entry(write.revision, cluster.revision, secrets.token_hex(8), write.records, trail)
     write.insert(OUTBOX, [entry._asdict() | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trail)}])
-    sql.execute(_ADVANCE, {"revision": write.revision})
+    edit_revision = write.revision if write.edited else cluster.edit_revision
+    sql.execute(_ADVANCE, {"revision": write.revision, "edit_revision": edit_revision})
     return result, entry

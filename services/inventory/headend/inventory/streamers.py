@@ -85,6 +85,7 @@ class Streamers(Shelf[Streamer]):
                 changes.append((old, {**columns, **edit}))
         write.insert(STREAMER, inserts)
         _change(write, changes)
+        write.edited |= bool(inserts or changes)
         unchanged = len(drafts) - len(inserts) - len(changes)
         return ApplyCounts(created=len(inserts), replaced=len(changes), unchanged=unchanged)
 
@@ -108,6 +109,7 @@ class Streamers(Shelf[Streamer]):
 
     def delete(self, write: Write, names: Collection[str]) -> None:
         if names:
+            write.edited = True
             statement = STREAMER.delete().where(STREAMER.c.name == bindparam("key"))
             write.sql.execute(statement, [{"key": name} for name in names])
             write.records.update({STREAMER_PREFIX + name: None for name in names})

@@ -71,6 +71,7 @@ class Streams(Shelf[Stream]):
         write.insert(STREAM, inserts)
         write.update(STREAM, updates)
         changed = len(inserts) + len(updates)
+        write.edited |= bool(changed)
         return ApplyCounts(created=changed - replaced, replaced=replaced, unchanged=len(drafts) - changed)
 
     def delete(self, write: Write, names: Collection[str]) -> None:
@@ -80,6 +81,7 @@ class Streams(Shelf[Stream]):
             rows[name] = {"settings": settings, "recording_stop_time": None, "delete_time": write.now}
             write.records[STREAM_PREFIX + name] = _record(settings, None, write.now)
         write.update(STREAM, rows)
+        write.edited |= bool(names)
 
     def records(self, sql: Connection) -> Iterator[tuple[str, bytes]]:
         for row in sql.execute(select(STREAM)):

@@ -21,6 +21,7 @@ class Cluster(_Row, table=True):
 
     cluster_id: str = Field(primary_key=True, sa_type=Text)
     revision: int = Field(sa_type=BigInteger)
+    edit_revision: int = Field(sa_type=BigInteger)  # of the last write that changed settings
     secret: bytes
     restore_time: float | None = Field(sa_type=Double)
 

@@ -20,6 +20,11 @@ class Bitrates:
         self._kbps = {name: kbps.value for name, kbps in records if kbps is not None and kbps.value > 0}
         self._unsaved: dict[str, int | None] = {}
 
+    def copy(self) -> "Bitrates":
+        other = Bitrates(None)
+        other._kbps = dict(self._kbps)
+        return other
+
     def names(self) -> list[str]:
         return list(self._kbps)
 

@@ -134,7 +134,7 @@ def _unnamed(action: Action, streamer: str, role: Role, cause: Cause, seconds: i
     return layout.SerializeToString()
 
 
-def change_to_proto(change: Change, time: Timestamp) -> layout_pb2.Change:
+def change_to_proto(change: Change, time: Timestamp | None) -> layout_pb2.Change:
     return layout_pb2.Change(
         action=ACTION_TO_PROTO[change.action],
         stream=change.stream,

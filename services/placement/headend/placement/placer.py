@@ -21,6 +21,7 @@ from headend.placement.damping import STRIKING, Damping
 from headend.placement.gathering import Gathering
 from headend.placement.handovers import Handovers
 from headend.placement.inputs import Edits, Inputs, Machine
+from headend.placement.joiners import Joiners
 from headend.placement.layouts import FirstLayouts, assignments_in, by_stream, changed, counted_roles_at, stored_layouts
 from headend.placement.pacing import MOVES_IN_FLIGHT, Errand, Pacing
 from headend.placement.planner import Planner
@@ -76,7 +77,8 @@ class Placer:
         self._planned = stored.checkpoint if stored else None
         self._unplanned: tuple[Checkpoint, Mapping[str, str]] | None = None
         self._inputs = Inputs()
-        self._bitrates = Bitrates(stored)
+        self.bitrates = Bitrates(stored)
+        self.joiners = Joiners()
         self._damping = Damping()
         self._gathering = Gathering(gather_seconds)
         self._handovers = Handovers(handover_seconds, handing_over)
@@ -91,12 +93,16 @@ class Placer:
     def unreadable(self) -> int:
         return len(self._quarantine.streams) + len(self._quarantine.machines)
 
+    @property
+    def handovers(self) -> int:
+        return len(self._handovers)
+
     def remembered(self, layouts: Mapping[str, bytes]) -> Commit | None:
         """These layouts and the bitrates as a replay would give them, for a successor that finds the topic empty."""
         if self._planned is None:
             return None
         values: dict[str, bytes | None] = {STREAM_PREFIX + name: value for name, value in layouts.items()}
-        values.update(record[:2] for record in self._bitrates.records())
+        values.update(record[:2] for record in self.bitrates.records())
         return Commit(values, self._planned, {})
 
     def rewrite(self, keys: Iterable[str]) -> None:
@@ -105,7 +111,7 @@ class Placer:
             if key.startswith(STREAM_PREFIX):
                 self._to_rewrite.append(key[len(STREAM_PREFIX) :])
             elif key.startswith(BITRATE_PREFIX):
-                self._bitrates.rewrite(key[len(BITRATE_PREFIX) :])
+                self.bitrates.rewrite(key[len(BITRATE_PREFIX) :])
             self._checkpoint_due = True
 
     def rebalance(self, errand: Errand, now: float) -> None:
@@ -132,6 +138,7 @@ class Placer:
         self.wake_time, self.waits_for = None, ""
         if commit is not None:
             machines = self._inputs.read(commit)
+            self.joiners.read(commit)
             earlier = self._unplanned[1] if self._unplanned else {}
             # A restart reads the last write again, and must not take up its trace.
             trail = {} if commit.checkpoint == self._planned else commit.headers
@@ -160,7 +167,7 @@ class Placer:
         layouts, changes = self._plan(time, now)
         self.wake_time = self._next_expiry()
         records = [Record(STREAM_PREFIX + name, value) for name, value in layouts.items()]
-        records += self._bitrates.take_records()
+        records += self.bitrates.take_records()
         if records or checkpoint != planned or self._checkpoint_due:
             records.append(checkpoint_record(checkpoint, headers))
         self._checkpoint_due = False
@@ -176,8 +183,8 @@ class Placer:
         self._to_rewrite += self.layouts
         self.layouts, self._ran, self._started, self._to_adopt = {}, {}, False, None
         self._handovers.clear()
-        for name in self._bitrates.names():
-            self._bitrates.forget(name)
+        for name in self.bitrates.names():
+            self.bitrates.forget(name)
 
     def _is_gathering(self, now: float) -> bool:
         namespaces = self._gathering.namespaces(now)
@@ -229,6 +236,7 @@ class Placer:
                 self.layouts[name] = value
         struck = {change.stream for change in settled if change.cause in STRIKING}
         self._damping.note(filter(None, map(layouts.get, struck)), since=time.ToNanoseconds() / 1e9)
+        self._damping.restrain(self.planner, now)  # explanations and previews must know of the new holds
         return layouts, changes
 
     def _has_roles(self, name: str) -> bool:
@@ -256,7 +264,7 @@ class Placer:
         }
         for name, roles in counted_roles_at(self.layouts, times).items():
             self._ran[name] = _report_of(inputs.machines[name]), roles
-        streams = dict.fromkeys([*inputs.streams, *self.layouts, *self._bitrates.names()])
+        streams = dict.fromkeys([*inputs.streams, *self.layouts, *self.bitrates.names()])
         for name in self._quarantine.streams:
             streams.pop(name, None)
         return Edits(streams, dict.fromkeys(inputs.machines))
@@ -274,10 +282,10 @@ class Placer:
                 self._ran.pop(name, None)
         for name in [*edits.streams, *remeasured]:
             if stream := streams.get(name):
-                planner.put_stream(self._bitrates.applied_to(stream))
+                planner.put_stream(self.bitrates.applied_to(stream))
             else:
                 planner.remove_stream(name)
-                self._bitrates.forget(name)
+                self.bitrates.forget(name)
                 self._damping.forget(name)
 
     def _running(self, name: str, machine: Machine) -> Mapping[str, Role]:
@@ -295,11 +303,11 @@ class Placer:
         """Take the streamer's word for the bitrate if it is the ingest. True if that is news."""
         machine = self._inputs.machines.get(streamer)
         kbps = machine.bitrates.get(stream) if machine else None
-        if kbps is None or kbps == self._bitrates.of(stream) or stream not in self._inputs.streams:
+        if kbps is None or kbps == self.bitrates.of(stream) or stream not in self._inputs.streams:
             return False
         if self.planner.layout_of(stream).get(streamer) is not Role.INGEST:
             return False
-        self._bitrates.note(stream, kbps)
+        self.bitrates.note(stream, kbps)
         return True
 
     def _settle(self, now: float) -> list[Change]:
@@ -314,7 +322,7 @@ class Placer:
             if not remeasured:
                 break
             for name in remeasured:
-                self.planner.put_stream(self._bitrates.applied_to(self._inputs.streams[name]))
+                self.planner.put_stream(self.bitrates.applied_to(self._inputs.streams[name]))
             latest = self._pacing.plan(self.planner, self._handovers, now)
             changes = changes + latest
         return changes

@@ -4,12 +4,13 @@ Every move meets more preferences, or as many and leaves both its streamers ligh
 layout comes round again, and the search ends with one in which it finds nothing.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from heapq import heapify, heappop, heappush
 from typing import Final, NamedTuple
 
 from headend.model.layout import Move, Role
+from headend.model.stream import PUBLISH_SOURCE
 from headend.placement.planner.demands import StreamState
 from headend.placement.planner.fit import preferences_met
 from headend.placement.planner.fleet import Fleet
@@ -44,9 +45,7 @@ def obstacle(move: Move, streams: Mapping[str, StreamState], streamers: Mapping[
         return f"{target.name} would pass its CPU limit"
     if target.distrusted:
         return f"{target.name} keeps going offline"
-    if _strands_archive(stream, source):
-        return f"{source.name} has no private_url, so its recordings of the stream could no longer be played"
-    return ""
+    return _harm(stream, move.role, source)
 
 
 def is_made(move: Move, streams: Mapping[str, StreamState]) -> bool:
@@ -67,16 +66,6 @@ class Balance:
         for name, original in state.streamers.items():
             streamer = self._fleet.streamers[name] = copy(original)
             streamer.held = dict(original.held)
-
-    def first_obstacle(self, moves: Iterable[Move]) -> tuple[Move, str] | None:
-        """Were they made one after another."""
-        self._index()
-        for move in moves:
-            if not is_made(move, self._streams):
-                if why := obstacle(move, self._streams, self._fleet.streamers):
-                    return move, why
-                self._make(move)
-        return None
 
     def proposals(self, namespace: str | None = None) -> Iterator[Proposal]:
         """Each counts on those before it. Preferences come first, then the heaviest streamers."""
@@ -141,9 +130,9 @@ class Balance:
                 helps = peak < source.load - _ROUNDING and target.load < source.load * (1 - TOLERANCE)
                 if helps and _met(stream, role, target) >= _met(stream, role, source):
                     # A recording that moves leaves its archive in two places.
-                    harm = (stream.name in self._moved, stream.need(role).writes, peak)
-                    if best is None or harm < best[0]:
-                        best = harm, Move(stream.name, role, source.name, target.name)
+                    price = (stream.name in self._moved, stream.need(role).writes, peak)
+                    if best is None or price < best[0]:
+                        best = price, Move(stream.name, role, source.name, target.name)
                     break
         return best[1] if best else None
 
@@ -160,7 +149,7 @@ class Balance:
         """The lowest priority first."""
         held = [(self._streams[name], role) for name, role in source.held.items()]
         held.sort(key=lambda pair: (pair[0].settings.priority, pair[0].name))
-        return [(stream, role) for stream, role in held if not _strands_archive(stream, source)]
+        return [(stream, role) for stream, role in held if not _harm(stream, role, source)]
 
     def _make(self, move: Move) -> None:
         stream, streamers = self._streams[move.stream], self._fleet.streamers
@@ -179,6 +168,10 @@ def _met(stream: StreamState, role: Role, streamer: StreamerState) -> int:
     return preferences_met(stream.need(role).labels, streamer.traits.labels)
 
 
-def _strands_archive(stream: StreamState, source: StreamerState) -> bool:
-    records = stream.settings.dvr is not None
-    return records and stream.name in source.status.archives and not source.settings.private_url
+def _harm(stream: StreamState, role: Role, source: StreamerState) -> str:
+    """What viewers would lose by the move, wherever it led. No gain is worth that."""
+    if role is Role.INGEST and all(url == PUBLISH_SOURCE for url in stream.settings.sources):
+        return "its encoder would have to reconnect"
+    if stream.settings.dvr is not None and stream.name in source.status.archives and not source.settings.private_url:
+        return f"{source.name} has no private_url, so its recordings of the stream could no longer be played"
+    return ""

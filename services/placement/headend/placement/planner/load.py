@@ -44,8 +44,8 @@ class StreamerState:
         self.distrusted = False
         self.running: Mapping[str, Role] = {}
         # The cost of `held` less the cost of `running`: what the measurement does not show yet.
-        self._unmeasured_kbps = 0
-        self._unmeasured_cpu = 0
+        self.unmeasured_kbps = 0
+        self.unmeasured_cpu = 0
         self.update(settings, status)
 
     def update(self, settings: Streamer, status: Status) -> None:
@@ -68,12 +68,12 @@ class StreamerState:
 
     def shift(self, kbps: int, cpu: int) -> None:
         """Add to the projection."""
-        self._unmeasured_kbps += kbps
-        self._unmeasured_cpu += cpu
-        network = self.status.network_kbps + self._unmeasured_kbps
-        cpu_percent = self.status.cpu_percent + self._unmeasured_cpu / CPU_UNITS_PER_PERCENT
+        self.unmeasured_kbps += kbps
+        self.unmeasured_cpu += cpu
+        network = self.status.network_kbps + self.unmeasured_kbps
+        cpu_percent = self.status.cpu_percent + self.unmeasured_cpu / CPU_UNITS_PER_PERCENT
         self.kbps_room: float = self._kbps_limit - network
-        self.cpu_room: float = self._measured_cpu_room - self._unmeasured_cpu
+        self.cpu_room: float = self._measured_cpu_room - self.unmeasured_cpu
         self.load: float = cpu_percent / 100 + network / self._kbps_scale
 
     def weight(self, kbps: int, cpu: int) -> float:

@@ -89,7 +89,7 @@ class Planner:
             state.ranking.outdate(known)
             state.opened[streamer] = NO_ROOM  # so that relief which was stuck looks at it again
 
-    def pace(self, pace: Pace) -> None:
+    def pace(self, pace: Pace | None) -> None:
         """With no pace, one plan takes every drain as far as it can go."""
         self._draining.pace = pace
 

@@ -27,7 +27,7 @@ def upgrade() -> None:
     cluster = op.create_table(
         "inventory_cluster",
         Column("cluster_id", Text, primary_key=True),
-        *_required(revision=BigInteger, secret=LargeBinary),
+        *_required(revision=BigInteger, edit_revision=BigInteger, secret=LargeBinary),
         Column("restore_time", Double),
     )
     op.create_table(
@@ -65,4 +65,7 @@ def upgrade() -> None:
         *_required(revision=BigInteger, create_time=Double),
         Column("revoke_time", Double),
     )
-    op.bulk_insert(cluster, [{"cluster_id": str(uuid.uuid4()), "revision": 0, "secret": secrets.token_bytes(32)}])
+    op.bulk_insert(
+        cluster,
+        [{"cluster_id": str(uuid.uuid4()), "revision": 0, "edit_revision": 0, "secret": secrets.token_bytes(32)}],
+    )

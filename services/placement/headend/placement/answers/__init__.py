@@ -1,0 +1,1 @@
+"""Placement's answers to an operator's questions. None of them changes anything."""

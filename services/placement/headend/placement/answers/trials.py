@@ -1,0 +1,115 @@
+"""The answers that take a twin of the planner: previews, and the single points of failure."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import grpc
+
+from headend.model import bounds
+from headend.placement.answers.harm import harms, standings
+from headend.placement.answers.labels import unknown_labels
+from headend.placement.answers.supposition import Supposition
+from headend.placement.answers.twin import Twin
+from headend.placement.layouts import change_to_proto
+from headend.placement.planner.losses import stranded_by_loss
+from headend.placement.view import View
+from headend.rpc.channel import CHUNK_BYTES
+from headend.rpc.refusal import RefusalError
+from headend.rpc.throttle import exhausted
+from headend.v1 import placement_pb2 as api
+from headend.wire.layout import unmet_to_proto
+
+MAX_OPEN_TRIALS = 8
+MAX_PAUSE_SECONDS = 60  # between two parts
+_EXAMPLES = 3
+
+T = TypeVar("T")
+
+
+class Trials:
+    """A twin is as large as the planner, so there is one at a time."""
+
+    def __init__(self, view_at: Callable[[int], Awaitable[View]]) -> None:
+        self._view_at = view_at
+        self._turn = asyncio.Lock()
+        self._held: dict[object, int] = {}  # bytes, by open call
+
+    async def preview(self, parts: AsyncIterator[api.PreviewChangeRequest]) -> list[api.PreviewChangeResponse]:
+        with self._open() as call:
+            supposition = Supposition()
+            while (part := await _next_part(parts)) is not None:
+                self._held[call] += part.ByteSize() + 1_000  # so that empty parts cannot come for ever
+                if sum(self._held.values()) > bounds.MAX_FILE_BYTES:
+                    raise exhausted(f"the previews that are open at once may hold {bounds.MAX_FILE_BYTES >> 20} MiB")
+                await asyncio.to_thread(supposition.add, part)
+            return await self._on_twin(supposition.min_revision, lambda twin: _preview(twin, supposition))
+
+    async def critical_streamers(self, min_revision: int) -> api.ListCriticalStreamersResponse:
+        with self._open():
+            return await self._on_twin(min_revision, _critical_streamers)
+
+    @contextmanager
+    def _open(self) -> Iterator[object]:
+        if len(self._held) >= MAX_OPEN_TRIALS:
+            raise exhausted(f"too many previews at once: the limit is {MAX_OPEN_TRIALS}")
+        self._held[call := object()] = 0
+        try:
+            yield call
+        finally:
+            del self._held[call]
+
+    async def _on_twin(self, min_revision: int, work: Callable[[Twin], T]) -> T:
+        view = await self._view_at(min_revision)
+        async with self._turn:
+            async with view.at_rest():
+                twin = Twin(view)
+            working = asyncio.get_running_loop().run_in_executor(None, work, twin)
+            try:
+                return await asyncio.shield(working)
+            finally:
+                await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the turn
+
+
+async def _next_part(parts: AsyncIterator[api.PreviewChangeRequest]) -> api.PreviewChangeRequest | None:
+    try:
+        async with asyncio.timeout(MAX_PAUSE_SECONDS):
+            return await anext(parts, None)
+    except TimeoutError:
+        message = f"no part came for {MAX_PAUSE_SECONDS} s: close the call's sending side to get the answer"
+        raise RefusalError(grpc.StatusCode.DEADLINE_EXCEEDED, message) from None
+
+
+def _preview(twin: Twin, supposition: Supposition) -> list[api.PreviewChangeResponse]:
+    streams, machines = supposition.streams(twin.streams), supposition.machines(twin.machines, twin.joiners)
+    lost = supposition.lost(machines)
+    planner = twin.start()
+    before = standings(planner.state)
+    changes = twin.follow(planner, streams, machines, lost)
+    labels = unknown_labels(streams.values(), [machine.streamer for machine in machines.values()])
+    parts = [api.PreviewChangeResponse(revision=twin.revision, lost_streamers=lost)]
+    _spread(parts, "warnings", [*harms(before, planner.state, changes), *labels])
+    _spread(parts, "changes", (change_to_proto(change, None) for change in changes))
+    _spread(parts, "unmet_demands", map(unmet_to_proto, planner.unmet()))
+    return parts
+
+
+def _spread(parts: list[api.PreviewChangeResponse], field: str, entries: Iterable[Any]) -> None:
+    size = parts[-1].ByteSize()
+    for entry in entries:
+        if size >= CHUNK_BYTES:
+            parts.append(api.PreviewChangeResponse(revision=parts[0].revision))
+            size = 0
+        getattr(parts[-1], field).append(entry)
+        size += entry.ByteSize() + 4
+
+
+def _critical_streamers(twin: Twin) -> api.ListCriticalStreamersResponse:
+    planner = twin.start()
+    losses = [(name, stranded) for name in sorted(twin.machines) if (stranded := stranded_by_loss(planner, name))]
+    losses.sort(key=lambda loss: -len(loss[1]))
+    answer = api.ListCriticalStreamersResponse(revision=twin.revision)
+    for name, stranded in losses:
+        answer.streamers.add(streamer=name, streams_off_air=len(stranded), examples=stranded[:_EXAMPLES])
+    return answer

@@ -44,7 +44,9 @@ async def streams(visit: Visit) -> Json:
 
 
 async def unmet(visit: Visit) -> Json:
-    return to_json(await visit.call(ListUnmetDemandsRequest(page_size=PAGE_SIZE, page_token=visit.asked("page")))) or {}
+    wanted = visit.asked("role") and f"role={quoted(visit.asked('role'))}"
+    request = ListUnmetDemandsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))
+    return to_json(await visit.call(request)) or {}
 
 
 async def stream(visit: Visit) -> Json:

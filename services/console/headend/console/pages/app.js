@@ -1,0 +1,116 @@
+// The frame: who is signed in, which page is open, and keeping that page fresh.
+
+import { dropToken, hasToken, read } from "./api.js";
+import { h, show } from "./dom.js";
+import { PAGES } from "./pages.js";
+import { currentPlace, href } from "./places.js";
+import { poll } from "./polling.js";
+import { signIn } from "./sign-in.js";
+import { notice } from "./widgets.js";
+import { sentence, word } from "./words.js";
+
+const RETRY_MS = 2_000;
+const [bar, main] = ["bar", "page"].map((id) => document.getElementById(id));
+
+let caller = null;
+let screen = null; // what a page's `view` is given
+let polls = new AbortController();
+
+async function start() {
+  polls.abort();
+  caller = screen = null;
+  document.getElementById("review").close();
+  try {
+    caller = await read("caller");
+    open();
+  } catch (error) {
+    show(bar, brand());
+    document.title = "Headend";
+    if (error.status === 401 || (error.status === 403 && hasToken())) {
+      const problem = hasToken() && error.message;
+      dropToken();
+      signIn(main, problem, start);
+    } else {
+      show(main, notice("bad", sentence(error.message)));
+      setTimeout(start, RETRY_MS);
+    }
+  }
+}
+
+function open() {
+  if (!caller) return;
+  const place = currentPlace();
+  if (!PAGES.has(place.page)) return location.replace(href("fleet"));
+  if (screen?.page !== place.page || screen.name !== place.name) {
+    const canEdit = !caller.tokens_required || caller.token.role === "TOKEN_ROLE_ADMIN";
+    screen = { data: {}, errors: {}, draft: {}, earlierPages: new Map(), canEdit, draw, refresh, go };
+    scrollTo(0, 0);
+  }
+  Object.assign(screen, place);
+  draw();
+  refresh();
+}
+
+function go(query) {
+  history.replaceState(null, "", href(screen.page, screen.name, query));
+  open();
+}
+
+function refresh() {
+  polls.abort();
+  polls = new AbortController();
+  if (!screen) return;
+  for (const [key, wanted] of Object.entries(PAGES.get(screen.page).reads(screen))) {
+    poll(wanted, polls.signal, ({ data, error }) => {
+      if (error?.status === 401) return start();
+      screen.data[key] = data ?? (error.status === 404 ? undefined : screen.data[key]);
+      screen.errors[key] = error;
+      draw();
+    });
+  }
+}
+
+function draw() {
+  const page = PAGES.get(screen.page);
+  const [data, error] = [screen.data.main, screen.errors.main];
+  document.title = `${page.title ?? screen.name} · Headend`;
+  show(bar, brand(), menu(page.section ?? screen.page), pulse(data, error), account());
+  const trouble = h(
+    "div",
+    error && notice("bad", sentence(error.message), data && " What you see is the last answer, and may be out of date."),
+    !error && data?.gaps.map((gap) => notice("warn", sentence(gap), " Part of this page is missing.")),
+  );
+  const key = { "data-key": href(screen.page, screen.name) };
+  show(main, trouble, data ? h("div.stack", key, page.view(screen)) : !error && h("p.loading", "Loading…"));
+}
+
+const brand = () => h("a.brand", { href: href("fleet") }, h("img", { src: "/console/icon.svg", alt: "" }), "Headend");
+
+function menu(current) {
+  const link = ([id, page]) => h("a", { href: href(id), "aria-current": id === current && "page" }, page.title);
+  return h("nav", { "aria-label": "Pages" }, [...PAGES].filter(([, page]) => !page.section).map(link));
+}
+
+function pulse(data, error) {
+  const [tone, text] = error ? ["bad", "Not updating"] : data ? ["good", "Live"] : ["idle", "Loading"];
+  return h(`span.pulse.${tone}`, text);
+}
+
+function account() {
+  if (!caller.tokens_required) return null;
+  const onclick = () => {
+    dropToken();
+    start();
+  };
+  return [h("span.account", word(caller.token.role).replace("_", "-")), h("button", { onclick }, "Sign out")];
+}
+
+addEventListener("hashchange", open);
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+start();

@@ -1,0 +1,73 @@
+import { h } from "./dom.js";
+import { labels, streamerLink, unmetTable, warnings } from "./layout.js";
+import { pager, searchBox } from "./lists.js";
+import { TONES, meters, states } from "./machines.js";
+import { href } from "./places.js";
+import { card, empty, groupedTable, notice, quiet } from "./widgets.js";
+import { capital, count, number, sentence, spaced, word } from "./words.js";
+
+export default {
+  title: "Fleet",
+  reads: ({ query }) => ({ main: { route: "fleet", query } }),
+  view(screen) {
+    const { cluster, summary, unmet, connections } = screen.data.main;
+    return [
+      h("h1.unseen", "Fleet"),
+      cluster?.problems.map((problem) => notice("bad", sentence(problem))),
+      tiles(summary, connections),
+      unmet?.unmet_demands.length > 0 && unmetCard(unmet, summary),
+      streamers(screen),
+    ];
+  },
+};
+
+function tiles(summary, connections) {
+  const tile = (title, value, tone, link) =>
+    h(`a.tile.${value ? tone : ""}`, { href: link }, h("b", value === undefined ? "–" : number(value)), title);
+  const connection = ([state, tone]) =>
+    tile(capital(spaced(state)), connections[state], tone, href("fleet", "", { search: `connection:${state}` }));
+  return h(
+    "nav.tiles",
+    { "aria-label": "Counts" },
+    tile("Streams", summary?.streams, "", href("streams")),
+    tile("Off the air", summary?.streams_off_air, "bad", href("unmet", "", { role: "ingest" })),
+    tile("With unmet demands", summary?.streams_waiting, "warn", href("unmet")),
+    Object.entries(TONES).map(connection),
+  );
+}
+
+function unmetCard(unmet, summary) {
+  const all = h("a", { href: href("unmet") }, "See all");
+  return card("Unmet demands", all, warnings(summary?.warnings.slice(0, 3)), unmetTable(unmet.unmet_demands));
+}
+
+function streamers(screen) {
+  const { streamers, total_size, next_page_token, summary } = screen.data.main;
+  const groups = [...Map.groupBy(streamers, (each) => each.namespace)].sort(([a], [b]) => a.localeCompare(b));
+  const heading = (name) =>
+    h("a", { href: href("fleet", "", { search: `namespace:${name}` }) }, name ? [quiet("namespace "), name] : "No namespace");
+  const list = groupedTable(
+    ["Streamer", "State", "Labels", "Streams", "Network", "CPU", "Archive"],
+    groups.map(([name, its]) => [heading(name), its.map(row)]),
+  );
+  const none = screen.query.search
+    ? empty("No streamer matches.")
+    : empty("No streamers yet. Start one with ", h("code", "headend agent"), ", or declare some with ", h("code", "headend apply"), ".");
+  const moving = summary?.handovers > 0 && ` · ${count(summary.handovers, "move")} under way`;
+  return card(
+    "Streamers",
+    searchBox(screen, "Search streamers", "Name, namespace:east, label:gpu, kind:edge"),
+    streamers.length ? list : none,
+    pager(screen, next_page_token, count(total_size, "streamer") + (moving || "")),
+  );
+}
+
+function row(streamer) {
+  const kind = word(streamer.kind);
+  return [
+    [streamerLink(streamer.name), kind !== "streamer" && quiet(` ${kind}`)],
+    h("span.chips", states(streamer)),
+    labels(streamer.labels),
+    ...Object.values(meters(streamer)),
+  ];
+}

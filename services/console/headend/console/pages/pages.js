@@ -1,0 +1,13 @@
+// Every page, by the first part of its address. A page has:
+//   title          a text, for a page that takes no name
+//   section        the page in the menu under which it stands; without one, it is in the menu itself
+//   reads(place)   the routes to poll, by key. The page is drawn once `main` has answered
+//   view(screen)   its elements, from `screen.data`, which holds the answers by the same keys
+
+import fleet from "./fleet.js";
+import stream from "./stream.js";
+import streamer from "./streamer.js";
+import streams from "./streams.js";
+import unmet from "./unmet.js";
+
+export const PAGES = new Map(Object.entries({ fleet, streams, unmet, stream, streamer }));

@@ -1,0 +1,88 @@
+// The one way to save an edit: through its preview.
+
+import { write } from "./api.js";
+import { h, show } from "./dom.js";
+import { moveCells, moves, unmetTable } from "./layout.js";
+import { notice, quiet, table, toast } from "./widgets.js";
+import { capital, count, sentence } from "./words.js";
+
+const dialog = document.getElementById("review");
+const HARMLESS = ["WARNING_KIND_UNKNOWN_LABEL"];
+
+let latest; // an answer to an earlier review must not be drawn over a later one
+
+/** `edit` is `{noun, name, settings}`. `names` says what to call each setting. */
+export function review(screen, edit, { verb = "Save", names = {}, saved = () => {} }) {
+  const mine = (latest = Symbol());
+
+  function draw({ preview, problem, busy }) {
+    if (mine !== latest) return;
+    const harmful = preview?.warnings.some((warning) => !HARMLESS.includes(warning.kind));
+    const button = { disabled: !preview || busy || !screen.canEdit, onclick: () => save(preview) };
+    show(
+      dialog,
+      h("header", h("h2", { id: "review-title" }, `${verb === "Save" ? "Edit" : verb} ${edit.name}`)),
+      h(
+        "div.body",
+        problem && notice("bad", sentence(problem)),
+        preview ? [differences(edit.settings, preview.before, names), effects(preview)] : busy && h("p.empty", "Working out what would follow…"),
+      ),
+      h(
+        "footer",
+        quiet(screen.canEdit ? "Nothing has changed yet." : "A read-only token can preview, and cannot save."),
+        h("button", { onclick: () => dialog.close() }, "Cancel"),
+        h(`button.${harmful ? "danger" : "primary"}`, button, harmful ? `${verb} anyway` : verb),
+      ),
+    );
+  }
+
+  async function load(problem) {
+    draw({ problem, busy: true });
+    try {
+      draw({ problem, preview: await write("preview", edit) });
+    } catch (error) {
+      draw({ problem: error.message });
+    }
+  }
+
+  async function save(preview) {
+    draw({ preview, busy: true });
+    try {
+      await write("save", { ...edit, etag: preview.etag });
+    } catch (error) {
+      if (error.status === 409) return load(`someone else edited this ${edit.noun}, so nothing was saved. Here is a new preview`);
+      const unsure = error.status === 0 || error.status >= 500;
+      return draw({ preview, problem: error.message + (unsure ? ". The edit may or may not be saved" : "") });
+    }
+    saved();
+    if (mine === latest) dialog.close();
+    toast(`Saved ${edit.name}.`);
+    screen.refresh();
+  }
+
+  load();
+  dialog.showModal();
+}
+
+addEventListener("hashchange", () => dialog.close());
+
+function differences(settings, before, names) {
+  const shown = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : [value ?? ""].flat().join(", ") || quiet("not set"));
+  const row = ([path, value]) => [names[path] ?? capital(path), h("del", shown(before[path])), h("ins", shown(value))];
+  const differing = Object.entries(settings).filter(([path, value]) => value !== before[path]);
+  return table(["Setting", "Now", "After"], differing.map(row));
+}
+
+function effects({ warnings, changes, unmet_demands, omitted }) {
+  const more = (left, noun) => left > 0 && h("p.text.quiet", `And ${count(left, `more ${noun}`)}.`);
+  const row = (move) => [move.stream, ...moveCells(move, String)];
+  return [
+    warnings.map((warning) => notice(HARMLESS.includes(warning.kind) ? "warn" : "bad", sentence(warning.message))),
+    more(omitted.warnings, "warning"),
+    h("h3", "What would follow"),
+    changes.length ? table(["Stream", "Role", "Change", "Cause"], moves(changes).map(row)) : h("p.text", "Nothing moves."),
+    more(omitted.changes, "change"),
+    unmet_demands.length > 0 && [h("h3", "What would be unmet"), unmetTable(unmet_demands)],
+    more(omitted.unmet_demands, "unmet demand"),
+  ];
+}

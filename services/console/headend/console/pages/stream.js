@@ -1,0 +1,96 @@
+import { h } from "./dom.js";
+import { explanation } from "./explanation.js";
+import * as layout from "./layout.js";
+import { href, inPath } from "./places.js";
+import { LABELS, NAMESPACE, settingsForm, wholeNumber } from "./settings.js";
+import { timeline, timelineRead } from "./timeline.js";
+import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
+import { bitrate, moment, recording, sentence, word } from "./words.js";
+
+const TABS = { layout: "Layout", why: "Why" };
+const BACKUPS = { path: "dvr.backups", label: "Backup copies", ...wholeNumber, unset: 0 };
+
+export default {
+  section: "streams",
+  reads(screen) {
+    const main = { route: "stream", query: { name: screen.name } };
+    return openTab(screen, TABS) === "layout" ? { main, timeline: timelineRead(screen) } : { main };
+  },
+  view(screen) {
+    const data = screen.data.main;
+    const body = openTab(screen, TABS) === "layout" ? layoutTab(screen) : explanation(data.explanation);
+    return [heading(data), tabs(screen, TABS), body];
+  },
+};
+
+function heading({ stream, layout: its, play_token }) {
+  const address = `/play/${inPath(stream.name)}${play_token && `?token=${encodeURIComponent(play_token)}`}`;
+  const title = stream.play_token && !play_token && "It needs the stream's play token, as ?token=";
+  return h(
+    "header.heading",
+    h(
+      "div",
+      h("a.quiet", { href: href("streams") }, "Streams"),
+      h("div.row", h("h1", stream.name), layout.streamState(stream, its)),
+      stream.title && h("p.subtitle", h("bdi", stream.title)),
+    ),
+    h("a.button", { href: address, target: "_blank", rel: "noreferrer", title }, "Watch"),
+  );
+}
+
+function layoutTab(screen) {
+  const { stream, layout: its, unmet, history, explanation } = screen.data.main;
+  const demands = unmet?.unmet_demands ?? [];
+  const why = h("a", { href: href("stream", stream.name, { tab: "why" }) }, "Why?");
+  const backups = { ...BACKUPS, locked: !stream.dvr, hint: stream.dvr ? "" : "This stream is not recorded." };
+  return h(
+    "div.columns",
+    h(
+      "div.stack",
+      demands.length > 0 &&
+        card(
+          "Unmet demands",
+          why,
+          explanation && notice("bad", sentence(explanation.summary)),
+          layout.warnings(explanation?.warnings),
+          layout.unmetTable(demands, { named: false }),
+        ),
+      its && card("Assignments", why.cloneNode(true), assignments(its)),
+      timeline(screen),
+      history && card("History", null, changes(history.changes)),
+    ),
+    h("div.stack", settingsForm(screen, "stream", stream, [NAMESPACE, LABELS, backups]), details(stream)),
+  );
+}
+
+function assignments({ assignments, handovers }) {
+  if (!assignments.length) return empty("It runs nowhere.");
+  const row = (each) => [
+    layout.role(each.role),
+    layout.streamerLink(each.streamer),
+    layout.stageInFull(each, handovers),
+    when(each.assign_time),
+  ];
+  return table(["Role", "Streamer", "State", "Assigned"], assignments.toSorted(layout.byRole).map(row));
+}
+
+function changes(all) {
+  if (!all.length) return empty("Nothing has happened yet.");
+  const row = (move) => [h("time", { datetime: move.change_time }, moment(move.change_time)), ...layout.moveCells(move)];
+  return table(["Time", "Role", "Change", "Cause"], layout.moves(all).reverse().map(row));
+}
+
+function details({ sources, dvr, transcode, priority, bitrate_kbps, update_time }) {
+  return card(
+    "Details",
+    null,
+    facts({
+      Sources: sources.length > 0 && sources.map((source) => h("div", h("code", source))),
+      Recording: dvr && recording(dvr),
+      Transcoding: transcode && `on the ${word(transcode.device).toUpperCase()}`,
+      "Expected bitrate": bitrate_kbps && bitrate(bitrate_kbps),
+      Priority: priority,
+      Edited: when(update_time),
+    }),
+  );
+}

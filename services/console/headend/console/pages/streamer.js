@@ -1,0 +1,107 @@
+import { h } from "./dom.js";
+import { role, stageInFull, streamLink, unmetTable } from "./layout.js";
+import { pager } from "./lists.js";
+import { KINDS, meters, states } from "./machines.js";
+import { href } from "./places.js";
+import { review } from "./review.js";
+import { LABELS, NAMESPACE, decimal, settingsForm, text, wholeNumber } from "./settings.js";
+import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
+import { count, number, word } from "./words.js";
+
+const TABS = { cluster: "Cluster", assignments: "Assignments" };
+const FIELDS = [
+  NAMESPACE,
+  LABELS,
+  { path: "limits.streams", label: "Stream limit", ...wholeNumber, placeholder: "No limit" },
+  { path: "limits.network_kbps", label: "Network limit, kbit/s", ...wholeNumber, placeholder: "No limit" },
+  { path: "limits.cpu_percent", label: "CPU limit, %", ...decimal, placeholder: "Default" },
+  { path: "limits.dvr_percent", label: "Archive limit, %", ...decimal, placeholder: "Default" },
+  { path: "private_url", label: "Private address", ...text, hint: "Where its peers reach it." },
+  { path: "public_url", label: "Public address", ...text, hint: "Where viewers reach it." },
+];
+
+export default {
+  section: "fleet",
+  reads(screen) {
+    const route = openTab(screen, TABS) === "cluster" ? "streamer" : "assignments";
+    return { main: { route, query: { name: screen.name, page: screen.query.page } } };
+  },
+  view(screen) {
+    const { streamer, drain } = screen.data.main;
+    const gauge = ([title, meter]) => h("div.tile", title, meter);
+    return [
+      heading(screen, streamer),
+      h("div.tiles", Object.entries(meters(streamer)).map(gauge)),
+      drain && drainCard(drain),
+      tabs(screen, TABS),
+      openTab(screen, TABS) === "cluster"
+        ? h("div.columns", settingsForm(screen, "streamer", streamer, FIELDS), details(streamer))
+        : assignments(screen),
+    ];
+  },
+};
+
+function heading(screen, streamer) {
+  const { name, approved, cordoned, draining } = streamer;
+  const action = (verb, settings, style = "") => {
+    const onclick = () => review(screen, { noun: "streamer", name, settings }, { verb });
+    return h(`button.${style}`, { onclick, "data-key": verb }, verb);
+  };
+  return h(
+    "header.heading",
+    h("div", h("a.quiet", { href: href("fleet") }, "Fleet"), h("div.row", h("h1", name), states(streamer))),
+    h(
+      "div.row",
+      !approved && action("Approve", { approved: true }, "primary"),
+      cordoned || draining ? action("Uncordon", { cordoned: false, draining: false }) : action("Cordon", { cordoned: true }),
+      draining ? action("Stop draining", { cordoned: true, draining: false }) : action("Drain", { cordoned: true, draining: true }),
+    ),
+  );
+}
+
+function drainCard({ remaining, moving, stuck, stuck_roles, archives, connection }) {
+  const [tone, progress] =
+    remaining && connection !== "CONNECTION_ONLINE"
+      ? ["warn", `The drain waits until the streamer is online. It holds ${count(remaining, "role")}.`]
+      : moving || remaining > stuck
+        ? ["info", `Moving ${count(moving, "role")} now, with ${number(remaining - stuck)} to follow.`]
+        : stuck
+          ? ["warn", `Still running here, with nowhere to go: ${count(stuck, "role")}.`]
+          : ["good", "Drained: it ingests and records nothing."];
+  return card(
+    "Drain",
+    null,
+    notice(tone, progress, archives > 0 && ` A drain moves no recordings, and it holds ${count(archives, "archive")}.`),
+    stuck_roles.length > 0 && unmetTable(stuck_roles),
+  );
+}
+
+function details({ kind, status, archives, update_time }) {
+  const addresses = Object.values(status.endpoints ?? {}).filter(Boolean);
+  return card(
+    "Details",
+    null,
+    facts({
+      Kind: KINDS[word(kind)],
+      "Last report": when(status.report_time) || "never",
+      GPUs: status.hardware?.gpus,
+      "Archive disks": status.hardware?.archive_disks,
+      Archives: number(archives),
+      "Listens at": addresses.length > 0 && addresses.map((address) => h("div", h("code", address))),
+      Edited: when(update_time),
+    }),
+  );
+}
+
+function assignments(screen) {
+  const { assignments, handovers, next_page_token, gaps } = screen.data.main;
+  if (!assignments) return !gaps.length && h("p.loading", "Loading…");
+  const row = (each) => [
+    each.role === "ROLE_DVR_CLEANUP" ? each.stream : streamLink(each.stream),
+    role(each.role),
+    stageInFull(each, handovers),
+    when(each.assign_time),
+  ];
+  const list = table(["Stream", "Role", "State", "Assigned"], assignments.map(row));
+  return card("Assignments", null, assignments.length ? list : empty("It holds nothing."), pager(screen, next_page_token));
+}

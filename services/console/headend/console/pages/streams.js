@@ -1,0 +1,38 @@
+import { h } from "./dom.js";
+import { labels, namespace, streamLink, streamState, streamerLink } from "./layout.js";
+import { pager, searchBox } from "./lists.js";
+import { card, empty, quiet, table } from "./widgets.js";
+import { count, recording } from "./words.js";
+
+export default {
+  title: "Streams",
+  reads: ({ query }) => ({ main: { route: "streams", query } }),
+  view(screen) {
+    const { streams, total_size, next_page_token } = screen.data.main;
+    const none = screen.query.search
+      ? empty("No stream matches.")
+      : empty("No streams yet. Declare some with ", h("code", "headend apply"), " or ", h("code", "headend import"), ".");
+    const headings = ["Stream", "Title", "State", "Ingest", "Namespace", "Labels", "Recording"];
+    return [
+      h("h1.unseen", "Streams"),
+      card(
+        "Streams",
+        searchBox(screen, "Search streams", "Name, title, namespace:east, label:public"),
+        streams.length ? table(headings, streams.map(row)) : none,
+        pager(screen, next_page_token, count(total_size, "stream")),
+      ),
+    ];
+  },
+};
+
+function row({ stream, layout }) {
+  return [
+    streamLink(stream.name),
+    h("bdi", stream.title),
+    streamState(stream, layout),
+    layout?.assignments.map((each) => streamerLink(each.streamer)),
+    namespace(stream.namespace),
+    labels(stream.labels),
+    stream.dvr ? recording(stream.dvr) : quiet("–"),
+  ];
+}

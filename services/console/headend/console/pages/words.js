@@ -1,0 +1,65 @@
+// Values as people read them. An enum value that a newer server adds is shown by its own name.
+
+const PREFIX = /^(TOKEN_ROLE|ROLE|STAGE|ACTION|CAUSE|REASON|KIND|CONNECTION|DEVICE|VIDEO_CODEC)_/;
+
+const REASONS = {
+  namespace: "in another namespace",
+  node_role: "of the wrong kind",
+  labels: "whose labels do not fit",
+  no_gpu: "without a GPU",
+  no_archive: "without archive disks",
+  signal_lost: "with signal lost",
+  already_assigned: "already holding this stream",
+  stream_limit: "at the stream limit",
+  network_limit: "at the network limit",
+  dvr_limit: "with a full archive",
+  no_address: "without a private address",
+};
+const CAUSES = {
+  demand: "the stream calls for it",
+  no_demand: "no longer called for",
+  stream_removed: "the stream was deleted",
+  streamer_removed: "the streamer was deleted",
+  streamer_offline: "the streamer went offline",
+  no_fit: "the streamer no longer fits",
+  promotion: "a backup was promoted",
+  stream_limit: "over the stream limit",
+  network_limit: "over the network limit",
+  cpu_limit: "over the CPU limit",
+  remnant: "an archive was left there",
+  orphan: "the archive has no stream",
+  archive_gone: "the archive is gone",
+};
+
+export const word = (value) => String(value).replace(PREFIX, "").toLowerCase();
+export const spaced = (value) => word(value).replaceAll("_", " ");
+export const reason = (value) => REASONS[word(value)] ?? spaced(value);
+export const cause = (value) => CAUSES[word(value)] ?? spaced(value);
+
+export const sentence = (text) => text.replace(/^[a-z]+\b(?![:._/-])/, capital).replace(/(?<![.?!])$/, ".");
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const number = (value, digits = 0) => value.toLocaleString("en", { maximumFractionDigits: digits });
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const percent = (value) => `${number(value)}%`;
+
+export function bitrate(kbps) {
+  const [size, unit] = kbps >= 1e6 ? [1e6, "Gbit/s"] : kbps >= 1e3 ? [1e3, "Mbit/s"] : [1, "kbit/s"];
+  return `${number(kbps / size, 1)} ${unit}`;
+}
+
+export function duration(seconds) {
+  const [size, unit] = [[86_400, "day"], [3_600, "hour"], [60, "minute"]].find(([size]) => seconds >= size) ?? [1, "second"];
+  return count(Math.round((seconds / size) * 10) / 10, unit);
+}
+
+export function ago(time) {
+  const seconds = (Date.now() - new Date(time)) / 1000;
+  const [size, unit] = [[86_400, "d"], [3_600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
+  return seconds < 5 ? "just now" : `${Math.floor(seconds / size)} ${unit} ago`;
+}
+
+export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+export const recording = ({ retention, backups }) =>
+  duration(parseFloat(retention)) + (backups ? `, ${count(backups, "backup")}` : "");

@@ -9,7 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media tools lint protos test kafka demo bench bench-video constraints
+.PHONY: install dev media browser tools lint protos test kafka demo bench bench-video constraints
 .NOTPARALLEL:
 
 install: .venv/.installed
@@ -45,8 +45,15 @@ media:
 	command -v ffmpeg >/dev/null || missing="$$missing ffmpeg"; \
 	$(INSTALL_MISSING)
 
+# What the console's tests drive. conda-forge has no Chromium.
+browser:
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || \
+	{ test "$$(id -u)" = 0 && command -v apt-get >/dev/null && apt-get -qq update && \
+		DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends chromium fonts-liberation >/dev/null; } || \
+	echo "Not installing Chromium. Put chromium or google-chrome on PATH: on Debian, sudo apt-get install chromium."
+
 # What the tests run besides.
-tools: media
+tools: media browser
 	@export $(WITH_TOOLS); missing=; \
 	command -v grpcurl >/dev/null || missing="$$missing grpcurl"; \
 	command -v sqlite3 >/dev/null || missing="$$missing sqlite"; \

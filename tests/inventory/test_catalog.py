@@ -174,3 +174,18 @@ async def test_the_grace_period_counts_from_the_edit_that_stopped_recording(inve
     deleted = await record(events, (await inventory.DeleteStream(api.DeleteStreamRequest(name="cam"))).revision)
     assert deleted.delete_time.ToDatetime() > later.stream.update_time.ToDatetime()
     assert deleted.stream.sources == []
+
+
+async def test_an_apply_that_is_tied_to_a_preview_fails_after_an_edit_and_not_after_a_report(inventory):
+    async def apply(title, revision):
+        return await inventory.Apply([api.ApplyRequest(streams=[CAM | {"title": title}], preview_revision=revision)])
+
+    previewed = (await inventory.CreateStreamer(api.CreateStreamerRequest(streamer={"name": "a"}))).revision
+    await inventory.ReportStatus(api.ReportStatusRequest(streamer="a"))
+    applied = await apply("first", previewed)
+    assert applied.revision > previewed + 1
+    await refusal(apply("second", previewed), "ABORTED")
+    await refusal(apply("second", applied.revision + 1), "ABORTED")
+    await inventory.DeleteStreamer(api.DeleteStreamerRequest(name="a"))
+    await refusal(apply("second", applied.revision), "ABORTED")
+    assert (await inventory.GetStream(api.GetStreamRequest(name="cam"))).stream.title == "first"

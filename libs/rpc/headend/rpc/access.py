@@ -88,6 +88,7 @@ RULES = {
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": ANYONE,
     "GET /healthz": ANYONE,
     "GET /livez": ANYONE,
+    "GET /metrics": READERS,
     "GET /play/{name}": ANYONE,
     "GET /publish/{name}": ANYONE,
     # The console's own files, which hold no data.
@@ -119,7 +120,7 @@ def require(rule: Rule, caller: Caller, request: object = None) -> None:
     elif caller.role is None:
         raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "this call needs a token, as `authorization: Bearer TOKEN`")
     elif caller.role in rule.roles:
-        raise _denied(f"the streamer waits for approval: run `headend token approve {caller.streamer}`")
+        raise _denied(f"the streamer waits for approval: run `headend approve {caller.streamer}`")
     else:
         raise _denied(f"a {caller.role} token may not make this call")
 

@@ -9,6 +9,7 @@ import typer
 
 from headend.cli.exits import CommandError
 from headend.cli.flags import address_option, option, with_flags
+from headend.cli.log_flags import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag, start_log
 from headend.cli.security import Security, client_security
 from headend.model.names import valid_streamer_name
 
@@ -49,10 +50,11 @@ def agent(
     advertise: Annotated[
         str | None, option("advertise", "Where others reach this machine.  [default: --host]", "HOST", parser=_host)
     ] = None,
+    log_format: LogFormatFlag = LogFormat.TEXT,
+    log_level: LogLevelFlag = LogLevel.INFO,
 ) -> None:
     """Make this machine a streamer. It needs mediamtx and ffmpeg on PATH."""
     import asyncio
-    import logging
     import socket
 
     from headend.agent.settings import EVERY_INTERFACE, Settings, StartError
@@ -72,8 +74,7 @@ def agent(
         host=host,
         advertise=advertise or (socket.gethostname() if host in EVERY_INTERFACE else host),
     )
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("headend").setLevel(logging.INFO)
+    start_log(log_format, log_level)
     try:
         asyncio.run(_run_until_signalled(settings))
     except StartError as error:

@@ -17,6 +17,7 @@ from headend.cli.console_links import console_apart, console_within
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.kafka_flags import kafka_security, refuse_unused
 from headend.cli.log_filters import filter_library_logs
+from headend.cli.log_flags import start_log
 from headend.cli.security import Security, server_security
 from headend.cli.serve import DEFAULT_HTTP, DEFAULT_LISTEN, Hosting, ServiceName, Serving
 from headend.cli.token_tap import tapped
@@ -33,6 +34,8 @@ from headend.rpc.loopback import host_of
 from headend.rpc.server import Server
 from headend.rpc.service import Service
 from headend.sql.engine import UnusableDatabaseError
+from headend.telemetry.exporting import TelemetryError, exporting, keep_measuring
+from headend.telemetry.scraping import metrics_routes
 
 log = logging.getLogger("headend")
 
@@ -44,15 +47,15 @@ _SWITCH_SECONDS = 0.0002
 
 
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    log.setLevel(logging.INFO)
+    start_log(hosting.log_format, hosting.log_level)
     filter_library_logs()
     # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
     gc.set_threshold(50_000, 20, 100)
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
-        asyncio.run(_host(hosting, names))
-    except (UnusableDatabaseError, NewerFormatError, LogError) as error:
+        with exporting(f"headend-{names[0]}" if len(names) == 1 else "headend"):
+            asyncio.run(_host(hosting, names))
+    except (UnusableDatabaseError, NewerFormatError, LogError, TelemetryError) as error:
         raise CommandError(str(error), BAD_INPUT) from None
 
 
@@ -85,6 +88,7 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 running = [tasks.create_task(service.run()) for service in services]
+                running.append(tasks.create_task(keep_measuring(services)))
                 await (server.serve(stop) if server else stop.wait())
                 _exit_soon()
                 for task in running:
@@ -136,7 +140,9 @@ def _build(name: ServiceName, hosting: Hosting, events: EventLog, keyring: Keyri
     if name is ServiceName.PLACEMENT:
         from headend.placement.service import Placement
 
-        return Placement(events, handover_seconds=hosting.handover_timeout.total_seconds())
+        return Placement(
+            events, handover_seconds=hosting.handover_timeout.total_seconds(), moves_in_flight=hosting.moves_in_flight
+        )
     if name is ServiceName.RENDERER:
         from headend.renderer.service import Renderer
 
@@ -162,8 +168,8 @@ def web_routes(services: Sequence[Service], console: Console | None = None) -> l
     from headend.renderer.service import Renderer
 
     if console and not services:
-        return [*health_routes([console]), *redirect_routes(console.locate), *console.routes()]
-    routes = health_routes(services) + (console.routes() if console else [])
+        return [*health_routes([console]), *metrics_routes([]), *redirect_routes(console.locate), *console.routes()]
+    routes = health_routes(services) + metrics_routes(services) + (console.routes() if console else [])
     for service in services:
         if isinstance(service, Renderer):
             routes += redirect_routes(service.locate)

@@ -11,6 +11,7 @@ import typer
 
 from headend.cli.flags import address_option, duration_option, option, with_flags
 from headend.cli.kafka_flags import KafkaFlags
+from headend.cli.log_flags import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag
 from headend.cli.security import ConsoleFlags, SecurityFlags
 
 DEFAULT_LISTEN = "127.0.0.1:7400"
@@ -57,12 +58,17 @@ class Hosting(KafkaFlags, SecurityFlags):
     handover_timeout: Annotated[
         timedelta, duration_option("handover-timeout", "How long a planned move waits for the new machine.", "10s")
     ] = timedelta(seconds=10)
+    moves_in_flight: Annotated[
+        int, option("moves-in-flight", "How many streams drains and rebalances may move at once.", "N", min=1)
+    ] = 10
     archive_grace: Annotated[
         timedelta, duration_option("archive-grace", "How long an archive outlives its stream's recording.", "1d")
     ] = timedelta(days=1)
     restored: Annotated[
         bool, option("restored", "The database has just been restored from a backup: hold all deleting of archives.")
     ] = False
+    log_format: LogFormatFlag = LogFormat.TEXT
+    log_level: LogLevelFlag = LogLevel.INFO
 
     def __post_init__(self) -> None:
         if self.offline_after <= self.signal_lost_after:

@@ -1,0 +1,88 @@
+"""Changes some settings of a stream or a streamer, given as text, by the rules of the cluster file."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any, TypeAlias, TypeVar
+
+from headend.clusterfile.errors import format_path
+from headend.clusterfile.schema import cluster_from_tree
+from headend.clusterfile.tree import Tree
+from headend.clusterfile.values import boolean
+from headend.clusterfile.walk import TooManyFaultsError, Unshown, Walk
+from headend.clusterfile.writing import settings_of
+from headend.model.errors import InvalidError, Violation
+from headend.model.stream import Stream
+from headend.model.streamer import Streamer
+
+E = TypeVar("E", Stream, Streamer)
+
+# By path, such as `dvr.retention`. Empty text stands for the default.
+Settings: TypeAlias = Mapping[str, str | tuple[str, ...]]
+
+_SWITCHES = ("dvr", "transcode")
+_ASSIGNMENT = re.compile(r"\s*(\w+(?:\.\w+)?)\s*=(.*)", re.DOTALL)
+
+
+def parse_settings(assignments: Iterable[str]) -> Settings:
+    """From `FIELD=VALUE`. A URL may hold a comma, so several sources take an assignment each."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        if not (parts := _ASSIGNMENT.fullmatch(assignment)):
+            raise InvalidError([Violation("--set", "must be FIELD=VALUE, such as dvr.retention=30d")])
+        path, value = parts.groups()
+        if path.partition(".")[0] in ("name", "status"):
+            raise InvalidError([Violation(path, "cannot be set")])
+        if path in ("labels", "sources"):
+            items = split_labels(value) if path == "labels" else filter(None, [value])
+            settings[path] = (*settings.get(path, ()), *items)
+        else:
+            settings[path] = value
+    return settings
+
+
+def split_labels(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\s,;，、；]+", text))
+
+
+def edited(entity: E, settings: Settings) -> E:
+    """Raises InvalidError, whose fields are paths within the entity."""
+    tree = _as_read(settings_of(entity))
+    # A switch comes before the fields within it, in whichever order they were given.
+    for path, value in sorted(settings.items()):
+        group, _, field = path.partition(".")
+        if not field:
+            tree[path] = _switched(path, tree.get(path), value) if path in _SWITCHES else _as_read(value)
+        elif isinstance(tree.get(group), dict):
+            tree[group][field] = value
+        elif value and group in _SWITCHES and group in settings:
+            raise InvalidError([Violation(path, f"cannot be set while {group} is switched off")])
+        elif value or group not in _SWITCHES:
+            tree[group] = {field: value}
+    walk = Walk()
+    with suppress(TooManyFaultsError):
+        cluster = cluster_from_tree(walk, {"streams" if isinstance(entity, Stream) else "streamers": [tree]})
+    if walk.faults:
+        raise InvalidError(
+            Violation(format_path(tuple(step for step in path[2:] if not isinstance(step, Unshown))), message)
+            for path, message, _ in walk.faults
+        )
+    return cluster.streams[0] if isinstance(entity, Stream) else cluster.streamers[0]
+
+
+def changed_fields(before: E, after: E) -> list[str]:
+    return [field.name for field in fields(before) if getattr(before, field.name) != getattr(after, field.name)]
+
+
+def _switched(path: str, present: Tree, value: str | tuple[str, ...]) -> Tree:
+    try:
+        return (present or {}) if value and boolean(str(value)) else None
+    except ValueError:
+        raise InvalidError([Violation(path, f"must be on or off; its own fields are set as {path}.FIELD")]) from None
+
+
+def _as_read(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_read(item) for key, item in value.items()}
+    return list(value) if isinstance(value, list | tuple) else str(value)

@@ -1,0 +1,54 @@
+"""From settings to a cluster file that reads back as the same settings."""
+
+import json
+from dataclasses import fields, is_dataclass
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any
+
+import yaml
+
+from headend.model.cluster import Cluster
+from headend.model.duration import format_duration
+
+_UNWRAPPED = 2**30
+
+
+def settings_of(record: Any, *, defaults: bool = False) -> dict[str, Any]:
+    """A stream or a streamer in the file's words. A retention is written even at its default: evidence hangs on it."""
+    return {
+        field.name: _plain(value, defaults)
+        for field in fields(record)
+        if (value := getattr(record, field.name)) != field.default or defaults or isinstance(value, timedelta)
+    }
+
+
+def cluster_yaml(cluster: Cluster, *, defaults: bool = False) -> str:
+    return as_yaml_text(_document(cluster, defaults))
+
+
+def cluster_json(cluster: Cluster) -> str:
+    return json.dumps(_document(cluster, False), indent=2, ensure_ascii=False) + "\n"
+
+
+def as_yaml_text(document: dict[str, Any]) -> str:
+    return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=_UNWRAPPED)
+
+
+def _document(cluster: Cluster, defaults: bool) -> dict[str, Any]:
+    lists = {"streamers": cluster.streamers, "streams": cluster.streams}
+    return {
+        key: [settings_of(each, defaults=defaults) for each in entries] for key, entries in lists.items() if entries
+    }
+
+
+def _plain(value: Any, defaults: bool) -> Any:
+    if isinstance(value, StrEnum):
+        return value.value
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, timedelta):
+        return format_duration(value)
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return settings_of(value, defaults=defaults) if is_dataclass(value) else value

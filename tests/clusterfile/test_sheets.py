@@ -1,0 +1,139 @@
+"""Sheets of cameras and playlists of channels, as people save them."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from headend.clusterfile import ClusterFileError
+from headend.clusterfile.editing import parse_settings
+from headend.clusterfile.sheets import merge, parse_sheet
+from headend.clusterfile.sheets.reading import MAX_SHEET_BYTES, MAX_SHEET_LINES
+from headend.model.stream import Dvr, Stream
+from tests.support.programs import ROOT
+
+SHEET = "Title,URL,Retention days\nCafé,rtsp://h/1,30\nYard,rtsp://h/2,\n"
+STREAMS = {
+    "cafe": Stream("cafe", "Café", sources=("rtsp://h/1",), dvr=Dvr(timedelta(days=30))),
+    "yard": Stream("yard", "Yard", sources=("rtsp://h/2",)),
+}
+
+
+def imported(data, present=None, shared=(), prefix="", **options):
+    sheet = parse_sheet(data if isinstance(data, bytes) else data.encode(), "file", **options)
+    result = merge(sheet, present or {}, parse_settings(shared), prefix)
+    if result.flaws:
+        raise sheet.error(result.flaws)
+    return {outcome.after.name: outcome.after for outcome in result.outcomes}
+
+
+def test_the_example_sheet_keeps_titles_and_puts_logins_into_the_urls():
+    streams = imported((ROOT / "examples/cameras.csv").read_bytes())
+    titles = {"main-gate": "Main gate", "cafe-terrace": "Café terrace", "sklad-no2": "Склад №2", "zhengmen": "正门"}
+    assert {name: stream.title for name, stream in streams.items()} == titles
+    assert streams["main-gate"].sources == ("rtsp://viewer:p%40ss%2Fw%2Crd@gate.cams.example.com/main",)
+    assert (streams["sklad-no2"].labels, streams["sklad-no2"].bitrate_kbps) == (("indoor", "public"), 12_000)
+    assert (streams["zhengmen"].disabled, streams["zhengmen"].dvr) == (True, None)
+
+
+def test_a_playlist_gives_titles_groups_and_urls_without_what_is_for_players():
+    streams = imported(
+        '\ufeff#EXTM3U\r\n#EXTINF:-1 tvg-name="a, b" group-title="Local news;HD",One, two\r\n#EXTVLCOPT:x=y\r\n'
+        'http://h/1.m3u8|User-Agent=x\r\n\r\n#EXTINF:0 tvg-name="Три",\r\nudp://@239.1.1.1:1234\r\n'
+        '#EXTINF:-1 group-title="Best",One, two\r\nhttp://h/1.m3u8\r\nrtsp://u:hunter2@bare/x'
+    )
+    assert [(s.name, s.title, set(s.labels), *s.sources) for s in streams.values()] == [
+        ("one-two", "One, two", {"group-Best", "group-HD", "group-Local-news"}, "http://h/1.m3u8"),
+        ("tri", "Три", set(), "udp://239.1.1.1:1234"),
+        ("bare", "", set(), "rtsp://u:hunter2@bare/x"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        SHEET.encode("utf-8-sig"),
+        SHEET.replace(",", "\t").encode("utf-16"),
+        SHEET.replace(",", ";").replace("\n", "\r\n"),
+        SHEET.replace("\n", "\r"),
+        "sep=;\n" + SHEET.replace(",", ";"),
+        "Cameras at the depot,,\n,,\n" + SHEET + ",,\n\n# checked in May\n",
+        SHEET.replace(",", " , ").replace("Title", "CAMERA NAME").replace("URL", "rtsp_url"),
+        SHEET.replace("30", "3.00E+01"),
+        SHEET.replace("30", "30 days"),
+        SHEET + SHEET,
+    ],
+)
+def test_a_sheet_gives_the_same_streams_however_it_was_saved(data):
+    assert imported(data) == STREAMS
+
+
+def test_other_encodings_and_headings_are_read_once_they_are_named():
+    data = SHEET.replace("URL", "Adresse").encode("cp1252")
+    assert imported(data, encoding="cp1252", columns={"adresse": "source"}) == STREAMS
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (SHEET.encode("cp1252"), "line 2: is not UTF-8 text. Save it as UTF-8, or give its encoding"),
+        (b"PK\x03\x04", "choose CSV UTF-8"),
+        ("Gate,rtsp://u:hunter2@h/1\n", "has no row of headings"),
+        ("title,url\n", "lists no cameras"),
+        ("title,url,link\n", "'url' and 'link' both give the source"),
+        ('title,url\n"Gate,rtsp://h/1\nYard,rtsp://u:hunter2@h/2\n', 'row 2: has a quote (") that is not closed'),
+        ("title,url\nGate, north,rtsp://u:hunter2@h/1\n", "row 2: has more cells than headings"),
+        ("title,url\nGate,u:hunter2@10.0.0.5\n", "row 2, source: must be"),
+        ("title,ip\nGate,10.0.0.5\n", "row 2, source: is required for a new stream"),
+        ("name,url\ngate,rtsp://h/1\ngate,rtsp://h/2\n", "row 3: has the name of row 2"),
+        (SHEET.replace("30", "1.000"), "row 2, retention_days: 1.000 is ambiguous"),
+        (SHEET.replace(" days", ""), "row 2, dvr.retention: "),
+        ("#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n1.ts\n", "is the HLS playlist of one stream"),
+        ("#EXTM3U\n#EXTINF:-1,One\n#EXTINF:-1,Two\nrtsp://h/2\n", "line 2, #EXTINF: has no URL"),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_refused_with_its_place_and_no_password(data, message):
+    with pytest.raises(ClusterFileError) as caught:
+        imported(data)
+    assert message in str(caught.value)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_file_past_a_limit_is_refused():
+    for data in (b"x" * (MAX_SHEET_BYTES + 1), b"\n" * (MAX_SHEET_LINES + 1)):
+        with pytest.raises(ClusterFileError, match="than the limit"):
+            imported(data)
+
+
+def test_names_are_valid_and_distinct_and_depend_neither_on_the_order_nor_on_a_second_import():
+    titles = ["Lobby", "Lobby", "lobby", "All", "???", "", "", "ö" * 300]
+    rows = [f"{title},rtsp://h/{index}\n" for index, title in enumerate(titles)]
+    streams = imported("title,url\n" + "".join(rows))
+    assert sorted(stream.title for stream in streams.values()) == sorted(titles)
+    backwards = "title,url\n" + "".join(reversed(rows))
+    assert imported(backwards) == imported(backwards, streams) == streams
+
+
+@pytest.mark.parametrize(
+    "row", ["Café,rtsp://u:new@h/1", "Café,rtsp://moved/1", "Bistro,rtsp://h/1", "Cafe\u0301,rtsp://moved/1"]
+)
+def test_a_camera_keeps_its_name_and_its_other_settings_when_its_title_or_its_url_changes(row):
+    title, url = row.split(",")
+    expected = replace(STREAMS["cafe"], title=title, sources=(url,))
+    assert imported(f"title,url\n{row}\n", STREAMS) == {"cafe": expected}
+
+
+def test_a_second_camera_with_a_title_in_use_does_not_take_the_first_ones_stream():
+    streams = imported("title,url\nYard,rtsp://a/new\nYard,rtsp://h/2\n", STREAMS)
+    assert (len(streams), streams["yard"]) == (2, STREAMS["yard"])
+
+
+def test_a_prefix_or_a_namespace_keeps_two_sites_with_the_same_titles_and_addresses_apart():
+    assert list(imported(SHEET, STREAMS, prefix="east/")) == ["east/cafe", "east/yard"]
+    assert imported(SHEET, STREAMS, ["namespace=east"]).keys().isdisjoint(STREAMS)
+
+
+def test_shared_settings_fill_only_what_a_row_leaves_open():
+    sheet = "title,url,days,record\nA,rtsp://h/1,30,\nB,rtsp://h/2,,\nC,rtsp://h/3,,no\n"
+    streams = imported(sheet, shared=["dvr.retention=2d"])
+    assert [stream.dvr and stream.dvr.retention.days for stream in streams.values()] == [30, 2, None]

@@ -66,7 +66,9 @@ async def test_an_agent_joins_a_locked_cluster_and_strangers_stay_out(tmp_path):
             assert stat.S_IMODE((data / "token").stat().st_mode) == 0o600
             listed = {row["role"]: row for row in json.loads(await token("list", "--json"))["tokens"]}
             assert (listed["streamer"]["streamer"], listed["streamer"]["state"]) == ("a", "pending")
-            await asyncio.gather(token("approve", "a"), token("revoke", listed["join"]["id"]))
+            approval = run_headend("approve", "a", *flags, "--token-file", files / "admin")
+            approved, _ = await asyncio.gather(approval, token("revoke", listed["join"]["id"]))
+            assert approved.returncode == 0, approved.stderr
             await admin.CreateStream(api.CreateStreamRequest(stream=Stream(name="cam", sources=["publish://"])))
 
             async def running():

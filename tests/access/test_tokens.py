@@ -129,7 +129,7 @@ async def test_a_streamer_that_joins_waits_for_an_approval_which_no_apply_gives(
         await admin.Apply(iter([file]))
         await admin.UpdateStreamer(api.UpdateStreamerRequest(streamer=Streamer(name="a", cordoned=True)))
         assert not (await own.ReportStatus(api.ReportStatusRequest(streamer="a"))).approved
-        assert "token approve a" in await refusal(own.GetConfig(GetConfigRequest(streamer="a")), "PERMISSION_DENIED")
+        assert "headend approve a" in await refusal(own.GetConfig(GetConfigRequest(streamer="a")), "PERMISSION_DENIED")
 
         done = await admin.UpdateStreamer(api.UpdateStreamerRequest(streamer=Streamer(name="a", approved=True)))
         assert (await own.ReportStatus(api.ReportStatusRequest(streamer="a"))).approved

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Annotated
 
+from headend.cli.aftermath import print_aftermath
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags import option
 from headend.cli.options import AsJson, DryRun, File, Servers, client_command
-from headend.cli.output import print_json, print_preview, print_unmet, print_warnings, warn
+from headend.cli.output import print_json, print_preview
 from headend.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ PreviewRevision = Annotated[
         max=2**63 - 1,
     ),
 ]
-
-_UNMET_SHOWN = 20
 
 
 @client_command
@@ -46,20 +45,6 @@ async def apply(
 
     with interruptible():
         cluster = read_cluster(file)
-    await apply_or_preview(
-        servers, cluster, dry_run=dry_run, as_json=as_json, prune=prune, preview_revision=preview_revision
-    )
-
-
-async def apply_or_preview(
-    servers: Servers,
-    cluster: "Cluster",
-    *,
-    dry_run: bool,
-    as_json: bool,
-    prune: bool = False,
-    preview_revision: int | None = None,
-) -> None:
     if not dry_run:
         await _store(servers, cluster, as_json=as_json, prune=prune, preview_revision=preview_revision)
     elif preview_revision is None:
@@ -84,9 +69,7 @@ async def _store(
     servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool, preview_revision: int | None
 ) -> None:
     from headend.cli.remote.inventory import apply_cluster
-    from headend.cli.remote.link import inventory_link, placement_link
-    from headend.cli.remote.placement import list_unmet, wait_until_planned
-    from headend.cli.remote.preview import layout_warnings
+    from headend.cli.remote.link import inventory_link
 
     with progress("storing"):
         async with inventory_link(servers) as link:
@@ -95,18 +78,4 @@ async def _store(
         for noun in ("streamers", "streams"):
             counts = ", ".join(f"{count:,} {outcome}" for outcome, count in applied[noun].items())
             print(f"{noun}: {counts}", flush=True)
-
-    unmet, warnings = None, []
-    try:
-        with progress("waiting for placement"):
-            async with placement_link(servers) as link:
-                await wait_until_planned(link, applied["revision"])
-                warnings = await layout_warnings(link, applied["revision"])
-                unmet = await list_unmet(link, applied["revision"], None if as_json else _UNMET_SHOWN + 1)
-    except CommandError as error:
-        warn(f"the write is stored as revision {applied['revision']}, but placement has not confirmed it: {error}")
-    if as_json:
-        print_json({**applied, "planned": unmet is not None, "unmet": unmet, "warnings": warnings})
-    elif unmet is not None:
-        print_unmet(unmet, _UNMET_SHOWN)
-        print_warnings(warnings)
+    await print_aftermath(servers, applied, as_json=as_json)

@@ -12,19 +12,26 @@ from typing import Annotated, ParamSpec
 
 import typer
 
+from headend.cli.admission import approve, cordon, uncordon
 from headend.cli.agent import agent
 from headend.cli.apply import apply
 from headend.cli.approve_cleanup import approve_cleanup
 from headend.cli.clip import clip
+from headend.cli.drain import drain
 from headend.cli.exits import BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED, CommandError
 from headend.cli.explain import explain
+from headend.cli.export import export
 from headend.cli.history import history
+from headend.cli.importing import import_streams
 from headend.cli.layout import layout
 from headend.cli.output import warn
 from headend.cli.plan import plan
+from headend.cli.rebalance import rebalance
 from headend.cli.sections import Section, SectionedGroup
 from headend.cli.serve import serve, up
 from headend.cli.status import status
+from headend.cli.stream import STREAM_COMMANDS
+from headend.cli.streamer import STREAMER_COMMANDS
 from headend.cli.timeline import timeline
 from headend.cli.token import TOKEN_COMMANDS
 from headend.cli.watch import watch
@@ -110,6 +117,15 @@ _add(Section.ASK, layout)
 _add(Section.ASK, watch)
 _add(Section.SETTINGS, plan)
 _add(Section.SETTINGS, apply)
+_add(Section.SETTINGS, export)
+_add(Section.SETTINGS, import_streams, "import")
+_add_group(Section.SETTINGS, "stream", "List, read, edit and delete streams.", STREAM_COMMANDS)
+_add_group(Section.SETTINGS, "streamer", "List, read, edit and delete streamers.", STREAMER_COMMANDS)
+_add(Section.MACHINES, approve)
+_add(Section.MACHINES, cordon)
+_add(Section.MACHINES, drain)
+_add(Section.MACHINES, uncordon)
+_add(Section.MACHINES, rebalance)
 _add(Section.ARCHIVE, timeline)
 _add(Section.ARCHIVE, clip)
 _add(Section.ARCHIVE, approve_cleanup)

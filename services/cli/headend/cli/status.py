@@ -20,6 +20,7 @@ _MEASURES = (
     ("dvr_percent", "dvr_limit_percent"),
 )
 _COLUMNS = (("streams", "stream_limit"), *_MEASURES)
+LOAD_HEADINGS = ("streams", "kbit/s", "cpu %", "archive %")
 
 
 @client_command
@@ -58,7 +59,9 @@ def health_of(inventory: Row, placement: Row) -> Row:
     health |= {key: placement.get(key) for key in ("streams", "unmet", "warnings")}
     if inventory:
         held = placement.get("held", {})
-        rows = [row | {"streams": held.get(row["streamer"]), "states": _states(row)} for row in inventory["streamers"]]
+        rows = [
+            row | {"streams": held.get(row["streamer"]), "states": states_of(row)} for row in inventory["streamers"]
+        ]
         health["streamers"] = sorted(rows, key=_urgency)
         health["failing"] = sorted(inventory["failing"], key=lambda row: (row["role"] != "ingest", row["stream"]))
     return health
@@ -101,17 +104,17 @@ def _print_streamers(rows: Sequence[Row]) -> None:
     counts = Counter(state for row in rows for state in {row["connection"], *row["states"]})
     order = dict.fromkeys(["online", *_WORST_FIRST, *counts])
     print(f"streamers: {', '.join(f'{counts[state]:,} {state}' for state in order if counts[state])}")
-    cells = [
-        [row["streamer"], ", ".join(row["states"])]
-        + ["-" if row[used] is None else share(row[used], row[limit]) for used, limit in _COLUMNS]
-        for row in rows[:_STREAMERS_SHOWN]
-    ]
-    print_table(["streamer", "state", "streams", "kbit/s", "cpu %", "archive %"], cells)
+    cells = [[row["streamer"], ", ".join(row["states"]), *load_cells(row)] for row in rows[:_STREAMERS_SHOWN]]
+    print_table(["streamer", "state", *LOAD_HEADINGS], cells)
     if len(rows) > len(cells):
         print(f"  and {counted(len(rows) - len(cells), 'more streamer')}; `headend streamer list` lists them all")
 
 
-def _states(row: Row) -> list[str]:
+def load_cells(row: Row) -> list[str]:
+    return ["-" if row[used] is None else share(row[used], row[limit]) for used, limit in _COLUMNS]
+
+
+def states_of(row: Row) -> list[str]:
     holds = {
         row["connection"]: True,
         "duplicate": row["duplicate"],

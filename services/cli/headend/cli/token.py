@@ -1,4 +1,4 @@
-"""`headend token`: making, listing, approving and revoking tokens."""
+"""`headend token`: making, listing and revoking tokens."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -72,25 +72,6 @@ async def list_tokens(servers: Servers, as_json: AsJson = False) -> None:
 
 
 @client_command
-async def approve(
-    servers: Servers, streamer: Annotated[str, typer.Argument(metavar="STREAMER")], as_json: AsJson = False
-) -> None:
-    """Let a streamer that has joined read its config and get work."""
-    from headend.cli.remote.link import inventory_link
-    from headend.v1.inventory_pb2 import UpdateStreamerRequest
-    from headend.v1.inventory_pb2_grpc import InventoryServiceStub
-    from headend.v1.streamer_pb2 import Streamer
-
-    request = UpdateStreamerRequest(streamer=Streamer(name=streamer, approved=True))
-    async with inventory_link(servers) as link:
-        approved = await link.call(lambda: InventoryServiceStub(link.channel).UpdateStreamer(request))
-    if as_json:
-        print_json({"revision": approved.revision})
-    else:
-        print(f"approved {streamer}")
-
-
-@client_command
 async def revoke(
     servers: Servers,
     token_id: Annotated[str, typer.Argument(metavar="ID", help="As `headend token list` shows it.")],
@@ -123,4 +104,4 @@ def _row(token: "Token") -> Row:
     }
 
 
-TOKEN_COMMANDS = {"create": create, "list": list_tokens, "approve": approve, "revoke": revoke}
+TOKEN_COMMANDS = {"create": create, "list": list_tokens, "revoke": revoke}

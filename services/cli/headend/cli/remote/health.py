@@ -31,7 +31,7 @@ async def inventory_health(servers: Servers) -> Row:
     return {
         "braking": cluster.braking,
         "problems": list(cluster.problems),
-        "streamers": list(map(_streamer, streamers)),
+        "streamers": list(map(streamer_health, streamers)),
         "failing": [row for streamer in streamers for row in _failing(streamer)],
     }
 
@@ -55,7 +55,14 @@ async def placement_health(servers: Servers) -> Row:
     }
 
 
-def _streamer(message: Streamer) -> Row:
+async def roles_held(servers: Servers) -> dict[str, int]:
+    async with placement_link(servers) as link:
+        stub = PlacementServiceStub(link.channel)
+        summary = await link.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), patient=False)
+    return {streamer.streamer: streamer.streams for streamer in summary.streamers}
+
+
+def streamer_health(message: Streamer) -> Row:
     limits, status = message.limits, message.status
     measured = status.HasField("load") and status.connection == CONNECTION_ONLINE
     return {

@@ -16,7 +16,14 @@ from headend.wire.streamers import streamer_to_proto
 from headend.wire.streams import stream_to_proto
 
 
-async def apply_cluster(link: Link, cluster: Cluster, *, prune: bool, preview_revision: int | None = None) -> Row:
+async def apply_cluster(
+    link: Link,
+    cluster: Cluster,
+    *,
+    prune: bool,
+    preview_revision: int | None = None,
+    if_stale: str = "Run it with --dry-run for a new preview.",
+) -> Row:
     # Every part is made before the call opens, and only the last one prunes: a call cut short must delete nothing.
     parts = list(apply_parts(cluster))
     parts[-1].prune = prune
@@ -31,7 +38,7 @@ async def apply_cluster(link: Link, cluster: Cluster, *, prune: bool, preview_re
     except RefusedError as error:
         if error.code is not grpc.StatusCode.ABORTED or preview_revision is None:
             raise
-        raise CommandError(f"nothing was stored: {error.details}. Run it with --dry-run for a new preview.") from None
+        raise CommandError(f"nothing was stored: {error.details}. {if_stale}") from None
     return {"revision": answer.revision, "streamers": _counts(answer.streamers), "streams": _counts(answer.streams)}
 
 

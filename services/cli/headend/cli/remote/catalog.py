@@ -1,0 +1,83 @@
+"""Reads and writes of streams and streamers, one by one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple
+from uuid import uuid4
+
+import grpc
+
+from headend.cli.exits import CommandError
+from headend.cli.remote.link import Link, RefusedError, UnansweredError
+from headend.clusterfile.editing import E
+from headend.v1 import inventory_pb2 as api
+from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+from headend.v1.token_pb2 import TOKEN_ROLE_ADMIN
+from headend.wire.streamers import streamer_from_proto, streamer_to_proto
+from headend.wire.streams import stream_from_proto, stream_to_proto
+
+
+class Listed(NamedTuple):
+    messages: list[Any]
+    revision: int  # of the first page
+
+
+@dataclass(frozen=True, slots=True)
+class Catalog(Generic[E]):
+    """The API has the same calls for streams and for streamers, named after the noun."""
+
+    noun: str
+    from_proto: Callable[[Any], E]
+    to_proto: Callable[[E], Any]
+
+    async def get(self, link: Link, name: str) -> Any:
+        return getattr(await self._call(link, "Get{}", name=name), self.noun)
+
+    async def list(self, link: Link, where: str = "", show: Callable[[str], None] = lambda _: None) -> Listed:
+        messages: list[Any] = []
+        token, revision = "", None
+        while True:
+            page = await self._call(link, "List{}s", page_size=1_000, page_token=token, filter=where)
+            messages += getattr(page, f"{self.noun}s")
+            revision = page.revision if revision is None else revision
+            if not (token := page.next_page_token):
+                return Listed(messages, revision)
+            show(f"read {len(messages):,} of {page.total_size:,} {self.noun}s")
+
+    async def update(self, link: Link, entity: E, fields: Sequence[str], etag: str = "") -> int:
+        """Stores only these fields of the entity, and returns the revision."""
+        message = self.to_proto(entity)
+        message.etag = etag
+        return await self._write(link, "Update{}", entity.name, update_mask={"paths": fields}, **{self.noun: message})
+
+    async def delete(self, link: Link, name: str, etag: str) -> int:
+        return await self._write(link, "Delete{}", name, name=name, etag=etag)
+
+    async def _write(self, link: Link, method: str, name: str, /, **fields: Any) -> int:
+        try:
+            revision: int = (await self._call(link, method, request_id=str(uuid4()), **fields)).revision
+        except UnansweredError as error:
+            raise CommandError(f"{error} `headend {self.noun} get {name}` shows whether it was changed.") from None
+        except RefusedError as error:
+            if error.code is not grpc.StatusCode.ABORTED:
+                raise
+            raise CommandError(f"{name} was left alone: someone changed it meanwhile. Run the command again.") from None
+        return revision
+
+    async def _call(self, link: Link, method: str, /, **fields: Any) -> Any:
+        method = method.format(self.noun.title())
+        request = getattr(api, f"{method}Request")(**fields)
+        return await link.call(lambda: getattr(InventoryServiceStub(link.channel), method)(request))
+
+
+STREAMS = Catalog("stream", stream_from_proto, stream_to_proto)
+STREAMERS = Catalog("streamer", streamer_from_proto, streamer_to_proto)
+
+
+async def require_secrets(link: Link, doing: str) -> None:
+    """Only an admin is shown whole URLs and keys. Settings without them must not be taken for the real ones."""
+    caller = await link.call(lambda: InventoryServiceStub(link.channel).GetCaller(api.GetCallerRequest()))
+    if caller.token.role != TOKEN_ROLE_ADMIN:
+        raise CommandError(
+            f"{doing} needs the passwords that only an admin is shown. Give its token with --token-file."
+        )

@@ -37,8 +37,6 @@ async def what_if(
     with progress("working out what would follow" if named else "trying the loss of each streamer"):
         async with placement_link(servers) as link:
             answer = await (preview_loss(link, streamers or (), labels) if named else list_critical(link))
-    if named and not answer["lost_streamers"]:
-        raise CommandError(f"no streamer has the label {' or '.join(labels)}: see `headend streamer list`", BAD_INPUT)
     (print_json if as_json else _print_loss if named else _print_critical)(answer)
 
 

@@ -8,11 +8,20 @@ from typing import Any
 from google.protobuf.json_format import ParseDict, ParseError
 
 from headend.console.visit import Json, Visit, to_json
+from headend.model.names import HIDDEN
 from headend.rpc.refusal import RefusalError, invalid
-from headend.v1.inventory_pb2 import GetStreamerRequest, GetStreamRequest, UpdateStreamerRequest, UpdateStreamRequest
+from headend.v1.inventory_pb2 import (
+    GetClusterRequest,
+    GetStreamerRequest,
+    GetStreamRequest,
+    UpdateStreamerRequest,
+    UpdateStreamRequest,
+)
 from headend.v1.placement_pb2 import PreviewChangeRequest, SummarizeLayoutRequest
+from headend.v1.stream_pb2 import Stream
 
 ROWS_SHOWN = 200
+WARNINGS_SHOWN = 3  # of each kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +42,7 @@ _KINDS = {
         ),
     ),
 }
+_STAND_IN_SOURCE = "rtsp://hidden.invalid"
 _PLACE_IN_PREVIEW = re.compile(r"^stream(er)?s\[0\]\.")
 
 
@@ -46,21 +56,28 @@ class _Edit:
 
 async def preview(visit: Visit) -> Json:
     edit = await _read_edit(visit)
+    if edit.noun == "stream":
+        _stand_in_for_secrets(edit.edited)
+    latest = (await visit.call(GetClusterRequest())).revision
     try:
-        answer = await visit.exchange(PreviewChangeRequest(**{f"{edit.noun}s": [edit.edited]}))
+        answer = await visit.exchange(PreviewChangeRequest(**{f"{edit.noun}s": [edit.edited]}, min_revision=latest))
     except RefusalError as error:
         raise RefusalError(error.code, _PLACE_IN_PREVIEW.sub("", str(error))) from None
     # The answer holds every demand that would be unmet, and those that this edit has no part in would bury its own.
     touched = {change.stream for change in answer.changes} | ({edit.edited.name} if edit.noun == "stream" else set())
     lists = {
         "changes": answer.changes,
-        "warnings": answer.warnings,
         "unmet_demands": [demand for demand in answer.unmet_demands if demand.stream in touched],
     }
+    warnings: dict[str, list[str]] = {}
+    for warning in answer.warnings:
+        warnings.setdefault(str((to_json(warning) or {})["kind"]), []).append(warning.message)
     return {
         "etag": edit.edited.etag,
         "before": edit.before,
-        "other_unmet": len(answer.unmet_demands) - len(lists["unmet_demands"]),
+        "warnings": [
+            {"kind": kind, "count": len(its), "examples": its[:WARNINGS_SHOWN]} for kind, its in warnings.items()
+        ],
         **{name: list(map(to_json, rows[:ROWS_SHOWN])) for name, rows in lists.items()},
         "omitted": {name: max(0, len(rows) - ROWS_SHOWN) for name, rows in lists.items()},
     }
@@ -75,6 +92,12 @@ async def save(visit: Visit) -> Json:
     with suppress(RefusalError):  # it is saved, whether or not placement has caught up
         await visit.call(SummarizeLayoutRequest(min_revision=saved.revision))
     return {"revision": saved.revision}
+
+
+def _stand_in_for_secrets(stream: Stream) -> None:
+    """A reader is given them hidden, which no request may hold. Where a stream goes does not depend on them."""
+    stream.sources[:] = [_STAND_IN_SOURCE if HIDDEN in source else source for source in stream.sources]
+    stream.play_token = stream.publish_key = ""
 
 
 async def _read_edit(visit: Visit) -> _Edit:

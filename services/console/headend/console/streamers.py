@@ -7,6 +7,7 @@ from headend.console.visit import Json, Visit, to_json
 from headend.model.streamer import Connection
 from headend.rpc.filters import quoted
 from headend.v1.inventory_pb2 import GetClusterRequest, GetStreamerRequest, ListStreamersRequest
+from headend.v1.layout_pb2 import ROLE_INGEST
 from headend.v1.placement_pb2 import (
     GetDrainRequest,
     ListAssignmentsRequest,
@@ -22,16 +23,19 @@ UNMET_SHOWN = 5
 
 async def fleet(visit: Visit) -> Json:
     wanted = search_filter(visit.asked("search"))
-    page, (cluster, summary, unmet, *counts) = await asyncio.gather(
+    page, (cluster, summary, off_air, unmet, *counts) = await asyncio.gather(
         visit.call(ListStreamersRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))),
         visit.try_calls(
             GetClusterRequest(),
             SummarizeLayoutRequest(),
+            ListUnmetDemandsRequest(filter="role=ingest", page_size=UNMET_SHOWN),
             ListUnmetDemandsRequest(page_size=UNMET_SHOWN),
             *(ListStreamersRequest(filter=f"connection={state.value}", page_size=1) for state in Connection),
         ),
     )
     rows = _rows(page.streamers, summary)
+    worst = [*off_air.unmet_demands] if off_air else []
+    worst += (demand for demand in (unmet.unmet_demands if unmet else ()) if demand.role != ROLE_INGEST)
     if summary is not None:
         summary.ClearField("streamers")
     return {
@@ -43,7 +47,7 @@ async def fleet(visit: Visit) -> Json:
         },
         "cluster": to_json(cluster),
         "summary": to_json(summary),
-        "unmet": to_json(unmet),
+        "unmet": list(map(to_json, worst[:UNMET_SHOWN])),
     }
 
 

@@ -5,9 +5,11 @@ import { reasons, streamerLink, warnings } from "./layout.js";
 import { badge, card, empty, meter, notice, quiet, table } from "./widgets.js";
 import { bitrate, count, percent, sentence, word } from "./words.js";
 
+const HEADINGS = ["Streamer", "Verdict", "Why", "Streams", "Network with it", "CPU with it"];
+
 export function explanation(answer) {
   if (!answer) return empty("Placement has given no explanation.");
-  const tone = answer.roles.some((role) => role.missing) ? "bad" : "info";
+  const tone = answer.roles.some((role) => role.missing) ? "warn" : "info";
   return [notice(tone, sentence(answer.summary)), warnings(answer.warnings), answer.roles.map(roleCard)];
 }
 
@@ -16,7 +18,7 @@ function roleCard({ role, missing, summary, verdicts, omitted_verdicts, reasons:
     word(role),
     missing > 0 && badge("bad", `${missing} missing`),
     h("p.text", sentence(summary)),
-    verdicts.length > 0 && table(["Streamer", "Verdict", "Why", "Streams", "Network", "CPU"], verdicts.map(row)),
+    verdicts.length > 0 && table(HEADINGS, verdicts.map(row)),
     omitted_verdicts > 0 &&
       h(
         "footer",

@@ -4,7 +4,9 @@ import { pager, searchBox } from "./lists.js";
 import { TONES, meters, states } from "./machines.js";
 import { href } from "./places.js";
 import { card, empty, groupedTable, notice, quiet } from "./widgets.js";
-import { capital, count, number, sentence, spaced, word } from "./words.js";
+import { count, number, sentence, word } from "./words.js";
+
+const CONNECTIONS = { online: "Streamers online", signal_lost: "With signal lost", offline: "Offline" };
 
 export default {
   title: "Fleet",
@@ -15,7 +17,7 @@ export default {
       h("h1.unseen", "Fleet"),
       cluster?.problems.map((problem) => notice("bad", sentence(problem))),
       tiles(summary, connections),
-      unmet?.unmet_demands.length > 0 && unmetCard(unmet, summary),
+      unmet.length > 0 && unmetCard(unmet, summary),
       streamers(screen),
     ];
   },
@@ -25,7 +27,7 @@ function tiles(summary, connections) {
   const tile = (title, value, tone, link) =>
     h(`a.tile.${value ? tone : ""}`, { href: link }, h("b", value === undefined ? "–" : number(value)), title);
   const connection = ([state, tone]) =>
-    tile(capital(spaced(state)), connections[state], tone, href("fleet", "", { search: `connection:${state}` }));
+    tile(CONNECTIONS[state], connections[state], tone, href("fleet", "", { search: `connection:${state}` }));
   return h(
     "nav.tiles",
     { "aria-label": "Counts" },
@@ -38,7 +40,7 @@ function tiles(summary, connections) {
 
 function unmetCard(unmet, summary) {
   const all = h("a", { href: href("unmet") }, "See all");
-  return card("Unmet demands", all, warnings(summary?.warnings.slice(0, 3)), unmetTable(unmet.unmet_demands));
+  return card("Unmet demands", all, warnings(summary?.warnings.slice(0, 3)), unmetTable(unmet));
 }
 
 function streamers(screen) {

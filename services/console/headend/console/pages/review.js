@@ -4,7 +4,7 @@ import { write } from "./api.js";
 import { h, show } from "./dom.js";
 import { moveCells, moves, unmetTable } from "./layout.js";
 import { notice, quiet, table, toast } from "./widgets.js";
-import { capital, count, sentence } from "./words.js";
+import { capital, count, number, sentence } from "./words.js";
 
 const dialog = document.getElementById("review");
 const HARMLESS = ["WARNING_KIND_UNKNOWN_LABEL"];
@@ -50,7 +50,7 @@ export function review(screen, edit, { verb = "Save", names = {}, saved = () => 
     try {
       await write("save", { ...edit, etag: preview.etag });
     } catch (error) {
-      if (error.status === 409) return load(`someone else edited this ${edit.noun}, so nothing was saved. Here is a new preview`);
+      if (error.status === 412) return load(`someone else edited this ${edit.noun}, so nothing was saved. Here is a new preview`);
       const unsure = error.status === 0 || error.status >= 500;
       return draw({ preview, problem: error.message + (unsure ? ". The edit may or may not be saved" : "") });
     }
@@ -77,12 +77,16 @@ function effects({ warnings, changes, unmet_demands, omitted }) {
   const more = (left, noun) => left > 0 && h("p.text.quiet", `And ${count(left, `more ${noun}`)}.`);
   const row = (move) => [move.stream, ...moveCells(move, String)];
   return [
-    warnings.map((warning) => notice(HARMLESS.includes(warning.kind) ? "warn" : "bad", sentence(warning.message))),
-    more(omitted.warnings, "warning"),
+    warnings.map(warning),
     h("h3", "What would follow"),
     changes.length ? table(["Stream", "Role", "Change", "Cause"], moves(changes).map(row)) : h("p.text", "Nothing moves."),
     more(omitted.changes, "change"),
     unmet_demands.length > 0 && [h("h3", "What would be unmet"), unmetTable(unmet_demands)],
     more(omitted.unmet_demands, "unmet demand"),
   ];
+}
+
+function warning({ kind, count: all, examples }) {
+  const more = all > examples.length && h("b", `And ${number(all - examples.length)} more like these.`);
+  return notice(HARMLESS.includes(kind) ? "warn" : "bad", examples.map((text) => h("span", sentence(text))), more);
 }

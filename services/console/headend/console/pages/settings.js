@@ -14,7 +14,7 @@ export const LABELS = {
   path: "labels",
   label: "Labels",
   parse: (typed) => [...new Set(typed.split(/[\s,]+/).filter(Boolean))],
-  hint: "x, required_x or preferred_x, with commas between.",
+  hint: "Such as: east, required_gpu, preferred_fast",
 };
 
 function numeric(inputmode, pattern, title) {

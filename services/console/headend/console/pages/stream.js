@@ -41,7 +41,7 @@ function heading({ stream, layout: its, play_token }) {
 function layoutTab(screen) {
   const { stream, layout: its, unmet, history, explanation } = screen.data.main;
   const demands = unmet?.unmet_demands ?? [];
-  const why = h("a", { href: href("stream", stream.name, { tab: "why" }) }, "Why?");
+  const why = (text) => h("a", { href: href("stream", stream.name, { tab: "why" }) }, text);
   const backups = { ...BACKUPS, locked: !stream.dvr, hint: stream.dvr ? "" : "This stream is not recorded." };
   return h(
     "div.columns",
@@ -50,12 +50,12 @@ function layoutTab(screen) {
       demands.length > 0 &&
         card(
           "Unmet demands",
-          why,
-          explanation && notice("bad", sentence(explanation.summary)),
+          why("Every verdict"),
+          explanation && notice(demands[0].role === "ROLE_INGEST" ? "bad" : "warn", sentence(explanation.summary)),
           layout.warnings(explanation?.warnings),
           layout.unmetTable(demands, { named: false }),
         ),
-      its && card("Assignments", why.cloneNode(true), assignments(its)),
+      its && card("Assignments", its.assignments.length > 0 && why("Why there?"), assignments(its)),
       timeline(screen),
       history && card("History", null, changes(history.changes)),
     ),

@@ -43,6 +43,7 @@ export default {
 
 function heading(screen, streamer) {
   const { name, approved, cordoned, draining } = streamer;
+  const [edge, held] = [streamer.kind === "KIND_EDGE", cordoned || draining];
   const action = (verb, settings, style = "") => {
     const onclick = () => review(screen, { noun: "streamer", name, settings }, { verb });
     return h(`button.${style}`, { onclick, "data-key": verb }, verb);
@@ -53,8 +54,11 @@ function heading(screen, streamer) {
     h(
       "div.row",
       !approved && action("Approve", { approved: true }, "primary"),
-      cordoned || draining ? action("Uncordon", { cordoned: false, draining: false }) : action("Cordon", { cordoned: true }),
-      draining ? action("Stop draining", { cordoned: true, draining: false }) : action("Drain", { cordoned: true, draining: true }),
+      // An edge serves every stream that fits it, so a cordon would only seem to work.
+      edge && approved && action("Withdraw", { approved: false }),
+      !edge && !held && action("Cordon", { cordoned: true }),
+      held && action("Uncordon", { cordoned: false, draining: false }),
+      !edge && action(draining ? "Stop draining" : "Drain", { cordoned: true, draining: !draining }),
     ),
   );
 }
@@ -95,7 +99,7 @@ function details({ kind, status, archives, update_time }) {
 
 function assignments(screen) {
   const { assignments, handovers, next_page_token, gaps } = screen.data.main;
-  if (!assignments) return !gaps.length && h("p.loading", "Loading…");
+  if (!assignments) return !gaps.length && h("p.loading", "Loading…"); // the other tab's answer is still shown
   const row = (each) => [
     each.role === "ROLE_DVR_CLEANUP" ? each.stream : streamLink(each.stream),
     role(each.role),

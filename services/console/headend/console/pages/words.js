@@ -1,19 +1,20 @@
 // Values as people read them. An enum value that a newer server adds is shown by its own name.
 
 const PREFIX = /^(TOKEN_ROLE|ROLE|STAGE|ACTION|CAUSE|REASON|KIND|CONNECTION|DEVICE|VIDEO_CODEC)_/;
+const OPENERS = /^(a|the|this|there|it|no|every|someone|placement|inventory) /;
 
 const REASONS = {
   namespace: "in another namespace",
-  node_role: "of the wrong kind",
-  labels: "whose labels do not fit",
+  node_role: "of another kind",
+  labels: "with labels that do not fit",
   no_gpu: "without a GPU",
-  no_archive: "without archive disks",
+  no_archive: "without an archive disk",
   signal_lost: "with signal lost",
-  already_assigned: "already holding this stream",
+  already_assigned: "with another role of this stream",
   stream_limit: "at the stream limit",
-  network_limit: "at the network limit",
+  network_limit: "short of network",
   dvr_limit: "with a full archive",
-  no_address: "without a private address",
+  no_address: "without an address",
 };
 const CAUSES = {
   demand: "the stream calls for it",
@@ -36,7 +37,8 @@ export const spaced = (value) => word(value).replaceAll("_", " ");
 export const reason = (value) => REASONS[word(value)] ?? spaced(value);
 export const cause = (value) => CAUSES[word(value)] ?? spaced(value);
 
-export const sentence = (text) => text.replace(/^[a-z]+\b(?![:._/-])/, capital).replace(/(?<![.?!])$/, ".");
+/** A message may begin with a name, whose case must stay. */
+export const sentence = (text) => text.replace(OPENERS, capital).replace(/(?<![.?!])$/, ".");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const number = (value, digits = 0) => value.toLocaleString("en", { maximumFractionDigits: digits });

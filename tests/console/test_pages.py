@@ -1,0 +1,180 @@
+import contextlib
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest
+from tests.console.driving import SOURCE, card, press, preview, row
+from tests.support.video import Agent, Camera, declare, has_frames
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@contextlib.asynccontextmanager
+async def site(plane, name, streamers, streams):
+    """A namespace whose streamers are online and have taken their work."""
+    await declare(plane, [{"namespace": name, **streamer} for streamer in streamers])
+    async with plane.streamers(*(streamer["name"] for streamer in streamers)) as fleet:
+        for streamer in fleet:
+            await eventually(plane.connection_is(streamer, "online"))
+        await declare(plane, streams=[{"namespace": name, "sources": [SOURCE], **stream} for stream in streams])
+        await eventually(lambda: plane.is_followed_by(fleet))
+        yield fleet
+
+
+async def visit(page, plane, place):
+    await page.goto(f"http://{plane.inventory.http}/#/{place}")
+
+
+async def stored(plane, name):
+    return (await plane.inventory.inventory.GetStream(GetStreamRequest(name=name))).stream
+
+
+async def test_an_edited_label_is_previewed_then_saved_and_the_stream_moves(page, plane):
+    streamers = [{"name": "north", "labels": ["dc1"]}, {"name": "south", "labels": ["dc2"]}]
+    async with site(plane, "move", streamers, [{"name": "port/gate", "labels": ["required_dc1"]}]) as fleet:
+        await visit(page, plane, "streams?search=port")
+        await page.get_by_role("link", name="port/gate").click()
+        ingest = row(card(page, "Assignments"), "ingest")
+        await expect(ingest).to_contain_text(re.compile("north.*live"))
+
+        dialog = await preview(page, "Labels", " required_dc2,outdoor ")
+        await expect(row(dialog, "port/gate")).to_contain_text("north → south")
+        assert (await stored(plane, "port/gate")).labels == ["required_dc1"]
+
+        await press(dialog, "Save")
+        await expect(ingest).to_contain_text(re.compile("south.*live"))
+        await expect(row(card(page, "History"), "north → south")).to_contain_text("no longer fits")
+        await eventually(lambda: (fleet["north"].roles, fleet["south"].roles) == ({}, {"port/gate": "ingest"}))
+        assert sorted((await stored(plane, "port/gate")).labels) == ["outdoor", "required_dc2"]
+
+
+async def test_an_edit_that_stops_a_stream_is_warned_of_and_then_explained(page, plane):
+    async with site(plane, "typo", [{"name": "encoder", "labels": ["gpu"]}], [{"name": "news"}]):
+        await visit(page, plane, "stream/news")
+        dialog = await preview(page, "Labels", "required_gup")
+        await expect(dialog).to_contain_text("news would stop")
+        await expect(dialog).to_contain_text("did you mean 'gpu'?")
+        await press(dialog, "Save anyway")
+        await expect(row(card(page, "Unmet demands"), "ingest")).to_contain_text("1 with labels that do not fit")
+
+        await page.get_by_role("link", name="Why", exact=True).click()
+        await expect(row(card(page, "ingest"), "encoder")).to_contain_text(re.compile("cannot.*gup"))
+        await page.get_by_role("link", name="Fleet").click()
+        await page.get_by_role("link", name="Off the air").click()
+        await expect(page.get_by_role("button", name="Off the air", pressed=True)).to_be_visible()
+        await expect(row(page, "news")).to_contain_text("ingest")
+
+
+async def test_a_refused_or_overtaken_edit_saves_nothing_and_keeps_what_was_typed(page, plane):
+    stream = {"name": "lobby", "namespace": "nowhere", "sources": [SOURCE], "dvr": {}}
+    await declare(plane, streams=[stream])
+    await visit(page, plane, "stream/lobby")
+    dialog = await preview(page, "Backup copies", "99999999999")
+    await expect(dialog.get_by_role("alert")).to_contain_text("dvr.backups")
+    await expect(dialog.get_by_role("button", name="Save")).to_be_disabled()
+    await press(dialog, "Cancel")
+
+    backups = page.get_by_label("Backup copies")
+    await backups.fill("1")
+    await declare(plane, streams=[stream | {"title": "Front hall"}])
+    await expect(page.get_by_text("Front hall")).to_be_visible()
+    await expect(backups).to_be_focused()
+    await backups.press("Enter")
+    await expect(row(dialog, "Backup copies")).to_have_text("Backup copies01")
+
+    await declare(plane, streams=[stream | {"labels": ["indoor"], "dvr": {"backups": 2}}])
+    await press(dialog, "Save")
+    await expect(dialog.get_by_role("alert")).to_contain_text("Someone else edited this stream")
+    await expect(row(dialog, "Backup copies")).to_have_text("Backup copies21")
+    assert (await stored(plane, "lobby")).dvr.backups == 2
+    await press(dialog, "Save")
+    await expect(dialog).to_be_hidden()
+    saved = await stored(plane, "lobby")
+    assert (saved.dvr.backups, saved.labels) == (1, ["indoor"])
+
+
+async def test_markup_shows_as_text_and_a_cameras_password_never_reaches_the_browser(page, plane):
+    title = '<img src="/x" onerror="document.title=1"><b>Ворота</b> &amp; "門"'
+    source = "rtsp://admin:hunter2@127.0.0.1:9/none"
+    await declare(plane, streams=[{"name": "marked", "title": title, "namespace": "nowhere", "sources": [source]}])
+    await visit(page, plane, "streams")
+    await page.get_by_role("searchbox").fill('<B>ворота</b> "門"')
+    await expect(page.get_by_text("1 stream", exact=True)).to_be_visible()
+    await expect(page.get_by_text(title, exact=True)).to_be_visible()
+    async with page.expect_response("**/api/stream?*") as answer:
+        await page.get_by_role("link", name="marked").click()
+    await expect(page.locator(".subtitle")).to_have_text(title)
+    assert await page.locator("main img, .subtitle b").count() == 0
+    assert "hunter2" not in await (await answer.value).text()
+
+    await plane.inventory.inventory.DeleteStream(DeleteStreamRequest(name="marked"))
+    await visit(page, plane, "stream/<i>marked</i>")
+    await expect(page.get_by_role("alert")).to_contain_text("<i>marked</i>")
+
+
+async def test_a_streamer_is_approved_limited_and_drained_from_its_page(page, plane):
+    streamers = [{"name": "old"}, {"name": "fresh", "approved": False}]
+    async with site(plane, "drain", streamers, [{"name": "dock-1"}, {"name": "dock-2"}]) as fleet:
+        dialog = page.get_by_role("dialog")
+        await visit(page, plane, "fleet?search=namespace:drain")
+        await expect(row(page, "fresh")).to_contain_text("not approved")
+        await page.get_by_role("link", name="fresh").click()
+        await press(page, "Approve")
+        await press(dialog, "Approve")
+        await expect(page.get_by_text("not approved")).to_be_hidden()
+        await press(await preview(page, "Stream limit", "1"), "Save")
+        await expect(page.locator(".tile", has_text="Streams")).to_contain_text("0 / 1")
+
+        await visit(page, plane, "streamer/old?tab=assignments")
+        await expect(row(card(page, "Assignments"), "dock")).to_have_count(2)
+        await press(page, "Drain")
+        await expect(row(dialog, "old → fresh")).to_have_count(1)
+        await press(dialog, "Drain")
+        await expect(row(card(page, "Drain"), "dock")).to_contain_text("1 at the stream limit")
+
+        await visit(page, plane, "streamer/fresh")
+        await press(await preview(page, "Stream limit", ""), "Save")
+        await expect(dialog).to_be_hidden()
+        await visit(page, plane, "streamer/old")
+        await expect(card(page, "Drain")).to_contain_text("Drained")
+        assert set(fleet["fresh"].roles) == {"dock-1", "dock-2"}
+
+        await press(page, "Uncordon")
+        await press(dialog, "Uncordon")
+        await expect(card(page, "Drain")).to_be_hidden()
+        old = (await plane.inventory.inventory.GetStreamer(GetStreamerRequest(name="old"))).streamer
+        assert (old.cordoned, old.draining) == (False, False)
+
+
+async def test_lists_are_searched_and_paged_by_the_server(page, plane):
+    await declare(plane, streams=[{"name": f"row-{n:02}", "namespace": "many", "disabled": True} for n in range(60)])
+    await visit(page, plane, "streams")
+    await page.get_by_role("searchbox").fill("namespace:many")
+    await expect(page.get_by_text("60 streams")).to_be_visible()
+    names = page.locator("td:first-child")
+    for button, first, last in (("Next", 25, 50), ("Next", 50, 60), ("Previous", 25, 50)):
+        await press(page, button)
+        await expect(names).to_have_text([f"row-{n:02}" for n in range(first, last)])
+    await page.get_by_role("searchbox").fill("row-07")
+    await expect(names).to_have_text(["row-07"])
+
+
+async def test_real_video_has_a_lane_for_each_machine_and_a_link_that_plays(page, plane, tmp_path):
+    async with Camera(tmp_path) as camera, Agent(tmp_path, "v1", plane) as one, Agent(tmp_path, "v2", plane) as two:
+        stream = {"name": "real/cam", "sources": [camera.rtsp], "dvr": {"backups": 1}, "play_token": "t0ken"}
+        await declare(plane, [{"name": "v1"}, {"name": "v2"}], [stream])
+        for agent in (one, two):
+            await agent.live("real/cam")
+        await visit(page, plane, "stream/real/cam")
+        await has_frames(await page.get_by_role("link", name="Watch").evaluate("link => link.href"))
+
+        async def drawn():
+            async with page.expect_response("**/api/timeline?*"):
+                await press(page, "10 min")
+            lanes = (page.get_by_role("img", name=f"Recordings on {name}") for name in ("v1", "v2", "all machines"))
+            return all([await lane.locator("span").first.is_visible() for lane in lanes])
+
+        await eventually(drawn)

@@ -778,7 +778,7 @@ class RebalanceResponse(_message.Message):
     CAPPED_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     capped: _builtins.bool
-    """More moves would help, and `max_moves` held them back."""
+    """More moves would help. `max_moves` held them back, or the last move frees room that other work will take."""
     revision: _builtins.int
     """The revision that has been planned."""
     @_builtins.property

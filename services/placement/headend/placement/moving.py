@@ -48,6 +48,8 @@ async def rebalance(view: View, request: api.RebalanceRequest) -> api.RebalanceR
     else:
         most = request.max_moves or DEFAULT_MOVES
         found = await _propose(view, request.namespace if request.HasField("namespace") else None, most + 1)
+        # Nothing can be promised of the layout once other work has taken the room that a move frees.
+        most = next((count for count, proposal in enumerate(found[:most], 1) if proposal.frees_room), most)
         moves = [proposal.move for proposal in found[:most]]
         answer = api.RebalanceResponse(moves=map(_message_of, found[:most]), capped=len(found) > most)
     if moves and not request.validate_only:

@@ -11,6 +11,7 @@ from typing import Final, NamedTuple
 
 from headend.model.layout import Move, Role
 from headend.model.stream import PUBLISH_SOURCE
+from headend.placement.planner.claims import Claims, claims_of
 from headend.placement.planner.demands import StreamState
 from headend.placement.planner.fit import preferences_met
 from headend.placement.planner.fleet import Fleet
@@ -26,6 +27,7 @@ _ROUNDING: Final = 1e-9
 class Proposal(NamedTuple):
     move: Move
     gain: str  # for people
+    frees_room: bool  # which other work takes, so the proposals after it may not be possible
 
 
 def obstacle(move: Move, streams: Mapping[str, StreamState], streamers: Mapping[str, StreamerState]) -> str:
@@ -63,6 +65,7 @@ class Balance:
         self._fleet = Fleet()
         self._ranking = Ranking(self._fleet)
         self._moved: set[str] = set()
+        self._claims = claims_of(state)
         for name, original in state.streamers.items():
             streamer = self._fleet.streamers[name] = copy(original)
             streamer.held = dict(original.held)
@@ -70,6 +73,7 @@ class Balance:
     def proposals(self, namespace: str | None = None) -> Iterator[Proposal]:
         """Each counts on those before it. Preferences come first, then the heaviest streamers."""
         self._index()
+        claims = Claims(self._claims, self._stream)
         sources = [
             streamer
             for _, streamer in sorted(self._fleet.streamers.items())
@@ -78,10 +82,10 @@ class Balance:
         found = True
         while found:
             found = False
-            for proposal in self._for_preferences(sources):
+            for proposal in self._for_preferences(sources, claims):
                 found = True
                 yield proposal
-            for proposal in self._for_load(sources):
+            for proposal in self._for_load(sources, claims):
                 found = True
                 yield proposal
 
@@ -90,12 +94,16 @@ class Balance:
             self._fleet.enlist(streamer)
             self._fleet.archives.add(name, streamer.status.archives)
             for stream, role in streamer.held.items():
-                if stream not in self._streams:
-                    settings = self._originals[stream].settings
-                    self._streams[stream] = StreamState(settings, {}, self._dvr_namespaces, self._asked_words)
-                self._streams[stream].holders[name] = role
+                self._stream(stream).holders[name] = role
 
-    def _for_preferences(self, sources: list[StreamerState]) -> Iterator[Proposal]:
+    def _stream(self, name: str) -> StreamState:
+        if name not in self._streams:
+            self._streams[name] = StreamState(
+                self._originals[name].settings, {}, self._dvr_namespaces, self._asked_words
+            )
+        return self._streams[name]
+
+    def _for_preferences(self, sources: list[StreamerState], claims: Claims) -> Iterator[Proposal]:
         if not any(traits.labels.words for traits in self._fleet.pools):
             return
         for source in sorted(sources, key=lambda streamer: -streamer.load):
@@ -103,10 +111,9 @@ class Balance:
                 target = self._ranking.winner(stream, role, spare_cpu_only=True)
                 if target and (has := _met(stream, role, target)) > (had := _met(stream, role, source)):
                     move = Move(stream.name, role, source.name, target.name)
-                    self._make(move)
-                    yield Proposal(move, f"preferred labels met: {had} -> {has}")
+                    yield _proposal(move, self._make(move, claims), f"preferred labels met: {had} -> {has}")
 
-    def _for_load(self, sources: list[StreamerState]) -> Iterator[Proposal]:
+    def _for_load(self, sources: list[StreamerState], claims: Claims) -> Iterator[Proposal]:
         heap = [(-streamer.load, streamer.name) for streamer in sources]
         heapify(heap)
         while heap:
@@ -115,10 +122,10 @@ class Balance:
             if source.load == -load and (move := self._lightening(source)):
                 target = self._fleet.streamers[move.target]
                 gap = source.load - target.load
-                self._make(move)
+                let_in = self._make(move, claims)
                 heappush(heap, (-source.load, source.name))
                 heappush(heap, (-target.load, target.name))
-                yield Proposal(move, f"gap in load: {gap:.3f} -> {abs(source.load - target.load):.3f}")
+                yield _proposal(move, let_in, f"gap in load: {gap:.3f} -> {abs(source.load - target.load):.3f}")
 
     def _lightening(self, source: StreamerState) -> Move | None:
         """Of the roles that would help, the one that leaves the pair most even, so that few have to move."""
@@ -151,10 +158,12 @@ class Balance:
         held.sort(key=lambda pair: (pair[0].settings.priority, pair[0].name))
         return [(stream, role) for stream, role in held if not _harm(stream, role, source)]
 
-    def _make(self, move: Move) -> None:
+    def _make(self, move: Move, claims: Claims) -> list[str]:
+        """Returns the streams that could take the room which it frees."""
         stream, streamers = self._streams[move.stream], self._fleet.streamers
         source, target = streamers[move.source], streamers[move.target]
         kbps, cpu = stream.cost(move.role)
+        met = claims.met_by(source)
         del stream.holders[source.name], source.held[stream.name]
         stream.holders[target.name] = target.held[stream.name] = move.role
         source.shift(-kbps, -cpu)
@@ -162,6 +171,11 @@ class Balance:
         self._ranking.outdate(source)
         self._ranking.outdate(target)
         self._moved.add(stream.name)
+        return sorted(name for name, role in claims.met_by(source) - met if (name, role) != move[:2])
+
+
+def _proposal(move: Move, let_in: list[str], gain: str) -> Proposal:
+    return Proposal(move, f"{gain}; frees room for {let_in[0]}" if let_in else gain, bool(let_in))
 
 
 def _met(stream: StreamState, role: Role, streamer: StreamerState) -> int:

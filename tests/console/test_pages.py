@@ -62,7 +62,12 @@ async def test_an_edit_that_stops_a_stream_is_warned_of_and_then_explained(page,
 
         await page.get_by_role("link", name="Why", exact=True).click()
         await expect(row(card(page, "ingest"), "encoder")).to_contain_text(re.compile("cannot.*gup"))
+        # These sort before it and fill the fleet page's list, but they are on the air.
+        lacking = {"namespace": "typo", "sources": [SOURCE], "dvr": {"backups": 1}}
+        await declare(plane, streams=[{"name": f"a-{n}", **lacking} for n in range(5)])
+        await plane.layout()
         await page.get_by_role("link", name="Fleet").click()
+        await expect(row(card(page, "Unmet demands"), "news")).to_contain_text("ingest")
         await page.get_by_role("link", name="Off the air").click()
         await expect(page.get_by_role("button", name="Off the air", pressed=True)).to_be_visible()
         await expect(row(page, "news")).to_contain_text("ingest")

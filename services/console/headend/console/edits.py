@@ -58,9 +58,10 @@ async def preview(visit: Visit) -> Json:
     edit = await _read_edit(visit)
     if edit.noun == "stream":
         _stand_in_for_secrets(edit.edited)
-    latest = (await visit.call(GetClusterRequest())).revision
+    request = PreviewChangeRequest(min_revision=(await visit.call(GetClusterRequest())).revision)
+    getattr(request, f"{edit.noun}s").append(edit.edited)
     try:
-        answer = await visit.exchange(PreviewChangeRequest(**{f"{edit.noun}s": [edit.edited]}, min_revision=latest))
+        answer = await visit.exchange(request)
     except RefusalError as error:
         raise RefusalError(error.code, _PLACE_IN_PREVIEW.sub("", str(error))) from None
     # The answer holds every demand that would be unmet, and those that this edit has no part in would bury its own.

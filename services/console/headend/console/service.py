@@ -6,12 +6,12 @@ import grpc
 from aiohttp import web
 
 from headend.console import edits, streamers, streams
-from headend.console.upstream import Upstream
 from headend.console.visit import Json, Visit, handling, to_json
 from headend.rpc.access import ANONYMOUS, TRUSTED, Caller
 from headend.rpc.keyring import ROLE_NAMES
 from headend.rpc.refusal import RefusalError, unavailable
 from headend.rpc.service import Health
+from headend.rpc.upstream import Upstream
 from headend.v1.inventory_pb2 import GetCallerRequest
 from headend.v1.renderer_pb2 import LocateStreamRequest, LocateStreamResponse
 
@@ -84,6 +84,6 @@ class Console:
             place: LocateStreamResponse = await self._upstream.call(request, self._for_viewers)
         except RefusalError as error:
             if error.code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
-                raise unavailable("the console needs a read-only token in --redirect-token-file") from None
+                raise unavailable("the console needs a read-only token in --server-token-file") from None
             raise
         return place

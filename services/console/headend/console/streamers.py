@@ -23,19 +23,22 @@ UNMET_SHOWN = 5
 
 async def fleet(visit: Visit) -> Json:
     wanted = search_filter(visit.asked("search"))
-    page, (cluster, summary, off_air, unmet, *counts) = await asyncio.gather(
+    page, (cluster, summary, unmet, *counts) = await asyncio.gather(
         visit.call(ListStreamersRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))),
         visit.try_calls(
             GetClusterRequest(),
             SummarizeLayoutRequest(),
-            ListUnmetDemandsRequest(filter="role=ingest", page_size=UNMET_SHOWN),
             ListUnmetDemandsRequest(page_size=UNMET_SHOWN),
             *(ListStreamersRequest(filter=f"connection={state.value}", page_size=1) for state in Connection),
         ),
     )
     rows = _rows(page.streamers, summary)
-    worst = [*off_air.unmet_demands] if off_air else []
-    worst += (demand for demand in (unmet.unmet_demands if unmet else ()) if demand.role != ROLE_INGEST)
+    demands = [*unmet.unmet_demands] if unmet else []
+    # Placement finds them by looking at every stream that waits, so it is asked only when there are some.
+    if summary and summary.streams_off_air:
+        (off_air,) = await visit.try_calls(ListUnmetDemandsRequest(filter="role=ingest", page_size=UNMET_SHOWN))
+        if off_air:
+            demands = [*off_air.unmet_demands, *(demand for demand in demands if demand.role != ROLE_INGEST)]
     if summary is not None:
         summary.ClearField("streamers")
     return {
@@ -47,7 +50,7 @@ async def fleet(visit: Visit) -> Json:
         },
         "cluster": to_json(cluster),
         "summary": to_json(summary),
-        "unmet": list(map(to_json, worst[:UNMET_SHOWN])),
+        "unmet": list(map(to_json, demands[:UNMET_SHOWN])),
     }
 
 
@@ -62,7 +65,7 @@ async def assignments(visit: Visit) -> Json:
     its = f"streamer={quoted(visit.asked('name'))}"
     request = ListAssignmentsRequest(filter=its, page_size=PAGE_SIZE, page_token=visit.asked("page"))
     shown, (page,) = await asyncio.gather(streamer(visit), visit.try_calls(request))
-    return shown | (to_json(page) or {})
+    return {**shown, **(to_json(page) or {})}
 
 
 def _rows(streamers: list[Streamer], summary: SummarizeLayoutResponse | None) -> list[Json]:

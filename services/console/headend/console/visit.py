@@ -10,8 +10,8 @@ from aiohttp.typedefs import Handler
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from headend.console.upstream import PATIENCE_SECONDS, Upstream
 from headend.rpc.refusal import RefusalError, invalid
+from headend.rpc.upstream import PATIENCE_SECONDS, Upstream
 
 Json = dict[str, Any]
 

@@ -77,7 +77,8 @@ function draw() {
   show(bar, brand(), menu(page.section ?? screen.page), pulse(data, error), account());
   const trouble = h(
     "div",
-    error && notice("bad", sentence(error.message), data && " What you see is the last answer, and may be out of date."),
+    error &&
+      notice("bad", sentence(error.message), data && " What you see is the last answer, and may be out of date."),
     !error && data?.gaps.map((gap) => notice("warn", sentence(gap), " Part of this page is missing.")),
   );
   const key = { "data-key": href(screen.page, screen.name) };

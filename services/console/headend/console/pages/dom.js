@@ -31,7 +31,8 @@ export function show(parent, ...children) {
   for (const left of old.values()) left.forEach((node) => node.remove());
   pairs.forEach(([kept, node], index) => {
     if (kept) update(kept, node);
-    if (parent.childNodes[index] !== (kept ?? node)) parent.insertBefore(kept ?? node, parent.childNodes[index] ?? null);
+    if (parent.childNodes[index] !== (kept ?? node))
+      parent.insertBefore(kept ?? node, parent.childNodes[index] ?? null);
   });
 }
 

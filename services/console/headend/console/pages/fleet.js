@@ -47,14 +47,24 @@ function streamers(screen) {
   const { streamers, total_size, next_page_token, summary } = screen.data.main;
   const groups = [...Map.groupBy(streamers, (each) => each.namespace)].sort(([a], [b]) => a.localeCompare(b));
   const heading = (name) =>
-    h("a", { href: href("fleet", "", { search: `namespace:${name}` }) }, name ? [quiet("namespace "), name] : "No namespace");
+    h(
+      "a",
+      { href: href("fleet", "", { search: `namespace:${name}` }) },
+      name ? [quiet("namespace "), name] : "No namespace",
+    );
   const list = groupedTable(
     ["Streamer", "State", "Labels", "Streams", "Network", "CPU", "Archive"],
     groups.map(([name, its]) => [heading(name), its.map(row)]),
   );
   const none = screen.query.search
     ? empty("No streamer matches.")
-    : empty("No streamers yet. Start one with ", h("code", "headend agent"), ", or declare some with ", h("code", "headend apply"), ".");
+    : empty(
+        "No streamers yet. Start one with ",
+        h("code", "headend agent"),
+        ", or declare some with ",
+        h("code", "headend apply"),
+        ".",
+      );
   const moving = summary?.handovers > 0 && ` · ${count(summary.handovers, "move")} under way`;
   return card(
     "Streamers",

@@ -11,7 +11,11 @@ const CARRY_VIDEO = ROLES.slice(0, 3);
 export const streamLink = (name) => h("a.name", { href: href("stream", name) }, name);
 export const streamerLink = (name) => h("a.name", { href: href("streamer", name) }, name);
 export const role = (value) => h("span.role", word(value));
-export const labels = (all) => h("span.chips", all.map((label) => h("span.chip", label)));
+export const labels = (all) =>
+  h(
+    "span.chips",
+    all.map((label) => h("span.chip", label)),
+  );
 export const namespace = (name) => name || quiet("no namespace");
 export const byRole = (a, b) => ROLES.indexOf(word(a.role)) - ROLES.indexOf(word(b.role));
 export const warnings = (all = []) => all.map((warning) => notice("warn", sentence(warning.message)));
@@ -19,7 +23,8 @@ export const warnings = (all = []) => all.map((warning) => notice("warn", senten
 export function stage({ stage, role, error }) {
   if (error) return badge("bad", "failing", error);
   if (stage === "STAGE_LIVE") return badge("good", "live");
-  if (stage !== "STAGE_APPLIED") return badge("warn", "assigned", "The streamer has not confirmed it, or is not online");
+  if (stage !== "STAGE_APPLIED")
+    return badge("warn", "assigned", "The streamer has not confirmed it, or is not online");
   return CARRY_VIDEO.includes(word(role)) ? badge("warn", "no video yet") : badge("idle", "ready");
 }
 
@@ -35,7 +40,7 @@ export function stageInFull(assignment, handovers) {
 
 export function unmetTable(demands, { named = true } = {}) {
   const row = (demand) => [
-    ...(named ? [demand.streamer ? demand.stream : streamLink(demand.stream)] : []),
+    ...(named ? [demand.role === "ROLE_DVR_CLEANUP" ? demand.stream : streamLink(demand.stream)] : []),
     [
       role(demand.role),
       demand.missing > 1 && ` × ${demand.missing}`,
@@ -55,7 +60,9 @@ export function reasons(counts) {
 
 /** Joins the end and the beginning that make up one move. */
 export function moves(changes) {
-  const together = Map.groupBy(changes, (change) => [change.stream, change.role, change.cause, change.change_time].join());
+  const together = Map.groupBy(changes, (change) =>
+    [change.stream, change.role, change.cause, change.change_time].join(),
+  );
   return [...together.values()].flatMap((group) => {
     const [from, to] = ["ACTION_REMOVE", "ACTION_ADD"].map((action) => group.filter((each) => each.action === action));
     const pair = (_, index) => ({ ...group[0], from: from[index]?.streamer, to: to[index]?.streamer });

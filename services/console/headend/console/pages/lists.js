@@ -35,7 +35,11 @@ export function pager(screen, next, summary = "") {
   return h(
     "footer",
     quiet(summary),
-    h("button", { disabled: !query.page, onclick: back }, query.page && !earlierPages.has(query.page) ? "First" : "Previous"),
+    h(
+      "button",
+      { disabled: !query.page, onclick: back },
+      query.page && !earlierPages.has(query.page) ? "First" : "Previous",
+    ),
     h("button", { disabled: !next, onclick: forward }, "Next"),
   );
 }

@@ -12,7 +12,7 @@ const HARMLESS = ["WARNING_KIND_UNKNOWN_LABEL"];
 let latest; // an answer to an earlier review must not be drawn over a later one
 
 /** `edit` is `{noun, name, settings}`. `names` says what to call each setting. */
-export function review(screen, edit, { verb = "Save", names = {}, saved = () => {} }) {
+export function review(screen, edit, { verb = "Save", note = "", names = {}, saved = () => {} }) {
   const mine = (latest = Symbol());
 
   function draw({ preview, problem, busy }) {
@@ -24,8 +24,11 @@ export function review(screen, edit, { verb = "Save", names = {}, saved = () => 
       h("header", h("h2", { id: "review-title" }, `${verb === "Save" ? "Edit" : verb} ${edit.name}`)),
       h(
         "div.body",
+        note && h("p.text", note),
         problem && notice("bad", sentence(problem)),
-        preview ? [differences(edit.settings, preview.before, names), effects(preview)] : busy && h("p.empty", "Working out what would follow…"),
+        preview
+          ? [differences(edit.settings, preview.before, names), effects(preview)]
+          : busy && h("p.empty", "Working out what would follow…"),
       ),
       h(
         "footer",
@@ -50,7 +53,8 @@ export function review(screen, edit, { verb = "Save", names = {}, saved = () => 
     try {
       await write("save", { ...edit, etag: preview.etag });
     } catch (error) {
-      if (error.status === 412) return load(`someone else edited this ${edit.noun}, so nothing was saved. Here is a new preview`);
+      if (error.status === 412)
+        return load(`someone else edited this ${edit.noun}, so nothing was saved. Here is a new preview`);
       const unsure = error.status === 0 || error.status >= 500;
       return draw({ preview, problem: error.message + (unsure ? ". The edit may or may not be saved" : "") });
     }
@@ -67,7 +71,8 @@ export function review(screen, edit, { verb = "Save", names = {}, saved = () => 
 addEventListener("hashchange", () => dialog.close());
 
 function differences(settings, before, names) {
-  const shown = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : [value ?? ""].flat().join(", ") || quiet("not set"));
+  const shown = (value) =>
+    typeof value === "boolean" ? (value ? "yes" : "no") : [value ?? ""].flat().join(", ") || quiet("not set");
   const row = ([path, value]) => [names[path] ?? capital(path), h("del", shown(before[path])), h("ins", shown(value))];
   const differing = Object.entries(settings).filter(([path, value]) => value !== before[path]);
   return table(["Setting", "Now", "After"], differing.map(row));
@@ -79,7 +84,9 @@ function effects({ warnings, changes, unmet_demands, omitted }) {
   return [
     warnings.map(warning),
     h("h3", "What would follow"),
-    changes.length ? table(["Stream", "Role", "Change", "Cause"], moves(changes).map(row)) : h("p.text", "Nothing moves."),
+    changes.length
+      ? table(["Stream", "Role", "Change", "Cause"], moves(changes).map(row))
+      : h("p.text", "Nothing moves."),
     more(omitted.changes, "change"),
     unmet_demands.length > 0 && [h("h3", "What would be unmet"), unmetTable(unmet_demands)],
     more(omitted.unmet_demands, "unmet demand"),
@@ -88,5 +95,9 @@ function effects({ warnings, changes, unmet_demands, omitted }) {
 
 function warning({ kind, count: all, examples }) {
   const more = all > examples.length && h("b", `And ${number(all - examples.length)} more like these.`);
-  return notice(HARMLESS.includes(kind) ? "warn" : "bad", examples.map((text) => h("span", sentence(text))), more);
+  return notice(
+    HARMLESS.includes(kind) ? "warn" : "bad",
+    examples.map((text) => h("span", sentence(text))),
+    more,
+  );
 }

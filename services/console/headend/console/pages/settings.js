@@ -40,7 +40,10 @@ export function settingsForm(screen, noun, entity, fields) {
   const form = h(
     "form",
     { onsubmit },
-    h("div.fields", fields.map((field) => input(screen, field, stored(field), changed.includes(field)))),
+    h(
+      "div.fields",
+      fields.map((field) => input(screen, field, stored(field), changed.includes(field))),
+    ),
     h(
       "footer",
       h("button", { type: "button", disabled: !changed.length, onclick: discard }, "Discard"),

@@ -76,7 +76,10 @@ function assignments({ assignments, handovers }) {
 
 function changes(all) {
   if (!all.length) return empty("Nothing has happened yet.");
-  const row = (move) => [h("time", { datetime: move.change_time }, moment(move.change_time)), ...layout.moveCells(move)];
+  const row = (move) => [
+    h("time", { datetime: move.change_time }, moment(move.change_time)),
+    ...layout.moveCells(move),
+  ];
   return table(["Time", "Role", "Change", "Cause"], layout.moves(all).reverse().map(row));
 }
 

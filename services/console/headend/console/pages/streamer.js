@@ -1,14 +1,23 @@
 import { h } from "./dom.js";
-import { role, stageInFull, streamLink, unmetTable } from "./layout.js";
+import { drainCard } from "./drain.js";
+import { role, stageInFull, streamLink } from "./layout.js";
 import { pager } from "./lists.js";
 import { KINDS, meters, states } from "./machines.js";
 import { href } from "./places.js";
 import { review } from "./review.js";
 import { LABELS, NAMESPACE, decimal, settingsForm, text, wholeNumber } from "./settings.js";
-import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
-import { count, number, word } from "./words.js";
+import { card, empty, facts, openTab, table, tabs, when } from "./widgets.js";
+import { number, word } from "./words.js";
 
 const TABS = { cluster: "Cluster", assignments: "Assignments" };
+const NOTES = {
+  Approve: "It may then be given work, and with it the passwords of the cameras that it ingests.",
+  Withdraw: "It serves nothing until it is approved again.",
+  Cordon: "It keeps what it has, and takes nothing new.",
+  Uncordon: "It may take work again. Nothing moves back until a rebalance.",
+  Drain: "Its work moves away a little at a time. What has nowhere to go keeps running here.",
+  "Stop draining": "No more moves begin, and it stays cordoned.",
+};
 const FIELDS = [
   NAMESPACE,
   LABELS,
@@ -45,7 +54,7 @@ function heading(screen, streamer) {
   const { name, approved, cordoned, draining } = streamer;
   const [edge, held] = [streamer.kind === "KIND_EDGE", cordoned || draining];
   const action = (verb, settings, style = "") => {
-    const onclick = () => review(screen, { noun: "streamer", name, settings }, { verb });
+    const onclick = () => review(screen, { noun: "streamer", name, settings }, { verb, note: NOTES[verb] });
     return h(`button.${style}`, { onclick, "data-key": verb }, verb);
   };
   return h(
@@ -60,23 +69,6 @@ function heading(screen, streamer) {
       held && action("Uncordon", { cordoned: false, draining: false }),
       !edge && action(draining ? "Stop draining" : "Drain", { cordoned: true, draining: !draining }),
     ),
-  );
-}
-
-function drainCard({ remaining, moving, stuck, stuck_roles, archives, connection }) {
-  const [tone, progress] =
-    remaining && connection !== "CONNECTION_ONLINE"
-      ? ["warn", `The drain waits until the streamer is online. It holds ${count(remaining, "role")}.`]
-      : moving || remaining > stuck
-        ? ["info", `Moving ${count(moving, "role")} now, with ${number(remaining - stuck)} to follow.`]
-        : stuck
-          ? ["warn", `Still running here, with nowhere to go: ${count(stuck, "role")}.`]
-          : ["good", "Drained: it ingests and records nothing."];
-  return card(
-    "Drain",
-    null,
-    notice(tone, progress, archives > 0 && ` A drain moves no recordings, and it holds ${count(archives, "archive")}.`),
-    stuck_roles.length > 0 && unmetTable(stuck_roles),
   );
 }
 
@@ -107,5 +99,10 @@ function assignments(screen) {
     when(each.assign_time),
   ];
   const list = table(["Stream", "Role", "State", "Assigned"], assignments.map(row));
-  return card("Assignments", null, assignments.length ? list : empty("It holds nothing."), pager(screen, next_page_token));
+  return card(
+    "Assignments",
+    null,
+    assignments.length ? list : empty("It holds nothing."),
+    pager(screen, next_page_token),
+  );
 }

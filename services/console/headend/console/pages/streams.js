@@ -11,7 +11,13 @@ export default {
     const { streams, total_size, next_page_token } = screen.data.main;
     const none = screen.query.search
       ? empty("No stream matches.")
-      : empty("No streams yet. Declare some with ", h("code", "headend apply"), " or ", h("code", "headend import"), ".");
+      : empty(
+          "No streams yet. Declare some with ",
+          h("code", "headend apply"),
+          " or ",
+          h("code", "headend import"),
+          ".",
+        );
     const headings = ["Stream", "Title", "State", "Ingest", "Namespace", "Labels", "Recording"];
     return [
       h("h1.unseen", "Streams"),

@@ -32,10 +32,14 @@ export function timeline(screen) {
 function chart({ range: [start, end], machines, stretches }) {
   const share = (length) => `${(length / (end - start)) * 100}%`;
   const span = ([from, to]) =>
-    h("span", { title: `${moment(from)} to ${moment(to)}`, style: { left: share(from - start), width: share(to - from) } });
+    h("span", {
+      title: `${moment(from)} to ${moment(to)}`,
+      style: { left: share(from - start), width: share(to - from) },
+    });
   const format = end - start > DAY_MS ? { month: "short", day: "numeric" } : { hour: "numeric", minute: "2-digit" };
   const tick = (at) => h("span", new Date(start + at * (end - start)).toLocaleString(undefined, format));
-  const lane = (tone, name, spans) => h(`div.lane.${tone}`, { role: "img", "aria-label": `Recordings on ${name}` }, spans.map(span));
+  const lane = (tone, name, spans) =>
+    h(`div.lane.${tone}`, { role: "img", "aria-label": `Recordings on ${name}` }, spans.map(span));
   return h(
     "div.timeline",
     machines.map(({ streamer, spans }) => [streamerLink(streamer), lane("info", streamer, spans)]),

@@ -26,15 +26,29 @@ export function groupedTable(headings, groups) {
     h(
       "tbody",
       heading && h("tr.group", h("th", { colspan: headings.length, scope: "rowgroup" }, heading)),
-      rows.map((cells) => h("tr", cells.map((cell) => h("td", [cell])))),
+      rows.map((cells) =>
+        h(
+          "tr",
+          cells.map((cell) => h("td", [cell])),
+        ),
+      ),
     );
-  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((heading) => h("th", { scope: "col" }, heading)),
+    ),
+  );
   return h("div.scroll", h("table", head, groups.map(body)));
 }
 
 export function facts(entries) {
   const known = Object.entries(entries).filter(([, value]) => value || value === 0);
-  return h("dl", known.map(([name, value]) => [h("dt", name), h("dd", [value])]));
+  return h(
+    "dl",
+    known.map(([name, value]) => [h("dt", name), h("dd", [value])]),
+  );
 }
 
 export function meter(value, limit, format = number) {
@@ -43,14 +57,22 @@ export function meter(value, limit, format = number) {
   const tone = share > 1 ? "bad" : share >= NEAR_LIMIT ? "warn" : "info";
   const fill = h("span", { style: { width: `${Math.min(share, 1) * 100}%` } });
   const of = limit !== undefined;
-  return h(`div.meter.${tone}`, h("div", format(value), of && quiet(` / ${format(limit)}`)), of && h("div.track", fill));
+  return h(
+    `div.meter.${tone}`,
+    h("div", format(value), of && quiet(` / ${format(limit)}`)),
+    of && h("div.track", fill),
+  );
 }
 
 /** The first is open unless the address names another. */
 export function tabs(screen, titles) {
   const current = openTab(screen, titles);
   const link = ([tab, title], index) =>
-    h("a", { href: href(screen.page, screen.name, { tab: index && tab }), "aria-current": tab === current && "page" }, title);
+    h(
+      "a",
+      { href: href(screen.page, screen.name, { tab: index && tab }), "aria-current": tab === current && "page" },
+      title,
+    );
   return h("nav.tabs", { "aria-label": "Tabs" }, Object.entries(titles).map(link));
 }
 
@@ -66,6 +88,7 @@ export function toast(text) {
 }
 
 export function choices(titles, current, choose) {
-  const one = ([value, title]) => h("button", { "aria-pressed": String(value === current), onclick: () => choose(value) }, title);
+  const one = ([value, title]) =>
+    h("button", { "aria-pressed": String(value === current), onclick: () => choose(value) }, title);
   return h("div.choices", Object.entries(titles).map(one));
 }

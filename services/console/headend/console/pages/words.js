@@ -51,13 +51,21 @@ export function bitrate(kbps) {
 }
 
 export function duration(seconds) {
-  const [size, unit] = [[86_400, "day"], [3_600, "hour"], [60, "minute"]].find(([size]) => seconds >= size) ?? [1, "second"];
+  const [size, unit] = [
+    [86_400, "day"],
+    [3_600, "hour"],
+    [60, "minute"],
+  ].find(([size]) => seconds >= size) ?? [1, "second"];
   return count(Math.round((seconds / size) * 10) / 10, unit);
 }
 
 export function ago(time) {
   const seconds = (Date.now() - new Date(time)) / 1000;
-  const [size, unit] = [[86_400, "d"], [3_600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
+  const [size, unit] = [
+    [86_400, "d"],
+    [3_600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= size) ?? [1, "s"];
   return seconds < 5 ? "just now" : `${Math.floor(seconds / size)} ${unit} ago`;
 }
 

@@ -1,0 +1,34 @@
+// How far a streamer's drain has come.
+
+import { h } from "./dom.js";
+import { reasons, role, streamLink } from "./layout.js";
+import { card, notice, quiet, table } from "./widgets.js";
+import { count, number } from "./words.js";
+
+const STUCK_SHOWN = 5;
+
+export function drainCard(drain) {
+  const { stuck, stuck_roles, archives } = drain;
+  const row = (each) => [streamLink(each.stream), role(each.role), reasons(each.reasons)];
+  return card(
+    "Drain",
+    null,
+    progress(drain),
+    archives > 0 && h("p.text", `A drain moves no recordings, and this streamer holds ${count(archives, "archive")}.`),
+    stuck > 0 && [
+      notice("warn", `Still running here, with nowhere to go: ${count(stuck, "role")}.`),
+      table(["Stream", "Role", "Streamers turned down"], stuck_roles.slice(0, STUCK_SHOWN).map(row)),
+    ],
+    stuck > STUCK_SHOWN && h("footer", quiet(`And ${number(stuck - STUCK_SHOWN)} more.`)),
+  );
+}
+
+function progress({ remaining, moving, stuck, connection }) {
+  if (remaining && connection !== "CONNECTION_ONLINE") {
+    return notice("warn", `The drain waits until the streamer is online. It holds ${count(remaining, "role")}.`);
+  }
+  if (moving || remaining > stuck) {
+    return notice("info", `Moving ${count(moving, "role")} now, with ${number(remaining - stuck)} to follow.`);
+  }
+  return !stuck && notice("good", "Drained: it ingests and records nothing.");
+}

@@ -3,7 +3,7 @@ import re
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from headend.cli.hosting import web_app, web_routes
+from headend.cli.web_port import web_app, web_routes
 from headend.cli.serve import Hosting
 from headend.model.urls import redacted_source, valid_source
 from headend.v1 import inventory_pb2 as api

@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 import headend.v1
-from headend.cli.hosting import web_app, web_routes
+from headend.cli.web_port import web_app, web_routes
 from headend.cli.serve import Hosting
 from headend.console.guard import route_name
 from headend.rpc.access import ADMINS, READERS, RULES
@@ -25,7 +25,9 @@ FILES = [
     if module.name.endswith("_pb2")
 ]
 METHODS = [method for file in FILES for service in file.services_by_name.values() for method in service.methods]
-READS = {method.name for method in METHODS if re.match("Get|List|Watch|Locate", method.name)} - {"ListTokens"}
+READS = {
+    method.name for method in METHODS if re.match("Get|List|Watch|Locate|Summarize|Explain|Preview", method.name)
+} - {"ListTokens"}
 ALLOWED = {
     "admin": {method.name for method in METHODS},
     "read-only": READS,

@@ -19,6 +19,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from headend.rpc.channel import Target, open_channel
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+from headend.v1.operations_pb2_grpc import OperationsServiceStub
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from tests.support.ports import free_port
@@ -82,6 +83,7 @@ class Server(Process):
         self.inventory = InventoryServiceStub(self.channel)
         self.placement = PlacementServiceStub(self.channel)
         self.renderer = RendererServiceStub(self.channel)
+        self.operations = OperationsServiceStub(self.channel)
 
     async def serving(self):
         assert self.popen.poll() is None, f"it exited with {self.popen.returncode}:\n{self.output()}"

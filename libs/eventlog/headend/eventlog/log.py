@@ -3,7 +3,7 @@
 A topic has one order and is compacted by key. It has one writer at a time, whose appends are atomic.
 """
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
@@ -61,3 +61,18 @@ class EventLog(Protocol):
         """Wait to become the topic's one writer. On entry every earlier writer is fenced."""
 
     async def close(self) -> None: ...
+
+
+class Delivery(NamedTuple):
+    record: Record
+    place: str  # topic/partition/offset
+
+
+class Broker(EventLog, Protocol):
+    """A log that other programs can reach."""
+
+    async def consume(self, topic: str, group: str, store: Callable[[Sequence[Delivery]], Awaitable[None]]) -> None:
+        """Share a topic with the group's other members. A record may come again unless `store` has returned for it.
+
+        Ends only by raising LogError.
+        """

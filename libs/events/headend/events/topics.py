@@ -1,7 +1,13 @@
-"""Names, keys and the format version of the core topics. `events.proto` describes the values."""
+"""The topics, and the keys and format version of the two core ones, whose values `events.proto` describes."""
 
 CLUSTER_CHANGES = "headend.cluster-changes"
 ASSIGNMENTS = "headend.assignments"
+
+OPERATION_REQUESTS = "headend.operation-requests"
+OPERATION_RESPONSES = "headend.operation-responses"
+OPERATION_DEAD_LETTERS = "headend.operation-dead-letters"
+# These keep every record for a time. The core topics keep the last record of every key.
+JOURNALS = (OPERATION_REQUESTS, OPERATION_RESPONSES, OPERATION_DEAD_LETTERS)
 
 FORMAT = 1
 

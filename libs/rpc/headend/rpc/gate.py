@@ -68,9 +68,12 @@ class Gate(grpc.aio.ServerInterceptor):
                 request = _messages(context)
             try:
                 caller = admit(request, context)
-                with share(caller, request, context), self._revocable(caller, context) if lasting else nullcontext():
-                    with call_span(method, rule, context):
-                        return shown(caller, await answer(request, context))
+                with (
+                    share(caller, request, context),
+                    self._revocable(caller, context) if lasting else nullcontext(),
+                    call_span(method, rule, context),
+                ):
+                    return shown(caller, await answer(request, context))
             except Exception as error:
                 del request
                 await _abort(method, context, error)

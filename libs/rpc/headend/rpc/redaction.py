@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_source
 
-SECRET_FIELDS = frozenset({"play_token", "publish_key", "peer_key", "archive_key", "secret"})
+SECRET_FIELDS = frozenset({"play_token", "publish_key", "peer_key", "archive_key", "secret", "data_json"})
 
 
 def redacted(method: str, answer: Message | bytes) -> Message | bytes:

@@ -1,7 +1,7 @@
 """What a service looks like to the process that hosts it."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import grpc
 
@@ -25,3 +25,9 @@ class Service(Protocol):
         """Work until cancelled, riding out outages. An exception ends the process."""
 
     def health(self) -> Health: ...
+
+
+@runtime_checkable
+class Finishing(Protocol):
+    async def finish(self) -> None:
+        """The process is about to stop. `run` goes on until this returns, which must be within 25 s."""

@@ -5,11 +5,13 @@ waits far longer to get it back than the row took.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib import import_module
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Insert, Table
 
 _ROWS_PER_STATEMENT = 500
 
@@ -29,3 +31,14 @@ def insert_rows(sql: Connection, table: Table, rows: Sequence[Mapping[str, Any]]
         columns = list(rows[0])
         names = ", ".join(map(sql.dialect.identifier_preparer.quote, columns))
         execute_values(sql, f"INSERT INTO {table.name} ({names}) VALUES {{rows}}", [*map(itemgetter(*columns), rows)])
+
+
+def insert_new(sql: Connection, table: Table) -> Insert:
+    """An insert that skips a row whose key is taken, even by a transaction that has yet to commit."""
+    return _insert_new(sql.dialect.name, table)
+
+
+@cache
+def _insert_new(dialect: str, table: Table) -> Insert:
+    statement: Insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table).on_conflict_do_nothing()
+    return statement

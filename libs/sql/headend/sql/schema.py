@@ -1,5 +1,6 @@
 """Brings one service's tables up to date. Each service has its own version table, so they can share a database."""
 
+import threading
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from sqlalchemy import Connection, column, func, inspect, select, table
 
 from headend.sql.engine import UnusableDatabaseError
+
+_ALEMBIC = threading.Lock()  # it keeps the running migration in globals
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +34,10 @@ class Schema:
                 f"the {self.service} tables have format {found}, and this release reads up to {self.version}"
             )
         if found < self.version:
-            # Alembic is slow to load, and most starts do not need it.
-            from alembic import command, config
+            with _ALEMBIC:
+                # Alembic is slow to load, and most starts do not need it.
+                from alembic import command, config
 
-            settings = config.Config(attributes={"connection": connection, "version_table": version_table})
-            settings.set_main_option("script_location", str(self.migrations).replace("%", "%%"))
-            command.upgrade(settings, str(self.version))
+                settings = config.Config(attributes={"connection": connection, "version_table": version_table})
+                settings.set_main_option("script_location", str(self.migrations).replace("%", "%%"))
+                command.upgrade(settings, str(self.version))

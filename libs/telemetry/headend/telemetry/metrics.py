@@ -22,6 +22,7 @@ _meter = get_meter("headend")
 
 MOVES = _meter.create_counter("headend.moves", description="Counted roles that went to another streamer.")
 RPC_ERRORS = _meter.create_counter("headend.rpc.errors", description="Calls that were refused or failed.")
+OPERATIONS = _meter.create_counter("headend.operations", description="Operations that a worker has ended.")
 DELIVERY = _meter.create_histogram(
     "headend.delivery",
     "s",
@@ -42,6 +43,7 @@ class Gauge(Enum):
     UNMET_REMNANTS = "headend.unmet_remnants", "Streams and orphans with an archive that cannot be served or cleaned."
     LEADER = "headend.leader", "1 if this process is the topic's writer."
     CONSUMER_LAG = "headend.consumer.lag", "Revisions in the topic that the consumer has not yet acted on."
+    OPEN_OPERATIONS = "headend.open_operations", "Operations that are queued, running or waiting."
     WATCHES = "headend.config_watches", "Open watches of streamers' configs."
 
 

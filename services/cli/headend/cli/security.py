@@ -69,32 +69,33 @@ class SecurityFlags:
 
 
 @dataclass(frozen=True)
-class ConsoleFlags:
-    """How a console that runs apart reaches the other services. Its fields are flags."""
+class LinkFlags:
+    """How the console or operations, when it runs apart, reaches the other services. Its fields are flags."""
 
-    server: Annotated[str, address_option("server", "Console: inventory's gRPC address.")] = "127.0.0.1:7400"
-    placement: Annotated[str | None, address_option("placement", "Console: placement, if apart from --server.")] = None
-    renderer: Annotated[str | None, address_option("renderer", "Console: the renderer, if apart from --server.")] = None
-    server_tls: Annotated[bool, option("server-tls", "Console: use TLS to them, and trust the public authorities.")] = (
-        False
-    )
+    server: Annotated[str, address_option("server", "Console and operations: inventory's address.")] = "127.0.0.1:7400"
+    placement: Annotated[str | None, address_option("placement", "Placement, if apart from --server.")] = None
+    renderer: Annotated[str | None, address_option("renderer", "The renderer, if apart from --server.")] = None
+    operations: Annotated[str | None, address_option("operations", "Operations, if apart from --server.")] = None
+    server_tls: Annotated[bool, option("server-tls", "Use TLS to them, and trust the public authorities.")] = False
     server_tls_ca: Annotated[
-        Path | None, option("server-tls-ca", "Console: use TLS to them, and trust this authority.", "FILE")
+        Path | None, option("server-tls-ca", "Use TLS to them, and trust this authority.", "FILE")
     ] = None
     server_tls_cert: Annotated[
-        Path | None, option("server-tls-cert", "Console: its client certificate, for mutual TLS.", "FILE")
+        Path | None, option("server-tls-cert", "A client certificate to show them, for mutual TLS.", "FILE")
     ] = None
-    server_tls_key: Annotated[
-        Path | None, option("server-tls-key", "Console: the key of --server-tls-cert.", "FILE")
-    ] = None
-    redirect_token_file: Annotated[
-        Path | None, option("redirect-token-file", "Console: a read-only token, to find streams for viewers.", "FILE")
+    server_tls_key: Annotated[Path | None, option("server-tls-key", "The key of --server-tls-cert.", "FILE")] = None
+    server_token_file: Annotated[
+        Path | None,
+        option("server-token-file", "Its own token: read-only for the console, an admin's for operations.", "FILE"),
     ] = None
 
+    def address_of(self, service: str) -> str:
+        return getattr(self, service, None) or self.server
 
-def console_security(flags: ConsoleFlags, *, insecure: bool) -> Security:
+
+def link_security(flags: LinkFlags, *, insecure: bool) -> Security:
     files = (flags.server_tls_ca, flags.server_tls_cert, flags.server_tls_key)
-    token = _token("", None, "--redirect-token-file", flags.redirect_token_file)
+    token = _token("", None, "--server-token-file", flags.server_token_file)
     return Security(token, _tls(*files) if flags.server_tls or any(files) else None, insecure)
 
 

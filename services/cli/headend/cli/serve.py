@@ -12,7 +12,8 @@ import typer
 from headend.cli.flags import address_option, duration_option, option, with_flags
 from headend.cli.kafka_flags import KafkaFlags
 from headend.cli.log_flags import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag
-from headend.cli.security import ConsoleFlags, SecurityFlags
+from headend.cli.operations_flags import OperationsFlags
+from headend.cli.security import LinkFlags, SecurityFlags
 
 DEFAULT_LISTEN = "127.0.0.1:7400"
 DEFAULT_HTTP = "127.0.0.1:7480"
@@ -24,11 +25,12 @@ class ServiceName(StrEnum):
     INVENTORY = "inventory"
     PLACEMENT = "placement"
     RENDERER = "renderer"
+    OPERATIONS = "operations"
     CONSOLE = "console"
 
 
 @dataclass(frozen=True, slots=True)
-class Hosting(KafkaFlags, SecurityFlags):
+class Hosting(OperationsFlags, KafkaFlags, SecurityFlags):
     """Its fields are the flags."""
 
     data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")
@@ -37,7 +39,7 @@ class Hosting(KafkaFlags, SecurityFlags):
     ] = None
     http: Annotated[
         str | None,
-        address_option("http", f"The web port. `up` and the console take {DEFAULT_HTTP} if it is free.", any_port=True),
+        address_option("http", f"The web port. Those that need one take {DEFAULT_HTTP} if it is free.", any_port=True),
     ] = None
     allowed_hosts: Annotated[
         str,
@@ -71,6 +73,7 @@ class Hosting(KafkaFlags, SecurityFlags):
     log_level: LogLevelFlag = LogLevel.INFO
 
     def __post_init__(self) -> None:
+        self.check_operations()
         if self.offline_after <= self.signal_lost_after:
             raise typer.BadParameter("must be longer than --signal-lost-after", param_hint="'--offline-after'")
         if not all(map(_HOST.fullmatch, self.host_names)):
@@ -83,7 +86,7 @@ class Hosting(KafkaFlags, SecurityFlags):
 
 
 @dataclass(frozen=True)
-class Serving(ConsoleFlags, Hosting):
+class Serving(LinkFlags, Hosting):
     """Its fields are the flags of `serve`."""
 
 
@@ -97,7 +100,7 @@ def up(hosting: Hosting) -> None:
 
 @with_flags(Serving)
 def serve(hosting: Serving, service: Annotated[ServiceName, typer.Argument(metavar="SERVICE")]) -> None:
-    """Run one service: inventory, placement, renderer or console."""
+    """Run one service: inventory, placement, renderer, operations or console."""
     from headend.cli.hosting import host
 
     host(hosting, [service])

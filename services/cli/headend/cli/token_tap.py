@@ -1,10 +1,11 @@
 """Gives a process without inventory its tokens, from the records that its service reads anyway."""
 
+import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, cast
 
-from headend.eventlog.log import Batch, EventLog
+from headend.eventlog.log import Batch, EventLog, LogError
 from headend.events.commits import Assembler
 from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, TOKEN_PREFIX
 from headend.rpc.keyring import Keyring
@@ -15,6 +16,16 @@ _WANTED = (TOKEN_PREFIX, CHECKPOINT_KEY)
 
 def tapped(events: EventLog, keyring: Keyring) -> EventLog:
     return cast(EventLog, _Tap(events, keyring))
+
+
+async def follow_tokens(tap: EventLog) -> None:
+    """For a service that does not read inventory's topic itself."""
+    while True:
+        with suppress(LogError):
+            async with aclosing(tap.read(CLUSTER_CHANGES)) as batches:
+                async for _ in batches:
+                    pass
+        await asyncio.sleep(1)
 
 
 class _Tap:

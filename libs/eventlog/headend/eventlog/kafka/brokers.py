@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -50,7 +50,9 @@ class _RefusedError(ConnectionError):
 
 
 class Brokers:
-    def __init__(self, bootstrap_servers: str, security: Security | None = None) -> None:
+    def __init__(
+        self, bootstrap_servers: str, security: Security | None = None, journals: Collection[str] = ()
+    ) -> None:
         try:
             self._addresses = [(host, port) for host, port, _ in collect_hosts(bootstrap_servers)]
         except ValueError:
@@ -61,11 +63,16 @@ class Brokers:
             raise ValueError(f"{bootstrap_servers!r} is not HOST:PORT, or several of them with commas between")
         self._name = bootstrap_servers
         self._security = security or Security()
+        self.journals = journals
         self._connections: set[Connection] = set()
         self._closed = False
         self._outage = False
         self.reachable = False
         self.refusal = ""
+
+    def client_options(self) -> dict[str, Any]:
+        """For aiokafka's own clients."""
+        return {"bootstrap_servers": self._name, "client_id": "headend", **self._security.connection_options()}
 
     @asynccontextmanager
     async def connect(self, *addresses: tuple[str, int]) -> AsyncIterator[Connection]:

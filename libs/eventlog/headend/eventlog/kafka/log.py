@@ -1,27 +1,35 @@
 """`EventLog` on Kafka. A topic's name is also its writers' group id and transactional id."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from headend.eventlog.kafka.brokers import Brokers
+from headend.eventlog.kafka.consumer import consume
 from headend.eventlog.kafka.election import Candidate
-from headend.eventlog.kafka.partition import open_partition
+from headend.eventlog.kafka.partition import ensure_topic
 from headend.eventlog.kafka.reader import follow, newest
 from headend.eventlog.kafka.security import Security
 from headend.eventlog.kafka.writer import take_topic
-from headend.eventlog.log import Batch, Record, Writer
+from headend.eventlog.log import Batch, Delivery, Record, Writer
 
 
 class KafkaLog:
     """`read` and `lead` wait for the broker without limit; `last` and `ensure` raise LogError after `patience` seconds.
 
-    The prefix goes before every name on the broker, so that several clusters can share one.
+    The prefix goes before every name on the broker, so that several clusters can share one. `journals` are the
+    topics that are made to keep every record for a week, and not to be compacted.
     """
 
     def __init__(
-        self, bootstrap_servers: str, *, prefix: str = "", patience: float = 30.0, security: Security | None = None
+        self,
+        bootstrap_servers: str,
+        *,
+        prefix: str = "",
+        patience: float = 30.0,
+        security: Security | None = None,
+        journals: Iterable[str] = (),
     ) -> None:
-        self._brokers = Brokers(bootstrap_servers, security)
+        self._brokers = Brokers(bootstrap_servers, security, [prefix + topic for topic in journals])
         self._prefix = prefix
         self._patience = patience
         self._standing: set[Candidate] = set()
@@ -37,12 +45,10 @@ class KafkaLog:
 
     async def ensure(self, topic: str) -> None:
         """Create the topic if it is missing, as any other first use does."""
+        await self._brokers.persist(lambda: ensure_topic(self._brokers, self._prefix + topic), self._patience)
 
-        async def attempt() -> None:
-            async with open_partition(self._brokers, self._prefix + topic):
-                pass
-
-        await self._brokers.persist(attempt, self._patience)
+    async def consume(self, topic: str, group: str, store: Callable[[Sequence[Delivery]], Awaitable[None]]) -> None:
+        await consume(self._brokers, self._prefix + topic, self._prefix + group, store)
 
     def read(self, topic: str) -> AsyncGenerator[Batch, None]:
         return follow(self._brokers, self._prefix + topic)

@@ -68,12 +68,12 @@ def committed(data: bytes, aborted: Sequence[tuple[int, int]], position: int) ->
             # Compaction can leave a marker empty, so its kind is not looked at: either kind ends the transaction.
             aborting.discard(batch.producer_id)
         elif batch.producer_id not in aborting:
-            records.extend(_record(stored) for stored in batch if stored.offset >= position)
+            records.extend(record_of(stored) for stored in batch if stored.offset >= position)
         position = max(position, batch.next_offset)
     return records, position
 
 
-def _record(stored: Any) -> Record:
+def record_of(stored: Any) -> Record:
     headers = {name: _text(value) for name, value in stored.headers} if stored.headers else None
     return Record(_text(stored.key), stored.value, headers)
 

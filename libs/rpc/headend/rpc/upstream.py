@@ -1,0 +1,79 @@
+"""One service's way to the others: gRPC, with its own token or with that of whoever asked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from headend.rpc.channel import Target, open_channel
+from headend.rpc.refusal import RefusalError, unavailable
+from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+from headend.v1.operations_pb2_grpc import OperationsServiceStub
+from headend.v1.placement_pb2_grpc import PlacementServiceStub
+from headend.v1.renderer_pb2_grpc import RendererServiceStub
+
+PATIENCE_SECONDS = 10.0
+PREVIEW_PATIENCE_SECONDS = 120.0
+
+_STUBS: dict[str, Any] = {
+    "inventory": InventoryServiceStub,
+    "placement": PlacementServiceStub,
+    "renderer": RendererServiceStub,
+    "operations": OperationsServiceStub,
+}
+_DOWN = grpc.ChannelConnectivity.TRANSIENT_FAILURE
+
+
+class Upstream:
+    """A request's type names its method, and so its service."""
+
+    def __init__(self) -> None:
+        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._methods: dict[str, tuple[str, Any]] = {}
+
+    def connect(self, service: str, target: Target) -> None:
+        channel = self._channels[service] = open_channel(target)
+        self._methods |= {f"{name}Request": (service, call) for name, call in vars(_STUBS[service](channel)).items()}
+
+    async def close(self) -> None:
+        for channel in self._channels.values():
+            await channel.close()
+
+    def unreachable(self) -> list[str]:
+        return [name for name, channel in self._channels.items() if channel.get_state(try_to_connect=True) is _DOWN]
+
+    async def call(self, request: Message, authorization: str = "", timeout: float = PATIENCE_SECONDS) -> Any:
+        """Raises RefusalError."""
+        service, method = self._methods[request.DESCRIPTOR.name]
+        with self._refusing(service):
+            return await method(request, metadata=_metadata(authorization), timeout=timeout)
+
+    async def exchange(self, request: Message, authorization: str) -> Any:
+        """For a method that streams both ways: sends one part, and joins the parts of the answer."""
+        service, method = self._methods[request.DESCRIPTOR.name]
+        call = method(iter([request]), metadata=_metadata(authorization), timeout=PREVIEW_PATIENCE_SECONDS)
+        with self._refusing(service):
+            whole, *rest = [part async for part in call]
+        for part in rest:
+            whole.MergeFrom(part)
+        return whole
+
+    @contextmanager
+    def _refusing(self, service: str) -> Iterator[None]:
+        try:
+            yield
+        except grpc.aio.AioRpcError as error:
+            if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise unavailable(f"{service} did not answer in time") from None
+            # gRPC's own text for this names inner addresses, and a viewer may be the one who reads it.
+            if self._channels[service].get_state() is not grpc.ChannelConnectivity.READY:
+                raise unavailable(f"cannot reach {service}") from None
+            raise RefusalError(error.code(), error.details() or error.code().name) from None
+
+
+def _metadata(authorization: str) -> tuple[tuple[str, str], ...]:
+    if not (authorization.isascii() and authorization.isprintable()):
+        raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "the token is unknown, or was revoked")
+    return (("authorization", authorization),) if authorization else ()

@@ -1,0 +1,70 @@
+"""The typed data of requests and responses: field names are read in any letter case, and written in camelCase."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from headend.operations.errors import Code, OperationError
+from headend.operations.protocol import Json
+
+MAX_DEADLINE_SECONDS = 7 * 86_400
+_MOST_DETAILS = 20
+
+
+class Data(BaseModel):
+    """Engines send more than we need, so an unknown field is ignored unless it looks like a slip for a known one."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        aliases = {_folded(field.alias or name): field.alias or name for name, field in cls.model_fields.items()}
+        known: Json = {}
+        for key, value in given.items():
+            if (alias := aliases.get(_folded(key))) in known:
+                raise ValueError(f"{alias} is given twice")
+            if alias:
+                known[alias] = value
+        absent = [folded for folded, alias in aliases.items() if alias not in known]
+        for key in given:
+            if _folded(key) not in aliases and (meant := _slip_for(_folded(key), absent)):
+                raise ValueError(f"{key!r} is not a field: did you mean {aliases[meant]}?")
+        # Many serializers write null for what is not set.
+        return {alias: value for alias, value in known.items() if value is not None}
+
+    @classmethod
+    def read(cls, given: Any) -> Self:
+        """Raises OperationError."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problems = [
+                f"{'.'.join(map(str, ('data', *each['loc'])))[:200]}: {each['msg'].removeprefix('Value error, ')}"
+                for each in error.errors()[:_MOST_DETAILS]
+            ]
+            raise OperationError(Code.INVALID_DATA, problems[0], problems) from None
+
+    def written(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True)
+
+
+class Terms(Data):
+    """What every request's data may hold besides its own fields."""
+
+    operation_context: dict[Any, Any]
+    deadline_seconds: Annotated[float, Field(gt=0, le=MAX_DEADLINE_SECONDS)] | None = None
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _slip_for(key: str, absent: list[str]) -> str | None:
+    return next(iter(get_close_matches(key[:100], absent, cutoff=0.87)), None)

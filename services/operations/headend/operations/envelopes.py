@@ -1,0 +1,157 @@
+"""Between events as they travel, in Event Grid's form or as CloudEvents, and requests and responses."""
+
+import base64
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+from simplejson import RawJSON
+
+from headend.operations.protocol import (
+    CONTEXT,
+    DEFAULT_VERSION,
+    REQUEST,
+    Json,
+    Request,
+    UnreadableError,
+    dumps,
+    loads,
+)
+
+SOURCE = "/headend/operations"
+CLOUD_EVENT_TYPE = "application/cloudevents+json"
+VALIDATION = "Microsoft.EventGrid.SubscriptionValidationEvent"
+
+_IDS = uuid.UUID("6f1d1c0e-8a53-4b5e-9d55-3c1b7a0f42d9")
+
+
+class Form(StrEnum):
+    CLOUD_EVENTS = "cloud_events"
+    EVENT_GRID = "event_grid"
+
+
+def key_of(source: str, request_id: str) -> str:
+    return str(uuid.uuid5(_IDS, f"{source}\n{request_id}"))
+
+
+def events_in(body: bytes, attributes: Mapping[str, str]) -> list[Json]:
+    """`attributes` are the `ce-` headers without that prefix. Raises UnreadableError."""
+    if "specversion" in attributes and "type" in attributes:
+        try:
+            data = loads(body)
+        except UnreadableError:
+            data = None  # the event can be answered, so this is bad data and no dead letter
+        # A structured event may repeat its attributes in headers.
+        if not (isinstance(data, dict) and data.get("specversion") and data.get("id") == attributes.get("id")):
+            return [{**attributes, "data": data}]
+    whole = loads(body)
+    events = whole if isinstance(whole, list) else [whole]
+    if not all(isinstance(event, dict) for event in events):
+        raise UnreadableError("an event must be a JSON object")
+    return [{name.lower(): value for name, value in event.items()} for event in events]
+
+
+def request_in(event: Json) -> Request | None:
+    """None for an event that is no request. Raises UnreadableError."""
+    cloud = "specversion" in event
+    kind = event.get("type" if cloud else "eventtype")
+    if not isinstance(kind, str) or not kind:
+        raise UnreadableError("an event needs `eventType`, or else `specversion` and `type`")
+    if not kind.startswith(REQUEST):
+        return None
+    return Request(
+        event.get("id") or "",
+        event.get("source" if cloud else "topic") or "",
+        kind,
+        str(event.get("dataversion") or DEFAULT_VERSION),
+        event.get("subject") or "",
+        _data_in(event),
+    )
+
+
+def _data_in(event: Json) -> Any:
+    if "data_base64" not in event:
+        return event.get("data")
+    try:
+        return loads(base64.b64decode(event["data_base64"]))
+    except (UnreadableError, ValueError, TypeError):
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A response, with all that it takes from its request."""
+
+    request_id: str
+    request_source: str
+    subject: str
+    context_text: str
+    traceparent: str
+    sequence: int
+    event_type: str
+    data_text: str
+    time: float
+
+    @staticmethod
+    def of(operation: Any, response: Any) -> "Event":
+        """From a row of each table."""
+        asked = operation.id, operation.source, operation.subject, operation.context, operation.traceparent
+        return Event(*asked, response.sequence, response.event_type, response.data, response.create_time)
+
+    @property
+    def id(self) -> str:
+        return f"{key_of(self.request_source, self.request_id)}-{self.sequence}"
+
+    def data(self) -> Json:
+        own = {"requestId": self.request_id, "requestSource": self.request_source, "sequence": self.sequence}
+        return {**loads(self.data_text), **own, CONTEXT: RawJSON(self.context_text)}
+
+    def event_grid(self) -> Json:
+        return {
+            "id": self.id,
+            "eventType": self.event_type,
+            "dataVersion": DEFAULT_VERSION,
+            "subject": self.subject,
+            "eventTime": _time_text(self.time),
+            "topic": SOURCE,
+            "data": self.data(),
+        }
+
+    def cloud_event(self) -> Json:
+        return {
+            "specversion": "1.0",
+            "id": self.id,
+            "source": SOURCE,
+            "type": self.event_type,
+            **({"subject": self.subject} if self.subject else {}),
+            "time": _time_text(self.time),
+            "dataversion": DEFAULT_VERSION,
+            "traceparent": self.traceparent,
+            "datacontenttype": "application/json",
+            "data": self.data(),
+        }
+
+    def body(self, form: Form) -> tuple[bytes, str]:
+        """With its content type."""
+        if form is Form.EVENT_GRID:
+            return dumps([self.event_grid()]).encode(), "application/json"
+        return dumps(self.cloud_event()).encode(), CLOUD_EVENT_TYPE
+
+
+def validation_event(code: str, now: float) -> Json:
+    return {
+        "id": code,
+        "eventType": VALIDATION,
+        "dataVersion": "1",
+        "subject": "",
+        "eventTime": _time_text(now),
+        "topic": SOURCE,
+        "data": {"validationCode": code},
+    }
+
+
+def _time_text(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,71 @@
+"""One run of a handler: how it tells of its progress, and what it may use."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from headend.operations.endings import Change
+from headend.operations.handler import Handler
+from headend.operations.ledger import Lease, Ledger
+from headend.operations.protocol import Json, Response
+from headend.operations.stores.registry import Stores
+from headend.rpc.upstream import Upstream
+from headend.sql.database import Database
+
+_PROGRESS_EVERY_SECONDS = 1.0
+_ANNOUNCED = "~announced"
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    cluster: Upstream  # inventory, placement and the renderer
+    stores: Stores
+    database: Database
+    ledger: Ledger
+    public_url: str  # where others reach the web port, with no slash at the end
+
+
+class Job:
+    def __init__(self, lease: Lease, handler: Handler, surroundings: Surroundings, scratch: Path) -> None:
+        self.surroundings = surroundings
+        self.key = lease.key  # the same in every run, and for no other request
+        self.source = lease.row.source
+        self.notes: Json = lease.notes  # stored by `save`, by each response, and when the run ends
+        self.last_sign = time.monotonic()
+        self._lease = lease
+        self._family = handler.family
+        self._scratch = scratch
+        self._percent: int = lease.row.percent
+        self._told_at = float("-inf")
+
+    async def scratch(self) -> Path:
+        """An empty folder on this machine, which is removed when the run ends."""
+        await asyncio.to_thread(self._scratch.mkdir, parents=True, exist_ok=True)
+        return self._scratch
+
+    def alive(self) -> None:
+        """Work that goes long without this sign is taken to hang, and is stopped. Any thread may call it."""
+        self.last_sign = time.monotonic()
+
+    async def save(self) -> None:
+        await self._store(Change())
+
+    async def announce(self, step: str = "scheduled", data: Json | None = None) -> None:
+        """Sends `response.FAMILY.STEP`, unless an earlier run did."""
+        if step not in (announced := self.notes.setdefault(_ANNOUNCED, [])):
+            announced.append(step)
+            await self._store(Change(responses=[Response(f"{self._family}.{step}", data or {})]))
+
+    async def progress(self, percent: float) -> None:
+        """Sends `response.FAMILY.processing`: at most once a second, and never with a figure that has been sent."""
+        self.alive()
+        whole = min(int(percent), 100)
+        if whole > self._percent and time.monotonic() - self._told_at >= _PROGRESS_EVERY_SECONDS:
+            self._percent, self._told_at = whole, time.monotonic()
+            response = Response(f"{self._family}.processing", {"percentComplete": whole})
+            await self._store(Change(responses=[response], percent=whole))
+
+    async def _store(self, change: Change) -> None:
+        self.alive()
+        await self.surroundings.ledger.record(self._lease, change)

@@ -1,0 +1,112 @@
+"""Requests, responses, and the life of an operation. Nothing here knows how an event travels."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import simplejson
+
+Json = dict[str, Any]
+
+REQUEST, RESPONSE = "request.", "response."
+ACKNOWLEDGE, FAILURE = "response.acknowledge", "response.failure"
+CONTEXT = "operationContext"
+DEFAULT_VERSION = "1.0"
+
+MAX_DATA_BYTES = 256 * 1024  # of a request or a response, as ASCII. With its context a response must fit one record
+MAX_ATTRIBUTE_LENGTH = 512
+MAX_NESTING = 64
+
+_MUTED = "~muted"
+_MUTABLE = ("response.blob.created.success", "response.blob.delete.success")
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELED = "canceled"
+
+    @property
+    def final(self) -> bool:
+        return not NEXT[self]
+
+
+NEXT = {
+    State.QUEUED: {State.RUNNING, State.FAILED, State.CANCELED},
+    # To RUNNING when a lease runs out and another worker takes over, and to QUEUED when the work is handed back.
+    State.RUNNING: set(State),
+    State.WAITING: {State.RUNNING, State.CANCELED},
+    State.SUCCEEDED: set(),
+    State.FAILED: set(),
+    State.CANCELED: set(),
+}
+
+
+class UnreadableError(Exception):
+    """No response could be addressed to this, or could carry its context."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Raises UnreadableError. Its data may be any JSON: that is for the operation to refuse."""
+
+    id: str
+    source: str
+    event_type: str
+    data_version: str
+    subject: str
+    data: Any = field(repr=False)
+
+    def __post_init__(self) -> None:
+        for name in ("id", "source", "event_type", "data_version", "subject"):
+            text = getattr(self, name)
+            if not isinstance(text, str) or len(text) > MAX_ATTRIBUTE_LENGTH or not is_one_line(text):
+                raise UnreadableError(f"{name} must be one line of text, of at most {MAX_ATTRIBUTE_LENGTH} characters")
+        if not self.id:
+            raise UnreadableError("id is missing")
+        if _nests_beyond(self.data, MAX_NESTING):
+            raise UnreadableError(f"data nests deeper than the limit of {MAX_NESTING}")
+        if len(dumps(self.data)) > MAX_DATA_BYTES:
+            raise UnreadableError(f"data is larger than the limit of {MAX_DATA_BYTES // 1024} KiB")
+
+    @property
+    def context(self) -> Json | None:
+        fields = self.data.items() if isinstance(self.data, dict) else ()
+        return next((value for key, value in fields if key.lower() == CONTEXT.lower() and type(value) is dict), None)
+
+
+class Response(NamedTuple):
+    event_type: str
+    data: Json  # without the context
+
+
+def is_muted(response: Response, context_text: str) -> bool:
+    return response.event_type in _MUTABLE and _MUTED in loads(context_text)
+
+
+def loads(text: str | bytes) -> Any:
+    """Every number stays exact. Raises UnreadableError."""
+    try:
+        return simplejson.loads(text.decode("utf-8-sig") if isinstance(text, bytes) else text, use_decimal=True)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise UnreadableError(f"it is not JSON: {error}") from None
+
+
+def dumps(value: Any) -> str:
+    """In ASCII, which every database and topic can hold whatever the strings are."""
+    return simplejson.dumps(value, use_decimal=True, separators=(",", ":"))
+
+
+def is_one_line(text: str) -> bool:
+    return not any(letter < " " or "\ud800" <= letter <= "\udfff" for letter in text)
+
+
+def _nests_beyond(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    return not levels or any(
+        _nests_beyond(v, levels - 1) for v in (value.values() if isinstance(value, dict) else value)
+    )

@@ -1,0 +1,136 @@
+"""The operations service: its ways in, its worker, and its ways out."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import grpc
+from aiohttp import web
+from sqlalchemy import Connection, func, select
+
+from headend.eventlog.log import Broker, Delivery, LogError
+from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
+from headend.operations.handler import Lane, all_handlers
+from headend.operations.intake import GROUP, take_in
+from headend.operations.job import Surroundings
+from headend.operations.ledger import Ledger
+from headend.operations.outbox import Outbox
+from headend.operations.pushing import Pusher
+from headend.operations.relay import relay
+from headend.operations.servicer import Servicer
+from headend.operations.stores.registry import Stores
+from headend.operations.tables import OPERATION, SCHEMA
+from headend.operations.web import event_routes
+from headend.operations.worker import Capacity, Worker
+from headend.rpc.refusal import unavailable
+from headend.rpc.service import Health
+from headend.rpc.upstream import Upstream
+from headend.sql.database import Database, DatabaseDownError
+from headend.telemetry.metrics import Gauge, Reading
+from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_server
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+_FORGET_EVERY_SECONDS = 3_600
+
+
+class Operations:
+    """With no broker there are no topics: requests come, and responses go, over HTTP and gRPC alone."""
+
+    name = "headend.v1.OperationsService"
+
+    def __init__(
+        self,
+        database: Database,
+        broker: Broker | None,
+        cluster: Upstream,
+        stores: Stores,
+        *,
+        scratch: Path,
+        public_url: str,
+        capacity: Capacity,
+        trace_url: str = "",
+    ) -> None:
+        all_handlers()  # a broken one should stop the start, not the first request
+        self._broker = broker
+        self._outbox = Outbox(topics=broker is not None)
+        self._ledger = Ledger(database, self._outbox, trace_url)
+        self._surroundings = Surroundings(cluster, stores, database, self._ledger, public_url)
+        self._worker = Worker(self._surroundings, capacity, scratch)
+        self._why_not = "operations is opening its database"
+
+    def register(self, server: grpc.aio.Server) -> None:
+        add_OperationsServiceServicer_to_server(Servicer(self._opened), server)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [*event_routes(self._opened), *self._surroundings.stores.routes()]
+
+    def health(self) -> Health:
+        problems = [self._why_not]
+        if self._broker and not self._broker.reachable:
+            problems += ["Kafka does not answer: responses are stored, and published when it is back"]
+        return Health(not self._why_not, tuple(filter(None, problems)))
+
+    async def readings(self) -> AsyncIterator[Reading]:
+        if not self._why_not:
+            with suppress(DatabaseDownError):
+                for lane in Lane:
+                    count = await self._ledger.database.read(partial(_open_in, lane=lane))
+                    yield Reading(Gauge.OPEN_OPERATIONS, count, {"lane": lane.value})
+
+    async def run(self) -> None:
+        await self._open()
+        async with asyncio.TaskGroup() as tasks:
+            for work in (self._worker.run, Pusher(self._ledger, self._outbox).run, self._forget):
+                tasks.create_task(work())
+            if self._broker:
+                tasks.create_task(self._consume(self._broker))
+                for topic in (OPERATION_RESPONSES, OPERATION_DEAD_LETTERS):
+                    tasks.create_task(relay(self._ledger, self._broker, topic))
+
+    async def finish(self) -> None:
+        await self._worker.finish()
+
+    def _opened(self) -> Ledger:
+        if self._why_not:
+            raise unavailable(self._why_not)
+        return self._ledger
+
+    async def _open(self) -> None:
+        while self._why_not:
+            try:
+                await self._ledger.database.write(SCHEMA.migrate)
+                self._why_not = ""
+            except DatabaseDownError as error:
+                self._why_not = str(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _consume(self, broker: Broker) -> None:
+        async def store(deliveries: Sequence[Delivery]) -> None:
+            while True:
+                with suppress(DatabaseDownError):
+                    return await take_in(self._ledger, self._outbox, deliveries)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+        while True:
+            try:
+                await broker.consume(OPERATION_REQUESTS, GROUP, store)
+            except LogError as error:
+                log.warning("reading requests starts over: %s", error)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _forget(self) -> None:
+        while True:
+            with suppress(DatabaseDownError):
+                while await self._ledger.forget_old():
+                    pass
+            await asyncio.sleep(_FORGET_EVERY_SECONDS)
+
+
+def _open_in(sql: Connection, lane: Lane) -> int:
+    unended = OPERATION.c.lane == lane.value, OPERATION.c.due_time.is_not(None)
+    return sql.execute(select(func.count()).where(*unended)).scalar_one()

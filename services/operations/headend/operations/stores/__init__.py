@@ -1,0 +1,1 @@
+"""Blob stores behind one small interface: a local folder, S3 and Azure Blob."""

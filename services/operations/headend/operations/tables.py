@@ -1,0 +1,106 @@
+"""The tables of operations. Times are seconds since the epoch. A change here needs a step in `migrations/versions`."""
+
+from pathlib import Path
+
+from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, Table, Text, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from headend.sql.schema import Schema
+
+SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=1)
+
+_SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type counts by itself there
+
+
+class _Row(SQLModel):
+    metadata = MetaData()
+
+
+class Operation(_Row, table=True):
+    __tablename__ = "operations_operation"
+    __table_args__ = (
+        UniqueConstraint("id", "source", name="operations_operation_request"),
+        Index("operations_operation_due", "lane", "due_time"),
+        Index("operations_operation_state", "state", "number"),
+        Index("operations_operation_end", "end_time"),
+    )
+
+    number: int = Field(primary_key=True, sa_type=_SERIAL)
+    id: str = Field(sa_type=Text)
+    source: str = Field(sa_type=Text)
+    event_type: str = Field(sa_type=Text)
+    data_version: str = Field(sa_type=Text)
+    subject: str = Field(sa_type=Text)
+    context: str = Field(sa_type=Text)  # JSON
+    data: str = Field(sa_type=Text)  # JSON. It can hold a camera's password, so it is emptied at the end
+    notes: str = Field(sa_type=Text)  # JSON: what one run leaves for the next
+    traceparent: str = Field(sa_type=Text)
+    lane: str = Field(sa_type=Text)
+    state: str = Field(sa_type=Text)
+    due_time: float | None = Field(sa_type=Double)  # when a worker may take it: while it runs, the end of the lease
+    lease: int  # counts the runs. Only the holder of the latest may write
+    setbacks: int  # runs that crashed, or met a passing failure
+    cancel_requested: bool
+    sequence: int  # of the last response
+    percent: int
+    detail: str = Field(sa_type=Text)
+    failure_code: str = Field(sa_type=Text)
+    create_time: float = Field(sa_type=Double)
+    start_time: float | None = Field(sa_type=Double)
+    end_time: float | None = Field(sa_type=Double)
+
+
+class Response(_Row, table=True):
+    __tablename__ = "operations_response"
+
+    operation: int = Field(primary_key=True, sa_type=BigInteger)
+    sequence: int = Field(primary_key=True)
+    event_type: str = Field(sa_type=Text)
+    data: str = Field(sa_type=Text)  # JSON, without the context
+    create_time: float = Field(sa_type=Double)
+
+
+class Outbox(_Row, table=True):
+    """Records that are still to be appended to a topic."""
+
+    __tablename__ = "operations_outbox"
+    __table_args__ = (Index("operations_outbox_topic", "topic", "number"),)
+
+    number: int = Field(primary_key=True, sa_type=_SERIAL)
+    topic: str = Field(sa_type=Text)
+    key: str = Field(sa_type=Text)
+    value: bytes
+    headers: str = Field(sa_type=Text)  # JSON
+    batch: str = Field(sa_type=Text)  # set before the append, to tell afterwards whether it was made
+
+
+class Webhook(_Row, table=True):
+    __tablename__ = "operations_webhook"
+
+    name: str = Field(primary_key=True, sa_type=Text)
+    url: str = Field(sa_type=Text)
+    form: str = Field(sa_type=Text)
+    secret: str = Field(sa_type=Text)
+    dead_letters: int
+    last_error: str = Field(sa_type=Text)
+
+
+class Push(_Row, table=True):
+    """The next response of one operation that one webhook is owed."""
+
+    __tablename__ = "operations_push"
+    __table_args__ = (Index("operations_push_due", "webhook", "due_time"),)
+
+    operation: int = Field(primary_key=True, sa_type=BigInteger)
+    webhook: str = Field(primary_key=True, sa_type=Text)
+    sequence: int
+    tries: int
+    due_time: float = Field(sa_type=Double)
+
+
+METADATA = _Row.metadata
+OPERATION: Table = METADATA.tables["operations_operation"]
+RESPONSE: Table = METADATA.tables["operations_response"]
+OUTBOX: Table = METADATA.tables["operations_outbox"]
+WEBHOOK: Table = METADATA.tables["operations_webhook"]
+PUSH: Table = METADATA.tables["operations_push"]

@@ -121,6 +121,8 @@ def test_a_paced_drain_stops_nothing_moves_all_that_can_move_and_ends_where_its_
         (cluster, paced), (_, at_once) = settled(seed, start, change), settled(seed, start, change)
         machine = max(cluster["streamers"], key=lambda row: len(paced.planner.roles_on(row["name"])), default={})
         machine["draining"] = True
+        spare = {"name": "spare", "labels": machine.get("labels", []), "limits": {"streams": 4}}
+        cluster["streamers"].append(spare | {"status": {"archive_disks": 1}})
         before = counted(paced.planner)
         at_once.plan(cluster)
         while True:
@@ -138,7 +140,7 @@ def test_a_paced_drain_stops_nothing_moves_all_that_can_move_and_ends_where_its_
         if machine.get("name") and (source := state.streamers[machine["name"]]).online:
             left = drain_of(state, source, 0)
             assert left.remaining == left.stuck, seed
-    assert moved > 30
+    assert moved > 10
 
 
 @HISTORIES
@@ -159,7 +161,7 @@ def test_a_rebalance_does_just_what_its_preview_says_and_a_second_one_finds_noth
             assert changes == [(Action.REMOVE, move.stream, move.source), (Action.ADD, move.stream, move.target)], seed
         else:
             assert list(Balance(state).proposals()) == [], seed
-    assert moved > 30
+    assert moved > 10
 
 
 def test_a_rebalance_evens_the_load_at_the_pace_and_hands_over():

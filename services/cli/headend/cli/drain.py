@@ -40,7 +40,9 @@ async def drain(
         raise CommandError(f"{streamer} is not draining, so nothing was changed")
     revision = await set_switches(servers, streamer, cordoned=True, draining=not stop)
     if stop or detach:
-        standing = "is cordoned, and no longer draining" if stop else "is draining; without --detach this follows it"
+        standing = (
+            "is cordoned, and no longer draining" if stop else f"is draining; `headend drain {streamer}` follows it"
+        )
         report_write(revision, f"{streamer} {standing}", as_json)
         return
     state = await _follow(servers, streamer, revision)
@@ -68,7 +70,7 @@ async def _follow(servers: Servers, streamer: str, revision: int) -> Row:
 
 
 def _is_over(state: Row) -> bool:
-    if not state["draining"]:
+    if not state["draining"] or state["connection"] == Connection.OFFLINE:  # failover has moved all that it can
         return True
     # A silent streamer's roles are frozen, so which of them are stuck says nothing yet.
     frozen = state["remaining"] and state["connection"] == Connection.SIGNAL_LOST
@@ -102,10 +104,8 @@ def _why_not_empty(state: Row) -> str:
     if not state["draining"]:
         return f"someone stopped the drain, and {name} still holds {held}"
     holds = "still runs" if state["connection"] == Connection.ONLINE else "is offline, and still holds"
-    return (
-        f"{name} {holds} {held}, which will move when there is a place."
-        f" `headend explain {state['stuck_roles'][0]['stream']}` gives each streamer's verdict."
-    )
+    example = state["stuck_roles"][0]["stream"] if state["stuck_roles"] else "STREAM"
+    return f"{name} {holds} {held}, which will move when there is a place. `headend explain {example}` says more."
 
 
 async def _preview(servers: Servers, name: str, *, as_json: bool) -> None:

@@ -6,6 +6,8 @@ import tempfile
 from pathlib import Path
 
 from headend.cli.exits import CommandError
+from headend.cli.interrupts import interruptible
+from headend.cli.progress import progress
 from headend.model.cluster import Cluster
 
 
@@ -13,7 +15,8 @@ def save_cluster(cluster: Cluster, path: str, *, as_json: bool) -> None:
     """`-` is standard output. A file is its owner's alone, and is whole: a prune to half of one would delete."""
     from headend.clusterfile.writing import cluster_json, cluster_yaml
 
-    data = (cluster_json if as_json or path.lower().endswith(".json") else cluster_yaml)(cluster).encode()
+    with progress("writing"), interruptible():
+        data = (cluster_json if as_json or path.lower().endswith(".json") else cluster_yaml)(cluster).encode()
     if path == "-":
         sys.stdout.buffer.write(data)
         return

@@ -10,12 +10,12 @@ from headend.agent.core.access import OwnKeys
 from headend.agent.core.paths import MediaPath
 from headend.agent.core.sources import media_source
 from headend.agent.media import server as server_module
-from headend.agent.media.children import Children
 from headend.agent.media.gate import Gate
 from headend.agent.media.server import MediaServer
 from headend.agent.media.trial import refused_paths
 from headend.agent.settings import LOOPBACK, Settings
 from headend.model.urls import SOURCE_SCHEMES
+from headend.programs.children import Children
 from tests.support.ports import free_port, free_ports
 from tests.support.programs import require
 from tests.support.waiting import eventually

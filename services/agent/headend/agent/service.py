@@ -15,7 +15,6 @@ from headend.agent.core.paths import Observations
 from headend.agent.core.reconciler import Plan, Reconciler
 from headend.agent.freshness import Freshness
 from headend.agent.machine import count_gpus, find_program, require_port
-from headend.agent.media.children import Children
 from headend.agent.media.gate import Gate
 from headend.agent.media.probes import Probes
 from headend.agent.media.segments import FirstSegments
@@ -27,6 +26,7 @@ from headend.agent.settings import LOOPBACK, Settings, StartError
 from headend.agent.store import ConfigFile, locked
 from headend.agent.wire import duty_from_proto, endpoints
 from headend.client import Config, Reporter, Update, Watch
+from headend.programs.children import Children
 
 log = logging.getLogger(__name__)
 

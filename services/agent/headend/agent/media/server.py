@@ -14,12 +14,12 @@ from typing import Any
 import aiohttp
 
 from headend.agent.core.paths import MediaPath, Seen
-from headend.agent.media.children import Children, lines
 from headend.agent.media.document import document, marker
 from headend.agent.media.journal import Journal
 from headend.agent.media.trial import refused_paths
 from headend.agent.settings import LOOPBACK, Settings, address
 from headend.agent.store import write_private
+from headend.programs.children import Children, lines
 
 log = logging.getLogger(__name__)
 

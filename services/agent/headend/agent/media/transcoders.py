@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from headend.agent.core.paths import input_path
 from headend.agent.core.sources import scrubbed
 from headend.agent.core.transcoding import ffmpeg_arguments
-from headend.agent.media.children import Children, lines
 from headend.model.stream import Transcode
+from headend.programs.children import Children, lines
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 10.0

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from headend.agent.core.paths import MediaPath
 from headend.agent.core.sources import scrubbed
-from headend.agent.media.children import Children, lines
 from headend.agent.media.document import trial_document
 from headend.agent.store import write_private
+from headend.programs.children import Children, lines
 
 
 async def refused_paths(program: str, children: Children, file: Path, paths: Mapping[str, MediaPath]) -> dict[str, str]:

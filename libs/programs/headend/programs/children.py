@@ -1,6 +1,6 @@
-"""Starts programs so that none outlives the agent, however the agent ends.
+"""Starts programs so that none outlives this process, however it ends.
 
-They join the process group of a shell that waits on a pipe from the agent. When the agent is gone the pipe closes,
+They join the process group of a shell that waits on a pipe from this process. When it is gone the pipe closes,
 and the shell kills its group.
 """
 
@@ -8,10 +8,11 @@ import asyncio
 import os
 import subprocess
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
 
-# MediaMTX takes settings from the last two, and the first may hold the control plane's passwords.
-_WITHHELD = ("HEADEND_", "MTX_", "RTSP_")
+# MediaMTX takes settings from the last two, and the others may hold passwords.
+_WITHHELD = ("HEADEND_", "AWS_", "AZURE_", "MTX_", "RTSP_")
 _GOODBYE_SECONDS = 5.0
 
 
@@ -25,13 +26,16 @@ class Children:
         self._tether.communicate()
 
     @asynccontextmanager
-    async def running(self, *command: str, graceful: bool = False) -> AsyncIterator[asyncio.subprocess.Process]:
+    async def running(
+        self, *command: str, graceful: bool = False, folder: Path | None = None
+    ) -> AsyncIterator[asyncio.subprocess.Process]:
         """Both its outputs come on `stdout`. With `graceful`, it is given time to finish its files."""
         process = await asyncio.create_subprocess_exec(
             *command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            cwd=folder,
             env=self._environment,
             process_group=self._tether.pid,
         )
@@ -45,6 +49,14 @@ class Children:
             with suppress(ProcessLookupError):
                 process.kill()
             await process.communicate()
+
+
+@asynccontextmanager
+async def running_at_low_priority(*command: str, folder: Path) -> AsyncIterator[asyncio.subprocess.Process]:
+    """For heavy work, which must not delay heartbeats or live video on the same machine."""
+    with closing(Children()) as children:
+        async with children.running("nice", "-n", "19", *command, folder=folder) as process:
+            yield process
 
 
 async def lines(process: asyncio.subprocess.Process) -> AsyncIterator[str]:

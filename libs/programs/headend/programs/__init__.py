@@ -1,0 +1,1 @@
+"""Running other programs, such as ffmpeg and MediaMTX."""

@@ -102,6 +102,8 @@ RULES = {
     "POST /events": ADMINS,
     "OPTIONS /events": ANYONE,
     "GET /operations/{id}/events": ADMINS,
+    # The store checks the signature in the URL, or that the container is public.
+    "GET /blobs/{store}/{container}/{path}": ANYONE,
     # The console's own files, which hold no data.
     "GET /": ANYONE,
     "GET /console/{file}": ANYONE,

@@ -1,0 +1,57 @@
+"""Which names of containers and blobs are allowed. They are the same in every store, so that any copy can be made."""
+
+import re
+import unicodedata
+from urllib.parse import unquote
+
+from headend.operations.errors import Code, OperationError
+
+MAX_PATH_BYTES = 1_024
+_CONTAINER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+
+
+def decoded(text: str) -> str:
+    """The part of a URI after its store, as plain text."""
+    if len(text) > 4 * MAX_PATH_BYTES:
+        raise _too_long()
+    _refuse_climbing(text)
+    if "?" in text or "#" in text:
+        raise _invalid("a blob's URI has no query or fragment: in a name, write ? as %3F and # as %23")
+    try:
+        return unquote(text, errors="strict")
+    except UnicodeDecodeError:
+        raise OperationError(Code.FORBIDDEN, "the URI's % escapes are not UTF-8") from None
+
+
+def checked_container(name: str) -> str:
+    _refuse_climbing(name[:MAX_PATH_BYTES])
+    if not _CONTAINER.fullmatch(name):
+        raise _invalid("a container's name is up to 63 letters, digits, dots, - and _, and begins with neither sign")
+    return name
+
+
+def checked_path(path: str) -> str:
+    if len(path.encode(errors="replace")) > MAX_PATH_BYTES:
+        raise _too_long()
+    _refuse_climbing(path)
+    if "\\" in path or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in path):
+        raise _invalid("a blob's path cannot hold a backslash or a control character")
+    if {"", "."} & set(path.split("/")):
+        raise _invalid("a blob's path cannot be empty, end with a slash, or hold // or /./")
+    return path
+
+
+def _refuse_climbing(text: str) -> None:
+    """However often it is encoded, since a proxy or a store may decode once more than we do."""
+    while (plainer := unicodedata.normalize("NFKC", unquote(text))) != text:
+        text = plainer
+    if ".." in re.split(r"[/\\]", text):
+        raise OperationError(Code.FORBIDDEN, "a path cannot hold ..")
+
+
+def _too_long() -> OperationError:
+    return _invalid(f"a blob's path is longer than the limit of {MAX_PATH_BYTES:,} bytes")
+
+
+def _invalid(message: str) -> OperationError:
+    return OperationError(Code.INVALID_DATA, message)

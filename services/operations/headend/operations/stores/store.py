@@ -1,0 +1,134 @@
+"""What each kind of store must do. Every method blocks, and raises OperationError. Others use `blobs.py` instead."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from headend.operations.errors import Code, OperationError
+
+THREADS = 32
+
+Alive = Callable[[], None]
+
+
+class Tier(StrEnum):
+    HOT = "Hot"
+    COOL = "Cool"
+    ARCHIVE = "Archive"
+
+
+class Priority(StrEnum):
+    STANDARD = "Standard"
+    HIGH = "High"
+
+
+class Access(StrEnum):
+    """What anyone may do without a signature."""
+
+    NONE = "None"
+    BLOB = "Blob"  # read a blob whose name they know
+    CONTAINER = "BlobContainer"  # and list the names
+
+
+class Key(NamedTuple):
+    container: str
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Properties:
+    content_type: str
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    writer: str = ""  # the operation that wrote the blob, so that its next run knows its own work
+
+
+@dataclass(frozen=True, slots=True)
+class BlobInfo:
+    size: int
+    version: str  # changes when the content does
+    tier: Tier
+    properties: Properties
+    rehydrating: bool = False
+
+
+class Upload(Protocol):
+    """Nothing shows under the blob's name before `finish`."""
+
+    def add(self, part: bytes) -> None: ...
+
+    def finish(self, last_part: bytes, overwrite: bool) -> None: ...
+
+    def close(self) -> None:
+        """Discards what is not finished."""
+
+
+class Store(ABC):
+    most_parts = 10_000
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        # Its own, so that a store that hangs holds up nothing else.
+        self.threads = ThreadPoolExecutor(THREADS, f"store-{name}")
+
+    @abstractmethod
+    def locate(self, uri: str) -> str | None:
+        """`CONTAINER/PATH`, still encoded, if the URI is in one of this store's own forms. It does not block."""
+
+    @abstractmethod
+    def stat(self, key: Key) -> BlobInfo: ...
+
+    @abstractmethod
+    def paths(self, container: str, prefix: str, most: int) -> list[str]: ...
+
+    @abstractmethod
+    def read(self, key: Key, version: str, start: int, length: int) -> bytes: ...
+
+    @abstractmethod
+    def begin(self, key: Key, properties: Properties) -> Upload:
+        """It does not block."""
+
+    @abstractmethod
+    def delete(self, key: Key) -> None: ...
+
+    @abstractmethod
+    def change_metadata(self, key: Key, change: Callable[[Mapping[str, str]], Mapping[str, str]], alive: Alive) -> None:
+        pass
+
+    @abstractmethod
+    def change_tier(self, key: Key, tier: Tier, priority: Priority, alive: Alive) -> None:
+        """Out of the archive it may only begin: ask again until `stat` shows the tier."""
+
+    @abstractmethod
+    def signed_url(self, key: Key, seconds: int) -> str: ...
+
+    @abstractmethod
+    def has_container(self, container: str) -> bool: ...
+
+    @abstractmethod
+    def create_container(self, container: str) -> None:
+        """A private one, unless it exists."""
+
+    @abstractmethod
+    def delete_container(self, container: str) -> None:
+        """The caller has found it empty."""
+
+    @abstractmethod
+    def access(self, container: str) -> Access: ...
+
+    @abstractmethod
+    def change_access(self, container: str, access: Access) -> None: ...
+
+    def named(self, key: Key) -> str:
+        return f"store://{self.name}/{key.container}/{key.path}".removesuffix("/")
+
+    def missing(self, key: Key) -> OperationError:
+        return OperationError(Code.NOT_FOUND, f"there is no {'blob' if key.path else 'container'} {self.named(key)}")
+
+    def taken(self, key: Key) -> OperationError:
+        return OperationError(Code.ALREADY_EXISTS, f"{self.named(key)} already exists, and was left as it is")
+
+    def changed(self, key: Key) -> OperationError:
+        return OperationError(Code.UNAVAILABLE, f"{self.named(key)} changed while it was in use")

@@ -13,7 +13,7 @@ from headend.clusterfile.values import boolean
 from headend.clusterfile.walk import TooManyFaultsError, Unshown, Walk
 from headend.clusterfile.writing import settings_of
 from headend.model.errors import InvalidError, Violation
-from headend.model.stream import Stream
+from headend.model.stream import Dvr, Stream, Transcode
 from headend.model.streamer import Streamer
 
 E = TypeVar("E", Stream, Streamer)
@@ -22,6 +22,7 @@ E = TypeVar("E", Stream, Streamer)
 Settings: TypeAlias = Mapping[str, str | tuple[str, ...]]
 
 _SWITCHES = ("dvr", "transcode")
+_FIELDS = {field.name.replace("_", ""): field.name for kind in (Stream, Transcode, Dvr) for field in fields(kind)}
 _ASSIGNMENT = re.compile(r"\s*(\w+(?:\.\w+)?)\s*=(.*)", re.DOTALL)
 
 
@@ -60,6 +61,27 @@ def edited(entity: E, settings: Settings) -> E:
             raise InvalidError([Violation(path, f"cannot be set while {group} is switched off")])
         elif value or group not in _SWITCHES:
             tree[group] = {field: value}
+    return _from_tree(entity, tree)
+
+
+def patched(stream: Stream, patch: Mapping[str, Any]) -> Stream:
+    """By a JSON merge patch, whose field names may be in any case, with or without underscores. Raises InvalidError."""
+    return _from_tree(stream, _merged(_as_read(settings_of(stream)), patch))
+
+
+def _merged(present: Any, patch: Any) -> Any:
+    if not isinstance(patch, Mapping):
+        return None if patch is None else _as_read(patch)
+    tree, named = dict(present) if isinstance(present, dict) else {}, set()
+    for key, value in patch.items():
+        if (field := _FIELDS.get(key.lower().replace("_", ""), key)) in named:
+            raise InvalidError([Violation(field, "is given twice")])
+        named.add(field)
+        tree[field] = _merged(tree.get(field), value)
+    return tree
+
+
+def _from_tree(entity: E, tree: Tree) -> E:
     walk = Walk()
     with suppress(TooManyFaultsError):
         cluster = cluster_from_tree(walk, {"streams" if isinstance(entity, Stream) else "streamers": [tree]})
@@ -85,4 +107,4 @@ def _switched(path: str, present: Tree, value: str | tuple[str, ...]) -> Tree:
 def _as_read(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_read(item) for key, item in value.items()}
-    return list(value) if isinstance(value, list | tuple) else str(value)
+    return list(map(_as_read, value)) if isinstance(value, list | tuple) else value if value is None else str(value)

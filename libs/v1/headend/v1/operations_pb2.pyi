@@ -414,7 +414,7 @@ Global___WatchOperationRequest: _TypeAlias = WatchOperationRequest  # noqa: Y015
 
 @_typing.final
 class WatchOperationResponse(_message.Message):
-    """News of an operation. The last has a final state."""
+    """News of an operation. The last has a final state and no event."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -426,7 +426,7 @@ class WatchOperationResponse(_message.Message):
 
     @_builtins.property
     def event(self) -> Global___OperationEvent:
-        """The next response. Absent when only the operation has changed, as at the end of a muted one."""
+        """The next response. Absent when only the operation has changed."""
 
     def __init__(
         self,

@@ -24,6 +24,7 @@ from headend.cli.export import export
 from headend.cli.history import history
 from headend.cli.importing import import_streams
 from headend.cli.layout import layout
+from headend.cli.op import OP_COMMANDS
 from headend.cli.output import warn
 from headend.cli.plan import plan
 from headend.cli.rebalance import rebalance
@@ -35,6 +36,7 @@ from headend.cli.streamer import STREAMER_COMMANDS
 from headend.cli.timeline import timeline
 from headend.cli.token import TOKEN_COMMANDS
 from headend.cli.watch import watch
+from headend.cli.webhook import WEBHOOK_COMMANDS
 from headend.cli.what_if import what_if
 from headend.model.errors import InvalidError
 
@@ -129,6 +131,8 @@ _add(Section.MACHINES, rebalance)
 _add(Section.ARCHIVE, timeline)
 _add(Section.ARCHIVE, clip)
 _add(Section.ARCHIVE, approve_cleanup)
+_add_group(Section.OPERATIONS, "op", "Submit, follow and cancel operations.", OP_COMMANDS)
+_add_group(Section.OPERATIONS, "webhook", "Have the responses of operations pushed to URLs.", WEBHOOK_COMMANDS)
 _add(Section.RUN, up)
 _add(Section.RUN, serve)
 _add(Section.RUN, agent)

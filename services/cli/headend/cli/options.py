@@ -24,6 +24,7 @@ class Servers:
     inventory: str
     placement: str
     renderer: str
+    operations: str
     timeout: float
     security: Security
 
@@ -34,12 +35,15 @@ def servers_from_flags(
     server: Annotated[str, address_option("server", "The server's gRPC address.")] = "127.0.0.1:7400",
     placement: Annotated[str | None, address_option("placement", "Placement, if it runs apart from --server.")] = None,
     renderer: Annotated[str | None, address_option("renderer", "The renderer, if it runs apart from --server.")] = None,
+    operations: Annotated[str | None, address_option("operations", "Operations, if apart from --server.")] = None,
     timeout: Annotated[timedelta, duration_option("timeout", "How long to wait for each answer.", "1m")] = timedelta(
         minutes=1
     ),
 ) -> Servers:
     """Its parameters are the flags of every client command."""
-    return Servers(server, placement or server, renderer or server, timeout.total_seconds(), security)
+    return Servers(
+        server, placement or server, renderer or server, operations or server, timeout.total_seconds(), security
+    )
 
 
 def client_command(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:

@@ -11,6 +11,7 @@ class Section(StrEnum):
     SETTINGS = "Change settings"
     MACHINES = "Look after machines"
     ARCHIVE = "Recordings"
+    OPERATIONS = "Workflows"
     RUN = "Run Headend"
 
 

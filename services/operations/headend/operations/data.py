@@ -37,7 +37,8 @@ class Data(BaseModel):
             if _folded(key) not in aliases and (meant := _slip_for(_folded(key), absent)):
                 raise ValueError(f"{key!r} is not a field: did you mean {aliases[meant]}?")
         # Many serializers write null for what is not set.
-        return {alias: value for alias, value in known.items() if value is not None}
+        required = {field.alias for field in cls.model_fields.values() if field.is_required()}
+        return {alias: value for alias, value in known.items() if value is not None or alias in required}
 
     @classmethod
     def read(cls, given: Any) -> Self:

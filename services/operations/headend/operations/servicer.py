@@ -84,9 +84,9 @@ class Servicer(OperationsServiceServicer):
                 for event in events:
                     yield api.WatchOperationResponse(operation=operation, event=_event(event))
                     after, told, pause = event.sequence, operation, _SOONEST_SECONDS
-                if told != operation:
+                if (final := State(row.state).final) or told != operation:
                     yield api.WatchOperationResponse(operation=(told := operation))
-                if State(row.state).final:
+                if final:
                     return
                 await asyncio.sleep(pause := min(2 * pause, _LATEST_SECONDS))
         finally:

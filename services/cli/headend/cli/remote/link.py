@@ -1,7 +1,7 @@
 """A channel to one service, which waits while the service is not ready and explains a failure to the operator."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from datetime import timedelta
 from typing import Any, Self, TypeVar
 
@@ -21,7 +21,7 @@ _LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _NEXT_STEP = {
     grpc.StatusCode.UNAUTHENTICATED: "Give a valid one with --token-file.",
     grpc.StatusCode.PERMISSION_DENIED: "Give a token that may with --token-file.",
-    grpc.StatusCode.NOT_FOUND: "`headend stream list`, `streamer list` and `token list` show what there is.",
+    grpc.StatusCode.NOT_FOUND: "`headend stream list`, `streamer list`, `op list` and the like show what there is.",
     grpc.StatusCode.UNAVAILABLE: "Look at its log.",
     grpc.StatusCode.INTERNAL: "Look at its log.",
     grpc.StatusCode.UNKNOWN: "Look at its log.",
@@ -88,7 +88,9 @@ class Link:
                 " Look at its log, or raise --timeout."
             ) from None
 
-    async def follow(self, open_watch: Callable[[], grpc.aio.UnaryStreamCall[Any, T]]) -> AsyncIterator[T | None]:
+    async def follow(
+        self, open_watch: Callable[[], grpc.aio.UnaryStreamCall[Any, T]]
+    ) -> AsyncGenerator[T | None, None]:
         """Yields a watch's messages for ever. After None, which marks a break, they come from a new call."""
 
         async def begin() -> tuple[grpc.aio.UnaryStreamCall[Any, T], Any]:

@@ -1,0 +1,84 @@
+"""Requests and responses on real Kafka."""
+
+import asyncio
+import contextlib
+
+import pytest
+import simplejson
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+
+from headend.eventlog.kafka import KafkaLog
+from headend.events.topics import JOURNALS, OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
+from headend.operations import relay
+from headend.sql.database import DatabaseDownError
+from tests.support.operations import CONTEXT, outcome, submit
+
+DATA = {"operationContext": CONTEXT, "choreName": "sweep"}
+
+
+def attributes(request_id):
+    return {"specversion": "1.0", "id": request_id, "source": "mam", "type": "request.test.short"}
+
+
+@pytest.fixture
+async def broker(kafka, kafka_prefix):
+    log = KafkaLog(kafka.address, prefix=kafka_prefix, journals=JOURNALS)
+    yield log
+    await log.close()
+
+
+async def read(kafka, topic, count):
+    options = {"auto_offset_reset": "earliest", "isolation_level": "read_committed", "metadata_max_age_ms": 500}
+    async with asyncio.timeout(60), AIOKafkaConsumer(topic, bootstrap_servers=kafka.address, **options) as consumer:
+        return [await consumer.getone() for _ in range(count)]
+
+
+async def test_requests_of_any_form_are_answered_once_and_garbage_blocks_nothing(broker, site, kafka, kafka_prefix):
+    requests = kafka_prefix + OPERATION_REQUESTS
+    admin = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
+    async with contextlib.AsyncExitStack() as stack:
+        await admin.start()
+        stack.push_async_callback(admin.close)
+        await admin.create_topics([NewTopic(requests, 3, 1)])
+        structured = simplejson.dumps(attributes("structured") | {"data": DATA}).encode()
+        binary = [(f"ce_{name}", value.encode()) for name, value in attributes("binary").items()]
+        async with AIOKafkaProducer(bootstrap_servers=kafka.address, compression_type="zstd") as producer:
+            for value in (b"\xff{", structured, structured, b'{"eventType": "something.else"}'):
+                await producer.send_and_wait(requests, value, partition=0)
+            await producer.send_and_wait(requests, simplejson.dumps(DATA).encode(), headers=binary, partition=2)
+        await site.start(broker)
+        records = await read(kafka, kafka_prefix + OPERATION_RESPONSES, 4)
+        (letter,) = await read(kafka, kafka_prefix + OPERATION_DEAD_LETTERS, 1)
+        topic = ConfigResource(ConfigResourceType.TOPIC, kafka_prefix + OPERATION_RESPONSES, {"cleanup.policy": None})
+        (described,) = await admin.describe_configs([topic])
+
+    events = [(record.key, simplejson.loads(record.value, use_decimal=True)) for record in records]
+    for key in (b"structured", b"binary"):
+        assert [(e["type"], e["data"]["operationContext"]) for own, e in events if own == key] == [
+            ("response.acknowledge", CONTEXT),
+            ("response.test.short.success", CONTEXT),
+        ]
+    assert site.runs == {"sweep": 2}
+    assert (letter.value, dict(letter.headers)["headend-origin"]) == (b"\xff{", f"{requests}/0/0".encode())
+    assert described.resources[0][4][0][:2] == ("cleanup.policy", "delete")
+
+
+async def test_a_relay_that_fails_after_its_append_publishes_nothing_twice(
+    broker, site, kafka, kafka_prefix, monkeypatch
+):
+    delete, failures = relay._delete, [DatabaseDownError("gone")]
+
+    def failing_once(sql, rows):
+        if failures:
+            raise failures.pop()
+        delete(sql, rows)
+
+    monkeypatch.setattr(relay, "_delete", failing_once)
+    node, topic = await site.start(broker), kafka_prefix + OPERATION_RESPONSES
+    await outcome(node, await submit(node, "test.short", "first"))
+    await read(kafka, topic, 2)
+    await submit(node, "test.short", "second")
+    assert [record.key for record in await read(kafka, topic, 4)] == [b"first", b"first", b"second", b"second"]
+    assert not failures

@@ -104,6 +104,9 @@ RULES = {
     "GET /operations/{id}/events": ADMINS,
     # The store checks the signature in the URL, or that the container is public.
     "GET /blobs/{store}/{container}/{path}": ANYONE,
+    # A locator's token is its permission.
+    "GET /media/{token}/{file}": ANYONE,
+    "OPTIONS /media/{token}/{file}": ANYONE,
     # The console's own files, which hold no data.
     "GET /": ANYONE,
     "GET /console/{file}": ANYONE,

@@ -17,6 +17,7 @@ from headend.operations.handler import Lane, all_handlers
 from headend.operations.intake import GROUP, take_in
 from headend.operations.job import Surroundings
 from headend.operations.ledger import Ledger
+from headend.operations.media.web import locator_routes
 from headend.operations.outbox import Outbox
 from headend.operations.pushing import Pusher
 from headend.operations.relay import relay
@@ -67,7 +68,8 @@ class Operations:
         add_OperationsServiceServicer_to_server(Servicer(self._opened), server)
 
     def routes(self) -> list[web.RouteDef]:
-        return [*event_routes(self._opened), *self._surroundings.stores.routes()]
+        stores = self._surroundings.stores
+        return [*event_routes(self._opened), *stores.routes(), *locator_routes(self._opened, stores)]
 
     def health(self) -> Health:
         problems = [self._why_not]

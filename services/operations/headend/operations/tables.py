@@ -98,9 +98,22 @@ class Push(_Row, table=True):
     due_time: float = Field(sa_type=Double)
 
 
+class Locator(_Row, table=True):
+    """Published media. Its URLs work for as long as its row is here."""
+
+    __tablename__ = "operations_locator"
+    __table_args__ = (UniqueConstraint("token", name="operations_locator_token"),)
+
+    name: str = Field(primary_key=True, sa_type=Text)
+    token: str = Field(sa_type=Text)  # the secret in its URLs
+    folder: str = Field(sa_type=Text)  # the URI of its manifests and segments
+    key: bytes  # for AES-128, or empty
+
+
 METADATA = _Row.metadata
 OPERATION: Table = METADATA.tables["operations_operation"]
 RESPONSE: Table = METADATA.tables["operations_response"]
 OUTBOX: Table = METADATA.tables["operations_outbox"]
 WEBHOOK: Table = METADATA.tables["operations_webhook"]
 PUSH: Table = METADATA.tables["operations_push"]
+LOCATOR: Table = METADATA.tables["operations_locator"]

@@ -1,4 +1,4 @@
-"""Operations, their responses, the outbox and webhooks."""
+"""Operations, their responses, the outbox, webhooks and locators."""
 
 from typing import Any
 
@@ -53,3 +53,9 @@ def upgrade() -> None:
         *_required(sequence=Integer, tries=Integer, due_time=Double),
     )
     op.create_index("operations_push_due", "operations_push", ["webhook", "due_time"])
+    op.create_table(
+        "operations_locator",
+        Column("name", Text, primary_key=True),
+        *_required(token=Text, folder=Text, key=LargeBinary),
+        UniqueConstraint("token", name="operations_locator_token"),
+    )

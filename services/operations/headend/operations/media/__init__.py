@@ -1,0 +1,1 @@
+"""Analysing, encoding and publishing media with ffmpeg."""

@@ -1,0 +1,82 @@
+"""Runs ffmpeg and ffprobe in a run's scratch folder, on files that anyone may have written.
+
+Every input goes through `reading`, under a name of ours, and nothing of a request but numbers reaches a command line.
+"""
+
+import re
+import shutil
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from headend.operations.errors import Code, OperationError
+from headend.programs.children import lines, running_at_low_priority
+
+# Formats that hold all their media themselves. Playlists, concat lists, image sequences and the like name other files
+# or URLs, and are left out. So can a QuickTime file, but ffmpeg follows that only when told to.
+_FORMATS = "mov,matroska,mpegts,mpeg,mxf,avi,flv,asf,ogg,dv,wav,aiff,flac,mp3,aac,ac3,eac3"
+_REFUSED_FORMAT = "Format not on whitelist"
+_PROGRESS = re.compile(r"(\w+)=(.*)")
+_LOG_PREFIX = re.compile(r"\[[^]]* @ 0x[0-9a-f]+\] *")
+_MOST_COMPLAINTS = 10
+_INTERRUPTED = 255  # a supervisor may signal every process of a service at once
+
+
+def reading(name: str) -> list[str]:
+    return ["-protocol_whitelist", "file", "-format_whitelist", _FORMATS, "-i", name]
+
+
+@dataclass(frozen=True, slots=True)
+class Workbench:
+    folder: Path
+    alive: Callable[[], None]
+
+    async def ffprobe(self, *arguments: str, failure: str) -> None:
+        await self._run("ffprobe", arguments, failure, None)
+
+    async def ffmpeg(
+        self, *arguments: str, failure: str, reached: Callable[[float], Awaitable[None]] | None = None
+    ) -> float:
+        """Gives the seconds that it wrote, and tells `reached` of them on the way."""
+        return await self._run("ffmpeg", ["-nostdin", "-progress", "pipe:1", *arguments], failure, reached)
+
+    async def _run(
+        self, name: str, arguments: Sequence[str], failure: str, reached: Callable[[float], Awaitable[None]] | None
+    ) -> float:
+        if (program := shutil.which(name)) is None:
+            raise OperationError(Code.UNSUPPORTED, f"{name} is not on the worker's PATH: install ffmpeg")
+        complaints: deque[str] = deque(maxlen=_MOST_COMPLAINTS)
+        figures: dict[str, str] = {}
+        command = [str(Path(program).absolute()), "-v", "error", *arguments]
+        async with running_at_low_priority(*command, folder=self.folder) as process:
+            async for line in lines(process):
+                if not (figure := _PROGRESS.fullmatch(line)):
+                    complaints.append(_LOG_PREFIX.sub("", line))
+                elif figure[1] in ("frame", "out_time_us") and figures.get(figure[1]) != figure[2]:
+                    figures[figure[1]] = figure[2]
+                    self.alive()
+                    if reached:
+                        await reached(_seconds_in(figures))
+            if status := await process.wait():
+                raise _error(name, status, failure, list(complaints))
+        self.alive()
+        return _seconds_in(figures)
+
+
+def _seconds_in(figures: Mapping[str, str]) -> float:
+    text = figures.get("out_time_us", "")
+    return int(text) / 1e6 if text.isdecimal() else 0.0
+
+
+def _error(name: str, status: int, failure: str, complaints: Sequence[str]) -> OperationError:
+    said = "\n".join(complaints)
+    if "No space left on device" in said:
+        return OperationError(Code.UNAVAILABLE, "the worker's disk is full", complaints)
+    if _REFUSED_FORMAT in said:
+        why = "its format is not one that is read. Playlists, and other files that name further files, never are"
+        return OperationError(Code.BAD_MEDIA, f"{failure}: {why}", [f"formats that are read: {_FORMATS}"])
+    if status < 0 or (status == _INTERRUPTED and not complaints):
+        return OperationError(Code.UNAVAILABLE, f"{name} was stopped by a signal", complaints)
+    cause = complaints[0] if complaints else f"{name} ended with status {status}"
+    return OperationError(Code.BAD_MEDIA, f"{failure}: {cause}", complaints)

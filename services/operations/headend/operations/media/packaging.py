@@ -1,0 +1,87 @@
+"""Cuts renditions into one set of segments, which both HLS and DASH name. Nothing is encoded again."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.padding import PKCS7
+
+from headend.operations.errors import Code, OperationError
+from headend.operations.media.ffmpeg import Workbench, reading
+from headend.operations.media.probing import Media, keyframe_before
+from headend.operations.media.window import Window
+
+HLS, DASH, KEY = "master.m3u8", "manifest.mpd", "aes.key"
+KEY_BYTES = 16
+
+_SEGMENT_SECONDS = 4
+_PACKAGE = "package"
+
+
+async def package(bench: Workbench, renditions: Mapping[str, Media], window: Window) -> Path:
+    """`renditions` are by URI. Gives a folder of files."""
+    for uri, media in renditions.items():
+        for track, playable in ((media.picture, "h264"), (media.sound, "aac")):
+            if track and track.codec != playable:
+                message = f"{uri} holds {track.codec}, and only H.264 and AAC are published: encode it first"
+                raise OperationError(Code.UNSUPPORTED, message)
+    uris = sorted(renditions, key=lambda uri: -_pixels(renditions[uri]))
+    ladder, top = [renditions[uri] for uri in uris], renditions[uris[0]]
+    start, end = window.within(top.seconds, "timeBasedFilter")
+    start = await keyframe_before(bench, top, uris[0], start) if start else 0.0
+    # A keyframe's time is rounded when it is printed, and a seek to just before it would land on the one before.
+    seek = ["-ss", f"{start + 0.000_001:.6f}"] if start > 0 else []
+    arguments = [word for media in ladder for word in (*seek, *reading(media.name))]
+    sets = []
+    if top.picture:
+        arguments += [w for n, each in enumerate(ladder) if each.picture for w in ("-map", f"{n}:{each.picture.index}")]
+        # Sizes are rounded to even numbers, and DASH wants exactly one shape for all of them.
+        arguments += ["-aspect", f"{top.picture.width}:{top.picture.height}"] if len(ladder) > 1 else []
+        sets.append("v")
+    if top.sound:
+        arguments += ["-map", f"0:{top.sound.index}"]
+        sets.append("a")
+    (folder := bench.folder / _PACKAGE).mkdir()
+    await bench.ffmpeg(
+        *arguments,
+        *(["-t", f"{end - start:.6f}"] if end < top.seconds else []),
+        *("-c", "copy", "-map_metadata", "-1", "-f", "dash", "-seg_duration", str(_SEGMENT_SECONDS)),
+        *("-adaptation_sets", " ".join(f"id={number},streams={kind}" for number, kind in enumerate(sets))),
+        *("-init_seg_name", "init-$RepresentationID$.mp4", "-media_seg_name", "part-$RepresentationID$-$Number$.m4s"),
+        *("-hls_playlist", "1", "-hls_master_name", HLS, f"{_PACKAGE}/{DASH}"),
+        failure=f"{uris[0]} cannot be packaged",
+    )
+    return folder
+
+
+def encrypt(folder: Path, key: bytes, alive: Callable[[], None]) -> None:
+    """HLS's AES-128, with an IV for each segment. DASH players know no such scheme, so their manifest goes."""
+    (folder / DASH).unlink()
+    for playlist in set(folder.glob("*.m3u8")) - {folder / HLS}:
+        written, tags = [], []
+        for line in playlist.read_text().splitlines():
+            if line.startswith("#EXTINF") or (tags and line.startswith("#")):
+                tags.append(line)
+            elif line.startswith("#") or not line:
+                written.append(line)
+            else:
+                iv = secrets.token_bytes(KEY_BYTES)
+                _encrypt_file(folder / line, key, iv)
+                written += [f'#EXT-X-KEY:METHOD=AES-128,URI="{KEY}",IV=0x{iv.hex()}', *tags, line]
+                tags = []
+                alive()
+        playlist.write_text("\n".join([*written, ""]))
+
+
+def _encrypt_file(file: Path, key: bytes, iv: bytes) -> None:
+    padder, encryptor = PKCS7(8 * KEY_BYTES).padder(), Cipher(algorithms.AES(key), modes.CBC(iv)).encryptor()
+    with file.open("rb") as clear, (sealed := file.with_suffix(".sealed")).open("wb") as output:
+        while chunk := clear.read(2**20):
+            output.write(encryptor.update(padder.update(chunk)))
+        output.write(encryptor.update(padder.finalize()) + encryptor.finalize())
+    sealed.replace(file)
+
+
+def _pixels(media: Media) -> int:
+    return media.picture.width * media.picture.height if media.picture else 0

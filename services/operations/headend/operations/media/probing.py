@@ -1,0 +1,105 @@
+"""What a media file holds, as ffprobe tells it."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from fractions import Fraction
+
+from headend.operations.errors import Code, OperationError
+from headend.operations.media.ffmpeg import Workbench, reading
+from headend.operations.protocol import Json
+
+_REPORT = "report.json"
+_MAX_REPORT_BYTES = 16 * 2**20
+# The others' length is an estimate, from the bitrate or from timestamps that can jump.
+_STATE_THEIR_LENGTH = {"mov", "matroska", "mxf"}
+_USUAL_RATE = Fraction(25)
+_FASTEST_CAMERA = 240
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    index: int
+    codec: str
+    width: int  # as it is shown: turned, and in square pixels
+    height: int
+    rate: Fraction
+
+
+@dataclass(frozen=True, slots=True)
+class Sound:
+    index: int
+    codec: str
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """A file on the workbench, with its first picture and its first sound."""
+
+    name: str
+    seconds: float
+    length_is_stated: bool  # by its header
+    picture: Picture | None
+    sound: Sound | None
+
+
+async def analyse(bench: Workbench, name: str, uri: str) -> Json:
+    report = await _report(bench, name, uri, "-show_format", "-show_streams", "-show_chapters")
+    report["format"]["filename"] = uri
+    return report
+
+
+async def examine(bench: Workbench, name: str, uri: str) -> Media:
+    report = await analyse(bench, name, uri)
+    streams = [each for each in report["streams"] if not each["disposition"].get("attached_pic")]
+    video = next((each for each in streams if each.get("codec_type") == "video" and each.get("width")), None)
+    audio = next((each for each in streams if each.get("codec_type") == "audio" and each.get("channels")), None)
+    if not (used := [each for each in (video, audio) if each]):
+        raise OperationError(Code.BAD_MEDIA, f"{uri} has neither picture nor sound")
+    seconds = max(float(each.get("duration", report["format"].get("duration", 0))) for each in used)
+    stated = seconds > 0 and report["format"]["format_name"].partition(",")[0] in _STATE_THEIR_LENGTH
+    if seconds <= 0:  # as a browser's recorder writes them
+        maps = [word for each in used for word in ("-map", f"0:{each['index']}")]
+        seconds = await bench.ffmpeg(*reading(name), *maps, "-c", "copy", "-f", "null", "-", failure=_unreadable(uri))
+    if seconds <= 0:
+        raise OperationError(Code.BAD_MEDIA, f"{uri} has no length")
+    sound = Sound(audio["index"], audio.get("codec_name", "unknown")) if audio else None
+    return Media(name, seconds, stated, _picture(video) if video else None, sound)
+
+
+async def keyframe_before(bench: Workbench, media: Media, uri: str, seconds: float) -> float:
+    """The time of the last keyframe that is not after `seconds`."""
+    if media.picture is None:
+        return seconds
+    asked = ["-select_streams", str(media.picture.index), "-read_intervals", f"{seconds:.6f}%+#1"]
+    report = await _report(bench, media.name, uri, *asked, "-show_entries", "packet=pts_time")
+    return next((float(packet["pts_time"]) for packet in report["packets"] if "pts_time" in packet), seconds)
+
+
+async def _report(bench: Workbench, name: str, uri: str, *asked: str) -> Json:
+    await bench.ffprobe(*reading(name), *asked, "-of", "json", "-o", _REPORT, failure=_unreadable(uri))
+    if (file := bench.folder / _REPORT).stat().st_size > _MAX_REPORT_BYTES:
+        raise OperationError(Code.UNSUPPORTED, f"{uri} has more than {_MAX_REPORT_BYTES // 2**20} MiB of metadata")
+    report: Json = json.loads(await asyncio.to_thread(file.read_text, "utf-8", "replace"))
+    return report
+
+
+def _unreadable(uri: str) -> str:
+    return f"{uri} cannot be read as media"
+
+
+def _picture(stream: Json) -> Picture:
+    width, height = round(stream["width"] * (_ratio(stream.get("sample_aspect_ratio")) or 1)), stream["height"]
+    if any(round(side.get("rotation", 0)) % 180 == 90 for side in stream.get("side_data_list", ())):
+        width, height = height, width
+    nominal, average = _ratio(stream.get("r_frame_rate")), _ratio(stream.get("avg_frame_rate"))
+    # Gaps lower the average. The nominal rate can count fields, or be the clock's.
+    if not 0 < nominal <= _FASTEST_CAMERA or nominal == 2 * average:
+        nominal = average.limit_denominator(1001)
+    rate = nominal if 0 < nominal <= _FASTEST_CAMERA else _USUAL_RATE
+    return Picture(stream["index"], stream.get("codec_name", "unknown"), max(width, 1), max(height, 1), rate)
+
+
+def _ratio(text: str | None) -> Fraction:
+    over, _, under = (text or "0/0").replace(":", "/").partition("/")
+    return Fraction(int(over), int(under)) if int(under) else Fraction(0)

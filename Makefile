@@ -60,7 +60,12 @@ tools: media browser
 	command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || missing="$$missing postgresql"; \
 	java -version >/dev/null 2>&1 || missing="$$missing openjdk>=17"; \
 	command -v mvn >/dev/null || missing="$$missing maven"; \
+	command -v weed >/dev/null || missing="$$missing seaweedfs=4.18"; \
+	command -v npm >/dev/null || missing="$$missing nodejs"; \
 	$(INSTALL_MISSING)
+	@export $(WITH_TOOLS); test -x .tools/azurite/node_modules/.bin/azurite-blob || \
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix .tools/azurite azurite@3.35.0 || \
+	echo "npm could not install Azurite. Put azurite-blob on PATH."
 
 lint: dev
 	$(BIN)/ruff check .

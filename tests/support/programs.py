@@ -13,7 +13,14 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS_BIN = ROOT / ".tools" / "conda" / "bin"
 
-_PACKAGES = {"ffprobe": "ffmpeg", "java": "OpenJDK 17 or later", "mvn": "Maven", "initdb": "PostgreSQL"}
+_PACKAGES = {
+    "ffprobe": "ffmpeg",
+    "java": "OpenJDK 17 or later",
+    "mvn": "Maven",
+    "initdb": "PostgreSQL",
+    "weed": "SeaweedFS",
+    "azurite-blob": "Azurite",
+}
 
 # The kernel signals a child when the thread that started it ends, so all start from one that lasts.
 _parent_thread = ThreadPoolExecutor(1, "spawn")

@@ -17,7 +17,7 @@ from typing import TypeVar, TypeVarTuple
 from urllib.parse import quote
 
 from headend.operations.errors import Code, OperationError
-from headend.operations.stores.names import checked_path
+from headend.operations.stores.names import checked_path, is_path
 from headend.operations.stores.store import Alive, BlobInfo, Key, Properties, Store, Tier
 from headend.operations.stores.threads import act, look
 
@@ -156,6 +156,10 @@ class Blob:
                 held_bytes += len(chunk)
                 alive()
             await self._into_container(upload.finish, b"".join(held), overwrite)
+        except OperationError as error:
+            # A store's client sends a request again when the answer is lost, and then meets its own blob.
+            if not (error.code is Code.ALREADY_EXISTS and await self.check_free(writer)):
+                raise
         finally:
             await act(self.store, upload.close)
 
@@ -199,6 +203,6 @@ class Folder:
         return Folder(self.store, self.container, f"{self.blob(path).path}/", self.container_uri)
 
     async def blobs(self, most: int = sys.maxsize) -> list[Blob]:
-        """At any depth, sorted by path. A container that is not there is NOT_FOUND."""
+        """At any depth, sorted by path, and only those that a URI can name. A missing container is NOT_FOUND."""
         paths = await look(self.store, partial(self.store.paths, self.container, self.prefix, most))
-        return [Blob(self.store, self.container, path, self.container_uri) for path in sorted(paths)]
+        return [Blob(self.store, self.container, path, self.container_uri) for path in sorted(paths) if is_path(path)]

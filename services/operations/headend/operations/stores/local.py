@@ -13,7 +13,7 @@ import shutil
 import stat
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import islice
@@ -22,6 +22,7 @@ from typing import BinaryIO
 
 from headend.operations.errors import Code, OperationError
 from headend.operations.stores.blobs import content_type_of
+from headend.operations.stores.names import after
 from headend.operations.stores.signing import Signer
 from headend.operations.stores.store import Access, Alive, BlobInfo, Key, Priority, Properties, Store, Tier, Upload
 
@@ -37,14 +38,14 @@ _CODES = {
 class LocalStore(Store):
     most_parts = 2**40
 
-    def __init__(self, name: str, folder: Path, public_url: str) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, folder: Path, public_url: str, containers: Collection[str] | None = None) -> None:
+        super().__init__(name, containers)
         self._root = folder.resolve()
         self._own = self._root / ".headend"
         self._url = f"{public_url}/blobs/{name}/"
 
     def locate(self, uri: str) -> str | None:
-        return uri.removeprefix(self._url) if uri.startswith(self._url) else None
+        return after(self._url, uri)
 
     def stat(self, key: Key) -> BlobInfo:
         with self._errors(key):

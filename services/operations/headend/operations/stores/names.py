@@ -10,6 +10,11 @@ MAX_PATH_BYTES = 1_024
 _CONTAINER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 
 
+def after(start: str, uri: str) -> str | None:
+    """What follows `start`, which is a scheme and a host, and so may be in any letter case."""
+    return uri[len(start) :] if uri[: len(start)].lower() == start.lower() else None
+
+
 def decoded(text: str) -> str:
     """The part of a URI after its store, as plain text."""
     if len(text) > 4 * MAX_PATH_BYTES:
@@ -26,7 +31,7 @@ def decoded(text: str) -> str:
 def checked_container(name: str) -> str:
     _refuse_climbing(name[:MAX_PATH_BYTES])
     if not _CONTAINER.fullmatch(name):
-        raise _invalid("a container's name is up to 63 letters, digits, dots, - and _, and begins with neither sign")
+        raise _invalid("a container's name is a letter or a digit, then up to 62 of those, dots, - and _")
     return name
 
 
@@ -39,6 +44,13 @@ def checked_path(path: str) -> str:
     if {"", "."} & set(path.split("/")):
         raise _invalid("a blob's path cannot be empty, end with a slash, or hold // or /./")
     return path
+
+
+def is_path(path: str) -> bool:
+    try:
+        return bool(checked_path(path))
+    except OperationError:
+        return False
 
 
 def _refuse_climbing(text: str) -> None:

@@ -1,5 +1,6 @@
 """The stores that are configured, by name, and which of them a URI is in. A URI in none is refused."""
 
+import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,17 +11,17 @@ from headend.model.errors import near_match, quoted
 from headend.operations.errors import Code, OperationError
 from headend.operations.stores.blobs import Blob, Folder
 from headend.operations.stores.local import LocalStore
-from headend.operations.stores.names import checked_container, decoded
+from headend.operations.stores.names import after, checked_container, decoded
 from headend.operations.stores.serving import refusal, serve_blob
+from headend.operations.stores.settings import LocalSettings, S3Settings, Settings, StoresFileError, read_settings
 from headend.operations.stores.store import Access, Store
 from headend.operations.stores.threads import look
 
+__all__ = ["Stores", "StoresFileError", "open_stores"]
+
 DEFAULT_STORE = "local"
 _SCHEME = "store://"
-
-
-class StoresFileError(Exception):
-    """The file of stores cannot be used."""
+_FORM = f"{_SCHEME}NAME/CONTAINER/PATH"
 
 
 class Stores:
@@ -36,8 +37,8 @@ class Stores:
         return store
 
     def container(self, store_name: str, name: str) -> Folder:
-        store = self.named(store_name)
-        return Folder(store, checked_container(name), "", f"{_SCHEME}{store.name}/{name}")
+        store = _holder([self.named(store_name)], name)
+        return Folder(store, name, "", f"{_SCHEME}{store.name}/{name}")
 
     def folder(self, uri: str) -> Folder:
         """A container, or a folder in one."""
@@ -52,27 +53,23 @@ class Stores:
         return [web.get("/blobs/{store}/{container}/{path:.+}", self._serve)]
 
     def _split(self, uri: str) -> tuple[Folder, str]:
-        store, rest = self._locate(uri)
-        container, _, path = decoded(rest).partition("/")
+        stores, rest = self._locate(uri)
+        container, _, typed_path = rest.partition("/")
+        path = decoded(rest).partition("/")[2]
         # The tail of every form is the path as it was typed.
-        container_uri = uri.removesuffix(rest.partition("/")[2]).removesuffix("/")
-        if "/" in decoded(rest.partition("/")[0]):
-            raise OperationError(Code.INVALID_DATA, "the slash after a container's name cannot be written as %2F")
-        return Folder(store, checked_container(container), "", container_uri), path
+        container_uri = uri.removesuffix(typed_path).removesuffix("/")
+        return Folder(_holder(stores, container), container, "", container_uri), path
 
-    def _locate(self, uri: str) -> tuple[Store, str]:
-        if uri[: len(_SCHEME)].lower() == _SCHEME:
-            name, _, rest = uri[len(_SCHEME) :].partition("/")
-            return self.named(name), rest
-        found = [(store, tail) for store in self._stores.values() if (tail := store.locate(uri)) is not None]
-        if len(found) > 1:
-            names = " and ".join(store.name for store, _ in found)
-            raise OperationError(Code.INVALID_DATA, f"the URI could be in {names}: write {_SCHEME}NAME/CONTAINER/PATH")
+    def _locate(self, uri: str) -> tuple[list[Store], str]:
+        if (rest := after(_SCHEME, uri)) is not None:
+            name, _, rest = rest.partition("/")
+            return [self.named(name)], rest
+        found = {store: tail for store in self._stores.values() if (tail := store.locate(uri)) is not None}
         if not found:
             # It is not quoted, since it may hold a password or a signature.
-            message = f"the URI is outside every configured store: write {_SCHEME}NAME/CONTAINER/PATH"
-            raise OperationError(Code.FORBIDDEN, message)
-        return found[0]
+            raise OperationError(Code.FORBIDDEN, f"the URI is outside every configured store: write {_FORM}")
+        rest = min(found.values(), key=len)  # one endpoint may lie inside another
+        return [store for store, tail in found.items() if tail == rest], rest
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         """Whoever may not read a blob does not learn whether it is there."""
@@ -92,5 +89,42 @@ class Stores:
         return await serve_blob(request, blob)
 
 
+def _holder(stores: list[Store], container: str) -> Store:
+    checked_container(container)
+    match [store for store in stores if store.includes(container)]:
+        case [store]:
+            return store
+        case []:
+            raise OperationError(Code.FORBIDDEN, f"{container!r} is not among the containers of a configured store")
+        case several:
+            names = " or ".join(store.name for store in several)
+            raise OperationError(Code.INVALID_DATA, f"the URI could be in {names}: write {_FORM}")
+
+
 def open_stores(file: Path | None, local_folder: Path, public_url: str) -> Stores:
-    return Stores([LocalStore(DEFAULT_STORE, local_folder, public_url)])
+    """Raises StoresFileError. No store is asked anything, so one that is down does not stop the start."""
+    stores: dict[str, Store] = {DEFAULT_STORE: LocalStore(DEFAULT_STORE, local_folder, public_url)}
+    if file:
+        stores |= {name: _opened(name, settings, file, public_url) for name, settings in read_settings(file).items()}
+    return Stores(stores.values())
+
+
+def _opened(name: str, settings: Settings, file: Path, public_url: str) -> Store:
+    if isinstance(settings, LocalSettings):
+        # It is not created: a disk that failed to mount would fill the one beneath it.
+        if not os.path.isdir(folder := file.parent / os.path.expanduser(settings.folder)):
+            raise StoresFileError(f"{file}: stores.{name}.folder: there is no folder {folder}")
+        return LocalStore(name, folder, public_url, settings.containers)
+    try:
+        if isinstance(settings, S3Settings):
+            from headend.operations.stores.s3 import S3Store
+
+            return S3Store(name, settings)
+        from headend.operations.stores.azure import AzureStore
+
+        return AzureStore(name, settings)
+    except ModuleNotFoundError:
+        extra = "s3" if isinstance(settings, S3Settings) else "azure"
+        raise StoresFileError(f"{file}: stores.{name}: install Headend with its extra, as headend[{extra}]") from None
+    except ValueError as error:
+        raise StoresFileError(f"{file}: stores.{name}: {error}") from None

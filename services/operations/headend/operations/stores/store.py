@@ -1,31 +1,46 @@
 """What each kind of store must do. Every method blocks, and raises OperationError. Others use `blobs.py` instead."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from headend.operations.errors import Code, OperationError
 
 THREADS = 32
 
+_CODES = {
+    400: Code.INVALID_DATA,
+    401: Code.FORBIDDEN,
+    403: Code.FORBIDDEN,
+    405: Code.UNSUPPORTED,
+    409: Code.CONFLICT,
+    501: Code.UNSUPPORTED,
+}
+
 Alive = Callable[[], None]
 
 
-class Tier(StrEnum):
+class _Word(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((word for word in cls if word.lower() == str(value).lower()), None)
+
+
+class Tier(_Word):
     HOT = "Hot"
     COOL = "Cool"
     ARCHIVE = "Archive"
 
 
-class Priority(StrEnum):
+class Priority(_Word):
     STANDARD = "Standard"
     HIGH = "High"
 
 
-class Access(StrEnum):
+class Access(_Word):
     """What anyone may do without a signature."""
 
     NONE = "None"
@@ -68,8 +83,9 @@ class Upload(Protocol):
 class Store(ABC):
     most_parts = 10_000
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, containers: Collection[str] | None = None) -> None:
         self.name = name
+        self._containers = containers
         # Its own, so that a store that hangs holds up nothing else.
         self.threads = ThreadPoolExecutor(THREADS, f"store-{name}")
 
@@ -121,6 +137,9 @@ class Store(ABC):
     @abstractmethod
     def change_access(self, container: str, access: Access) -> None: ...
 
+    def includes(self, container: str) -> bool:
+        return self._containers is None or container in self._containers
+
     def named(self, key: Key) -> str:
         return f"store://{self.name}/{key.container}/{key.path}".removesuffix("/")
 
@@ -132,3 +151,15 @@ class Store(ABC):
 
     def changed(self, key: Key) -> OperationError:
         return OperationError(Code.UNAVAILABLE, f"{self.named(key)} changed while it was in use")
+
+    def unreachable(self, error: Exception) -> OperationError:
+        return OperationError(Code.UNAVAILABLE, f"the store {self.name} does not answer ({type(error).__name__})")
+
+    def refused(self, key: Key, status: int, reason: str, *, creating: bool) -> OperationError:
+        """From a server's HTTP status and its own word for the error."""
+        if status == 404:
+            return self.missing(key)
+        if status == 412:
+            return self.taken(key) if creating else self.changed(key)
+        message = f"the store {self.name} answered {reason or status} for {self.named(key)}"
+        return OperationError(_CODES.get(status, Code.UNAVAILABLE), message)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import grpc
 import trustme
 
+from headend.cli import assembly
+from headend.cli.serve import Hosting
 from headend.cli.token_tap import tapped
 from headend.eventlog.sqlite import SqliteLog
 from headend.inventory.liveness import Timeouts
@@ -16,9 +18,11 @@ from headend.renderer.service import Renderer
 from headend.rpc.channel import Target, open_channel
 from headend.rpc.keyring import Keyring
 from headend.rpc.server import Server
+from headend.rpc.upstream import Upstream
 from headend.sql.database import Database
 from headend.v1.inventory_pb2 import CreateTokenRequest, JoinRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+from headend.v1.operations_pb2_grpc import OperationsServiceStub
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from headend.v1.token_pb2 import Token
@@ -30,7 +34,7 @@ ADMIN = "the-first-admin-token"
 class Stubs:
     def __init__(self, channel):
         self.channel = channel
-        for stub in (InventoryServiceStub, PlacementServiceStub, RendererServiceStub):
+        for stub in (InventoryServiceStub, PlacementServiceStub, RendererServiceStub, OperationsServiceStub):
             vars(self).update(vars(stub(channel)))
 
 
@@ -62,7 +66,7 @@ class Port:
 @contextlib.asynccontextmanager
 async def serving(folder, *names, database=None, log="events.db", timeouts=None):
     """What one `headend serve` would run, in the test's own process."""
-    keyring, names = Keyring(ADMIN), names or ("inventory", "placement", "renderer")
+    keyring, names = Keyring(ADMIN), names or ("inventory", "placement", "renderer", "operations")
     async with contextlib.AsyncExitStack() as stack:
         events = SqliteLog(folder / log)
         stack.push_async_callback(events.close)
@@ -77,6 +81,8 @@ async def serving(folder, *names, database=None, log="events.db", timeouts=None)
             services.append(Placement(events, gather_seconds=0))
         if "renderer" in names:
             services.append(Renderer(events))
+        if "operations" in names:
+            services.append(assembly.operations(Hosting(data=folder), events, Upstream(), "http://127.0.0.1:9", stack))
         server = Server(services, "127.0.0.1:0", keyring=keyring)
         work = [server.serve(asyncio.Event()), *(service.run() for service in services)]
         tasks = list(map(asyncio.create_task, work))

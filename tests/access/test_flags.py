@@ -37,7 +37,7 @@ def test_only_loopback_does_without_both_tls_and_tokens():
 
 @pytest.mark.parametrize("flag", ["--listen", "--http"])
 def test_a_server_refuses_such_an_address_before_it_opens_anything(flag, monkeypatch):
-    monkeypatch.setattr(hosting, "_open_log", lambda _: pytest.fail("it went on"))
+    monkeypatch.setattr(hosting, "WebPort", lambda *_: pytest.fail("it went on"))
     monkeypatch.setattr(hosting.gc, "set_threshold", lambda *_: None)
     result = CliRunner().invoke(app, ["up", flag, "192.0.2.1:7400"])
     assert result.exit_code == 2

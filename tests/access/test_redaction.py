@@ -3,8 +3,9 @@ import re
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from headend.cli.web_port import web_app, web_routes
 from headend.cli.serve import Hosting
+from headend.cli.web_port import web_app, web_routes
+from headend.console.guard import by_keyring
 from headend.model.urls import redacted_source, valid_source
 from headend.v1 import inventory_pb2 as api
 from headend.v1 import renderer_pb2 as configs
@@ -57,7 +58,9 @@ async def test_no_secret_reaches_a_read_only_caller_or_a_viewer_and_none_is_over
         assert not (await reader.ListStreams(api.ListStreamsRequest(filter="hush"))).total_size
         await refusal(reader.ListStreams(api.ListStreamsRequest(filter="sources:hush")), "INVALID_ARGUMENT")
 
-        async with TestClient(TestServer(web_app(Hosting(), port.keyring, web_routes(port.services)))) as viewer:
+        async with TestClient(
+            TestServer(web_app(Hosting(), by_keyring(port.keyring), web_routes(port.services)))
+        ) as viewer:
             for path in ("/play/cam", "/publish/cam"):
                 response = await viewer.get(path, allow_redirects=False)
                 assert (response.status, response.headers["Location"]) == (307, "rtsp://127.0.0.1:1/cam")

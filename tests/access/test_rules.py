@@ -10,12 +10,14 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 import headend.v1
-from headend.cli.web_port import web_app, web_routes
 from headend.cli.serve import Hosting
-from headend.console.guard import route_name
+from headend.cli.web_port import web_app, web_routes
+from headend.console.guard import by_keyring, route_name
+from headend.console.service import Console
 from headend.rpc.access import ADMINS, READERS, RULES
 from headend.rpc.keyring import Keyring
 from headend.rpc.redaction import SECRET_FIELDS
+from headend.rpc.upstream import Upstream
 from headend.v1.inventory_pb2 import GetClusterRequest
 from tests.access.rig import ADMIN, outcome, serving
 
@@ -27,7 +29,7 @@ FILES = [
 METHODS = [method for file in FILES for service in file.services_by_name.values() for method in service.methods]
 READS = {
     method.name for method in METHODS if re.match("Get|List|Watch|Locate|Summarize|Explain|Preview", method.name)
-} - {"ListTokens"}
+} - {"ListTokens", "ListWebhooks"}
 ALLOWED = {
     "admin": {method.name for method in METHODS},
     "read-only": READS,
@@ -36,7 +38,8 @@ ALLOWED = {
     "this streamer, not approved": {"GetCaller", "ReportStatus"},
     "join": {"GetCaller", "Join"},
 }
-OPEN_ROUTES = {"GET /healthz", "GET /livez", "GET /play/{name}", "GET /publish/{name}"}
+OPEN_ROUTES = {"GET /healthz", "GET /livez", "GET /play/{name}", "GET /publish/{name}", "OPTIONS /events"}
+OPEN_ROUTES |= {"GET /media/{token}/{file}", "OPTIONS /media/{token}/{file}"}
 
 
 def path_of(method):
@@ -84,7 +87,7 @@ async def test_the_table_lists_just_what_is_served_and_reflection_needs_no_token
         pool = descriptor_pool.Default()
         served = [pool.FindServiceByName(service.name) for service in answer.list_services_response.service]
         calls = {path_of(method) for service in served for method in service.methods} | set(map(path_of, METHODS))
-        app = web_app(Hosting(), port.keyring, web_routes(port.services))
+        app = web_app(Hosting(), by_keyring(port.keyring), web_routes(port.services, Console(Upstream())))
         assert calls | set(map(route_name, app.router.routes())) == RULES.keys()
 
 
@@ -101,13 +104,17 @@ def with_more_routes(port, keyring, monkeypatch):
     monkeypatch.setitem(RULES, "GET /for-readers", READERS)
     monkeypatch.setitem(RULES, "POST /for-admins", ADMINS)
     more = [web.get("/for-readers", fine), web.post("/for-admins", fine), web.get("/unlisted", fine)]
-    return TestClient(TestServer(web_app(Hosting(), keyring, [*web_routes(port.services), *more])))
+    return TestClient(TestServer(web_app(Hosting(), by_keyring(keyring), [*web_routes(port.services), *more])))
 
 
 async def test_each_role_may_have_its_own_routes_and_no_others(tmp_path, monkeypatch):
     async with serving(tmp_path) as port, with_more_routes(port, port.keyring, monkeypatch) as client:
         tokens = await every_token(await port.ready()) | {"nobody": "", "a stranger": "a-token-that-nobody-made"}
-        more = {"admin": {"GET /for-readers", "POST /for-admins"}, "read-only": {"GET /for-readers"}}
+        readers = {"GET /for-readers", "GET /metrics"}
+        more = {
+            "admin": readers | {"POST /for-admins", "POST /events", "GET /operations/{id}/events"},
+            "read-only": readers,
+        }
         for who, token in tokens.items():
             headers, allowed = {"Authorization": f"Bearer {token}"} if token else {}, set()
             for route in client.app.router.routes():

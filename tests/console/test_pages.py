@@ -6,6 +6,7 @@ from playwright.async_api import expect
 
 from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest
 from tests.console.driving import SOURCE, card, press, preview, row
+from tests.support.operations import submit
 from tests.support.video import Agent, Camera, declare, has_frames
 from tests.support.waiting import eventually
 
@@ -183,3 +184,14 @@ async def test_real_video_has_a_lane_for_each_machine_and_a_link_that_plays(page
             return all([await lane.locator("span").first.is_visible() for lane in lanes])
 
         await eventually(drawn)
+
+
+async def test_an_operation_is_found_read_and_canceled(page, plane):
+    stream = {"name": "never", "namespace": "nowhere", "sources": [SOURCE]}
+    await submit(plane.inventory, "stream.create", "<b>saga</b>/1", stream=stream)
+    await visit(page, plane, "operations?state=waiting")
+    await expect(row(card(page, "Operations"), "<b>saga</b>/1")).to_contain_text("waiting for never to go live")
+    await page.get_by_role("link", name="<b>saga</b>/1").click()
+    page.on("dialog", lambda dialog: dialog.accept())
+    await press(page, "Cancel operation")
+    await expect(row(card(page, "Responses"), "response.stream.create.canceled")).to_contain_text(str(2**70 + 1))

@@ -118,6 +118,9 @@ RULES = {
     "GET /console/api/stream": READERS,
     "GET /console/api/timeline": READERS,
     "GET /console/api/unmet": READERS,
+    "GET /console/api/operations": READERS,
+    "GET /console/api/operation": READERS,
+    "POST /console/api/cancel": ADMINS,
     "POST /console/api/preview": READERS,
     "POST /console/api/save": ADMINS,
 }

@@ -5,8 +5,8 @@ from pathlib import Path
 import grpc
 from aiohttp import web
 
-from headend.console import edits, streamers, streams
-from headend.console.visit import Json, Visit, handling, to_json
+from headend.console import edits, operations, streamers, streams
+from headend.console.visit import Json, Visit, handling
 from headend.rpc.access import ANONYMOUS, TRUSTED, Caller
 from headend.rpc.keyring import ROLE_NAMES
 from headend.rpc.refusal import RefusalError, unavailable
@@ -20,7 +20,7 @@ _IDENTIFY_SECONDS = 3.0
 
 
 async def _caller(visit: Visit) -> Json:
-    return to_json(await visit.call(GetCallerRequest())) or {}
+    return await visit.shown(GetCallerRequest())
 
 
 _READS = {
@@ -32,8 +32,10 @@ _READS = {
     "stream": streams.stream,
     "timeline": streams.timeline,
     "unmet": streams.unmet,
+    "operations": operations.operations,
+    "operation": operations.operation,
 }
-_WRITES = {"preview": edits.preview, "save": edits.save}
+_WRITES = {"preview": edits.preview, "save": edits.save, "cancel": operations.cancel}
 
 
 class Console:

@@ -46,7 +46,7 @@ async def streams(visit: Visit) -> Json:
 async def unmet(visit: Visit) -> Json:
     wanted = visit.asked("role") and f"role={quoted(visit.asked('role'))}"
     request = ListUnmetDemandsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))
-    return to_json(await visit.call(request)) or {}
+    return await visit.shown(request)
 
 
 async def stream(visit: Visit) -> Json:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, overload
 
 import grpc
 from aiohttp import web
@@ -45,6 +45,10 @@ class Visit:
     async def call(self, request: Message, timeout: float = PATIENCE_SECONDS) -> Any:
         return await self._upstream.call(request, self._authorization, timeout)
 
+    async def shown(self, request: Message) -> Json:
+        answer: Message = await self.call(request)
+        return to_json(answer)
+
     async def exchange(self, request: Message) -> Any:
         return await self._upstream.exchange(request, self._authorization)
 
@@ -71,6 +75,10 @@ def handling(answer: Callable[[Visit], Awaitable[Json]], upstream: Upstream) -> 
     return handle
 
 
+@overload
+def to_json(message: Message) -> Json: ...
+@overload
+def to_json(message: None) -> None: ...
 def to_json(message: Message | None) -> Json | None:
     if message is None:
         return None

@@ -27,7 +27,7 @@ async def inventory_readings(
 
 
 def _counted(sql: Sql, published: int) -> list[Reading]:
-    states = dict(sql.execute(select(STREAMER.c.connection, func.count()).group_by("connection")).tuples().all())
+    states = dict(sql.execute(select(STREAMER.c.connection, func.count()).group_by("connection")).all())
     # Whichever replica leads trims the outbox up to the newest row that it has published.
     published = max(published, sql.scalar(select(func.min(OUTBOX.c.revision))) or 0)
     backlog = sql.execute(select(func.count()).where(OUTBOX.c.revision > published)).scalar_one()

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import grpc
@@ -19,6 +20,7 @@ from headend.operations.job import Surroundings
 from headend.operations.ledger import Ledger
 from headend.operations.media.web import locator_routes
 from headend.operations.outbox import Outbox
+from headend.operations.protocol import State
 from headend.operations.pushing import Pusher
 from headend.operations.relay import relay
 from headend.operations.servicer import Servicer
@@ -30,7 +32,7 @@ from headend.rpc.refusal import unavailable
 from headend.rpc.service import Health
 from headend.rpc.upstream import Upstream
 from headend.sql.database import Database, DatabaseDownError
-from headend.telemetry.metrics import Gauge, Reading
+from headend.telemetry.metrics import OPERATIONS, Gauge, Reading
 from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_server
 
 log = logging.getLogger(__name__)
@@ -85,6 +87,9 @@ class Operations:
                     yield Reading(Gauge.OPEN_OPERATIONS, count, {"lane": lane.value})
 
     async def run(self) -> None:
+        for lane, state in product(Lane, State):  # Prometheus sees no increase in a series that begins above 0
+            if state.final:
+                OPERATIONS.add(0, {"lane": lane.value, "state": state.value})
         await self._open()
         async with asyncio.TaskGroup() as tasks:
             for work in (self._worker.run, Pusher(self._ledger, self._outbox).run, self._forget):

@@ -67,7 +67,8 @@ def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:
 async def list_unmet_demands(view: View, query: Query) -> ListUnmetDemandsResponse:
     """The caller holds `view.at_rest`. Working out reasons takes time, so other calls get their turns."""
     page, size, last_key = ListUnmetDemandsResponse(revision=view.revision), 0, ""
-    names = view.waiting_from(query.first_stream) if query.stream is None else iter([query.stream])
+    role = Role(query.role) if query.role else None
+    names = view.waiting_from(query.first_stream, role) if query.stream is None else iter([query.stream])
     while turn := list(islice(names, _STREAMS_PER_TURN)):
         for key, demand in _unmet(view, turn):
             if query.admits(key, demand.stream, demand.streamer, demand.role):

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from contextlib import asynccontextmanager
 from itertools import islice
 
+from headend.model.layout import Role
 from headend.placement.inputs import Machine
 from headend.placement.placer import Outcome, Placer
 from headend.placement.watching import Watch
@@ -82,5 +83,8 @@ class View:
     def names_from(self, first: str) -> Iterator[str]:
         return self._order.starting_at(first, self.layouts)
 
-    def waiting_from(self, first: str) -> Iterator[str]:
-        return self._waiting_order.starting_at(first, self.planner.waiting())
+    def waiting_from(self, first: str, role: Role | None) -> Iterator[str]:
+        """With a role, it may leave out the streams that do not wait for that one."""
+        names = self._waiting_order.starting_at(first, self.planner.waiting())
+        parked = self.planner.state.waiting.parked
+        return filter(parked[role].__contains__, names) if role in parked else names

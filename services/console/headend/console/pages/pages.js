@@ -5,9 +5,11 @@
 //   view(screen)   its elements, from `screen.data`, which holds the answers by the same keys
 
 import fleet from "./fleet.js";
+import operation from "./operation.js";
+import operations from "./operations.js";
 import stream from "./stream.js";
 import streamer from "./streamer.js";
 import streams from "./streams.js";
 import unmet from "./unmet.js";
 
-export const PAGES = new Map(Object.entries({ fleet, streams, unmet, stream, streamer }));
+export const PAGES = new Map(Object.entries({ fleet, streams, unmet, operations, stream, streamer, operation }));

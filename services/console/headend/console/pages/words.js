@@ -1,7 +1,7 @@
 // Values as people read them. An enum value that a newer server adds is shown by its own name.
 
-const PREFIX = /^(TOKEN_ROLE|ROLE|STAGE|ACTION|CAUSE|REASON|KIND|CONNECTION|DEVICE|VIDEO_CODEC)_/;
-const OPENERS = /^(a|the|this|there|it|no|every|someone|placement|inventory) /;
+const PREFIX = /^(TOKEN_ROLE|ROLE|STAGE|ACTION|CAUSE|REASON|KIND|CONNECTION|DEVICE|VIDEO_CODEC|OPERATION_STATE)_/;
+const OPENERS = /^(a|the|this|there|it|no|every|someone|placement|inventory|waiting|trying) /;
 
 const REASONS = {
   namespace: "in another namespace",

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from google.protobuf.field_mask_pb2 import FieldMask
+
 from headend.clusterfile.editing import patched
 from headend.model.errors import InvalidError
 from headend.model.stream import Stream
@@ -49,7 +51,9 @@ async def update(data: Settings, job: Job) -> Running:
         stored = (await ask(job, inventory.GetStreamRequest(name=Named.read(data.stream).name))).stream
         stream = stream_to_proto(_patched(stream_from_proto(stored), data.stream))
         stream.etag = stored.etag
-        await _note(job, await ask(job, inventory.UpdateStreamRequest(stream=stream, update_mask={"paths": ["*"]})))
+        await _note(
+            job, await ask(job, inventory.UpdateStreamRequest(stream=stream, update_mask=FieldMask(paths=["*"])))
+        )
     return await _once_live(job)
 
 

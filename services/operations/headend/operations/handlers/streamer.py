@@ -7,7 +7,7 @@ from headend.operations.handler import handles
 from headend.operations.job import Job
 from headend.v1.inventory_pb2 import GetStreamerRequest, UpdateStreamerRequest
 from headend.v1.placement_pb2 import GetDrainRequest
-from headend.v1.streamer_pb2 import KIND_EDGE
+from headend.v1.streamer_pb2 import KIND_EDGE, Streamer
 
 
 class Machine(Data):
@@ -24,7 +24,7 @@ async def drain(data: Machine, job: Job) -> Drained:
         if (await ask(job, GetStreamerRequest(name=data.name))).streamer.kind == KIND_EDGE:
             raise OperationError(Code.UNSUPPORTED, f"{data.name} is an edge, which holds no work that could move")
         request = UpdateStreamerRequest(
-            streamer={"name": data.name, "cordoned": True, "draining": True}, request_id=job.key
+            streamer=Streamer(name=data.name, cordoned=True, draining=True), request_id=job.key
         )
         job.notes["revision"] = (await ask(job, request)).revision
         await job.announce("scheduled", {"name": data.name})

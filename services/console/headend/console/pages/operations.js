@@ -1,0 +1,47 @@
+import { h } from "./dom.js";
+import { pager, searchBox } from "./lists.js";
+import { href } from "./places.js";
+import { badge, card, choices, empty, quiet, table, when } from "./widgets.js";
+import { word } from "./words.js";
+
+const TONES = { queued: "idle", running: "info", waiting: "warn", succeeded: "good", failed: "bad", canceled: "idle" };
+const STATES = { "": "All", running: "Running", waiting: "Waiting", queued: "Queued", failed: "Failed" };
+
+export default {
+  title: "Operations",
+  reads: ({ query }) => ({ main: { route: "operations", query } }),
+  view(screen) {
+    const { operations, next_page_token } = screen.data.main;
+    const { state = "", search } = screen.query;
+    const none =
+      state || search
+        ? empty("No operation matches.")
+        : empty("No operations yet. Workflow engines send them, and so does ", h("code", "headend op submit"), ".");
+    return [
+      h("h1.unseen", "Operations"),
+      card(
+        "Operations",
+        [choices(STATES, state, (state) => screen.go({ state })), searchBox(screen, "Find by id", "A request's id")],
+        operations.length ? table(["Id", "Request", "State", "Accepted", "Detail"], operations.map(row)) : none,
+        pager(screen, next_page_token),
+      ),
+    ];
+  },
+};
+
+export function stateBadge({ state, percent_complete, cancel_requested, end_time }) {
+  if (cancel_requested && !end_time) return badge("warn", "canceling");
+  const progress = word(state) === "running" && percent_complete ? ` ${percent_complete}%` : "";
+  return badge(TONES[word(state)] ?? "idle", word(state) + progress);
+}
+
+function row(operation) {
+  const { id, source, event_type, create_time, detail } = operation;
+  return [
+    h("a", { href: href("operation", id, { source }) }, h("bdi", id)),
+    event_type.replace(/^request\./, ""),
+    stateBadge(operation),
+    when(create_time),
+    quiet(detail),
+  ];
+}

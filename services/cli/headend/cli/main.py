@@ -24,6 +24,7 @@ from headend.cli.export import export
 from headend.cli.history import history
 from headend.cli.importing import import_streams
 from headend.cli.layout import layout
+from headend.cli.migrate import migrate
 from headend.cli.op import OP_COMMANDS
 from headend.cli.output import warn
 from headend.cli.plan import plan
@@ -135,6 +136,7 @@ _add_group(Section.OPERATIONS, "op", "Submit, follow and cancel operations.", OP
 _add_group(Section.OPERATIONS, "webhook", "Have the responses of operations pushed to URLs.", WEBHOOK_COMMANDS)
 _add(Section.RUN, up)
 _add(Section.RUN, serve)
+_add(Section.RUN, migrate)
 _add(Section.RUN, agent)
 _add_group(Section.RUN, "token", "Make, list and revoke tokens.", TOKEN_COMMANDS)
 

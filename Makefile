@@ -9,7 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser tools lint protos test kafka demo bench bench-video constraints
+.PHONY: install dev media browser deploy-tools tools lint protos test kafka demo bench bench-video constraints
 .NOTPARALLEL:
 
 install: .venv/.installed
@@ -52,8 +52,19 @@ browser:
 		DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends chromium fonts-liberation >/dev/null; } || \
 	echo "Not installing Chromium. Put chromium or google-chrome on PATH: on Debian, sudo apt-get install chromium."
 
+# What runs and checks the files in deploy/.
+deploy-tools:
+	@export $(WITH_TOOLS); missing=; \
+	command -v tofu >/dev/null || missing="$$missing opentofu=1.11"; \
+	command -v helm >/dev/null || missing="$$missing kubernetes-helm=4"; \
+	command -v docker-compose >/dev/null || missing="$$missing docker-compose>=2"; \
+	test -d $(CONDA)/plugins/registry.terraform.io/hashicorp/helm || missing="$$missing terraform-provider-helm=3"; \
+	$(INSTALL_MISSING)
+	@test -x .tools/debian/bin/haproxy || { command -v haproxy && command -v promtool; } >/dev/null || \
+	sh tests/deploy/unpack-debian.sh .tools/debian || echo "Not installing haproxy and promtool. Put them on PATH."
+
 # What the tests run besides.
-tools: media browser
+tools: media browser deploy-tools
 	@export $(WITH_TOOLS); missing=; \
 	command -v grpcurl >/dev/null || missing="$$missing grpcurl"; \
 	command -v sqlite3 >/dev/null || missing="$$missing sqlite"; \

@@ -99,6 +99,7 @@ async def ending_of(request_id, consumer):
             print(response["type"], file=sys.stderr)
             if response["type"].endswith((".success", ".failure", ".canceled")):
                 return response
+    raise ConnectionError("the consumer was stopped")
 
 
 def main():

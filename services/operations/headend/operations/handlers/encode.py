@@ -9,12 +9,13 @@ from headend.operations.data import Data
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
 from headend.operations.media import outputs
-from headend.operations.media.encoding import encode, plan_for
+from headend.operations.media.encoding import encode
 from headend.operations.media.fetching import fetch_media, workbench
+from headend.operations.media.planning import plan_for
 from headend.operations.media.presets import preset_named
 from headend.operations.media.window import Window
 
-MAX_INPUTS = 20  # each has a decoder of its own
+MAX_INPUTS = 100
 _MOST_PERCENT = 99  # the outputs are still to be stored
 
 

@@ -1,5 +1,7 @@
 """`mediaservices.locator.create` and `.delete`."""
 
+import asyncio
+import os
 import re
 import secrets
 import uuid
@@ -75,8 +77,7 @@ async def _publish(name: str, data: Publish, job: Job) -> Locator:
     if _FOLDER in job.notes:
         await locators.empty(stores.folder(job.notes[_FOLDER]), job.alive)
     blobs, bench = await renditions_at(place), await workbench(job)
-    renditions = dict(zip((blob.uri for blob in blobs), await fetch_media(bench, blobs), strict=True))
-    files = await package(bench, renditions, data.time_based_filter)
+    files = await package(bench, await fetch_media(bench, blobs), data.time_based_filter)
     if key:
         await act_long(place.store, partial(encrypt, files, key), job.alive)
     # Each run has a folder of its own, so that one that has lost its lease can spoil nothing.
@@ -93,9 +94,8 @@ async def _publish(name: str, data: Publish, job: Job) -> Locator:
 
 async def _upload(files: Path, folder: Folder, job: Job) -> None:
     try:
-        await locators.each_of(
-            files.glob("*"), lambda file: folder.blob(file.name).upload(file, overwrite=True), job.alive
-        )
+        names = await asyncio.to_thread(os.listdir, files)
+        await locators.each_of(names, lambda name: folder.blob(name).upload(files / name, overwrite=True), job.alive)
         await job.save()  # only the holder of the lease goes on to make the locator
     except BaseException:
         with suppress(OperationError):

@@ -1,144 +1,134 @@
-"""One ffmpeg that joins the inputs, cuts the window out of them, and writes every rendition of a preset."""
+"""Carries out a plan. Each cut is decoded once, for all the renditions.
 
+Several cuts are encoded one by one and then joined. ffmpeg's concat filter cannot do it: it starts over, and loses
+video, whenever an input changes its size or its channels, as broadcasts do.
+"""
+
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
+from functools import partial
 from math import ceil
 
 from headend.operations.errors import Code, OperationError
 from headend.operations.media.ffmpeg import Workbench, reading
-from headend.operations.media.presets import KEYFRAME_SECONDS, SOUND_ALONE, Preset, Rendition
-from headend.operations.media.probing import Media, examine
-from headend.operations.media.window import Window
+from headend.operations.media.planning import Cut, Plan
+from headend.operations.media.presets import KEYFRAME_SECONDS, Rendition
+from headend.operations.media.probing import Media, Picture, examine
 
-_MAX_RATE = 60
 # Seeking in a format without an index lands between keyframes, so decoding begins this long before a cut.
 _RUN_UP_SECONDS = 15.0
-_SLIVER_SECONDS = 0.001
 _MAY_LACK_SECONDS = 1.0
-_SOUND = "aformat=sample_fmts=fltp:sample_rates=48000:channel_layouts=stereo"
-
-
-@dataclass(frozen=True, slots=True)
-class _Cut:
-    media: Media
-    start: float
-    end: float
-
-    @property
-    def seek(self) -> float:
-        return max(0.0, self.start - _RUN_UP_SECONDS)
-
-    def trimming(self, prefix: str) -> list[str]:
-        """An end that was not asked for is left to the media, whose length may be an estimate."""
-        start = self.start - self.seek
-        bounds = [f"start={start:.6f}"] + [f"end={self.end - self.seek:.6f}"] * (self.end < self.media.seconds)
-        return [f"{prefix}trim={':'.join(bounds)}", f"{prefix}setpts=PTS-{start:.6f}/TB"]
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    cuts: Sequence[_Cut]
-    renditions: Sequence[Rendition]
-    rate: Fraction  # 0 for sound alone
-    sound: bool
-
-
-def plan_for(inputs: Sequence[Media], preset: Preset, window: Window) -> Plan:
-    """The first picture sets the shape and the frame rate. Raises OperationError."""
-    cuts = _cuts(inputs, *window.within(sum(media.seconds for media in inputs), "timeBasedEncode"))
-    sound = any(cut.media.sound for cut in cuts)
-    if preset.rungs and (first := next((cut.media.picture for cut in cuts if cut.media.picture), None)):
-        rate = first.rate / ceil(first.rate / _MAX_RATE)
-        return Plan(cuts, preset.renditions(first.width, first.height), rate, sound)
-    if not sound:
-        raise OperationError(Code.BAD_MEDIA, f"{preset.name} needs sound, and the inputs have none")
-    return Plan(cuts, [SOUND_ALONE], Fraction(0), sound)
+_TALLEST_SD = 576
+_FILL_GAPS = "aresample=48000:async=1:min_hard_comp=0.02"
+_LOSSLESS_SOUND = ["-c:a", "alac", "-sample_fmt", "s16p"]
+# A master's tags can tell where it was filmed.
+_NO_TAGS = ["-map_metadata", "-1", "-map_chapters", "-1"]
 
 
 async def encode(bench: Workbench, plan: Plan, progress: Callable[[float], Awaitable[None]]) -> list[Media]:
     """Gives a file for each rendition. `progress` is told the part that is done, from 0 to 1."""
-    seconds = sum(cut.end - cut.start for cut in plan.cuts)
-    await bench.ffmpeg(
-        *(word for cut in plan.cuts for word in _input(cut)),
-        *("-filter_complex", ";".join(_filters(plan.cuts, plan.renditions, plan.sound))),
-        *(word for n, each in enumerate(plan.renditions) for word in _output(n, each, plan.rate, plan.sound)),
-        failure="the inputs cannot be encoded",
-        reached=lambda done: progress(min(done / seconds, 1.0)),
-    )
-    made = [await examine(bench, _name(number), "the output") for number in range(len(plan.renditions))]
-    _check_whole(plan, min(media.seconds for media in made))
-    return made
+    names = [f"output-{number}" for number in range(len(plan.renditions))]
+    joining = len(plan.cuts) > 1
+
+    async def reached(index: int, seconds: float) -> None:
+        done = sum(cut.seconds for cut in plan.cuts[:index]) + min(seconds, plan.cuts[index].seconds)
+        await progress(done / sum(cut.seconds for cut in plan.cuts))
+
+    for index, cut in enumerate(plan.cuts):
+        seek = max(0.0, cut.start - _RUN_UP_SECONDS)
+        files = [f"{name}-{index}" for name in names] if joining else names
+        arguments = [*(["-ss", f"{seek:.6f}"] if seek else []), *reading(cut.media.name)]
+        arguments += ["-filter_complex", ";".join([*_picture(plan, cut, seek), *_sound(plan, cut, seek)])]
+        for number, (rendition, file) in enumerate(zip(plan.renditions, files, strict=True)):
+            arguments += ["-map", f"[v{number}]", *_h264(plan, rendition)] if plan.rate else []
+            arguments += ["-map", f"[a{number}]"] if plan.sound else []
+            arguments += [*_LOSSLESS_SOUND, *_NO_TAGS, "-f", "mov", file] if joining else _final(rendition, file)
+        await bench.ffmpeg(*arguments, failure=f"{cut.media.uri} cannot be encoded", reached=partial(reached, index))
+        _check_whole(plan, cut, await examine(bench, files[0], f"what was made of {cut.media.uri}"))
+    if joining:
+        for rendition, name in zip(plan.renditions, names, strict=True):
+            await _join(bench, plan, rendition, name)
+    return [await examine(bench, name, "the output") for name in names]
 
 
-def _check_whole(plan: Plan, made_seconds: float) -> None:
+def _check_whole(plan: Plan, cut: Cut, made: Media) -> None:
     """ffmpeg takes the end of a file that was cut short for the end of its media, and succeeds."""
     # Sound alone can rightly be shorter than the picture that it came with.
-    known = [cut for cut in plan.cuts if cut.media.length_is_stated and (plan.rate or not cut.media.picture)]
-    if made_seconds < (stated := sum(cut.end - cut.start for cut in known)) - _MAY_LACK_SECONDS:
-        message = f"an input is cut short or damaged: only {made_seconds:.1f} s of {stated:.1f} s could be decoded"
+    known = cut.media.length_is_stated and (plan.rate or not cut.media.picture)
+    tracks = ((made.picture, cut.media.picture), (made.sound, cut.media.sound))
+    seconds = max((track.seconds for track, source in tracks if track and source), default=0)
+    if known and seconds < cut.seconds - _MAY_LACK_SECONDS:
+        message = f"{cut.media.uri} is cut short or damaged: {seconds:.1f} s of {cut.seconds:.1f} s could be decoded"
         raise OperationError(Code.BAD_MEDIA, message)
 
 
-def _cuts(inputs: Sequence[Media], start: float, end: float) -> list[_Cut]:
-    cuts, offset = [], 0.0
-    for media in inputs:
-        whole = end >= offset + media.seconds - _SLIVER_SECONDS
-        cut = _Cut(media, max(start - offset, 0.0), media.seconds if whole else end - offset)
-        cuts += [cut] if cut.end - cut.start >= min(_SLIVER_SECONDS, media.seconds) else []
-        offset += media.seconds
-    return cuts
+async def _join(bench: Workbench, plan: Plan, rendition: Rendition, name: str) -> None:
+    """The list, and every file in it, is our own."""
+    parts = [f"{name}-{index}" for index in range(len(plan.cuts))]
+    (bench.folder / "parts").write_text("".join(f"file {part}\n" for part in parts))
+    await bench.ffmpeg(
+        *("-protocol_whitelist", "file", "-f", "concat", "-auto_convert", "0", "-i", "parts"),
+        *(["-map", "0:v", "-c:v", "copy"] if plan.rate else []),
+        *(["-map", "0:a", "-af", _FILL_GAPS] if plan.sound else []),
+        *_final(rendition, name),
+        failure="the inputs cannot be joined",
+    )
+    for part in parts:
+        await asyncio.to_thread((bench.folder / part).unlink)
 
 
-def _input(cut: _Cut) -> list[str]:
-    return [*(["-ss", f"{cut.seek:.6f}"] if cut.seek else []), *reading(cut.media.name)]
+def _picture(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
+    if not plan.rate:
+        return []
+    width, height = plan.renditions[0].width, plan.renditions[0].height
+    chain = [f"color=black:s={width}x{height}:r={plan.rate}:d={cut.seconds:.6f}"]
+    if picture := cut.media.picture:
+        fit = f"scale=w='clip(2*round({height}*dar/2),2,{width})':h='clip(2*round({width}/dar/2),2,{height})'"
+        chain = [f"[0:{picture.index}]yadif=deint=interlaced", *_trimming("", cut, seek), f"fps={plan.rate}"]
+        chain += [f"{fit}:out_range=tv{_into_bt709(picture) if len(plan.cuts) > 1 else ''}", "format=yuv420p"]
+        chain += [f"pad={width}:{height}:-1:-1"]
+    if len(plan.cuts) > 1:  # one header will describe them all
+        chain += ["format=yuv420p", "setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc=bt709"]
+    chain += [f"split={len(plan.renditions)}{_labels('full', plan)}"]
+    smaller = [f"[full{n}]scale={each.width}:{each.height},setsar=1[v{n}]" for n, each in enumerate(plan.renditions)]
+    return [",".join(chain), *smaller]
 
 
-def _filters(cuts: Sequence[_Cut], renditions: Sequence[Rendition], sound: bool) -> list[str]:
-    """An input that lacks picture or sound gets black or silence."""
-    width, height = renditions[0].width, renditions[0].height
-    fit = [
-        f"scale=w='clip(2*round({height}*dar/2),2,{width})':h='clip(2*round({width}/dar/2),2,{height})'",
-        *("setsar=1", "format=yuv420p", f"pad={width}:{height}:-1:-1"),
-    ]
-    filters, labels = [], ""
-    for number, cut in enumerate(cuts):
-        seconds = f"{cut.end - cut.start:.6f}"
-        if width:
-            chain = [f"color=black:s={width}x{height}:d={seconds}", "setsar=1"]
-            if cut.media.picture:
-                chain = [f"[{number}:{cut.media.picture.index}]yadif=deint=interlaced", *cut.trimming(""), *fit]
-            filters.append(f"{','.join(chain)}[picture{number}]")
-            labels += f"[picture{number}]"
-        if sound:
-            chain = [f"anullsrc=r=48000:d={seconds}"]
-            if cut.media.sound:
-                chain = [f"[{number}:{cut.media.sound.index}]anull", *cut.trimming("a")]
-            filters.append(f"{','.join(chain)},{_SOUND}[sound{number}]")
-            labels += f"[sound{number}]"
-    joined = "[picture]" * bool(width) + "[sound]" * sound
-    filters.append(f"{labels}concat=n={len(cuts)}:v={int(bool(width))}:a={int(sound)}{joined}")
-    numbers = range(len(renditions))
-    if width:
-        filters.append(f"[picture]split={len(renditions)}{''.join(f'[full{number}]' for number in numbers)}")
-        filters += [f"[full{n}]scale={each.width}:{each.height},setsar=1[v{n}]" for n, each in enumerate(renditions)]
-    if sound:
-        filters.append(f"[sound]aresample=async=1,asplit={len(renditions)}{''.join(f'[a{n}]' for n in numbers)}")
-    return filters
+def _into_bt709(picture: Picture) -> str:
+    """Players take HD that names no colour matrix for BT.709, and ffmpeg takes it for BT.601."""
+    assumed = not picture.names_its_colours and min(picture.width, picture.height) > _TALLEST_SD
+    return f"{':in_color_matrix=bt709' if assumed else ''}:out_color_matrix=bt709"
 
 
-def _output(number: int, rendition: Rendition, rate: Fraction, sound: bool) -> list[str]:
-    # Keyframes fall on the same frames in every rendition, so that a player can switch between them.
-    video = [
-        *("-map", f"[v{number}]", "-c:v", "libx264", "-preset", "veryfast", "-crf", "21"),
+def _sound(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
+    if not plan.sound:
+        return []
+    chain = [f"anullsrc=r=48000:d={cut.seconds:.6f}"]
+    if sound := cut.media.sound:
+        chain = [f"[0:{sound.index}]anull", *_trimming("a", cut, seek), _FILL_GAPS]
+    return [",".join([*chain, "aformat=channel_layouts=stereo", f"asplit={len(plan.renditions)}{_labels('a', plan)}"])]
+
+
+def _labels(prefix: str, plan: Plan) -> str:
+    return "".join(f"[{prefix}{number}]" for number in range(len(plan.renditions)))
+
+
+def _trimming(prefix: str, cut: Cut, seek: float) -> list[str]:
+    """An end that was not asked for is left to the media, whose length may be an estimate."""
+    end = f":end={cut.end - seek:.6f}" if cut.end < cut.media.seconds else ""
+    return [f"{prefix}trim=start={cut.start - seek:.6f}{end}", f"{prefix}setpts=PTS-{cut.start - seek:.6f}/TB"]
+
+
+def _h264(plan: Plan, rendition: Rendition) -> list[str]:
+    """Keyframes fall on the same frames in every rendition, so that a player can switch between them."""
+    return [
+        *("-c:v", "libx264", "-preset", "veryfast", "-crf", "21", "-x264-params", "stitchable=1"),
         *("-maxrate", f"{rendition.most_kilobits}k", "-bufsize", f"{2 * rendition.most_kilobits}k"),
-        *("-r", str(rate), "-fps_mode", "cfr", "-g", str(ceil(rate * KEYFRAME_SECONDS)), "-sc_threshold", "0"),
+        *("-r", str(plan.rate), "-fps_mode", "cfr"),
+        *("-g", str(ceil(plan.rate * KEYFRAME_SECONDS)), "-sc_threshold", "0"),
     ]
-    audio = ["-map", f"[a{number}]", "-c:a", "aac", "-b:a", "128k" if rendition.width else "192k"]
-    # A master's tags can tell where it was filmed.
-    container = ["-map_metadata", "-1", "-map_chapters", "-1", "-movflags", "+faststart", "-f", "mp4", _name(number)]
-    return [*(video if rendition.width else []), *(audio if sound else []), *container]
 
 
-def _name(number: int) -> str:
-    return f"output-{number}"
+def _final(rendition: Rendition, name: str) -> list[str]:
+    sound = ["-c:a", "aac", "-b:a", "128k" if rendition.width else "192k"]
+    return [*sound, *_NO_TAGS, "-movflags", "+faststart", "-f", "mp4", name]

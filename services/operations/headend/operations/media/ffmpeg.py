@@ -44,11 +44,9 @@ class Workbench:
     async def _run(
         self, name: str, arguments: Sequence[str], failure: str, reached: Callable[[float], Awaitable[None]] | None
     ) -> float:
-        if (program := shutil.which(name)) is None:
-            raise OperationError(Code.UNSUPPORTED, f"{name} is not on the worker's PATH: install ffmpeg")
         complaints: deque[str] = deque(maxlen=_MOST_COMPLAINTS)
         figures: dict[str, str] = {}
-        command = [str(Path(program).absolute()), "-v", "error", *arguments]
+        command = [_program(name), "-v", "error", *arguments]
         async with running_at_low_priority(*command, folder=self.folder) as process:
             async for line in lines(process):
                 if not (figure := _PROGRESS.fullmatch(line)):
@@ -62,6 +60,12 @@ class Workbench:
                 raise _error(name, status, failure, list(complaints))
         self.alive()
         return _seconds_in(figures)
+
+
+def _program(name: str) -> str:
+    if (program := shutil.which(name)) is None:
+        raise OperationError(Code.UNSUPPORTED, f"{name} is not on the worker's PATH: install ffmpeg")
+    return str(Path(program).absolute())
 
 
 def _seconds_in(figures: Mapping[str, str]) -> float:

@@ -1,7 +1,7 @@
 """Cuts renditions into one set of segments, which both HLS and DASH name. Nothing is encoded again."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -19,17 +19,17 @@ _SEGMENT_SECONDS = 4
 _PACKAGE = "package"
 
 
-async def package(bench: Workbench, renditions: Mapping[str, Media], window: Window) -> Path:
-    """`renditions` are by URI. Gives a folder of files."""
-    for uri, media in renditions.items():
+async def package(bench: Workbench, renditions: Sequence[Media], window: Window) -> Path:
+    """Gives a folder of files."""
+    for media in renditions:
         for track, playable in ((media.picture, "h264"), (media.sound, "aac")):
             if track and track.codec != playable:
-                message = f"{uri} holds {track.codec}, and only H.264 and AAC are published: encode it first"
+                message = f"{media.uri} holds {track.codec}, and only H.264 and AAC are published: encode it first"
                 raise OperationError(Code.UNSUPPORTED, message)
-    uris = sorted(renditions, key=lambda uri: -_pixels(renditions[uri]))
-    ladder, top = [renditions[uri] for uri in uris], renditions[uris[0]]
+    ladder = sorted(renditions, key=_pixels, reverse=True)
+    top = ladder[0]
     start, end = window.within(top.seconds, "timeBasedFilter")
-    start = await keyframe_before(bench, top, uris[0], start) if start else 0.0
+    start = await keyframe_before(bench, top, start) if start else 0.0
     # A keyframe's time is rounded when it is printed, and a seek to just before it would land on the one before.
     seek = ["-ss", f"{start + 0.000_001:.6f}"] if start > 0 else []
     arguments = [word for media in ladder for word in (*seek, *reading(media.name))]
@@ -50,7 +50,7 @@ async def package(bench: Workbench, renditions: Mapping[str, Media], window: Win
         *("-adaptation_sets", " ".join(f"id={number},streams={kind}" for number, kind in enumerate(sets))),
         *("-init_seg_name", "init-$RepresentationID$.mp4", "-media_seg_name", "part-$RepresentationID$-$Number$.m4s"),
         *("-hls_playlist", "1", "-hls_master_name", HLS, f"{_PACKAGE}/{DASH}"),
-        failure=f"{uris[0]} cannot be packaged",
+        failure=f"{top.uri} cannot be packaged",
     )
     return folder
 
@@ -59,7 +59,8 @@ def encrypt(folder: Path, key: bytes, alive: Callable[[], None]) -> None:
     """HLS's AES-128, with an IV for each segment. DASH players know no such scheme, so their manifest goes."""
     (folder / DASH).unlink()
     for playlist in set(folder.glob("*.m3u8")) - {folder / HLS}:
-        written, tags = [], []
+        written: list[str] = []
+        tags: list[str] = []
         for line in playlist.read_text().splitlines():
             if line.startswith("#EXTINF") or (tags and line.startswith("#")):
                 tags.append(line)

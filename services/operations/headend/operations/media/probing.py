@@ -21,15 +21,18 @@ _FASTEST_CAMERA = 240
 class Picture:
     index: int
     codec: str
+    seconds: float
     width: int  # as it is shown: turned, and in square pixels
     height: int
     rate: Fraction
+    names_its_colours: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Sound:
     index: int
     codec: str
+    seconds: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class Media:
     """A file on the workbench, with its first picture and its first sound."""
 
     name: str
+    uri: str  # what messages call it
     seconds: float
     length_is_stated: bool  # by its header
     picture: Picture | None
@@ -63,16 +67,16 @@ async def examine(bench: Workbench, name: str, uri: str) -> Media:
         seconds = await bench.ffmpeg(*reading(name), *maps, "-c", "copy", "-f", "null", "-", failure=_unreadable(uri))
     if seconds <= 0:
         raise OperationError(Code.BAD_MEDIA, f"{uri} has no length")
-    sound = Sound(audio["index"], audio.get("codec_name", "unknown")) if audio else None
-    return Media(name, seconds, stated, _picture(video) if video else None, sound)
+    sound = Sound(*_track(audio, seconds)) if audio else None
+    return Media(name, uri, seconds, stated, _picture(video, seconds) if video else None, sound)
 
 
-async def keyframe_before(bench: Workbench, media: Media, uri: str, seconds: float) -> float:
+async def keyframe_before(bench: Workbench, media: Media, seconds: float) -> float:
     """The time of the last keyframe that is not after `seconds`."""
     if media.picture is None:
         return seconds
     asked = ["-select_streams", str(media.picture.index), "-read_intervals", f"{seconds:.6f}%+#1"]
-    report = await _report(bench, media.name, uri, *asked, "-show_entries", "packet=pts_time")
+    report = await _report(bench, media.name, media.uri, *asked, "-show_entries", "packet=pts_time")
     return next((float(packet["pts_time"]) for packet in report["packets"] if "pts_time" in packet), seconds)
 
 
@@ -88,7 +92,11 @@ def _unreadable(uri: str) -> str:
     return f"{uri} cannot be read as media"
 
 
-def _picture(stream: Json) -> Picture:
+def _track(stream: Json, seconds: float) -> tuple[int, str, float]:
+    return stream["index"], stream.get("codec_name", "unknown"), float(stream.get("duration", seconds))
+
+
+def _picture(stream: Json, seconds: float) -> Picture:
     width, height = round(stream["width"] * (_ratio(stream.get("sample_aspect_ratio")) or 1)), stream["height"]
     if any(round(side.get("rotation", 0)) % 180 == 90 for side in stream.get("side_data_list", ())):
         width, height = height, width
@@ -97,7 +105,7 @@ def _picture(stream: Json) -> Picture:
     if not 0 < nominal <= _FASTEST_CAMERA or nominal == 2 * average:
         nominal = average.limit_denominator(1001)
     rate = nominal if 0 < nominal <= _FASTEST_CAMERA else _USUAL_RATE
-    return Picture(stream["index"], stream.get("codec_name", "unknown"), max(width, 1), max(height, 1), rate)
+    return Picture(*_track(stream, seconds), max(width, 1), max(height, 1), rate, "color_space" in stream)
 
 
 def _ratio(text: str | None) -> Fraction:

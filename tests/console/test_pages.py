@@ -6,7 +6,9 @@ from playwright.async_api import expect
 
 from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest
 from tests.console.driving import SOURCE, card, press, preview, row
+from tests.support.fleet import embedded
 from tests.support.operations import submit
+from tests.support.processes import run_headend
 from tests.support.video import Agent, Camera, declare, has_frames
 from tests.support.waiting import eventually
 
@@ -153,6 +155,32 @@ async def test_a_streamer_is_approved_limited_and_drained_from_its_page(page, pl
         await expect(card(page, "Drain")).to_be_hidden()
         old = (await plane.inventory.inventory.GetStreamer(GetStreamerRequest(name="old"))).streamer
         assert (old.cordoned, old.draining) == (False, False)
+
+
+async def test_a_stalled_drain_says_what_it_waits_for_and_goes_on_when_the_bad_target_is_cordoned(page, tmp_path):
+    async with embedded(tmp_path, "--handover-timeout", "0.3s", "--moves-in-flight", "1") as plane:
+        flags, cams = plane.client_flags, [{"name": "cam-1"}, {"name": "cam-2"}]
+        async with site(plane, "", [{"name": "old"}], cams), site(plane, "", [{"name": "blind"}], []) as fleet:
+            fleet["blind"].error = "<b>no route</b> to the camera"
+            await visit(page, plane, "streamer/old?tab=assignments")
+            await expect(row(card(page, "Assignments"), "live")).to_have_count(2)
+            await declare(plane, [{"name": "old", "draining": True}])
+            await visit(page, plane, "streamer/old")
+            await expect(card(page, "Drain")).to_contain_text("stalled, with 1 role to follow")
+            await expect(row(card(page, "Drain"), "cam-1")).to_contain_text(fleet["blind"].error)
+            done = await run_headend("drain", "old", *flags)
+            assert "cam-1 ingest old blind <b>no route</b> to the camera" in " ".join(done.stdout.split())
+            assert (done.returncode, "`headend cordon blind`" in done.stderr) == (1, True)
+
+            async with site(plane, "", [{"name": "good"}], []):
+                await visit(page, plane, "streamer/blind")
+                await press(page, "Cordon")
+                await expect(row(page.get_by_role("dialog"), "cam-1")).to_contain_text("blind → good")
+                await press(page.get_by_role("dialog"), "Cordon")
+                await expect(page.get_by_role("dialog")).to_be_hidden()
+                await visit(page, plane, "streamer/old")
+                await expect(card(page, "Drain")).to_contain_text("Drained")
+                assert await plane.layout() == {("cam-1", "good"): "ingest", ("cam-2", "good"): "ingest"}
 
 
 async def test_lists_are_searched_and_paged_by_the_server(page, plane):

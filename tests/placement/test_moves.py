@@ -12,7 +12,7 @@ from headend.placement.planner.draining import drain_of
 from headend.placement.planner.pace import Pace
 from headend.v1.layout_pb2 import ROLE_EDGE, ROLE_INGEST
 from headend.v1.placement_pb2 import GetDrainRequest, RebalanceRequest
-from tests.placement.records import stream, streamer
+from tests.placement.records import deleted, stream, streamer
 from tests.placement.test_handovers import TIMEOUT, wait
 from tests.placement.test_placer import Bench, cams
 from tests.placement.test_service import refusal
@@ -29,6 +29,19 @@ def live(*numbers):
 def one_full_and_one_idle(count, **status):
     bench = Bench(streamer("a", **status), *cams(count))
     bench.write(streamer("b"))
+    return bench
+
+
+def on(bench, name):
+    return {held.split()[0]: 4000 for held in bench.held() if held.endswith(f" {name} ingest")}
+
+
+def stalled(*others):
+    """Every place is held by a stream that b cannot reach."""
+    bench = one_full_and_one_idle(25, live=live(*range(25)))
+    bench.write(streamer("a", draining=True, live=live(*range(25))))
+    wait(bench, 3_600)
+    bench.write(streamer("a", draining=True, live=on(bench, "a")), *others)
     return bench
 
 
@@ -77,6 +90,49 @@ def test_a_drain_begins_a_move_only_as_an_earlier_one_has_handed_over():
     assert (bench.ingests_on("b"), bench.placer.leaving("a")) == (MOVES_IN_FLIGHT + 3, MOVES_IN_FLIGHT)
 
 
+def test_a_drain_takes_no_more_streams_off_the_air_than_it_has_in_flight_also_across_a_restart():
+    bench = stalled()
+    assert bench.restart().records == []
+    wait(bench, 60)
+    assert bench.ingests_on("b") == bench.placer.leaving("a") == len(bench.placer.overdue()) == MOVES_IN_FLIGHT
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        pytest.param(lambda name: streamer("b", live={name: 4000}), id="live"),
+        pytest.param(lambda name: stream(name, disabled=True), id="disabled"),
+        pytest.param(lambda name: stream(name, labels=["required_x"]), id="moved elsewhere"),
+        pytest.param(deleted, id="deleted"),
+    ],
+)
+def test_each_dark_stream_that_is_seen_to_gives_up_its_place(edit):
+    bench = stalled()
+    bench.write(edit(min(on(bench, "b"))))
+    wait(bench, 60)
+    assert bench.ingests_on("a") == 25 - MOVES_IN_FLIGHT - 1
+
+
+@pytest.mark.parametrize("back", [False, True])
+def test_a_cordon_sends_on_only_the_streams_that_never_came_live_and_they_keep_their_places(back):
+    bench = stalled(stream("own"))
+    dark = on(bench, "b").keys() - {"own"}
+    room = streamer("a", live=on(bench, "a")) if back else streamer("c")
+    bench.write(streamer("b", cordoned=True), room)
+    wait(bench, 60)
+    assert on(bench, "b").keys() == {"own"}
+    assert {move[::3] for move in bench.placer.overdue()} == {(name, "a" if back else "c") for name in dark}
+    assert bench.ingests_on("a") == (25 if back else 15)
+
+
+def test_a_rebalance_whose_streams_stay_dark_ends_with_the_reason():
+    bench = one_full_and_one_idle(30, live=live(*range(30)))
+    errand = begin(bench, proposed(bench))
+    wait(bench, 60)
+    assert bench.ingests_on("b") == MOVES_IN_FLIGHT
+    assert "not live, such as cam0 on b" in errand.obstacle
+
+
 def test_moves_that_need_no_handover_are_paced_too_and_the_placer_then_rests():
     bench = one_full_and_one_idle(25)
     bench.write(streamer("a", draining=True))
@@ -111,7 +167,7 @@ def test_what_has_nowhere_to_go_stays_with_its_reason_until_there_is_a_place():
     (stuck,) = drain(bench).examples
     assert (stuck.stream, stuck.reasons["stream_limit"]) == ("low", 1)
     bench.write(streamer("b"))
-    assert (bench.held(), drain(bench)) == ({"low b ingest", "high b ingest"}, (0, 0, []))
+    assert (bench.held(), drain(bench)) == ({"low b ingest", "high b ingest"}, (0, 0, [], None))
 
 
 @HISTORIES
@@ -168,6 +224,7 @@ def test_a_rebalance_evens_the_load_at_the_pace_and_hands_over():
     bench = one_full_and_one_idle(30, live=live(*range(30)))
     errand = begin(bench, proposed(bench))
     assert (bench.ingests_on("b"), bench.placer.leaving("a"), errand.over) == (MOVES_IN_FLIGHT, MOVES_IN_FLIGHT, False)
+    bench.write(streamer("b", live=on(bench, "b")))
     wait(bench, 60)
     assert (bench.ingests_on("b"), errand.over, proposed(bench)) == (15, True, [])
 

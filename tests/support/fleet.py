@@ -8,7 +8,7 @@ from headend.client import Reporter, Watch
 from headend.v1.inventory_pb2 import GetStreamerRequest, ListStreamersRequest
 from headend.v1.layout_pb2 import Role
 from headend.v1.placement_pb2 import ListAssignmentsRequest
-from headend.v1.streamer_pb2 import STREAM_STATE_LIVE, Connection, Hardware, StreamStatus
+from headend.v1.streamer_pb2 import STREAM_STATE_FAILING, STREAM_STATE_LIVE, Connection, Hardware, StreamStatus
 from tests.support.processes import Server, running_up
 
 
@@ -33,6 +33,7 @@ class PaperStreamer:
         self.reporter = Reporter(name, inventories)
         self.reporter.update(hardware=Hardware(archive_disks=archive_disks))
         self.archives = set()
+        self.error = ""  # set it, and every role of its later configs fails with it
         self.history = []  # the roles of every config that it was given
         self.configs = []
         self._tasks = []
@@ -59,7 +60,8 @@ class PaperStreamer:
             if self.history[-1:] != [self.roles]:
                 self.history.append(self.roles)
             self.archives |= {stream.name for stream in streams if stream.record}
-            running = [StreamStatus(name=s.name, role=s.role, state=STREAM_STATE_LIVE) for s in streams]
+            state = STREAM_STATE_FAILING if self.error else STREAM_STATE_LIVE
+            running = [StreamStatus(name=s.name, role=s.role, state=state, error=self.error) for s in streams]
             self.reporter.update(archives=self.archives, streams=running, applied=update.config)
 
 

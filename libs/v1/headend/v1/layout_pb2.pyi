@@ -428,6 +428,7 @@ class StreamLayout(_message.Message):
     ASSIGNMENTS_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
     HANDOVERS_FIELD_NUMBER: _builtins.int
+    ARRIVALS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """The stream's name. For an orphan, the archive's."""
     @_builtins.property
@@ -442,6 +443,10 @@ class StreamLayout(_message.Message):
     def handovers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Handover]:
         """Planned moves that are under way. `assignments` already shows where they lead."""
 
+    @_builtins.property
+    def arrivals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Arrival]:
+        """Moves of a drain or a rebalance that are not complete. Each keeps its stream's place among the moves in flight."""
+
     def __init__(
         self,
         *,
@@ -449,14 +454,55 @@ class StreamLayout(_message.Message):
         assignments: _abc.Iterable[Global___Assignment] | None = ...,
         changes: _abc.Iterable[Global___Change] | None = ...,
         handovers: _abc.Iterable[Global___Handover] | None = ...,
+        arrivals: _abc.Iterable[Global___Arrival] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "changes", b"changes", "handovers", b"handovers", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrivals", b"arrivals", "assignments", b"assignments", "changes", b"changes", "handovers", b"handovers", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamLayout: _TypeAlias = StreamLayout  # noqa: Y015
+
+@_typing.final
+class Arrival(_message.Message):
+    """A role that was live when a drain or a rebalance moved it, and has yet to be live on its new streamer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    FROM_STREAMER_FIELD_NUMBER: _builtins.int
+    TO_STREAMER_FIELD_NUMBER: _builtins.int
+    DUE_TIME_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """The stream's name."""
+    role: Global___Role.ValueType
+    """The role."""
+    from_streamer: _builtins.str
+    """The streamer on which it was last live."""
+    to_streamer: _builtins.str
+    """The streamer that holds it."""
+    @_builtins.property
+    def due_time(self) -> _timestamp_pb2.Timestamp:
+        """From then on it is overdue, and it moves on if `to_streamer` is cordoned."""
+
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        role: Global___Role.ValueType = ...,
+        from_streamer: _builtins.str = ...,
+        to_streamer: _builtins.str = ...,
+        due_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["due_time", b"due_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["due_time", b"due_time", "from_streamer", b"from_streamer", "role", b"role", "stream", b"stream", "to_streamer", b"to_streamer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Arrival: _TypeAlias = Arrival  # noqa: Y015
 
 @_typing.final
 class Handover(_message.Message):

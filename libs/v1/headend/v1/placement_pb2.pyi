@@ -686,12 +686,14 @@ class GetDrainResponse(_message.Message):
     ARCHIVES_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     CONNECTION_FIELD_NUMBER: _builtins.int
+    DARK_ROLES_FIELD_NUMBER: _builtins.int
+    STALLED_FIELD_NUMBER: _builtins.int
     draining: _builtins.bool
     """Whether the streamer is set to drain."""
     remaining: _builtins.int
     """How many counted roles it still holds."""
     moving: _builtins.int
-    """How many more it has given up and still runs, until their new streamers have taken over."""
+    """How many more it has given up, and their new streamers have yet to take over."""
     stuck: _builtins.int
     """How many of `remaining` have nowhere to go. They keep running."""
     archives: _builtins.int
@@ -700,9 +702,17 @@ class GetDrainResponse(_message.Message):
     """The revision that has been planned."""
     connection: _streamer_pb2.Connection.ValueType
     """Only an online streamer is drained. A silent one's roles wait for its return, or for failover."""
+    stalled: _builtins.bool
+    """Overdue roles are all that it waits for. It goes on when they are live, disabled or deleted, or have moved on."""
     @_builtins.property
     def stuck_roles(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
         """Why, for the first 100 of those."""
+
+    @_builtins.property
+    def dark_roles(self) -> _containers.RepeatedCompositeFieldContainer[Global___DarkRole]:
+        """The first 100 roles that this drain waits for, and that run nowhere. While it has roles to move, that includes
+        those of other drains and of rebalances, since all share the moves in flight.
+        """
 
     def __init__(
         self,
@@ -715,14 +725,44 @@ class GetDrainResponse(_message.Message):
         archives: _builtins.int = ...,
         revision: _builtins.int = ...,
         connection: _streamer_pb2.Connection.ValueType = ...,
+        dark_roles: _abc.Iterable[Global___DarkRole] | None = ...,
+        stalled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "connection", b"connection", "draining", b"draining", "moving", b"moving", "remaining", b"remaining", "revision", b"revision", "stuck", b"stuck", "stuck_roles", b"stuck_roles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "connection", b"connection", "dark_roles", b"dark_roles", "draining", b"draining", "moving", b"moving", "remaining", b"remaining", "revision", b"revision", "stalled", b"stalled", "stuck", b"stuck", "stuck_roles", b"stuck_roles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetDrainResponse: _TypeAlias = GetDrainResponse  # noqa: Y015
+
+@_typing.final
+class DarkRole(_message.Message):
+    """A moved role that its old streamer has stopped, and that is not live on the new one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARRIVAL_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    detail: _builtins.str
+    """Why it is not live, for people: the new streamer's own error, if it gives one."""
+    @_builtins.property
+    def arrival(self) -> _layout_pb2.Arrival:
+        """The move."""
+
+    def __init__(
+        self,
+        *,
+        arrival: _layout_pb2.Arrival | None = ...,
+        detail: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["arrival", b"arrival"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrival", b"arrival", "detail", b"detail"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DarkRole: _TypeAlias = DarkRole  # noqa: Y015
 
 @_typing.final
 class RebalanceRequest(_message.Message):

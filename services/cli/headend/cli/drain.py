@@ -29,6 +29,7 @@ async def drain(
     """Cordon a streamer and move its work away, make before break.
 
     A few streams move at a time. What has nowhere to go keeps running, and then the command says why and exits 1.
+    So it does if moved streams do not come live, and the drain then waits for them.
     The drain goes on if the command ends: run it again to follow it.
     """
     if detach + stop + dry_run > 1:
@@ -72,6 +73,8 @@ async def _follow(servers: Servers, streamer: str, revision: int) -> Row:
 def _is_over(state: Row) -> bool:
     if not state["draining"] or state["connection"] == Connection.OFFLINE:  # failover has moved all that it can
         return True
+    if state["stalled"]:
+        return True
     # A silent streamer's roles are frozen, so which of them are stuck says nothing yet.
     frozen = state["remaining"] and state["connection"] == Connection.SIGNAL_LOST
     return not (frozen or state["moving"] or state["remaining"] > state["stuck"])
@@ -81,7 +84,9 @@ def _standing(state: Row) -> str:
     if state["connection"] == Connection.SIGNAL_LOST:
         return f"{state['streamer']} has lost its signal: waiting for its return, or for failover"
     counts = f"{state['moving']:,} moving, {state['remaining'] - state['stuck']:,} to come"
-    return f"draining {state['streamer']}: {counts}, {state['stuck']:,} with nowhere to go"
+    dark = [row["stream"] for row in state["dark_roles"]]
+    rest = f"not live yet: {first_few(dark)}" if dark else f"{state['stuck']:,} with nowhere to go"
+    return f"draining {state['streamer']}: {counts}, {rest}"
 
 
 def _print_end(state: Row) -> None:
@@ -95,6 +100,9 @@ def _print_end(state: Row) -> None:
         )
         if state["stuck"] > len(stuck):
             print(f"  and {state['stuck'] - len(stuck):,} more")
+    if dark := state["dark_roles"]:
+        print(f"{counted(len(dark), 'role')} moved, and not live since")
+        print_table(list(dark[0]), [list(row.values()) for row in dark])
     if state["archives"]:
         print(f"Recordings do not move: {counted(state['archives'], 'archive')} cannot be played while {name} is off.")
 
@@ -103,6 +111,14 @@ def _why_not_empty(state: Row) -> str:
     name, held = state["streamer"], counted(state["remaining"] + state["moving"], "role")
     if not state["draining"]:
         return f"someone stopped the drain, and {name} still holds {held}"
+    if dark := state["dark_roles"]:
+        target = dark[0]["to"]
+        return (
+            f"the drain waits for these streams, and {name} still holds {counted(state['remaining'], 'role')}."
+            " It goes on by itself once they are live, disabled or deleted.\n"
+            f"To send them elsewhere, run `headend cordon {target}`;"
+            f" to let them return as well, first run `headend uncordon {dark[0]['from']}`."
+        )
     holds = "still runs" if state["connection"] == Connection.ONLINE else "is offline, and still holds"
     example = state["stuck_roles"][0]["stream"] if state["stuck_roles"] else "STREAM"
     return f"{name} {holds} {held}, which will move when there is a place. `headend explain {example}` says more."

@@ -20,7 +20,7 @@ class _Watched(NamedTuple):
 class Handovers:
     def __init__(self, timeout: float, stored: Iterable[StreamLayout] = ()) -> None:
         self._timeout = timeout
-        self._streams = {layout.stream: _watched(layout) for layout in stored}
+        self._streams = {layout.stream: _watched(layout) for layout in stored if layout.handovers}
 
     def __len__(self) -> int:
         return len(self._streams)
@@ -29,9 +29,12 @@ class Handovers:
         """The names of the streams."""
         return iter(self._streams)
 
-    def leaving(self, streamer: str) -> int:
-        """How many roles the streamer has given up and still runs."""
-        return sum(streamer in watched.leaving for watched in self._streams.values())
+    def __contains__(self, stream: object) -> bool:
+        return stream in self._streams
+
+    def leaving(self, streamer: str) -> set[str]:
+        """The streams whose roles the streamer has given up and still runs."""
+        return {name for name, watched in self._streams.items() if streamer in watched.leaving}
 
     def next_expiry(self) -> float | None:
         return min((watched.expires for watched in self._streams.values()), default=None)

@@ -32,19 +32,19 @@ _COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
 class Stored(NamedTuple):
     layouts: dict[str, bytes]
     unreadable: list[str]  # the names under which there is something else
-    handing_over: list[StreamLayout]
+    moving: list[StreamLayout]
 
 
 def stored_layouts(commit: Commit | None) -> Stored:
     """What a replay of the topic holds."""
-    layouts, unreadable, handing_over = stored = Stored({}, [], [])
+    layouts, unreadable, moving = stored = Stored({}, [], [])
     for key, value in commit.values.items() if commit else ():
         if value is not None and key.startswith(STREAM_PREFIX) and may_be_ours(key):
             name = key[len(STREAM_PREFIX) :]
             if (layout := _layout_of(name, value)) is not None:
                 layouts[name] = value
-                if layout.handovers:
-                    handing_over.append(layout)
+                if layout.handovers or layout.arrivals:
+                    moving.append(layout)
             else:
                 log.warning("cannot read the layout of %r: it is taken from the streamers' reports", name)
                 unreadable.append(name)

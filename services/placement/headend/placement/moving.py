@@ -8,6 +8,7 @@ from typing import Final
 import grpc
 
 from headend.model.layout import COUNTED_ROLES, Move
+from headend.placement.arrivals import arrival_to_proto, why_not_live
 from headend.placement.pacing import Errand
 from headend.placement.planner.balance import Balance, Proposal
 from headend.placement.planner.draining import drain_of
@@ -28,15 +29,26 @@ async def get_drain(view: View, name: str) -> api.GetDrainResponse:
         if (streamer := state.streamers.get(name)) is None:
             raise not_found("streamer", name)
         drain = drain_of(state, streamer, _MOST_EXAMPLES)
+        placer, to_come = view.placer, streamer.settings.draining and drain.remaining > drain.stuck
+        dark = [each for each in placer.dark() if to_come or each.move.source == name != each.move.target]
+        moving, overdue = placer.leaving(name), placer.overdue()
+        late = len({move.stream for move in overdue if move.source == name != move.target})
+        # A stream has one move at a time, and a drain keeps its order.
+        held_up = placer.is_blocked() or any(move.stream == drain.next for move in overdue)
         return api.GetDrainResponse(
             draining=streamer.settings.draining,
             remaining=drain.remaining,
-            moving=view.placer.leaving(name),
+            moving=moving,
             stuck=drain.stuck,
             stuck_roles=map(unmet_to_proto, drain.examples),
             archives=len(streamer.status.archives),
             revision=view.revision,
             connection=CONNECTION_TO_PROTO[streamer.status.connection],
+            dark_roles=[
+                api.DarkRole(arrival=arrival_to_proto(each), detail=why_not_live(each.move, view.machines))
+                for each in dark[:_MOST_EXAMPLES]
+            ],
+            stalled=moving == late and (held_up if to_come else late > 0),
         )
 
 

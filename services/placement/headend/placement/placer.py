@@ -14,8 +14,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from headend.eventlog.log import Record
 from headend.events.commits import Commit, checkpoint_record
 from headend.events.topics import BITRATE_PREFIX, STREAM_PREFIX
-from headend.model.layout import COUNTED_ROLES, Action, Change, Role
+from headend.model.layout import COUNTED_ROLES, Action, Change, Move, Role
 from headend.placement.adoption import adopted_layouts
+from headend.placement.arrivals import Arrival, Arrivals, is_live
 from headend.placement.bitrates import Bitrates
 from headend.placement.damping import STRIKING, Damping
 from headend.placement.gathering import Gathering
@@ -68,7 +69,7 @@ class Placer:
         handover_seconds: float = HANDOVER_SECONDS,
         moves_in_flight: int | None = MOVES_IN_FLIGHT,
     ) -> None:
-        self.layouts, unreadable, handing_over = stored_layouts(stored)
+        self.layouts, unreadable, moving = stored_layouts(stored)
         self._to_adopt = set(unreadable) if stored else None  # None stands for all
         self._to_rewrite = unreadable  # the streams whose records in the topic are not what `layouts` holds
         self.planner = Planner(())
@@ -81,7 +82,9 @@ class Placer:
         self.joiners = Joiners()
         self._damping = Damping()
         self._gathering = Gathering(gather_seconds)
-        self._handovers = Handovers(handover_seconds, handing_over)
+        self._handovers = Handovers(handover_seconds, moving)
+        self._arrivals = Arrivals(handover_seconds, moving)
+        self._planned_at = 0.0
         self._pacing = Pacing(moves_in_flight)
         self._machines: Mapping[str, Machine] = {}
         self._quarantine = Quarantine(self._inputs)
@@ -119,7 +122,20 @@ class Placer:
         self._pacing.add(errand, now)
 
     def leaving(self, streamer: str) -> int:
-        return self._handovers.leaving(streamer)
+        """How many roles the streamer has given up that others have yet to take over."""
+        awaited = {move.stream for move, _ in self._arrivals if move.source == streamer != move.target}
+        return len(awaited | self._handovers.leaving(streamer))
+
+    def dark(self) -> list[Arrival]:
+        return self._arrivals.dark(self._handovers)
+
+    def overdue(self) -> list[Move]:
+        """As of the last plan."""
+        return [move for move, due in self.dark() if due <= self._planned_at]
+
+    def is_blocked(self) -> bool:
+        """Whether no drain or rebalance can begin a move until an overdue role is seen to."""
+        return self._pacing.is_blocked(self.overdue())
 
     def is_light(self, commit: Commit | None) -> bool:
         """Whether the step is sure to be short. One streamer's record can touch every stream."""
@@ -175,7 +191,8 @@ class Placer:
 
     def _next_expiry(self) -> float | None:
         times = self._handovers.next_expiry(), self._damping.next_release(), self._pacing.next_turn
-        return min(filter(None, times), default=None)
+        dues = (due for _, due in self._arrivals if due > self._planned_at)
+        return min(filter(None, chain(times, dues)), default=None)
 
     def _drop_layouts(self) -> None:
         if self.layouts:
@@ -183,6 +200,7 @@ class Placer:
         self._to_rewrite += self.layouts
         self.layouts, self._ran, self._started, self._to_adopt = {}, {}, False, None
         self._handovers.clear()
+        self._arrivals.clear()
         for name in self.bitrates.names():
             self.bitrates.forget(name)
 
@@ -200,7 +218,7 @@ class Placer:
         return any(stream.sources and not stream.disabled and stream.namespace in namespaces for stream in asking)
 
     def _plan(self, time: Timestamp, now: float) -> tuple[dict[str, bytes | None], dict[str, list[Change]]]:
-        edits = self._inputs.take_edits()
+        edits, self._planned_at = self._inputs.take_edits(), now
         if edits.machines:
             self._machines = dict(self._inputs.machines)
         if not (self._started and self._quarantine.is_current(self._inputs)):
@@ -228,6 +246,10 @@ class Placer:
         for name in self._handovers.stirred(edits, changes, now):
             before = layouts[name] if name in layouts else self.layouts.get(name)
             if after := self._handovers.advance(name, before, changes.get(name, ()), self._inputs, now):
+                layouts[name] = after
+        for name in self._arrivals.stirred(settled):
+            before = layouts[name] if name in layouts else self.layouts.get(name)
+            if after := self._arrivals.advance(name, before, changes.get(name, ()), self._inputs.machines, now):
                 layouts[name] = after
         for name, value in layouts.items():
             if value is None:
@@ -312,7 +334,10 @@ class Placer:
 
     def _settle(self, now: float) -> list[Change]:
         """A new ingest may already have reported a bitrate. It counts at once, as it would after a restart."""
-        changes = latest = self._pacing.plan(self.planner, self._handovers, now)
+        moving = {*self._handovers, *(move.stream for move, _ in self._arrivals)}
+        # The report that has just come may be the one that was awaited.
+        overdue = [move for move in self.overdue() if not is_live(self._inputs.machines, move.target, move)]
+        changes = latest = self._pacing.plan(self.planner, moving, overdue, now)
         for _ in range(_MOST_PASSES - 1):
             remeasured = [
                 stream
@@ -323,7 +348,7 @@ class Placer:
                 break
             for name in remeasured:
                 self.planner.put_stream(self.bitrates.applied_to(self._inputs.streams[name]))
-            latest = self._pacing.plan(self.planner, self._handovers, now)
+            latest = self._pacing.plan(self.planner, moving, (), now)
             changes = changes + latest
         return changes
 

@@ -17,6 +17,17 @@ async def get_drain(link: Link, streamer: str, min_revision: int) -> Row:
         "streamer": streamer,
         "connection": enum_word(Connection.DESCRIPTOR, "CONNECTION", drain.connection),
         **{field: getattr(drain, field) for field in ("draining", "remaining", "moving", "stuck", "archives")},
+        "stalled": drain.stalled,
+        "dark_roles": [
+            {
+                "stream": dark.arrival.stream,
+                "role": word(ROLE_FROM_PROTO, dark.arrival.role),
+                "from": dark.arrival.from_streamer,
+                "to": dark.arrival.to_streamer,
+                "why": dark.detail,
+            }
+            for dark in drain.dark_roles
+        ],
         "stuck_roles": list(map(unmet_of, drain.stuck_roles)),
         "revision": drain.revision,
     }

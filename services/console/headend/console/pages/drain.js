@@ -1,7 +1,7 @@
 // How far a streamer's drain has come.
 
 import { h } from "./dom.js";
-import { reasons, role, streamLink } from "./layout.js";
+import { reasons, role, streamerLink, streamLink } from "./layout.js";
 import { card, notice, quiet, table } from "./widgets.js";
 import { count, number } from "./words.js";
 
@@ -14,6 +14,7 @@ export function drainCard(drain) {
     "Drain",
     null,
     progress(drain),
+    drain.dark_roles.length > 0 && darkRoles(drain.dark_roles),
     archives > 0 && h("p.text", `A drain moves no recordings, and this streamer holds ${count(archives, "archive")}.`),
     stuck > 0 && [
       notice("warn", `Still running here, with nowhere to go: ${count(stuck, "role")}.`),
@@ -23,7 +24,23 @@ export function drainCard(drain) {
   );
 }
 
-function progress({ remaining, moving, stuck, connection }) {
+function darkRoles(dark) {
+  const row = ({ arrival, detail }) => [
+    streamLink(arrival.stream),
+    role(arrival.role),
+    streamerLink(arrival.to_streamer),
+    detail,
+  ];
+  return [
+    table(["Moved, and not live since", "Role", "On", "Why"], dark.map(row)),
+    h("p.text", "The drain goes on once these are live, disabled or deleted. Cordon their streamer to send them elsewhere."),
+  ];
+}
+
+function progress({ remaining, moving, stuck, connection, stalled }) {
+  if (stalled) {
+    return notice("warn", `The drain has stalled, with ${count(remaining - stuck, "role")} to follow.`);
+  }
   if (remaining && connection !== "CONNECTION_ONLINE") {
     return notice("warn", `The drain waits until the streamer is online. It holds ${count(remaining, "role")}.`);
   }

@@ -26,6 +26,7 @@ class Twin:
             for name, streamer in state.streamers.items()
         }
         self._layouts = dict(view.layouts)
+        self._overdue = view.placer.overdue()
         self._bitrates = view.placer.bitrates.copy()
         self._pinned, self._spared, self._distrusted = set(state.pinned), set(state.spared), set(state.distrusted)
 
@@ -60,4 +61,7 @@ class Twin:
         for machine in map(machines.__getitem__, lost):
             planner.put_streamer(machine.streamer, replace(machine.status, connection=Connection.OFFLINE))
         planner.pace(None)
-        return planner.plan()
+        changes = planner.plan()
+        for move in self._overdue:
+            changes += planner.move_on(move)
+        return changes

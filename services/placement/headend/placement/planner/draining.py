@@ -21,6 +21,7 @@ class Drain(NamedTuple):
     remaining: int
     stuck: int
     examples: list[UnmetDemand]  # of the stuck roles
+    next: str | None  # the stream whose role moves next
 
 
 class Draining:
@@ -91,11 +92,12 @@ class Draining:
 
 
 def drain_of(state: State, streamer: StreamerState, most_examples: int) -> Drain:
-    stuck = [
-        stream
-        for stream in (_in_order(state, streamer) if streamer.settings.draining else ())
-        if state.ranking.winner_or_backup(stream, streamer.held[stream.name]) is None
-    ]
+    stuck, first = [], None
+    for stream in _in_order(state, streamer) if streamer.settings.draining else ():
+        if state.ranking.winner_or_backup(stream, streamer.held[stream.name]) is None:
+            stuck.append(stream)
+        else:
+            first = first or stream.name
     tallies: dict[Need, Tally] = {}
     examples = []
     for stream in stuck[:most_examples]:
@@ -104,7 +106,7 @@ def drain_of(state: State, streamer: StreamerState, most_examples: int) -> Drain
             tallies[need] = Tally(state.fleet, need)
         reasons = tallies[need].reasons(stream, role)
         examples.append(UnmetDemand(stream.name, role, 1, reasons))
-    return Drain(len(streamer.held), len(stuck), examples)
+    return Drain(len(streamer.held), len(stuck), examples, first)
 
 
 def _in_order(state: State, streamer: StreamerState) -> list[StreamState]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from headend.model.cluster import Cluster
-from headend.model.layout import Assignment, Cause, Change, Move, Role, UnmetDemand
+from headend.model.layout import Assignment, Cause, Change, Move, Reason, Role, UnmetDemand
 from headend.model.stream import Stream
 from headend.model.streamer import Status, Streamer
 from headend.placement.planner.changes import conclude
@@ -102,6 +102,18 @@ class Planner:
         state = self._state
         source, target = state.streamers[move.source], state.streamers[move.target]
         state.move(state.streams[move.stream], source, target, Cause.REBALANCE)
+        return self.plan()
+
+    def move_on(self, failed: Move) -> list[Change]:
+        """Take a role that never came live off its new streamer, if that is cordoned and there is another place."""
+        state = self._state
+        source = state.streamers.get(failed.target)
+        if source is None or source.closure is not Reason.CORDONED or source.held.get(failed.stream) is not failed.role:
+            return []
+        stream = state.streams[failed.stream]
+        if (target := state.ranking.winner_or_backup(stream, failed.role)) is None:
+            return []
+        state.move(stream, source, target, Cause.DRAIN)
         return self.plan()
 
     def plan(self) -> list[Change]:

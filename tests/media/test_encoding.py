@@ -145,6 +145,15 @@ async def test_a_recording_that_states_no_length_is_measured(server):
     assert clock_in(await encoded(server, "live", uri, timeBasedEncode={"startSeconds": 1})) == seconds_shown(1, 2)
 
 
+async def test_a_film_is_not_taken_for_cut_short_because_of_its_subtitles_or_a_late_clock(server, tmp_path):
+    late = await put_film(server, "masters/late.mkv", 2, "-output_ts_offset", "100")
+    (subtitles := tmp_path / "long.srt").write_text("1\n00:00:01,000 --> 00:00:20,000\nThe end\n")
+    subtitled = "store://local/masters/subtitled.mkv"
+    ffmpeg("-i", file_of(server, late), "-i", subtitles, "-c", "copy", file_of(server, subtitled))
+    file = await encoded(server, "late", subtitled, late, timeBasedEncode={"startSeconds": 1})
+    assert clock_in(file)[12::25] == [1, 0, 1]
+
+
 async def test_a_name_that_looks_like_an_option_or_a_protocol_is_only_a_name(server):
     await put_film(server, "masters/-i concat:a|b 'ü' %d.mp4", 1)
     file = await encoded(server, "named", "store://local/masters/-i concat:a|b 'ü' %25d.mp4")

@@ -74,6 +74,12 @@ async def test_a_filter_begins_at_the_keyframe_before_its_start(server, ladder, 
         assert len(loudness_in(url)) == pytest.approx(10 * len(shown), abs=2)
 
 
+async def test_a_filter_counts_from_the_first_frame_whatever_its_timestamp(server):
+    clip = await put_film(server, "offset/clip.mp4", 4, "-g", "25", "-output_ts_offset", "100", sound=False)
+    locator = await publish(server, clip, timeBasedFilter={"startSeconds": 1.5, "endSeconds": 3})
+    assert clock_in(locator["hlsUri"]) == seconds_shown(1, 2)
+
+
 @pytest.mark.parametrize(
     ("preset", "sound"),
     [

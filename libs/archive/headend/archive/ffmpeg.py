@@ -1,6 +1,5 @@
 """The last step of an export: ffmpeg turns joined fragments into an ordinary MP4."""
 
-import asyncio
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from headend.archive.errors import ExportError
 from headend.archive.fmp4 import Header
+from headend.programs.children import running_at_low_priority
 
 # A G.711 camera is recorded as raw sound, which few players take in an MP4.
 _RAW_SOUND = b"ipcm"
@@ -32,20 +32,9 @@ async def write_mp4(ffmpeg: Path, folder: Path, parts: Sequence[Part], output: s
     """All names are of files in `folder`. The format is forced, so that no input can point ffmpeg at anything else."""
     inputs = [word for part in parts for word in ("-protocol_whitelist", "file", "-f", "mp4", "-i", part.name)]
     treatment = _copy(parts[0]) if len(parts) == 1 else _reencode(parts)
-    process = await asyncio.create_subprocess_exec(
-        ffmpeg,
-        *("-nostdin", "-v", "error", *inputs, *treatment, "-movflags", "+faststart", "-f", "mp4", output),
-        cwd=folder,
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-    )
-    try:
-        _, complaints = await process.communicate()
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
+    arguments = ["-nostdin", "-v", "error", *inputs, *treatment, "-movflags", "+faststart", "-f", "mp4", output]
+    async with running_at_low_priority(str(ffmpeg), *arguments, folder=folder) as process:
+        complaints, _ = await process.communicate()
     if process.returncode:
         last = "; ".join(complaints.decode(errors="replace").splitlines()[-3:])
         raise ExportError(f"ffmpeg ended with status {process.returncode}: {last}")

@@ -6,6 +6,7 @@ and the shell kills its group.
 
 import asyncio
 import os
+import shutil
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 # MediaMTX takes settings from the last two, and the others may hold passwords.
 _WITHHELD = ("HEADEND_", "AWS_", "AZURE_", "MTX_", "RTSP_")
 _GOODBYE_SECONDS = 5.0
+_NICE = shutil.which("nice", path=os.defpath) or "nice"  # PATH may hold ffmpeg alone
 
 
 class Children:
@@ -55,7 +57,7 @@ class Children:
 async def running_at_low_priority(*command: str, folder: Path) -> AsyncIterator[asyncio.subprocess.Process]:
     """For heavy work, which must not delay heartbeats or live video on the same machine."""
     with closing(Children()) as children:
-        async with children.running("nice", "-n", "19", *command, folder=folder) as process:
+        async with children.running(_NICE, "-n", "19", *command, folder=folder) as process:
             yield process
 
 

@@ -59,7 +59,12 @@ async def create(data: Encode, job: Job) -> Encoded:
         files = {blob: bench.folder / media.name for blob, media in made.items()}
         await outputs.store(job, files, overwrite=data.overwrite)
     described = [
-        Output(blob_uri=blob.uri, duration_seconds=media.seconds, width=size.width or None, height=size.height or None)
+        Output(
+            blob_uri=blob.uri,
+            duration_seconds=round(media.seconds, 3),
+            width=size.width or None,
+            height=size.height or None,
+        )
         for (blob, media), size in zip(made.items(), plan.renditions, strict=True)
     ]
     return Encoded(output_container=folder.uri, outputs=described)

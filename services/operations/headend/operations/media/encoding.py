@@ -56,7 +56,7 @@ def _check_whole(plan: Plan, cut: Cut, made: Media) -> None:
     # Sound alone can rightly be shorter than the picture that it came with.
     known = cut.media.length_is_stated and (plan.rate or not cut.media.picture)
     tracks = ((made.picture, cut.media.picture), (made.sound, cut.media.sound))
-    seconds = max((track.seconds for track, source in tracks if track and source), default=0)
+    seconds = max((track.end for track, source in tracks if track and source), default=0)
     if known and seconds < cut.seconds - _MAY_LACK_SECONDS:
         message = f"{cut.media.uri} is cut short or damaged: {seconds:.1f} s of {cut.seconds:.1f} s could be decoded"
         raise OperationError(Code.BAD_MEDIA, message)

@@ -15,13 +15,14 @@ _MAX_REPORT_BYTES = 16 * 2**20
 _STATE_THEIR_LENGTH = {"mov", "matroska", "mxf"}
 _USUAL_RATE = Fraction(25)
 _FASTEST_CAMERA = 240
+_SOON_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
 class Picture:
     index: int
     codec: str
-    seconds: float
+    end: float
     width: int  # as it is shown: turned, and in square pixels
     height: int
     rate: Fraction
@@ -32,7 +33,7 @@ class Picture:
 class Sound:
     index: int
     codec: str
-    seconds: float
+    end: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class Media:
 
     name: str
     uri: str  # what messages call it
+    origin: float  # its first timestamp, from which every other time here counts
     seconds: float
     length_is_stated: bool  # by its header
     picture: Picture | None
@@ -60,24 +62,28 @@ async def examine(bench: Workbench, name: str, uri: str) -> Media:
     audio = next((each for each in streams if each.get("codec_type") == "audio" and each.get("channels")), None)
     if not (used := [each for each in (video, audio) if each]):
         raise OperationError(Code.BAD_MEDIA, f"{uri} has neither picture nor sound")
-    seconds = max(float(each.get("duration", report["format"].get("duration", 0))) for each in used)
-    stated = seconds > 0 and report["format"]["format_name"].partition(",")[0] in _STATE_THEIR_LENGTH
-    if seconds <= 0:  # as a browser's recorder writes them
+    whole = report["format"]
+    origin = float(whole.get("start_time", 0))
+    # The file's own length can be that of its subtitles, or count from before its first frame.
+    fitting = len(used) == len(streams) and origin < _SOON_SECONDS
+    seconds = max(_end(each, origin, float(whole.get("duration", 0)) if fitting else 0) for each in used)
+    stated = seconds > 0 and whole["format_name"].partition(",")[0] in _STATE_THEIR_LENGTH
+    if seconds <= 0:
         maps = [word for each in used for word in ("-map", f"0:{each['index']}")]
         seconds = await bench.ffmpeg(*reading(name), *maps, "-c", "copy", "-f", "null", "-", failure=_unreadable(uri))
     if seconds <= 0:
         raise OperationError(Code.BAD_MEDIA, f"{uri} has no length")
-    sound = Sound(*_track(audio, seconds)) if audio else None
-    return Media(name, uri, seconds, stated, _picture(video, seconds) if video else None, sound)
+    sound = Sound(*_track(audio, origin, seconds)) if audio else None
+    return Media(name, uri, origin, seconds, stated, _picture(video, origin, seconds) if video else None, sound)
 
 
 async def keyframe_before(bench: Workbench, media: Media, seconds: float) -> float:
     """The time of the last keyframe that is not after `seconds`."""
     if media.picture is None:
         return seconds
-    asked = ["-select_streams", str(media.picture.index), "-read_intervals", f"{seconds:.6f}%+#1"]
+    asked = ["-select_streams", str(media.picture.index), "-read_intervals", f"{media.origin + seconds:.6f}%+#1"]
     report = await _report(bench, media.name, media.uri, *asked, "-show_entries", "packet=pts_time")
-    return next((float(packet["pts_time"]) for packet in report["packets"] if "pts_time" in packet), seconds)
+    return next((float(each["pts_time"]) - media.origin for each in report["packets"] if "pts_time" in each), seconds)
 
 
 async def _report(bench: Workbench, name: str, uri: str, *asked: str) -> Json:
@@ -92,11 +98,17 @@ def _unreadable(uri: str) -> str:
     return f"{uri} cannot be read as media"
 
 
-def _track(stream: Json, seconds: float) -> tuple[int, str, float]:
-    return stream["index"], stream.get("codec_name", "unknown"), float(stream.get("duration", seconds))
+def _end(stream: Json, origin: float, otherwise: float) -> float:
+    if "duration" not in stream:
+        return otherwise
+    return float(stream.get("start_time", origin)) - origin + float(stream["duration"])
 
 
-def _picture(stream: Json, seconds: float) -> Picture:
+def _track(stream: Json, origin: float, seconds: float) -> tuple[int, str, float]:
+    return stream["index"], stream.get("codec_name", "unknown"), _end(stream, origin, seconds)
+
+
+def _picture(stream: Json, origin: float, seconds: float) -> Picture:
     width, height = round(stream["width"] * (_ratio(stream.get("sample_aspect_ratio")) or 1)), stream["height"]
     if any(round(side.get("rotation", 0)) % 180 == 90 for side in stream.get("side_data_list", ())):
         width, height = height, width
@@ -105,7 +117,7 @@ def _picture(stream: Json, seconds: float) -> Picture:
     if not 0 < nominal <= _FASTEST_CAMERA or nominal == 2 * average:
         nominal = average.limit_denominator(1001)
     rate = nominal if 0 < nominal <= _FASTEST_CAMERA else _USUAL_RATE
-    return Picture(*_track(stream, seconds), max(width, 1), max(height, 1), rate, "color_space" in stream)
+    return Picture(*_track(stream, origin, seconds), max(width, 1), max(height, 1), rate, "color_space" in stream)
 
 
 def _ratio(text: str | None) -> Fraction:

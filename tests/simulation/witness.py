@@ -54,7 +54,8 @@ class Witness:
         """It is judged if it reaches the log."""
         planner = placer.planner
         unmet = [_fields(demand) for demand in planner.unmet()]
-        self._plans[id(outcome.records)] = outcome, unmet, _excuses(planner)
+        if outcome.records:  # by its checkpoint's value, since the list and the headers are made anew for the log
+            self._plans[id(outcome.records[-1].value)] = outcome, unmet, _excuses(planner)
 
     def append(self, topic, records):
         revision = checkpoint_in(records[-1]).revision
@@ -67,7 +68,7 @@ class Witness:
             if self.published != self.committed[revision]:
                 self._clock.fail(WRITES, f"the topic differs from the database at r{revision}")
         else:
-            self._layout(revision, values, *self._plans.pop(id(records)))
+            self._layout(revision, values, *self._plans.pop(id(records[-1].value)))
 
     def _layout(self, revision, values, outcome, unmet, excuses):
         clock, before = self._clock, self.assignments()

@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 
 from headend.clusterfile import read_cluster
+from headend.v1.inventory_pb2 import JoinRequest
 from tests.cli.rig import Operator
 from tests.support.ports import free_port
 from tests.support.processes import HEADEND, running_up
@@ -149,3 +150,14 @@ async def test_an_import_is_all_or_nothing_and_asks_before_it_changes_a_stream(o
     stored = await operator.json("stream", "get", "i/dvor")
     assert (stored["title"], stored["dvr"]["retention"]) == ("Сад", "90d")
     assert await names(operator, "stream", "namespace=import") == ["i/dvor", "i/vkhod"]
+
+
+async def test_the_preview_of_approving_a_streamer_that_joined_shows_its_work_and_that_of_an_apply_does_not(operator):
+    joining = (await operator.json("token", "create", "join"))["secret"]
+    request = JoinRequest(streamer="joined", secret="a-machine's-own-token")
+    await operator.server.inventory.Join(request, metadata=[("authorization", f"Bearer {joining}")])
+    await operator.declare("join", [{"name": "joined"}], [{"name": "j", "sources": ["rtsp://camera/main"]}])
+    file = {"streamers": [{"name": "joined", "namespace": "join"}]}
+    assert (await operator.json("apply", "-", "--dry-run", file=file))["changes"] == []
+    preview = await operator.json("streamer", "edit", "joined", "--set", "approved=true", "--dry-run")
+    assert [(row["stream"], row["streamer"]) for row in preview["changes"]] == [("j", "joined")]

@@ -109,6 +109,24 @@ async def test_a_preview_warns_of_what_stops_and_of_what_is_deleted(site):
 
 
 @pytest.mark.parametrize(
+    ("edits", "request_", "warns"),
+    [
+        pytest.param([stream("cam", dvr={}, namespace="x"), streamer("b", namespace="x")], {}, True, id="namespace"),
+        pytest.param([stream("cam", dvr={}, labels=["required_y"])], {}, True, id="labels"),
+        pytest.param([], {"delete_streamers": ["a"]}, True, id="deleted"),
+        pytest.param([], {"lose_streamers": ["a"]}, True, id="lost"),
+        pytest.param([streamer("a", draining=True)], {}, True, id="drained, with no address"),
+        pytest.param([streamer("a", draining=True, private_url="rtsp://a:8554")], {}, False, id="drained"),
+    ],
+)
+async def test_a_preview_warns_of_recordings_that_would_drop_out_of_the_timeline(site, edits, request_, warns):
+    stub = await started(site, streamer("a", archives=["cam"], private_url="rtsp://a:8554"), stream("cam", dvr={}))
+    revision = await site.write(streamer("b", labels=["y"]))
+    told = await preview(stub, *edits, min_revision=revision, **request_)
+    assert [w.message for w in told.warnings] == ["The recordings of cam on a could no longer be played."] * warns
+
+
+@pytest.mark.parametrize(
     ("request_", "code", "text"),
     [
         ({"lose_streamers": ["edge-l"]}, "NOT_FOUND", "did you mean 'edge-1'"),

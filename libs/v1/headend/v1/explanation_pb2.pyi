@@ -36,6 +36,8 @@ class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKi
     """A stream that is recorded would no longer be."""
     WARNING_KIND_ARCHIVE_DELETED: _WarningKind.ValueType  # 4
     """Recordings would be deleted sooner than they are now."""
+    WARNING_KIND_ARCHIVE_UNPLAYABLE: _WarningKind.ValueType  # 5
+    """Recordings of a stream that goes on recording would drop out of its timeline."""
 
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
     """The kinds of warning. Later releases may add values."""
@@ -50,6 +52,8 @@ WARNING_KIND_RECORDING_STOPS: WarningKind.ValueType  # 3
 """A stream that is recorded would no longer be."""
 WARNING_KIND_ARCHIVE_DELETED: WarningKind.ValueType  # 4
 """Recordings would be deleted sooner than they are now."""
+WARNING_KIND_ARCHIVE_UNPLAYABLE: WarningKind.ValueType  # 5
+"""Recordings of a stream that goes on recording would drop out of its timeline."""
 Global___WarningKind: _TypeAlias = WarningKind  # noqa: Y015
 
 @_typing.final

@@ -470,10 +470,13 @@ class PreviewChangeRequest(_message.Message):
     LOSE_STREAMERS_FIELD_NUMBER: _builtins.int
     LOSE_LABELS_FIELD_NUMBER: _builtins.int
     MIN_REVISION_FIELD_NUMBER: _builtins.int
+    AS_UPDATES_FIELD_NUMBER: _builtins.int
     prune: _builtins.bool
     """If any part sets it, every stream and streamer that no part lists is deleted."""
     min_revision: _builtins.int
     """Wait until this revision has been planned. Any part may carry it."""
+    as_updates: _builtins.bool
+    """If any part sets it, `streamers` are stored as by `UpdateStreamer`, which can approve one that has joined."""
     @_builtins.property
     def streamers(self) -> _containers.RepeatedCompositeFieldContainer[_streamer_pb2.Streamer]:
         """Streamers to create or replace, as in `Apply`."""
@@ -509,10 +512,11 @@ class PreviewChangeRequest(_message.Message):
         lose_streamers: _abc.Iterable[_builtins.str] | None = ...,
         lose_labels: _abc.Iterable[_builtins.str] | None = ...,
         min_revision: _builtins.int = ...,
+        as_updates: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_updates", b"as_updates", "delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

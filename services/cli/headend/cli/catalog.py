@@ -23,7 +23,7 @@ Assignments = Annotated[
 
 
 def filter_argument(example: str) -> Any:
-    return typer.Argument(metavar="[FILTER]...", help=f"Terms that must all hold, such as: {example}")
+    return typer.Argument(metavar="FILTER", help=f"Terms that must all hold, such as: {example}")
 
 
 def print_settings(settings: Row, *, as_json: bool) -> None:
@@ -63,7 +63,7 @@ async def edit(
     with edited_by_hand(before) if not settings else nullcontext(edited(before, settings)) as after:
         fields = changed_fields(before, after)
         listed: dict[str, Any] = {f"{catalog.noun}s": [catalog.to_proto(after)]}
-        preview = partial(preview_write, servers, PreviewChangeRequest(**listed))
+        preview = partial(preview_write, servers, PreviewChangeRequest(as_updates=True, **listed))
         if dry_run:
             print_dry_run(await preview(), as_json=as_json)
             return

@@ -58,7 +58,7 @@ async def preview(visit: Visit) -> Json:
     edit = await _read_edit(visit)
     if edit.noun == "stream":
         _stand_in_for_secrets(edit.edited)
-    request = PreviewChangeRequest(min_revision=(await visit.call(GetClusterRequest())).revision)
+    request = PreviewChangeRequest(as_updates=True, min_revision=(await visit.call(GetClusterRequest())).revision)
     getattr(request, f"{edit.noun}s").append(edit.edited)
     try:
         answer = await visit.exchange(request)

@@ -1,4 +1,4 @@
-"""What a change would cost: streams that stop, recordings that stop, and archives that are deleted sooner."""
+"""What a change would cost: streams that stop, recordings that stop, and archives that are deleted or out of reach."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from headend.model.stream import Dvr
 from headend.placement.answers.explaining import why_idle
 from headend.placement.answers.wording import some
 from headend.placement.planner.demands import INGEST, StreamState
+from headend.placement.planner.layout import NO_ROLES
 from headend.placement.planner.state import State
 from headend.v1 import explanation_pb2 as pb
 
@@ -17,6 +18,7 @@ class Standing(NamedTuple):
     on_air: bool
     recorded: bool
     dvr: Dvr | None
+    playable: frozenset[str] = frozenset()  # the streamers whose archives are in its timeline
 
 
 _ABSENT = Standing(False, False, None)
@@ -45,13 +47,22 @@ def harms(before: Mapping[str, Standing], state: State, changes: Sequence[Change
         if (holders or was.recorded) and (fate := _fate(was.dvr, now.dvr, name in reached)):
             message = f"The recordings of {name}{f' on {some(holders)}' if holders else ''} {fate}."
             yield pb.Warning(kind=pb.WARNING_KIND_ARCHIVE_DELETED, stream=name, message=message)
+        if now.on_air and now.dvr and (lost := was.playable - now.playable):
+            message = f"The recordings of {name} on {some(lost)} could no longer be played."
+            yield pb.Warning(kind=pb.WARNING_KIND_ARCHIVE_UNPLAYABLE, stream=name, message=message)
 
 
 def _standing(state: State, stream: StreamState) -> Standing:
     on_air = bool(stream.ingests) and not state.missing(stream, INGEST)
     writers = (name for name, role in stream.holders.items() if stream.need(role).writes)
     recorded = on_air and any(not state.streamers[name].offline for name in writers)
-    return Standing(on_air, recorded, stream.settings.dvr)
+    derived = state.layout.derived_of.get(stream.name, NO_ROLES)
+    playable = frozenset(
+        name
+        for name in state.fleet.archives.of(stream.name)
+        if (name in stream.holders or derived.get(name) is Role.DVR_PARTS) and not state.streamers[name].offline
+    )
+    return Standing(on_air, recorded, stream.settings.dvr, playable)
 
 
 def _fate(was: Dvr | None, now: Dvr | None, reached: bool) -> str:

@@ -32,7 +32,7 @@ class Supposition:
         self.min_revision = 0
         self._streams: dict[str, Stream] = {}
         self._streamers: dict[str, Streamer] = {}
-        self._prune = False
+        self._prune = self._as_updates = False
         self._deleted_streams: list[str] = []
         self._deleted_streamers: list[str] = []
         self._lost_streamers: list[str] = []
@@ -49,15 +49,16 @@ class Supposition:
         _name(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
         _name(self._lost_labels, "lose_labels", part.lose_labels, valid_label)
         self._prune |= part.prune
+        self._as_updates |= part.as_updates
         self.min_revision = max(self.min_revision, part.min_revision)
 
     def streams(self, present: Mapping[str, Stream]) -> dict[str, Stream]:
         return _laid_over(present, self._streams, self._deleted_streams, "stream", self._prune)
 
     def machines(self, present: Mapping[str, Machine], joiners: Container[str]) -> dict[str, Machine]:
-        """A machine that has joined and waits for approval is not approved by being listed."""
+        """A machine that has joined and waits for approval is not approved by being listed in an apply."""
         listed = {
-            name: replace(streamer, approved=False) if name in joiners else streamer
+            name: replace(streamer, approved=False) if name in joiners and not self._as_updates else streamer
             for name, streamer in self._streamers.items()
         }
         before = {name: machine.streamer for name, machine in present.items()}

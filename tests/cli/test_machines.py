@@ -103,6 +103,8 @@ async def test_a_rebalance_makes_the_moves_that_it_showed_up_to_its_cap_and_only
         (["drain", "edge"], 2, "--set approved=false"),
         (["cordon", "edge"], 2, "--set approved=false"),
         (["drain", "edge", "--stop", "--dry-run"], 2, "only one"),
+        (["rebalance", "--namespace", "caf\udce9"], 2, "not UTF-8"),
+        (["streamer", "list", "caf\udce9"], 2, "not UTF-8"),
         (["rebalance", "--namespace", "nowhere"], 2, "no streamer is in the namespace"),
     ],
 )

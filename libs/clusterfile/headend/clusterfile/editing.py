@@ -74,7 +74,8 @@ def _merged(present: Any, patch: Any) -> Any:
         return None if patch is None else _as_read(patch)
     tree, named = dict(present) if isinstance(present, dict) else {}, set()
     for key, value in patch.items():
-        if (field := _FIELDS.get(key.lower().replace("_", ""), key)) in named:
+        field = _FIELDS.get(key.lower().replace("_", "")) or key
+        if field in named:
             raise InvalidError([Violation(field, "is given twice")])
         named.add(field)
         tree[field] = _merged(tree.get(field), value)

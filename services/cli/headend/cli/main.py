@@ -83,6 +83,11 @@ def _with_exit_codes(command: Callable[P, None]) -> Callable[P, None]:
         except CommandError as error:
             warn(str(error))
             raise typer.Exit(error.exit_code) from None
+        except UnicodeEncodeError as error:
+            if error.encoding != "utf-8":
+                raise
+            warn("an argument or a variable is not UTF-8 text: look at the terminal's encoding")
+            raise typer.Exit(BAD_INPUT) from None
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
         except BrokenPipeError:

@@ -75,7 +75,7 @@ async def edit(
 @client_command
 async def delete(
     servers: Servers,
-    streams: Annotated[list[str], stream_argument("The streams' names.", "STREAM...")],
+    streams: Annotated[list[str], stream_argument("The streams' names.", "STREAM")],
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,

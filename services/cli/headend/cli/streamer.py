@@ -79,7 +79,7 @@ async def edit(
 @client_command
 async def delete(
     servers: Servers,
-    streamers: Annotated[list[str], streamer_argument("The streamers' names.", "STREAMER...")],
+    streamers: Annotated[list[str], streamer_argument("The streamers' names.", "STREAMER")],
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,

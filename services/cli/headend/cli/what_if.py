@@ -14,7 +14,7 @@ from headend.model.names import valid_label
 @client_command
 async def what_if(
     servers: Servers,
-    streamers: Annotated[list[str] | None, streamer_argument("Lose these, all at once.", "[STREAMER]...")] = None,
+    streamers: Annotated[list[str] | None, streamer_argument("Lose these, all at once.", "STREAMER")] = None,
     labels: Annotated[
         list[str] | None, option("label", "Lose every streamer with this label. May be repeated.", "LABEL")
     ] = None,

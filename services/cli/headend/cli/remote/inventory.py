@@ -38,7 +38,7 @@ async def apply_cluster(
     except RefusedError as error:
         if error.code is not grpc.StatusCode.ABORTED or preview_revision is None:
             raise
-        raise CommandError(f"nothing was stored: {error.details}. {if_stale}") from None
+        raise CommandError(f"{error.details}. {if_stale}") from None
     return {"revision": answer.revision, "streamers": _counts(answer.streamers), "streams": _counts(answer.streams)}
 
 

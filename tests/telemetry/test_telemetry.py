@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import re
+from functools import partial
 
 import aiohttp
+import grpc
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -16,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from headend.telemetry.destinations import Protocol, protocol_for
 from headend.v1.inventory_pb2 import CreateStreamerRequest, CreateStreamRequest, UpdateStreamerRequest
 from tests.support.fleet import embedded, separate
-from tests.support.processes import run_headend
+from tests.support.processes import run_headend, running_up
 from tests.support.programs import ROOT
 from tests.support.waiting import eventually
 
@@ -77,6 +79,34 @@ async def test_one_trace_runs_from_a_write_through_both_topics_to_the_config(
     assert all(any(line.get("trace_id") == TRACE for line in own) for own in lines)
     assert ExportMetricsServiceRequest.FromString(bodies["metrics"][-1]).resource_metrics
     assert b"hunter2" not in b"".join(bodies["traces"] + bodies["metrics"]) + json.dumps(lines).encode()
+
+
+async def test_traces_and_metrics_also_go_out_over_grpc(tmp_path):
+    bodies = {"trace.v1.TraceService": [], "metrics.v1.MetricsService": []}
+
+    async def take(taken, body, _context):
+        taken.append(body)
+        return b""
+
+    server = grpc.aio.server()
+    for service, taken in bodies.items():
+        methods = {"Export": grpc.unary_unary_rpc_method_handler(partial(take, taken))}
+        handler = grpc.method_handlers_generic_handler(f"opentelemetry.proto.collector.{service}", methods)
+        server.add_generic_rpc_handlers([handler])
+    env = os.environ | {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "OTEL_BSP_SCHEDULE_DELAY": "100",
+        "OTEL_METRIC_EXPORT_INTERVAL": "200",
+    }
+    traces, metrics = bodies.values()
+    await server.start()
+    try:
+        async with running_up(tmp_path, env=env) as up:
+            await up.inventory.CreateStream(CreateStreamRequest(stream=CAM), metadata=TRACED)
+            await eventually(lambda: "placement.plan" in spans_in(traces) and b"headend.plan" in b"".join(metrics))
+    finally:
+        await server.stop(None)
 
 
 async def test_the_metrics_follow_the_fleet_and_are_those_in_the_manual(tmp_path):

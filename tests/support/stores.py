@@ -11,11 +11,16 @@ import subprocess
 import tempfile
 import urllib.error
 import urllib.request
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
 import yaml
 
+from headend.operations.errors import OperationError
+from headend.operations.handler import handler_for
 from tests.support.ports import free_port
 from tests.support.programs import ROOT, require, spawn
 from tests.support.waiting import block_until
@@ -91,3 +96,47 @@ def _status(url):
         return error.code
     except OSError:
         return None
+
+
+async def put(blob, content=b"content", **options):
+    async def chunks():
+        for start in range(0, len(content), 2**20):
+            yield content[start : start + 2**20]
+
+    await blob.write(chunks(), **options)
+    return blob
+
+
+async def content_of(blob, *span):
+    return b"".join([chunk async for chunk in blob.read(*span)])
+
+
+@contextmanager
+def refused(code, match=None):
+    with pytest.raises(OperationError, match=match) as caught:
+        yield caught
+    assert caught.value.code.word == code, caught.value
+
+
+class BareJob:
+    """Runs one request's handler as often as a test likes, with the notes that its earlier runs saved."""
+
+    def __init__(self, stores, kind, /, **data):
+        self.surroundings = SimpleNamespace(stores=stores)
+        self.key = uuid.uuid4().hex
+        self._handler = handler_for(f"request.{kind}", "1.0")
+        self._data = self._handler.data.read(data)
+        self._saved = "{}"
+
+    async def run(self):
+        self.notes = json.loads(self._saved)
+        return (await self._handler.run(self._data, self)).written()
+
+    async def save(self):
+        self._saved = json.dumps(self.notes)
+
+    async def announce(self, data):
+        await self.save()
+
+    def alive(self):
+        pass

@@ -84,7 +84,7 @@ class AzureStore(Store):
 
     def read(self, key: Key, version: str, start: int, length: int) -> bytes:
         with self.errors(key):
-            return self.blob(key).download_blob(start, length, decompress=False, **_still(version)).readall()
+            return bytes(self.blob(key).download_blob(start, length, decompress=False, **_still(version)).readall())
 
     def begin(self, key: Key, properties: Properties) -> Upload:
         return _Upload(self, key, properties)

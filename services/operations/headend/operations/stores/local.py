@@ -162,7 +162,10 @@ class LocalStore(Store):
         return self._own / "containers" / container
 
     def _card(self, key: Key, version: str) -> Path:
-        return self._cards(key.container) / f"{hashlib.sha256(os.fsencode(key.path)).hexdigest()}-{version}"
+        """By the second, which is all of a file's time that tar and many other backups keep."""
+        nanoseconds, size = map(int, version.split("-"))
+        name = hashlib.sha256(os.fsencode(key.path)).hexdigest()
+        return self._cards(key.container) / f"{name}-{nanoseconds // 10**9}-{size}"
 
     def _file_card(self, key: Key, version: str, tier: Tier, properties: Properties) -> None:
         self._save(self._card(key, version), json.dumps(asdict(properties) | {"tier": tier}))
@@ -201,12 +204,14 @@ class LocalStore(Store):
             except (FileExistsError, NotADirectoryError):
                 raise OperationError(Code.CONFLICT, f"a blob has the name of a folder of {self.named(key)}") from None
             # The kernel's own stamp is too coarse to tell two quick writes apart.
-            os.utime(whole, ns=(time.time_ns(),) * 2)
-            self._file_card(key, new := _version(whole.stat()), Tier.HOT, properties)
+            os.utime(whole, ns=(now := time.time_ns(),) * 2)
+            if old and self._card(key, old) == self._card(key, _version(whole.stat())):
+                os.utime(whole, ns=(now + 10**9,) * 2)
+            self._file_card(key, _version(whole.stat()), Tier.HOT, properties)
             whole.replace(file)
             for folder in Path(key.path).parents:
                 _sync(self._root / key.container / folder)
-            if old and old != new:
+            if old:
                 self._card(key, old).unlink(missing_ok=True)
 
     @contextmanager
@@ -261,7 +266,7 @@ class _Upload:
 
 def _version(found: os.stat_result) -> str:
     """Without the inode, so that it survives a backup and a restore."""
-    return f"{found.st_mtime_ns:x}-{found.st_size:x}"
+    return f"{found.st_mtime_ns}-{found.st_size}"
 
 
 def _files(folder: Path, prefix: str) -> Iterator[str]:

@@ -41,6 +41,8 @@ _KEPT_BY_A_REWRITE = (
     *("CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "ContentType", "Metadata"),
     *("StorageClass", "ServerSideEncryption", "SSEKMSKeyId"),
 )
+# It could name another server, or the mode `auto`, which asks the metadata service.
+_WHATEVER_THE_ENVIRONMENT_SAYS: Any = {"ignore_configured_endpoint_urls": True, "defaults_mode": "standard"}
 _RESTORED_DAYS = 2  # S3's temporary copy need last only until we have rewritten the blob
 _GRANTS = {Access.BLOB: "HeadendPublicRead", Access.CONTAINER: "HeadendPublicList"}
 
@@ -60,9 +62,7 @@ class S3Store(Store):
             # Many servers know nothing of the newer checksums.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
-            # The environment must not pick another server, nor the mode `auto`, which asks the metadata service.
-            ignore_configured_endpoint_urls=True,
-            defaults_mode="standard",
+            **_WHATEVER_THE_ENVIRONMENT_SAYS,
         )
         self.client = session.client("s3", endpoint_url=settings.endpoint, config=config)
 
@@ -113,7 +113,8 @@ class S3Store(Store):
         head = self._head(key)
         with self.errors(key):
             try:
-                return self._rewrite(key, head | {"StorageClass": _CLASSES[tier]}, alive)
+                self._rewrite(key, head | {"StorageClass": _CLASSES[tier]}, alive)
+                return
             except ClientError as error:
                 if _code(error) not in ("InvalidObjectState", "ObjectNotInActiveTierError"):
                     raise

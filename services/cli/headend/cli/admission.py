@@ -18,7 +18,10 @@ async def approve(servers: Servers, streamer: StreamerName, as_json: AsJson = Fa
 
 @client_command
 async def cordon(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
-    """Give a streamer no new work. It keeps what it has."""
+    """Give a streamer no new work.
+
+    It keeps what it has, but for streams that a drain or a rebalance moved to it and that never came live.
+    """
     await worker(servers, streamer)
     revision = await set_switches(servers, streamer, cordoned=True)
     report_write(revision, f"{streamer} takes no new work until `headend uncordon {streamer}`", as_json)

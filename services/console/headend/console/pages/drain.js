@@ -14,8 +14,8 @@ export function drainCard(drain) {
     "Drain",
     null,
     progress(drain),
-    drain.dark_roles.length > 0 && darkRoles(drain.dark_roles),
     archives > 0 && h("p.text", `A drain moves no recordings, and this streamer holds ${count(archives, "archive")}.`),
+    drain.dark_roles.length > 0 && darkRoles(drain.dark_roles),
     stuck > 0 && [
       notice("warn", `Still running here, with nowhere to go: ${count(stuck, "role")}.`),
       table(["Stream", "Role", "Streamers turned down"], stuck_roles.slice(0, STUCK_SHOWN).map(row)),
@@ -33,7 +33,7 @@ function darkRoles(dark) {
   ];
   return [
     table(["Moved, and not live since", "Role", "On", "Why"], dark.map(row)),
-    h("p.text", "The drain goes on once these are live, disabled or deleted. Cordon their streamer to send them elsewhere."),
+    h("footer", "It goes on once these are live, disabled or deleted. Cordon their streamer to send them elsewhere."),
   ];
 }
 

@@ -13,7 +13,7 @@ const TABS = { cluster: "Cluster", assignments: "Assignments" };
 const NOTES = {
   Approve: "It may then be given work, and with it the passwords of the cameras that it ingests.",
   Withdraw: "It serves nothing until it is approved again.",
-  Cordon: "It keeps what it has, and takes nothing new.",
+  Cordon: "It takes nothing new. It keeps what it has, but for moved streams that never came live on it.",
   Uncordon: "It may take work again. Nothing moves back until a rebalance.",
   Drain: "Its work moves away a little at a time. What has nowhere to go keeps running here.",
   "Stop draining": "No more moves begin, and it stays cordoned.",

@@ -40,7 +40,7 @@ def stalled(*others):
     """Every place is held by a stream that b cannot reach."""
     bench = one_full_and_one_idle(25, live=live(*range(25)))
     bench.write(streamer("a", draining=True, live=live(*range(25))))
-    wait(bench, 3_600)
+    wait(bench, 60)
     bench.write(streamer("a", draining=True, live=on(bench, "a")), *others)
     return bench
 

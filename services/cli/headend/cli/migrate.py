@@ -74,12 +74,10 @@ async def _migrate_tables(migration: Migration) -> None:
 
 
 async def _make_topics(migration: Migration, brokers: str) -> None:
-    from headend.cli.log_filters import filter_library_logs
     from headend.eventlog.kafka import KafkaLog
     from headend.eventlog.log import LogError
     from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, JOURNALS, OPERATION_REQUESTS
 
-    filter_library_logs()
     prefix, patience = migration.kafka_prefix, migration.timeout.total_seconds()
     events = KafkaLog(brokers, prefix=prefix, patience=patience, security=kafka_security(migration), journals=JOURNALS)
     try:

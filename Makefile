@@ -9,7 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser deploy-tools tools lint protos test kafka demo bench bench-video constraints
+.PHONY: install dev media browser deploy-tools tools lint protos test kafka demo bench bench-video bench-operations baseline constraints
 .NOTPARALLEL:
 
 install: .venv/.installed
@@ -72,6 +72,7 @@ tools: media browser deploy-tools
 	java -version >/dev/null 2>&1 || missing="$$missing openjdk>=17"; \
 	command -v mvn >/dev/null || missing="$$missing maven"; \
 	command -v weed >/dev/null || missing="$$missing seaweedfs=4.18"; \
+	command -v go >/dev/null || missing="$$missing go-nocgo>=1.25"; \
 	command -v npm >/dev/null || missing="$$missing nodejs"; \
 	$(INSTALL_MISSING)
 	@export $(WITH_TOOLS); test -x .tools/azurite/node_modules/.bin/azurite-blob || \
@@ -83,6 +84,7 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against protos/baseline.binpb
 	$(BIN)/lint-imports
 	$(BIN)/python protos/generate.py --check
 
@@ -104,6 +106,14 @@ bench: dev tools
 
 bench-video: dev media
 	$(BIN)/python -m tests.benchmarks.video
+
+bench-operations: dev tools
+	$(BIN)/python -m tests.benchmarks.operations
+	$(BIN)/python -m tests.benchmarks.copy
+
+# At a release: from then on, `make lint` refuses whatever would break a client of the present protos.
+baseline: dev
+	$(BIN)/buf build --exclude-source-info --output protos/baseline.binpb
 
 # Pins what .venv holds now.
 constraints:

@@ -13,9 +13,9 @@ def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
-async def run_shell(script, **options):
+async def run_shell(script, timeout=120, **options):
     command = ["bash", "-euo", "pipefail", "-c", script]
-    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=120, **options)
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, f"{script}\n{done.stdout}\n{done.stderr}"
     return done.stdout
 

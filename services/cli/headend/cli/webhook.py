@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags import option
 from headend.cli.options import AsJson, Servers, client_command
 from headend.cli.output import Row, print_json, print_rows, say, warn
@@ -35,10 +36,12 @@ async def create(
 ) -> None:
     """Have every later response pushed to a URL, which must answer the handshake. Prints the key of the signatures."""
     from headend.cli.remote.operations import OperationsLink
-    from headend.v1.operations_pb2 import CreateWebhookRequest
+    from headend.v1.operations_pb2 import CreateWebhookRequest, Webhook, WebhookSchema
 
-    secret = secret_file.read_text(encoding="utf-8-sig", errors="replace").strip() or "empty" if secret_file else ""
-    webhook = {"name": name, "url": url, "schema": f"WEBHOOK_SCHEMA_{schema.name}"}
+    secret = secret_file.read_text(encoding="utf-8-sig", errors="replace").strip() if secret_file else ""
+    if secret_file and not secret:
+        raise CommandError(f"--secret-file {secret_file} is empty", BAD_INPUT)
+    webhook = Webhook(name=name, url=url, schema=WebhookSchema.Value(f"WEBHOOK_SCHEMA_{schema.name}"))
     request = CreateWebhookRequest(webhook=webhook, secret=secret, replace=replace)
     async with OperationsLink(servers) as link:
         made = await link.call(lambda: link.stub.CreateWebhook(request))

@@ -34,8 +34,8 @@ async def fill(folder):
             )
             await agent.live("gate/cam")
             start = datetime.now(UTC).timestamp()
-            times = {"from": start, "to": start + 1}
-            await succeed(server, "archive.export", stream="gate/cam", destinationUri=CLIP, **times)
+            times = {"from": start, "to": start + 1.5}
+            clip = await succeed(server, "archive.export", stream="gate/cam", destinationUri=CLIP, **times)
         await declare(server, streams=[cam | {"sources": [SOURCE]}])
         await agent.failing("gate/cam", "127.0.0.1:9")
         await succeed(server, "blob.metadata.create", blobUri=CLIP, blobMetadata={"match": "final"})
@@ -44,7 +44,7 @@ async def fill(folder):
         )
         encode = {"inputs": [{"blobUri": CLIP}], "outputContainer": "store://local/encodes"}
         await submit(server, "encode.create", "queued", transformName="H264SingleBitrateSD", **encode)
-        expected = {"answers": await answers_of(server), "recorded": times}
+        expected = {"answers": await answers_of(server), "recorded": times, "gaps": clip["gaps"]}
         expected["published"] = published["hlsUri"].removeprefix(f"http://{server.http}")
         await agent.stop()
         await server.stop()

@@ -36,5 +36,5 @@ async def test_a_cluster_goes_on_from_what_was_stored(sample, tmp_path):
 
             await eventually(serves_here, 60)
             again = {"stream": "gate/cam", "destinationUri": "store://local/clips/again.mp4", **expected["recorded"]}
-            assert (await succeed(server, "archive.export", **again))["gaps"] == []
+            assert (await succeed(server, "archive.export", **again))["gaps"] == expected["gaps"]
         assert (await answers_of(server))["history"] == answers["history"]

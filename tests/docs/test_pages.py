@@ -1,0 +1,43 @@
+"""What holds for every page: its links lead somewhere, and the commands that it shows exist with those flags."""
+
+import re
+
+import pytest
+import typer.main
+
+from headend.cli.main import app
+from tests.support.manual import blocks
+from tests.support.programs import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"^\| \[.*\]\(docs/(.*)\) \|", PAGES[0].read_text(), re.M)) == {p.name for p in PAGES[1:]}
+
+
+@each_page
+def test_every_command_that_is_shown_exists_with_its_flags(page):
+    scripts = "\n".join(text for language, text in blocks(page) if language in ("sh", "console", "text"))
+    shown = re.findall(r"^(?:\$ )?headend (.*)", scripts.replace("\\\n", ""), re.MULTILINE)
+    for line in shown + re.findall(r"`headend ([^`]*)`", page.read_text()):
+        command, words = typer.main.get_command(app), re.split(r" [|>#]", line)[0].split()
+        while words and hasattr(command, "commands") and not words[0].startswith("-"):
+            assert words[0] in command.commands, line
+            command = command.commands[words.pop(0)]
+        known = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line

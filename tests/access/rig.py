@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import grpc
 import trustme
 
-from headend.cli import assembly
-from headend.cli.serve import Hosting
-from headend.cli.token_tap import tapped
+from headend.cli.flags.serving import Hosting
+from headend.cli.hosting import assembly
+from headend.cli.hosting.token_tap import tapped
 from headend.eventlog.sqlite import SqliteLog
 from headend.inventory.liveness import Timeouts
 from headend.inventory.service import Inventory

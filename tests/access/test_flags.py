@@ -4,10 +4,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from typer.testing import CliRunner
 
-from headend.cli import hosting
 from headend.cli.exits import CommandError
+from headend.cli.flags.security import Security, SecurityFlags, client_security, server_security
+from headend.cli.hosting import process
 from headend.cli.main import app
-from headend.cli.security import Security, SecurityFlags, client_security, server_security
 from headend.client import Target, Tls
 from tests.access.rig import ADMIN, certificates
 
@@ -37,8 +37,8 @@ def test_only_loopback_does_without_both_tls_and_tokens():
 
 @pytest.mark.parametrize("flag", ["--listen", "--http"])
 def test_a_server_refuses_such_an_address_before_it_opens_anything(flag, monkeypatch):
-    monkeypatch.setattr(hosting, "WebPort", lambda *_: pytest.fail("it went on"))
-    monkeypatch.setattr(hosting.gc, "set_threshold", lambda *_: None)
+    monkeypatch.setattr(process, "WebPort", lambda *_: pytest.fail("it went on"))
+    monkeypatch.setattr(process.gc, "set_threshold", lambda *_: None)
     result = CliRunner().invoke(app, ["up", flag, "192.0.2.1:7400"])
     assert result.exit_code == 2
     assert f"{flag} 192.0.2.1:7400 can be reached from other machines" in result.stderr

@@ -3,8 +3,8 @@ import re
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from headend.cli.serve import Hosting
-from headend.cli.web_port import web_app, web_routes
+from headend.cli.flags.serving import Hosting
+from headend.cli.hosting.web_port import web_app, web_routes
 from headend.console.guard import by_keyring
 from headend.model.urls import redacted_source, valid_source
 from headend.v1 import inventory_pb2 as api

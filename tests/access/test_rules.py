@@ -10,8 +10,8 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 import headend.v1
-from headend.cli.serve import Hosting
-from headend.cli.web_port import web_app, web_routes
+from headend.cli.flags.serving import Hosting
+from headend.cli.hosting.web_port import web_app, web_routes
 from headend.console.guard import by_keyring, route_name
 from headend.console.service import Console
 from headend.rpc.access import ADMINS, READERS, RULES

@@ -8,7 +8,7 @@ import pytest
 from headend.archive import Span
 from headend.archive.timeline import merge
 from headend.cli.exits import CommandError
-from headend.cli.times import parse_time, shown
+from headend.cli.terminal.times import parse_time, shown
 
 NOON = datetime(2030, 1, 31, 12, tzinfo=UTC)
 

@@ -8,13 +8,13 @@ import typer.main
 from rich.cells import cell_len
 from typer.testing import CliRunner
 
-from headend.cli.confirmation import confirm
+from headend.cli.commands.history import paired
+from headend.cli.commands.status import health_of, print_health
 from headend.cli.exits import CommandError
-from headend.cli.history import paired
 from headend.cli.main import app
-from headend.cli.output import change_row, print_table, print_warnings, unmet_row, warn
-from headend.cli.progress import progress
-from headend.cli.status import health_of, print_health
+from headend.cli.terminal.confirmation import confirm
+from headend.cli.terminal.output import change_row, print_table, print_warnings, unmet_row, warn
+from headend.cli.terminal.progress import progress
 
 
 def streamer(name, **differences):

@@ -6,9 +6,9 @@ from unittest import mock
 
 import typer.main
 
-from headend.cli.kafka_flags import PASSWORD_VARIABLE
+from headend.cli.flags.kafka import PASSWORD_VARIABLE
+from headend.cli.flags.security import ADMIN_TOKEN_VARIABLE
 from headend.cli.main import app
-from headend.cli.security import ADMIN_TOKEN_VARIABLE
 
 HEADEND = typer.main.get_command(app)
 WITHOUT_FLAG = {ADMIN_TOKEN_VARIABLE, PASSWORD_VARIABLE}

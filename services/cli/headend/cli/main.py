@@ -12,33 +12,33 @@ from typing import Annotated, ParamSpec
 
 import typer
 
-from headend.cli.admission import approve, cordon, uncordon
-from headend.cli.agent import agent
-from headend.cli.apply import apply
-from headend.cli.approve_cleanup import approve_cleanup
-from headend.cli.clip import clip
-from headend.cli.drain import drain
+from headend.cli.commands.admission import approve, cordon, uncordon
+from headend.cli.commands.agent import agent
+from headend.cli.commands.apply import apply
+from headend.cli.commands.approve_cleanup import approve_cleanup
+from headend.cli.commands.clip import clip
+from headend.cli.commands.drain import drain
+from headend.cli.commands.explain import explain
+from headend.cli.commands.export import export
+from headend.cli.commands.history import history
+from headend.cli.commands.importing import import_streams
+from headend.cli.commands.layout import layout
+from headend.cli.commands.migrate import migrate
+from headend.cli.commands.op import OP_COMMANDS
+from headend.cli.commands.plan import plan
+from headend.cli.commands.rebalance import rebalance
+from headend.cli.commands.serve import serve, up
+from headend.cli.commands.status import status
+from headend.cli.commands.stream import STREAM_COMMANDS
+from headend.cli.commands.streamer import STREAMER_COMMANDS
+from headend.cli.commands.timeline import timeline
+from headend.cli.commands.token import TOKEN_COMMANDS
+from headend.cli.commands.watch import watch
+from headend.cli.commands.webhook import WEBHOOK_COMMANDS
+from headend.cli.commands.what_if import what_if
 from headend.cli.exits import BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED, CommandError
-from headend.cli.explain import explain
-from headend.cli.export import export
-from headend.cli.history import history
-from headend.cli.importing import import_streams
-from headend.cli.layout import layout
-from headend.cli.migrate import migrate
-from headend.cli.op import OP_COMMANDS
-from headend.cli.output import warn
-from headend.cli.plan import plan
-from headend.cli.rebalance import rebalance
 from headend.cli.sections import Section, SectionedGroup
-from headend.cli.serve import serve, up
-from headend.cli.status import status
-from headend.cli.stream import STREAM_COMMANDS
-from headend.cli.streamer import STREAMER_COMMANDS
-from headend.cli.timeline import timeline
-from headend.cli.token import TOKEN_COMMANDS
-from headend.cli.watch import watch
-from headend.cli.webhook import WEBHOOK_COMMANDS
-from headend.cli.what_if import what_if
+from headend.cli.terminal.output import warn
 from headend.model.errors import InvalidError
 
 P = ParamSpec("P")

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from headend.archive import Span, Stretch
 from headend.archive.times import to_text
 from headend.cli.exits import CommandError
-from headend.cli.options import Servers
-from headend.cli.output import Row, print_table, warn
+from headend.cli.flags.client import Servers
 from headend.cli.remote.link import renderer_link
-from headend.cli.times import length, shown
+from headend.cli.terminal.output import Row, print_table, warn
+from headend.cli.terminal.times import length, shown
 from headend.model.names import HIDDEN
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceStub

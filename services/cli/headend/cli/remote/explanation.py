@@ -1,10 +1,10 @@
 """Placement's explanation of a stream, and what the stream's holders report."""
 
-from headend.cli.output import Row
 from headend.cli.remote.link import Link
 from headend.cli.remote.placement import list_assignments
 from headend.cli.remote.preview import warning_of
 from headend.cli.remote.words import word
+from headend.cli.terminal.output import Row
 from headend.rpc.filters import quoted
 from headend.v1.explanation_pb2 import RoleExplanation, Verdict
 from headend.v1.placement_pb2 import ExplainStreamRequest

@@ -1,11 +1,11 @@
 """The fleet's health, as inventory and placement each see it. Neither is waited for while it is not ready."""
 
-from headend.cli.options import Servers
-from headend.cli.output import Row
+from headend.cli.flags.client import Servers
 from headend.cli.remote.link import inventory_link, placement_link
 from headend.cli.remote.placement import list_unmet
 from headend.cli.remote.preview import warning_of
 from headend.cli.remote.words import enum_word, word
+from headend.cli.terminal.output import Row
 from headend.v1.inventory_pb2 import GetClusterRequest, ListStreamersRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.v1.placement_pb2 import SummarizeLayoutRequest

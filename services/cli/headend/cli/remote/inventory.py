@@ -6,8 +6,8 @@ from uuid import uuid4
 import grpc
 
 from headend.cli.exits import CommandError
-from headend.cli.output import Row
 from headend.cli.remote.link import Link, RefusedError, UnansweredError
+from headend.cli.terminal.output import Row
 from headend.model.cluster import Cluster
 from headend.rpc.channel import CHUNK_BYTES
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, GetClusterRequest

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar
 import grpc
 
 from headend.cli.exits import BAD_INPUT, FAILED, CommandError
-from headend.cli.options import Servers
-from headend.cli.output import printable, warn
+from headend.cli.flags.client import Servers
+from headend.cli.terminal.output import printable, warn
 from headend.model.duration import format_duration
 from headend.rpc.channel import open_channel
 

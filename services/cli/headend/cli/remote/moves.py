@@ -1,9 +1,9 @@
 """Calls for the moves that operators ask for."""
 
-from headend.cli.output import Row
 from headend.cli.remote.link import Link
 from headend.cli.remote.placement import unmet_of
 from headend.cli.remote.words import enum_word, word
+from headend.cli.terminal.output import Row
 from headend.v1.placement_pb2 import GetDrainRequest, Move, RebalanceRequest, RebalanceResponse
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.v1.streamer_pb2 import Connection

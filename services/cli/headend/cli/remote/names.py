@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from headend.cli.options import Servers
+from headend.cli.flags.client import Servers
 from headend.cli.remote.link import inventory_link
 from headend.rpc.filters import quoted
 from headend.v1.inventory_pb2 import ListStreamersRequest, ListStreamsRequest

@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
-from headend.cli.options import Servers
-from headend.cli.output import Row
+from headend.cli.flags.client import Servers
 from headend.cli.remote.link import Link
 from headend.cli.remote.words import enum_word
+from headend.cli.terminal.output import Row
 from headend.model.names import HIDDEN
 from headend.operations.protocol import State, loads
 from headend.v1 import operations_pb2 as api

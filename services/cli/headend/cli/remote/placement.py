@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from headend.cli.output import Row, assignment_row, change_row, unmet_row
 from headend.cli.remote.link import Link
 from headend.cli.remote.words import word
+from headend.cli.terminal.output import Row, assignment_row, change_row, unmet_row
 from headend.v1.layout_pb2 import (
     STAGE_APPLIED,
     STAGE_ASSIGNED,

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from headend.cli.options import Servers
-from headend.cli.output import Row
-from headend.cli.progress import progress
+from headend.cli.flags.client import Servers
 from headend.cli.remote.inventory import apply_parts, latest_revision
 from headend.cli.remote.link import Link, inventory_link, placement_link
 from headend.cli.remote.placement import change_of, unmet_of
 from headend.cli.remote.words import enum_word
+from headend.cli.terminal.output import Row
+from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
 from headend.v1.explanation_pb2 import WARNING_KIND_STREAM_STOPS, WarningKind
 from headend.v1.explanation_pb2 import Warning as WarningMessage

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator
 
 from google.protobuf.json_format import MessageToDict
 
-from headend.cli.output import Row
 from headend.cli.remote.link import Link
 from headend.cli.remote.words import word
+from headend.cli.terminal.output import Row
 from headend.model.duration import format_duration
 from headend.model.urls import redacted_source
 from headend.v1.renderer_pb2 import StreamConfig, WatchConfigRequest

@@ -1,0 +1,68 @@
+"""`headend approve`, `cordon` and `uncordon`: whether a streamer is given work."""
+
+from typing import Any
+
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.flags.names import StreamerName
+from headend.cli.terminal.output import print_json
+from headend.model.streamer import Kind, Streamer
+
+
+@client_command
+async def approve(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
+    """Let a streamer that has announced itself or joined get work."""
+    revision = await set_switches(servers, streamer, approved=True)
+    report_write(revision, f"approved {streamer}", as_json)
+
+
+@client_command
+async def cordon(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
+    """Give a streamer no new work.
+
+    It keeps what it has, but for streams that a drain or a rebalance moved to it and that never came live.
+    """
+    await worker(servers, streamer)
+    revision = await set_switches(servers, streamer, cordoned=True)
+    report_write(revision, f"{streamer} takes no new work until `headend uncordon {streamer}`", as_json)
+
+
+@client_command
+async def uncordon(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
+    """End a cordon or a drain.
+
+    Nothing moves back by itself: `headend rebalance` does that.
+    """
+    revision = await set_switches(servers, streamer, cordoned=False, draining=False)
+    report_write(revision, f"{streamer} may take work again; `headend rebalance` moves some to it", as_json)
+
+
+async def worker(servers: Servers, name: str) -> Streamer:
+    """Refuses an edge, on which a cordon would only seem to work."""
+    from headend.cli.remote.catalog import STREAMERS
+    from headend.cli.remote.link import inventory_link
+
+    async with inventory_link(servers) as link:
+        streamer = STREAMERS.from_proto(await STREAMERS.get(link, name))
+    if streamer.kind is Kind.EDGE:
+        raise CommandError(
+            f"{name} is an edge, and an edge serves every stream that fits it, cordoned or not."
+            f" To take it out of service, run `headend streamer edit {name} --set approved=false`.",
+            BAD_INPUT,
+        )
+    return streamer
+
+
+async def set_switches(servers: Servers, name: str, **switches: Any) -> int:
+    from headend.cli.remote.catalog import STREAMERS
+    from headend.cli.remote.link import inventory_link
+
+    async with inventory_link(servers) as link:
+        return await STREAMERS.update(link, Streamer(name, **switches), list(switches))
+
+
+def report_write(revision: int, line: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"revision": revision})
+    else:
+        print(line)

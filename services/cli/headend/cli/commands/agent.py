@@ -1,0 +1,95 @@
+"""`headend agent`."""
+
+import re
+from ipaddress import ip_address
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headend.cli.exits import CommandError
+from headend.cli.flags.kinds import address_option, option, with_flags
+from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag, start_log
+from headend.cli.flags.security import Security, client_security
+from headend.model.names import valid_streamer_name
+
+if TYPE_CHECKING:
+    from headend.agent.settings import Settings
+
+
+def _name(text: str) -> str:
+    try:
+        return valid_streamer_name(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _host(text: str) -> str:
+    try:
+        return str(ip_address(text.strip().strip("[]")))
+    except ValueError:
+        if re.fullmatch(r"[A-Za-z0-9_.-]+", text.strip()):
+            return text.strip()
+        raise typer.BadParameter("must be a host name or an IP address, with no scheme and no port") from None
+
+
+@with_flags(client_security)
+def agent(
+    security: Security,
+    name: Annotated[str, option("name", "This streamer's name.", "NAME", parser=_name)],
+    server: Annotated[str, address_option("server", "The server, or its replicas.", several=True)] = "127.0.0.1:7400",
+    renderer: Annotated[
+        str | None, address_option("renderer", "The renderers, if they run apart from --server.", several=True)
+    ] = None,
+    data: Annotated[Path, option("data", "The folder for the last config.", "DIR")] = Path("headend-agent"),
+    archive: Annotated[list[Path] | None, option("archive", "A folder for recordings; one per disk.", "DIR")] = None,
+    base_port: Annotated[
+        int, option("base-port", "RTSP; the other listeners take the next nine.", "N", min=1, max=65526)
+    ] = 8554,
+    host: Annotated[str, option("host", "The address to listen on.", "ADDRESS", parser=_host)] = "127.0.0.1",
+    advertise: Annotated[
+        str | None, option("advertise", "Where others reach this machine.  [default: --host]", "HOST", parser=_host)
+    ] = None,
+    log_format: LogFormatFlag = LogFormat.TEXT,
+    log_level: LogLevelFlag = LogLevel.INFO,
+) -> None:
+    """Make this machine a streamer. It needs mediamtx and ffmpeg on PATH."""
+    import asyncio
+    import socket
+
+    from headend.agent.settings import EVERY_INTERFACE, Settings, StartError
+
+    folders = tuple(dict.fromkeys(folder.resolve() for folder in archive or ()))
+    if any("%" in str(folder) for folder in folders):
+        raise typer.BadParameter("must not hold '%', which MediaMTX reads as a pattern", param_hint="'--archive'")
+    if advertise in EVERY_INTERFACE:
+        raise typer.BadParameter("must be an address that others can connect to", param_hint="'--advertise'")
+    settings = Settings(
+        name=name,
+        inventories=tuple(map(security.target, server.split(","))),
+        renderers=tuple(map(security.target, (renderer or server).split(","))),
+        data=data.resolve(),
+        archives=folders,
+        base_port=base_port,
+        host=host,
+        advertise=advertise or (socket.gethostname() if host in EVERY_INTERFACE else host),
+    )
+    start_log(log_format, log_level)
+    try:
+        asyncio.run(_run_until_signalled(settings))
+    except StartError as error:
+        raise CommandError(str(error)) from None
+
+
+async def _run_until_signalled(settings: "Settings") -> None:
+    import asyncio
+    import signal
+    from contextlib import suppress
+
+    from headend.agent.service import run_agent
+
+    running = asyncio.create_task(run_agent(settings))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    with suppress(asyncio.CancelledError):
+        await running

@@ -1,0 +1,39 @@
+"""`headend approve-cleanup`: lets a streamer delete the archives that it holds back."""
+
+from typing import Annotated
+
+import typer
+
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.flags.kinds import option
+from headend.cli.flags.names import complete_streamer
+from headend.cli.terminal.output import print_json
+
+
+@client_command
+async def approve_cleanup(
+    servers: Servers,
+    streamer: Annotated[
+        str, typer.Argument(metavar="STREAMER", show_default=False, autocompletion=complete_streamer)
+    ] = "",
+    every: Annotated[bool, option("all", "Every streamer, as after a restore.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Let a streamer delete the archives that it holds back.
+
+    Those whose grace period is over go at once, and cannot be brought back. `headend layout` shows which are held.
+    """
+    from headend.cli.remote.link import inventory_link
+    from headend.v1.inventory_pb2 import ApproveCleanupRequest
+    from headend.v1.inventory_pb2_grpc import InventoryServiceStub
+
+    if every == bool(streamer):
+        raise CommandError("name one streamer, or give --all", BAD_INPUT)
+    async with inventory_link(servers) as link:
+        inventory = InventoryServiceStub(link.channel)
+        approved = await link.call(lambda: inventory.ApproveCleanup(ApproveCleanupRequest(name=streamer or "-")))
+    if as_json:
+        print_json({"revision": approved.revision})
+    else:
+        print(f"{streamer or 'every streamer'} may now delete what it held back, as each grace period ends")

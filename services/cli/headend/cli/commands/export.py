@@ -1,0 +1,33 @@
+"""`headend export`: the settings of a running cluster as a cluster file."""
+
+from typing import Annotated
+
+from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.flags.kinds import option
+from headend.cli.terminal.output import counted, warn
+from headend.cli.terminal.progress import progress
+
+
+@client_command
+async def export(
+    servers: Servers,
+    output: Annotated[str, option("output", "Write this file, which only you can read.", "FILE")] = "-",
+    as_json: AsJson = False,
+) -> None:
+    """Write every streamer and stream as a file that apply takes.
+
+    It holds the cameras' passwords, so it needs an admin's token. It holds no status, layout or token.
+    """
+    from headend.cli.edits.saving import save_cluster
+    from headend.cli.remote.catalog import STREAMERS, STREAMS, require_secrets
+    from headend.cli.remote.link import inventory_link
+    from headend.model.cluster import Cluster
+
+    with progress("reading settings") as show:
+        async with inventory_link(servers) as link:
+            await require_secrets(link, "an export")
+            streamers = list(map(STREAMERS.from_proto, (await STREAMERS.list(link, show=show)).messages))
+            streams = list(map(STREAMS.from_proto, (await STREAMS.list(link, show=show)).messages))
+    save_cluster(Cluster(streamers, streams), output, as_json=as_json)
+    if output != "-":
+        warn(f"wrote {counted(len(streamers), 'streamer')} and {counted(len(streams), 'stream')} to {output}")

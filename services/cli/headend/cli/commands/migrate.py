@@ -1,0 +1,92 @@
+"""`headend migrate`: the topics and tables that a release needs, made before any of its services starts."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated
+
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.kafka import KafkaFlags, kafka_security, refuse_unused
+from headend.cli.flags.kinds import address_option, duration_option, option, with_flags
+from headend.cli.terminal.output import say, warn
+
+_RETRY_SECONDS = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Migration(KafkaFlags):
+    """Its fields are the flags."""
+
+    database: Annotated[str, option("database", "Make the tables in postgresql://USER@HOST/NAME.", "URL")] = ""
+    kafka: Annotated[str | None, address_option("kafka", "Make the topics on these brokers.", several=True)] = None
+    kafka_prefix: Annotated[str, option("kafka-prefix", "Goes before topic names, to share a broker.", "TEXT")] = ""
+    timeout: Annotated[timedelta, duration_option("timeout", "How long to wait for each server.", "1m")] = timedelta(
+        minutes=1
+    )
+
+
+@with_flags(Migration)
+def migrate(migration: Migration) -> None:
+    """Make or update the topics and tables. Safe to repeat.
+
+    It may run while the previous release serves. `headend up` needs none of this.
+    """
+    import asyncio
+
+    if not migration.kafka:
+        refuse_unused(migration)
+        if not migration.database:
+            raise CommandError("give --database URL, --kafka HOST:PORT, or both", BAD_INPUT)
+    if migration.database:
+        asyncio.run(_migrate_tables(migration))
+    if migration.kafka:
+        asyncio.run(_make_topics(migration, migration.kafka))
+
+
+async def _migrate_tables(migration: Migration) -> None:
+    import asyncio
+    import time
+    from contextlib import closing
+
+    from headend.inventory.store import SCHEMA as INVENTORY
+    from headend.operations.tables import SCHEMA as OPERATIONS
+    from headend.sql.database import Database, DatabaseDownError
+    from headend.sql.engine import UnusableDatabaseError
+
+    schemas, waiting = [INVENTORY, OPERATIONS], False
+    deadline = time.monotonic() + migration.timeout.total_seconds()
+    try:
+        with closing(Database(migration.database)) as database:
+            while schemas:
+                try:
+                    await database.write(schemas[0].migrate)
+                except DatabaseDownError as error:
+                    if time.monotonic() > deadline:
+                        raise CommandError(str(error)) from None
+                    if not waiting:
+                        warn(f"waiting: {error}")
+                    waiting = True
+                    await asyncio.sleep(_RETRY_SECONDS)
+                else:
+                    done = schemas.pop(0)
+                    say(f"the {done.service} tables have format {done.version}")
+    except UnusableDatabaseError as error:
+        raise CommandError(str(error), BAD_INPUT) from None
+
+
+async def _make_topics(migration: Migration, brokers: str) -> None:
+    from headend.eventlog.kafka import KafkaLog
+    from headend.eventlog.log import LogError
+    from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, JOURNALS, OPERATION_REQUESTS
+
+    prefix, patience = migration.kafka_prefix, migration.timeout.total_seconds()
+    events = KafkaLog(brokers, prefix=prefix, patience=patience, security=kafka_security(migration), journals=JOURNALS)
+    try:
+        for topic in (CLUSTER_CHANGES, ASSIGNMENTS, *JOURNALS):
+            await events.ensure(topic)
+            if topic != OPERATION_REQUESTS:  # the only one that may have several partitions
+                await events.last(topic)  # refuses one that was made by hand with more
+            say(f"the topic {prefix}{topic} is ready")
+    except LogError as error:
+        raise CommandError(events.refusal or str(error)) from None
+    finally:
+        await events.close()

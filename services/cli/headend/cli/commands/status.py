@@ -1,0 +1,135 @@
+"""`headend status`: the fleet's health on one screen, with the worst first."""
+
+from collections import Counter
+from collections.abc import Awaitable, Sequence
+
+from headend.cli.exits import CommandError
+from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.terminal.output import Row, counted, print_json, print_table, say, share, why_unmet
+from headend.cli.terminal.progress import progress
+
+# With these, the worst case fits 24 lines.
+_NOTICES_SHOWN = 3
+_TROUBLES_SHOWN = 3
+_STREAMERS_SHOWN = 6
+
+_WORST_FIRST = ("duplicate", "signal_lost", "offline", "overloaded", "not_approved", "draining", "cordoned", "online")
+_MEASURES = (
+    ("network_kbps", "network_limit_kbps"),
+    ("cpu_percent", "cpu_limit_percent"),
+    ("dvr_percent", "dvr_limit_percent"),
+)
+_COLUMNS = (("streams", "stream_limit"), *_MEASURES)
+LOAD_HEADINGS = ("streams", "kbit/s", "cpu %", "archive %")
+
+
+@client_command
+async def status(servers: Servers, as_json: AsJson = False) -> None:
+    """Show the fleet's health on one screen.
+
+    Problems come first, then streams that wait or fail, then the streamers that most need a look. If inventory or
+    placement does not answer, it shows what the other knows, and exits 1.
+    """
+    import asyncio
+
+    from headend.cli.remote.health import inventory_health, placement_health
+
+    failures: list[CommandError] = []
+
+    async def or_nothing(asking: Awaitable[Row]) -> Row:
+        try:
+            return await asking
+        except CommandError as error:
+            failures.append(error)
+            return {}
+
+    with progress("asking inventory and placement"):
+        inventory, placement = await asyncio.gather(
+            or_nothing(inventory_health(servers)), or_nothing(placement_health(servers))
+        )
+    if inventory or placement:
+        (print_json if as_json else print_health)(health_of(inventory, placement))
+    if failures:
+        raise failures[0]
+
+
+def health_of(inventory: Row, placement: Row) -> Row:
+    """What a service would have told is None when it did not answer."""
+    health = {key: inventory.get(key) for key in ("braking", "problems", "failing", "streamers")}
+    health |= {key: placement.get(key) for key in ("streams", "unmet", "warnings")}
+    if inventory:
+        held = placement.get("held", {})
+        rows = [
+            row | {"streams": held.get(row["streamer"]), "states": states_of(row)} for row in inventory["streamers"]
+        ]
+        health["streamers"] = sorted(rows, key=_urgency)
+        health["failing"] = sorted(inventory["failing"], key=lambda row: (row["role"] != "ingest", row["stream"]))
+    return health
+
+
+def print_health(health: Row) -> None:
+    notices = [f"problem: {problem}" for problem in health["problems"] or ()]
+    notices += [f"warning: {warning['message']}" for warning in health["warnings"] or ()]
+    for notice in notices[:_NOTICES_SHOWN]:
+        say(notice)
+    if len(notices) > _NOTICES_SHOWN:
+        print(f"and {len(notices) - _NOTICES_SHOWN:,} more; --json lists them")
+    _print_streams(health["streams"], health["unmet"] or [], health["failing"])
+    if health["streamers"] is None:
+        print("streamers: not known, since inventory did not answer")
+    else:
+        _print_streamers(health["streamers"])
+
+
+def _print_streams(counts: Row | None, unmet: Sequence[Row], failing: Sequence[Row] | None) -> None:
+    wording = {"declared": "declared", "off_air": "off the air", "waiting": "with unmet demands", "handovers": "moving"}
+    parts = [f"{counts[key]:,} {words}" for key, words in wording.items()] if counts else ["placement did not answer"]
+    if failing is not None:
+        parts.append(f"{len({row['stream'] for row in failing}):,} failing")
+    print(f"streams: {', '.join(parts)}")
+    cells = [[row["stream"], row["role"], f"unmet ({why_unmet(row)})"] for row in unmet[:_TROUBLES_SHOWN]]
+    cells += (
+        [row["stream"], row["role"], f"fails on {row['streamer']}: {row['error']}"]
+        for row in (failing or [])[:_TROUBLES_SHOWN]
+    )
+    if cells:
+        print_table(["stream", "role", "trouble"], cells)
+        print(f"  `headend explain {cells[0][0]}` says why, and `headend layout` lists them all")
+
+
+def _print_streamers(rows: Sequence[Row]) -> None:
+    if not rows:
+        print("streamers: none yet; `headend agent` makes a machine one")
+        return
+    counts = Counter(state for row in rows for state in {row["connection"], *row["states"]})
+    order = dict.fromkeys(["online", *_WORST_FIRST, *counts])
+    print(f"streamers: {', '.join(f'{counts[state]:,} {state}' for state in order if counts[state])}")
+    cells = [[row["streamer"], ", ".join(row["states"]), *load_cells(row)] for row in rows[:_STREAMERS_SHOWN]]
+    print_table(["streamer", "state", *LOAD_HEADINGS], cells)
+    if len(rows) > len(cells):
+        print(f"  and {counted(len(rows) - len(cells), 'more streamer')}; `headend streamer list` lists them all")
+
+
+def load_cells(row: Row) -> list[str]:
+    return ["-" if row[used] is None else share(row[used], row[limit]) for used, limit in _COLUMNS]
+
+
+def states_of(row: Row) -> list[str]:
+    holds = {
+        row["connection"]: True,
+        "duplicate": row["duplicate"],
+        "overloaded": _fullness(row, _MEASURES) > 1,
+        "not_approved": not row["approved"],
+        "draining": row["draining"],
+        "cordoned": row["cordoned"] and not row["draining"],
+    }
+    return [state for state, so in holds.items() if so]
+
+
+def _urgency(row: Row) -> tuple[int, float, str]:
+    worst = min(_WORST_FIRST.index(state) if state in _WORST_FIRST else 0 for state in row["states"])
+    return worst, -_fullness(row, _COLUMNS), row["streamer"]
+
+
+def _fullness(row: Row, measures: Sequence[tuple[str, str]]) -> float:
+    return max((row[used] / row[limit] for used, limit in measures if row[used] and row[limit]), default=0)

@@ -1,0 +1,111 @@
+"""`headend stream`: listing, reading, editing and deleting streams."""
+
+from typing import Annotated
+
+from headend.cli.edits import catalog
+from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
+from headend.cli.flags.kinds import option
+from headend.cli.flags.names import StreamName, stream_argument
+from headend.cli.terminal.output import Row, counted, print_json, print_table
+from headend.cli.terminal.progress import progress
+from headend.model.names import HIDDEN
+from headend.model.stream import Stream
+from headend.model.urls import redacted_source
+
+ShowSecrets = Annotated[bool, option("show-secrets", "Show whole URLs, the play token and the publish key.")]
+
+
+@client_command
+async def list_streams(
+    servers: Servers,
+    terms: Annotated[list[str] | None, catalog.filter_argument("namespace=east labels:public lobby")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List streams and their settings.
+
+    A bare word is looked for in names and titles. Passwords and keys are hidden.
+    """
+    from headend.cli.remote.catalog import STREAMS
+    from headend.cli.remote.link import inventory_link
+
+    with progress("reading streams") as show:
+        async with inventory_link(servers) as link:
+            listed = await STREAMS.list(link, " ".join(terms or ()), show)
+    rows = [_row(STREAMS.from_proto(message), secrets=False) for message in listed.messages]
+    if as_json:
+        print_json({"streams": rows})
+        return
+    print(counted(len(rows), "stream"))
+    if rows:
+        print_table(["stream", "namespace", "state", "recording", "labels", "source", "title"], list(map(_cells, rows)))
+
+
+@client_command
+async def get(servers: Servers, stream: StreamName, show_secrets: ShowSecrets = False, as_json: AsJson = False) -> None:
+    """Show every setting of a stream."""
+    from headend.cli.remote.catalog import STREAMS, require_secrets
+    from headend.cli.remote.link import inventory_link
+
+    async with inventory_link(servers) as link:
+        if show_secrets:
+            await require_secrets(link, "--show-secrets")
+        found = STREAMS.from_proto(await STREAMS.get(link, stream))
+    catalog.print_settings(_row(found, secrets=show_secrets), as_json=as_json)
+
+
+@client_command
+async def edit(
+    servers: Servers,
+    stream: StreamName,
+    assignments: catalog.Assignments = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Change some settings of a stream.
+
+    For example: --set dvr.retention=30d --set labels=public,required_quay. With no --set it opens $EDITOR.
+    It asks first if the stream would stop or recordings would be deleted.
+    """
+    from headend.cli.remote.catalog import STREAMS
+
+    await catalog.edit(servers, STREAMS, stream, assignments, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+@client_command
+async def delete(
+    servers: Servers,
+    streams: Annotated[list[str], stream_argument("The streams' names.", "STREAM")],
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete streams, after asking.
+
+    Their recordings are deleted when the grace period ends. To stop a stream and keep them, set disabled=true instead.
+    """
+    from headend.cli.remote.catalog import STREAMS
+
+    await catalog.delete(servers, STREAMS, streams, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+def _row(stream: Stream, *, secrets: bool) -> Row:
+    from headend.clusterfile.writing import settings_of
+
+    row = settings_of(stream, defaults=True)
+    if not secrets:
+        row["sources"] = list(map(redacted_source, stream.sources))
+        row |= {key: HIDDEN for key in ("play_token", "publish_key") if row[key]}
+    return row
+
+
+def _cells(row: Row) -> list[str]:
+    dvr = row["dvr"]
+    recording = dvr and dvr["retention"] + (f", {counted(dvr['backups'], 'backup')}" if dvr["backups"] else "")
+    state = "disabled" if row["disabled"] else "enabled"
+    source = row["sources"][0] if row["sources"] else ""
+    cells = row["name"], row["namespace"], state, recording, ",".join(row["labels"]), source, row["title"]
+    return [cell or "-" for cell in cells]
+
+
+STREAM_COMMANDS = {"list": list_streams, "get": get, "edit": edit, "delete": delete}

@@ -1,0 +1,114 @@
+"""`headend streamer`: listing, reading, editing and deleting streamers."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from headend.cli.commands.status import LOAD_HEADINGS, load_cells, states_of
+from headend.cli.edits import catalog
+from headend.cli.exits import CommandError
+from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
+from headend.cli.flags.names import StreamerName, streamer_argument
+from headend.cli.terminal.output import Row, counted, print_json, print_table, warn
+from headend.cli.terminal.progress import progress
+
+if TYPE_CHECKING:
+    from headend.v1.streamer_pb2 import Streamer
+
+
+@client_command
+async def list_streamers(
+    servers: Servers,
+    terms: Annotated[list[str] | None, catalog.filter_argument("connection=offline kind=dvr labels:gpu")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List streamers, with their state and their load against their limits."""
+    from headend.cli.remote.catalog import STREAMERS
+    from headend.cli.remote.health import roles_held, streamer_health
+    from headend.cli.remote.link import inventory_link
+
+    with progress("reading streamers") as show:
+        async with inventory_link(servers) as link:
+            messages, _ = await STREAMERS.list(link, " ".join(terms or ()), show)
+    if as_json:
+        print_json({"streamers": list(map(_row, messages))})
+        return
+    print(counted(len(messages), "streamer"))
+    if not messages:
+        return
+    try:
+        held = await roles_held(servers)
+    except CommandError as error:
+        warn(f"how many streams each holds is not known: {error}")
+        held = {}
+    cells = []
+    for message in messages:
+        settings, health = STREAMERS.from_proto(message), streamer_health(message) | {"streams": held.get(message.name)}
+        about = settings.name, settings.namespace or "-", settings.kind, ", ".join(states_of(health))
+        cells.append([*about, *load_cells(health), ",".join(settings.labels) or "-"])
+    print_table(["streamer", "namespace", "kind", "state", *LOAD_HEADINGS, "labels"], cells)
+
+
+@client_command
+async def get(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
+    """Show every setting of a streamer, and what it last reported."""
+    from headend.cli.remote.catalog import STREAMERS
+    from headend.cli.remote.link import inventory_link
+
+    async with inventory_link(servers) as link:
+        catalog.print_settings(_row(await STREAMERS.get(link, streamer)), as_json=as_json)
+
+
+@client_command
+async def edit(
+    servers: Servers,
+    streamer: StreamerName,
+    assignments: catalog.Assignments = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Change some settings of a streamer.
+
+    For example: --set limits.streams=200 --set labels=quay,gpu. With no --set it opens $EDITOR.
+    It asks first if a stream would stop or recordings would be deleted.
+    """
+    from headend.cli.remote.catalog import STREAMERS
+
+    await catalog.edit(servers, STREAMERS, streamer, assignments, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+@client_command
+async def delete(
+    servers: Servers,
+    streamers: Annotated[list[str], streamer_argument("The streamers' names.", "STREAMER")],
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete streamers, after asking.
+
+    Their work moves with a break, so drain them first. One that still reports is listed again as not approved.
+    """
+    from headend.cli.remote.catalog import STREAMERS
+
+    await catalog.delete(servers, STREAMERS, streamers, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+def _row(message: "Streamer") -> Row:
+    from headend.clusterfile.writing import settings_of
+    from headend.wire.streamers import status_from_proto, streamer_from_proto
+
+    status = status_from_proto(message.status)
+    measures = ("gpus", "archive_disks", "cpu_percent", "network_kbps", "dvr_percent")
+    return settings_of(streamer_from_proto(message), defaults=True) | {
+        "status": {
+            "connection": status.connection.value,
+            "report_time": message.status.report_time.ToJsonString()
+            if message.status.HasField("report_time")
+            else None,
+            **{measure: getattr(status, measure) for measure in measures},
+            "archive_count": len(status.archives),
+        }
+    }
+
+
+STREAMER_COMMANDS = {"list": list_streamers, "get": get, "edit": edit, "delete": delete}

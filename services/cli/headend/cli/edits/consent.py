@@ -1,0 +1,35 @@
+"""Shows what a write would do, and asks first if it would do harm."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import redirect_stdout
+
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.terminal.confirmation import confirm
+from headend.cli.terminal.output import Row, print_json, print_preview, print_warnings, warn
+
+_HARMLESS = ("unknown_label",)
+
+
+async def consent(preview: Callable[[], Awaitable[Row]], question: str, *, yes: bool, always_ask: bool = False) -> None:
+    """--yes skips the preview too, so that a write can be made at once while placement is down."""
+    if yes:
+        return
+    try:
+        warnings = [row for row in (await preview())["warnings"] if row["kind"] not in _HARMLESS]
+    except CommandError as error:
+        if error.exit_code == BAD_INPUT:
+            raise
+        warn(f"what would follow is not known: {error}")
+        warnings, always_ask = [], True
+    with redirect_stdout(sys.stderr):
+        print_warnings(warnings)
+    confirm(question, yes=not (warnings or always_ask))
+
+
+def print_dry_run(preview: Row, *, as_json: bool) -> None:
+    if as_json:
+        print_json(preview)
+    else:
+        print_preview(preview)
+        print("\nNothing was changed.")

@@ -1,0 +1,63 @@
+"""Arguments that name a stream or a streamer. The shell completes them from the server."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import typer
+
+from headend.cli.exits import CommandError
+from headend.cli.flags.client import servers_from_flags
+from headend.model.names import valid_stream_name, valid_streamer_name
+
+Noun = Literal["stream", "streamer"]
+
+_PATIENCE_SECONDS = 1.0
+
+
+def complete_stream(ctx: typer.Context, incomplete: str) -> list[str]:
+    return _complete("stream", ctx, incomplete)
+
+
+def complete_streamer(ctx: typer.Context, incomplete: str) -> list[str]:
+    return _complete("streamer", ctx, incomplete)
+
+
+def _complete(noun: Noun, ctx: typer.Context, incomplete: str) -> list[str]:
+    """Gives nothing, quickly and without a word, when the server does not answer."""
+    import asyncio
+
+    from headend.cli.remote.names import names_beginning
+
+    wanted = inspect.signature(servers_from_flags).parameters
+    flags = {name: ctx.params.get(name) or parameter.default for name, parameter in wanted.items()}
+    try:
+        servers = servers_from_flags(**flags)
+        return asyncio.run(names_beginning(replace(servers, timeout=_PATIENCE_SECONDS), noun, incomplete))
+    except CommandError:
+        return []
+
+
+def _parser(valid: Callable[[str], str]) -> Callable[[str], str]:
+    def name(text: str) -> str:
+        try:
+            return valid(text)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return name
+
+
+def stream_argument(summary: str = "The stream's name.", metavar: str = "STREAM") -> Any:
+    parser = _parser(valid_stream_name)
+    return typer.Argument(metavar=metavar, help=summary, parser=parser, autocompletion=complete_stream)
+
+
+def streamer_argument(summary: str = "The streamer's name.", metavar: str = "STREAMER") -> Any:
+    parser = _parser(valid_streamer_name)
+    return typer.Argument(metavar=metavar, help=summary, parser=parser, autocompletion=complete_streamer)
+
+
+StreamName = Annotated[str, stream_argument()]
+StreamerName = Annotated[str, streamer_argument()]

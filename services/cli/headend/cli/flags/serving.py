@@ -1,0 +1,90 @@
+"""The flags of `headend up` and `headend serve`."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headend.cli.flags.kafka import KafkaFlags
+from headend.cli.flags.kinds import address_option, duration_option, option
+from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag
+from headend.cli.flags.operations import OperationsFlags
+from headend.cli.flags.security import LinkFlags, SecurityFlags
+
+DEFAULT_LISTEN = "127.0.0.1:7400"
+DEFAULT_HTTP = "127.0.0.1:7480"
+
+_HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*")
+
+
+class ServiceName(StrEnum):
+    INVENTORY = "inventory"
+    PLACEMENT = "placement"
+    RENDERER = "renderer"
+    OPERATIONS = "operations"
+    CONSOLE = "console"
+
+
+@dataclass(frozen=True, slots=True)
+class Hosting(OperationsFlags, KafkaFlags, SecurityFlags):
+    """Its fields are the flags."""
+
+    data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")
+    listen: Annotated[
+        str | None, address_option("listen", f"The gRPC port.  [default: {DEFAULT_LISTEN}]", any_port=True)
+    ] = None
+    http: Annotated[
+        str | None,
+        address_option("http", f"The web port. Those that need one take {DEFAULT_HTTP} if it is free.", any_port=True),
+    ] = None
+    allowed_hosts: Annotated[
+        str,
+        option("allowed-hosts", "Host names, besides its own address, under which the console answers.", "NAME,..."),
+    ] = ""
+    kafka: Annotated[str | None, address_option("kafka", "Keep the event log on Kafka.", several=True)] = None
+    kafka_prefix: Annotated[str, option("kafka-prefix", "Goes before topic names, to share a broker.", "TEXT")] = ""
+    database: Annotated[str, option("database", "Keep settings in postgresql://USER@HOST/NAME.", "URL")] = ""
+    signal_lost_after: Annotated[
+        timedelta, duration_option("signal-lost-after", "Silence after which a streamer's work is frozen.", "6s")
+    ] = timedelta(seconds=6)
+    offline_after: Annotated[
+        timedelta, duration_option("offline-after", "Silence after which a streamer's work moves.", "20s")
+    ] = timedelta(seconds=20)
+    mass_offline_after: Annotated[
+        timedelta, duration_option("mass-offline-after", "The same, when most of the fleet is silent at once.", "5m")
+    ] = timedelta(minutes=5)
+    handover_timeout: Annotated[
+        timedelta, duration_option("handover-timeout", "How long a planned move waits for the new machine.", "10s")
+    ] = timedelta(seconds=10)
+    moves_in_flight: Annotated[
+        int, option("moves-in-flight", "How many streams drains and rebalances may move at once.", "N", min=1)
+    ] = 10
+    archive_grace: Annotated[
+        timedelta, duration_option("archive-grace", "How long an archive outlives its stream's recording.", "1d")
+    ] = timedelta(days=1)
+    restored: Annotated[
+        bool, option("restored", "The database has just been restored from a backup: hold all deleting of archives.")
+    ] = False
+    log_format: LogFormatFlag = LogFormat.TEXT
+    log_level: LogLevelFlag = LogLevel.INFO
+
+    def __post_init__(self) -> None:
+        self.check_operations()
+        if self.offline_after <= self.signal_lost_after:
+            raise typer.BadParameter("must be longer than --signal-lost-after", param_hint="'--offline-after'")
+        if not all(map(_HOST.fullmatch, self.host_names)):
+            message = "must be names with no scheme, port or wildcard, such as headend.example.com"
+            raise typer.BadParameter(message, param_hint="'--allowed-hosts'")
+
+    @property
+    def host_names(self) -> list[str]:
+        return [name.strip("[]") for name in self.allowed_hosts.lower().replace(",", " ").split()]
+
+
+@dataclass(frozen=True)
+class Serving(LinkFlags, Hosting):
+    """Its fields are the flags of `serve`."""

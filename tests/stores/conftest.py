@@ -28,8 +28,9 @@ def stores(server):
     return open_stores(server.data.parent / "stores.yaml", server.data / "store", f"http://{server.http}")
 
 
-@pytest.fixture(params=["local", "s3", "azure"])
+@pytest.fixture(scope="module", params=["local", "azure", "s3"])
 def kind(request):
+    """S3 comes last, since SeaweedFS holds up writes for its first 15 s."""
     return request.param
 
 

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import tracemalloc
 
 import pytest
 
@@ -117,3 +118,16 @@ async def test_a_store_that_hangs_leaves_the_loop_and_its_threads_free(clips, mo
     await asyncio.sleep(0)
     await asyncio.to_thread(released.set)
     assert all(await hung)
+
+
+async def test_a_copy_holds_one_part_in_memory_and_not_the_blob(root, stores, clips):
+    (root / "clips/a").touch()
+    os.truncate(root / "clips/a", 64 * 2**20)
+    job = BareJob(stores, "blob.copy", sourceUri=clips.blob("a").uri, destinationUri=clips.blob("b").uri)
+    tracemalloc.start()
+    try:
+        await job.run()
+        assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert (await clips.blob("b").stat()).size == 64 * 2**20

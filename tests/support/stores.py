@@ -54,8 +54,8 @@ def running_s3():
             *(f"-{flag}={port}" for flag, port in ports.items()),
         ]
         endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-        with _serving(command, folder, endpoint):
-            block_until(lambda: _status(f"http://127.0.0.1:{ports['master.port']}/dir/assign") == 200)
+        # One volume for each bucket, and not seven.
+        with _serving(command, folder, endpoint, WEED_MASTER_VOLUME_GROWTH_COPY_1="1"):
             yield {"kind": "s3", "endpoint": endpoint, **S3_KEYS}
 
 

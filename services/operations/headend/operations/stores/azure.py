@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from io import BytesIO
 from itertools import islice
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +14,6 @@ from urllib.parse import quote
 import requests
 from azure.core import MatchConditions
 from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError, ResourceModifiedError
-from azure.identity import DefaultAzureCredential
 from azure.storage.blob import (
     BlobBlock,
     BlobClient,
@@ -59,7 +59,7 @@ class AzureStore(Store):
         session.mount(self._url, requests.adapters.HTTPAdapter(pool_maxsize=THREADS))
         self.client = BlobServiceClient(
             self._url,
-            shared_key if settings.key else DefaultAzureCredential(),
+            shared_key if settings.key else _ambient_credential(),
             session=session,
             connection_timeout=5,
             read_timeout=60,
@@ -176,14 +176,14 @@ class _Upload:
         self._store, self._key, self._properties = store, key, properties
         self._blocks: list[BlobBlock] = []
 
-    def add(self, part: bytes) -> None:
+    def add(self, part: BytesIO) -> None:
         block = BlobBlock(uuid.uuid4().hex)  # two writers of one name share its uncommitted blocks
         with self._store.errors(self._key):
-            self._store.blob(self._key).stage_block(block.id, part)
+            self._store.blob(self._key).stage_block(block.id, part, part.getbuffer().nbytes)
         self._blocks.append(block)
 
-    def finish(self, last_part: bytes, overwrite: bool) -> None:
-        if last_part:
+    def finish(self, last_part: BytesIO, overwrite: bool) -> None:
+        if last_part.getbuffer().nbytes:
             self.add(last_part)
         settings = ContentSettings(self._properties.content_type)
         condition: Any = {} if overwrite else {"match_condition": MatchConditions.IfMissing}
@@ -193,6 +193,12 @@ class _Upload:
 
     def close(self) -> None:
         """Azure has no call for it, and drops uncommitted blocks after a week."""
+
+
+def _ambient_credential() -> Any:
+    from azure.identity import DefaultAzureCredential  # it is large, and a store with a key has no use for it
+
+    return DefaultAzureCredential()
 
 
 def _spelled(name: str) -> str:

@@ -12,8 +12,8 @@ import sys
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from io import BytesIO
 from pathlib import Path, PurePosixPath
-from typing import TypeVar, TypeVarTuple
 from urllib.parse import quote
 
 from headend.operations.errors import Code, OperationError
@@ -21,10 +21,9 @@ from headend.operations.stores.names import checked_path, is_path
 from headend.operations.stores.store import Alive, BlobInfo, Key, Properties, Store, Tier
 from headend.operations.stores.threads import act, look
 
-T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
-
 PART_BYTES = 8 * 2**20
+# Small, since the allocator keeps a few chunks for each thread that has ever read one.
+CHUNK_BYTES = 2 * 2**20
 
 # Python's own table, and not the machine's, so that every worker gives the same answer.
 _TYPES = mimetypes.MimeTypes().types_map[True] | {
@@ -84,7 +83,7 @@ class Blob:
         return info
 
     async def read(
-        self, start: int = 0, stop: int = sys.maxsize, *, info: BlobInfo | None = None, chunk_bytes: int = PART_BYTES
+        self, start: int = 0, stop: int = sys.maxsize, *, info: BlobInfo | None = None, chunk_bytes: int = CHUNK_BYTES
     ) -> AsyncIterator[bytes]:
         """The bytes `[start:stop]`, all of one version: that of `info`, if `readable` has been asked already."""
         info = info or await self.readable()
@@ -117,7 +116,7 @@ class Blob:
         with await act(self.store, lambda: file.open("rb")) as source:
 
             async def chunks() -> AsyncIterator[bytes]:
-                while chunk := await act(self.store, source.read, PART_BYTES):
+                while chunk := await act(self.store, source.read, CHUNK_BYTES):
                     yield chunk
 
             size = (await look(self.store, file.stat)).st_size
@@ -145,17 +144,14 @@ class Blob:
         part_bytes = max(PART_BYTES, size // self.store.most_parts + 1)
         properties = Properties(content_type or content_type_of(self.path), metadata or {}, writer)
         upload = self.store.begin(self.key, properties)
-        held: list[bytes] = []
-        held_bytes = 0
+        part = BytesIO()  # written over for each part, and never copied
         try:
             async for chunk in chunks:
-                if held_bytes >= part_bytes:
-                    await self._into_container(upload.add, b"".join(held))
-                    held, held_bytes = [], 0
-                held.append(chunk)
-                held_bytes += len(chunk)
+                if part.tell() >= part_bytes:
+                    await self._send(part, upload.add)
+                part.write(chunk)
                 alive()
-            await self._into_container(upload.finish, b"".join(held), overwrite)
+            await self._send(part, lambda last: upload.finish(last, overwrite))
         except OperationError as error:
             # A store's client sends a request again when the answer is lost, and then meets its own blob.
             if not (error.code is Code.ALREADY_EXISTS and await self.check_free(writer)):
@@ -171,15 +167,19 @@ class Blob:
             if error.code is not Code.NOT_FOUND:
                 raise
 
-    async def _into_container(self, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
-        """Only on need, since credentials that may write blobs often may not create containers."""
+    async def _send(self, part: BytesIO, send: Callable[[BytesIO], None]) -> None:
+        """Creates the container only on need, since credentials that may write blobs often may not do that."""
+        part.truncate()
+        part.seek(0)
         try:
-            return await act(self.store, work, *arguments)
+            await act(self.store, send, part)
         except OperationError as error:
             if error.code is not Code.NOT_FOUND:
                 raise
-        await act(self.store, self.store.create_container, self.container)
-        return await act(self.store, work, *arguments)
+            await act(self.store, self.store.create_container, self.container)
+            part.seek(0)
+            await act(self.store, send, part)
+        part.seek(0)
 
 
 @dataclass(frozen=True, slots=True)

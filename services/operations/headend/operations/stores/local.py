@@ -16,6 +16,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -238,10 +239,10 @@ class _Upload:
         self._store, self._key, self._properties = store, key, properties
         self._partial: BinaryIO | None = None
 
-    def add(self, part: bytes) -> None:
+    def add(self, part: BytesIO) -> None:
         self._append(part)
 
-    def finish(self, last_part: bytes, overwrite: bool) -> None:
+    def finish(self, last_part: BytesIO, overwrite: bool) -> None:
         partial = self._append(last_part)
         with self._store._errors(self._key):
             os.fsync(partial.fileno())
@@ -256,10 +257,10 @@ class _Upload:
             with suppress(OSError), self._partial:
                 os.unlink(self._partial.name)
 
-    def _append(self, part: bytes) -> BinaryIO:
+    def _append(self, part: BytesIO) -> BinaryIO:
         self._partial = self._partial or self._store._new_partial(self._key)
         with self._store._errors(self._key):
-            self._partial.write(part)
+            shutil.copyfileobj(part, self._partial)
             self._partial.flush()
         return self._partial
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from io import BytesIO
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -220,14 +221,14 @@ class _Upload:
         self._id = ""
         self._etags: list[str] = []
 
-    def add(self, part: bytes) -> None:
+    def add(self, part: BytesIO) -> None:
         with self._store.errors(self._key):
             self._etags.append(self._client.upload_part(**self._next_part(), Body=part)["ETag"])
 
     def add_copy(self, source: Any) -> None:
         self._etags.append(self._client.upload_part_copy(**self._next_part(), **source)["CopyPartResult"]["ETag"])
 
-    def finish(self, last_part: bytes, overwrite: bool) -> None:
+    def finish(self, last_part: BytesIO, overwrite: bool) -> None:
         condition: Any = {} if overwrite else {"IfNoneMatch": "*"}
         with self._store.errors(self._key, creating=True):
             if self._id:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import StrEnum
+from io import BytesIO
 from typing import NamedTuple, Protocol, Self
 
 from headend.operations.errors import Code, OperationError
@@ -72,9 +73,9 @@ class BlobInfo:
 class Upload(Protocol):
     """Nothing shows under the blob's name before `finish`."""
 
-    def add(self, part: bytes) -> None: ...
+    def add(self, part: BytesIO) -> None: ...
 
-    def finish(self, last_part: bytes, overwrite: bool) -> None: ...
+    def finish(self, last_part: BytesIO, overwrite: bool) -> None: ...
 
     def close(self) -> None:
         """Discards what is not finished."""

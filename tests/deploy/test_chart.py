@@ -33,7 +33,7 @@ MOST = LEAST | {
     "webhooks": {"workflow": {"secret": "hook"}, "grid": {"secret": "grid", "schema": "event-grid"}},
     "placement": {"replicas": 3, "env": {"HEADEND_MOVES_IN_FLIGHT": 1_000_000}},
     "inventory": {"service": {"type": "LoadBalancer", "annotations": {"a": "b"}}},
-    "operations": {"storeClaim": "store", "storesSecret": "stores", "serviceAccountName": "blobs"},
+    "operations": {"storesSecret": "stores", "serviceAccountName": "blobs", "podLabels": {"a/b": "true"}},
     "console": {"hosts": ["a.example.com", "b.example.com"], "tokenSecret": "viewer"},
     "tolerations": [{"key": "k", "operator": "Exists"}],
 }
@@ -95,6 +95,12 @@ def test_a_variable_arrives_as_it_was_typed():
     [container] = containers_of(pods_of(rendered(MOST))["headend-placement"])
     flags = parsed(container["args"], environment_of(container, lambda **_: "secret"))
     assert (flags["kafka_username"], flags["kafka_tls"], flags["moves_in_flight"]) == ("a$(B)$$: c", True, 1_000_000)
+
+
+@pytest.mark.parametrize(("values", "writable"), [(LEAST, True), (MOST, False)])
+def test_the_local_store_can_be_written_only_on_a_claim(values, writable):
+    [container] = containers_of(pods_of(rendered(values))["headend-operations"])
+    assert {"name": "store", "mountPath": "/data/store", "readOnly": not writable} in container["volumeMounts"]
 
 
 def test_prometheus_scrapes_a_name_that_the_chart_makes_for_each_service():

@@ -74,10 +74,11 @@ operations:
   # One of the next two is required, since replicas must see the same blobs.
   # A ReadWriteMany claim for the store `local`.
   storeClaim: ""
-  # A Secret with the key stores.yaml. Without a claim, that file must make `local` an S3 or Azure store.
+  # A Secret with the key stores.yaml. Without a claim, `local` is read-only: set canaryStore to one of yours.
   storesSecret: ""
   # For stores with `credentials: ambient`.
   serviceAccountName: ""
+  podLabels: {}
 
 console:
   replicas: 2

@@ -1,5 +1,8 @@
 # The chart's three parts, each as a release of its own. So a failed pass never rolls the services back, and a new
 # webhook does not touch them.
+#
+# A release whose first install fails stays in Helm and not in the state, and without `upgrade_install` would block the
+# next apply.
 
 terraform {
   required_version = ">= 1.6"
@@ -32,31 +35,34 @@ locals {
 
 # Pass one: topics and tables.
 resource "helm_release" "migration" {
-  name      = "${var.name}-migration"
-  namespace = var.namespace
-  chart     = local.chart
-  values    = concat(local.values, [yamlencode({ parts = ["migration"] })])
-  timeout   = var.timeout_seconds
+  name            = "${var.name}-migration"
+  namespace       = var.namespace
+  chart           = local.chart
+  values          = concat(local.values, [yamlencode({ parts = ["migration"] })])
+  timeout         = var.timeout_seconds
+  upgrade_install = true
 }
 
 resource "helm_release" "services" {
   depends_on = [helm_release.migration]
 
-  name      = var.name
-  namespace = var.namespace
-  chart     = local.chart
-  values    = concat(local.values, [yamlencode({ parts = ["services"] })])
-  timeout   = var.timeout_seconds
-  wait      = true
+  name            = var.name
+  namespace       = var.namespace
+  chart           = local.chart
+  values          = concat(local.values, [yamlencode({ parts = ["services"] })])
+  timeout         = var.timeout_seconds
+  upgrade_install = true
+  wait            = true
 }
 
 # Pass two: webhooks, and then a request that goes the whole way.
 resource "helm_release" "canary" {
   depends_on = [helm_release.services]
 
-  name      = "${var.name}-canary"
-  namespace = var.namespace
-  chart     = local.chart
-  values    = concat(local.values, [yamlencode({ parts = ["canary"] })])
-  timeout   = var.timeout_seconds
+  name            = "${var.name}-canary"
+  namespace       = var.namespace
+  chart           = local.chart
+  values          = concat(local.values, [yamlencode({ parts = ["canary"] })])
+  timeout         = var.timeout_seconds
+  upgrade_install = true
 }

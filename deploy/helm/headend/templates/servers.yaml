@@ -25,6 +25,9 @@ spec:
   template:
     metadata:
       labels: {{- include "headend.labels" $component | nindent 8 }}
+        {{- with $own.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
       {{- include "headend.pod" $component | nindent 6 }}
       {{- with $own.serviceAccountName }}
@@ -96,8 +99,9 @@ spec:
             {{- if $files }}
             - {name: files, mountPath: /etc/headend/files}
             {{- end }}
-            {{- if $own.storeClaim }}
-            - {name: store, mountPath: /data/store}
+            {{- if eq $service "operations" }}
+            {{- /* Without a claim, a blob that was written here would be lost with the pod. */}}
+            - {name: store, mountPath: /data/store, readOnly: {{ not $own.storeClaim }}}
             {{- end }}
             {{- if $own.storesSecret }}
             - {name: stores, mountPath: /etc/headend/stores}
@@ -112,8 +116,10 @@ spec:
         {{- with $files }}
         - {name: files, secret: {secretName: {{ quote . }}}}
         {{- end }}
-        {{- with $own.storeClaim }}
-        - {name: store, persistentVolumeClaim: {claimName: {{ quote . }}}}
+        {{- if $own.storeClaim }}
+        - {name: store, persistentVolumeClaim: {claimName: {{ quote $own.storeClaim }}}}
+        {{- else if eq $service "operations" }}
+        - {name: store, emptyDir: {}}
         {{- end }}
         {{- with $own.storesSecret }}
         - {name: stores, secret: {secretName: {{ quote . }}}}

@@ -1,13 +1,13 @@
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import aclosing, closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from headend.eventlog.sqlite import SqliteLog
-from headend.events.commits import follow
+from headend.events.commits import Assembler
 from headend.events.topics import CLUSTER_CHANGES
 from headend.inventory.liveness import Timeouts
 from headend.inventory.store import SCHEMA
@@ -49,6 +49,16 @@ async def test_concurrent_writes_on_two_replicas_all_reach_the_topic_in_order(da
         revisions = await asyncio.gather(*(create((one, other)[i % 2], f"s{i}") for i in range(60)))
         assert len(set(revisions)) == 60
         assert len(keys(await published(events, max(revisions)))) == 60
+
+
+async def follow(events, topic):
+    """The first commit holds the whole state, and the rest are differences."""
+    assembler = Assembler(topic)
+    async with aclosing(events.read(topic)) as batches:
+        async for batch in batches:
+            assembler.add(batch.records)
+            if batch.caught_up and (commit := assembler.take()):
+                yield commit
 
 
 async def test_an_apply_is_one_commit_however_many_records_it_makes(inventory, events):

@@ -126,7 +126,7 @@ async def test_a_flood_is_refused_and_a_report_does_not_wait_behind_it(tmp_path)
 
 
 async def test_applies_are_limited_in_number_in_memory_together_and_in_patience(tmp_path):
-    lowered = {"headend.model.bounds.MAX_FILE_BYTES": MIB, "headend.inventory.apply.MAX_PAUSE_SECONDS": 3}
+    lowered = {"headend.model.bounds.MAX_FILE_BYTES": MIB, "headend.rpc.parts.MAX_PAUSE_SECONDS": 3}
     async with capped_up(tmp_path, lowered=lowered) as server:
         large = api.ApplyRequest(streams=[{"name": f"s{n}", "title": "a" * 2000} for n in range(300)])
         pair = [server.inventory.Apply() for _ in range(2)]

@@ -121,8 +121,12 @@ def test_every_value_of_the_api_has_a_word_in_the_model(enum):
     assert getattr(layout, f"{enum.upper()}_FROM_PROTO").keys() == set(getattr(layout_pb2, enum).values()) - {0}
 
 
-def test_an_unmet_demand_survives_the_wire_with_its_reasons_in_the_order_of_the_checks():
+def test_an_unmet_demand_goes_on_the_wire_with_its_reasons_in_the_order_of_the_checks():
     demand = UnmetDemand("cam", Role.DVR_BACKUP, 2, {Reason.OFFLINE: 3, Reason.NAMESPACE: 1}, "a")
-    back = layout.unmet_from_proto(layout.unmet_to_proto(demand))
-    assert back == demand
-    assert list(back.reasons) == [Reason.NAMESPACE, Reason.OFFLINE]
+    assert layout.unmet_to_proto(demand) == layout_pb2.UnmetDemand(
+        stream="cam",
+        role="ROLE_DVR_BACKUP",
+        missing=2,
+        reasons=[{"reason": "REASON_NAMESPACE", "streamers": 1}, {"reason": "REASON_OFFLINE", "streamers": 3}],
+        streamer="a",
+    )

@@ -14,6 +14,10 @@ class Position(NamedTuple):
     line: int
     column: int
 
+    @staticmethod
+    def after(text: str) -> "Position":
+        return Position(text.count("\n") + 1, len(text) - text.rfind("\n"))
+
 
 class Problem(NamedTuple):
     position: Position | None
@@ -50,3 +54,7 @@ class MalformedError(Exception):
 
 def format_path(path: FieldPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def refusal(file: str, message: str, place: str = "") -> ClusterFileError:
+    return ClusterFileError(file, [Problem(None, place, message)])

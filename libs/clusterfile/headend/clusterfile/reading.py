@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from os import PathLike, fspath
 from typing import BinaryIO
 
-from headend.clusterfile.errors import ClusterFileError, FieldPath, MalformedError, Position, Problem, format_path
+from headend.clusterfile.errors import (
+    ClusterFileError,
+    FieldPath,
+    MalformedError,
+    Position,
+    Problem,
+    format_path,
+    refusal,
+)
 from headend.clusterfile.json_tree import as_yaml, parse_json
 from headend.clusterfile.schema import cluster_from_tree
 from headend.clusterfile.tree import Positions, Tree, is_empty, position_of
@@ -30,10 +38,10 @@ def read_cluster(path: str | PathLike[str]) -> Cluster:
             _check_size(os.fstat(file.fileno()).st_size, name)
             return parse_cluster(_read(file, name), name)
     except OSError as error:
-        raise _refusal(name, f"cannot be read: {error.strerror}") from None
+        raise refusal(name, f"cannot be read: {error.strerror}") from None
     except MemoryError:
         pass  # leaving this block frees what was read
-    raise _refusal(name, "is too large for the memory that this process may use")
+    raise refusal(name, "is too large for the memory that this process may use")
 
 
 def _read(file: BinaryIO, name: str) -> bytes:
@@ -48,7 +56,7 @@ def _read(file: BinaryIO, name: str) -> bytes:
 
 def _check_size(size: int, name: str) -> None:
     if size > bounds.MAX_FILE_BYTES:
-        raise _refusal(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
+        raise refusal(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
 
 
 def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
@@ -56,7 +64,7 @@ def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
     _check_size(len(data), name)
     # A value takes many times its size once parsed, and the JSON parser cannot be stopped halfway.
     if sum(map(data.count, (b",", b"[", b"{"))) > bounds.MAX_VALUES:
-        raise _refusal(name, f"has more values than the limit of {bounds.MAX_VALUES:,}, going by commas and brackets")
+        raise refusal(name, f"has more values than the limit of {bounds.MAX_VALUES:,}, going by commas and brackets")
     try:
         text = _decode(data)
         root, is_json = _parse(text, only_json=name.lower().endswith(".json"))
@@ -64,7 +72,7 @@ def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
         raise ClusterFileError(name, [error.problem]) from None
     # A failed export leaves an empty file, and pruning to it would delete everything.
     if is_empty(root):
-        raise _refusal(name, "is empty; for a cluster with nothing in it, write {}")
+        raise refusal(name, "is empty; for a cluster with nothing in it, write {}")
     walk = Walk()
     truncated = False
     try:
@@ -76,17 +84,13 @@ def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
     raise ClusterFileError(name, _located(walk.faults, as_yaml(text) if is_json else text), truncated=truncated)
 
 
-def _refusal(name: str, message: str) -> ClusterFileError:
-    return ClusterFileError(name, [Problem(None, "", message)])
-
-
 def _decode(data: bytes) -> str:
     # YAML and JSON allow the same encodings, and tell them apart in the same way.
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, errors="replace")
-        position = Position(before.count("\n") + 1, len(before) - before.rfind("\n"))
+        position = Position.after(before)
         raise MalformedError(position, "is not UTF-8 or UTF-16 text: save the file as UTF-8") from None
 
 

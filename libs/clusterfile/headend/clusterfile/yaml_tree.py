@@ -30,7 +30,7 @@ def parse_yaml(text: str, positions: Positions | None = None) -> Tree:
         raise _malformed(error, text) from None
     except yaml.reader.ReaderError as error:
         before = text.encode()[: error.position].decode(errors="ignore")
-        position = Position(before.count("\n") + 1, len(before) - before.rfind("\n"))
+        position = Position.after(before)
         raise MalformedError(position, "not valid YAML: control characters are not allowed") from None
 
 

@@ -1,7 +1,7 @@
 """Reads a core topic as commits: whole writes, so that nobody ever acts on half an apply."""
 
 import logging
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TypeVar
@@ -95,17 +95,6 @@ def checkpoint_in(record: Record | None) -> Checkpoint | None:
 
 def checkpoint_record(checkpoint: Checkpoint, headers: Mapping[str, str] | None = None) -> Record:
     return Record(CHECKPOINT_KEY, checkpoint.SerializeToString(), headers)
-
-
-async def follow(events: EventLog, topic: str) -> AsyncGenerator[Commit, None]:
-    """The first commit holds the whole state, and does not come while the topic is empty. The rest are differences."""
-    assembler = Assembler(topic)
-    async with aclosing(events.read(topic)) as batches:
-        async for batch in batches:
-            assembler.add(batch.records)
-            if batch.caught_up and (commit := assembler.take()):
-                yield commit
-                del commit  # the first is large, and the next may be long in coming
 
 
 async def replay(events: EventLog, topic: str) -> Commit | None:

@@ -22,6 +22,11 @@ MIN_RETENTION = timedelta(seconds=1)
 MAX_RETENTION = timedelta(days=36_500)
 MAX_ARCHIVES = 1_000_000
 
+# One report of a streamer.
+MAX_REPORTED_ARCHIVES_BYTES = 300_000
+MAX_REPORTED_STREAMS_BYTES = 450_000
+MAX_ERROR_LENGTH = 500
+
 # One stream's layout. With the backups, and at the longest names, these fit in one log record.
 MAX_EDGES = 1_000  # in one namespace
 MAX_REMNANTS = 1_000

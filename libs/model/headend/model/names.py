@@ -7,9 +7,9 @@ from functools import lru_cache
 from headend.model import bounds
 from headend.model.errors import quoted
 
-# MediaMTX reads these as wildcards.
 HIDDEN = "***"  # shown in place of a secret
 
+# MediaMTX reads these as wildcards.
 RESERVED_STREAM_NAMES = frozenset({"all", "all_others"})
 
 _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9_.-]*"

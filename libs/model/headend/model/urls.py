@@ -17,6 +17,7 @@ SOURCE_SCHEMES = (*ADDRESS_SCHEMES, "udp")
 _AFTER_SCHEME = re.compile(
     r"(?P<credentials>[^/?#]*@)?(?P<host>[\w.-]*|\[[^\]]*\])(?::(?P<port>[0-9]{1,5}))?(?P<rest>[/?].*)?"
 )
+_CREDENTIALS = re.compile(r"(?<=://)[^/?#]*@")
 _ANOTHER_URL = re.compile(rf"[\s,;](?:{'|'.join(SOURCE_SCHEMES)}|publish)://", re.IGNORECASE)
 
 
@@ -71,6 +72,10 @@ def redacted_source(url: str) -> str:
     credentials = "***@" if parts["credentials"] else ""
     port = f":{parts['port']}" if parts["port"] else ""
     return f"{scheme}://{credentials}{parts['host']}{port}{'/***' if parts['rest'] else ''}"
+
+
+def without_credentials(url: str) -> str:
+    return _CREDENTIALS.sub("", url, count=1)
 
 
 def _split(url: str) -> tuple[str, str]:

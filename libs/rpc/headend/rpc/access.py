@@ -1,18 +1,11 @@
 """Who may call what. An RPC or a web route that is not listed here is denied to everyone."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
 import grpc
 
-from headend.rpc.refusal import RefusalError
-
-
-class TokenRole(StrEnum):
-    ADMIN = "admin"
-    READ_ONLY = "read-only"
-    STREAMER = "streamer"
-    JOIN = "join"
+from headend.rpc.refusal import RefusalError, denied
+from headend.rpc.tokens import TokenRole
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,16 +126,12 @@ def rule_for(call: str) -> Rule:
 def require(rule: Rule, caller: Caller, request: object = None) -> None:
     if rule.allows(caller):
         if rule.own and caller.role is TokenRole.STREAMER and getattr(request, "streamer", None) != caller.streamer:
-            raise _denied(f"this token is for the streamer {caller.streamer!r} alone")
+            raise denied(f"this token is for the streamer {caller.streamer!r} alone")
     elif rule is NOBODY:
-        raise _denied("no access rule lists this call")
+        raise denied("no access rule lists this call")
     elif caller.role is None:
         raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "this call needs a token, as `authorization: Bearer TOKEN`")
     elif caller.role in rule.roles:
-        raise _denied(f"the streamer waits for approval: run `headend approve {caller.streamer}`")
+        raise denied(f"the streamer waits for approval: run `headend approve {caller.streamer}`")
     else:
-        raise _denied(f"a {caller.role} token may not make this call")
-
-
-def _denied(message: str) -> RefusalError:
-    return RefusalError(grpc.StatusCode.PERMISSION_DENIED, message)
+        raise denied(f"a {caller.role} token may not make this call")

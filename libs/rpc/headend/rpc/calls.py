@@ -7,8 +7,9 @@ from typing import Any
 import grpc
 from opentelemetry.trace import SpanKind, StatusCode
 
-from headend.rpc.access import OWN_REPORT, Rule, TokenRole
+from headend.rpc.access import OWN_REPORT, Rule
 from headend.rpc.refusal import RefusalError
+from headend.rpc.tokens import TokenRole
 from headend.telemetry.metrics import RPC_ERRORS
 from headend.telemetry.spans import span
 from headend.telemetry.trail import TRACEPARENT, Trail

@@ -9,8 +9,7 @@ from google.protobuf import descriptor_pool
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
 
-from headend.rpc.refusal import RefusalError, invalid
-from headend.rpc.throttle import exhausted
+from headend.rpc.refusal import RefusalError, exhausted, invalid
 
 MAX_ENTRIES = 300_000
 

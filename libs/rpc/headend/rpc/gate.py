@@ -8,13 +8,14 @@ from typing import Any, NoReturn
 
 import grpc
 
-from headend.rpc.access import ANONYMOUS, ANYONE, NOBODY, Caller, TokenRole, require, rule_for
+from headend.rpc.access import ANONYMOUS, ANYONE, NOBODY, Caller, require, rule_for
 from headend.rpc.calls import call_span, count_error
 from headend.rpc.entries import bounded_parser
 from headend.rpc.keyring import Keyring
 from headend.rpc.redaction import redacted
 from headend.rpc.refusal import RefusalError
 from headend.rpc.throttle import Throttle, address_of
+from headend.rpc.tokens import TokenRole
 
 log = logging.getLogger(__name__)
 

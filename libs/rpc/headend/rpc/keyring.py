@@ -6,16 +6,16 @@ from typing import Any
 
 import grpc
 
-from headend.rpc.access import ANONYMOUS, TRUSTED, Caller, TokenRole
+from headend.rpc.access import ANONYMOUS, TRUSTED, Caller
 from headend.rpc.refusal import RefusalError, unavailable
-from headend.rpc.tokens import digest, token_id
+from headend.rpc.tokens import TokenRole, digest, token_id
 from headend.v1 import token_pb2
 from headend.v1.events_pb2 import TokenRecord
 
 BOOTSTRAP_ID = "bootstrap"
 
-ROLE_NUMBERS = {role: token_pb2.TokenRole.Value(f"TOKEN_ROLE_{role.name}") for role in TokenRole}
-ROLE_NAMES = {number: role for role, number in ROLE_NUMBERS.items()}
+TOKEN_ROLE_TO_PROTO = {role: token_pb2.TokenRole.Value(f"TOKEN_ROLE_{role.name}") for role in TokenRole}
+TOKEN_ROLE_FROM_PROTO = {number: role for role, number in TOKEN_ROLE_TO_PROTO.items()}
 
 
 class Keyring:
@@ -65,10 +65,12 @@ class Keyring:
             if (old := self._digests.pop(name, None)) is not None:
                 self._callers.pop(old, None)
                 revoked.add(name)
-            if record is not None and record.token.role in ROLE_NAMES:
+            if record is not None and record.token.role in TOKEN_ROLE_FROM_PROTO:
                 token = record.token
                 self._digests[name] = record.sha256
-                self._callers[record.sha256] = Caller(ROLE_NAMES[token.role], name, token.streamer, token.pending)
+                self._callers[record.sha256] = Caller(
+                    TOKEN_ROLE_FROM_PROTO[token.role], name, token.streamer, token.pending
+                )
                 revoked.discard(name)
         self._callers |= self._bootstrap
         if revoked:
@@ -86,5 +88,5 @@ class Keyring:
 
 
 def token_of(caller: Caller) -> token_pb2.Token:
-    role = ROLE_NUMBERS[caller.role] if caller.role else token_pb2.TOKEN_ROLE_UNSPECIFIED
+    role = TOKEN_ROLE_TO_PROTO[caller.role] if caller.role else token_pb2.TOKEN_ROLE_UNSPECIFIED
     return token_pb2.Token(id=caller.token_id, role=role, streamer=caller.streamer, pending=caller.pending)

@@ -8,11 +8,10 @@ import time
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 
-import grpc
 from google.protobuf.message import Message
 
 from headend.model import bounds
-from headend.rpc.refusal import RefusalError
+from headend.rpc.refusal import exhausted
 
 CALLS_PER_SECOND = 1_000
 CALLS_BURST = 20_000
@@ -149,7 +148,3 @@ def _room(caller: str, method: str, size: int) -> tuple[_Claim, ...]:
 def address_of(peer: str) -> str:
     """gRPC's name for a peer without the port, which is new with every connection."""
     return peer.rpartition(":")[0]
-
-
-def exhausted(message: str) -> RefusalError:
-    return RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)

@@ -3,11 +3,19 @@
 import hashlib
 import re
 import secrets
+from enum import StrEnum
 
 JOIN_PREFIX = "headend_join_"
 SHORTEST, LONGEST = 16, 512
 
 _TEXT = re.compile(r"[!-~]*")
+
+
+class TokenRole(StrEnum):
+    ADMIN = "admin"
+    READ_ONLY = "read-only"
+    STREAMER = "streamer"
+    JOIN = "join"
 
 
 def new_token(role: str) -> str:

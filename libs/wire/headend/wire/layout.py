@@ -1,4 +1,4 @@
-"""Roles, causes, reasons and unmet demands, to and from protobuf."""
+"""Roles, causes and reasons, to and from protobuf, and unmet demands to it."""
 
 from headend.model.layout import Action, Cause, Reason, Role, UnmetDemand
 from headend.v1 import layout_pb2
@@ -22,14 +22,4 @@ def unmet_to_proto(demand: UnmetDemand) -> layout_pb2.UnmetDemand:
             if reason in demand.reasons
         ],
         streamer=demand.streamer,
-    )
-
-
-def unmet_from_proto(message: layout_pb2.UnmetDemand) -> UnmetDemand:
-    return UnmetDemand(
-        stream=message.stream,
-        role=ROLE_FROM_PROTO[message.role],
-        missing=message.missing,
-        reasons={REASON_FROM_PROTO[count.reason]: count.streamers for count in message.reasons},
-        streamer=message.streamer,
     )

@@ -9,6 +9,7 @@ from headend.agent.core.duty import Duty, Recording
 from headend.agent.core.paths import State
 from headend.agent.core.reconciler import Status
 from headend.agent.settings import Settings, address
+from headend.model import bounds
 from headend.model.names import valid_stream_name
 from headend.model.stream import Dvr
 from headend.v1.renderer_pb2 import StreamConfig
@@ -16,11 +17,6 @@ from headend.v1.streamer_pb2 import Endpoints, StreamState, StreamStatus
 from headend.wire.enums import paired
 from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
 from headend.wire.streams import transcode_from_proto
-
-# Inventory refuses a report that is larger.
-MAX_ARCHIVES_BYTES = 300_000
-MAX_STREAMS_BYTES = 450_000
-MAX_ERROR_LENGTH = 500
 
 _FRAMING_BYTES = 3
 _STATE_TO_PROTO, _ = paired(State, StreamState.Value, "STREAM_STATE")
@@ -65,14 +61,14 @@ def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
         )
         for name, status in told.items()
     ]
-    for longest in (MAX_ERROR_LENGTH, 120, 30, 1):
+    for longest in (bounds.MAX_ERROR_LENGTH, 120, 30, 1):
         for entry in entries:
             if len(entry.error) > longest:
                 entry.error = entry.error[: longest - 1] + "…"
-        if (size := sum(entry.ByteSize() + _FRAMING_BYTES for entry in entries)) <= MAX_STREAMS_BYTES:
+        if (size := sum(entry.ByteSize() + _FRAMING_BYTES for entry in entries)) <= bounds.MAX_REPORTED_STREAMS_BYTES:
             return entries
     entries.sort(key=lambda entry: (entry.role, entry.name))
-    while size > MAX_STREAMS_BYTES:
+    while size > bounds.MAX_REPORTED_STREAMS_BYTES:
         size -= entries.pop().ByteSize() + _FRAMING_BYTES
     return entries
 
@@ -81,7 +77,7 @@ def archives_to_report(names: Iterable[str]) -> list[str]:
     """As many as fit one report. One that is left out gets no instruction, and so is kept."""
     told, size = [], 0
     for name in sorted(names):
-        if (size := size + len(name) + _FRAMING_BYTES) > MAX_ARCHIVES_BYTES:
+        if (size := size + len(name) + _FRAMING_BYTES) > bounds.MAX_REPORTED_ARCHIVES_BYTES:
             break
         told.append(name)
     return told

@@ -72,7 +72,7 @@ async def preview(visit: Visit) -> Json:
     }
     warnings: dict[str, list[str]] = {}
     for warning in answer.warnings:
-        warnings.setdefault(str((to_json(warning) or {})["kind"]), []).append(warning.message)
+        warnings.setdefault(str(to_json(warning)["kind"]), []).append(warning.message)
     return {
         "etag": edit.edited.etag,
         "before": edit.before,
@@ -125,7 +125,7 @@ def _replace(entity: Any, path: str, value: object) -> object:
     if group == "dvr" and not entity.HasField("dvr"):
         raise invalid(path, "the stream does not record")
     holder = getattr(entity, group) if group else entity
-    before = (to_json(holder) or {}).get(field)
+    before = to_json(holder).get(field)
     try:
         ParseDict({field: value}, holder)
     except (ParseError, OverflowError):

@@ -3,24 +3,18 @@
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
-import grpc
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from headend.console.origins import is_console, why_foreign
 from headend.rpc.access import ANONYMOUS, ANYONE, TRUSTED, Caller, require, rule_for
 from headend.rpc.keyring import Keyring
-from headend.rpc.refusal import RefusalError
+from headend.rpc.refusal import RefusalError, denied
 
 CALLER = web.RequestKey("caller", Caller)
 
 Identify = Callable[[str], Awaitable[Caller]]  # from the value of an `Authorization` header
 
-_STATUSES = {
-    grpc.StatusCode.UNAUTHENTICATED: 401,
-    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
-    grpc.StatusCode.UNAVAILABLE: 503,
-}
 # The other open routes do not ask who calls, which can take a call to inventory.
 _TELL_READERS_MORE = ("GET /healthz",)
 
@@ -42,10 +36,10 @@ def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) ->
 
     async def caller_of(request: web.Request) -> Caller:
         if mutual and not request.get_extra_info("peercert"):
-            raise _forbidden("this route needs a client certificate")
+            raise denied("this route needs a client certificate")
         caller = await identify(request.headers.get("Authorization", ""))
         if caller == TRUSTED and (why := why_foreign(request, own_hosts)):
-            raise _forbidden(why)
+            raise denied(why)
         return caller
 
     @web.middleware
@@ -56,7 +50,7 @@ def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) ->
         rule, caller = rule_for(route), ANONYMOUS
         try:
             if is_console(request) and (why := why_foreign(request, own_hosts)):
-                raise _forbidden(why)
+                raise denied(why)
             if rule is not ANYONE:
                 caller = await caller_of(request)
             elif route in _TELL_READERS_MORE:
@@ -64,14 +58,10 @@ def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) ->
                     caller = await caller_of(request)
             require(rule, caller)
         except RefusalError as error:
-            status = _STATUSES.get(error.code, 403)
+            status = error.http_status(otherwise=403)
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
             return web.Response(status=status, text=f"{error}\n", headers=headers)
         request[CALLER] = caller
         return await handler(request)
 
     return guard
-
-
-def _forbidden(message: str) -> RefusalError:
-    return RefusalError(grpc.StatusCode.PERMISSION_DENIED, message)

@@ -3,18 +3,12 @@
 from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
-import grpc
 from aiohttp import web
 
 from headend.rpc.refusal import RefusalError
 from headend.v1.renderer_pb2 import LocateStreamRequest, LocateStreamResponse
 
 _PROTOCOLS = {"play": ("hls", "rtsp", "rtmp", "srt"), "publish": ("rtmp", "rtsp", "srt")}
-_STATUSES = {
-    grpc.StatusCode.INVALID_ARGUMENT: 400,
-    grpc.StatusCode.NOT_FOUND: 404,
-    grpc.StatusCode.FAILED_PRECONDITION: 409,
-}
 # A stream moves, so no answer may be cached. Players on other sites must be able to follow it.
 _HEADERS = {"Cache-Control": "no-store", "Access-Control-Allow-Origin": "*", "X-Content-Type-Options": "nosniff"}
 
@@ -31,7 +25,7 @@ def redirect_routes(locate: Callable[[LocateStreamRequest], Awaitable[LocateStre
         except UnicodeError:
             return _text(400, "the stream's name is not valid text")
         except RefusalError as error:
-            return _text(_STATUSES.get(error.code, 503), str(error))
+            return _text(error.http_status(otherwise=503), str(error))
         for protocol in [asked] if asked else _PROTOCOLS[purpose]:
             if url := getattr(place, f"{protocol}_url"):
                 location = _with_token(url, request.query.get("token", ""))

@@ -8,8 +8,8 @@ from aiohttp import web
 from headend.console import edits, operations, streamers, streams
 from headend.console.visit import Json, Visit, handling
 from headend.rpc.access import ANONYMOUS, TRUSTED, Caller
-from headend.rpc.keyring import ROLE_NAMES
-from headend.rpc.refusal import RefusalError, unavailable
+from headend.rpc.keyring import TOKEN_ROLE_FROM_PROTO
+from headend.rpc.refusal import RefusalError, denied, unavailable
 from headend.rpc.service import Health
 from headend.rpc.upstream import Upstream
 from headend.v1.inventory_pb2 import GetCallerRequest
@@ -75,10 +75,10 @@ class Console:
             raise
         if answer.tokens_required:
             token = answer.token
-            return Caller(ROLE_NAMES.get(token.role), token.id, token.streamer, token.pending)
+            return Caller(TOKEN_ROLE_FROM_PROTO.get(token.role), token.id, token.streamer, token.pending)
         if self._exposed:
             message = "other machines can reach this console, and its cluster asks for no tokens: see --insecure"
-            raise RefusalError(grpc.StatusCode.PERMISSION_DENIED, message)
+            raise denied(message)
         return TRUSTED
 
     async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
@@ -87,5 +87,7 @@ class Console:
         except RefusalError as error:
             if error.code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
                 raise unavailable("the console needs a read-only token in --server-token-file") from None
+            if error.code is grpc.StatusCode.RESOURCE_EXHAUSTED:  # it is the console that asks too much, not the viewer
+                raise unavailable(str(error)) from None
             raise
         return place

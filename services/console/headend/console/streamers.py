@@ -80,5 +80,5 @@ def _rows(streamers: list[Streamer], summary: SummarizeLayoutResponse | None) ->
         }
         for field in ("streams", "archives", "changed_since_load"):
             each.status.ClearField(field)
-        rows.append((to_json(each) or {}) | counts | {"planned": to_json(planned.get(each.name))})
+        rows.append(to_json(each) | counts | {"planned": to_json(planned.get(each.name))})
     return rows

@@ -9,7 +9,7 @@ from headend.model.duration import parse_duration
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_source
 from headend.rpc.filters import quoted
-from headend.rpc.refusal import invalid
+from headend.rpc.refusal import checked, invalid
 from headend.v1.inventory_pb2 import GetStreamRequest, ListStreamsRequest
 from headend.v1.placement_pb2 import (
     ExplainStreamRequest,
@@ -68,10 +68,7 @@ async def stream(visit: Visit) -> Json:
 
 
 async def timeline(visit: Visit) -> Json:
-    try:
-        length = parse_duration(visit.asked("last"))
-    except ValueError as error:
-        raise invalid("last", str(error)) from None
+    length = checked("last", visit.asked("last"), parse_duration)
     if not timedelta(seconds=1) <= length <= _LONGEST_TIMELINE:
         raise invalid("last", f"must be from 1s to {_LONGEST_TIMELINE.days}d")
     name, end = visit.asked("name"), datetime.now(UTC)
@@ -93,7 +90,7 @@ def _only(stream: Stream) -> str:
 
 def _shown(stream: Stream) -> Json:
     """No page needs a camera's password, so not even an admin's browser gets one."""
-    return (to_json(stream) or {}) | {
+    return to_json(stream) | {
         "sources": [redacted_source(source) for source in stream.sources],
         "play_token": stream.play_token and HIDDEN,
         "publish_key": stream.publish_key and HIDDEN,

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, overload
 
-import grpc
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from google.protobuf.json_format import MessageToDict
@@ -14,17 +13,6 @@ from headend.rpc.refusal import RefusalError, invalid
 from headend.rpc.upstream import PATIENCE_SECONDS, Upstream
 
 Json = dict[str, Any]
-
-_STATUSES = {
-    grpc.StatusCode.INVALID_ARGUMENT: 400,
-    grpc.StatusCode.UNAUTHENTICATED: 401,
-    grpc.StatusCode.PERMISSION_DENIED: 403,
-    grpc.StatusCode.NOT_FOUND: 404,
-    grpc.StatusCode.ABORTED: 412,
-    grpc.StatusCode.FAILED_PRECONDITION: 409,
-    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
-    grpc.StatusCode.UNAVAILABLE: 503,
-}
 
 
 class Visit:
@@ -70,7 +58,7 @@ def handling(answer: Callable[[Visit], Awaitable[Json]], upstream: Upstream) -> 
         try:
             return web.json_response(await answer(visit) | {"gaps": list(visit.gaps)})
         except RefusalError as error:
-            return web.Response(status=_STATUSES.get(error.code, 502), text=f"{error}\n")
+            return web.Response(status=error.http_status(otherwise=502), text=f"{error}\n")
 
     return handle
 

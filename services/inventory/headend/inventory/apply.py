@@ -13,13 +13,11 @@ from headend.inventory.store import Retry, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
 from headend.model import bounds
-from headend.model.errors import InvalidError, Violation
-from headend.rpc.refusal import RefusalError, bad_request
-from headend.rpc.throttle import exhausted
+from headend.rpc.parts import add_listed, weight
+from headend.rpc.refusal import RefusalError, exhausted
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse
 
 MAX_OPEN_APPLIES = 4
-MAX_PAUSE_SECONDS = 60  # between two parts
 
 
 class _Listing(Generic[E]):
@@ -28,21 +26,8 @@ class _Listing(Generic[E]):
         self._drafts: dict[str, Draft] = {}
 
     def add(self, entities: Iterable[E]) -> None:
-        """A violation's index counts through all the parts."""
-        violations: list[Violation] = []
-        for index, entity in enumerate(entities, len(self._drafts)):
-            if index >= self._shelf.most:
-                raise _too_large(f"{self._shelf.most:,} {self._shelf.noun}s")
-            try:
-                if entity.name in self._drafts:
-                    raise InvalidError([Violation("name", f"{entity.name!r} is listed twice")])
-                self._drafts[entity.name] = self._shelf.draft(entity)
-            except InvalidError as error:
-                violations += error.within(f"{self._shelf.noun}s[{index}]").violations
-                if len(violations) >= bounds.MAX_REPORTED_VIOLATIONS:
-                    break
-        if violations:
-            raise bad_request(violations)
+        shelf = self._shelf
+        add_listed(self._drafts, entities, shelf.draft, call="apply", field=f"{shelf.noun}s", most=shelf.most)
 
     def store(self, write: Write, prune: bool) -> ApplyCounts:
         counts = self._shelf.put(write, list(self._drafts.values()))
@@ -105,7 +90,7 @@ class OpenApplies:
             self._open.remove(apply)
 
     def make_room(self, apply: Apply, part: ApplyRequest) -> None:
-        apply.size += part.ByteSize() + 1_000  # so that empty parts cannot come for ever
+        apply.size += weight(part)
         apply.entities += len(part.streams) + len(part.streamers)
         if sum(each.size for each in self._open) > bounds.MAX_FILE_BYTES:
             limit = f"{bounds.MAX_FILE_BYTES >> 20} MiB"
@@ -114,7 +99,3 @@ class OpenApplies:
         else:
             return
         raise exhausted(f"the applies that are open at once may hold at most {limit}")
-
-
-def _too_large(limit: str) -> RefusalError:
-    return exhausted(f"one apply may hold at most {limit}")

@@ -16,7 +16,7 @@ from headend.model.errors import InvalidError
 from headend.rpc import paging
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.filters import parse_filter
-from headend.rpc.refusal import RefusalError, bad_request, invalid, not_found
+from headend.rpc.refusal import RefusalError, bad_request, checked, not_found
 from headend.v1.inventory_pb2 import ListStreamersRequest, ListStreamsRequest
 
 
@@ -81,10 +81,7 @@ def _listed_by_name(shelf: Shelf[Any]) -> Select[Any]:
 
 
 def existing(sql: Connection, shelf: Shelf[E], name: str, field: str, etag: str = "") -> AnyRow:
-    try:
-        shelf.valid_name(name)
-    except ValueError as error:
-        raise invalid(field, str(error)) from None
+    checked(field, name, shelf.valid_name)
     row = sql.execute(_listed_by_name(shelf), {"name": name}).first()
     if row is None:
         raise not_found(shelf.noun, name)

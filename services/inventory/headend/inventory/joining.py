@@ -13,7 +13,7 @@ from headend.inventory.streamers import STREAMERS
 from headend.inventory.tables import STREAMER, TOKEN
 from headend.model.names import valid_streamer_name
 from headend.model.streamer import Connection
-from headend.rpc.refusal import RefusalError, invalid
+from headend.rpc.refusal import RefusalError, checked, exhausted, invalid
 from headend.rpc.tokens import digest, token_id, valid_token
 from headend.v1.inventory_pb2 import JoinRequest
 from headend.v1.streamer_pb2 import Streamer
@@ -21,11 +21,8 @@ from headend.v1.token_pb2 import TOKEN_ROLE_STREAMER, Token
 
 
 def join(write: Write, request: JoinRequest, join_token_id: str) -> Token:
-    for field, valid in (("streamer", valid_streamer_name), ("secret", valid_token)):
-        try:
-            valid(getattr(request, field))
-        except ValueError as error:
-            raise invalid(field, str(error)) from None
+    checked("streamer", request.streamer, valid_streamer_name)
+    checked("secret", request.secret, valid_token)
     name, hashed, sql = request.streamer, digest(request.secret.strip()), write.sql
     if same := sql.execute(select(TOKEN).where(TOKEN.c.id == token_id(hashed))).first():
         if same.revoke_time is None and same.streamer == name and same.sha256 == hashed:
@@ -38,7 +35,7 @@ def join(write: Write, request: JoinRequest, join_token_id: str) -> Token:
         raise _taken(f"a streamer named {name!r} is not offline: stop it, or give this one its own name")
     if sql.execute(select(func.count()).where(tokens.LIVE, TOKEN.c.pending)).scalar_one() >= MAX_UNAPPROVED:
         message = f"{MAX_UNAPPROVED:,} streamers already wait for approval: approve some, or revoke their tokens"
-        raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
+        raise exhausted(message)
     note = f"joined with {join_token_id or 'no token'}"
     token = tokens.add(write, Token(role=TOKEN_ROLE_STREAMER, streamer=name, note=note, pending=True), hashed)
     streamer = Streamer(name=name) if row is None else Streamer.FromString(row.settings)

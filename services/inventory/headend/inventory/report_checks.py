@@ -1,22 +1,15 @@
 """Refuses a report that is malformed or too large, naming the field."""
 
-from collections.abc import Callable
-
-import grpc
-
 from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.model.urls import valid_address
-from headend.rpc.refusal import RefusalError, invalid
+from headend.rpc.refusal import checked, exhausted, invalid
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import Role
 from headend.v1.streamer_pb2 import StreamState
 
-# Together these stay below `status.MAX_STATUS_BYTES`.
-MAX_ARCHIVES_BYTES = 300_000
-MAX_STREAMS_BYTES = 450_000
+# With the limits on a report's lists, these stay below `status.MAX_STATUS_BYTES`.
 MAX_ENDPOINTS_BYTES = 4_000
-MAX_ERROR_LENGTH = 500
 MAX_TAG_LENGTH = 128
 MAX_REVISION = 2**53
 
@@ -27,7 +20,7 @@ _STATES = frozenset(StreamState.values())
 def check_report(report: ReportStatusRequest) -> None:
     """It also puts the report in its normal form."""
     report.DiscardUnknownFields()
-    _text("streamer", report.streamer, valid_streamer_name)
+    checked("streamer", report.streamer, valid_streamer_name)
     for field in ("lists_version", "config_version", "cluster_id", "instance_id"):
         _length(field, getattr(report, field), MAX_TAG_LENGTH)
     _number("config_revision", report.config_revision, MAX_REVISION)
@@ -40,22 +33,22 @@ def check_report(report: ReportStatusRequest) -> None:
         _number("hardware.archive_disks", report.hardware.archive_disks)
     if report.HasField("endpoints"):
         for descriptor, url in report.endpoints.ListFields():
-            setattr(report.endpoints, descriptor.name, _text(f"endpoints.{descriptor.name}", url, valid_address))
+            setattr(report.endpoints, descriptor.name, checked(f"endpoints.{descriptor.name}", url, valid_address))
         _size("endpoints", report.endpoints.ByteSize(), MAX_ENDPOINTS_BYTES)
     if report.HasField("archives"):
-        _size("archives", report.archives.ByteSize(), MAX_ARCHIVES_BYTES)
+        _size("archives", report.archives.ByteSize(), bounds.MAX_REPORTED_ARCHIVES_BYTES)
         for index, name in enumerate(report.archives.names):
-            _text(f"archives.names[{index}]", name, valid_stream_name)
+            checked(f"archives.names[{index}]", name, valid_stream_name)
     if report.HasField("streams"):
         _check_streams(report)
 
 
 def _check_streams(report: ReportStatusRequest) -> None:
-    _size("streams", report.streams.ByteSize(), MAX_STREAMS_BYTES)
+    _size("streams", report.streams.ByteSize(), bounds.MAX_REPORTED_STREAMS_BYTES)
     seen = set()
     for index, entry in enumerate(report.streams.entries):
         place = f"streams.entries[{index}]"
-        _text(f"{place}.name", entry.name, valid_stream_name)
+        checked(f"{place}.name", entry.name, valid_stream_name)
         if entry.name in seen:
             raise invalid(f"{place}.name", f"{entry.name!r} is listed twice")
         seen.add(entry.name)
@@ -64,15 +57,8 @@ def _check_streams(report: ReportStatusRequest) -> None:
         if entry.state not in _STATES:
             raise invalid(f"{place}.state", "is not a known state")
         _length(f"{place}.ingest", entry.ingest, bounds.MAX_NAME_LENGTH)
-        _length(f"{place}.error", entry.error, MAX_ERROR_LENGTH)
+        _length(f"{place}.error", entry.error, bounds.MAX_ERROR_LENGTH)
         _number(f"{place}.bitrate_kbps", entry.bitrate_kbps)
-
-
-def _text(field: str, value: str, valid: Callable[[str], str]) -> str:
-    try:
-        return valid(value)
-    except ValueError as error:
-        raise invalid(field, str(error)) from None
 
 
 def _length(field: str, value: str, most: int) -> None:
@@ -87,4 +73,4 @@ def _number(field: str, value: float, most: int = bounds.MAX_INT32) -> None:
 
 def _size(field: str, size: int, most: int) -> None:
     if size > most:
-        raise RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{field}: takes {size:,} bytes; the limit is {most:,}")
+        raise exhausted(f"{field}: takes {size:,} bytes; the limit is {most:,}")

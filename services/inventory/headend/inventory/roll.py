@@ -11,15 +11,16 @@ from headend.inventory.liveness import Pulse, Timeouts
 from headend.inventory.restores import heed_claims
 from headend.inventory.rivals import Standing, admit, is_contested
 from headend.inventory.shelf import timestamp
-from headend.inventory.status import CONNECTION_NUMBERS, LISTS, advanced, combined, has_lists, is_news
+from headend.inventory.status import LISTS, advanced, combined, has_lists, is_news
 from headend.inventory.store import AnyRow, Write
 from headend.inventory.streamers import STREAMERS
 from headend.inventory.tables import STREAMER
 from headend.model.streamer import Connection
-from headend.rpc.refusal import RefusalError
+from headend.rpc.refusal import RefusalError, exhausted
 from headend.sql.bulk import execute_values
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
+from headend.wire.streamers import CONNECTION_TO_PROTO
 
 MAX_UNAPPROVED = 10_000
 
@@ -95,7 +96,7 @@ def store_reports(write: Write, reports: Sequence[Heard], timeouts: Timeouts) ->
             outcomes.append(entry.take(heard, timeouts))
         else:
             message = f"{MAX_UNAPPROVED:,} streamers already wait for approval: approve or delete some"
-            outcomes.append(RefusalError(grpc.StatusCode.RESOURCE_EXHAUSTED, message))
+            outcomes.append(exhausted(message))
     news = [entry for entry in entries.values() if entry.is_news]
     for entry in news:
         entry.known.record_revision, entry.known.published = write.revision, _without_lists(entry.status)
@@ -158,7 +159,7 @@ def store_verdicts(write: Write, verdicts: Mapping[str, Connection]) -> None:
     statuses = []
     for row in write.rows(STREAMER, verdicts):
         status = StreamerStatus.FromString(row.status)
-        status.connection = CONNECTION_NUMBERS[verdicts[row.name]]
+        status.connection = CONNECTION_TO_PROTO[verdicts[row.name]]
         if verdicts[row.name] is Connection.OFFLINE:
             status.report_time.CopyFrom(timestamp(row.report_time))
         statuses.append((row, status))

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
 from headend.inventory import catalog, tokens
-from headend.inventory.apply import MAX_PAUSE_SECONDS, OpenApplies
+from headend.inventory.apply import OpenApplies
 from headend.inventory.edges import check_edges
 from headend.inventory.joining import join
 from headend.inventory.relay import Relay
@@ -22,7 +22,8 @@ from headend.inventory.streamers import STREAMERS
 from headend.inventory.streams import STREAMS
 from headend.inventory.tables import CLUSTER
 from headend.inventory.token_feed import TokenFeed
-from headend.rpc.keyring import ROLE_NAMES, token_of
+from headend.rpc.keyring import TOKEN_ROLE_FROM_PROTO, token_of
+from headend.rpc.parts import next_part
 from headend.rpc.refusal import RefusalError, unavailable
 from headend.rpc.service import Health
 from headend.rpc.tokens import digest, new_token
@@ -31,6 +32,7 @@ from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer
 
 EVERY_STREAMER = "-"
+_IF_LATE = "no part of the apply came for {seconds} s, and nothing was stored"
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -144,7 +146,7 @@ class InventoryServicer(InventoryServiceServicer):
 
     async def Apply(self, request_iterator: AsyncIterator[api.ApplyRequest], context: Any) -> api.ApplyResponse:
         with self._applies.begin() as apply:
-            while (part := await _next_part(request_iterator)) is not None:
+            while (part := await next_part(request_iterator, _IF_LATE)) is not None:
                 self._applies.make_room(apply, part)
                 await asyncio.to_thread(apply.add, part)
                 del part
@@ -158,8 +160,8 @@ class InventoryServicer(InventoryServiceServicer):
         return await self._reports.take(request)
 
     async def CreateToken(self, request: api.CreateTokenRequest, context: Any) -> api.CreateTokenResponse:
-        wanted = tokens.checked(request.token)
-        secret = new_token(ROLE_NAMES[wanted.role])
+        wanted = tokens.wanted(request.token)
+        secret = new_token(TOKEN_ROLE_FROM_PROTO[wanted.role])
 
         def work(write: Write) -> api.CreateTokenResponse:
             token = tokens.add(write, wanted, digest(secret))
@@ -225,12 +227,3 @@ class InventoryServicer(InventoryServiceServicer):
             self._reports.forget(edited)
             if tokens_changed:
                 await self._token_feed.refresh()
-
-
-async def _next_part(parts: AsyncIterator[api.ApplyRequest]) -> api.ApplyRequest | None:
-    try:
-        async with asyncio.timeout(MAX_PAUSE_SECONDS):
-            return await anext(parts, None)
-    except TimeoutError:
-        message = f"no part of the apply came for {MAX_PAUSE_SECONDS} s, and nothing was stored"
-        raise RefusalError(grpc.StatusCode.DEADLINE_EXCEEDED, message) from None

@@ -1,6 +1,5 @@
 """What a report does to a streamer's status, and whether that is news worth an event. Pure."""
 
-from headend.model.streamer import Connection
 from headend.v1 import streamer_pb2
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import ROLE_UNSPECIFIED
@@ -15,12 +14,6 @@ NETWORK_STEP_KBPS = 2_000
 NETWORK_STEP_SHARE = 0.1
 BITRATE_STEP_SHARE = 0.2
 
-CONNECTION_NAMES = {
-    streamer_pb2.CONNECTION_ONLINE: Connection.ONLINE,
-    streamer_pb2.CONNECTION_SIGNAL_LOST: Connection.SIGNAL_LOST,
-    streamer_pb2.CONNECTION_OFFLINE: Connection.OFFLINE,
-}
-CONNECTION_NUMBERS = {name: number for number, name in CONNECTION_NAMES.items()}
 
 LISTS = ("archives", "streams")
 _PARTS = ("load", "hardware", "endpoints", *LISTS)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from headend.events.topics import STREAMER_PREFIX
 from headend.inventory.shelf import Draft, Shelf, label_column, stamped, timestamp
-from headend.inventory.status import CONNECTION_NAMES, laid_over
+from headend.inventory.status import laid_over
 from headend.inventory.store import AnyRow, Write
 from headend.inventory.tables import STREAMER
 from headend.inventory.tokens import waiting_streamers
@@ -19,7 +19,7 @@ from headend.rpc.filters import TEXT
 from headend.v1.events_pb2 import StreamerRecord
 from headend.v1.inventory_pb2 import ApplyCounts, ReportStatusRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE, Streamer, StreamerStatus
-from headend.wire.streamers import checked_streamer, streamer_to_proto
+from headend.wire.streamers import CONNECTION_FROM_PROTO, checked_streamer, streamer_to_proto
 
 _NEVER_REPORTED = {
     "connection": model.Connection.OFFLINE.value,
@@ -97,7 +97,7 @@ class Streamers(Shelf[Streamer]):
     def publish(self, write: Write, statuses: Iterable[tuple[AnyRow, StreamerStatus]]) -> None:
         changes = []
         for row, status in statuses:
-            connection = CONNECTION_NAMES[status.connection].value
+            connection = CONNECTION_FROM_PROTO[status.connection].value
             if connection != row.connection:
                 status.connection_change_time.CopyFrom(timestamp(write.now))
             columns = {"status": status.SerializeToString(), "connection": connection}

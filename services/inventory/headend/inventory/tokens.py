@@ -11,10 +11,9 @@ from headend.inventory.store import AnyRow, Write
 from headend.inventory.tables import TOKEN
 from headend.model.names import valid_streamer_name, valid_title
 from headend.rpc import paging
-from headend.rpc.access import TokenRole
-from headend.rpc.keyring import ROLE_NAMES, ROLE_NUMBERS
-from headend.rpc.refusal import RefusalError, invalid
-from headend.rpc.tokens import token_id
+from headend.rpc.keyring import TOKEN_ROLE_FROM_PROTO, TOKEN_ROLE_TO_PROTO
+from headend.rpc.refusal import RefusalError, checked, invalid
+from headend.rpc.tokens import TokenRole, token_id
 from headend.v1.events_pb2 import TokenRecord
 from headend.v1.inventory_pb2 import ListTokensRequest, ListTokensResponse
 from headend.v1.token_pb2 import Token
@@ -22,19 +21,16 @@ from headend.v1.token_pb2 import Token
 LIVE = TOKEN.c.revoke_time.is_(None)
 
 
-def checked(given: Token) -> Token:
+def wanted(given: Token) -> Token:
     """What a caller may choose of a new token."""
-    role = ROLE_NAMES.get(given.role)
+    role = TOKEN_ROLE_FROM_PROTO.get(given.role)
     if role is None:
         raise invalid("token.role", f"must be one of {', '.join(TokenRole)}")
     if (role is TokenRole.STREAMER) != bool(given.streamer):
         raise invalid("token.streamer", "must be given for a streamer's token, and for no other")
-    for field, valid in (("streamer", valid_streamer_name), ("note", valid_title)):
-        try:
-            if text := getattr(given, field):
-                valid(text)
-        except ValueError as error:
-            raise invalid(f"token.{field}", str(error)) from None
+    if given.streamer:
+        checked("token.streamer", given.streamer, valid_streamer_name)
+    checked("token.note", given.note, valid_title)
     return Token(role=given.role, streamer=given.streamer, note=given.note)
 
 
@@ -42,7 +38,7 @@ def add(write: Write, token: Token, hashed: bytes) -> Token:
     row = {
         "id": token_id(hashed),
         "sha256": hashed,
-        "role": ROLE_NAMES[token.role].value,
+        "role": TOKEN_ROLE_FROM_PROTO[token.role].value,
         "streamer": token.streamer,
         "note": token.note,
         "pending": token.pending,
@@ -89,7 +85,7 @@ def live_records(sql: Connection) -> Iterator[tuple[str, TokenRecord]]:
 def view(row: AnyRow) -> Token:
     return Token(
         id=row.id,
-        role=ROLE_NUMBERS[TokenRole(row.role)],
+        role=TOKEN_ROLE_TO_PROTO[TokenRole(row.role)],
         streamer=row.streamer,
         note=row.note,
         pending=row.pending,

@@ -17,8 +17,7 @@ from headend.operations.envelopes import Event
 from headend.operations.ledger import Ledger, OperationRow
 from headend.operations.protocol import DEFAULT_VERSION, REQUEST, Request, State, UnreadableError, dumps, loads
 from headend.rpc.channel import CHUNK_BYTES
-from headend.rpc.refusal import RefusalError, invalid, unavailable
-from headend.rpc.throttle import exhausted
+from headend.rpc.refusal import RefusalError, exhausted, invalid, unavailable
 from headend.sql.database import DatabaseDownError
 from headend.telemetry.spans import onward
 from headend.telemetry.trail import TRACEPARENT

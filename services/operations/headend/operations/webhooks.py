@@ -15,8 +15,7 @@ from headend.model.urls import redacted_source
 from headend.operations.envelopes import Form, validation_event
 from headend.operations.protocol import UnreadableError, loads
 from headend.operations.tables import PUSH, WEBHOOK
-from headend.rpc.refusal import RefusalError, invalid, not_found
-from headend.rpc.throttle import exhausted
+from headend.rpc.refusal import RefusalError, exhausted, invalid, not_found
 from headend.sql.bulk import insert_new
 from headend.sql.database import Database
 from headend.v1 import operations_pb2 as api

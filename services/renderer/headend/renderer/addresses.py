@@ -1,12 +1,11 @@
 """Where peers and viewers reach a streamer, from what the operator set and what the machine reported."""
 
-import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from headend.model.urls import without_credentials
 from headend.v1.streamer_pb2 import Streamer
 
-_USERINFO = re.compile(r"(?<=://)[^/?#]*@")
 _RTSP = ("rtsp://", "rtsps://")
 _HLS = ("http://", "https://")
 _RTMP = ("rtmp://", "rtmps://")
@@ -30,16 +29,20 @@ class PublicAddress(NamedTuple):
 
 def peer_address(streamer: Streamer) -> PeerAddress:
     reported = streamer.status.endpoints
-    declared = _bare(streamer.private_url or streamer.public_url)
+    declared = without_credentials(streamer.private_url or streamer.public_url)
     return PeerAddress(
-        declared or _bare(reported.rtsp_url),
+        declared or without_credentials(reported.rtsp_url),
         declared if _speaks(declared, _RTSP) else _on_host_of(declared, reported.rtsp_url),
         _on_host_of(declared, reported.archive_url),
     )
 
 
 def public_address(streamer: Streamer) -> PublicAddress:
-    public, private, reported = _bare(streamer.public_url), _bare(streamer.private_url), streamer.status.endpoints
+    public, private, reported = (
+        without_credentials(streamer.public_url),
+        without_credentials(streamer.private_url),
+        streamer.status.endpoints,
+    )
 
     def base(schemes: tuple[str, ...], endpoint: str) -> str:
         if _speaks(public, schemes):
@@ -60,14 +63,10 @@ def _speaks(url: str, schemes: tuple[str, ...]) -> bool:
     return url.lower().startswith(schemes)
 
 
-def _bare(url: str) -> str:
-    return _USERINFO.sub("", url, count=1)
-
-
 def _on_host_of(declared: str, endpoint: str) -> str:
     """The reported endpoint, under the host that the operator gave, if any."""
     if not (declared and endpoint):
-        return _bare(endpoint)
+        return without_credentials(endpoint)
     try:
         host, parts = urlsplit(declared).hostname or "", urlsplit(endpoint)
         port = f":{parts.port}" if parts.port else ""

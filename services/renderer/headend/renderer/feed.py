@@ -53,7 +53,7 @@ class Feed:
                     await self._arrived.wait()
 
     async def _read(self, topic: str, add: Callable[[Commit], None]) -> None:
-        """Unlike `commits.follow`, keeps the commits of one batch apart: any of them may be the one that is planned."""
+        """Keeps the commits of one batch apart: any of them may be the one that is planned."""
         assembler, replayed = Assembler(topic), False
 
         def hand_over() -> None:

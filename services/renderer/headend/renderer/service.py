@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import nullcontext
 from datetime import timedelta
 from itertools import count
@@ -23,7 +23,7 @@ from headend.renderer.pairing import Step
 from headend.rpc import paging
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.progress import Progress
-from headend.rpc.refusal import RefusalError, invalid, not_found, unavailable
+from headend.rpc.refusal import RefusalError, checked, not_found, unavailable
 from headend.rpc.service import Health
 from headend.telemetry.metrics import Gauge, Reading
 from headend.telemetry.spans import onward, span
@@ -113,7 +113,7 @@ class Renderer:
             woken.set()
 
     async def _watch_config(self, request: WatchConfigRequest, _context: object) -> AsyncIterator[bytes]:
-        streamer, version = _checked("streamer", request.streamer, valid_streamer_name), request.version
+        streamer, version = checked("streamer", request.streamer, valid_streamer_name), request.version
         await self._progress.reach(request.min_revision)
         fleet, woken, cluster_id = self._fleet, asyncio.Event(), ""
         self._watches[streamer].add(woken)
@@ -137,7 +137,7 @@ class Renderer:
                 del self._watches[streamer]
 
     async def _get_config(self, request: GetConfigRequest, _context: object) -> bytes:
-        streamer = _checked("streamer", request.streamer, valid_streamer_name)
+        streamer = checked("streamer", request.streamer, valid_streamer_name)
         size = paging.page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
         after = paging.key_after(request.page_token, streamer)
         await self._progress.reach(request.min_revision)
@@ -174,16 +174,9 @@ class Renderer:
         return locating.locate_archive(*await self._stream(request.name, request.min_revision)).SerializeToString()
 
     async def _stream(self, name: str, min_revision: int) -> tuple[Stream, Layout, Surroundings]:
-        _checked("name", name, valid_stream_name)
+        checked("name", name, valid_stream_name)
         await self._progress.reach(min_revision)
         found = self._fleet.stream(name)
         if found is None:
             raise not_found("stream", name)
         return found
-
-
-def _checked(field: str, name: str, valid: Callable[[str], str]) -> str:
-    try:
-        return valid(name)
-    except ValueError as error:
-        raise invalid(field, str(error)) from None

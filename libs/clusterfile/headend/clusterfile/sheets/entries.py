@@ -44,7 +44,3 @@ class Sheet:
             for flaw in flaws[:most]
         ]
         return ClusterFileError(self.file, problems, truncated=len(flaws) > most)
-
-
-def refusal(file: str, message: str, place: str = "") -> ClusterFileError:
-    return ClusterFileError(file, [Problem(None, place, message)])

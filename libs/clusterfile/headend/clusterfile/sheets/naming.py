@@ -16,11 +16,9 @@ from anyascii import anyascii
 
 from headend.model.names import RESERVED_STREAM_NAMES
 from headend.model.stream import PUBLISH_SOURCE, Stream
-from headend.model.urls import redacted_source
+from headend.model.urls import redacted_source, without_credentials
 
 MAX_SLUG_LENGTH = 60
-
-_LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 
 
 class Identity(NamedTuple):
@@ -32,7 +30,7 @@ class Identity(NamedTuple):
 
 
 def identity(stream: Stream, *, with_namespace: bool = True) -> Identity:
-    address = _LOGIN.sub("", stream.sources[0], 1) if stream.sources else ""
+    address = without_credentials(stream.sources[0]) if stream.sources else ""
     return Identity(unicodedata.normalize("NFC", stream.title), address, stream.namespace if with_namespace else None)
 
 

@@ -2,7 +2,8 @@
 
 import re
 
-from headend.clusterfile.sheets.entries import Entry, Flaw, Sheet, refusal
+from headend.clusterfile.errors import refusal
+from headend.clusterfile.sheets.entries import Entry, Flaw, Sheet
 
 _HLS = re.compile(r"^\s*#EXT-X-(?:TARGETDURATION|STREAM-INF|MEDIA-SEQUENCE)", re.MULTILINE | re.IGNORECASE)
 # The title follows the first comma that is not within an attribute's quotes.

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
 
-from headend.clusterfile.sheets.entries import Sheet, refusal
+from headend.clusterfile.errors import refusal
+from headend.clusterfile.sheets.entries import Sheet
 from headend.clusterfile.sheets.playlist import parse_playlist
 from headend.clusterfile.sheets.table import parse_table
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from headend.clusterfile.editing import split_labels
-from headend.clusterfile.errors import ClusterFileError
-from headend.clusterfile.sheets.entries import Entry, Flaw, Sheet, refusal
+from headend.clusterfile.errors import ClusterFileError, refusal
+from headend.clusterfile.sheets.entries import Entry, Flaw, Sheet
 from headend.clusterfile.sheets.headings import FIELDS, USUAL_HEADINGS, folded, nearest_field
 from headend.clusterfile.values import boolean, integer
 from headend.model.errors import InvalidError, Violation, quoted

@@ -9,6 +9,7 @@ from contextlib import suppress
 from ipaddress import IPv6Address
 from urllib.parse import quote, unquote
 
+from headend.model.names import HIDDEN
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.urls import valid_source
 
@@ -59,7 +60,7 @@ def scrubbed(text: str, urls: Iterable[str] = ()) -> str:
         secrets = {form for secret in (password, path, *values) for form in (secret, unquote(secret))}
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "***")
+                text = text.replace(secret, HIDDEN)
     return text
 
 

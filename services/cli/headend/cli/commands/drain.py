@@ -9,10 +9,11 @@ from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamerName
-from headend.cli.terminal.output import Row, counted, first_few, print_json, print_table, warn, why_unmet
+from headend.cli.terminal.output import Row, print_json, print_table, warn, why_unmet
 from headend.cli.terminal.progress import progress
 from headend.model.layout import COUNTED_ROLES, Action
 from headend.model.streamer import Connection
+from headend.model.wording import counted, first_few
 
 _POLL_SECONDS = 0.5
 

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
-from headend.cli.terminal.output import counted, warn
+from headend.cli.terminal.output import warn
 from headend.cli.terminal.progress import progress
+from headend.model.wording import counted
 
 
 @client_command

@@ -6,10 +6,11 @@ from datetime import datetime
 
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.names import StreamName
-from headend.cli.terminal.output import Row, counted, print_json, print_table
+from headend.cli.terminal.output import Row, print_json, print_table
 from headend.cli.terminal.progress import progress
 from headend.cli.terminal.times import shown
 from headend.model.layout import COUNTED_ROLES, Action
+from headend.model.wording import counted
 
 
 @client_command

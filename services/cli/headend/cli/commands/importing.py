@@ -14,10 +14,11 @@ from headend.cli.edits.consent import consent, print_dry_run
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.kinds import option
-from headend.cli.terminal.output import Row, counted, first_few, print_table, warn
+from headend.cli.terminal.output import Row, print_table, warn
 from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
 from headend.model.names import valid_stream_name
+from headend.model.wording import counted, first_few
 
 if TYPE_CHECKING:
     from headend.clusterfile.sheets import Imported, Sheet

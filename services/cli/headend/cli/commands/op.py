@@ -9,8 +9,9 @@ import typer
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
-from headend.cli.terminal.output import Row, counted, print_table, say, warn
+from headend.cli.terminal.output import Row, print_table, say, warn
 from headend.cli.terminal.times import shown
+from headend.model.wording import counted
 
 if TYPE_CHECKING:
     from headend.cli.remote.operations import OperationsLink

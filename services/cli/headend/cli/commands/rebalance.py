@@ -9,8 +9,9 @@ from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.terminal.confirmation import confirm
-from headend.cli.terminal.output import counted, print_json, print_rows, warn
+from headend.cli.terminal.output import print_json, print_rows, warn
 from headend.cli.terminal.progress import progress
+from headend.model.wording import counted
 
 if TYPE_CHECKING:
     from headend.v1.placement_pb2 import Move

@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Sequence
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.terminal.output import Row, counted, print_json, print_table, say, share, why_unmet
+from headend.cli.terminal.output import Row, print_json, print_table, say, share, why_unmet
 from headend.cli.terminal.progress import progress
+from headend.model.wording import counted
 
 # With these, the worst case fits 24 lines.
 _NOTICES_SHOWN = 3

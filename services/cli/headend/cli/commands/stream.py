@@ -6,11 +6,12 @@ from headend.cli.edits import catalog
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamName, stream_argument
-from headend.cli.terminal.output import Row, counted, print_json, print_table
+from headend.cli.terminal.output import Row, print_json, print_table
 from headend.cli.terminal.progress import progress
 from headend.model.names import HIDDEN
 from headend.model.stream import Stream
 from headend.model.urls import redacted_source
+from headend.model.wording import counted
 
 ShowSecrets = Annotated[bool, option("show-secrets", "Show whole URLs, the play token and the publish key.")]
 

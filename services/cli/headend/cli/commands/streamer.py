@@ -7,8 +7,9 @@ from headend.cli.edits import catalog
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.names import StreamerName, streamer_argument
-from headend.cli.terminal.output import Row, counted, print_json, print_table, warn
+from headend.cli.terminal.output import Row, print_json, print_table, warn
 from headend.cli.terminal.progress import progress
+from headend.model.wording import counted
 
 if TYPE_CHECKING:
     from headend.v1.streamer_pb2 import Streamer

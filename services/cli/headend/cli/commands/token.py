@@ -1,6 +1,5 @@
 """`headend token`: making, listing and revoking tokens."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,37 +8,30 @@ from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.terminal.output import Row, print_json, print_rows, warn
+from headend.rpc.tokens import TokenRole
 
 if TYPE_CHECKING:
     from headend.v1.token_pb2 import Token
 
 
-class RoleName(StrEnum):
-    ADMIN = "admin"
-    READ_ONLY = "read-only"
-    STREAMER = "streamer"
-    JOIN = "join"
-
-
 @client_command
 async def create(
     servers: Servers,
-    role: Annotated[RoleName, typer.Argument(metavar="ROLE", help="admin, read-only, streamer or join.")],
+    role: Annotated[TokenRole, typer.Argument(metavar="ROLE", help="admin, read-only, streamer or join.")],
     streamer: Annotated[str, typer.Argument(metavar="STREAMER", help="For a streamer: its name.")] = "",
     note: Annotated[str, option("note", "Says whose it is.", "TEXT")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Make a token and print it. It cannot be shown again."""
     from headend.cli.remote.link import inventory_link
-    from headend.rpc.access import TokenRole
-    from headend.rpc.keyring import ROLE_NUMBERS
+    from headend.rpc.keyring import TOKEN_ROLE_TO_PROTO
     from headend.v1.inventory_pb2 import CreateTokenRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
     from headend.v1.token_pb2 import Token
 
-    if (role is RoleName.STREAMER) != bool(streamer):
+    if (role is TokenRole.STREAMER) != bool(streamer):
         raise CommandError("a streamer's token needs the streamer's name, and no other token takes one", BAD_INPUT)
-    request = CreateTokenRequest(token=Token(role=ROLE_NUMBERS[TokenRole(role)], streamer=streamer, note=note))
+    request = CreateTokenRequest(token=Token(role=TOKEN_ROLE_TO_PROTO[role], streamer=streamer, note=note))
     async with inventory_link(servers) as link:
         made = await link.call(lambda: InventoryServiceStub(link.channel).CreateToken(request))
     if as_json:
@@ -92,11 +84,11 @@ async def revoke(
 
 
 def _row(token: "Token") -> Row:
-    from headend.rpc.keyring import ROLE_NAMES
+    from headend.rpc.keyring import TOKEN_ROLE_FROM_PROTO
 
     return {
         "id": token.id,
-        "role": ROLE_NAMES.get(token.role, "unknown"),
+        "role": TOKEN_ROLE_FROM_PROTO.get(token.role, "unknown"),
         "streamer": token.streamer,
         "state": "pending" if token.pending else "active",
         "created": f"{token.create_time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}",

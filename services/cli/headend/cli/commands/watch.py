@@ -5,7 +5,8 @@ from typing import Annotated
 
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.names import streamer_argument
-from headend.cli.terminal.output import Row, counted, print_json, printable
+from headend.cli.terminal.output import Row, print_json, printable
+from headend.model.wording import counted
 
 Followed = Annotated[str | None, streamer_argument("Follow this streamer's config, and not the layout.", "[STREAMER]")]
 

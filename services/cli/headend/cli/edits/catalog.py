@@ -11,7 +11,8 @@ from headend.cli.edits.aftermath import print_aftermath
 from headend.cli.edits.consent import consent, print_dry_run
 from headend.cli.flags.client import Servers
 from headend.cli.flags.kinds import option
-from headend.cli.terminal.output import Row, counted, first_few, print_json, say
+from headend.cli.terminal.output import Row, print_json, say
+from headend.model.wording import counted, first_few
 
 if TYPE_CHECKING:
     from headend.cli.remote.catalog import Catalog

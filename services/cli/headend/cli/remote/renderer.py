@@ -8,13 +8,13 @@ from headend.cli.remote.link import Link
 from headend.cli.remote.words import word
 from headend.cli.terminal.output import Row
 from headend.model.duration import format_duration
+from headend.model.names import HIDDEN
 from headend.model.urls import redacted_source
+from headend.rpc.redaction import SECRET_FIELDS
 from headend.v1.renderer_pb2 import StreamConfig, WatchConfigRequest
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from headend.wire.layout import ROLE_FROM_PROTO
 from headend.wire.streams import transcode_from_proto
-
-_SECRETS = {"play_token", "publish_key", "peer_key", "archive_key"}
 
 
 async def config_updates(link: Link, streamer: str) -> AsyncIterator[Row]:
@@ -41,7 +41,7 @@ def _config(config: StreamConfig) -> Row:
     row["role"] = word(ROLE_FROM_PROTO, config.role)
     if config.sources:
         row["sources"] = [redacted_source(source) for source in config.sources]
-    row |= dict.fromkeys(row.keys() & _SECRETS, "***")
+    row |= dict.fromkeys(row.keys() & SECRET_FIELDS, HIDDEN)
     if config.HasField("transcode"):
         transcode = transcode_from_proto(config.transcode)
         row["transcode"] |= {"device": transcode.device, "video_codec": transcode.video_codec}

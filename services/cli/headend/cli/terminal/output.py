@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headend.model.layout import Reason
+from headend.model.wording import counted
 
 Row = dict[str, Any]
 
@@ -45,16 +46,6 @@ def say(line: str) -> None:
 def warn(message: str) -> None:
     sys.stdout.flush()
     print("headend:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def first_few(names: Sequence[str], total: int | None = None) -> str:
-    shown = names[:5]
-    more = (len(names) if total is None else total) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
 def share(used: float, limit: float | None) -> str:

@@ -1,7 +1,8 @@
 """One streamer's verdict, with the numbers behind it and in words."""
 
 from headend.model.layout import Reason, Role
-from headend.placement.answers.wording import counted, some
+from headend.model.wording import counted
+from headend.placement.answers.wording import some
 from headend.placement.planner.demands import StreamState
 from headend.placement.planner.fit import preferences_met
 from headend.placement.planner.load import StreamerState

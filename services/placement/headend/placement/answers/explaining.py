@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from headend.model.layout import COUNTED_ROLES, Reason, Role
 from headend.model.stream import Stream
+from headend.model.wording import counted
 from headend.placement.answers import details
 from headend.placement.answers.labels import unknown_labels_of
-from headend.placement.answers.wording import counted, some, turned_down
+from headend.placement.answers.wording import some, turned_down
 from headend.placement.planner.demands import StreamState
 from headend.placement.planner.load import StreamerState
 from headend.placement.planner.remnants import remnants_of

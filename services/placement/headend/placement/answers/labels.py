@@ -11,7 +11,7 @@ from typing import NamedTuple
 from headend.model.errors import near_match
 from headend.model.stream import Stream
 from headend.model.streamer import Streamer
-from headend.placement.answers.wording import counted
+from headend.model.wording import counted
 from headend.placement.planner.fit import REQUIRED, Labels, parse_labels
 from headend.v1 import explanation_pb2 as pb
 

@@ -1,29 +1,27 @@
 """A supposed change, checked as inventory checks an apply, and laid over the settings as inventory would."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import grpc
 
 from headend.model import bounds
-from headend.model.errors import InvalidError, Violation
 from headend.model.names import valid_label, valid_stream_name, valid_streamer_name
 from headend.model.stream import Stream
 from headend.model.streamer import Connection, Kind, Status, Streamer
 from headend.placement.answers.labels import suggestion
 from headend.placement.inputs import Machine
 from headend.placement.planner.fit import parse_labels
-from headend.rpc.refusal import RefusalError, bad_request, invalid, not_found
-from headend.rpc.throttle import exhausted
+from headend.rpc.parts import add_listed, check_edge_counts
+from headend.rpc.refusal import RefusalError, checked, invalid, not_found
 from headend.v1.placement_pb2 import PreviewChangeRequest
 from headend.wire.streamers import checked_streamer
 from headend.wire.streams import checked_stream
 
 _NEVER_REPORTED = Status(Connection.OFFLINE, running={})
 
-_Message = TypeVar("_Message")
 _Entity = TypeVar("_Entity", Stream, Streamer)
 
 
@@ -42,8 +40,17 @@ class Supposition:
         """A violation's index counts through all the parts."""
         if part.min_revision < 0:
             raise invalid("min_revision", "must not be negative")
-        _list(self._streamers, "streamers", part.streamers, checked_streamer, bounds.MAX_STREAMERS)
-        _list(self._streams, "streams", part.streams, checked_stream, bounds.MAX_STREAMS)
+        add_listed(
+            self._streamers,
+            part.streamers,
+            checked_streamer,
+            call="preview",
+            field="streamers",
+            most=bounds.MAX_STREAMERS,
+        )
+        add_listed(
+            self._streams, part.streams, checked_stream, call="preview", field="streams", most=bounds.MAX_STREAMS
+        )
         _name(self._deleted_streams, "delete_streams", part.delete_streams, valid_stream_name)
         _name(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
         _name(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
@@ -63,7 +70,7 @@ class Supposition:
         }
         before = {name: machine.streamer for name, machine in present.items()}
         streamers = _laid_over(before, listed, self._deleted_streamers, "streamer", self._prune)
-        _check_edges(streamers.values())
+        check_edge_counts(Counter(each.namespace for each in streamers.values() if each.kind is Kind.EDGE).items())
         return {
             name: replace(present[name], streamer=streamer) if name in present else Machine(streamer, _NEVER_REPORTED)
             for name, streamer in streamers.items()
@@ -87,35 +94,9 @@ def _absent(message: str, word: str, words: Iterable[str]) -> RefusalError:
     return RefusalError(grpc.StatusCode.NOT_FOUND, message + suggestion(word, set(words)).removesuffix("."))
 
 
-def _list(
-    listed: dict[str, _Entity],
-    field: str,
-    messages: Iterable[_Message],
-    check: Callable[[_Message], _Entity],
-    most: int,
-) -> None:
-    violations: list[Violation] = []
-    for index, message in enumerate(messages, len(listed)):
-        if index >= most:
-            raise exhausted(f"one preview may hold at most {most:,} {field}")
-        try:
-            entity = check(message)
-            if listed.setdefault(entity.name, entity) is not entity:
-                raise InvalidError([Violation("name", f"{entity.name!r} is listed twice")])
-        except InvalidError as error:
-            violations += error.within(f"{field}[{index}]").violations
-            if len(violations) >= bounds.MAX_REPORTED_VIOLATIONS:
-                break
-    if violations:
-        raise bad_request(violations)
-
-
 def _name(names: list[str], field: str, given: Iterable[str], check: Callable[[str], str]) -> None:
     for name in given:
-        try:
-            names.append(check(name))
-        except ValueError as error:
-            raise invalid(f"{field}[{len(names)}]", str(error)) from None
+        names.append(checked(f"{field}[{len(names)}]", name, check))
 
 
 def _laid_over(
@@ -129,12 +110,3 @@ def _laid_over(
             raise not_found(noun, name)
         after.pop(name, None)
     return after
-
-
-def _check_edges(streamers: Collection[Streamer]) -> None:
-    edges = Counter(streamer.namespace for streamer in streamers if streamer.kind is Kind.EDGE)
-    for namespace, count in edges.items():
-        if count > bounds.MAX_EDGES:
-            raise exhausted(
-                f"the namespace {namespace!r} would have {count:,} edges; the limit is {bounds.MAX_EDGES:,}"
-            )

@@ -5,8 +5,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import grpc
-
 from headend.model import bounds
 from headend.placement.answers.harm import harms, standings
 from headend.placement.answers.labels import unknown_labels
@@ -16,14 +14,14 @@ from headend.placement.layouts import change_to_proto
 from headend.placement.planner.losses import stranded_by_loss
 from headend.placement.view import View
 from headend.rpc.channel import CHUNK_BYTES
-from headend.rpc.refusal import RefusalError
-from headend.rpc.throttle import exhausted
+from headend.rpc.parts import next_part, weight
+from headend.rpc.refusal import exhausted
 from headend.v1 import placement_pb2 as api
 from headend.wire.layout import unmet_to_proto
 
 MAX_OPEN_TRIALS = 8
-MAX_PAUSE_SECONDS = 60  # between two parts
 _EXAMPLES = 3
+_IF_LATE = "no part came for {seconds} s: close the call's sending side to get the answer"
 
 T = TypeVar("T")
 
@@ -39,8 +37,8 @@ class Trials:
     async def preview(self, parts: AsyncIterator[api.PreviewChangeRequest]) -> list[api.PreviewChangeResponse]:
         with self._open() as call:
             supposition = Supposition()
-            while (part := await _next_part(parts)) is not None:
-                self._held[call] += part.ByteSize() + 1_000  # so that empty parts cannot come for ever
+            while (part := await next_part(parts, _IF_LATE)) is not None:
+                self._held[call] += weight(part)
                 if sum(self._held.values()) > bounds.MAX_FILE_BYTES:
                     raise exhausted(f"the previews that are open at once may hold {bounds.MAX_FILE_BYTES >> 20} MiB")
                 await asyncio.to_thread(supposition.add, part)
@@ -70,15 +68,6 @@ class Trials:
                 return await asyncio.shield(working)
             finally:
                 await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the turn
-
-
-async def _next_part(parts: AsyncIterator[api.PreviewChangeRequest]) -> api.PreviewChangeRequest | None:
-    try:
-        async with asyncio.timeout(MAX_PAUSE_SECONDS):
-            return await anext(parts, None)
-    except TimeoutError:
-        message = f"no part came for {MAX_PAUSE_SECONDS} s: close the call's sending side to get the answer"
-        raise RefusalError(grpc.StatusCode.DEADLINE_EXCEEDED, message) from None
 
 
 def _preview(twin: Twin, supposition: Supposition) -> list[api.PreviewChangeResponse]:

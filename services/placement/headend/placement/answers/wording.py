@@ -1,8 +1,9 @@
-"""The few ways in which answers put numbers and names into words."""
+"""The few ways in which answers put names and reasons into words."""
 
 from collections.abc import Iterable, Mapping
 
 from headend.model.layout import Reason
+from headend.model.wording import first_few
 
 _MOST_NAMED = 3
 
@@ -25,13 +26,7 @@ _TURNED_DOWN = {
 
 
 def some(names: Iterable[str]) -> str:
-    names = sorted(names)
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return first_few(sorted(names), most=_MOST_NAMED)
 
 
 def turned_down(reasons: Mapping[Reason, int]) -> str:

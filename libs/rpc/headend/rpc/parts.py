@@ -1,0 +1,62 @@
+"""A cluster that a caller sends in parts. An apply and a preview check it alike, so that a preview tells the truth."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from headend.model import bounds
+from headend.model.errors import InvalidError, Violation
+from headend.rpc.refusal import RefusalError, bad_request, exhausted
+from headend.v1.stream_pb2 import Stream
+from headend.v1.streamer_pb2 import Streamer
+
+MAX_PAUSE_SECONDS = 60  # between two parts
+
+T = TypeVar("T")
+E = TypeVar("E", Stream, Streamer)
+
+
+async def next_part(parts: AsyncIterator[T], if_late: str) -> T | None:
+    """None after the last. `if_late` is the refusal's message, with `{seconds}` in it."""
+    try:
+        async with asyncio.timeout(MAX_PAUSE_SECONDS):
+            return await anext(parts, None)
+    except TimeoutError:
+        raise RefusalError(grpc.StatusCode.DEADLINE_EXCEEDED, if_late.format(seconds=MAX_PAUSE_SECONDS)) from None
+
+
+def weight(part: Message) -> int:
+    """What it counts for against a limit in bytes."""
+    return part.ByteSize() + 1_000  # so that empty parts cannot come for ever
+
+
+def add_listed(
+    listed: dict[str, T], entities: Iterable[E], check: Callable[[E], T], *, call: str, field: str, most: int
+) -> None:
+    """Adds what `check` makes of each, by name. A violation's index counts through all the parts."""
+    violations: list[Violation] = []
+    for index, entity in enumerate(entities, len(listed)):
+        if index >= most:
+            raise exhausted(f"one {call} may hold at most {most:,} {field}")
+        try:
+            if entity.name in listed:
+                raise InvalidError([Violation("name", f"{entity.name!r} is listed twice")])
+            listed[entity.name] = check(entity)
+        except InvalidError as error:
+            violations += error.within(f"{field}[{index}]").violations
+            if len(violations) >= bounds.MAX_REPORTED_VIOLATIONS:
+                break
+    if violations:
+        raise bad_request(violations)
+
+
+def check_edge_counts(counts: Iterable[tuple[str, int]]) -> None:
+    """By namespace. Every edge of one may serve one stream, whose layout must fit in one record of the log."""
+    for namespace, count in counts:
+        if count > bounds.MAX_EDGES:
+            raise exhausted(
+                f"the namespace {namespace!r} would have {count:,} edges; the limit is {bounds.MAX_EDGES:,}"
+            )

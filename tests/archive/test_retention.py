@@ -146,12 +146,12 @@ async def test_a_hold_outlasts_new_recordings_silence_and_a_restart_and_ends_on_
         await eventually(lambda: machine.archives.names == {"new1", "new2"} and not machine.archives.errors)
 
 
-@pytest.mark.parametrize(("latch", "kept"), [(None, False), ("{", True), ('{"version": 2, "held": []}', True)])
-async def test_a_few_orphans_go_unless_the_saved_hold_cannot_be_understood(root, old, tmp_path, latch, kept):
+@pytest.mark.parametrize(("saved", "kept"), [(None, False), ("{", True), ('{"version": 2, "held": []}', True)])
+async def test_a_few_orphans_go_unless_the_saved_hold_cannot_be_understood(root, old, tmp_path, saved, kept):
     [orphan], _, _ = old("orphan"), old("k1"), old("k2")
-    if latch:
+    if saved:
         (tmp_path / "disk-state").mkdir()
-        (tmp_path / "disk-state/cleanup-hold.json").write_text(latch)
+        (tmp_path / "disk-state/cleanup-hold.json").write_text(saved)
     async with running(root, gone("orphan", unaccounted=True)) as machine:
         await machine.settled()
     assert orphan.exists() == kept

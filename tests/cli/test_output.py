@@ -13,7 +13,8 @@ from headend.cli.commands.status import health_of, print_health
 from headend.cli.exits import CommandError
 from headend.cli.main import app
 from headend.cli.terminal.confirmation import confirm
-from headend.cli.terminal.output import change_row, print_table, print_warnings, unmet_row, warn
+from headend.cli.terminal.layout import change_row, print_warnings, unmet_row
+from headend.cli.terminal.output import print_table, warn
 from headend.cli.terminal.progress import progress
 
 

@@ -5,7 +5,7 @@ import pytest
 from headend.eventlog.log import Record
 from headend.events.commits import Assembler
 from headend.model.layout import Cause
-from headend.placement.layouts import MOST_COUNTED_CHANGES, MOST_OTHER_CHANGES, assignments_in
+from headend.placement.layouts import MAX_COUNTED_CHANGES, MAX_OTHER_CHANGES, assignments_in
 from headend.placement.placer import Placer
 from headend.placement.watching import Watch
 from headend.v1.layout_pb2 import ROLE_EDGE, ROLE_INGEST, StreamLayout
@@ -106,7 +106,7 @@ def test_history_is_bounded_and_edges_do_not_push_moves_out_of_it():
         bench.write(streamer("e", kind="KIND_EDGE"))
         bench.write(Record("streamer/e", None))
     roles = [change.role for change in bench.layout("cam").changes]
-    assert roles == [ROLE_INGEST] * MOST_COUNTED_CHANGES + [ROLE_EDGE] * MOST_OTHER_CHANGES
+    assert roles == [ROLE_INGEST] * MAX_COUNTED_CHANGES + [ROLE_EDGE] * MAX_OTHER_CHANGES
 
 
 @pytest.mark.parametrize("disabled_first", [False, True])

@@ -23,7 +23,7 @@ from headend.v1.renderer_pb2 import LocateArchiveResponse
 
 LONGEST_CLIP = timedelta(hours=6)
 # ffmpeg holds a decoder for each.
-_MOST_FORMATS = 32
+_MAX_FORMATS = 32
 _LEAD_IN = timedelta(seconds=1)
 
 
@@ -115,9 +115,9 @@ async def _fetch(
 
 async def _join(pieces: Sequence[Piece], folder: Path) -> list[Part]:
     formats = [list(alike) for _, alike in groupby(pieces, key=lambda piece: piece.header.tracks)]
-    if len(formats) > _MOST_FORMATS:
+    if len(formats) > _MAX_FORMATS:
         raise ExportError(
-            f"the video changes its format {_MOST_FORMATS} times or more in that range: export it in parts"
+            f"the video changes its format {_MAX_FORMATS} times or more in that range: export it in parts"
         )
     parts = []
     for number, alike in enumerate(formats):

@@ -23,14 +23,14 @@ Settings: TypeAlias = Mapping[str, str | tuple[str, ...]]
 
 _SWITCHES = ("dvr", "transcode")
 _FIELDS = {field.name.replace("_", ""): field.name for kind in (Stream, Transcode, Dvr) for field in fields(kind)}
-_ASSIGNMENT = re.compile(r"\s*(\w+(?:\.\w+)?)\s*=(.*)", re.DOTALL)
+_PAIR = re.compile(r"\s*(\w+(?:\.\w+)?)\s*=(.*)", re.DOTALL)
 
 
-def parse_settings(assignments: Iterable[str]) -> Settings:
-    """From `FIELD=VALUE`. A URL may hold a comma, so several sources take an assignment each."""
+def parse_settings(pairs: Iterable[str]) -> Settings:
+    """From `FIELD=VALUE`. A URL may hold a comma, so several sources take a pair each."""
     settings: dict[str, Any] = {}
-    for assignment in assignments:
-        if not (parts := _ASSIGNMENT.fullmatch(assignment)):
+    for pair in pairs:
+        if not (parts := _PAIR.fullmatch(pair)):
             raise InvalidError([Violation("--set", "must be FIELD=VALUE, such as dvr.retention=30d")])
         path, value = parts.groups()
         if path.partition(".")[0] in ("name", "status"):

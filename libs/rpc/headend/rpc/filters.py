@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from headend.model import errors
+from headend.model.errors import quoted
 from headend.rpc.refusal import invalid
 
 MAX_FILTER_LENGTH = 2_000
@@ -40,16 +40,14 @@ def parse_filter(text: str, fields: Mapping[str, Collection[str] | None]) -> lis
     return terms
 
 
-def quoted(value: str) -> str:
+def literal(value: str) -> str:
     """`value` as it must be written in a filter to stay one piece of text."""
     return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
 
 
 def _checked(field: str, value: str, fields: Mapping[str, Collection[str] | None]) -> Term:
     if field not in fields:
-        raise invalid(
-            "filter", f"{errors.quoted(field or value)} is not one of the fields {', '.join(filter(None, fields))}"
-        )
+        raise invalid("filter", f"{quoted(field or value)} is not one of the fields {', '.join(filter(None, fields))}")
     keywords = fields[field]
     if keywords is None:
         return Term(field, value)

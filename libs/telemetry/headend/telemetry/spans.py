@@ -52,12 +52,6 @@ def span(
         log.debug("%s %s", name, attributes or "done")
 
 
-def trace_id() -> str:
-    """Of the current span, in 32 hexadecimal digits. Empty outside one."""
-    context = trace.get_current_span().get_span_context()
-    return trace.format_trace_id(context.trace_id) if context.is_valid else ""
-
-
 def first_trail(write_time: float) -> Trail:
     """For a write that is made now, within the current span if there is one."""
     return onward({WRITE_TIME: repr(write_time)})

@@ -12,7 +12,7 @@ TRACEPARENT = "traceparent"
 LINKS = "headend-links"  # the traceparents of the writes that were batched with it, joined by commas
 WRITE_TIME = "headend-write-time"  # seconds since the epoch
 
-MOST_LINKS = 32
+MAX_LINKS = 32
 
 
 def joined(trails: Iterable[Trail]) -> Trail:
@@ -23,14 +23,14 @@ def joined(trails: Iterable[Trail]) -> Trail:
     batch = dict(max(parts, key=_claim))
     others = dict.fromkeys(each for trail in parts for each in (trail.get(TRACEPARENT), *links_in(trail)))
     if links := [each for each in others if each and each != batch.get(TRACEPARENT)]:
-        batch[LINKS] = ",".join(links[:MOST_LINKS])
+        batch[LINKS] = ",".join(links[:MAX_LINKS])
     if times := [time for time in map(write_time_in, parts) if time is not None]:
         batch[WRITE_TIME] = repr(min(times))
     return batch
 
 
 def links_in(trail: Trail) -> list[str]:
-    return trail[LINKS].split(",")[:MOST_LINKS] if LINKS in trail else []
+    return trail[LINKS].split(",")[:MAX_LINKS] if LINKS in trail else []
 
 
 def write_time_in(trail: Trail) -> float | None:

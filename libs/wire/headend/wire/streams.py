@@ -16,7 +16,7 @@ _STREAM = Stream(name="")
 _TRANSCODE = Transcode()
 _DVR = Dvr()
 # What a timedelta can hold. A retention beyond it is clamped, and then refused as too long.
-_MOST_SECONDS = 999_999_990 * 86_400
+_MAX_SECONDS = 999_999_990 * 86_400
 
 
 def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
@@ -111,6 +111,6 @@ def _dvr_from_proto(message: stream_pb2.Dvr) -> Dvr:
         return Dvr(_DVR.retention, message.backups)
     retention = message.retention
     seconds = retention.seconds
-    if abs(seconds) > _MOST_SECONDS:
-        seconds = _MOST_SECONDS if seconds > 0 else -_MOST_SECONDS
+    if abs(seconds) > _MAX_SECONDS:
+        seconds = _MAX_SECONDS if seconds > 0 else -_MAX_SECONDS
     return Dvr(timedelta(0, seconds, retention.nanos // 1000), message.backups)

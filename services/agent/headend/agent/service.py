@@ -34,7 +34,7 @@ _STEADY_SECONDS = 1.0
 _OVERLAP_SECONDS = 0.2  # between looks for a first segment
 _SHORTEST_REST_SECONDS = 0.03
 _SAVE_RETRY_SECONDS = 5.0
-_MOST_PROBLEMS_TOLD = 100
+_MAX_PROBLEMS_TOLD = 100
 _FOREIGN = "this streamer belongs to"  # in what inventory and the client say of another cluster
 
 
@@ -161,7 +161,7 @@ class _Agent:
         # Another cluster's renderer is merely silent while its revision is behind, so inventory's word comes first.
         foreign = next((problem for problem in (unheard, stale) if _FOREIGN in problem), "")
         for problem in {foreign} if foreign else {stale, unheard}:
-            if not problem or problem in self._problems_told or len(self._problems_told) >= _MOST_PROBLEMS_TOLD:
+            if not problem or problem in self._problems_told or len(self._problems_told) >= _MAX_PROBLEMS_TOLD:
                 continue
             self._problems_told.add(problem)
             if foreign:

@@ -33,6 +33,12 @@ def write_private(file: Path, content: bytes, *, durable: bool) -> None:
             output.flush()
             os.fsync(output.fileno())
     draft.replace(file)
+    if durable:
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 class ConfigFile:

@@ -1,7 +1,7 @@
 """What the pages about operations show, and their one action."""
 
 from headend.console.visit import Json, Visit
-from headend.rpc.filters import quoted
+from headend.rpc.filters import literal
 from headend.v1.operations_pb2 import CancelOperationRequest, GetOperationRequest, ListOperationsRequest
 
 PAGE_SIZE = 50
@@ -9,7 +9,7 @@ PAGE_SIZE = 50
 
 async def operations(visit: Visit) -> Json:
     terms = {"state": visit.asked("state"), "id": visit.asked("search").strip()}
-    wanted = " ".join(f"{field}={quoted(value)}" for field, value in terms.items() if value)
+    wanted = " ".join(f"{field}={literal(value)}" for field, value in terms.items() if value)
     request = ListOperationsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))
     return await visit.shown(request)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from headend.rpc.filters import quoted
+from headend.rpc.filters import literal
 
 _FIELDS = {"namespace": "namespace", "label": "labels", "labels": "labels", "kind": "kind", "connection": "connection"}
 _TERM = re.compile(r"(\w+)[:=](.*)")
@@ -16,5 +16,5 @@ def search_filter(typed: str) -> str:
 def _term(word: str) -> str:
     term = _TERM.fullmatch(word)
     if term and (field := _FIELDS.get(term[1].lower())):
-        return f"{field}={quoted(term[2])}"
-    return quoted(word)
+        return f"{field}={literal(term[2])}"
+    return literal(word)

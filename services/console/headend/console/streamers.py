@@ -5,7 +5,7 @@ import asyncio
 from headend.console.search import search_filter
 from headend.console.visit import Json, Visit, to_json
 from headend.model.streamer import Connection
-from headend.rpc.filters import quoted
+from headend.rpc.filters import literal
 from headend.v1.inventory_pb2 import GetClusterRequest, GetStreamerRequest, ListStreamersRequest
 from headend.v1.layout_pb2 import ROLE_INGEST
 from headend.v1.placement_pb2 import (
@@ -62,7 +62,7 @@ async def streamer(visit: Visit) -> Json:
 
 
 async def assignments(visit: Visit) -> Json:
-    its = f"streamer={quoted(visit.asked('name'))}"
+    its = f"streamer={literal(visit.asked('name'))}"
     request = ListAssignmentsRequest(filter=its, page_size=PAGE_SIZE, page_token=visit.asked("page"))
     shown, (page,) = await asyncio.gather(streamer(visit), visit.try_calls(request))
     return {**shown, **(to_json(page) or {})}

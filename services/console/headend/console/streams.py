@@ -8,7 +8,7 @@ from headend.console.visit import Json, Visit, to_json
 from headend.model.duration import parse_duration
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_source
-from headend.rpc.filters import quoted
+from headend.rpc.filters import literal
 from headend.rpc.refusal import checked, invalid
 from headend.v1.inventory_pb2 import GetStreamRequest, ListStreamsRequest
 from headend.v1.placement_pb2 import (
@@ -44,7 +44,7 @@ async def streams(visit: Visit) -> Json:
 
 
 async def unmet(visit: Visit) -> Json:
-    wanted = visit.asked("role") and f"role={quoted(visit.asked('role'))}"
+    wanted = visit.asked("role") and f"role={literal(visit.asked('role'))}"
     request = ListUnmetDemandsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))
     return await visit.shown(request)
 
@@ -85,7 +85,7 @@ async def timeline(visit: Visit) -> Json:
 
 
 def _only(stream: Stream) -> str:
-    return f"stream={quoted(stream.name)}"
+    return f"stream={literal(stream.name)}"
 
 
 def _shown(stream: Stream) -> Json:

@@ -15,12 +15,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
 from headend.events.damage import damaged_keys
-from headend.events.topics import (
-    CHECKPOINT_KEY,
-    CLUSTER_CHANGES,
-    FORMAT,
-    TOKEN_PREFIX,
-)
+from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, FORMAT, TOKEN_PREFIX
 from headend.inventory.restores import note_restore, publish_cluster
 from headend.inventory.store import Entry, Store, Write
 from headend.inventory.streamers import STREAMERS

@@ -22,8 +22,8 @@ from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO
 log = logging.getLogger(__name__)
 
 # Bounded apart, so that edges and remnants coming and going cannot push out the moves that an operator asks about.
-MOST_COUNTED_CHANGES = 48  # damping goes by these after a restart: with fewer, its holds would stop growing
-MOST_OTHER_CHANGES = 8
+MAX_COUNTED_CHANGES = 48  # damping goes by these after a restart: with fewer, its holds would stop growing
+MAX_OTHER_CHANGES = 8
 
 _ADD = Action.ADD
 _COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
@@ -95,7 +95,7 @@ def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Ti
         _drop(layout, Counter(ended))
     if len(assignments) > 1:
         assignments.sort(key=attrgetter("streamer"))
-    if len(history) > MOST_OTHER_CHANGES:
+    if len(history) > MAX_OTHER_CHANGES:
         _forget_old_changes(layout)
     return layout
 
@@ -174,7 +174,7 @@ def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:
 
 
 def _forget_old_changes(layout: StreamLayout) -> None:
-    room = {True: MOST_COUNTED_CHANGES, False: MOST_OTHER_CHANGES}
+    room = {True: MAX_COUNTED_CHANGES, False: MAX_OTHER_CHANGES}
     changes = layout.changes
     for place, change in reversed(list(enumerate(changes[:]))):
         counted = change.role in _COUNTED

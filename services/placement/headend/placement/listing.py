@@ -19,8 +19,8 @@ from headend.v1.placement_pb2 import (
 )
 from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO, unmet_to_proto
 
-DEFAULT_PAGE = 1_000
-LARGEST_PAGE = 10_000
+DEFAULT_PAGE_SIZE = 1_000
+MAX_PAGE_SIZE = 10_000
 
 _FIELDS = {"stream": None, "streamer": None, "role": [role.value for role in Role]}
 _FRAMING_BYTES = 4
@@ -33,7 +33,7 @@ class Query:
     def __init__(self, request: ListAssignmentsRequest | ListUnmetDemandsRequest) -> None:
         self._seal = f"{request.DESCRIPTOR.name}:{request.filter}"
         self._terms = parse_filter(request.filter, _FIELDS)
-        self.size = page_size(request.page_size, DEFAULT_PAGE, LARGEST_PAGE)
+        self.size = page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
         self.after = key_after(request.page_token, self._seal)
         self.first_stream = self.after.partition(" ")[0]
         wanted = dict(self._terms)

@@ -19,8 +19,8 @@ from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO, unmet_to_proto
 from headend.wire.streamers import CONNECTION_TO_PROTO
 
 DEFAULT_MOVES: Final = 10
-MOST_MOVES: Final = 1_000
-_MOST_EXAMPLES: Final = 100
+MAX_MOVES: Final = 1_000
+_MAX_EXAMPLES: Final = 100
 
 
 async def get_drain(view: View, name: str) -> api.GetDrainResponse:
@@ -28,7 +28,7 @@ async def get_drain(view: View, name: str) -> api.GetDrainResponse:
         state = view.planner.state
         if (streamer := state.streamers.get(name)) is None:
             raise not_found("streamer", name)
-        drain = drain_of(state, streamer, _MOST_EXAMPLES)
+        drain = drain_of(state, streamer, _MAX_EXAMPLES)
         placer, to_come = view.placer, streamer.settings.draining and drain.remaining > drain.stuck
         dark = [each for each in placer.dark() if to_come or each.move.source == name != each.move.target]
         moving, overdue = placer.leaving(name), placer.overdue()
@@ -46,15 +46,15 @@ async def get_drain(view: View, name: str) -> api.GetDrainResponse:
             connection=CONNECTION_TO_PROTO[streamer.status.connection],
             dark_roles=[
                 api.DarkRole(arrival=arrival_to_proto(each), detail=why_not_live(each.move, view.machines))
-                for each in dark[:_MOST_EXAMPLES]
+                for each in dark[:_MAX_EXAMPLES]
             ],
             stalled=moving == late and (held_up if to_come else late > 0),
         )
 
 
 async def rebalance(view: View, request: api.RebalanceRequest) -> api.RebalanceResponse:
-    if not 0 <= request.max_moves <= MOST_MOVES:
-        raise invalid("max_moves", f"must be from 1 to {MOST_MOVES:,}")
+    if not 0 <= request.max_moves <= MAX_MOVES:
+        raise invalid("max_moves", f"must be from 1 to {MAX_MOVES:,}")
     if request.moves:
         moves, answer = _given_moves(request), api.RebalanceResponse(moves=request.moves)
     else:
@@ -73,7 +73,7 @@ async def rebalance(view: View, request: api.RebalanceRequest) -> api.RebalanceR
 def _given_moves(request: api.RebalanceRequest) -> list[Move]:
     if request.validate_only:
         raise invalid("validate_only", "cannot be set together with moves")
-    if len(request.moves) > (most := request.max_moves or MOST_MOVES):
+    if len(request.moves) > (most := request.max_moves or MAX_MOVES):
         raise invalid("moves", f"has {len(request.moves):,} moves; the limit is {most:,}")
     for index, move in enumerate(request.moves):
         if ROLE_FROM_PROTO.get(move.role) not in COUNTED_ROLES:

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 HANDOVER_SECONDS = 10.0
 
-_MOST_PASSES = 4
+_MAX_PASSES = 4
 _LIGHT_RECORDS = 32
 _LIGHT_WAITING = 500
 
@@ -338,7 +338,7 @@ class Placer:
         # The report that has just come may be the one that was awaited.
         overdue = [move for move in self.overdue() if not is_live(self._inputs.machines, move.target, move)]
         changes = latest = self._pacing.plan(self.planner, moving, overdue, now)
-        for _ in range(_MOST_PASSES - 1):
+        for _ in range(_MAX_PASSES - 1):
             remeasured = [
                 stream
                 for action, stream, streamer, role, _ in latest

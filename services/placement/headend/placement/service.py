@@ -16,7 +16,7 @@ from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.placement.meters import start_counting, store_plan, unmet_readings
 from headend.placement.pacing import MOVES_IN_FLIGHT
 from headend.placement.placer import HANDOVER_SECONDS, Placer
-from headend.placement.servicer import Servicer
+from headend.placement.servicer import PlacementServicer
 from headend.placement.view import NOT_LEADING, View
 from headend.rpc.progress import Progress
 from headend.rpc.refusal import unavailable
@@ -99,7 +99,7 @@ class Placement:
         return "headend.v1.PlacementService"
 
     def register(self, server: grpc.aio.Server) -> None:
-        placement_pb2_grpc.add_PlacementServiceServicer_to_server(Servicer(self._view_at), server)
+        placement_pb2_grpc.add_PlacementServiceServicer_to_server(PlacementServicer(self._view_at), server)
 
     def health(self) -> Health:
         why_not = self._progress.why_not

@@ -16,7 +16,7 @@ from headend.v1.layout_pb2 import StreamLayout
 from headend.v1.placement_pb2_grpc import PlacementServiceServicer
 
 
-class Servicer(PlacementServiceServicer):
+class PlacementServicer(PlacementServiceServicer):
     def __init__(self, view_at: Callable[[int], Awaitable[View]]) -> None:
         self._view_at = view_at
         self._summaries = Summaries()

@@ -14,7 +14,7 @@ from headend.v1.layout_pb2 import StreamLayout
 from headend.v1.placement_pb2 import WatchAssignmentsResponse
 
 # A watcher with more than this piled up behind one outcome is sent a snapshot instead.
-MOST_BACKLOG_BYTES = 4 * 2**20
+MAX_BACKLOG_BYTES = 4 * 2**20
 _CHANGE_BYTES = 200  # about what one takes in memory
 _FRAMING_BYTES = 4
 
@@ -45,7 +45,7 @@ class Watch:
             self._bytes += sum(map(len, filter(None, layouts.values())))
             self._bytes += _CHANGE_BYTES * (len(layouts) + sum(map(len, changes.values())))
         self._backlog.append(_News(layouts, changes, outcome.time))
-        if self._bytes > MOST_BACKLOG_BYTES:
+        if self._bytes > MAX_BACKLOG_BYTES:
             self.needs_snapshot, self._backlog, self._bytes = True, [], 0
         self.stirred.set()
 

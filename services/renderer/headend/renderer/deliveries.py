@@ -8,7 +8,7 @@ from headend.telemetry.spans import span
 from headend.telemetry.trail import TRACEPARENT, WRITE_TIME, Trail, joined, write_time_in
 
 # One write can change every config. All are timed, and only this many get spans.
-MOST_SPANS = 20
+MAX_SPANS = 20
 
 Debt = tuple[Trail, int]  # and since when it is owed, in nanoseconds
 
@@ -22,7 +22,7 @@ class Deliveries:
         untraced = {WRITE_TIME: trail[WRITE_TIME]} if WRITE_TIME in trail else {}
         for count, watch in enumerate(watches):
             older, since = self._owed.get(watch, ({}, now))
-            self._owed[watch] = joined([older, trail if count < MOST_SPANS else untraced]), since
+            self._owed[watch] = joined([older, trail if count < MAX_SPANS else untraced]), since
 
     def take(self, watch: Hashable) -> Debt | None:
         """Before the config is read, so that a later step is owed anew."""

@@ -33,7 +33,7 @@ _RETRY_SECONDS = 0.25
 _REFUSED_RETRY_SECONDS = 2  # each failed login costs the broker a line in its log
 _SETTLING_SECONDS = 10  # a broker may answer "not yet" for this long before that counts as an outage
 
-logger = logging.getLogger("headend.eventlog")
+log = logging.getLogger("headend.eventlog")
 
 
 def check(error_code: int) -> None:
@@ -122,7 +122,7 @@ class Brokers:
 
     def answered(self) -> None:
         if self._outage:
-            logger.info("Kafka at %s answers", self._name)
+            log.info("Kafka at %s answers", self._name)
         self._outage, self.refusal = False, ""
         self.reachable = not self._closed
 
@@ -130,9 +130,9 @@ class Brokers:
         refusal = f"cannot use Kafka at {self._name}: {error}" if isinstance(error, _RefusedError) else self.refusal
         if refusal != self.refusal:
             self.refusal = refusal
-            logger.error("%s", refusal)
+            log.error("%s", refusal)
         elif not self._outage and not self._closed:
-            logger.warning("Waiting for Kafka at %s: %s", self._name, describe(error))
+            log.warning("Waiting for Kafka at %s: %s", self._name, describe(error))
         self._outage = True
         self.reachable = False
 

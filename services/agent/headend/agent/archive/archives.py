@@ -13,7 +13,7 @@ from headend.agent.archive.clock import AgeingClock
 from headend.agent.archive.deletion import delete_before
 from headend.agent.archive.disk import Disk
 from headend.agent.archive.folder import Folder
-from headend.agent.archive.latch import load_hold, save_hold
+from headend.agent.archive.hold import load_hold, save_hold
 from headend.agent.archive.retention import EVERYTHING, Instruction, cutoff, next_hold
 from headend.agent.archive.server import Served, serving
 from headend.client import Config
@@ -22,7 +22,7 @@ from headend.v1.renderer_pb2 import StreamConfig
 _PAUSE_SECONDS = 0.5
 # Deleting yields after this long, so that a large archive does not keep new ones from being seen.
 _DELETING_SECONDS = 1.0
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Archives:
@@ -41,8 +41,8 @@ class Archives:
                 root.mkdir(parents=True, exist_ok=True)
         self._disks = [Disk(root) for root in roots]
         self._streamer = streamer
-        self._latch = state_dir / "cleanup-hold.json"
-        self._held = self._saved = load_hold(self._latch)
+        self._hold_file = state_dir / "cleanup-hold.json"
+        self._held = self._saved = load_hold(self._hold_file)
         self._streams: Mapping[str, StreamConfig] = {}
         self._chosen: dict[str, Disk] = {}
         self._stopped = False
@@ -163,10 +163,10 @@ class Archives:
         unsaved = ""
         if held != self._saved:
             try:
-                save_hold(self._latch, held)
+                save_hold(self._hold_file, held)
                 self._saved = held
             except OSError as error:
-                unsaved = f"; {self._latch} cannot be written: {error.strerror}"
+                unsaved = f"; {self._hold_file} cannot be written: {error.strerror}"
         approval = (
             "no delete accounts for most of this machine's archive, so cleanup waits for"
             f" `headend approve-cleanup {self._streamer}`{unsaved}"
@@ -181,7 +181,7 @@ class Archives:
         wall, monotonic = _clocks()
         now = self._clock.now(wall, monotonic)
         if now != wall and not self._doubting:
-            _log.warning("the clock leapt %d s ahead; for an hour, recordings age as if it had not", (wall - now) / 1e6)
+            log.warning("the clock leapt %d s ahead; for an hour, recordings age as if it had not", (wall - now) / 1e6)
         self._doubting = now != wall
         return now
 
@@ -197,7 +197,7 @@ class Archives:
         wall = time.time_ns() // 1000  # files are stamped by it, right or wrong
         deleted = sum(delete_before(folder, before, instruction, wall, go_on) for folder in self._archives[stream.name])
         if deleted and before == EVERYTHING:
-            _log.info("deleted %d segments of %s, whose grace period is over", deleted, stream.name)
+            log.info("deleted %d segments of %s, whose grace period is over", deleted, stream.name)
 
 
 def _clocks() -> tuple[int, int]:

@@ -15,7 +15,7 @@ from headend.model.names import valid_stream_name
 _PATIENCE_SECONDS = 600
 # File systems keep coarse times: a folder that changed this lately may change again under the same time.
 _SETTLED_NANOS = 2_000_000_000
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class Disk:
@@ -59,7 +59,7 @@ class Disk:
 
     def _note(self, unreadable: Mapping[str, str]) -> None:
         for path in unreadable.keys() - self.unreadable.keys():
-            _log.warning("cannot read %s: %s", self.root / path, unreadable[path])
+            log.warning("cannot read %s: %s", self.root / path, unreadable[path])
         self.unreadable = unreadable
 
     def _walk(self) -> tuple[dict[str, Folder], dict[str, str]]:

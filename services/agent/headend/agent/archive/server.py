@@ -15,7 +15,7 @@ from headend.agent.archive.playback import play
 from headend.agent.archive.segments import Recording, recordings
 from headend.archive.times import from_micros, from_text, to_micros, to_text
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ class _Handlers:
         except ConnectionError:
             return response
         except OSError as error:
-            _log.warning("cannot read the archive of %s: %s", request.query["stream"], error)
+            log.warning("cannot read the archive of %s: %s", request.query["stream"], error)
             complete = False
         if response.prepared:
             return response
@@ -108,6 +108,6 @@ def _search(served: Served, start: int, end: int) -> tuple[list[Recording], bool
             found += recordings(folder, start, end)
             folder.root.stat()  # a segment that is not found was deleted only if its disk is still there
         except OSError as error:
-            _log.warning("cannot read the archive of %s: %s", folder.stream, error)
+            log.warning("cannot read the archive of %s: %s", folder.stream, error)
             complete = False
     return found, complete

@@ -5,7 +5,7 @@ from typing import Any
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.names import StreamerName
-from headend.cli.terminal.output import print_json
+from headend.cli.terminal.output import print_write
 from headend.model.streamer import Kind, Streamer
 
 
@@ -13,7 +13,7 @@ from headend.model.streamer import Kind, Streamer
 async def approve(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
     """Let a streamer that has announced itself or joined get work."""
     revision = await set_switches(servers, streamer, approved=True)
-    report_write(revision, f"approved {streamer}", as_json)
+    print_write(revision, f"approved {streamer}", as_json)
 
 
 @client_command
@@ -24,7 +24,7 @@ async def cordon(servers: Servers, streamer: StreamerName, as_json: AsJson = Fal
     """
     await worker(servers, streamer)
     revision = await set_switches(servers, streamer, cordoned=True)
-    report_write(revision, f"{streamer} takes no new work until `headend uncordon {streamer}`", as_json)
+    print_write(revision, f"{streamer} takes no new work until `headend uncordon {streamer}`", as_json)
 
 
 @client_command
@@ -34,7 +34,7 @@ async def uncordon(servers: Servers, streamer: StreamerName, as_json: AsJson = F
     Nothing moves back by itself: `headend rebalance` does that.
     """
     revision = await set_switches(servers, streamer, cordoned=False, draining=False)
-    report_write(revision, f"{streamer} may take work again; `headend rebalance` moves some to it", as_json)
+    print_write(revision, f"{streamer} may take work again; `headend rebalance` moves some to it", as_json)
 
 
 async def worker(servers: Servers, name: str) -> Streamer:
@@ -59,10 +59,3 @@ async def set_switches(servers: Servers, name: str, **switches: Any) -> int:
 
     async with inventory_link(servers) as link:
         return await STREAMERS.update(link, Streamer(name, **switches), list(switches))
-
-
-def report_write(revision: int, line: str, as_json: bool) -> None:
-    if as_json:
-        print_json({"revision": revision})
-    else:
-        print(line)

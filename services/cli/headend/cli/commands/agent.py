@@ -10,18 +10,13 @@ import typer
 from headend.cli.exits import CommandError
 from headend.cli.flags.kinds import address_option, option, with_flags
 from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag, start_log
+from headend.cli.flags.names import name_parser
+from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.cli.flags.security import Security, client_security
 from headend.model.names import valid_streamer_name
 
 if TYPE_CHECKING:
     from headend.agent.settings import Settings
-
-
-def _name(text: str) -> str:
-    try:
-        return valid_streamer_name(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
 
 
 def _host(text: str) -> str:
@@ -36,8 +31,8 @@ def _host(text: str) -> str:
 @with_flags(client_security)
 def agent(
     security: Security,
-    name: Annotated[str, option("name", "This streamer's name.", "NAME", parser=_name)],
-    server: Annotated[str, address_option("server", "The server, or its replicas.", several=True)] = "127.0.0.1:7400",
+    name: Annotated[str, option("name", "This streamer's name.", "NAME", parser=name_parser(valid_streamer_name))],
+    server: Annotated[str, address_option("server", "The server, or its replicas.", several=True)] = DEFAULT_LISTEN,
     renderer: Annotated[
         str | None, address_option("renderer", "The renderers, if they run apart from --server.", several=True)
     ] = None,

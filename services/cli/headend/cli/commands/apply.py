@@ -6,7 +6,8 @@ from headend.cli.edits.aftermath import print_aftermath
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, File, Servers, client_command
 from headend.cli.flags.kinds import option
-from headend.cli.terminal.output import print_json, print_preview
+from headend.cli.terminal.layout import print_preview
+from headend.cli.terminal.output import print_json
 from headend.cli.terminal.progress import progress
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.flags.names import complete_streamer
-from headend.cli.terminal.output import print_json
+from headend.cli.terminal.output import print_write
 
 
 @client_command
@@ -33,7 +33,8 @@ async def approve_cleanup(
     async with inventory_link(servers) as link:
         inventory = InventoryServiceStub(link.channel)
         approved = await link.call(lambda: inventory.ApproveCleanup(ApproveCleanupRequest(name=streamer or "-")))
-    if as_json:
-        print_json({"revision": approved.revision})
-    else:
-        print(f"{streamer or 'every streamer'} may now delete what it held back, as each grace period ends")
+    print_write(
+        approved.revision,
+        f"{streamer or 'every streamer'} may now delete what it held back, as each grace period ends",
+        as_json,
+    )

@@ -41,7 +41,8 @@ async def clip(
     path = _destination(output, f"{stream.replace('/', '_')}-{start:%Y%m%dT%H%M%SZ}.mp4")
 
     from headend.archive import ExportError, check_clip_range, export_clip
-    from headend.cli.remote.archive import coverage_row, locate_archive, print_coverage, warn_of
+    from headend.cli.remote.archive import locate_archive
+    from headend.cli.terminal.coverage import coverage_row, print_coverage, warn_of
 
     try:
         check_clip_range(start, end)

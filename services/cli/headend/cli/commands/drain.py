@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Annotated
 
-from headend.cli.commands.admission import report_write, set_switches, worker
-from headend.cli.edits.consent import print_dry_run
+from headend.cli.commands.admission import set_switches, worker
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamerName
-from headend.cli.terminal.output import Row, print_json, print_table, warn, why_unmet
+from headend.cli.terminal.layout import print_dry_run, why_unmet
+from headend.cli.terminal.output import Row, print_json, print_table, print_write, warn
 from headend.cli.terminal.progress import progress
 from headend.model.layout import COUNTED_ROLES, Action
 from headend.model.streamer import Connection
@@ -45,7 +45,7 @@ async def drain(
         standing = (
             "is cordoned, and no longer draining" if stop else f"is draining; `headend drain {streamer}` follows it"
         )
-        report_write(revision, f"{streamer} {standing}", as_json)
+        print_write(revision, f"{streamer} {standing}", as_json)
         return
     state = await _follow(servers, streamer, revision)
     (print_json if as_json else _print_end)(state)
@@ -130,12 +130,12 @@ async def _preview(servers: Servers, name: str, *, as_json: bool) -> None:
     from headend.cli.remote.placement import list_assignments
     from headend.cli.remote.preview import preview_cluster
     from headend.model.cluster import Cluster
-    from headend.rpc.filters import quoted
+    from headend.rpc.filters import literal
 
     draining = replace(await worker(servers, name), cordoned=True, draining=True)
     preview = await preview_cluster(servers, Cluster(streamers=[draining]), prune=False)
     async with placement_link(servers) as link:
-        held = (await list_assignments(link, f"streamer = {quoted(name)}")).assignments
+        held = (await list_assignments(link, f"streamer = {literal(name)}")).assignments
     leaving = {
         row["stream"] for row in preview["changes"] if row["streamer"] == name and row["action"] == Action.REMOVE
     }

@@ -5,7 +5,8 @@ from typing import Annotated
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamName
-from headend.cli.terminal.output import Row, print_json, print_table, print_warnings, say, share
+from headend.cli.terminal.layout import print_warnings
+from headend.cli.terminal.output import Row, print_json, print_table, say, share
 from headend.cli.terminal.progress import progress
 from headend.model.wording import counted
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headend.cli.edits.aftermath import print_aftermath
-from headend.cli.edits.consent import consent, print_dry_run
+from headend.cli.edits.consent import consent
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.kinds import option
+from headend.cli.terminal.layout import print_dry_run
 from headend.cli.terminal.output import Row, print_table, warn
 from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
@@ -30,7 +31,7 @@ _ROWS_SHOWN = 20
 async def import_streams(
     servers: Servers,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A CSV sheet or an M3U playlist; - is standard input.")],
-    assignments: Annotated[
+    pairs: Annotated[
         list[str] | None, option("set", "A setting for every entry that gives none. May be repeated.", "FIELD=VALUE")
     ] = None,
     prefix: Annotated[str, option("prefix", "Begin every name with this, such as depot/.", "TEXT")] = "",
@@ -62,7 +63,7 @@ async def import_streams(
 
     if output and dry_run:
         raise CommandError("--output stores nothing in the cluster: give it or --dry-run, not both", BAD_INPUT)
-    shared = parse_settings(assignments or ())
+    shared = parse_settings(pairs or ())
     _check_prefix(prefix)
     with interruptible():
         sheet = read_sheet(file, encoding, _meanings(columns or ()))

@@ -1,7 +1,8 @@
 """`headend layout`: what runs where in a running cluster."""
 
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.terminal.output import print_json, print_rows, print_unmet
+from headend.cli.terminal.layout import print_unmet
+from headend.cli.terminal.output import print_json, print_rows
 from headend.cli.terminal.progress import progress
 
 

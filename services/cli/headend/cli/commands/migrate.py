@@ -5,20 +5,18 @@ from datetime import timedelta
 from typing import Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.kafka import KafkaFlags, kafka_security, refuse_unused
-from headend.cli.flags.kinds import address_option, duration_option, option, with_flags
+from headend.cli.flags.kafka import kafka_security, refuse_unused
+from headend.cli.flags.kinds import duration_option, with_flags
+from headend.cli.flags.storage import StorageFlags
 from headend.cli.terminal.output import say, warn
 
 _RETRY_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Migration(KafkaFlags):
+class Migration(StorageFlags):
     """Its fields are the flags."""
 
-    database: Annotated[str, option("database", "Make the tables in postgresql://USER@HOST/NAME.", "URL")] = ""
-    kafka: Annotated[str | None, address_option("kafka", "Make the topics on these brokers.", several=True)] = None
-    kafka_prefix: Annotated[str, option("kafka-prefix", "Goes before topic names, to share a broker.", "TEXT")] = ""
     timeout: Annotated[timedelta, duration_option("timeout", "How long to wait for each server.", "1m")] = timedelta(
         minutes=1
     )

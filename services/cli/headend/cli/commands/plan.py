@@ -3,7 +3,8 @@
 import gc
 
 from headend.cli.flags.client import AsJson, File
-from headend.cli.terminal.output import assignment_row, change_row, print_json, print_rows, print_unmet, unmet_row
+from headend.cli.terminal.layout import assignment_row, change_row, print_unmet, unmet_row
+from headend.cli.terminal.output import print_json, print_rows
 
 
 def plan(file: File, as_json: AsJson = False) -> None:

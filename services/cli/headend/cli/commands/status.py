@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Sequence
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.terminal.output import Row, print_json, print_table, say, share, why_unmet
+from headend.cli.terminal.layout import why_unmet
+from headend.cli.terminal.output import Row, print_json, print_table, say, share
 from headend.cli.terminal.progress import progress
 from headend.model.wording import counted
 

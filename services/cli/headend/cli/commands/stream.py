@@ -58,7 +58,7 @@ async def get(servers: Servers, stream: StreamName, show_secrets: ShowSecrets = 
 async def edit(
     servers: Servers,
     stream: StreamName,
-    assignments: catalog.Assignments = None,
+    pairs: catalog.SetPairs = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -70,7 +70,7 @@ async def edit(
     """
     from headend.cli.remote.catalog import STREAMS
 
-    await catalog.edit(servers, STREAMS, stream, assignments, dry_run=dry_run, yes=yes, as_json=as_json)
+    await catalog.edit(servers, STREAMS, stream, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 @client_command

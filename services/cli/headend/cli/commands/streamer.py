@@ -62,7 +62,7 @@ async def get(servers: Servers, streamer: StreamerName, as_json: AsJson = False)
 async def edit(
     servers: Servers,
     streamer: StreamerName,
-    assignments: catalog.Assignments = None,
+    pairs: catalog.SetPairs = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -74,7 +74,7 @@ async def edit(
     """
     from headend.cli.remote.catalog import STREAMERS
 
-    await catalog.edit(servers, STREAMERS, streamer, assignments, dry_run=dry_run, yes=yes, as_json=as_json)
+    await catalog.edit(servers, STREAMERS, streamer, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 @client_command

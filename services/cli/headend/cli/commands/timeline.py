@@ -31,7 +31,8 @@ async def timeline(
 
     from headend.archive import Span, read_timeline
     from headend.archive.timeline import merge
-    from headend.cli.remote.archive import coverage_row, locate_archive, print_coverage, span_row, warn_of
+    from headend.cli.remote.archive import locate_archive
+    from headend.cli.terminal.coverage import coverage_row, print_coverage, span_row, warn_of
 
     found = await read_timeline(stream, await locate_archive(servers, stream), start, end, timeout=servers.timeout)
     if since is None:

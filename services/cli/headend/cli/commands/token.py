@@ -7,7 +7,7 @@ import typer
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
-from headend.cli.terminal.output import Row, print_json, print_rows, warn
+from headend.cli.terminal.output import Row, print_json, print_rows, print_write, warn
 from headend.rpc.tokens import TokenRole
 
 if TYPE_CHECKING:
@@ -50,13 +50,9 @@ async def list_tokens(servers: Servers, as_json: AsJson = False) -> None:
 
     request, rows = ListTokensRequest(page_size=1_000), list[Row]()
     async with inventory_link(servers) as link:
-        while True:
-            page = await link.call(lambda: InventoryServiceStub(link.channel).ListTokens(request))
+        async for page in link.pages(InventoryServiceStub(link.channel).ListTokens, request):
             rows += map(_row, page.tokens)
-            request.page_token = page.next_page_token
-            if not request.page_token:
-                break
-    rows.sort(key=lambda row: (row["role"], row["streamer"], row["created"]))
+    rows.sort(key=lambda row: (row["role"], row["streamer"], row["create_time"]))
     if as_json:
         print_json({"tokens": rows})
     else:
@@ -77,10 +73,7 @@ async def revoke(
     request = RevokeTokenRequest(id=token_id)
     async with inventory_link(servers) as link:
         revoked = await link.call(lambda: InventoryServiceStub(link.channel).RevokeToken(request))
-    if as_json:
-        print_json({"revision": revoked.revision})
-    else:
-        print(f"revoked {token_id}")
+    print_write(revoked.revision, f"revoked {token_id}", as_json)
 
 
 def _row(token: "Token") -> Row:
@@ -91,7 +84,7 @@ def _row(token: "Token") -> Row:
         "role": TOKEN_ROLE_FROM_PROTO.get(token.role, "unknown"),
         "streamer": token.streamer,
         "state": "pending" if token.pending else "active",
-        "created": f"{token.create_time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}",
+        "create_time": f"{token.create_time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}",
         "note": token.note,
     }
 

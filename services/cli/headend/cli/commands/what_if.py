@@ -6,7 +6,8 @@ from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
 from headend.cli.flags.names import streamer_argument
-from headend.cli.terminal.output import Row, print_json, print_preview, print_table, say
+from headend.cli.terminal.layout import print_preview
+from headend.cli.terminal.output import Row, print_json, print_table, say
 from headend.cli.terminal.progress import progress
 from headend.model.names import valid_label
 from headend.model.wording import counted, first_few

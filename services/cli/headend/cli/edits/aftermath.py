@@ -2,7 +2,8 @@
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
-from headend.cli.terminal.output import Row, print_json, print_unmet, print_warnings, warn
+from headend.cli.terminal.layout import print_unmet, print_warnings
+from headend.cli.terminal.output import Row, print_json, warn
 from headend.cli.terminal.progress import progress
 
 _UNMET_SHOWN = 20

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from headend.cli.edits.aftermath import print_aftermath
-from headend.cli.edits.consent import consent, print_dry_run
+from headend.cli.edits.consent import consent
 from headend.cli.flags.client import Servers
 from headend.cli.flags.kinds import option
+from headend.cli.terminal.layout import print_dry_run
 from headend.cli.terminal.output import Row, print_json, say
 from headend.model.wording import counted, first_few
 
 if TYPE_CHECKING:
     from headend.cli.remote.catalog import Catalog
 
-Assignments = Annotated[
+SetPairs = Annotated[
     list[str] | None,
     option("set", "A field of the cluster file. An empty value is the default. May be repeated.", "FIELD=VALUE"),
 ]
@@ -41,7 +42,7 @@ async def edit(
     servers: Servers,
     catalog: "Catalog[Any]",
     name: str,
-    assignments: Sequence[str] | None,
+    pairs: Sequence[str] | None,
     *,
     dry_run: bool,
     yes: bool,
@@ -52,10 +53,10 @@ async def edit(
     from headend.cli.remote.link import inventory_link
     from headend.cli.remote.preview import preview_write
     from headend.clusterfile.editing import changed_fields, edited, parse_settings
-    from headend.rpc.filters import quoted
+    from headend.rpc.filters import literal
     from headend.v1.placement_pb2 import PreviewChangeRequest
 
-    settings = parse_settings(assignments or ())
+    settings = parse_settings(pairs or ())
     async with inventory_link(servers) as link:
         if catalog is STREAMS:
             await require_secrets(link, "editing a stream")
@@ -75,7 +76,7 @@ async def edit(
             revision = await catalog.update(link, after, fields or ["name"], stored.etag)
     if not as_json:
         say(f"{name}: changed {', '.join(fields) or 'nothing'}")
-    where = f"stream = {quoted(name)}" if catalog is STREAMS else ""
+    where = f"stream = {literal(name)}" if catalog is STREAMS else ""
     await print_aftermath(servers, {"revision": revision, "changed": fields}, as_json=as_json, where=where)
 
 

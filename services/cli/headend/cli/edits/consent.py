@@ -6,7 +6,8 @@ from contextlib import redirect_stdout
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.terminal.confirmation import confirm
-from headend.cli.terminal.output import Row, print_json, print_preview, print_warnings, warn
+from headend.cli.terminal.layout import print_warnings
+from headend.cli.terminal.output import Row, warn
 
 _HARMLESS = ("unknown_label",)
 
@@ -25,11 +26,3 @@ async def consent(preview: Callable[[], Awaitable[Row]], question: str, *, yes: 
     with redirect_stdout(sys.stderr):
         print_warnings(warnings)
     confirm(question, yes=not (warnings or always_ask))
-
-
-def print_dry_run(preview: Row, *, as_json: bool) -> None:
-    if as_json:
-        print_json(preview)
-    else:
-        print_preview(preview)
-        print("\nNothing was changed.")

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from headend.cli.flags.kinds import address_option, duration_option, option, with_flags
+from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.cli.flags.security import Security, client_security
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A cluster file in YAML or JSON; - is standard input.")]
@@ -32,7 +33,7 @@ class Servers:
 @with_flags(client_security)
 def servers_from_flags(
     security: Security,
-    server: Annotated[str, address_option("server", "The server's gRPC address.")] = "127.0.0.1:7400",
+    server: Annotated[str, address_option("server", "The server's gRPC address.")] = DEFAULT_LISTEN,
     placement: Annotated[str | None, address_option("placement", "Placement, if it runs apart from --server.")] = None,
     renderer: Annotated[str | None, address_option("renderer", "The renderer, if it runs apart from --server.")] = None,
     operations: Annotated[str | None, address_option("operations", "Operations, if apart from --server.")] = None,

@@ -1,7 +1,7 @@
 """The flags that secure the connection to Kafka."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -59,7 +59,7 @@ def kafka_security(flags: KafkaFlags) -> "Security":
 
 def refuse_unused(flags: KafkaFlags) -> None:
     """Without --kafka, a service that was meant for a broker would quietly start a log of its own."""
-    for name in KafkaFlags.__dataclass_fields__:
+    for name in (field.name for field in fields(KafkaFlags)):
         if getattr(flags, name):
             raise _bad(f"--{name.replace('_', '-')} needs --kafka HOST:PORT")
 

@@ -39,7 +39,7 @@ def _complete(noun: Noun, ctx: typer.Context, incomplete: str) -> list[str]:
         return []
 
 
-def _parser(valid: Callable[[str], str]) -> Callable[[str], str]:
+def name_parser(valid: Callable[[str], str]) -> Callable[[str], str]:
     def name(text: str) -> str:
         try:
             return valid(text)
@@ -50,12 +50,12 @@ def _parser(valid: Callable[[str], str]) -> Callable[[str], str]:
 
 
 def stream_argument(summary: str = "The stream's name.", metavar: str = "STREAM") -> Any:
-    parser = _parser(valid_stream_name)
+    parser = name_parser(valid_stream_name)
     return typer.Argument(metavar=metavar, help=summary, parser=parser, autocompletion=complete_stream)
 
 
 def streamer_argument(summary: str = "The streamer's name.", metavar: str = "STREAMER") -> Any:
-    parser = _parser(valid_streamer_name)
+    parser = name_parser(valid_streamer_name)
     return typer.Argument(metavar=metavar, help=summary, parser=parser, autocompletion=complete_streamer)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.kinds import address_option, option
+from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.rpc.loopback import host_of, is_loopback
 from headend.rpc.tokens import LONGEST, valid_token
 
@@ -72,7 +73,7 @@ class SecurityFlags:
 class LinkFlags:
     """How the console or operations, when it runs apart, reaches the other services. Its fields are flags."""
 
-    server: Annotated[str, address_option("server", "Console and operations: inventory's address.")] = "127.0.0.1:7400"
+    server: Annotated[str, address_option("server", "Console and operations: inventory's address.")] = DEFAULT_LISTEN
     placement: Annotated[str | None, address_option("placement", "Placement, if apart from --server.")] = None
     renderer: Annotated[str | None, address_option("renderer", "The renderer, if apart from --server.")] = None
     operations: Annotated[str | None, address_option("operations", "Operations, if apart from --server.")] = None

@@ -9,14 +9,12 @@ from typing import Annotated
 
 import typer
 
-from headend.cli.flags.kafka import KafkaFlags
 from headend.cli.flags.kinds import address_option, duration_option, option
 from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag
 from headend.cli.flags.operations import OperationsFlags
+from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
 from headend.cli.flags.security import LinkFlags, SecurityFlags
-
-DEFAULT_LISTEN = "127.0.0.1:7400"
-DEFAULT_HTTP = "127.0.0.1:7480"
+from headend.cli.flags.storage import StorageFlags
 
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*")
 
@@ -30,7 +28,7 @@ class ServiceName(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Hosting(OperationsFlags, KafkaFlags, SecurityFlags):
+class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
     """Its fields are the flags."""
 
     data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")
@@ -45,9 +43,6 @@ class Hosting(OperationsFlags, KafkaFlags, SecurityFlags):
         str,
         option("allowed-hosts", "Host names, besides its own address, under which the console answers.", "NAME,..."),
     ] = ""
-    kafka: Annotated[str | None, address_option("kafka", "Keep the event log on Kafka.", several=True)] = None
-    kafka_prefix: Annotated[str, option("kafka-prefix", "Goes before topic names, to share a broker.", "TEXT")] = ""
-    database: Annotated[str, option("database", "Keep settings in postgresql://USER@HOST/NAME.", "URL")] = ""
     signal_lost_after: Annotated[
         timedelta, duration_option("signal-lost-after", "Silence after which a streamer's work is frozen.", "6s")
     ] = timedelta(seconds=6)

@@ -12,12 +12,13 @@ from contextlib import AsyncExitStack
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.log import start_log
+from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
 from headend.cli.flags.security import server_security
-from headend.cli.flags.serving import DEFAULT_HTTP, DEFAULT_LISTEN, Hosting, ServiceName, Serving
+from headend.cli.flags.serving import Hosting, ServiceName, Serving
 from headend.cli.hosting import assembly
-from headend.cli.hosting.links import Within, cluster_apart, console_apart
 from headend.cli.hosting.log_filters import filter_library_logs
 from headend.cli.hosting.token_tap import follow_tokens, tapped
+from headend.cli.hosting.upstreams import Within, cluster_apart, console_apart
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
 from headend.console.guard import by_keyring
 from headend.eventlog.log import LogError

@@ -8,8 +8,9 @@ from typing import Protocol, runtime_checkable
 from aiohttp import web
 
 from headend.cli.exits import CommandError
+from headend.cli.flags.ports import DEFAULT_HTTP
 from headend.cli.flags.security import Security
-from headend.cli.flags.serving import DEFAULT_HTTP, Hosting
+from headend.cli.flags.serving import Hosting
 from headend.console.guard import Identify, guarding
 from headend.console.health import health_routes
 from headend.console.limits import MAX_BODY_BYTES, MAX_LINE_BYTES, limiting

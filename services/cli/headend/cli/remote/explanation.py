@@ -5,7 +5,7 @@ from headend.cli.remote.placement import list_assignments
 from headend.cli.remote.preview import warning_of
 from headend.cli.remote.words import word
 from headend.cli.terminal.output import Row
-from headend.rpc.filters import quoted
+from headend.rpc.filters import literal
 from headend.v1.explanation_pb2 import RoleExplanation, Verdict
 from headend.v1.placement_pb2 import ExplainStreamRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
@@ -15,7 +15,7 @@ from headend.wire.layout import REASON_FROM_PROTO, ROLE_FROM_PROTO
 async def explain_stream(link: Link, stream: str, max_verdicts: int) -> Row:
     stub = PlacementServiceStub(link.channel)
     answer = await link.call(lambda: stub.ExplainStream(ExplainStreamRequest(stream=stream, max_verdicts=max_verdicts)))
-    listing = await list_assignments(link, f"stream = {quoted(stream)}")
+    listing = await list_assignments(link, f"stream = {literal(stream)}")
     return {
         "stream": stream,
         "summary": answer.summary,

@@ -22,12 +22,8 @@ async def inventory_health(servers: Servers) -> Row:
     async with inventory_link(servers) as link:
         stub = InventoryServiceStub(link.channel)
         cluster = await link.call(lambda: stub.GetCluster(GetClusterRequest()), patient=False)
-        while True:
-            page = await link.call(lambda: stub.ListStreamers(request), patient=False)
+        async for page in link.pages(stub.ListStreamers, request, patient=False):
             streamers += page.streamers
-            request.page_token = page.next_page_token
-            if not request.page_token:
-                break
     return {
         "braking": cluster.braking,
         "problems": list(cluster.problems),

@@ -1,7 +1,7 @@
 """A channel to one service, which waits while the service is not ready and explains a failure to the operator."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from datetime import timedelta
 from typing import Any, Self, TypeVar
 
@@ -87,6 +87,17 @@ class Link:
                 f"{self._service} at {self._address} did not answer within {self._waited()}{why}."
                 " Look at its log, or raise --timeout."
             ) from None
+
+    async def pages(
+        self, method: Callable[[Any], Awaitable[T]], request: Any, *, patient: bool = True
+    ) -> AsyncIterator[T]:
+        """Each page of a List call, to the last."""
+        while True:
+            page: Any = await self.call(lambda: method(request), patient=patient)
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
 
     async def follow(
         self, open_watch: Callable[[], grpc.aio.UnaryStreamCall[Any, T]]

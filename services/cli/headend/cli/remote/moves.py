@@ -24,7 +24,7 @@ async def get_drain(link: Link, streamer: str, min_revision: int) -> Row:
                 "role": word(ROLE_FROM_PROTO, dark.arrival.role),
                 "from": dark.arrival.from_streamer,
                 "to": dark.arrival.to_streamer,
-                "why": dark.detail,
+                "detail": dark.detail,
             }
             for dark in drain.dark_roles
         ],
@@ -51,5 +51,5 @@ def move_of(move: Move) -> Row:
         "role": role,
         "from": move.from_streamer,
         "to": move.to_streamer,
-        "gain": move.detail,
+        "detail": move.detail,
     }

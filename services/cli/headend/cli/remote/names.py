@@ -6,7 +6,7 @@ from typing import Any
 
 from headend.cli.flags.client import Servers
 from headend.cli.remote.link import inventory_link
-from headend.rpc.filters import quoted
+from headend.rpc.filters import literal
 from headend.v1.inventory_pb2 import ListStreamersRequest, ListStreamsRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 
@@ -20,7 +20,7 @@ async def names_beginning(servers: Servers, noun: str, start: str) -> list[str]:
         stub = InventoryServiceStub(link.channel)
         method: Any = stub.ListStreams if noun == "stream" else stub.ListStreamers
         kind = ListStreamsRequest if noun == "stream" else ListStreamersRequest
-        request = kind(page_size=_ENOUGH, filter=quoted(start) if start else "")
+        request = kind(page_size=_ENOUGH, filter=literal(start) if start else "")
         with suppress(TimeoutError):
             async with asyncio.timeout(servers.timeout):
                 while len(names) < _ENOUGH:

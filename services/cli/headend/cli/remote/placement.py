@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from headend.cli.remote.link import Link
 from headend.cli.remote.words import word
-from headend.cli.terminal.output import Row, assignment_row, change_row, unmet_row
+from headend.cli.terminal.layout import assignment_row, change_row, unmet_row
+from headend.cli.terminal.output import Row
 from headend.v1.layout_pb2 import (
     STAGE_APPLIED,
     STAGE_ASSIGNED,
@@ -46,14 +47,11 @@ async def list_assignments(link: Link, where: str = "") -> Listing:
     stub = PlacementServiceStub(link.channel)
     request = ListAssignmentsRequest(page_size=_PAGE_SIZE, filter=where)
     listing = Listing([], [], [])
-    while True:
-        page = await link.call(lambda: stub.ListAssignments(request))
+    async for page in link.pages(stub.ListAssignments, request):
         listing.assignments.extend(map(_assignment, page.assignments))
         listing.stages.extend(map(_stage, page.assignments))
         listing.handovers.extend(map(_handover, page.handovers))
-        if not page.next_page_token:
-            return listing
-        request.page_token = page.next_page_token
+    return listing
 
 
 async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = None, where: str = "") -> list[Row]:
@@ -61,12 +59,11 @@ async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = Non
     stub = PlacementServiceStub(link.channel)
     request = ListUnmetDemandsRequest(page_size=enough or _PAGE_SIZE, min_revision=min_revision, filter=where)
     rows: list[Row] = []
-    while True:
-        page = await link.call(lambda: stub.ListUnmetDemands(request))
+    async for page in link.pages(stub.ListUnmetDemands, request):
         rows += map(unmet_of, page.unmet_demands)
-        if not page.next_page_token or (enough and len(rows) >= enough):
-            return rows
-        request.page_token = page.next_page_token
+        if enough and len(rows) >= enough:
+            break
+    return rows
 
 
 async def list_history(link: Link, stream: str) -> list[Row]:

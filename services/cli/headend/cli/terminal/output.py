@@ -1,37 +1,28 @@
-"""Assignments, changes and unmet demands as commands print them. A table shows the same rows as the JSON."""
+"""Lines, tables and JSON, in which others' text stays text."""
 
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from headend.model.layout import Reason
 from headend.model.wording import counted
 
 Row = dict[str, Any]
 
-_CHECK_ORDER = {reason.value: index for index, reason in enumerate(Reason)}
 # Control characters, line separators, and the marks that reverse the text after them.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-def assignment_row(stream: str, streamer: str, role: str) -> Row:
-    return {"stream": stream, "streamer": streamer, "role": role}
-
-
-def change_row(action: str, stream: str, streamer: str, role: str, cause: str) -> Row:
-    return {"action": action, "stream": stream, "streamer": streamer, "role": role, "cause": cause}
-
-
-def unmet_row(stream: str, role: str, streamer: str, missing: int, reasons: Mapping[Any, int]) -> Row:
-    ordered = sorted(reasons.items(), key=lambda item: _CHECK_ORDER.get(item[0], len(_CHECK_ORDER)))
-    machine = {"streamer": streamer} if streamer else {}
-    return {"stream": stream, "role": role, **machine, "missing": missing, "reasons": dict(ordered)}
-
-
 def print_json(value: Row) -> None:
     print(json.dumps(value), flush=True)
+
+
+def print_write(revision: int, line: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"revision": revision})
+    else:
+        print(line)
 
 
 def printable(text: str) -> str:
@@ -58,36 +49,6 @@ def print_rows(noun: str, rows: Sequence[Row]) -> None:
         print_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
-def print_warnings(rows: Sequence[Row], most: int = 20) -> None:
-    """At most `most` of each kind, so that many stopped streams cannot hide one deleted archive."""
-    for kind in dict.fromkeys(row["kind"] for row in rows):
-        messages = [row["message"] for row in rows if row["kind"] == kind]
-        for message in messages[:most]:
-            say(f"warning: {message}")
-        if len(messages) > most:
-            say(f"warning: and {len(messages) - most:,} more of the kind {kind}; --json lists them all")
-
-
-def print_preview(preview: Row) -> None:
-    """The warnings come last, where a long list of changes does not scroll them away."""
-    print_rows("change", preview["changes"])
-    print()
-    print_unmet(preview["unmet"])
-    if preview["warnings"]:
-        print()
-        print_warnings(preview["warnings"])
-
-
-def print_unmet(rows: Sequence[Row], most: int | None = None) -> None:
-    if most is not None and len(rows) > most:
-        print(f"the first {most} unmet demands; `headend layout` lists them all")
-    else:
-        print(counted(len(rows), "unmet demand"))
-    if rows:
-        cells = [[row["stream"], row["role"], str(row["missing"]), why_unmet(row)] for row in rows[:most]]
-        print_table(["stream", "role", "missing", "streamers turned down"], cells)
-
-
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Plain columns: no cell is cut or wrapped, so grep finds whole rows, and 100,000 of them print at once."""
     lines = [[title.upper() for title in heading], *rows]
@@ -104,12 +65,3 @@ def _padded(column: Sequence[str]) -> list[str]:
 
     width = max(map(cell_len, cells))
     return [cell + " " * (width - cell_len(cell)) for cell in cells]
-
-
-def why_unmet(row: Row) -> str:
-    if "streamer" in row:
-        return f"{row['streamer']}: {', '.join(row['reasons'])}"
-    return (
-        ", ".join(f"{count} {reason}" for reason, count in row["reasons"].items())
-        or "none: the cluster has no streamers"
-    )

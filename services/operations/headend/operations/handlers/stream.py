@@ -13,7 +13,7 @@ from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.handler import handles
 from headend.operations.job import Job
 from headend.operations.protocol import Json
-from headend.rpc.filters import quoted
+from headend.rpc.filters import literal
 from headend.v1 import inventory_pb2 as inventory
 from headend.v1.layout_pb2 import STAGE_LIVE
 from headend.v1.placement_pb2 import ListAssignmentsRequest, ListUnmetDemandsRequest, SummarizeLayoutRequest
@@ -82,7 +82,7 @@ async def _once_live(job: Job) -> Running:
     name, revision = job.notes["name"], job.notes["revision"]
     if not job.notes["ingests"]:
         return Running(name=name, streamer=None)
-    its = f"stream = {quoted(name)} AND role = ingest"
+    its = f"stream = {literal(name)} AND role = ingest"
     ingests = (await ask(job, ListAssignmentsRequest(filter=its, min_revision=revision))).assignments
     for held in ingests:
         if held.stage == STAGE_LIVE and await _is_live_as_written(job, held.streamer):

@@ -16,7 +16,7 @@ from headend.placement.planner.fit import REQUIRED, Labels, parse_labels
 from headend.v1 import explanation_pb2 as pb
 
 MAX_LABEL_WARNINGS = 100
-_MOST_COMPARED = 200  # a fleet may give every camera a label of its own, and comparing is slow
+_MAX_COMPARED = 200  # a fleet may give every camera a label of its own, and comparing is slow
 
 
 class _Side(NamedTuple):
@@ -45,7 +45,7 @@ def unknown_labels_of(stream: Stream, streams: Collection[Stream], streamers: Se
 def suggestion(word: str, words: Set[str]) -> str:
     """The end of a sentence about a word that is not among these."""
     letters = set(word.casefold())
-    likely = nsmallest(_MOST_COMPARED, words, key=lambda other: (len(letters ^ set(other.casefold())), other))
+    likely = nsmallest(_MAX_COMPARED, words, key=lambda other: (len(letters ^ set(other.casefold())), other))
     match = _nearest(word, tuple(likely))
     return f": did you mean {match!r}?" if match else "."
 
@@ -73,7 +73,7 @@ def _lacking(asking: _Side, offering: _Side) -> Iterator[pb.Warning]:
     for word in unknown:
         label = REQUIRED + word
         alike = (by_length.get(len(word) + step, ()) for step in (0, -1, 1, -2, 2, -3, 3))
-        hint = suggestion(word, set(islice(chain.from_iterable(alike), 10 * _MOST_COMPARED)))
+        hint = suggestion(word, set(islice(chain.from_iterable(alike), 10 * _MAX_COMPARED)))
         others = counts[label] - 1
         who = f"and {counted(others, f'other {asking.noun}')} have" if others else "has"
         warning = pb.Warning(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from headend.model.layout import Reason
 from headend.model.wording import first_few
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 _TURNED_DOWN = {
     Reason.NAMESPACE: "in another namespace",
@@ -26,7 +26,7 @@ _TURNED_DOWN = {
 
 
 def some(names: Iterable[str]) -> str:
-    return first_few(sorted(names), most=_MOST_NAMED)
+    return first_few(sorted(names), most=_MAX_NAMED)
 
 
 def turned_down(reasons: Mapping[Reason, int]) -> str:

@@ -2,11 +2,12 @@
 
 import json
 import logging
-import os
 from pathlib import Path
 
+from headend.agent.store import write_private
+
 _VERSION = 1
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def load_hold(path: Path) -> frozenset[str] | None:
@@ -19,20 +20,10 @@ def load_hold(path: Path) -> frozenset[str] | None:
         return frozenset()
     except (OSError, ValueError):
         pass
-    _log.warning("%s is damaged or from a later version; every unaccounted orphan will wait for approval", path)
+    log.warning("%s is damaged or from a later version; every unaccounted orphan will wait for approval", path)
     return None
 
 
 def save_hold(path: Path, held: frozenset[str]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with draft.open("w") as file:
-        json.dump({"version": _VERSION, "held": sorted(held)}, file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    write_private(path, json.dumps({"version": _VERSION, "held": sorted(held)}).encode(), durable=True)

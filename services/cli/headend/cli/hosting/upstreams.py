@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
+from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
 from headend.cli.flags.security import Security, link_security
-from headend.cli.flags.serving import DEFAULT_HTTP, DEFAULT_LISTEN, Hosting, Serving
+from headend.cli.flags.serving import Hosting, Serving
 from headend.console.service import Console
 from headend.rpc.channel import Target
 from headend.rpc.keyring import Keyring

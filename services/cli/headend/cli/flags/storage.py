@@ -7,7 +7,7 @@ from headend.cli.flags.kafka import KafkaFlags
 from headend.cli.flags.kinds import address_option, option
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class StorageFlags(KafkaFlags):
     database: Annotated[str, option("database", "The tables are in postgresql://USER@HOST/NAME.", "URL")] = ""
     kafka: Annotated[str | None, address_option("kafka", "The event log is on these brokers.", several=True)] = None

@@ -28,7 +28,7 @@ def test_the_manual_leaves_out_no_limit():
     stated = {name for *_, names in ROWS for name in names.split()}
     limits = {
         f"{module}.{name}"
-        for module in ("model.bounds", "rpc.throttle", "rpc.entries", "console.limits", "inventory.apply")
+        for module in ("model.bounds", "rpc.throttle", "rpc.entries", "rpc.parts", "console.limits", "inventory.apply")
         for name in vars(importlib.import_module(f"headend.{module}"))
         if re.search(r"^MAX_|_BURST$|_PER_SECOND$", name)
     }

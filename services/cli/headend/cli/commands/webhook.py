@@ -69,14 +69,14 @@ async def list_webhooks(servers: Servers, as_json: AsJson = False) -> None:
 
 
 @client_command
-async def delete(servers: Servers, name: Name) -> None:
+async def delete(servers: Servers, name: Name, as_json: AsJson = False) -> None:
     """Remove a webhook, and drop what it was still owed."""
     from headend.cli.remote.operations import OperationsLink
     from headend.v1.operations_pb2 import DeleteWebhookRequest
 
     async with OperationsLink(servers) as link:
         await link.call(lambda: link.stub.DeleteWebhook(DeleteWebhookRequest(name=name)))
-    say(f"deleted the webhook {name}")
+    print_json({"name": name}) if as_json else say(f"deleted the webhook {name}")
 
 
 def _row(webhook: "Webhook") -> Row:

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import json
+from decimal import Decimal
 
 import grpc
 import pytest
@@ -35,6 +36,7 @@ async def post(node, body, headers=None):
         (CLOUD | {"data": DATA}, None),
         ([CLOUD | {"data_base64": base64.b64encode(simplejson.dumps(DATA).encode()).decode()}], None),
         (DATA, BINARY),
+        ([GRID | {"data": {"operation_context": CONTEXT, "chore_name": "sweep"}}], None),
     ],
 )
 async def test_every_form_of_an_event_is_the_same_request(site, body, headers):
@@ -79,6 +81,10 @@ async def test_a_request_that_can_be_answered_gets_a_failure_that_names_the_caus
     )
     assert "did you mean choreName?" in await fail(node, "test.short", "invalid_data", choreNam="x")
     assert "given twice" in await fail(node, "test.short", "invalid_data", choreName="x", CHORENAME="y")
+    assert "choreName holds half of" in await fail(node, "test.short", "invalid_data", choreName="\ud800")
+    for number in ("1e999999999", "1e-999999999"):
+        asked = {"blobUri": "store://local/box/a", "secToLive": Decimal(number)}
+        assert "data.secToLive" in await fail(node, "blob.sas-url.create", "invalid_data", **asked)
     await succeed(node, "test.short", choreName=None, somethingOfTheirs=1)
     await post(node, [GRID | {"id": "v2", "dataVersion": "2.0"}, GRID | {"id": "bare", "data": {}}])
     assert (await outcome(node, "v2")).data["code"] == "unknown_request"

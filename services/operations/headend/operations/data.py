@@ -1,5 +1,7 @@
 """The typed data of requests and responses: field names are read in any letter case, and written in camelCase."""
 
+import re
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
@@ -7,10 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic.alias_generators import to_camel
 
 from headend.operations.errors import Code, OperationError
-from headend.operations.protocol import Json
+from headend.operations.protocol import Json, folded
 
 MAX_DEADLINE_SECONDS = 7 * 86_400
 _MOST_DETAILS = 20
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 class Data(BaseModel):
@@ -25,16 +28,16 @@ class Data(BaseModel):
     def _in_any_case(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        aliases = {_folded(field.alias or name): field.alias or name for name, field in cls.model_fields.items()}
+        aliases = {folded(field.alias or name): field.alias or name for name, field in cls.model_fields.items()}
         known: Json = {}
         for key, value in given.items():
-            if (alias := aliases.get(_folded(key))) in known:
+            if (alias := aliases.get(folded(key))) in known:
                 raise ValueError(f"{alias} is given twice")
             if alias:
-                known[alias] = value
-        absent = [folded for folded, alias in aliases.items() if alias not in known]
+                known[alias] = _plain(alias, value)
+        absent = [name for name, alias in aliases.items() if alias not in known]
         for key in given:
-            if _folded(key) not in aliases and (meant := _slip_for(_folded(key), absent)):
+            if folded(key) not in aliases and (meant := _slip_for(folded(key), absent)):
                 raise ValueError(f"{key!r} is not a field: did you mean {aliases[meant]}?")
         # Many serializers write null for what is not set.
         required = {field.alias for field in cls.model_fields.values() if field.is_required()}
@@ -63,8 +66,14 @@ class Terms(Data):
     deadline_seconds: Annotated[float, Field(gt=0, le=MAX_DEADLINE_SECONDS)] | None = None
 
 
-def _folded(name: str) -> str:
-    return name.lower().replace("_", "")
+def _plain(name: str, value: Any) -> Any:
+    """JSON can say more than a field can hold. Objects are left alone, since the context is one."""
+    if isinstance(value, list):
+        return [_plain(name, item) for item in value]
+    if isinstance(value, str) and _HALF_A_CHARACTER.search(value):
+        raise ValueError(f"{name} holds half of a surrogate pair")
+    # Making an integer of an exact 1e999999999 would take hours, with the interpreter locked.
+    return float(value) if isinstance(value, Decimal) else value
 
 
 def _slip_for(key: str, absent: list[str]) -> str | None:

@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 REQUEST, RESPONSE = "request.", "response."
 ACKNOWLEDGE, FAILURE = "response.acknowledge", "response.failure"
-CONTEXT = "operationContext"
+CONTEXT, PERCENT = "operationContext", "percentComplete"
 DEFAULT_VERSION = "1.0"
 
 MAX_DATA_BYTES = 256 * 1024  # of a request or a response, as ASCII. With its context a response must fit one record
@@ -75,12 +75,17 @@ class Request:
     @property
     def context(self) -> Json | None:
         fields = self.data.items() if isinstance(self.data, dict) else ()
-        return next((value for key, value in fields if key.lower() == CONTEXT.lower() and type(value) is dict), None)
+        return next((value for key, value in fields if folded(key) == folded(CONTEXT) and type(value) is dict), None)
 
 
 class Response(NamedTuple):
     event_type: str
     data: Json  # without the context
+
+
+def folded(name: str) -> str:
+    """What all spellings of a field's name have in common."""
+    return name.lower().replace("_", "")
 
 
 def is_muted(response: Response, context_text: str) -> bool:

@@ -36,7 +36,7 @@ async def submit(
     from uuid import uuid4
 
     from headend.cli.remote.operations import OperationsLink, operation_of
-    from headend.operations.protocol import CONTEXT, REQUEST, UnreadableError, dumps, loads
+    from headend.operations.protocol import CONTEXT, REQUEST, UnreadableError, dumps, folded, loads
     from headend.v1.operations_pb2 import SubmitOperationRequest
 
     try:
@@ -45,7 +45,7 @@ async def submit(
         raise CommandError(f"DATA: {error}. For a file, give - and redirect it", BAD_INPUT) from None
     if not isinstance(given, dict):
         raise CommandError('DATA must be a JSON object, such as {"name": "cam"}', BAD_INPUT)
-    if CONTEXT.lower() not in map(str.lower, given):
+    if folded(CONTEXT) not in map(folded, given):
         given[CONTEXT] = {}
     request = SubmitOperationRequest(
         id=request_id or str(uuid4()),

@@ -10,8 +10,9 @@ from alembic.migration import MigrationContext
 from headend.operations import ledger, outcomes
 from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.tables import METADATA, OPERATION, SCHEMA
-from headend.sql.database import Database
+from headend.sql.database import Database, DatabaseDownError
 from headend.v1 import operations_pb2 as api
+from tests.operations.conftest import Chore
 from tests.support.operations import fail, outcome, run, submit, succeed
 from tests.support.waiting import eventually
 
@@ -147,6 +148,67 @@ async def test_a_passing_failure_is_tried_again_and_a_bug_tells_no_secret(site):
     assert "hunter2" not in str(done.events)
     assert done.data["logRecordUrl"] == f"https://traces.example/{done.data['logRecordId']}"
     assert {"logEventId", "logEventMessage", "eventHandlerClassName", "handlerId", "details"} <= done.data.keys()
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["before the commit", "after the commit"])
+async def test_a_short_outage_of_the_database_loses_no_work_and_no_response(site, monkeypatch, stored):
+    write, outages = Database.write, []
+
+    async def unreliable(database, work):
+        if outages and "record" in getattr(work, "__qualname__", ""):
+            if stored:
+                await write(database, work)
+            raise outages.pop()
+        return await write(database, work)
+
+    async def chore(job):
+        for step in (job.announce, lambda: job.progress(40)):
+            outages.append(DatabaseDownError("gone"))
+            await step()
+
+    monkeypatch.setattr(Database, "write", unreliable)
+    monkeypatch.setattr(ledger, "_RETRY_SECONDS", 0)
+    node, site.chores["slow"] = await site.start(), chore
+    done = await run(node, "test.long", choreName="slow")
+    assert done.types == ["acknowledge", *(f"test.long.{step}" for step in ("scheduled", "processing", "success"))]
+    assert (site.runs["slow"], outages) == (1, [])
+
+
+async def test_health_tells_of_an_outage_of_the_database_while_it_lasts(site, monkeypatch):
+    async def down(database, work):
+        raise DatabaseDownError("the database does not answer")
+
+    node = await site.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "read", down)
+        await eventually(lambda: node.service.health().problems == ("the database does not answer",))
+    await eventually(lambda: not node.service.health().problems)
+
+
+async def test_outages_that_are_far_apart_do_not_add_up_to_end_a_long_wait(site, monkeypatch):
+    async def looking(job):
+        if site.runs["slow"] == 2:
+            raise NotYetError("the tide")
+        if site.runs["slow"] < 4:
+            raise OperationError(Code.UNAVAILABLE, "the store does not answer")
+
+    monkeypatch.setattr(outcomes, "MAX_SETBACKS", 2)
+    monkeypatch.setattr(outcomes, "_FIRST_PAUSE_SECONDS", 0)
+    node, site.chores["slow"] = await site.start(), looking
+    await succeed(node, "test.short", choreName="slow")
+
+
+async def test_a_bug_in_a_check_or_in_the_notes_ends_one_operation_and_not_the_worker(site, monkeypatch):
+    async def scribbling(job):
+        job.notes["kept"] = object()
+        raise NotYetError("the tide")
+
+    node, site.chores["notes"] = await site.start(), scribbling
+    await fail(node, "test.short", "internal", choreName="notes")
+    with monkeypatch.context() as patch:
+        patch.setattr(Chore, "read", lambda given: 1 / 0)
+        await fail(node, "test.short", "internal")
+    await succeed(node, "test.short")
 
 
 async def test_operations_are_listed_in_pages_and_forgotten_when_old(site, monkeypatch):

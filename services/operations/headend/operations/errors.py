@@ -44,6 +44,11 @@ class OperationError(Exception):
         self.details = details
 
 
+def our_fault() -> OperationError:
+    """For an exception that nobody expected, whose own text could quote a secret."""
+    return OperationError(Code.INTERNAL, "internal error: the log has the details")
+
+
 class NotYetError(Exception):
     """The operation waits without holding a worker, and its handler is run again from the top.
 

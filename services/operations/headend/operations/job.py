@@ -8,7 +8,7 @@ from pathlib import Path
 from headend.operations.endings import Change
 from headend.operations.handler import Handler
 from headend.operations.ledger import Lease, Ledger
-from headend.operations.protocol import Json, Response
+from headend.operations.protocol import PERCENT, Json, Response
 from headend.operations.stores.registry import Stores
 from headend.rpc.upstream import Upstream
 from headend.sql.database import Database
@@ -49,13 +49,14 @@ class Job:
         self.last_sign = time.monotonic()
 
     async def save(self) -> None:
-        await self._store(Change())
+        await self._store()
 
     async def announce(self, step: str = "scheduled", data: Json | None = None) -> None:
         """Sends `response.FAMILY.STEP`, unless an earlier run did."""
         if step not in (announced := self.notes.setdefault(_ANNOUNCED, [])):
             announced.append(step)
-            await self._store(Change(responses=[Response(f"{self._family}.{step}", data or {})]))
+            self._lease.told.append(Response(f"{self._family}.{step}", data or {}))
+            await self._store()
 
     async def progress(self, percent: float) -> None:
         """Sends `response.FAMILY.processing`: at most once a second, and never with a figure that has been sent."""
@@ -63,9 +64,9 @@ class Job:
         whole = min(int(percent), 100)
         if whole > self._percent and time.monotonic() - self._told_at >= _PROGRESS_EVERY_SECONDS:
             self._percent, self._told_at = whole, time.monotonic()
-            response = Response(f"{self._family}.processing", {"percentComplete": whole})
-            await self._store(Change(responses=[response], percent=whole))
+            self._lease.told.append(Response(f"{self._family}.processing", {PERCENT: whole}))
+            await self._store()
 
-    async def _store(self, change: Change) -> None:
+    async def _store(self) -> None:
         self.alive()
-        await self.surroundings.ledger.record(self._lease, change)
+        await self.surroundings.ledger.record(self._lease, Change())

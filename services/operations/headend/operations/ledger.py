@@ -5,10 +5,11 @@ no twin, and there is exactly one ending.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Row, bindparam, select
@@ -16,18 +17,32 @@ from sqlalchemy import Connection, Row, bindparam, select
 from headend.operations.data import Terms
 from headend.operations.endings import Change, canceled, failed, storable
 from headend.operations.envelopes import key_of
-from headend.operations.errors import OperationError
+from headend.operations.errors import OperationError, our_fault
 from headend.operations.handler import Lane, handler_for
 from headend.operations.outbox import Outbox
-from headend.operations.protocol import ACKNOWLEDGE, NEXT, Json, Request, Response, State, dumps, is_muted, loads
+from headend.operations.protocol import (
+    ACKNOWLEDGE,
+    NEXT,
+    PERCENT,
+    Json,
+    Request,
+    Response,
+    State,
+    dumps,
+    is_muted,
+    loads,
+)
 from headend.operations.tables import OPERATION, PUSH, RESPONSE
 from headend.sql.bulk import insert_new
-from headend.sql.database import Database
+from headend.sql.database import Database, DatabaseDownError
 from headend.telemetry.spans import onward, span
 from headend.telemetry.trail import TRACEPARENT
 
+log = logging.getLogger(__name__)
+
 KEEP_SECONDS = 30 * 86_400
 _FORGET_AT_ONCE = 1_000
+_RETRY_SECONDS = 0.5
 
 T = TypeVar("T")
 OperationRow = Row[Any]
@@ -60,6 +75,7 @@ class Accepted(NamedTuple):
 class Lease:
     row: OperationRow  # as it was claimed
     notes: Json
+    told: list[Response] = field(default_factory=list)  # in this run, whether they are stored yet or not
 
     @property
     def key(self) -> str:
@@ -116,17 +132,26 @@ class Ledger:
         return await self.database.write(lambda sql: [extend(sql, lease) for lease in leases])
 
     async def record(self, lease: Lease, change: Change) -> None:
-        """Raises LeaseLostError."""
-        notes = dumps(lease.notes)
+        """Stores the change, after what the lease has told and is not stored yet. Raises LeaseLostError.
+
+        It waits for a database that is down: hours of work must not be lost to a restart of it.
+        """
+        notes, told = dumps(lease.notes), list(lease.told)
 
         def work(sql: Connection) -> None:
             row = sql.execute(_LOCK, {"key": lease.row.number}).first()
             if row is None or row.lease != lease.row.lease or row.state != State.RUNNING:
                 raise LeaseLostError
             lets_go = change.state in (State.QUEUED, State.WAITING)
-            self._change(sql, row, canceled(row.event_type) if lets_go and row.cancel_requested else change, notes)
+            made = canceled(row.event_type) if lets_go and row.cancel_requested else change
+            owed = told[row.sequence - lease.row.sequence :]  # under a lease, nobody else adds a response
+            percent = made.percent or max([row.percent, *(each.data.get(PERCENT, 0) for each in owed)])
+            self._change(sql, row, replace(made, responses=[*owed, *made.responses], percent=percent), notes)
 
-        await self.write(work)
+        while True:
+            with suppress(DatabaseDownError):
+                return await self.write(work)
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def cancel(self, number: int) -> OperationRow:
         """What runs is only marked: its worker stops the work first, and then ends it."""
@@ -163,6 +188,9 @@ class Ledger:
             responses += [Response(f"{handler.family}.dispatched", {})] if handler.dispatched else []
         except OperationError as error:
             refusal = error
+        except Exception:  # on Kafka the same request would come again, and stop every worker in turn
+            log.exception("checking the data of %s broke", request.event_type)
+            refusal = our_fault()
         columns = {name: getattr(request, name) for name in ("id", "source", "event_type", "data_version", "subject")}
         columns |= {"context": dumps(request.context or {}), "data": dumps(request.data), "traceparent": traceparent}
         columns |= _NEW | {"lane": lane.value, "due_time": now, "create_time": now}

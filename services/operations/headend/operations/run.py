@@ -9,12 +9,12 @@ from pathlib import Path
 
 from headend.operations.data import Terms
 from headend.operations.endings import Change, canceled, failed, succeeded
-from headend.operations.errors import Code, NotYetError, OperationError
+from headend.operations.errors import Code, NotYetError, OperationError, our_fault
 from headend.operations.handler import handler_for
 from headend.operations.job import Job, Surroundings
 from headend.operations.ledger import Lease, LeaseLostError
 from headend.operations.outcomes import MAX_SETBACKS, after_failure, after_wait, handed_back
-from headend.operations.protocol import State, loads
+from headend.operations.protocol import State, dumps, loads
 from headend.sql.database import DatabaseDownError
 from headend.telemetry.metrics import OPERATIONS
 from headend.telemetry.spans import span
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 # A run that begins at its deadline has this long to take its last look.
 _LAST_LOOK_SECONDS = 5.0
-_RETRY_SECONDS = 0.5
 
 
 class Stop(Enum):
@@ -64,7 +63,7 @@ class Run:
         with span("operations.run", {TRACEPARENT: row.traceparent}, {"headend.request": row.event_type}):
             try:
                 change = await self._outcome()
-                await self._record(change)
+                await self._surroundings.ledger.record(self.lease, change)
             except LeaseLostError:
                 log.warning("lost the lease of the operation %r", row.id)
                 return
@@ -87,8 +86,9 @@ class Run:
             raise
         except Exception:
             log.exception("the handler of %s broke", row.event_type)
-            # The exception's own text could quote a secret.
-            return failed(row, OperationError(Code.INTERNAL, "internal error: the log has the details"), trace_url)
+            self.lease.notes.clear()  # these may be what broke it, by being no JSON
+            self.lease.told.clear()
+            return failed(row, our_fault(), trace_url)
 
     async def _attempt(self) -> Change:
         if self._stop is None:
@@ -120,14 +120,9 @@ class Run:
         self._job = Job(self.lease, handler, self._surroundings, self._scratch)
         try:
             return succeeded(handler, (await handler.run(handler.data.read(given), self._job)).written())
+        except (NotYetError, OperationError):
+            dumps(self.lease.notes)  # if they are no JSON, that ends this operation and not the worker
+            raise
         finally:
             if self._scratch.exists():
                 await asyncio.shield(asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True))
-
-    async def _record(self, change: Change) -> None:
-        """Finished work is worth a wait for the database, even past the lease: nobody else can have claimed it."""
-        while True:
-            try:
-                return await self._surroundings.ledger.record(self.lease, change)
-            except DatabaseDownError:
-                await asyncio.sleep(_RETRY_SECONDS)

@@ -74,7 +74,7 @@ class Operations:
         return [*event_routes(self._opened), *stores.routes(), *locator_routes(self._opened, stores)]
 
     def health(self) -> Health:
-        problems = [self._why_not]
+        problems = [self._why_not, self._worker.outage]
         if self._broker and not self._broker.reachable:
             problems += ["Kafka does not answer: responses are stored, and published when it is back"]
         return Health(not self._why_not, tuple(filter(None, problems)))

@@ -1,6 +1,7 @@
 """Takes operations that are due, keeps their leases while they run, and hands them back when the process stops."""
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from contextlib import suppress
@@ -9,9 +10,12 @@ from pathlib import Path
 
 from headend.operations.handler import Lane
 from headend.operations.job import Surroundings
+from headend.operations.ledger import Lease
 from headend.operations.run import Run, Stop
 from headend.operations.scratch import own_scratch
 from headend.sql.database import DatabaseDownError
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 SHORT_PLACES = 16
@@ -37,6 +41,7 @@ class Worker:
         self._runs: dict[Run, asyncio.Task[None]] = {}
         self._claiming = asyncio.Lock()
         self._finishing = False
+        self.outage = ""  # of the database, as the last look for work found it
 
     async def run(self) -> None:
         with own_scratch(self._scratch) as scratch:
@@ -66,14 +71,26 @@ class Worker:
             while not self._finishing:
                 changed.clear()
                 free = places - Counter(Lane(run.lease.row.lane) for run in self._runs)
-                with suppress(DatabaseDownError):
-                    async with self._claiming:
-                        for lease in await self._ledger.claim(free, capacity.lease_seconds):
-                            run = Run(lease, self._surroundings, scratch)
-                            self._runs[run] = tasks.create_task(self._complete(run, changed))
+                async with self._claiming:
+                    for lease in await self._claim(free):
+                        run = Run(lease, self._surroundings, scratch)
+                        self._runs[run] = tasks.create_task(self._complete(run, changed))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await changed.wait()
+
+    async def _claim(self, places: Counter[Lane]) -> list[Lease]:
+        try:
+            leases = await self._ledger.claim(places, self._capacity.lease_seconds)
+        except DatabaseDownError as error:
+            if not self.outage:
+                log.warning("operations wait: %s", error)
+            self.outage = str(error)
+            return []
+        if self.outage:
+            log.info("the database answers, and operations go on")
+        self.outage = ""
+        return leases
 
     async def _complete(self, run: Run, changed: asyncio.Event) -> None:
         try:

@@ -59,8 +59,11 @@ async def update(data: Settings, job: Job) -> Running:
 
 @handles("stream.delete")
 async def delete(data: Named, job: Job) -> Named:
-    deleted = await ask(job, inventory.DeleteStreamRequest(name=data.name, request_id=job.key))
-    await ask(job, SummarizeLayoutRequest(min_revision=deleted.revision))
+    # Inventory knows a request's id for a day. After that, asking again would delete a new stream of this name.
+    if "revision" not in job.notes:
+        request = inventory.DeleteStreamRequest(name=data.name, request_id=job.key)
+        job.notes["revision"] = (await ask(job, request)).revision
+    await ask(job, SummarizeLayoutRequest(min_revision=job.notes["revision"]))
     return data
 
 

@@ -10,9 +10,12 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from headend.eventlog.kafka import KafkaLog
+from headend.eventlog.log import LogError, Record
 from headend.events.topics import JOURNALS, OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
 from headend.operations import relay
-from headend.sql.database import DatabaseDownError
+from headend.operations.tables import OUTBOX, SCHEMA
+from headend.sql.bulk import insert_rows
+from headend.sql.database import Database, DatabaseDownError
 from tests.support.operations import CONTEXT, outcome, submit
 
 DATA = {"operationContext": CONTEXT, "choreName": "sweep"}
@@ -65,15 +68,16 @@ async def test_requests_of_any_form_are_answered_once_and_garbage_blocks_nothing
     assert described.resources[0][4][0][:2] == ("cleanup.policy", "delete")
 
 
+@pytest.mark.parametrize("failure", [DatabaseDownError, LogError])
 async def test_a_relay_that_fails_after_its_append_publishes_nothing_twice(
-    broker, site, kafka, kafka_prefix, monkeypatch
+    broker, site, kafka, kafka_prefix, monkeypatch, failure
 ):
-    delete, failures = relay._delete, [DatabaseDownError("gone")]
+    delete, failures = relay._delete, [failure("gone")]
 
-    def failing_once(sql, rows):
+    def failing_once(sql, **batch):
         if failures:
             raise failures.pop()
-        delete(sql, rows)
+        delete(sql, **batch)
 
     monkeypatch.setattr(relay, "_delete", failing_once)
     node, topic = await site.start(broker), kafka_prefix + OPERATION_RESPONSES
@@ -82,3 +86,17 @@ async def test_a_relay_that_fails_after_its_append_publishes_nothing_twice(
     await submit(node, "test.short", "second")
     assert [record.key for record in await read(kafka, topic, 4)] == [b"first", b"first", b"second", b"second"]
     assert not failures
+
+
+async def test_a_batch_is_published_once_however_many_older_records_commit_after_it(broker, site, kafka, kafka_prefix):
+    """As after a crash between an append and its delete, while a large POST was being stored in PostgreSQL."""
+    async with broker.lead(OPERATION_RESPONSES) as writer:
+        await writer.append([Record("appended", b"", {"headend-batch": "marked"})])
+    keys = ["late"] * 1_001 + ["appended", "last"]
+    row = {"topic": OPERATION_RESPONSES, "value": b"", "headers": "{}"}
+    rows = [row | {"key": key, "batch": "marked" * (key == "appended")} for key in keys]
+    with contextlib.closing(Database(site.url)) as database:
+        await database.write(lambda sql: (SCHEMA.migrate(sql), insert_rows(sql, OUTBOX, rows)))
+    await site.start(broker)
+    records = await read(kafka, kafka_prefix + OPERATION_RESPONSES, len(keys))
+    assert [record.key for record in records] == [b"appended", *[b"late"] * 1_001, b"last"]

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
+
+from sqlalchemy import Connection
 
 from headend.eventlog.log import Delivery
 from headend.operations.envelopes import events_in, request_in
@@ -17,7 +18,14 @@ GROUP = "headend.operations"
 
 
 async def take_in(ledger: Ledger, outbox: Outbox, deliveries: Sequence[Delivery]) -> None:
+    """The dead letters come last and together: this is repeated if it fails, and only requests are told from twins."""
     requests: list[tuple[Request, str]] = []
+    letters: list[tuple[str, bytes, str, str]] = []
+
+    def keep_letters(sql: Connection) -> None:
+        for letter in letters:
+            outbox.dead_letter(sql, *letter)
+
     for record, place in deliveries:
         headers, value = record.headers or {}, record.value or b""
         attributes = {name[3:].lower(): text for name, text in headers.items() if name.lower().startswith("ce_")}
@@ -25,10 +33,10 @@ async def take_in(ledger: Ledger, outbox: Outbox, deliveries: Sequence[Delivery]
             found = [(request_in(event), event.get(TRACEPARENT)) for event in events_in(value, attributes)]
         except UnreadableError as error:
             log.warning("cannot read the request at %s: %s", place, error)
-            await ledger.write(
-                partial(outbox.dead_letter, key=record.key, value=value, reason=str(error), origin=place)
-            )
+            letters.append((record.key, value, str(error), place))
         else:
             requests += [(request, str(own or headers.get(TRACEPARENT, ""))) for request, own in found if request]
     if requests:
         await ledger.accept(requests)
+    if letters:
+        await ledger.write(keep_letters)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, true
 
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.operations.ledger import Ledger
@@ -32,43 +32,52 @@ async def relay(ledger: Ledger, events: EventLog, topic: str) -> None:
     while True:
         try:
             async with events.lead(topic) as writer:
-                await _publish(ledger, events, topic, writer)
-        except (LogError, DatabaseDownError) as error:
+                await _lead(ledger, events, topic, writer)
+        except LogError as error:
             log.warning("the relay to %s starts over: %s", topic, error)
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def _publish(ledger: Ledger, events: EventLog, topic: str, writer: Writer) -> None:
+async def _lead(ledger: Ledger, events: EventLog, topic: str, writer: Writer) -> None:
+    """It keeps the lead while the database is down, since an election costs every worker more than the wait."""
     last = await events.last(topic)
     appended = (last.headers or {}).get(_BATCH_HEADER) if last else None
     waiting = select(OUTBOX.c.number).where(OUTBOX.c.topic == topic).limit(1)
+    numbers: list[int] | None = None  # of the batch that was appended, if known
     with ledger.changes() as changed:
         while True:
             changed.clear()
             await writer.append([])  # raises once the lead is lost
-            if await ledger.database.read(lambda sql: sql.scalar(waiting)) is None:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SECONDS):
-                        await changed.wait()
-            elif rows := await ledger.database.write(partial(_marked, topic=topic)):
-                if rows[0].batch != appended:
-                    await writer.append(list(map(_record, rows)))
-                await ledger.database.write(partial(_delete, rows=rows))
+            with suppress(DatabaseDownError):
+                if appended:
+                    await ledger.database.write(partial(_delete, batch=appended, numbers=numbers))
+                    appended = None
+                if await ledger.database.read(lambda sql: sql.scalar(waiting)) is not None:
+                    if rows := await ledger.database.write(partial(_marked, topic=topic)):
+                        await writer.append(list(map(_record, rows)))
+                        appended, numbers = rows[0].batch, [row.number for row in rows]
+                    continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await changed.wait()
 
 
 def _marked(sql: Connection, topic: str) -> Sequence[Any]:
     """The batch that is under way, or else a new one."""
     own = select(OUTBOX).where(OUTBOX.c.topic == topic).order_by(OUTBOX.c.number)
-    # On PostgreSQL, rows with lower numbers can commit after a batch was marked, so it may not be the first.
-    head = sql.execute(own.with_only_columns(OUTBOX.c.number, OUTBOX.c.batch).limit(10 * _BATCH_RECORDS)).all()
-    if not (batch := next((row.batch for row in head if row.batch), "")):
-        batch, numbers = secrets.token_hex(8), [row.number for row in head[:_BATCH_RECORDS]]
-        sql.execute(OUTBOX.update().where(OUTBOX.c.number.in_(numbers), OUTBOX.c.batch == ""), {"batch": batch})
-    return sql.execute(own.where(OUTBOX.c.batch == batch, OUTBOX.c.number.in_([row.number for row in head]))).all()
+    head = sql.execute(own.with_only_columns(OUTBOX.c.number, OUTBOX.c.batch).limit(_BATCH_RECORDS)).all()
+    if batch := next((row.batch for row in head if row.batch), ""):
+        # All of it: on PostgreSQL, records with lower numbers can commit later, and push some out of the head.
+        return sql.execute(own.where(OUTBOX.c.batch == batch)).all()
+    batch, these = secrets.token_hex(8), OUTBOX.c.number.in_([row.number for row in head])
+    marked = sql.execute(OUTBOX.update().where(these, OUTBOX.c.batch == ""), {"batch": batch}).rowcount
+    # A leader that does not know that it is deposed may have marked older ones just now, which must go first.
+    return sql.execute(own.where(these)).all() if marked == len(head) else []
 
 
-def _delete(sql: Connection, rows: Sequence[Any]) -> None:
-    sql.execute(OUTBOX.delete().where(OUTBOX.c.number.in_([row.number for row in rows])))
+def _delete(sql: Connection, batch: str, numbers: Sequence[int] | None) -> None:
+    """Without the numbers it must look through the whole outbox."""
+    sql.execute(OUTBOX.delete().where(OUTBOX.c.batch == batch, OUTBOX.c.number.in_(numbers) if numbers else true()))
 
 
 def _record(row: Any) -> Record:

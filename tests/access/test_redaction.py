@@ -9,6 +9,7 @@ from headend.console.guard import by_keyring
 from headend.model.urls import redacted_source, valid_source
 from headend.v1 import inventory_pb2 as api
 from headend.v1 import renderer_pb2 as configs
+from headend.v1.operations_pb2 import GetOperationRequest, SubmitOperationRequest, WatchOperationRequest
 from headend.v1.placement_pb2 import ListAssignmentsRequest
 from headend.v1.stream_pb2 import Dvr, Stream
 from headend.v1.streamer_pb2 import Endpoints, Hardware
@@ -79,3 +80,18 @@ def test_a_redacted_source_is_never_taken_for_a_real_one(source):
 
 def test_a_password_may_hold_stars():
     assert valid_source("rtsp://user:***@cam/a***") == "rtsp://user:***@cam/a***"
+
+
+async def test_a_signed_url_in_a_response_is_for_admins_alone(tmp_path):
+    (tmp_path / "store/clips").mkdir(parents=True)
+    (tmp_path / "store/clips/a.mp4").write_bytes(b"video")
+    async with serving(tmp_path) as port:
+        admin, reader = (await port.ready()).using(ADMIN), port.using((await port.token("READ_ONLY")).secret)
+        data = '{"operationContext": {}, "blobUri": "store://local/clips/a.mp4", "secToLive": 60}'
+        await admin.SubmitOperation(
+            SubmitOperationRequest(id="x", event_type="request.blob.sas-url.create", data_json=data)
+        )
+        for stubs, sees in ((admin, True), (reader, False)):
+            news = [each async for each in stubs.WatchOperation(WatchOperationRequest(id="x"))]
+            for told in (news, await stubs.GetOperation(GetOperationRequest(id="x"))):
+                assert ("sas-url.success" in str(told), "signature=" in str(told)) == (True, sees)

@@ -3,6 +3,7 @@ import stat
 import aiohttp
 import pytest
 
+from headend.sql.engine import create_engine
 from tests.support.ports import free_port
 from tests.support.processes import Server, run_headend, running_up
 from tests.support.waiting import eventually
@@ -57,3 +58,7 @@ async def test_a_damaged_data_file_is_named_and_left_alone(tmp_path, name):
     done = await run_headend("up", "--data", tmp_path, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
     assert (done.returncode, name in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr
     assert (tmp_path / name).read_text() == "not a database " * 100
+
+
+def test_a_database_url_from_a_file_may_end_in_a_line_break(tmp_path):
+    assert create_engine(f"sqlite:///{tmp_path}/a.db\r\n").url.database == f"{tmp_path}/a.db"

@@ -27,7 +27,7 @@ def create_engine(url: str | Path) -> Engine:
     if isinstance(url, Path):
         return _sqlite(sqlalchemy.URL.create("sqlite", database=str(url)))
     try:
-        parsed = sqlalchemy.make_url(url)
+        parsed = sqlalchemy.make_url(url.strip())
     except (ArgumentError, ValueError):
         parsed = sqlalchemy.URL.create("unreadable")
     if parsed.host and "@" in f"{parsed.host}{parsed.database}":

@@ -17,7 +17,7 @@ async def healthz(server):
 async def test_up_makes_a_private_data_folder_serves_health_and_ends_cleanly(tmp_path):
     async with running_up(tmp_path) as server:
         status, body = await healthz(server)
-        assert (status, body["status"], len(body["services"])) == (200, "ok", 3)
+        assert (status, body["status"], len(body["services"])) == (200, "ok", 4)
         assert stat.S_IMODE(server.data.stat().st_mode) == 0o700
 
         second = await run_headend("up", "--listen", server.address, "--data", tmp_path / "second")

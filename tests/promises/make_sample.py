@@ -66,7 +66,9 @@ def main(name):
         data, agent, expected = asyncio.run(fill(Path(folder)))
         (sample / "data").mkdir()
         with tarfile.open(sample / "data/store.tar", "w", format=tarfile.GNU_FORMAT) as store:  # git keeps no times
-            store.add(data / "store", "store", filter=lambda file: file.replace(uid=0, gid=0, uname="", gname="", deep=False))
+            store.add(
+                data / "store", "store", filter=lambda file: file.replace(uid=0, gid=0, uname="", gname="", deep=False)
+            )
         for database in data.glob("*.db"):
             (sample / "data" / f"{database.name}.sql").write_text(dump(database))
         shutil.copytree(agent.archive, sample / agent.archive.name)

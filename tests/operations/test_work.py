@@ -1,14 +1,18 @@
 """Leases, lanes, deadlines and cancelling, on both databases."""
 
 import asyncio
+from contextlib import closing
 
 import grpc
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import event
 
 from headend.operations import ledger, outcomes
 from headend.operations.errors import Code, NotYetError, OperationError
+from headend.operations.outbox import Outbox
+from headend.operations.protocol import Request
 from headend.operations.tables import METADATA, OPERATION, SCHEMA
 from headend.sql.database import Database, DatabaseDownError
 from headend.v1 import operations_pb2 as api
@@ -55,6 +59,28 @@ async def test_workers_share_the_load_and_a_request_sent_twice_is_done_once(site
     for name in names:
         assert (await outcome(nodes[0], name)).types == ["acknowledge", "test.short.success"]
     assert site.runs == dict.fromkeys(names, 1)
+
+
+async def test_a_large_batch_takes_few_statements_and_tells_its_twins(database_url):
+    def request(name, source="mam"):
+        return Request(str(name), source, "request.blob.delete", "1.0", "", {"operationContext": {}}), ""
+
+    def counting(sql):
+        event.listen(sql.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+
+    with closing(Database(database_url)) as database:
+        await database.write(SCHEMA.migrate)
+        book, statements = ledger.Ledger(database, Outbox(topics=True)), []
+        await book.accept([request("old")])
+        await database.write(counting)
+        accepted = await book.accept([request("old"), request("old", "other"), *map(request, [*range(300), 0])])
+    assert [(each.row.source, each.row.id, each.duplicate) for each in accepted] == [
+        ("mam", "old", True),
+        ("other", "old", False),
+        *(("mam", str(n), False) for n in range(300)),
+        ("mam", "0", True),
+    ]
+    assert len(statements) < 15
 
 
 async def test_long_work_delays_no_short_request_and_is_canceled_running_or_queued(site):

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Row, bindparam, select
@@ -41,7 +42,7 @@ from headend.telemetry.trail import TRACEPARENT
 log = logging.getLogger(__name__)
 
 KEEP_SECONDS = 30 * 86_400
-_FORGET_AT_ONCE = 1_000
+_AT_ONCE = 1_000
 _RETRY_SECONDS = 0.5
 
 T = TypeVar("T")
@@ -50,7 +51,6 @@ OperationRow = Row[Any]
 _OP = OPERATION.c
 _LOCK = select(OPERATION).where(_OP.number == bindparam("key")).with_for_update()
 _UPDATE = OPERATION.update().where(_OP.number == bindparam("key")).returning(OPERATION)
-_BY_REQUEST = select(OPERATION).where(_OP.id == bindparam("id"), _OP.source == bindparam("source"))
 _DUE = (
     select(OPERATION)
     .where(_OP.lane == bindparam("lane"), _OP.due_time <= bindparam("now"))
@@ -107,7 +107,7 @@ class Ledger:
     async def accept(self, requests: Sequence[tuple[Request, str]]) -> list[Accepted]:
         """Each comes with its caller's traceparent, or with none. All are stored, or none."""
         traced = [(request, _begin_trace(request, parent)) for request, parent in requests]
-        return await self.write(lambda sql: [self._accept(sql, *pair) for pair in traced])
+        return await self.write(lambda sql: self._accept(sql, traced)) if traced else []
 
     async def claim(self, places: Mapping[Lane, int], seconds: float) -> list[Lease]:
         wanted = [{"lane": lane.value, "now": time.time(), "most": most} for lane, most in places.items() if most]
@@ -169,50 +169,74 @@ class Ledger:
         """True if there may be more."""
 
         def work(sql: Connection) -> bool:
-            old = select(_OP.number).where(_OP.end_time < time.time() - KEEP_SECONDS).limit(_FORGET_AT_ONCE)
+            old = select(_OP.number).where(_OP.end_time < time.time() - KEEP_SECONDS).limit(_AT_ONCE)
             numbers = sql.scalars(old).all()
             for column in (PUSH.c.operation, RESPONSE.c.operation, _OP.number) if numbers else ():
                 sql.execute(column.table.delete().where(column.in_(numbers)))
-            return len(numbers) == _FORGET_AT_ONCE
+            return len(numbers) == _AT_ONCE
 
         return await self.database.write(work)
 
-    def _accept(self, sql: Connection, request: Request, traceparent: str) -> Accepted:
-        now, lane, refusal = time.time(), Lane.SHORT, None
-        responses = [Response(ACKNOWLEDGE, {"eventType": request.event_type})]
-        try:
-            handler = handler_for(request.event_type, request.data_version)
-            Terms.read(request.data)
-            handler.data.read(request.data)
-            lane = handler.lane
-            responses += [Response(f"{handler.family}.dispatched", {})] if handler.dispatched else []
-        except OperationError as error:
-            refusal = error
-        except Exception:  # on Kafka the same request would come again, and stop every worker in turn
-            log.exception("checking the data of %s broke", request.event_type)
-            refusal = our_fault()
-        columns = {name: getattr(request, name) for name in ("id", "source", "event_type", "data_version", "subject")}
-        columns |= {"context": dumps(request.context or {}), "data": dumps(request.data), "traceparent": traceparent}
-        columns |= _NEW | {"lane": lane.value, "due_time": now, "create_time": now}
-        if (row := sql.execute(insert_new(sql, OPERATION).returning(OPERATION), columns).first()) is None:
-            return Accepted(sql.execute(_BY_REQUEST, {"id": request.id, "source": request.source}).one(), True)
-        change = failed(row, refusal, self.trace_url) if refusal else Change()
-        return Accepted(self._change(sql, row, replace(change, responses=[*responses, *change.responses])), False)
+    def _accept(self, sql: Connection, requests: Sequence[tuple[Request, str]]) -> list[Accepted]:
+        """In a few statements however many there are, since leases cannot be renewed meanwhile."""
+        arrivals: dict[tuple[str, str], tuple[Json, list[Response]]] = {}
+        for request, traceparent in requests:
+            if (name := (request.source, request.id)) not in arrivals:
+                arrivals[name] = _arrival(request, traceparent, self.trace_url)
+        inserted = sql.execute(insert_new(sql, OPERATION).returning(OPERATION), [row for row, _ in arrivals.values()])
+        new = {(row.source, row.id): row for row in inserted}
+        self._outbox.respond(sql, [(row, arrivals[name][1]) for name, row in new.items()], time.time())
+        rows, ids = dict(new), [request_id for source, request_id in arrivals.keys() - new]
+        for start in range(0, len(ids), _AT_ONCE):
+            known = sql.execute(select(OPERATION).where(_OP.id.in_(ids[start : start + _AT_ONCE])))
+            rows |= {(row.source, row.id): row for row in known}
+        names = [(request.source, request.id) for request, _ in requests]
+        return [Accepted(rows[name], new.pop(name, None) is None) for name in names]
 
     def _change(self, sql: Connection, row: OperationRow, change: Change, notes: str | None = None) -> OperationRow:
-        now = time.time()
         responses = [response for response in change.responses if not is_muted(response, row.context)]
-        columns: Json = {name: getattr(change, name) for name in ("due_time", "percent", "failure_code", "setbacks")}
-        columns |= {"notes": notes, "detail": change.detail and storable(change.detail)}
-        columns = {name: value for name, value in columns.items() if value is not None}
-        if change.state:
-            if change.state not in NEXT[State(row.state)]:
-                raise ValueError(f"an operation cannot go from {row.state} to {change.state}")
-            columns["state"] = change.state.value
-            if change.state.final:
-                columns |= {"due_time": None, "end_time": now, "data": "", "notes": "{}"}
-        self._outbox.respond(sql, row, responses, now)
-        return sql.execute(_UPDATE, {"key": row.number, "sequence": row.sequence + len(responses), **columns}).one()
+        columns = ({} if notes is None else {"notes": notes}) | _columns(State(row.state), change)
+        row = sql.execute(_UPDATE, {"key": row.number, "sequence": row.sequence + len(responses), **columns}).one()
+        self._outbox.respond(sql, [(row, responses)] if responses else [], time.time())
+        return row
+
+
+def _arrival(request: Request, traceparent: str, trace_url: str) -> tuple[Json, list[Response]]:
+    """A new operation's row, and its first responses."""
+    now, refusal = time.time(), None
+    row = {name: getattr(request, name) for name in ("id", "source", "event_type", "data_version", "subject")}
+    row |= {"context": dumps(request.context or {}), "data": dumps(request.data), "traceparent": traceparent}
+    row |= _NEW | {"lane": Lane.SHORT.value, "due_time": now, "create_time": now, "end_time": None}
+    responses = [Response(ACKNOWLEDGE, {"eventType": request.event_type})]
+    try:
+        handler = handler_for(request.event_type, request.data_version)
+        Terms.read(request.data)
+        handler.data.read(request.data)
+        row["lane"] = handler.lane.value
+        responses += [Response(f"{handler.family}.dispatched", {})] if handler.dispatched else []
+    except OperationError as error:
+        refusal = error
+    except Exception:  # on Kafka the same request would come again, and stop every worker in turn
+        log.exception("checking the data of %s broke", request.event_type)
+        refusal = our_fault()
+    if refusal:
+        change = failed(SimpleNamespace(**row), refusal, trace_url)
+        row |= _columns(State.QUEUED, change)
+        responses += change.responses
+    return row | {"sequence": len(responses)}, responses
+
+
+def _columns(state: State, change: Change) -> Json:
+    columns: Json = {name: getattr(change, name) for name in ("due_time", "percent", "failure_code", "setbacks")}
+    columns["detail"] = change.detail and storable(change.detail)
+    columns = {name: value for name, value in columns.items() if value is not None}
+    if change.state:
+        if change.state not in NEXT[state]:
+            raise ValueError(f"an operation cannot go from {state} to {change.state}")
+        columns["state"] = change.state.value
+        if change.state.final:
+            columns |= {"due_time": None, "end_time": time.time(), "data": "", "notes": "{}"}
+    return columns
 
 
 def _begin_trace(request: Request, parent: str) -> str:

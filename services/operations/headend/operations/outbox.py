@@ -24,22 +24,21 @@ class Outbox:
     def __init__(self, *, topics: bool) -> None:
         self._topics = topics
 
-    def respond(self, sql: Connection, operation: Any, responses: Sequence[Response], now: float) -> None:
-        """The operation's row is locked, and is as it was before these responses."""
-        if not responses:
-            return
-        first = operation.sequence + 1
-        rows = [
-            {"operation": operation.number, "sequence": sequence, "event_type": kind, "data": dumps(data)}
-            | {"create_time": now}
-            for sequence, (kind, data) in enumerate(responses, first)
-        ]
-        insert_rows(sql, RESPONSE, rows)
+    def respond(self, sql: Connection, answered: Sequence[tuple[Any, Sequence[Response]]], now: float) -> None:
+        """Each operation's row is locked, and its `sequence` counts these responses already."""
+        rows, pushes = [], []
+        for operation, responses in answered:
+            first, own = operation.sequence - len(responses) + 1, {"operation": operation.number}
+            pushes.append(own | {"sequence": first, "tries": 0, "due_time": now})
+            for sequence, (kind, data) in enumerate(responses, first):
+                row = own | {"sequence": sequence, "event_type": kind, "data": dumps(data), "create_time": now}
+                rows.append((operation, row))
+        insert_rows(sql, RESPONSE, [row for _, row in rows])
         if self._topics:
-            insert_rows(sql, OUTBOX, [_for_topic(Event.of(operation, SimpleNamespace(**row))) for row in rows])
-        if webhooks := sql.scalars(_WEBHOOKS).all():
-            push = {"operation": operation.number, "sequence": first, "tries": 0, "due_time": now}
-            sql.execute(insert_new(sql, PUSH), [push | {"webhook": name} for name in webhooks])
+            events = [Event.of(operation, SimpleNamespace(**row)) for operation, row in rows]
+            insert_rows(sql, OUTBOX, list(map(_for_topic, events)))
+        if pushes and (webhooks := sql.scalars(_WEBHOOKS).all()):
+            sql.execute(insert_new(sql, PUSH), [push | {"webhook": name} for push in pushes for name in webhooks])
 
     def dead_letter(self, sql: Connection, key: str, value: bytes, reason: str, origin: str) -> None:
         if self._topics:

@@ -17,6 +17,7 @@ from headend.operations.tables import OUTBOX, SCHEMA
 from headend.sql.bulk import insert_rows
 from headend.sql.database import Database, DatabaseDownError
 from tests.support.operations import CONTEXT, outcome, submit
+from tests.support.waiting import eventually
 
 DATA = {"operationContext": CONTEXT, "choreName": "sweep"}
 
@@ -66,6 +67,18 @@ async def test_requests_of_any_form_are_answered_once_and_garbage_blocks_nothing
     assert site.runs == {"sweep": 2}
     assert (letter.value, dict(letter.headers)["headend-origin"]) == (b"\xff{", f"{requests}/0/0".encode())
     assert described.resources[0][4][0][:2] == ("cleanup.policy", "delete")
+
+
+async def test_a_record_that_breaks_the_consumer_leaves_the_service_running_and_shows_in_health(
+    broker, site, monkeypatch
+):
+    async def broken(topic, group, store):
+        b"\xf6".decode()
+
+    monkeypatch.setattr(broker, "consume", broken)
+    node = await site.start(broker)
+    await eventually(lambda: "cannot be read" in str(node.service.health().problems))
+    assert (await outcome(node, await submit(node, "test.short"))).state == "succeeded"
 
 
 @pytest.mark.parametrize("failure", [DatabaseDownError, LogError])

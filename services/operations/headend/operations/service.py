@@ -32,6 +32,7 @@ from headend.rpc.refusal import unavailable
 from headend.rpc.service import Health
 from headend.rpc.upstream import Upstream
 from headend.sql.database import Database, DatabaseDownError
+from headend.sql.engine import UnusableDatabaseError
 from headend.telemetry.metrics import OPERATIONS, Gauge, Reading
 from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_server
 
@@ -65,6 +66,7 @@ class Operations:
         self._surroundings = Surroundings(cluster, stores, database, self._ledger, public_url)
         self._worker = Worker(self._surroundings, capacity, scratch)
         self._why_not = "operations is opening its database"
+        self._unread = ""
 
     def register(self, server: grpc.aio.Server) -> None:
         add_OperationsServiceServicer_to_server(Servicer(self._opened), server)
@@ -74,7 +76,7 @@ class Operations:
         return [*event_routes(self._opened), *stores.routes(), *locator_routes(self._opened, stores)]
 
     def health(self) -> Health:
-        problems = [self._why_not, self._worker.outage]
+        problems = [self._why_not, self._worker.outage, self._unread]
         if self._broker and not self._broker.reachable:
             problems += ["Kafka does not answer: responses are stored, and published when it is back"]
         return Health(not self._why_not, tuple(filter(None, problems)))
@@ -120,7 +122,9 @@ class Operations:
         async def store(deliveries: Sequence[Delivery]) -> None:
             while True:
                 with suppress(DatabaseDownError):
-                    return await take_in(self._ledger, self._outbox, deliveries)
+                    await take_in(self._ledger, self._outbox, deliveries)
+                    self._unread = ""
+                    return
                 await asyncio.sleep(_RETRY_SECONDS)
 
         while True:
@@ -128,6 +132,12 @@ class Operations:
                 await broker.consume(OPERATION_REQUESTS, GROUP, store)
             except LogError as error:
                 log.warning("reading requests starts over: %s", error)
+            except UnusableDatabaseError:
+                raise
+            except Exception:  # the record would come again after a restart, so ending the process would not help
+                if not self._unread:
+                    log.exception("cannot read the requests topic")
+                self._unread = "a record of the requests topic cannot be read, and holds up those behind it"
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _forget(self) -> None:

@@ -15,7 +15,7 @@ from tests.media.footage import encoding, file_of, film
 from tests.support.operations import fail, run
 from tests.support.programs import require
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 LURES = {
     "list.m3u8": "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{0}\n#EXT-X-ENDLIST\n",
@@ -26,7 +26,7 @@ LURES = {
 }
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def site(tmp_path_factory):
     private = film(tmp_path_factory.mktemp("private") / "private.mp4", 1, "-movflags", "+faststart")
 

@@ -4,7 +4,7 @@ from headend.operations.media.presets import preset_named
 from tests.media.footage import clock_in, encoding, ffmpeg, file_of, loudness_in, probe, put_film, seconds_shown
 from tests.support.operations import fail, run, succeed
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 SD = "H264SingleBitrateSD"
 
@@ -60,7 +60,7 @@ async def test_inputs_of_any_kind_are_joined_and_the_window_is_cut_from_the_whol
         await put_film(server, "masters/first.mp4", 3),
         await put_film(server, "masters/mute.mkv", 1, "-r", "50", size="120x160", sound=False),
         await put_film(server, "masters/radio.wav", 1, picture=False),
-        await put_film(server, "masters/last.mov", 3, "-c:a", "pcm_s16le", size="640x480"),
+        await put_film(server, "masters/last.mov", 3, "-c:a", "pcm_s16le", size="256x192"),
     ]
     file = await encoded(server, "joined", *uris, timeBasedEncode={"startSeconds": 2, "endSeconds": 8})
     assert clock_in(file) == seconds_shown(1, 2, 0, -1, 0, 1)
@@ -76,7 +76,7 @@ async def test_a_window_far_into_a_broadcast_capture_begins_on_its_frame(server)
 async def test_a_capture_whose_size_and_channels_change_midway_is_encoded_whole(server):
     before = await put_film(server, "masters/before.ts", 2, "-c:a", "ac3", "-ac", "2")
     after = await put_film(
-        server, "masters/after.ts", 2, "-c:a", "ac3", "-ac", "6", "-output_ts_offset", "2.04", size="640x480"
+        server, "masters/after.ts", 2, "-c:a", "ac3", "-ac", "6", "-output_ts_offset", "2.04", size="256x192"
     )
     file_of(server, before).write_bytes(file_of(server, before).read_bytes() + file_of(server, after).read_bytes())
     tail = await put_film(server, "masters/tail.mp4", 1)
@@ -172,7 +172,7 @@ async def test_an_encode_replaces_a_file_only_when_told_to(server):
 
 
 async def test_a_ladder_that_cannot_be_stored_whole_leaves_nothing(server):
-    uri = await put_film(server, "masters/blocked.mp4", 1, size="640x360")
+    uri = await put_film(server, "masters/blocked.mp4", 1, size="384x216")
     (obstacle := file_of(server, "store://local/blocked/blocked-adaptive-180p.mp4")).mkdir(parents=True)
     await fail(server, "encode.create", "conflict", **encoding("AdaptiveStreaming", "blocked", uri))
     assert list(obstacle.parent.iterdir()) == [obstacle]

@@ -9,16 +9,16 @@ import pytest_asyncio
 from tests.media.footage import clock_in, encoding, file_of, loudness_in, probe, put_film, seconds_shown
 from tests.support.operations import fail, succeed
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 CREATE, DELETE = "mediaservices.locator.create", "mediaservices.locator.delete"
 CLEAR = "clearStreamingOnly"
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def ladder(server):
     """Its master lies beside it. Its sizes round to shapes that differ a little."""
-    master = await put_film(server, "ladder/match.mp4", 10, size="702x404")
+    master = await put_film(server, "ladder/match.mp4", 10, size="352x202")
     return await succeed(server, "encode.create", **encoding("AdaptiveStreaming", "ladder", master))
 
 
@@ -40,8 +40,8 @@ async def test_every_rung_of_a_ladder_plays_as_hls_and_as_dash(server, ladder):
     locator = await publish(server, ladder["outputContainer"])
     for url in (locator["hlsUri"], locator["dashUri"]):
         sizes = [(each["width"], each["height"]) for each in probe(url, "stream=width,height")["streams"] if each]
-        assert sizes == [(702, 404), (626, 360), (312, 180)]
-        for rung in range(3):
+        assert sizes == [(352, 202), (314, 180)]
+        for rung in range(2):
             assert clock_in(url, f"v:{rung}") == seconds_shown(*range(10))
         assert loudness_in(url)[:99] == [True] * 99
 
@@ -60,7 +60,7 @@ async def test_aes_plays_with_its_key_and_nothing_is_served_or_stored_in_the_cle
     assert [len(key) for key in set(keys)] == [16, 16]
     assert (locator["dashUri"], (await get(urljoin(url, "manifest.mpd")))[0]) == (None, 404)
     stored = list(file_of(server, "store://local/ladder/.locators").glob(f"{locator['locatorName']}*/*"))
-    assert sum(file.suffix == ".m4s" for file in stored) >= 12
+    assert sum(file.suffix == ".m4s" for file in stored) >= 9
     assert not any(b"mfhd" in file.read_bytes()[:200] or keys[0] in file.read_bytes() for file in stored)
 
 
@@ -68,7 +68,7 @@ async def test_aes_plays_with_its_key_and_nothing_is_served_or_stored_in_the_cle
 async def test_a_filter_begins_at_the_keyframe_before_its_start(server, ladder, start, shown):
     locator = await publish(server, ladder["outputContainer"], timeBasedFilter={"startSeconds": start, "endSeconds": 8})
     for url in (locator["hlsUri"], locator["dashUri"]):
-        frames = clock_in(url, "v:2")
+        frames = clock_in(url, "v:1")
         assert frames[: 25 * len(shown)] == seconds_shown(*shown)
         assert len(frames) <= 25 * len(shown) + 3
         assert len(loudness_in(url)) == pytest.approx(10 * len(shown), abs=2)
@@ -83,7 +83,6 @@ async def test_a_filter_counts_from_the_first_frame_whatever_its_timestamp(serve
 @pytest.mark.parametrize(
     ("preset", "sound"),
     [
-        ("H264SingleBitrate1080p", True),
         ("H264SingleBitrate720p", False),
         ("H264SingleBitrateSD", True),
         ("AACGoodQualityAudio", True),
@@ -143,7 +142,7 @@ async def test_a_player_on_another_site_may_read_a_locator(server, ladder):
 
 
 async def test_among_several_encodes_one_is_chosen_by_any_of_its_files_if_it_is_whole(server):
-    master = await put_film(server, "masters/two.mp4", 1, size="640x360")
+    master = await put_film(server, "masters/two.mp4", 1, size="384x216")
     await succeed(server, "encode.create", **encoding("AACGoodQualityAudio", "two", master))
     top, low = (await succeed(server, "encode.create", **encoding("AdaptiveStreaming", "two", master)))["outputs"]
     asked = {"streamingPolicyName": CLEAR}

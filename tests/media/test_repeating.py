@@ -1,4 +1,4 @@
-"""Handlers that are run again, as after a crash just before their success was stored."""
+"""Handlers that are run again, as after a crash just before their success was stored, on PostgreSQL."""
 
 import tempfile
 from contextlib import closing
@@ -32,9 +32,9 @@ class MediaJob(BareJob):
 
 
 @pytest.fixture
-async def database(tmp_path):
+async def database(tmp_path, postgres_url):
     film(tmp_path / "store/clips/clip.mp4", 1)
-    with closing(Database(tmp_path / "operations.db")) as database:
+    with closing(Database(postgres_url)) as database:
         await database.write(SCHEMA.migrate)
         yield database
 

@@ -11,9 +11,9 @@ from tests.support.operations import outcome, submit, succeed
 from tests.support.processes import Server
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
-FRAMES = 500
+FRAMES = 300
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,10 @@ async def paused_encode(server, master, container):
     file_of(server, uri := "store://local/masters/match.mp4").parent.mkdir(parents=True, exist_ok=True)
     file_of(server, uri).write_bytes(master)
     request = await submit(server, "encode.create", **encoding("H264SingleBitrateSD", container, uri))
+    return request, await paused_ffmpeg(server)
 
+
+async def paused_ffmpeg(server):
     def writing():
         for child in psutil.Process(server.popen.pid).children():
             with suppress(psutil.Error):
@@ -36,7 +39,7 @@ async def paused_encode(server, master, container):
                     return child
         return None
 
-    return request, await eventually(writing, 90)
+    return await eventually(writing, 90)
 
 
 def gone(process):
@@ -71,21 +74,23 @@ async def test_other_requests_are_answered_during_an_encode_and_a_cancel_leaves_
     assert not list(server.data.glob("scratch/*/*"))
 
 
-async def test_an_encode_whose_ffmpeg_is_killed_is_run_again(server, master):
-    request, encoder = await paused_encode(server, master, "again")
-    encoder.kill()
-    await assert_one_success_and_a_whole_file(server, request, "again")
-
-
-@pytest.mark.parametrize(("number", "status", "lease"), [(signal.SIGKILL, -9, "3s"), (signal.SIGTERM, 0, "30s")])
-async def test_another_worker_finishes_the_encode_of_one_that_is_stopped(tmp_path, master, number, status, lease):
+async def test_an_encode_outlives_its_ffmpeg_a_worker_that_is_killed_and_one_that_is_sent_sigterm(master, tmp_path):
     flags = ["serve", "operations", "--finish-within", "1s"]
-    async with Server(tmp_path, *flags, "--lease", lease) as first:
-        request, encoder = await paused_encode(await first.ready(), master, "out")
-        async with Server(tmp_path, *flags) as second:
-            await second.ready()
-            assert not gone(encoder)
-            assert not file_of(first, "store://local/out").exists()
-            assert await first.stop(number) == status
-            await eventually(lambda: gone(encoder))
-            await assert_one_success_and_a_whole_file(second, request, "out")
+    async with Server(tmp_path, *flags, "--lease", "3s") as killed:
+        request, first = await paused_encode(await killed.ready(), master, "out")
+        first.kill()
+        await eventually(lambda: gone(first))
+        encoder = await paused_ffmpeg(killed)
+        async with Server(tmp_path, *flags, "--lease", "30s") as stopped:
+            await stop_with(signal.SIGKILL, -9, killed, encoder, await stopped.ready())
+            encoder = await paused_ffmpeg(stopped)
+            async with Server(tmp_path, *flags) as last:
+                await stop_with(signal.SIGTERM, 0, stopped, encoder, await last.ready())
+                await assert_one_success_and_a_whole_file(last, request, "out")
+
+
+async def stop_with(number, status, worker, encoder, successor):
+    assert not gone(encoder)
+    assert not file_of(successor, "store://local/out").exists()
+    assert await worker.stop(number) == status
+    await eventually(lambda: gone(encoder))

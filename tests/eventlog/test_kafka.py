@@ -17,6 +17,7 @@ from headend.eventlog.kafka import reader as kafka_reader
 from headend.eventlog.kafka.brokers import Brokers, check
 from headend.eventlog.log import DeposedError, LogError, Record
 from tests.eventlog.owner import TOPIC, read_until, replay, state_of, write
+from tests.support.garbage import append_latin1_header
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
@@ -253,3 +254,10 @@ async def test_what_brokers_say_while_starting_or_changing_leader_is_waited_out(
 async def test_a_name_that_kafka_forbids_is_refused_without_waiting(log):
     with pytest.raises(LogError, match="InvalidTopic"):
         await anext(log.read("no spaces"))
+
+
+async def test_a_strangers_header_that_cannot_be_decoded_stops_no_reader(log, kafka, kafka_prefix):
+    await write(log, [A])
+    await append_latin1_header(kafka.address, kafka_prefix + TOPIC)
+    await write(log, [B])
+    assert await replay(log) == [A, B]

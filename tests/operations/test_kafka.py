@@ -16,6 +16,7 @@ from headend.operations import relay
 from headend.operations.tables import OUTBOX, SCHEMA
 from headend.sql.bulk import insert_rows
 from headend.sql.database import Database, DatabaseDownError
+from tests.support.garbage import append_latin1_header
 from tests.support.operations import CONTEXT, outcome, submit
 from tests.support.waiting import eventually
 
@@ -69,11 +70,28 @@ async def test_requests_of_any_form_are_answered_once_and_garbage_blocks_nothing
     assert described.resources[0][4][0][:2] == ("cleanup.policy", "delete")
 
 
+async def test_a_header_that_the_client_cannot_decode_is_a_dead_letter_and_blocks_nothing(
+    broker, site, kafka, kafka_prefix
+):
+    requests = kafka_prefix + OPERATION_REQUESTS
+    await broker.ensure(OPERATION_REQUESTS)
+    async with AIOKafkaProducer(bootstrap_servers=kafka.address) as producer:
+        await producer.send_and_wait(requests, simplejson.dumps(attributes("before") | {"data": DATA}).encode())
+        await append_latin1_header(kafka.address, requests)
+        await producer.send_and_wait(requests, simplejson.dumps(attributes("after") | {"data": DATA}).encode())
+    await site.start(broker)
+    records = await read(kafka, kafka_prefix + OPERATION_RESPONSES, 4)
+    assert sorted(record.key for record in records) == [b"after", b"after", b"before", b"before"]
+    (letter,) = await read(kafka, kafka_prefix + OPERATION_DEAD_LETTERS, 1)
+    assert dict(letter.headers)["headend-origin"] == f"{requests}/0/1".encode()
+    assert b"not UTF-8" in dict(letter.headers)["headend-reason"]
+
+
 async def test_a_record_that_breaks_the_consumer_leaves_the_service_running_and_shows_in_health(
     broker, site, monkeypatch
 ):
     async def broken(topic, group, store):
-        b"\xf6".decode()
+        raise RuntimeError
 
     monkeypatch.setattr(broker, "consume", broken)
     node = await site.start(broker)

@@ -66,6 +66,7 @@ class EventLog(Protocol):
 class Delivery(NamedTuple):
     record: Record
     place: str  # topic/partition/offset
+    damage: str = ""  # why the record could not be decoded, in which case it is empty
 
 
 class Broker(EventLog, Protocol):

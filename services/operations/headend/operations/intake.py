@@ -26,10 +26,12 @@ async def take_in(ledger: Ledger, outbox: Outbox, deliveries: Sequence[Delivery]
         for letter in letters:
             outbox.dead_letter(sql, *letter)
 
-    for record, place in deliveries:
+    for record, place, damage in deliveries:
         headers, value = record.headers or {}, record.value or b""
         attributes = {name[3:].lower(): text for name, text in headers.items() if name.lower().startswith("ce_")}
         try:
+            if damage:
+                raise UnreadableError(damage)
             found = [(request_in(event), event.get(TRACEPARENT)) for event in events_in(value, attributes)]
         except UnreadableError as error:
             log.warning("cannot read the request at %s: %s", place, error)

@@ -5,21 +5,23 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from headend.eventlog.kafka.brokers import FAILURES, Brokers, describe
 from headend.eventlog.kafka.election import SESSION_MS
 from headend.eventlog.kafka.partition import ensure_topic
 from headend.eventlog.kafka.records import record_of
-from headend.eventlog.log import Delivery, LogError
+from headend.eventlog.log import Delivery, LogError, Record
 
 _BATCH_RECORDS = 200
+_POLL_MS = 1_000
 _STOP_SECONDS = 2
+_UNDECODABLE = "it, or a record before it in its batch, has a header whose name is not UTF-8"
+
+Store = Callable[[Sequence[Delivery]], Awaitable[None]]
 
 
-async def consume(
-    brokers: Brokers, topic: str, group: str, store: Callable[[Sequence[Delivery]], Awaitable[None]]
-) -> None:
+async def consume(brokers: Brokers, topic: str, group: str, store: Store) -> None:
     await brokers.persist(lambda: ensure_topic(brokers, topic))
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry of an outage that `brokers` tells of
     consumer = AIOKafkaConsumer(
@@ -35,9 +37,14 @@ async def consume(
     try:
         await consumer.start()
         while True:
-            fetched = await consumer.getmany(timeout_ms=1_000, max_records=_BATCH_RECORDS)
+            try:
+                fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=_BATCH_RECORDS)
+            except UnicodeDecodeError:
+                for partition in consumer.assignment():
+                    await _pick_through(consumer, partition, store)
+                continue
             for partition, records in fetched.items():
-                await store([Delivery(record_of(r), f"{topic}/{r.partition}/{r.offset}") for r in records])
+                await store(list(map(_delivery, records)))
                 await consumer.commit({partition: records[-1].offset + 1})
     except FAILURES as error:
         raise LogError(f"cannot read {topic}: {describe(error)}") from error
@@ -45,3 +52,30 @@ async def consume(
         with suppress(*FAILURES):
             async with asyncio.timeout(_STOP_SECONDS):  # it hangs while the broker is down
                 await consumer.stop()
+
+
+async def _pick_through(consumer: AIOKafkaConsumer, partition: TopicPartition, store: Store) -> None:
+    """A poll that breaks loses what it had gathered, and does not say where it broke. So repeat it record by record."""
+    position = await consumer.committed(partition) or (await consumer.beginning_offsets([partition]))[partition]
+    consumer.seek(partition, position)
+    for _ in range(_BATCH_RECORDS):
+        try:
+            fetched = await consumer.getmany(partition, timeout_ms=_POLL_MS, max_records=1)
+        except UnicodeDecodeError:
+            await store([Delivery(Record("", None), _place(partition, position), _UNDECODABLE)])
+            consumer.seek(partition, position := position + 1)
+        else:
+            if not fetched:
+                return
+            [record] = fetched[partition]
+            await store([_delivery(record)])
+            position = record.offset + 1
+        await consumer.commit({partition: position})
+
+
+def _delivery(record: ConsumerRecord) -> Delivery:
+    return Delivery(record_of(record), _place(record, record.offset))
+
+
+def _place(where: TopicPartition | ConsumerRecord, offset: int) -> str:
+    return f"{where.topic}/{where.partition}/{offset}"

@@ -1,16 +1,16 @@
 """`EventLog` on Kafka. A topic's name is also its writers' group id and transactional id."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from headend.eventlog.kafka.brokers import Brokers
-from headend.eventlog.kafka.consumer import consume
+from headend.eventlog.kafka.consumer import Store, consume
 from headend.eventlog.kafka.election import Candidate
 from headend.eventlog.kafka.partition import ensure_topic
 from headend.eventlog.kafka.reader import follow, newest
 from headend.eventlog.kafka.security import Security
 from headend.eventlog.kafka.writer import take_topic
-from headend.eventlog.log import Batch, Delivery, Record, Writer
+from headend.eventlog.log import Batch, Record, Writer
 
 
 class KafkaLog:
@@ -47,7 +47,7 @@ class KafkaLog:
         """Create the topic if it is missing, as any other first use does."""
         await self._brokers.persist(lambda: ensure_topic(self._brokers, self._prefix + topic), self._patience)
 
-    async def consume(self, topic: str, group: str, store: Callable[[Sequence[Delivery]], Awaitable[None]]) -> None:
+    async def consume(self, topic: str, group: str, store: Store) -> None:
         await consume(self._brokers, self._prefix + topic, self._prefix + group, store)
 
     def read(self, topic: str) -> AsyncGenerator[Batch, None]:

@@ -1,6 +1,7 @@
 """Between records and Kafka's record batches. No I/O."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from aiokafka.errors import CorruptRecordException
@@ -68,7 +69,8 @@ def committed(data: bytes, aborted: Sequence[tuple[int, int]], position: int) ->
             # Compaction can leave a marker empty, so its kind is not looked at: either kind ends the transaction.
             aborting.discard(batch.producer_id)
         elif batch.producer_id not in aborting:
-            records.extend(record_of(stored) for stored in batch if stored.offset >= position)
+            with suppress(UnicodeDecodeError):  # in a header's name, so the batch is a stranger's
+                records.extend(record_of(stored) for stored in batch if stored.offset >= position)
         position = max(position, batch.next_offset)
     return records, position
 

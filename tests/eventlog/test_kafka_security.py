@@ -92,7 +92,7 @@ async def test_every_service_shows_a_wrong_password_as_a_health_problem(port, ka
     async with Server(tmp_path, "up", *flags(port, kafka_prefix), env=env) as up, aiohttp.ClientSession() as web:
         await eventually(lambda: said in up.output(), 60)
         services = (await (await web.get(f"http://{up.http}/healthz")).json())["services"]
-        assert [said in str(service["problems"]) for service in services.values()] == [True] * 3
+        assert [said in str(service["problems"]) for service in services.values()] == [True] * 4
         assert "MARKER" not in f"{services}{up.output()}"
         assert "Traceback" not in up.output()
 

@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
 _FORGET_EVERY_SECONDS = 3_600
+_KAFKA_DOWN = "Kafka does not answer: responses are stored, and published when it is back"
 
 
 class Operations:
@@ -77,8 +78,8 @@ class Operations:
 
     def health(self) -> Health:
         problems = [self._why_not, self._worker.outage, self._unread]
-        if self._broker and not self._broker.reachable:
-            problems += ["Kafka does not answer: responses are stored, and published when it is back"]
+        if self._broker and (self._broker.refusal or not self._broker.reachable):
+            problems += [self._broker.refusal or _KAFKA_DOWN]
         return Health(not self._why_not, tuple(filter(None, problems)))
 
     async def readings(self) -> AsyncIterator[Reading]:

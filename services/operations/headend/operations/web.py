@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import unquote
 
-import grpc
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -17,8 +16,6 @@ from headend.sql.database import DatabaseDownError
 from headend.telemetry.trail import TRACEPARENT
 
 MAX_EVENTS_PER_POST = 5_000
-
-_STATUSES = {grpc.StatusCode.NOT_FOUND: 404, grpc.StatusCode.FAILED_PRECONDITION: 409}
 
 
 def event_routes(opened: Callable[[], Ledger]) -> list[web.RouteDef]:
@@ -79,7 +76,7 @@ def _as_json(answer: Callable[[web.Request], Awaitable[Any]]) -> Handler:
         except UnreadableError as error:
             return web.Response(status=400, text=f"nothing was stored: {error}\n")
         except RefusalError as error:
-            return web.Response(status=_STATUSES.get(error.code, 503), text=f"{error}\n")
+            return web.Response(status=error.http_status(503), text=f"{error}\n")
         except DatabaseDownError as error:
             return web.Response(status=503, text=f"{error}\n")
 

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 
 import psycopg
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -50,6 +51,10 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
     before = sql(postgres_url, tables)
     assert await migrate(*flags) == (0, both[0].stdout)
     assert sql(postgres_url, tables) == before
+    assert json.loads((await migrate(*flags, "--json"))[1]) == {
+        "formats": {"inventory": 1, "operations": 1},
+        "topics": [kafka_prefix + topic for topic in (CLUSTER_CHANGES, ASSIGNMENTS, *JOURNALS)],
+    }
 
 
 async def test_tables_of_a_later_release_are_refused(postgres_url):

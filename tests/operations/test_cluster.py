@@ -58,6 +58,7 @@ async def test_the_commands_submit_follow_cancel_and_list(tmp_path):
         assert "response.stream.create.canceled" in await op("watch", "one", code=1)
         listed = json.loads(await op("list", "--json", "--limit", 2))
         assert ([row["state"] for row in listed["operations"]], listed["more"]) == (["failed", "canceled"], True)
+        assert [row["id"] for row in json.loads(await op("list", "state=canceled", "--json"))["operations"]] == ["one"]
         assert "data.name: Field required" in await op("submit", "stream.delete", code=2)
         assert "data.stream.sorces" in await fail(server, "stream.create", "invalid_data", stream={"sorces": []})
         await succeed(server, "stream.delete", name="cam")

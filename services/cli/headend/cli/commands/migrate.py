@@ -5,10 +5,11 @@ from datetime import timedelta
 from typing import Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.client import AsJson
 from headend.cli.flags.kafka import kafka_security, refuse_unused
 from headend.cli.flags.kinds import duration_option, with_flags
 from headend.cli.flags.storage import StorageFlags
-from headend.cli.terminal.output import say, warn
+from headend.cli.terminal.output import print_json, say, warn
 
 _RETRY_SECONDS = 0.5
 
@@ -20,6 +21,7 @@ class Migration(StorageFlags):
     timeout: Annotated[timedelta, duration_option("timeout", "How long to wait for each server.", "1m")] = timedelta(
         minutes=1
     )
+    as_json: AsJson = False
 
 
 @with_flags(Migration)
@@ -34,13 +36,18 @@ def migrate(migration: Migration) -> None:
         refuse_unused(migration)
         if not migration.database:
             raise CommandError("give --database URL, --kafka HOST:PORT, or both", BAD_INPUT)
-    if migration.database:
-        asyncio.run(_migrate_tables(migration))
-    if migration.kafka:
-        asyncio.run(_make_topics(migration, migration.kafka))
+    formats = asyncio.run(_migrate_tables(migration)) if migration.database else {}
+    topics = asyncio.run(_make_topics(migration, migration.kafka)) if migration.kafka else []
+    if migration.as_json:
+        print_json({"formats": formats, "topics": topics})
+        return
+    for service, version in formats.items():
+        say(f"the {service} tables have format {version}")
+    for topic in topics:
+        say(f"the topic {topic} is ready")
 
 
-async def _migrate_tables(migration: Migration) -> None:
+async def _migrate_tables(migration: Migration) -> dict[str, int]:
     import asyncio
     import time
     from contextlib import closing
@@ -65,26 +72,27 @@ async def _migrate_tables(migration: Migration) -> None:
                     waiting = True
                     await asyncio.sleep(_RETRY_SECONDS)
                 else:
-                    done = schemas.pop(0)
-                    say(f"the {done.service} tables have format {done.version}")
+                    del schemas[0]
     except UnusableDatabaseError as error:
         raise CommandError(str(error), BAD_INPUT) from None
+    return {schema.service: schema.version for schema in (INVENTORY, OPERATIONS)}
 
 
-async def _make_topics(migration: Migration, brokers: str) -> None:
+async def _make_topics(migration: Migration, brokers: str) -> list[str]:
     from headend.eventlog.kafka import KafkaLog
     from headend.eventlog.log import LogError
     from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, JOURNALS, OPERATION_REQUESTS
 
     prefix, patience = migration.kafka_prefix, migration.timeout.total_seconds()
     events = KafkaLog(brokers, prefix=prefix, patience=patience, security=kafka_security(migration), journals=JOURNALS)
+    topics = (CLUSTER_CHANGES, ASSIGNMENTS, *JOURNALS)
     try:
-        for topic in (CLUSTER_CHANGES, ASSIGNMENTS, *JOURNALS):
+        for topic in topics:
             await events.ensure(topic)
             if topic != OPERATION_REQUESTS:  # the only one that may have several partitions
                 await events.last(topic)  # refuses one that was made by hand with more
-            say(f"the topic {prefix}{topic} is ready")
     except LogError as error:
         raise CommandError(events.refusal or str(error)) from None
     finally:
         await events.close()
+    return [prefix + topic for topic in topics]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headend.cli.edits.catalog import filter_argument
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.kinds import option
@@ -109,15 +110,18 @@ async def cancel(servers: Servers, request_id: Id, source: Source = None, as_jso
 @client_command
 async def list_operations(
     servers: Servers,
-    terms: Annotated[str, option("filter", "Such as `state=failed`; also id, source and event_type.", "TERMS")] = "",
+    terms: Annotated[list[str] | None, filter_argument("state=failed source=mam")] = None,
     limit: Annotated[int, option("limit", "The most to list.", "N", min=1)] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List operations, the newest first."""
+    """List operations, the newest first.
+
+    A filter's fields are state, id, source and event_type.
+    """
     from headend.cli.remote.operations import OperationsLink, operation_of
     from headend.v1.operations_pb2 import ListOperationsRequest
 
-    request, rows = ListOperationsRequest(filter=terms), list[Row]()
+    request, rows = ListOperationsRequest(filter=" ".join(terms or ())), list[Row]()
     async with OperationsLink(servers) as link:
         while len(rows) < limit and (request.page_token or not request.page_size):
             request.page_size = min(limit - len(rows), 500)

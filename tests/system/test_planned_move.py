@@ -44,13 +44,14 @@ async def move(server, old, new):
     await new.live("cam")
 
 
-async def timeline_through(server, moment, start):
-    """From `start`, once every machine answers and the recording has reached `moment`."""
+async def timeline_through(server, moment, start, writer=None):
+    """From `start`, once every machine answers and the recording, by `writer` if one is named, has reached `moment`."""
 
     async def complete():
         location = await server.renderer.LocateArchive(LocateArchiveRequest(name="cam"))
         found = await read_timeline("cam", location, start, datetime.now(UTC))
-        return not found.unreachable and found.stretches and found.stretches[-1].end > moment and found
+        reached = any(last.end > moment and writer in (None, last.streamer) for last in found.stretches[-1:])
+        return not found.unreachable and reached and found
 
     return await eventually(complete, 60, interval=0.2)
 
@@ -82,7 +83,7 @@ async def test_a_planned_move_leaves_no_hole_over_a_second_in_the_timeline(tmp_p
             return len(location.peers) == len(writers)
 
         await eventually(serves_its_part)
-        timeline = await timeline_through(server, datetime.now(UTC), start)
+        timeline = await timeline_through(server, datetime.now(UTC), start, writers[-1])
         stretches, (old_spans, new_spans) = timeline.stretches, map(timeline.spans.get, writers)
         assert list(dict.fromkeys(stretch.streamer for stretch in stretches)) == writers
         holes = [later.start - earlier.end for earlier, later in pairwise(stretches)]

@@ -3,6 +3,9 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 KAFKA_PORT ?= 9092
 PYTEST_ARGS ?= -n 2 --dist loadfile
 
+# The tests start hundreds of processes, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := .venv/bin
 CONDA := .tools/conda
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -91,7 +94,9 @@ lint: dev
 protos: dev
 	$(BIN)/python protos/generate.py
 
-test: dev tools lint
+# pip and micromamba each use one core, so they run side by side.
+test:
+	@$(MAKE) --no-print-directory tools & $(MAKE) --no-print-directory lint; status=$$?; wait $$! && exit $$status
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 kafka:

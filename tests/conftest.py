@@ -9,6 +9,7 @@ from tests.support.postgres import running_postgres
 from tests.support.programs import extend_path
 
 extend_path()
+pytest.register_assert_rewrite("tests.faults.rig")
 
 
 @pytest.fixture(scope="session")

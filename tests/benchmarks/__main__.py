@@ -75,4 +75,5 @@ def main():
         print("|", " | ".join([*cells, "yes" if met else "**no**"]), "|")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -52,4 +52,5 @@ def main():
         print(f"| {queued:,} | {first:,.0f} | {whole:,.0f} |", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.faults.rig")
-
 
 @pytest.fixture
 def backends(kafka, kafka_prefix, postgres_url):

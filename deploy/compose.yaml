@@ -116,8 +116,9 @@ services:
 
   streamer-b:
     <<: *streamer
-    command: [agent, --name, b, --advertise, streamer-b]
-    ports: ["127.0.0.1:8564-8566:8554-8556"]
+    command: [agent, --name, b, --advertise, streamer-b, --base-port, "8564"]
+    # The same numbers inside and out, since viewers are sent to the ports that the agent reports.
+    ports: ["127.0.0.1:8564-8566:8564-8566"]
     volumes: ["b-data:/data", "b-archive:/archive"]
 
 volumes:

@@ -10,10 +10,12 @@ from xml.etree import ElementTree
 
 import grpc
 import pytest
+import yaml
 from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from deploy.kafka import broker
+from headend.clusterfile import parse_cluster
 from headend.rpc.server import Server
 from headend.rpc.tls import Tls
 from tests.deploy.commands import WITHOUT_FLAG, parsed, variables_in, variables_of
@@ -102,8 +104,16 @@ def test_the_compose_file_is_valid_stays_on_loopback_and_its_commands_parse():
     assert len(flags) == 8
     for link, service in {"server": "inventory", "placement": "placement", "renderer": "renderer"}.items():
         assert flags["console"][link] == flags[service]["listen"].replace("0.0.0.0", service)
+    text = (DEPLOY / "compose-streamers.yaml").read_bytes()
+    parse_cluster(text, "compose-streamers.yaml")
+    declared = {streamer.pop("name"): streamer for streamer in yaml.safe_load(text)["streamers"]}
     for streamer in ("streamer-a", "streamer-b"):
         assert (flags[streamer]["advertise"], flags[streamer]["server"]) == (streamer, flags["console"]["server"])
+        rtsp = flags[streamer]["base_port"]
+        urls = {"private_url": f"rtsp://{streamer}:{rtsp}", "public_url": f"rtsp://127.0.0.1:{rtsp}"}
+        assert declared[flags[streamer]["name"]] == urls
+        published = [(int(port["published"]), port["target"]) for port in services[streamer]["ports"]]
+        assert published == [(port, port) for port in range(rtsp, rtsp + 3)]
     ports = [port for service in services.values() for port in service.get("ports", ())]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
     assert len({port["published"] for port in ports}) == len(ports)
@@ -122,7 +132,7 @@ def test_the_systemd_unit_is_valid_and_its_command_parses(tmp_path):
     assert (done.returncode, unit.name in done.stderr) == (0, False), done.stderr
 
     settings = " ".join(re.findall(r"^Environment=(.*)", text, re.MULTILINE)).replace("%l", "host").split()
-    settings += re.findall(r"^\w+=.*", (DEPLOY / "systemd" / "agent.env").read_text(), re.MULTILINE)
+    settings += re.findall(r"^#?(\w+=.*)", (DEPLOY / "systemd" / "agent.env").read_text(), re.MULTILINE)
     command = re.search(r"^ExecStart=\S+ (.*)", text, re.MULTILINE)[1]
     flags = parsed(command.split(), dict(setting.split("=", 1) for setting in settings))
     assert list(map(str, flags["archive"])) == ["/mnt/disk1/archive", "/mnt/disk2/archive"]
@@ -134,7 +144,11 @@ def test_the_kubernetes_target_is_valid_and_puts_the_services_between_the_passes
     require(provider.name, also_in=[provider.parent])
     module = copy_of_target("kubernetes", tmp_path)
     output("tofu", "fmt", "-check", "-diff", "-recursive", module.parent)
-    output("tofu", "init", f"-plugin-dir={plugins}", cwd=module)
+    # conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
+    mirrored = tmp_path.joinpath("plugins", "registry.opentofu.org", *provider.parent.parts[-4:])
+    mirrored.parent.mkdir(parents=True)
+    mirrored.symlink_to(provider.parent)
+    output("tofu", "init", f"-plugin-dir={tmp_path / 'plugins'}", cwd=module)
     output("tofu", "validate", cwd=module)
     edges = re.findall(
         r'helm_release\.(\w+) \(expand\)" -> "\[root\] helm_release\.(\w+)', output("tofu", "graph", cwd=module)

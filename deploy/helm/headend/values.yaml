@@ -72,7 +72,7 @@ operations:
   # Where others reach its web port. Signed URLs of a local store begin with it.
   publicUrl: ""
   # One of the next two is required, since replicas must see the same blobs.
-  # A ReadWriteMany claim for the store `local`.
+  # A ReadWriteMany claim for the store `local`, which user 10001 can write and whose file locks hold across nodes.
   storeClaim: ""
   # A Secret with the key stores.yaml. Without a claim, `local` is read-only: set canaryStore to one of yours.
   storesSecret: ""

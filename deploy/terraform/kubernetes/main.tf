@@ -9,7 +9,7 @@ terraform {
 
   required_providers {
     helm = {
-      source  = "registry.terraform.io/hashicorp/helm"
+      source  = "hashicorp/helm"
       version = "~> 3.1"
     }
   }

@@ -167,6 +167,8 @@ async def test_an_encode_replaces_a_file_only_when_told_to(server):
     assert "twice-180p.mp4" in await fail(
         server, "encode.create", "already_exists", **encoding(SD, "twice", uri, **later)
     )
+    joined = encoding(SD, "twice", uri, "store://local/twice/twice-180p.mp4", overwrite=True)
+    assert "is one of the inputs" in await fail(server, "encode.create", "invalid_data", **joined)
     assert clock_in(file) == seconds_shown(0, 1)
     assert clock_in(await encoded(server, "twice", uri, overwrite=True, **later)) == seconds_shown(1)
 
@@ -195,6 +197,8 @@ async def test_a_request_that_cannot_be_met_says_why(server):
         ("invalid_data", "at most 100", encoding(SD, "no", *[mute] * 101)),
         ("invalid_data", "ends at 1.0 s", encoding(SD, "no", mute, timeBasedEncode={"startSeconds": 1})),
         ("invalid_data", "after startSeconds", encoding(SD, "no", mute, timeBasedEncode={"endSeconds": 0})),
+        ("invalid_data", "'end' is not a field", encoding(SD, "no", mute, timeBasedEncode={"end": 0.5})),
+        ("invalid_data", "data.overwrite", encoding(SD, "no", mute, overwrite="yes")),
         ("bad_media", "needs sound", encoding("AACGoodQualityAudio", "no", mute)),
         ("bad_media", f"{text} cannot be read as media", encoding(SD, "no", mute, text)),
         ("not_found", "absent.mp4", encoding(SD, "no", "store://local/masters/absent.mp4")),

@@ -159,6 +159,7 @@ async def test_what_cannot_be_published_says_why(server, ladder):
         ("unsupported", "DRM licence server", good, "Predefined_MultiDrmCencStreaming", {}),
         ("invalid_data", "clearStreamingOnly or aes128", good, "clear", {}),
         ("invalid_data", "ends at 10.0 s", good, CLEAR, {"startSeconds": 60}),
+        ("invalid_data", "'from' is not a field", good, CLEAR, {"from": 1, "to": 2}),
         ("unsupported", "holds pcm_s16le", raw, CLEAR, {}),
         ("not_found", "encode into it first", f"{good}/empty", CLEAR, {}),
     ]:

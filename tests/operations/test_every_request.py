@@ -3,6 +3,9 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
+from headend.operations.errors import OperationError
 from headend.operations.handler import all_handlers
 from tests.support.operations import CONTEXT, outcome, run, submit
 from tests.support.processes import running_up
@@ -69,3 +72,14 @@ async def test_every_response_to_every_request_carries_the_context(tmp_path):
 
     manual = (ROOT / "docs/operations.md").read_text().partition("## Requests")[2].partition("\n## ")[0]
     assert dict(re.findall(r"^\| `([\w.-]+)` \|.*\| `([\w.-]+)`[^|]*\|$", manual, re.MULTILINE)) == endings
+
+
+@pytest.mark.parametrize("value", ["yes", 1])
+def test_only_true_lets_a_request_replace_or_delete_blobs(value):
+    models = {handler.data for handler in all_handlers().values()}
+    flags = [(model, each.alias) for model in models for each in model.model_fields.values() if each.annotation is bool]
+    assert {name for _, name in flags} >= {"overwrite", "deleteBlobs"}
+    for model, name in flags:
+        with pytest.raises(OperationError) as refused:
+            model.read({name: value})
+        assert f"data.{name}: Input should be a valid boolean" in refused.value.details

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, Field, StrictBool, model_validator
 
 from headend.archive import Clip, ExportError, NoRecordingError, check_clip_range, export_clip
 from headend.operations.cluster import ask
@@ -29,7 +29,7 @@ class Range(Data):
 class Export(Range):
     stream: str
     destination_uri: str
-    overwrite: bool = False
+    overwrite: StrictBool = False
 
     @model_validator(mode="after")
     def _in_range(self) -> Self:

@@ -3,9 +3,10 @@
 from pathlib import PurePosixPath
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, StrictBool
 
 from headend.operations.data import Data
+from headend.operations.errors import Code, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
 from headend.operations.media import outputs
@@ -28,7 +29,7 @@ class Encode(Data):
     output_container: str
     transform_name: Annotated[str, AfterValidator(lambda name: preset_named(name).name)]
     time_based_encode: Window = Window()
-    overwrite: bool = False
+    overwrite: StrictBool = False
 
 
 class Output(Data):
@@ -54,6 +55,9 @@ async def create(data: Encode, job: Job) -> Encoded:
     bench = await workbench(job)
     plan = plan_for(await fetch_media(bench, sources), preset_named(data.transform_name), data.time_based_encode)
     blobs = [folder.blob(PurePosixPath(sources[0].name).stem + each.suffix) for each in plan.renditions]
+    # The master would be lost, and a run after a crash would encode its own output.
+    if replaced := next((blob for blob in blobs if blob in sources), None):
+        raise OperationError(Code.INVALID_DATA, f"data.outputContainer: the output {replaced.uri} is one of the inputs")
     async with outputs.reserved(job, blobs, overwrite=data.overwrite):
         made = dict(zip(blobs, await encode(bench, plan, lambda part: job.progress(part * _MOST_PERCENT)), strict=True))
         files = {blob: bench.folder / media.name for blob, media in made.items()}

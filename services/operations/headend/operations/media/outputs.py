@@ -83,5 +83,6 @@ async def _whole(ladder: list[Blob]) -> list[Blob]:
         marks.add((metadata.get(_ENCODE), metadata.get(_RENDITIONS)))
     if len(marks) > 1 or marks.pop()[1] not in (None, str(len(ladder))):
         message = f"the ladder of {ladder[0].uri} lacks a rendition, or has one of another encode"
-        raise OperationError(Code.CONFLICT, message, [blob.uri for blob in ladder])
+        advice = "encode it again into a folder of its own"
+        raise OperationError(Code.CONFLICT, f"{message}: {advice}", [blob.uri for blob in ladder])
     return ladder

@@ -1,11 +1,13 @@
 """The stretch of a timeline that a request asks for."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from headend.model.errors import quoted
 from headend.operations.data import Data
 from headend.operations.errors import Code, OperationError
+from headend.operations.protocol import folded
 
 _SHORTEST_SECONDS = 0.1
 
@@ -13,6 +15,15 @@ _SHORTEST_SECONDS = 0.1
 class Window(Data):
     start_seconds: Annotated[float, Field(ge=0)] = 0.0
     end_seconds: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_bounds(cls, given: Any) -> Any:
+        """To ignore a bound under another name would publish what was meant to be cut."""
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if value is not None and folded(key) not in map(folded, cls.model_fields):
+                raise ValueError(f"{quoted(key)} is not a field: use startSeconds and endSeconds")
+        return given
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

@@ -2,12 +2,13 @@ import contextlib
 import re
 
 import pytest
+import simplejson
 from playwright.async_api import expect
 
 from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest
 from tests.console.driving import SOURCE, card, press, preview, row
 from tests.support.fleet import embedded
-from tests.support.operations import submit
+from tests.support.operations import CONTEXT, submit
 from tests.support.processes import run_headend
 from tests.support.video import Agent, Camera, declare, has_frames
 from tests.support.waiting import eventually
@@ -222,4 +223,7 @@ async def test_an_operation_is_found_read_and_canceled(page, plane):
     await page.get_by_role("link", name="<b>saga</b>/1").click()
     page.on("dialog", lambda dialog: dialog.accept())
     await press(page, "Cancel operation")
-    await expect(row(card(page, "Responses"), "response.stream.create.canceled")).to_contain_text(str(2**70 + 1))
+    ending = row(card(page, "Responses"), "response.stream.create.canceled").locator("pre")
+    await expect(ending).to_be_visible()
+    assert f'\n    "saga": {2**70 + 1},\n' in (text := await ending.inner_text())
+    assert simplejson.loads(text, use_decimal=True)["operationContext"] == CONTEXT

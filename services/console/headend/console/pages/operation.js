@@ -2,7 +2,9 @@ import { write } from "./api.js";
 import { h } from "./dom.js";
 import { stateBadge } from "./operations.js";
 import { card, facts, notice, quiet, table, toast, when } from "./widgets.js";
-import { sentence } from "./words.js";
+import { duration, percent, sentence } from "./words.js";
+
+const DEEPEST = 12;
 
 export default {
   section: "operations",
@@ -25,6 +27,7 @@ export default {
           Failure: failure_code,
           Accepted: when(create_time),
           Ended: when(end_time),
+          Took: end_time && duration((new Date(end_time) - new Date(create_time)) / 1000),
           Trace: h("code", trace_id),
         }),
       ),
@@ -33,13 +36,27 @@ export default {
   },
 };
 
-// The data is shown as it came, since parsing it would round a context's large numbers.
-const row = ({ sequence, event_time, event_type, data_json }) => [
-  sequence,
-  when(event_time),
-  event_type,
-  data_json.startsWith("{") ? h("details", h("summary", "Show"), h("code", data_json)) : quiet("for admins"),
-];
+function row({ sequence, event_time, event_type, data_json }) {
+  if (!data_json.startsWith("{")) return [sequence, when(event_time), event_type, quiet("for admins")];
+  const done = event_type.endsWith(".processing") && JSON.parse(data_json).percentComplete;
+  const open = /\.(success|failure|canceled)$/.test(event_type);
+  const data = h("details", { open }, h("summary", done ? percent(done) : "JSON"), h("pre", indented(data_json)));
+  return [sequence, when(event_time), event_type, data];
+}
+
+/** It works on the text, since parsing would round a context's large numbers. */
+function indented(json) {
+  let depth = 0;
+  const line = () => `\n${"  ".repeat(Math.min(depth, DEEPEST))}`;
+  return json.replace(/"(?:[^"\\]|\\.)*"|\{\}|\[\]|[{}[\],:]/g, (token) => {
+    if (token.length > 1) return token;
+    if (token === ":") return ": ";
+    if ("{[".includes(token)) depth++;
+    if (!"}]".includes(token)) return token + line();
+    depth--;
+    return line() + token;
+  });
+}
 
 async function cancel(screen, { id, source }) {
   if (!confirm(`Cancel ${id}?`)) return;

@@ -38,10 +38,10 @@ export function stateBadge({ state, percent_complete, cancel_requested, end_time
 function row(operation) {
   const { id, source, event_type, create_time, detail } = operation;
   return [
-    h("a", { href: href("operation", id, { source }) }, h("bdi", id)),
+    h("a.id", { href: href("operation", id, { source }), title: id }, h("bdi", id)),
     event_type.replace(/^request\./, ""),
     stateBadge(operation),
     when(create_time),
-    quiet(detail),
+    h("div.quiet.detail", detail),
   ];
 }

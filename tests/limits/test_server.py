@@ -1,4 +1,5 @@
 import asyncio
+import resource
 from collections import Counter
 
 import aiohttp
@@ -13,6 +14,8 @@ from headend.v1 import inventory_pb2 as api
 from headend.v1.placement_pb2 import WatchAssignmentsRequest
 from headend.v1.renderer_pb2 import GetConfigRequest, WatchConfigRequest
 from tests.limits.capped import MIB, capped_up, outcome
+from tests.support.processes import running_up
+from tests.support.video import Agent
 from tests.support.waiting import eventually
 
 NEVER_SILENT = ("--signal-lost-after", "10m", "--offline-after", "20m", "--mass-offline-after", "30m")
@@ -178,3 +181,15 @@ async def test_watchers_that_never_read_cost_bounded_memory_and_then_catch_up(tm
         assert updates < rounds / 3
         while not (await layouts[0].read()).snapshot:
             pass
+
+
+async def test_a_server_and_an_agent_take_all_the_open_files_that_they_may(tmp_path):
+    _, hard = before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard - 1, hard))
+    try:
+        async with running_up(tmp_path) as server, Agent(tmp_path, "a", server) as agent:
+            await agent.online()
+            for process in (server, agent):
+                assert resource.prlimit(process.popen.pid, resource.RLIMIT_NOFILE) == (hard, hard)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)

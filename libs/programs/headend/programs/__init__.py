@@ -1,1 +1,1 @@
-"""Running other programs, such as ffmpeg and MediaMTX."""
+"""Running other programs, such as ffmpeg and MediaMTX, and the limits that they inherit."""

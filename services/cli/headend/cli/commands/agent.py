@@ -53,6 +53,7 @@ def agent(
     import socket
 
     from headend.agent.settings import EVERY_INTERFACE, Settings, StartError
+    from headend.programs.open_files import allow_many_open_files
 
     folders = tuple(dict.fromkeys(folder.resolve() for folder in archive or ()))
     if any("%" in str(folder) for folder in folders):
@@ -70,6 +71,7 @@ def agent(
         advertise=advertise or (socket.gethostname() if host in EVERY_INTERFACE else host),
     )
     start_log(log_format, log_level)
+    allow_many_open_files()
     try:
         asyncio.run(_run_until_signalled(settings))
     except StartError as error:

@@ -23,6 +23,7 @@ from headend.cli.hosting.web_port import WebPort, web_app, web_routes
 from headend.console.guard import by_keyring
 from headend.eventlog.log import LogError
 from headend.events.commits import NewerFormatError
+from headend.programs.open_files import allow_many_open_files
 from headend.rpc.keyring import Keyring
 from headend.rpc.server import Server
 from headend.rpc.service import Finishing, Service
@@ -42,6 +43,7 @@ _SWITCH_SECONDS = 0.0002
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     start_log(hosting.log_format, hosting.log_level)
     filter_library_logs()
+    allow_many_open_files()
     # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
     gc.set_threshold(50_000, 20, 100)
     sys.setswitchinterval(_SWITCH_SECONDS)

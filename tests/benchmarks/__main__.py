@@ -3,12 +3,12 @@
 import argparse
 import asyncio
 import gc
-import resource
 import statistics
 import sys
 from collections import defaultdict
 from types import SimpleNamespace
 
+from headend.programs.open_files import allow_many_open_files
 from tests.benchmarks.cases import CASES
 from tests.support.programs import extend_path
 
@@ -33,15 +33,20 @@ def rows(m):
         ("`tight 1000 20000`, per decision", m.tight.decision_us, flat.cold_s * 100, "`flat`", "µs", 3),
         ("Half of 20,000 demands unmet, per decision", m.unmet.decision_us, flat.cold_s * 100, "`flat`", "µs", 3),
         ("Half of 1,000 streamers offline at once", m.half.event_s, m.half.cold_s, "cold", "s", 1),
+        ("The same on Kafka", m.half_kafka.event_s, m.half_kafka.cold_s, "cold", "s", 1),
         ("A new edge joins 20,000 streams", m.edge.event_s, m.edge.cold_s, "cold", "s", 1),
+        ("The same on Kafka", m.edge_kafka.event_s, m.edge_kafka.cold_s, "cold", "s", 1),
     ):
         figures = f"{ours:.3g} {unit}; {against} {theirs:.3g} {unit}"
         yield title, figures, f"{ours / theirs:.2f} times", f"at most {most}", ours <= most * theirs
     beats = m.heartbeats
+    yield "`mixed 200 20000`, in all", f"{m.mixed.cold_s:.1f} s", f"{m.mixed.decisions:,} decisions", "none set", None
+    figures = f"{beats.idle_reports_per_s:,.0f} reports/s answered"
+    yield "5,000 streamers reporting every 2 s", figures, "of 2,500 due", "none set", None
     figures = (
         f"apply {beats.cold_s:.1f} s; {beats.reports_per_s:,.0f} reports/s answered; {beats.failed_reports:,.0f} failed"
     )
-    title = "5,000 streamers reporting during a 100,000-stream apply"
+    title = "The same during a 100,000-stream apply"
     yield title, figures, f"{beats.marked} marked signal lost in the worst run", "none", not beats.marked
 
 
@@ -53,7 +58,7 @@ def main():
     if unknown := set(options.cases) - CASES.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
     extend_path()
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    allow_many_open_files()
     gc.disable()  # a pause of the harness would be counted against the server
 
     samples = defaultdict(lambda: defaultdict(list))
@@ -72,7 +77,7 @@ def main():
     }
     print("| Measure | Figures | Result | Target | Met |\n|---|---|---|---|---|")
     for *cells, met in rows(SimpleNamespace(**medians)):
-        print("|", " | ".join([*cells, "yes" if met else "**no**"]), "|")
+        print("|", " | ".join([*cells, {True: "yes", False: "**no**", None: "-"}[met]]), "|")
 
 
 if __name__ == "__main__":

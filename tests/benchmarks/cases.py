@@ -21,6 +21,7 @@ from tests.support.waiting import eventually
 
 EXTRA_STREAMS = 100
 FAILOVERS = 5
+IDLE_SECONDS = 5
 # Time-outs that are soon over, with reports that are far apart, so that they disturb the measurement little.
 REPORT_SECONDS = 4
 SHORT_TIMEOUTS = ("--signal-lost-after", "7s", "--offline-after", "8s")
@@ -66,11 +67,11 @@ async def flat(streamers=1000, streams=10_000, *flags):
         return figures
 
 
-async def flat_on_kafka(streamers=1000, streams=10_000):
+async def on_kafka(case, streamers, streams):
     """A broker in service has long since compiled its hot code, so one run warms it first."""
     with running_kafka() as kafka:
         for _ in ("warming", "measured"):
-            figures = await flat(streamers, streams, "--kafka", kafka.address, "--kafka-prefix", f"{uuid.uuid4().hex}.")
+            figures = await case(streamers, streams, "--kafka", kafka.address, "--kafka-prefix", f"{uuid.uuid4().hex}.")
         return figures
 
 
@@ -104,10 +105,10 @@ async def failover(streamers=1000, streams=10_000):
     return {"failover_ms": statistics.median(samples) * 1000}
 
 
-async def half_offline(streamers=1000, streams=10_000):
+async def half_offline(streamers=1000, streams=10_000, *flags):
     """Half of each site. Their last reports come together, and the clock starts with the first verdict."""
     cluster = clusters.flat(streamers, streams)
-    async with rig_for(cluster, *SHORT_TIMEOUTS, report_interval=REPORT_SECONDS) as rig:
+    async with rig_for(cluster, *SHORT_TIMEOUTS, *flags, report_interval=REPORT_SECONDS) as rig:
         cold = await rig.apply(cluster)
         victims = [member for index, member in enumerate(rig.crowd.members.values()) if index % 4 < 2]
         for victim in victims:
@@ -121,12 +122,15 @@ async def half_offline(streamers=1000, streams=10_000):
             return listed.total_size == len(victims) and listed.revision
 
         end = await rig.settle(await eventually(all_declared, 60, interval=0.5))
+        places = cluster["streamers"][0]["limits"]["streams"] * (streamers - len(victims))
+        running = sum(len(member.roles) for member in rig.crowd.members.values() if not member.silent)
+        assert running == min(places, streams), running
         return {"cold_s": cold, "event_s": end - min([await _offline_since(rig, victim.name) for victim in victims])}
 
 
-async def new_edge(streamers=1000, streams=20_000):
+async def new_edge(streamers=1000, streams=20_000, *flags):
     cluster = clusters.flat(streamers, streams)
-    async with rig_for(cluster, *NO_TIMEOUTS) as rig:
+    async with rig_for(cluster, *NO_TIMEOUTS, *flags) as rig:
         cold = await rig.apply(cluster)
         edge = {"name": "edge", "kind": "edge", "labels": ["dc1", "dc2"]}
         await rig.crowd.join([edge])
@@ -146,7 +150,8 @@ async def per_decision(make, streamers, streams):
     cluster = make(streamers, streams)
     async with rig_for(cluster, *NO_TIMEOUTS) as rig:
         seconds = await rig.apply(cluster)
-        return {"decision_us": seconds * 1e6 / (rig.assignments + await rig.unmet())}
+        decisions = rig.assignments + await rig.unmet()
+        return {"decision_us": seconds * 1e6 / decisions, "decisions": decisions, "cold_s": seconds}
 
 
 async def heartbeats(streamers=5000, streams=100_000):
@@ -154,6 +159,9 @@ async def heartbeats(streamers=5000, streams=100_000):
     cluster = clusters.flat(streamers, streams)
     parts = parts_of(cluster)  # beforehand: it takes seconds, in which the crowd would not report
     async with rig_for(cluster, report_interval=2) as rig:
+        start, reports = time.time(), rig.crowd.reports
+        await asyncio.sleep(IDLE_SECONDS)
+        idle_rate = (rig.crowd.reports - reports) / (time.time() - start)
         start, reports = time.time(), rig.crowd.reports
         seconds = await rig.apply_parts(parts)
         rate = (rig.crowd.reports - reports) / (time.time() - start)
@@ -167,13 +175,14 @@ async def heartbeats(streamers=5000, streams=100_000):
             status.connection != CONNECTION_ONLINE or status.connection_change_time.ToMicroseconds() / 1e6 > start
             for status in statuses
         )
-        return {"marked": wrong, "cold_s": seconds, "reports_per_s": rate, "failed_reports": rig.crowd.failed_reports}
+        rates = {"reports_per_s": rate, "idle_reports_per_s": idle_rate, "failed_reports": rig.crowd.failed_reports}
+        return {"marked": wrong, "cold_s": seconds, **rates}
 
 
 CASES = {
     "nomad": nomad,
     "flat": flat,
-    "kafka": flat_on_kafka,
+    "kafka": lambda: on_kafka(flat, 1000, 10_000),
     "failover": failover,
     "small": lambda: flat(500, 10_000),
     "large": lambda: flat(5000, 100_000),
@@ -182,5 +191,7 @@ CASES = {
     "tight": lambda: per_decision(clusters.tight, 1000, 20_000),
     "unmet": lambda: per_decision(half_unmet, 1000, 20_000),
     "half": half_offline,
+    "half_kafka": lambda: on_kafka(half_offline, 1000, 10_000),
     "edge": new_edge,
+    "edge_kafka": lambda: on_kafka(new_edge, 1000, 20_000),
 }

@@ -89,7 +89,7 @@ class Load:
         for number in itertools.takewhile(lambda _: self._going, range(900)):
             self.sent[kind].append(name := f"{kind}-{number}")
             await eventually(lambda name=name: self._answered(kind, send(name)), PATIENCE)
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.4)
 
     async def _answered(self, kind, call):
         try:

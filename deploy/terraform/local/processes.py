@@ -45,7 +45,7 @@ def start(name: str, command: Sequence[str], what: object) -> None:
     with open(f"{name}.process", "w") as file, open(f"{name}.log", "a") as log:
         fcntl.flock(file, fcntl.LOCK_EX)
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[file.fileno()], start_new_session=True
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[file.fileno()], process_group=0
         )
         json.dump({"pid": process.pid, "runs": what}, file)
 

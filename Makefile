@@ -27,7 +27,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP_INSTALL) --editable '.[dev]'
+	$(PIP_INSTALL) --no-compile --editable '.[dev]'
 	@touch $@ .venv/.installed
 
 # Installs $$missing from conda-forge, or says that it cannot.

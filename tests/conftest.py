@@ -1,5 +1,6 @@
 """Real servers for every test. Each starts when a test first asks for it."""
 
+import signal
 import uuid
 
 import pytest
@@ -9,6 +10,8 @@ from tests.support.postgres import running_postgres
 from tests.support.programs import extend_path
 
 extend_path()
+# A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.faults.rig")
 
 

@@ -5,7 +5,7 @@ import inspect
 import time
 
 
-async def eventually(condition, timeout=30.0, *, interval=0.02):
+async def eventually(condition, timeout=30.0, *, interval=0.05):
     """Call `condition`, plain or async, until it gives something true, and return that. Its exceptions pass through."""
     deadline = time.monotonic() + timeout
     result = None

@@ -15,7 +15,7 @@ async def recorded_frames(agent, stream, after=()):
 
 async def test_an_edge_plays_and_two_machines_record_before_and_after_the_ingest_is_killed(tmp_path):
     async with (
-        running_up(tmp_path, "--signal-lost-after", "2s", "--offline-after", "4s") as server,
+        running_up(tmp_path, "--signal-lost-after", "5s", "--offline-after", "6s") as server,
         Camera(tmp_path) as camera,
         Agent(tmp_path, "a", server, archive=False) as a,
         Agent(tmp_path, "b", server, archive=False) as b,

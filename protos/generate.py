@@ -1,4 +1,4 @@
-"""Write the Python code for the protos into libs/v1. With --check, fail if what is committed is stale."""
+"""Write the Python code for the protos into libs/headend/v1. With --check, fail if what is committed is stale."""
 
 import filecmp
 import importlib.resources
@@ -10,7 +10,7 @@ from pathlib import Path
 from grpc_tools import protoc
 
 PROTOS = Path(__file__).resolve().parent
-COMMITTED = PROTOS.parent / "libs/v1/headend/v1"
+COMMITTED = PROTOS.parent / "libs/headend/v1"
 
 
 def generate(out: Path) -> Path:

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 import grpc
 import trustme
 
+from headend.access.keyring import Keyring
 from headend.cli.flags.serving import Hosting
 from headend.cli.hosting import assembly
 from headend.cli.hosting.token_tap import tapped
 from headend.eventlog.sqlite import SqliteLog
-from headend.inventory.liveness import Timeouts
+from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.service import Inventory
 from headend.placement.service import Placement
 from headend.renderer.service import Renderer
 from headend.rpc.channel import Target, open_channel
-from headend.rpc.keyring import Keyring
-from headend.rpc.server import Server
 from headend.rpc.upstream import Upstream
+from headend.serving.server import Server
 from headend.sql.database import Database
 from headend.v1.inventory_pb2 import CreateTokenRequest, JoinRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub

@@ -5,7 +5,6 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from headend.cli.flags.serving import Hosting
 from headend.cli.hosting.web_port import web_app, web_routes
-from headend.console.guard import by_keyring
 from headend.model.urls import redacted_source, valid_source
 from headend.v1 import inventory_pb2 as api
 from headend.v1 import renderer_pb2 as configs
@@ -13,6 +12,7 @@ from headend.v1.operations_pb2 import GetOperationRequest, SubmitOperationReques
 from headend.v1.placement_pb2 import ListAssignmentsRequest
 from headend.v1.stream_pb2 import Dvr, Stream
 from headend.v1.streamer_pb2 import Endpoints, Hardware
+from headend.web.guard import by_keyring
 from tests.access.rig import ADMIN, serving
 from tests.support.inventory import refusal
 from tests.support.waiting import eventually

@@ -10,15 +10,15 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 import headend.v1
+from headend.access.keyring import Keyring
+from headend.access.redaction import SECRET_FIELDS
+from headend.access.rules import ADMINS, READERS, RULES
 from headend.cli.flags.serving import Hosting
 from headend.cli.hosting.web_port import web_app, web_routes
-from headend.console.guard import by_keyring, route_name
 from headend.console.service import Console
-from headend.rpc.access import ADMINS, READERS, RULES
-from headend.rpc.keyring import Keyring
-from headend.rpc.redaction import SECRET_FIELDS
 from headend.rpc.upstream import Upstream
 from headend.v1.inventory_pb2 import GetClusterRequest
+from headend.web.guard import by_keyring, route_name
 from tests.access.rig import ADMIN, outcome, serving
 
 FILES = [

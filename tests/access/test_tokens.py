@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from headend.inventory.liveness import Timeouts
+from headend.inventory.heartbeats.liveness import Timeouts
 from headend.v1 import inventory_pb2 as api
 from headend.v1.placement_pb2 import ListAssignmentsRequest, WatchAssignmentsRequest
 from headend.v1.renderer_pb2 import GetConfigRequest, WatchConfigRequest

@@ -2,19 +2,19 @@
 
 import pytest
 
-from headend.agent.core.access import OwnKeys, Request, Visitor, admitted
-from headend.agent.core.bitrate import Bitrate
-from headend.agent.core.duty import Duty
-from headend.agent.core.load import Counters, Load, LoadMeter
-from headend.agent.core.paths import State
-from headend.agent.core.reconciler import Status
-from headend.agent.core.sources import media_source, scrubbed
-from headend.agent.core.transcoding import ffmpeg_arguments
+from headend.agent.control.data_folder import ConfigFile
+from headend.agent.control.wire import archives_to_report, duty_from_proto, statuses_to_proto
+from headend.agent.reconcile.access import OwnKeys, Request, Visitor, admitted
+from headend.agent.reconcile.bitrate import Bitrate
+from headend.agent.reconcile.desired import DesiredStream
+from headend.agent.reconcile.load import Counters, Load, LoadMeter
+from headend.agent.reconcile.paths import State
+from headend.agent.reconcile.reconciler import Status
+from headend.agent.reconcile.sources import media_source, scrubbed
 from headend.agent.settings import StartError
-from headend.agent.store import ConfigFile
-from headend.agent.wire import archives_to_report, duty_from_proto, statuses_to_proto
+from headend.agent.transcode.arguments import ffmpeg_arguments
 from headend.client import Config
-from headend.inventory.report_checks import check_report
+from headend.inventory.api.report_checks import check_report
 from headend.model.layout import Role
 from headend.model.stream import Device, Transcode, VideoCodec
 from headend.v1.inventory_pb2 import ReportStatusRequest
@@ -49,12 +49,12 @@ def test_an_error_loses_the_secrets_of_its_source_wherever_they_show():
 
 KEYS = {"publish_key": "push", "peer_key": "peer"}
 DUTIES = {
-    "open": Duty("open", Role.EDGE, peer_key="peer"),
-    "open/paid": Duty("open/paid", Role.INGEST, ("publish://",), play_token="a+b c", **KEYS),
-    "pulled": Duty("pulled", Role.INGEST, ("rtsp://cam",), **KEYS),
-    "keyless": Duty("keyless", Role.INGEST, ("publish://",)),
-    "small": Duty("small", Role.INGEST, ("publish://",), Transcode(), **KEYS),
-    "copy": Duty("copy", Role.DVR_BACKUP, peer_key="peer"),
+    "open": DesiredStream("open", Role.EDGE, peer_key="peer"),
+    "open/paid": DesiredStream("open/paid", Role.INGEST, ("publish://",), play_token="a+b c", **KEYS),
+    "pulled": DesiredStream("pulled", Role.INGEST, ("rtsp://cam",), **KEYS),
+    "keyless": DesiredStream("keyless", Role.INGEST, ("publish://",)),
+    "small": DesiredStream("small", Role.INGEST, ("publish://",), Transcode(), **KEYS),
+    "copy": DesiredStream("copy", Role.DVR_BACKUP, peer_key="peer"),
 }
 
 

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from headend.operations.stores.registry import open_stores
+from headend.operations.blobstores.registry import open_stores
 from headend.v1.operations_pb2 import WatchOperationRequest
 from tests.support.operations import outcome, submit
 from tests.support.processes import Server

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
-from headend.operations.ledger import Ledger
-from headend.operations.outbox import Outbox
 from headend.operations.protocol import Request
-from headend.operations.tables import OPERATION, SCHEMA
+from headend.operations.storage.operation_store import OperationStore
+from headend.operations.storage.outbox import Outbox
+from headend.operations.storage.tables import OPERATION, SCHEMA
 from headend.sql.database import Database
 from tests.support.processes import Server
 from tests.support.waiting import eventually
@@ -30,7 +30,7 @@ async def rates(queued):
         database = Database(server.data / "operations.db")
         await database.write(SCHEMA.migrate)
         requests = [(Request(str(n), "", "request.blob.container.create", "1.0", "", DATA), "") for n in range(queued)]
-        await Ledger(database, Outbox(topics=False)).accept(requests)
+        await OperationStore(database, Outbox(topics=False)).accept(requests)
         columns = OPERATION.c
 
         def ended():

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from headend.client import Config, Reporter
 from headend.rpc.refusal import invalid
-from headend.rpc.service import Health
+from headend.serving.service import Health
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer, add_InventoryServiceServicer_to_server
 from headend.v1.streamer_pb2 import Hardware, Load, StreamStatus

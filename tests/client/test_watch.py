@@ -5,7 +5,7 @@ import pytest
 
 from headend.client import Config, Target, Watch
 from headend.client import watch as watch_module
-from headend.rpc.service import Health
+from headend.serving.service import Health
 from headend.v1.renderer_pb2 import WatchConfigResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceServicer, add_RendererServiceServicer_to_server
 from tests.renderer.records import layout, merged, stream, streamer

@@ -16,8 +16,8 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from deploy.kafka import broker
 from headend.clusterfile import parse_cluster
-from headend.rpc.server import Server
 from headend.rpc.tls import Tls
+from headend.serving.server import Server
 from tests.deploy.commands import WITHOUT_FLAG, parsed, variables_in, variables_of
 from tests.deploy.rig import DEPLOY, attempt, copy_of_target, output
 from tests.support.manual import blocks, run_shell

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import grpc
 
-from headend.rpc.progress import Progress
+from headend.serving.progress import Progress
 from headend.v1.inventory_pb2 import GetClusterRequest
 from headend.v1.renderer_pb2 import GetConfigResponse, StreamConfig, WatchConfigResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceServicer, add_RendererServiceServicer_to_server

@@ -6,8 +6,8 @@ from headend.model import bounds
 from headend.model.cluster import Cluster
 from headend.model.stream import Dvr, Stream
 from headend.model.streamer import Kind, Status, Streamer
-from headend.placement.layouts import changed
 from headend.placement.planner import plan_cluster
+from headend.placement.scheduler.layouts import changed
 
 
 def names(start, count):

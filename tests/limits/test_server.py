@@ -5,11 +5,11 @@ from collections import Counter
 import aiohttp
 import grpc
 
-from headend.inventory.apply import MAX_OPEN_APPLIES
+from headend.access import throttle
+from headend.inventory.api.apply import MAX_OPEN_APPLIES
 from headend.model import bounds
-from headend.rpc import throttle
 from headend.rpc.channel import MAX_MESSAGE_BYTES
-from headend.rpc.entries import MAX_ENTRIES
+from headend.serving.entries import MAX_ENTRIES
 from headend.v1 import inventory_pb2 as api
 from headend.v1.placement_pb2 import WatchAssignmentsRequest
 from headend.v1.renderer_pb2 import GetConfigRequest, WatchConfigRequest
@@ -108,10 +108,10 @@ async def test_full_messages_of_tiny_entries_are_refused_and_leave_no_memory_beh
 
 async def test_a_flood_is_refused_and_a_report_does_not_wait_behind_it(tmp_path):
     lowered = {
-        "headend.rpc.throttle.CALLS_BURST": 200,
-        "headend.rpc.throttle.CALLS_PER_SECOND": 5,
-        "headend.console.limits.REQUESTS_BURST": 20,
-        "headend.console.limits.REQUESTS_PER_SECOND": 1,
+        "headend.access.throttle.CALLS_BURST": 200,
+        "headend.access.throttle.CALLS_PER_SECOND": 5,
+        "headend.web.limits.REQUESTS_BURST": 20,
+        "headend.web.limits.REQUESTS_PER_SECOND": 1,
     }
     async with capped_up(tmp_path, lowered=lowered) as server:
         writes = [create(server, name=f"s{n}") for n in range(400)]
@@ -129,7 +129,7 @@ async def test_a_flood_is_refused_and_a_report_does_not_wait_behind_it(tmp_path)
 
 
 async def test_applies_are_limited_in_number_in_memory_together_and_in_patience(tmp_path):
-    lowered = {"headend.model.bounds.MAX_FILE_BYTES": MIB, "headend.rpc.parts.MAX_PAUSE_SECONDS": 3}
+    lowered = {"headend.model.bounds.MAX_FILE_BYTES": MIB, "headend.serving.parts.MAX_PAUSE_SECONDS": 3}
     async with capped_up(tmp_path, lowered=lowered) as server:
         large = api.ApplyRequest(streams=[{"name": f"s{n}", "title": "a" * 2000} for n in range(300)])
         pair = [server.inventory.Apply() for _ in range(2)]

@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from headend.rpc import throttle as limits
+from headend.access import throttle as limits
+from headend.access.throttle import Throttle, address_of
 from headend.rpc.refusal import RefusalError
-from headend.rpc.throttle import Throttle, address_of
 from headend.v1.inventory_pb2 import CreateStreamRequest, ReportStatusRequest
 from headend.v1.renderer_pb2 import WatchConfigRequest
 

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from headend.operations.stores.registry import open_stores
-from headend.operations.stores.store import Tier
+from headend.operations.blobstores.registry import open_stores
+from headend.operations.blobstores.store import Tier
 from headend.v1.inventory_pb2 import ListStreamsRequest
 from tests.support.processes import running_up
 from tests.support.programs import ROOT

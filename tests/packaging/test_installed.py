@@ -15,7 +15,7 @@ from tests.support.operations import succeed
 from tests.support.processes import run_headend, running_up
 from tests.support.programs import ROOT, require
 
-PAGES = "services/console/headend/console/pages"
+PAGES = "services/headend/console/pages"
 
 
 def run(*command, **options):

@@ -10,7 +10,7 @@ from headend.eventlog.sqlite import SqliteLog
 from headend.events.topics import CLUSTER_CHANGES
 from headend.placement.service import Placement
 from headend.rpc.channel import Target, open_channel
-from headend.rpc.server import Server
+from headend.serving.server import Server
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from tests.placement.records import checkpoint
 from tests.support.waiting import eventually

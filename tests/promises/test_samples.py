@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from headend.agent.store import ConfigFile
+from headend.agent.control.data_folder import ConfigFile
 from tests.promises.sample import SAMPLES, answers_of, unpack
 from tests.support.manual import within
 from tests.support.operations import outcome, succeed

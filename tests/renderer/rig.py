@@ -10,7 +10,7 @@ from headend.events.commits import checkpoint_record
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.renderer.service import Renderer
 from headend.rpc.channel import Target, open_channel
-from headend.rpc.server import Server
+from headend.serving.server import Server
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from tests.renderer.records import checkpoint
 

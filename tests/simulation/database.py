@@ -8,8 +8,10 @@ from types import SimpleNamespace
 
 from sqlalchemy import Delete, Update
 
-from headend.inventory import relay, roll, store
-from headend.inventory.tables import CLUSTER, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
+from headend.inventory.heartbeats import heartbeat_store
+from headend.inventory.outbox import relay
+from headend.inventory.storage import store
+from headend.inventory.storage.tables import CLUSTER, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
 from headend.sql.database import DatabaseDownError
 
 CLUSTER_ID = "simulated"
@@ -54,7 +56,7 @@ _blank = _BLANKS.__getitem__
 
 
 def execute_values(sql, statement, rows):
-    if statement is not roll._NOTE_HEARTBEATS:
+    if statement is not heartbeat_store._NOTE_HEARTBEATS:
         raise NotImplementedError(f"the simulated database does not know: {statement}")
     for name, heard, known, known_revision in rows:
         if (row := sql.tables[STREAMER].get(name)) and (row.report_time or 0) < heard:
@@ -92,11 +94,11 @@ class Tables:
         streamers, outbox = self.tables[STREAMER], self.tables[OUTBOX]
         if statement is store._LOCK:
             return self.tables[CLUSTER].values()
-        if statement is roll._REVISIONS:
+        if statement is heartbeat_store._REVISIONS:
             return [(row.name, row.record_revision) for row in streamers.values()]
-        if statement is roll._PUNCTUAL:
+        if statement is heartbeat_store._PUNCTUAL:
             return [sum(row.approved and _is_punctual(row, given["due"]) for row in streamers.values())]
-        if statement is roll._OVERDUE:
+        if statement is heartbeat_store._OVERDUE:
             overdue = (r for r in streamers.values() if r.connection != "offline" and not _is_punctual(r, given["due"]))
             return [(row.name, row.connection, row.report_time or 0.0, row.approved) for row in overdue]
         if statement is relay._PENDING:

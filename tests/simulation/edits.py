@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import grpc
 
-from headend.inventory.streamers import STREAMERS
-from headend.inventory.streams import STREAMS
+from headend.inventory.storage.streamers import STREAMERS
+from headend.inventory.storage.streams import STREAMS
 from headend.model.stream import Dvr, Stream
 from headend.model.streamer import Kind, Limits, Streamer
 from headend.wire.streamers import streamer_to_proto

@@ -7,8 +7,10 @@ from types import SimpleNamespace
 
 from headend.client import replicas, reporter, watch
 from headend.events.topics import STREAMER_PREFIX
-from headend.inventory import relay, reports, roll, store
-from headend.inventory.liveness import Timeouts
+from headend.inventory.heartbeats import heartbeat_store, reports
+from headend.inventory.heartbeats.liveness import Timeouts
+from headend.inventory.outbox import relay
+from headend.inventory.storage import store
 from headend.placement import service as placement
 from headend.renderer import service as renderer
 from headend.rpc.refusal import unavailable
@@ -92,7 +94,7 @@ def wired_to(network, on_plan):
         (watch, "RendererServiceStub", lambda channel: channel),
         (reporter, "InventoryServiceStub", lambda channel: channel),
         (store, "Write", database.Write),
-        (roll, "execute_values", database.execute_values),
+        (heartbeat_store, "execute_values", database.execute_values),
         (placement, "Placer", WatchedPlacer),
         (renderer, "CHUNK_BYTES", 200),  # so that small configs come in several chunks
         (relay, "_POLL_SECONDS", 5),  # the world wakes it when a poll would have found something

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from headend.client import watch
-from headend.inventory import liveness, relay
-from headend.placement import placer
+from headend.inventory.heartbeats import liveness
+from headend.inventory.outbox import relay
+from headend.placement.scheduler import scheduler
 from headend.renderer import service as renderer
 from tests.simulation import log, witness
 from tests.simulation.__main__ import main
@@ -59,9 +60,9 @@ def no_fencing(patch):
     patch.setattr(log.Topic, "admits", lambda topic, writer: True)
 
 
-def a_placer_that_forgets_its_layout_on_restart(patch):
-    stored_layouts = placer.stored_layouts
-    patch.setattr(placer, "stored_layouts", lambda commit: stored_layouts(None))
+def a_scheduler_that_forgets_its_layout_on_restart(patch):
+    stored_layouts = scheduler.stored_layouts
+    patch.setattr(scheduler, "stored_layouts", lambda commit: stored_layouts(None))
 
 
 def no_grace_after_an_outage_or_a_pause(patch):
@@ -111,7 +112,7 @@ def a_renderer_that_misses_a_change_of_settings(patch):
 
 BUGS = {
     no_fencing: (witness.ORDER, witness.RULES),
-    a_placer_that_forgets_its_layout_on_restart: (witness.RULES, witness.STILL),
+    a_scheduler_that_forgets_its_layout_on_restart: (witness.RULES, witness.STILL),
     no_grace_after_an_outage_or_a_pause: (witness.STILL,),
     a_client_that_ignores_min_revision: (witness.NEWER,),
     a_renderer_that_answers_before_its_replay: (witness.NEWER, witness.PLANNED),

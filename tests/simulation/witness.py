@@ -50,9 +50,9 @@ class Witness:
         if wrong := [name for name, item in (streams | streamers).items() if stored.get(name) != item]:
             self._clock.fail(WRITES, f"r{revision} does not hold {request_id}'s {wrong}")
 
-    def plan(self, placer, outcome):
+    def plan(self, scheduler, outcome):
         """It is judged if it reaches the log."""
-        planner = placer.planner
+        planner = scheduler.planner
         unmet = [_fields(demand) for demand in planner.unmet()]
         if outcome.records:  # by its checkpoint's value, since the list and the headers are made anew for the log
             self._plans[id(outcome.records[-1].value)] = outcome, unmet, _excuses(planner)

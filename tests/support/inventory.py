@@ -8,10 +8,10 @@ import pytest
 
 from headend.events.commits import replay
 from headend.events.topics import CLUSTER_CHANGES
-from headend.inventory.liveness import Timeouts
+from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.service import Inventory
 from headend.rpc.channel import Target, open_channel
-from headend.rpc.server import Server
+from headend.serving.server import Server
 from headend.sql.database import Database
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from tests.support.waiting import eventually

@@ -19,8 +19,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from headend.operations.engine.handler import handler_for
 from headend.operations.errors import OperationError
-from headend.operations.handler import handler_for
 from tests.support.ports import free_port
 from tests.support.programs import ROOT, require, spawn
 from tests.support.waiting import block_until

@@ -5,7 +5,7 @@ import os
 import socket
 import stat
 
-from headend.agent.store import locked
+from headend.agent.control.data_folder import locked
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.support.ports import free_port, free_ports
 from tests.support.processes import run_headend, running_up

@@ -1,0 +1,142 @@
+"""What every call passes through: the access rules, the throttle, redaction, and the count for the drain."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
+from typing import Any, NoReturn
+
+import grpc
+
+from headend.access.keyring import Keyring
+from headend.access.redaction import redacted
+from headend.access.rules import ANONYMOUS, ANYONE, NOBODY, Caller, require, rule_for
+from headend.access.throttle import Throttle, address_of
+from headend.rpc.refusal import RefusalError
+from headend.rpc.tokens import TokenRole
+from headend.serving.calls import call_span, count_error
+from headend.serving.entries import bounded_parser
+
+log = logging.getLogger(__name__)
+
+_FAREWELL_SECONDS = 1  # a client that does not read cannot be told why its call ends
+
+
+class AuthInterceptor(grpc.aio.ServerInterceptor):
+    def __init__(self, keyring: Keyring | None = None) -> None:
+        self.idle = asyncio.Event()
+        self.idle.set()
+        self._in_flight = 0
+        self._keyring = keyring or Keyring()
+        self._throttle = Throttle()
+        self._handlers: dict[str, Any] = {}
+        self._endings: set[asyncio.Task[None]] = set()
+
+    async def intercept_service(
+        self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
+    ) -> Any:
+        method = details.method
+        if method not in self._handlers:
+            handler = await continuation(details)
+            if handler is None or (rule_for(method) is ANYONE and method.startswith("/grpc.")):
+                return handler
+            self._handlers[method] = self._guarded(method, handler)
+        return self._handlers[method]
+
+    def _guarded(self, method: str, handler: Any) -> Any:
+        rule = rule_for(method)
+        answer = handler.unary_unary or handler.stream_unary or handler.unary_stream or handler.stream_stream
+        lasting = handler.request_streaming or handler.response_streaming
+
+        def admit(request: Any, context: Any) -> Caller:
+            if isinstance(request, RefusalError):
+                raise request
+            caller = ANONYMOUS if rule is NOBODY else self._keyring.caller_of(context)
+            require(rule, caller, request)
+            return caller
+
+        def share(caller: Caller, request: Any, context: Any) -> AbstractContextManager[None]:
+            return self._throttle.admit(caller.token_id or address_of(context.peer()), method, request)
+
+        def shown(caller: Caller, response: Any) -> Any:
+            sees_all = caller.role is TokenRole.ADMIN or (caller.role is TokenRole.STREAMER and rule.own)
+            return response if sees_all else redacted(method, response)
+
+        async def call(request: Any, context: Any) -> Any:
+            self._in_flight += 1
+            self.idle.clear()
+            if handler.request_streaming:
+                request = _messages(context)
+            try:
+                caller = admit(request, context)
+                with (
+                    share(caller, request, context),
+                    self._revocable(caller, context) if lasting else nullcontext(),
+                    call_span(method, rule, context),
+                ):
+                    return shown(caller, await answer(request, context))
+            except Exception as error:
+                del request
+                await _abort(method, context, error)
+            finally:
+                self._in_flight -= 1
+                if not self._in_flight:
+                    self.idle.set()
+
+        async def watch(request: Any, context: Any) -> AsyncIterator[Any]:
+            if handler.request_streaming:
+                request = _messages(context)
+            try:
+                caller = admit(request, context)
+                with share(caller, request, context), self._revocable(caller, context):
+                    async with aclosing(answer(request, context)) as responses:
+                        async for response in responses:
+                            yield shown(caller, response)
+            except Exception as error:
+                del request
+                await _abort(method, context, error)
+
+        kind = "_".join(
+            "stream" if side else "unary" for side in (handler.request_streaming, handler.response_streaming)
+        )
+        parse = bounded_parser(method, handler.request_deserializer, streaming=handler.request_streaming)
+        return handler._replace(request_deserializer=parse, **{kind: watch if handler.response_streaming else call})
+
+    def _revocable(self, caller: Caller, context: Any) -> AbstractContextManager[None]:
+        serving = asyncio.current_task()
+        if serving is None or not caller.token_id:
+            return nullcontext()
+
+        def end() -> None:
+            self._endings.add(ending := asyncio.create_task(_cut_off(serving, context)))
+            ending.add_done_callback(self._endings.discard)
+
+        return self._keyring.on_revocation(caller, end)
+
+
+async def _messages(context: Any) -> AsyncIterator[Any]:
+    """gRPC's own iterator is in a cycle, and holds the last message of a refused call until the next collection."""
+    while (message := await context.read()) is not grpc.aio.EOF:
+        yield message
+
+
+async def _cut_off(serving: asyncio.Task[Any], context: Any) -> None:
+    """A handler may wait for hours, so its status is sent for it. It is stopped first, and does no more."""
+    serving.cancel()
+    with suppress(grpc.aio.BaseError, TimeoutError):
+        async with asyncio.timeout(_FAREWELL_SECONDS):
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
+
+
+async def _abort(method: str, context: Any, error: Exception) -> NoReturn:
+    count_error(method, error)
+    if not isinstance(error, RefusalError):
+        log.error("%s failed", method, exc_info=error)
+        # The exception's own text could quote a camera's password.
+        status = RefusalError(grpc.StatusCode.INTERNAL, "internal error: the server's log has the details").status()
+    else:
+        status = error.status()
+    # gRPC keeps the abort in a cycle, where whatever it refers to would hold a large request until the next collection.
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+    await context.abort_with_status(status)
+    raise AssertionError("an abort never returns")

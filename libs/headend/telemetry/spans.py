@@ -1,0 +1,70 @@
+"""Spans. A process that exports none still gives each trace an id, passes it on, and names it in its log.
+
+A span holds names and counts, never a setting's value or an exception's text: either could quote a camera's password.
+"""
+
+import logging
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from headend.telemetry.trace_context import TRACEPARENT, WRITE_TIME, TraceContext, links_in
+
+log = logging.getLogger(__name__)
+
+_W3C = TraceContextTextMapPropagator()
+_tracer: trace.Tracer | None = None
+
+
+def record_with(tracer: trace.Tracer | None) -> None:
+    global _tracer
+    _tracer = tracer
+
+
+@contextmanager
+def span(
+    name: str,
+    trail: TraceContext,
+    attributes: Mapping[str, str | int],
+    *,
+    kind: SpanKind = SpanKind.INTERNAL,
+    start_ns: int | None = None,
+) -> Iterator[Span]:
+    """The next span on the trail, or the first of a new trace. Do not hold one across a generator's `yield`."""
+    parent = _context(trail.get(TRACEPARENT, ""))
+    if _tracer is not None:
+        links = [Link(trace.get_current_span(_context(each)).get_span_context()) for each in links_in(trail)]
+        own = _tracer.start_span(name, parent, kind, attributes, links, start_ns)
+    elif not (own := trace.get_current_span(parent)).get_span_context().is_valid:
+        own = NonRecordingSpan(SpanContext(secrets.randbits(128), secrets.randbits(64), is_remote=False))
+    with trace.use_span(own, end_on_exit=True, record_exception=False, set_status_on_exception=False):
+        try:
+            yield own
+        except Exception as error:
+            if kind is not SpanKind.SERVER:  # a call that is refused is no fault of the server
+                own.set_status(StatusCode.ERROR, type(error).__name__)
+            raise
+        log.debug("%s %s", name, attributes or "done")
+
+
+def first_trail(write_time: float) -> TraceContext:
+    """For a write that is made now, within the current span if there is one."""
+    return onward({WRITE_TIME: repr(write_time)})
+
+
+def onward(trail: TraceContext) -> TraceContext:
+    """What to pass on, from within the span that was begun on this trail."""
+    if _tracer is None and TRACEPARENT in trail:
+        return trail
+    after = {WRITE_TIME: trail[WRITE_TIME]} if WRITE_TIME in trail else {}
+    _W3C.inject(after)
+    return after
+
+
+def _context(traceparent: str) -> Context:
+    return _W3C.extract({TRACEPARENT: traceparent})

@@ -1,0 +1,67 @@
+"""What every web request passes through. `headend.access.rules` says who may have which route."""
+
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from headend.access.keyring import Keyring
+from headend.access.rules import ANONYMOUS, ANYONE, TRUSTED, Caller, require, rule_for
+from headend.rpc.refusal import RefusalError, denied
+from headend.web.origins import is_console, why_foreign
+
+CALLER = web.RequestKey("caller", Caller)
+
+Identify = Callable[[str], Awaitable[Caller]]  # from the value of an `Authorization` header
+
+# The other open routes do not ask who calls, which can take a call to inventory.
+_TELL_READERS_MORE = ("GET /healthz",)
+
+
+def route_name(route: web.AbstractRoute) -> str:
+    """As the table of rules has it."""
+    return f"{'GET' if route.method == 'HEAD' else route.method} {route.resource.canonical if route.resource else ''}"
+
+
+def by_keyring(keyring: Keyring) -> Identify:
+    async def identify(authorization: str) -> Caller:
+        return keyring.identify(authorization)
+
+    return identify
+
+
+def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) -> Middleware:
+    """A handler finds who asks in `request[CALLER]`. With `mutual`, no client certificate means anonymous."""
+
+    async def caller_of(request: web.Request) -> Caller:
+        if mutual and not request.get_extra_info("peercert"):
+            raise denied("this route needs a client certificate")
+        caller = await identify(request.headers.get("Authorization", ""))
+        if caller == TRUSTED and (why := why_foreign(request, own_hosts)):
+            raise denied(why)
+        return caller
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.match_info.http_exception is not None:
+            raise request.match_info.http_exception
+        route = route_name(request.match_info.route)
+        rule, caller = rule_for(route), ANONYMOUS
+        try:
+            if is_console(request) and (why := why_foreign(request, own_hosts)):
+                raise denied(why)
+            if rule is not ANYONE:
+                caller = await caller_of(request)
+            elif route in _TELL_READERS_MORE:
+                with suppress(RefusalError):
+                    caller = await caller_of(request)
+            require(rule, caller)
+        except RefusalError as error:
+            status = error.http_status(otherwise=403)
+            headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+            return web.Response(status=status, text=f"{error}\n", headers=headers)
+        request[CALLER] = caller
+        return await handler(request)
+
+    return guard

@@ -1,0 +1,94 @@
+"""Between the API's messages and the core's values."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from pathlib import Path
+
+from headend.agent.archive import segment_duration
+from headend.agent.reconcile.desired import DesiredStream, Recording
+from headend.agent.reconcile.paths import State
+from headend.agent.reconcile.reconciler import Status
+from headend.agent.settings import Settings, address
+from headend.model import bounds
+from headend.model.names import valid_stream_name
+from headend.model.stream import Dvr
+from headend.v1.renderer_pb2 import StreamConfig
+from headend.v1.streamer_pb2 import Endpoints, StreamState, StreamStatus
+from headend.wire.enums import paired
+from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
+from headend.wire.streams import transcode_from_proto
+
+_FRAMING_BYTES = 3
+_STATE_TO_PROTO, _ = paired(State, StreamState.Value, "STREAM_STATE")
+
+
+def duty_from_proto(stream: StreamConfig, folder_for: Callable[[str], Path] | None) -> DesiredStream:
+    """`folder_for` is None on a machine without an archive disk. Raises ValueError for what cannot even be reported."""
+    if stream.role not in ROLE_FROM_PROTO:
+        raise ValueError(f"its role, {stream.role}, is unknown to this version")
+    name, recording, flaw = valid_stream_name(stream.name), None, ""
+    if stream.record and folder_for is None:
+        flaw = "cannot record: the agent was started without --archive"
+    elif stream.record and folder_for is not None:
+        retention = timedelta(seconds=stream.retention.max_age.seconds) or Dvr().retention
+        recording = Recording(str(folder_for(name)), segment_duration(retention).total_seconds())
+    return DesiredStream(
+        name=name,
+        role=ROLE_FROM_PROTO[stream.role],
+        sources=tuple(stream.sources),
+        transcode=transcode_from_proto(stream.transcode) if stream.HasField("transcode") else None,
+        ingest=stream.ingest.streamer,
+        ingest_url=stream.ingest.rtsp_url,
+        recording=recording,
+        play_token=stream.play_token,
+        publish_key=stream.publish_key,
+        peer_key=stream.peer_key,
+        flaw=flaw,
+    )
+
+
+def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
+    """As much as fits one report. Errors are shortened before any stream is left out, and edges are left out first."""
+    told = {name: status for name, status in statuses.items() if status.state is not State.IDLE or status.error}
+    entries = [
+        StreamStatus(
+            name=name,
+            role=ROLE_TO_PROTO[status.role],
+            state=_STATE_TO_PROTO[status.state],
+            error=status.error,
+            bitrate_kbps=status.bitrate_kbps,
+            ingest=status.ingest,
+        )
+        for name, status in told.items()
+    ]
+    for longest in (bounds.MAX_ERROR_LENGTH, 120, 30, 1):
+        for entry in entries:
+            if len(entry.error) > longest:
+                entry.error = entry.error[: longest - 1] + "…"
+        if (size := sum(entry.ByteSize() + _FRAMING_BYTES for entry in entries)) <= bounds.MAX_REPORTED_STREAMS_BYTES:
+            return entries
+    entries.sort(key=lambda entry: (entry.role, entry.name))
+    while size > bounds.MAX_REPORTED_STREAMS_BYTES:
+        size -= entries.pop().ByteSize() + _FRAMING_BYTES
+    return entries
+
+
+def archives_to_report(names: Iterable[str]) -> list[str]:
+    """As many as fit one report. One that is left out gets no instruction, and so is kept."""
+    told, size = [], 0
+    for name in sorted(names):
+        if (size := size + len(name) + _FRAMING_BYTES) > bounds.MAX_REPORTED_ARCHIVES_BYTES:
+            break
+        told.append(name)
+    return told
+
+
+def endpoints(settings: Settings) -> Endpoints:
+    host, ports = settings.advertise, settings.ports
+    return Endpoints(
+        rtsp_url=f"rtsp://{address(host, ports.rtsp)}",
+        hls_url=f"http://{address(host, ports.hls)}",
+        rtmp_url=f"rtmp://{address(host, ports.rtmp)}",
+        srt_url=f"srt://{address(host, ports.srt)}",
+        archive_url=f"http://{address(host, ports.archive)}",
+    )

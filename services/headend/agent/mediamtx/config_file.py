@@ -1,0 +1,69 @@
+"""MediaMTX's configuration file."""
+
+import json
+from collections.abc import Mapping
+
+from headend.agent.reconcile.paths import MediaPath
+from headend.agent.settings import LOOPBACK, Settings, address
+
+_SILENT = dict.fromkeys(("api", "rtsp", "rtmp", "hls", "srt", "webrtc", "playback", "metrics", "pprof"), False)
+_PATH_DEFAULTS = {
+    "overridePublisher": False,
+    "rtspTransport": "tcp",
+    "recordFormat": "fmp4",
+    "recordPartDuration": "500ms",  # what a crash can lose
+    "recordDeleteAfter": "0s",  # only the agent deletes
+}
+_COUNTLESS = 1_000_000_000
+
+
+def marker(generation: int) -> str:
+    """A path that no one may use. When MediaMTX lists it, it has read the file that named it."""
+    return f"_generation/{generation}"
+
+
+def document(settings: Settings, paths: Mapping[str, MediaPath], generation: int) -> bytes:
+    host, ports = settings.host, settings.ports
+    servers = {
+        "authMethod": "http",
+        "authHTTPAddress": f"http://{address(LOOPBACK, ports.access)}/",
+        "authHTTPExclude": [],
+        "api": True,
+        "apiAddress": address(LOOPBACK, ports.api),
+        "apiAllowOrigins": [],
+        "rtsp": True,
+        "rtspAddress": address(host, ports.rtsp),
+        "rtspTransports": ["tcp"],
+        "hls": True,
+        "hlsAddress": address(host, ports.hls),
+        "hlsVariant": "fmp4",  # Apple's players refuse the low-latency one without TLS
+        "rtmp": True,
+        "rtmpAddress": address(host, ports.rtmp),
+        "srt": True,
+        "srtAddress": address(host, ports.srt),
+    }
+    return _encoded(servers, {marker(generation): {}} | {name: _entry(path) for name, path in paths.items()})
+
+
+def trial_document(paths: Mapping[str, MediaPath]) -> bytes:
+    """For learning whether MediaMTX accepts these paths. With it, MediaMTX listens nowhere and pulls nothing."""
+    idle = {name: _entry(path) | {"sourceOnDemand": bool(path.source)} for name, path in paths.items()}
+    return _encoded({}, idle)
+
+
+def _encoded(servers: Mapping[str, object], paths: Mapping[str, object]) -> bytes:
+    whole = {**_SILENT, **servers, "pathDefaults": _PATH_DEFAULTS, "paths": paths}
+    return json.dumps(whole, ensure_ascii=False).encode()
+
+
+def _entry(path: MediaPath) -> dict[str, object]:
+    entry: dict[str, object] = {"source": path.source or "publisher"}
+    if path.on_demand:
+        entry["sourceOnDemand"] = True
+    if path.attempt:
+        entry["maxReaders"] = _COUNTLESS + path.attempt  # a change that restarts the path and does nothing else
+    if path.recording is not None:
+        entry["record"] = True
+        entry["recordPath"] = f"{path.recording.folder}/%path/%s-%f"
+        entry["recordSegmentDuration"] = f"{path.recording.segment_seconds:g}s"
+    return entry

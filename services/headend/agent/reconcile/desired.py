@@ -1,0 +1,29 @@
+"""What a machine is to do for one stream."""
+
+from dataclasses import dataclass, field
+
+from headend.model.layout import Role
+from headend.model.stream import Transcode
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    folder: str
+    segment_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class DesiredStream:
+    """Its repr leaves out the sources and the keys."""
+
+    name: str
+    role: Role
+    sources: tuple[str, ...] = field(default=(), repr=False)
+    transcode: Transcode | None = None
+    ingest: str = ""  # the streamer to pull from
+    ingest_url: str = ""
+    recording: Recording | None = None
+    play_token: str = field(default="", repr=False)
+    publish_key: str = field(default="", repr=False)
+    peer_key: str = field(default="", repr=False)
+    flaw: str = ""  # what this machine cannot do of what the config asks

@@ -1,0 +1,82 @@
+"""`headend apply`: a cluster file into a running cluster, or a preview of that."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from headend.cli.edits.outcome import print_aftermath
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.client import AsJson, DryRun, File, Servers, client_command
+from headend.cli.flags.kinds import option
+from headend.cli.terminal.layout import print_preview
+from headend.cli.terminal.output import print_json
+from headend.cli.terminal.progress import progress
+
+if TYPE_CHECKING:
+    from headend.model.cluster import Cluster
+
+Prune = Annotated[bool, option("prune", "Also delete every stream and streamer that the file does not list.")]
+PreviewRevision = Annotated[
+    int | None,
+    option(
+        "preview-revision",
+        "Store nothing if any settings have changed since the --dry-run that printed this number.",
+        "N",
+        min=0,
+        max=2**63 - 1,
+    ),
+]
+
+
+@client_command
+async def apply(
+    servers: Servers,
+    file: File,
+    prune: Prune = False,
+    dry_run: DryRun = False,
+    preview_revision: PreviewRevision = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create or replace what a cluster file lists.
+
+    It stores all of the file or none of it, leaves alone what the file does not list, and waits for placement.
+    With --dry-run it shows the changes and the unmet demands that would follow, and warns of streams that would stop
+    and of archive that would be deleted.
+    """
+    from headend.cli.terminal.interrupts import interruptible
+    from headend.clusterfile import read_cluster
+
+    with interruptible():
+        cluster = read_cluster(file)
+    if not dry_run:
+        await _store(servers, cluster, as_json=as_json, prune=prune, preview_revision=preview_revision)
+    elif preview_revision is None:
+        await _preview(servers, cluster, as_json=as_json, prune=prune)
+    else:
+        raise CommandError("--preview-revision is for the real run: give it or --dry-run, not both", BAD_INPUT)
+
+
+async def _preview(servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool) -> None:
+    from headend.cli.remote.preview import preview_cluster
+
+    preview = await preview_cluster(servers, cluster, prune=prune)
+    if as_json:
+        print_json(preview)
+        return
+    print_preview(preview)
+    print(f"\nNothing was changed. To go ahead, replace --dry-run with --preview-revision {preview['revision']}:")
+    print("that stores nothing if anyone has changed settings in the meantime.")
+
+
+async def _store(
+    servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool, preview_revision: int | None
+) -> None:
+    from headend.cli.remote.inventory import apply_cluster
+    from headend.cli.remote.link import inventory_link
+
+    with progress("storing"):
+        async with inventory_link(servers) as link:
+            applied = await apply_cluster(link, cluster, prune=prune, preview_revision=preview_revision)
+    if not as_json:
+        for noun in ("streamers", "streams"):
+            counts = ", ".join(f"{count:,} {outcome}" for outcome, count in applied[noun].items())
+            print(f"{noun}: {counts}", flush=True)
+    await print_aftermath(servers, applied, as_json=as_json)

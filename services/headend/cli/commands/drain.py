@@ -1,0 +1,145 @@
+"""`headend drain`: moves a streamer's work away, and follows that to its end."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from headend.cli.commands.admission import set_switches, worker
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.client import AsJson, DryRun, Servers, client_command
+from headend.cli.flags.kinds import option
+from headend.cli.flags.names import StreamerName
+from headend.cli.terminal.layout import print_dry_run, why_unmet
+from headend.cli.terminal.output import Row, print_json, print_table, print_write, warn
+from headend.cli.terminal.progress import progress
+from headend.model.layout import COUNTED_ROLES, Action
+from headend.model.streamer import Connection
+from headend.model.wording import counted, first_few
+
+_POLL_SECONDS = 0.5
+
+
+@client_command
+async def drain(
+    servers: Servers,
+    streamer: StreamerName,
+    detach: Annotated[bool, option("detach", "Begin the drain, and do not wait for it.")] = False,
+    stop: Annotated[bool, option("stop", "Make no more moves. The streamer stays cordoned.")] = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Cordon a streamer and move its work away, make before break.
+
+    A few streams move at a time. What has nowhere to go keeps running, and then the command says why and exits 1.
+    So it does if moved streams do not come live, and the drain then waits for them.
+    The drain goes on if the command ends: run it again to follow it.
+    """
+    if detach + stop + dry_run > 1:
+        raise CommandError("give only one of --detach, --stop and --dry-run", BAD_INPUT)
+    if dry_run:
+        await _preview(servers, streamer, as_json=as_json)
+        return
+    if not (await worker(servers, streamer)).draining and stop:
+        raise CommandError(f"{streamer} is not draining, so nothing was changed")
+    revision = await set_switches(servers, streamer, cordoned=True, draining=not stop)
+    if stop or detach:
+        standing = (
+            "is cordoned, and no longer draining" if stop else f"is draining; `headend drain {streamer}` follows it"
+        )
+        print_write(revision, f"{streamer} {standing}", as_json)
+        return
+    state = await _follow(servers, streamer, revision)
+    (print_json if as_json else _print_end)(state)
+    if state["remaining"] or state["moving"]:
+        raise CommandError(_why_not_empty(state))
+
+
+async def _follow(servers: Servers, streamer: str, revision: int) -> Row:
+    import asyncio
+
+    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.moves import get_drain
+
+    try:
+        with progress(f"draining {streamer}") as show:
+            async with placement_link(servers) as link:
+                while not _is_over(state := await get_drain(link, streamer, revision)):
+                    show(_standing(state))
+                    await asyncio.sleep(_POLL_SECONDS)
+    except (asyncio.CancelledError, CommandError):
+        warn(f"{streamer} stays set to drain: `headend drain {streamer}` follows it, and --stop ends it")
+        raise
+    return state
+
+
+def _is_over(state: Row) -> bool:
+    if not state["draining"] or state["connection"] == Connection.OFFLINE:  # failover has moved all that it can
+        return True
+    if state["stalled"]:
+        return True
+    # A silent streamer's roles are frozen, so which of them are stuck says nothing yet.
+    frozen = state["remaining"] and state["connection"] == Connection.SIGNAL_LOST
+    return not (frozen or state["moving"] or state["remaining"] > state["stuck"])
+
+
+def _standing(state: Row) -> str:
+    if state["connection"] == Connection.SIGNAL_LOST:
+        return f"{state['streamer']} has lost its signal: waiting for its return, or for failover"
+    counts = f"{state['moving']:,} moving, {state['remaining'] - state['stuck']:,} to come"
+    dark = [row["stream"] for row in state["dark_roles"]]
+    rest = f"not live yet: {first_few(dark)}" if dark else f"{state['stuck']:,} with nowhere to go"
+    return f"draining {state['streamer']}: {counts}, {rest}"
+
+
+def _print_end(state: Row) -> None:
+    name, stuck = state["streamer"], state["stuck_roles"]
+    if not (state["remaining"] or state["moving"]):
+        print(f"{name} is drained; `headend uncordon {name}` returns it to service")
+    elif stuck:
+        print(f"{counted(state['stuck'], 'role')} with nowhere to go")
+        print_table(
+            ["stream", "role", "streamers turned down"], [[r["stream"], r["role"], why_unmet(r)] for r in stuck]
+        )
+        if state["stuck"] > len(stuck):
+            print(f"  and {state['stuck'] - len(stuck):,} more")
+    if dark := state["dark_roles"]:
+        print(f"{counted(len(dark), 'role')} moved, and not live since")
+        print_table(list(dark[0]), [list(row.values()) for row in dark])
+    if state["archives"]:
+        print(f"Recordings do not move: {counted(state['archives'], 'archive')} cannot be played while {name} is off.")
+
+
+def _why_not_empty(state: Row) -> str:
+    name, held = state["streamer"], counted(state["remaining"] + state["moving"], "role")
+    if not state["draining"]:
+        return f"someone stopped the drain, and {name} still holds {held}"
+    if dark := state["dark_roles"]:
+        target = dark[0]["to"]
+        return (
+            f"the drain waits for these streams, and {name} still holds {counted(state['remaining'], 'role')}."
+            " It goes on by itself once they are live, disabled or deleted.\n"
+            f"To send them elsewhere, run `headend cordon {target}`;"
+            f" to let them return as well, first run `headend uncordon {dark[0]['from']}`."
+        )
+    holds = "still runs" if state["connection"] == Connection.ONLINE else "is offline, and still holds"
+    example = state["stuck_roles"][0]["stream"] if state["stuck_roles"] else "STREAM"
+    return f"{name} {holds} {held}, which will move when there is a place. `headend explain {example}` says more."
+
+
+async def _preview(servers: Servers, name: str, *, as_json: bool) -> None:
+    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.placement import list_assignments
+    from headend.cli.remote.preview import preview_cluster
+    from headend.model.cluster import Cluster
+    from headend.serving.filters import literal
+
+    draining = replace(await worker(servers, name), cordoned=True, draining=True)
+    preview = await preview_cluster(servers, Cluster(streamers=[draining]), prune=False)
+    async with placement_link(servers) as link:
+        held = (await list_assignments(link, f"streamer = {literal(name)}")).assignments
+    leaving = {
+        row["stream"] for row in preview["changes"] if row["streamer"] == name and row["action"] == Action.REMOVE
+    }
+    staying = [row["stream"] for row in held if row["role"] in COUNTED_ROLES and row["stream"] not in leaving]
+    print_dry_run(preview | {"staying": staying}, as_json=as_json)
+    if staying and not as_json:
+        print(f"{counted(len(staying), 'stream')} would stay on {name}: {first_few(staying)}")

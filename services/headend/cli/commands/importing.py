@@ -1,0 +1,166 @@
+"""`headend import`: cameras from a CSV sheet, or channels from an M3U playlist."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headend.cli.edits.confirmation import consent
+from headend.cli.edits.outcome import print_aftermath
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
+from headend.cli.flags.kinds import option
+from headend.cli.terminal.layout import print_dry_run
+from headend.cli.terminal.output import Row, print_table, warn
+from headend.cli.terminal.progress import progress
+from headend.model.cluster import Cluster
+from headend.model.names import valid_stream_name
+from headend.model.wording import counted, first_few
+
+if TYPE_CHECKING:
+    from headend.clusterfile.sheets import Imported, Sheet
+
+_ROWS_SHOWN = 20
+
+
+@client_command
+async def import_streams(
+    servers: Servers,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A CSV sheet or an M3U playlist; - is standard input.")],
+    pairs: Annotated[
+        list[str] | None, option("set", "A setting for every entry that gives none. May be repeated.", "FIELD=VALUE")
+    ] = None,
+    prefix: Annotated[str, option("prefix", "Begin every name with this, such as depot/.", "TEXT")] = "",
+    columns: Annotated[
+        list[str] | None, option("column", "What a heading means; no field skips it. May be repeated.", "HEADING=FIELD")
+    ] = None,
+    encoding: Annotated[str | None, option("encoding", "If the file is not Unicode, such as cp1252.", "NAME")] = None,
+    skip_invalid: Annotated[bool, option("skip-invalid", "Import the entries that are valid.")] = False,
+    output: Annotated[
+        str | None, option("output", "Write a cluster file instead, with no server; - is standard output.", "FILE")
+    ] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add cameras from a CSV sheet, or channels from an M3U playlist.
+
+    It stores all of the file or none of it. Importing it again updates the same streams, leaves alone the settings
+    that it does not give, and deletes nothing. It asks before it changes a stream that exists.
+    """
+    from headend.cli.edits.saving import save_cluster
+    from headend.cli.remote.catalog import STREAMS, require_secrets
+    from headend.cli.remote.inventory import apply_cluster
+    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.preview import preview_cluster
+    from headend.cli.terminal.interrupts import interruptible
+    from headend.clusterfile.editing import parse_settings
+    from headend.clusterfile.sheets import merge, read_sheet
+
+    if output and dry_run:
+        raise CommandError("--output stores nothing in the cluster: give it or --dry-run, not both", BAD_INPUT)
+    shared = parse_settings(pairs or ())
+    _check_prefix(prefix)
+    with interruptible():
+        sheet = read_sheet(file, encoding, _meanings(columns or ()))
+    for note in sheet.notes:
+        warn(note)
+    streams, revision = {}, 0
+    if not output:
+        with progress("reading streams") as show:
+            async with inventory_link(servers) as link:
+                await require_secrets(link, "an import")
+                messages, revision = await STREAMS.list(link, show=show)
+        streams = {message.name: STREAMS.from_proto(message) for message in messages}
+    with interruptible(), progress(f"checking {len(sheet.entries):,} entries"):
+        imported = merge(sheet, streams, shared, prefix)
+    _check(sheet, imported, skip_invalid)
+    cluster = Cluster(streams=[after for _, before, after in imported.outcomes if after != before])
+    if output:
+        save_cluster(cluster, output, as_json=as_json)
+        return
+
+    told: Row = {"streams": _rows(imported), "skipped": sorted({flaw.place for flaw in imported.flaws})}
+    preview = partial(preview_cluster, servers, cluster, prune=False)
+    if dry_run:
+        if not as_json:
+            _print_outcomes(told["streams"], sheet.unit, None)
+            print()
+        print_dry_run(told | await preview(), as_json=as_json)
+        return
+    # Another site's camera with the same title or address looks like an update.
+    if not yes and (updated := [row for row in told["streams"] if row["outcome"] == "updated"]):
+        with redirect_stdout(sys.stderr):
+            _print_changed(updated, sheet.unit, _ROWS_SHOWN)
+        await consent(preview, f"Change {counted(len(updated), 'existing stream')}?", yes=False, always_ask=True)
+    with progress("storing"):
+        async with inventory_link(servers) as link:
+            # Whole streams are stored, so an edit made since they were read would be undone.
+            applied = await apply_cluster(
+                link, cluster, prune=False, preview_revision=revision, if_stale="Run it again."
+            )
+    if not as_json:
+        _print_outcomes(told["streams"], sheet.unit, _ROWS_SHOWN)
+    await print_aftermath(servers, {"revision": applied["revision"], **told}, as_json=as_json)
+
+
+def _check_prefix(prefix: str) -> None:
+    try:
+        valid_stream_name(f"{prefix}x")
+    except ValueError:
+        raise CommandError("--prefix must be able to begin a stream's name, as depot/ does", BAD_INPUT) from None
+
+
+def _meanings(columns: Sequence[str]) -> dict[str, str]:
+    if not all("=" in column for column in columns):
+        raise CommandError("--column must be HEADING=FIELD, such as Adresse=source", BAD_INPUT)
+    return {heading: field.strip() for heading, _, field in (column.rpartition("=") for column in columns)}
+
+
+def _check(sheet: "Sheet", imported: "Imported", skip_invalid: bool) -> None:
+    if imported.flaws:
+        problems = sheet.error(imported.flaws)
+        if not imported.outcomes:
+            raise problems
+        if not skip_invalid:
+            advice = f"Nothing was imported. --skip-invalid imports the other {len(imported.outcomes):,}."
+            raise CommandError(f"{problems}\n{advice}", BAD_INPUT)
+        warn(f"{problems}\nSkipped {counted(len({flaw.place for flaw in imported.flaws}), sheet.unit)}.")
+    if imported.repeats:
+        warn(f"left out as a repeat of an earlier entry: {sheet.unit} {first_few(list(map(str, imported.repeats)))}")
+
+
+def _rows(imported: "Imported") -> list[Row]:
+    from headend.clusterfile.editing import changed_fields
+
+    return [
+        {
+            "place": place,
+            "stream": after.name,
+            "title": after.title,
+            "outcome": "created" if before is None else "unchanged" if before == after else "updated",
+            "changed": changed_fields(before, after) if before else [],
+        }
+        for place, before, after in imported.outcomes
+    ]
+
+
+def _print_outcomes(rows: list[Row], unit: str, most: int | None) -> None:
+    counts = Counter(row["outcome"] for row in rows)
+    print("streams:", ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in ("created", "updated", "unchanged")))
+    _print_changed([row for row in rows if row["outcome"] != "unchanged"], unit, most)
+
+
+def _print_changed(changed: list[Row], unit: str, most: int | None) -> None:
+    cells = [
+        [str(row["place"]), row["stream"], " ".join([row["outcome"], ", ".join(row["changed"])]).strip(), row["title"]]
+        for row in changed[:most]
+    ]
+    if cells:
+        print_table([unit, "stream", "outcome", "title"], cells)
+    if len(changed) > len(cells):
+        print(f"  and {len(changed) - len(cells):,} more; --dry-run lists them all before an import")

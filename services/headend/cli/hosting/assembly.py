@@ -1,0 +1,94 @@
+"""Makes services, with their databases and their log, from the flags."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import cast
+
+from headend.access.keyring import Keyring
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.kafka import kafka_security, refuse_unused
+from headend.cli.flags.serving import Hosting, ServiceName
+from headend.eventlog.log import Broker, EventLog
+from headend.events.topics import JOURNALS
+from headend.rpc.upstream import Upstream
+from headend.serving.service import Service
+from headend.sql.database import Database
+
+
+def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
+    events: EventLog
+    if hosting.kafka:
+        from headend.eventlog.kafka import KafkaLog
+
+        events = KafkaLog(
+            hosting.kafka, prefix=hosting.kafka_prefix, security=kafka_security(hosting), journals=JOURNALS
+        )
+    else:
+        from headend.eventlog.sqlite import SqliteLog
+
+        refuse_unused(hosting)
+        events = SqliteLog(_data_file(hosting, "events.db"))
+    stack.push_async_callback(events.close)
+    return events
+
+
+def open_database(hosting: Hosting, service: ServiceName, stack: AsyncExitStack) -> Database:
+    """Each service has connections and threads of its own, so that none waits behind another's writes."""
+    database = Database(hosting.database or _data_file(hosting, f"{service}.db"))
+    stack.callback(database.close)
+    return database
+
+
+def inventory(hosting: Hosting, events: EventLog, keyring: Keyring, stack: AsyncExitStack) -> Service:
+    from headend.inventory.heartbeats.liveness import Timeouts
+    from headend.inventory.service import Inventory
+
+    silences = (hosting.signal_lost_after, hosting.offline_after, hosting.mass_offline_after)
+    timeouts = Timeouts(*(silence.total_seconds() for silence in silences))
+    database = open_database(hosting, ServiceName.INVENTORY, stack)
+    return Inventory(database, events, timeouts, restored=hosting.restored, keyring=keyring)
+
+
+def placement(hosting: Hosting, events: EventLog) -> Service:
+    from headend.placement.service import Placement
+
+    handover_seconds = hosting.handover_timeout.total_seconds()
+    return Placement(events, handover_seconds=handover_seconds, moves_in_flight=hosting.moves_in_flight)
+
+
+def renderer(hosting: Hosting, events: EventLog) -> Service:
+    from headend.renderer.service import Renderer
+
+    return Renderer(events, archive_grace=hosting.archive_grace)
+
+
+def operations(hosting: Hosting, events: EventLog, cluster: Upstream, web_url: str, stack: AsyncExitStack) -> Service:
+    from headend.operations.blobstores.registry import StoresFileError, open_stores
+    from headend.operations.engine.worker import Capacity
+    from headend.operations.service import Operations
+
+    database = open_database(hosting, ServiceName.OPERATIONS, stack)
+    public_url = (hosting.public_url or web_url).rstrip("/")
+    try:
+        stores = open_stores(hosting.stores, hosting.data.resolve() / "store", public_url)
+    except StoresFileError as error:
+        raise CommandError(str(error), BAD_INPUT) from None
+    seconds = hosting.lease.total_seconds(), hosting.finish_within.total_seconds()
+    return Operations(
+        database,
+        cast(Broker, events) if hosting.kafka else None,
+        cluster,
+        stores,
+        scratch=hosting.data / "scratch",
+        public_url=public_url,
+        capacity=Capacity(hosting.encodes, hosting.transfers, *seconds),
+        trace_url=hosting.trace_url,
+    )
+
+
+def _data_file(hosting: Hosting, name: str) -> Path:
+    # The files hold camera passwords.
+    hosting.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = hosting.data.resolve() / name
+    path.touch(mode=0o600)
+    return path

@@ -1,0 +1,138 @@
+"""Runs services on their ports until a signal comes."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+
+from headend.access.keyring import Keyring
+from headend.cli.exits import BAD_INPUT, CommandError
+from headend.cli.flags.log import start_log
+from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
+from headend.cli.flags.security import server_security
+from headend.cli.flags.serving import Hosting, ServiceName, Serving
+from headend.cli.hosting import assembly
+from headend.cli.hosting.log_filters import filter_library_logs
+from headend.cli.hosting.token_tap import follow_tokens, tapped
+from headend.cli.hosting.upstreams import Within, cluster_apart, console_apart
+from headend.cli.hosting.web_port import WebPort, web_app, web_routes
+from headend.eventlog.log import LogError
+from headend.events.commits import NewerFormatError
+from headend.programs.open_files import allow_many_open_files
+from headend.rpc.upstream import Upstream
+from headend.serving.server import Server
+from headend.serving.service import Finishing, Service
+from headend.sql.engine import UnusableDatabaseError
+from headend.telemetry.exporting import TelemetryError, exporting, keep_measuring
+from headend.web.guard import by_keyring
+
+log = logging.getLogger("headend")
+
+# Follows the drain, and the two must stay under the 30 s that supervisors allow.
+_CLOSE_SECONDS = 5
+# gRPC gives up the interpreter lock several times in each call. While a thread plans or stores, the event loop waits
+# this long to get it back each time, and with Python's own 5 ms it would answer some 50 calls a second.
+_SWITCH_SECONDS = 0.0002
+
+
+def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
+    start_log(hosting.log_format, hosting.log_level)
+    filter_library_logs()
+    allow_many_open_files()
+    # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
+    gc.set_threshold(50_000, 20, 100)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        with exporting(f"headend-{names[0]}" if len(names) == 1 else "headend"):
+            asyncio.run(_host(hosting, names))
+    except (UnusableDatabaseError, NewerFormatError, LogError, TelemetryError) as error:
+        raise CommandError(str(error), BAD_INPUT) from None
+
+
+async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
+    security, only_console = server_security(hosting), list(names) == [ServiceName.CONSOLE]
+    # The console has no RPCs, so it opens a gRPC port, for health checks, only when asked to.
+    listen = hosting.listen or ("" if only_console else DEFAULT_LISTEN)
+    for flag, address in (("--listen", listen), ("--http", hosting.http or DEFAULT_HTTP)):
+        if address:
+            security.check_listener(flag, address, own_tokens=not only_console)
+    keyring, stop = Keyring(security.token), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with AsyncExitStack() as stack, AsyncExitStack() as ports:
+        has_pages = not {ServiceName.CONSOLE, ServiceName.OPERATIONS}.isdisjoint(names)
+        web_port = WebPort(hosting, security, ports) if hosting.http or has_pages else None
+        within = Within(stack)
+
+        def cluster() -> Upstream:
+            return cluster_apart(hosting, security.token, stack) if isinstance(hosting, Serving) else within.cluster
+
+        web_url = web_port.url if web_port else ""
+        services = [] if only_console else _services(names, hosting, keyring, cluster, web_url, stack)
+        server = Server(services, listen, keyring=keyring, tls=security.tls) if listen else None
+        console = None
+        if only_console and isinstance(hosting, Serving):
+            console = console_apart(hosting, stack)
+        elif server and ServiceName.CONSOLE in names:
+            console = within.connect(hosting, security, server.port, services, keyring)
+        if web_port:
+            identify = console.identify if console and only_console else by_keyring(keyring)
+            await web_port.serve(web_app(hosting, identify, web_routes(services, console)))
+        gc.freeze()  # the modules stay for good, so no collection need walk them
+        places = [f"gRPC on {listen.rpartition(':')[0]}:{server.port}"] if server else []
+        log.info("%s: %s", ", ".join(names), ", ".join([*places, f"web on {web_url}"] if web_url else places))
+        await _run(services, server, stop)
+
+
+def _services(
+    names: Sequence[ServiceName],
+    hosting: Hosting,
+    keyring: Keyring,
+    cluster: Callable[[], Upstream],
+    web_url: str,
+    stack: AsyncExitStack,
+) -> list[Service]:
+    events = assembly.open_log(hosting, stack)
+    if keyring.required and ServiceName.INVENTORY not in names:
+        events = tapped(events, keyring)
+        if ServiceName.OPERATIONS in names:  # it has no other reason to read inventory's topic
+            stack.callback(asyncio.create_task(follow_tokens(events)).cancel)
+    makers: dict[ServiceName, Callable[[], Service]] = {
+        ServiceName.INVENTORY: lambda: assembly.inventory(hosting, events, keyring, stack),
+        ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events),
+        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events),
+        ServiceName.OPERATIONS: lambda: assembly.operations(hosting, events, cluster(), web_url, stack),
+    }
+    return [make() for name, make in makers.items() if name in names]
+
+
+async def _run(services: Sequence[Service], server: Server | None, stop: asyncio.Event) -> None:
+    async def finish() -> None:
+        await stop.wait()
+        await asyncio.gather(*(service.finish() for service in services if isinstance(service, Finishing)))
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(service.run()) for service in services]
+            running.append(tasks.create_task(keep_measuring(services)))
+            await asyncio.gather(finish(), *([server.serve(stop)] if server else []))
+            _exit_soon()
+            for task in running:
+                task.cancel()
+    except* (UnusableDatabaseError, NewerFormatError) as errors:
+        cause: BaseException = errors
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        raise cause from None
+
+
+def _exit_soon() -> None:
+    """Python waits for its threads, and one may be in a query that hangs. Every answered write is already stored."""
+    timer = threading.Timer(_CLOSE_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()

@@ -1,0 +1,75 @@
+"""How the console and operations reach the other services: by flags when they run apart, else within the process."""
+
+import asyncio
+import tempfile
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from headend.access.keyring import Keyring
+from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
+from headend.cli.flags.security import Security, link_security
+from headend.cli.flags.serving import Hosting, Serving
+from headend.console.service import Console
+from headend.rpc.channel import Target
+from headend.rpc.loopback import host_of, is_loopback
+from headend.rpc.upstream import Upstream
+from headend.serving.server import Server
+from headend.serving.service import Service
+
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+_CLUSTER = ("inventory", "placement", "renderer")
+
+
+def console_apart(serving: Serving, stack: AsyncExitStack) -> Console:
+    security = link_security(serving, insecure=serving.insecure)
+    upstream = _opened(stack)
+    for service in (*_CLUSTER, "operations"):
+        address = serving.address_of(service)
+        security.check_private(address, "--server-tls-ca or --server-tls")
+        upstream.connect(service, Target(address, tls=security.tls))
+    exposed = not (serving.insecure or is_loopback(host_of(serving.http or DEFAULT_HTTP)))
+    return Console(upstream, redirect_token=security.token, exposed=exposed)
+
+
+def cluster_apart(serving: Serving, admin_token: str, stack: AsyncExitStack) -> Upstream:
+    """For operations, which acts as an admin: with the process's own admin token, unless it is given another."""
+    security, upstream = link_security(serving, insecure=serving.insecure), _opened(stack)
+    token = security.token or admin_token
+    for service in _CLUSTER:
+        if token:
+            security.check_private(serving.address_of(service), "--server-tls-ca or --server-tls")
+        upstream.connect(service, Target(serving.address_of(service), token, security.tls))
+    return upstream
+
+
+class Within:
+    """The links of `headend up`. They are handed out first, and connected once the port is known."""
+
+    def __init__(self, stack: AsyncExitStack) -> None:
+        self._stack = stack
+        self.cluster = _opened(stack)
+        self._for_console = _opened(stack)
+
+    def connect(
+        self, hosting: Hosting, security: Security, port: int, services: Sequence[Service], keyring: Keyring
+    ) -> Console:
+        if security.tls:
+            # A process may be unable to verify its own certificate, and has no client certificate to show itself.
+            address = f"unix:{self._stack.enter_context(tempfile.TemporaryDirectory(prefix='headend-'))}/grpc"
+            serving = asyncio.create_task(Server(services, address, keyring=keyring).serve(asyncio.Event()))
+            self._stack.push_async_callback(asyncio.wait, [serving])
+            self._stack.callback(serving.cancel)
+        else:
+            host = (hosting.listen or DEFAULT_LISTEN).rpartition(":")[0]
+            address = f"{_LOOPBACK_OF.get(host, host)}:{port}"
+        for service in _CLUSTER:
+            self.cluster.connect(service, Target(address, security.token))
+        for service in (*_CLUSTER, "operations"):
+            self._for_console.connect(service, Target(address))
+        return Console(self._for_console)
+
+
+def _opened(stack: AsyncExitStack) -> Upstream:
+    upstream = Upstream()
+    stack.push_async_callback(upstream.close)
+    return upstream

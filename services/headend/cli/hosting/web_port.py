@@ -1,0 +1,80 @@
+"""The web port: its socket, its routes, and what guards them."""
+
+import socket
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from typing import Protocol, runtime_checkable
+
+from aiohttp import web
+
+from headend.cli.exits import CommandError
+from headend.cli.flags.ports import DEFAULT_HTTP
+from headend.cli.flags.security import Security
+from headend.cli.flags.serving import Hosting
+from headend.console.redirects import redirect_routes
+from headend.console.service import Console
+from headend.rpc.loopback import host_of
+from headend.serving.service import Service
+from headend.telemetry.scraping import metrics_routes
+from headend.web.guard import Identify, guarding
+from headend.web.health import health_routes
+from headend.web.limits import MAX_BODY_BYTES, MAX_LINE_BYTES, limiting
+from headend.web.origins import add_console_headers
+
+
+@runtime_checkable
+class _Routed(Protocol):
+    def routes(self) -> list[web.RouteDef]: ...
+
+
+class WebPort:
+    """It is bound at once, so that the services can be told its URL, and answers from `serve` on."""
+
+    def __init__(self, hosting: Hosting, security: Security, stack: AsyncExitStack) -> None:
+        self._tls = security.tls.web_context if security.tls else None
+        self._stack = stack
+        name, _, port = (hosting.http or DEFAULT_HTTP).rpartition(":")
+        try:
+            self._socket = _bound(name, int(port))
+        except OSError as error:
+            if hosting.http:
+                raise CommandError(f"cannot listen on {hosting.http}: {error.strerror}") from None
+            self._socket = _bound(name, 0)
+        stack.callback(self._socket.close)
+        self.url = f"{'https' if self._tls else 'http'}://{name}:{self._socket.getsockname()[1]}"
+
+    async def serve(self, app: web.Application) -> None:
+        runner = web.AppRunner(
+            app, access_log=None, shutdown_timeout=2, max_line_size=MAX_LINE_BYTES, max_field_size=MAX_LINE_BYTES
+        )
+        await runner.setup()
+        self._stack.push_async_callback(runner.cleanup)
+        await web.SockSite(runner, self._socket, ssl_context=self._tls).start()
+
+
+def _bound(name: str, port: int) -> socket.socket:
+    return socket.create_server((name.strip("[]"), port), family=socket.AF_INET6 if ":" in name else socket.AF_INET)
+
+
+def web_routes(services: Sequence[Service], console: Console | None = None) -> list[web.RouteDef]:
+    """Each needs a line in `headend.access.rules.RULES`."""
+    from headend.renderer.service import Renderer
+
+    if console and not services:
+        return [*health_routes([console]), *metrics_routes([]), *redirect_routes(console.locate), *console.routes()]
+    routes = health_routes(services) + metrics_routes(services)
+    for part in (*services, console):
+        if isinstance(part, Renderer):
+            routes += redirect_routes(part.locate)
+        elif isinstance(part, _Routed):
+            routes += part.routes()
+    return routes
+
+
+def web_app(hosting: Hosting, identify: Identify, routes: Sequence[web.RouteDef]) -> web.Application:
+    own_hosts = {host_of(hosting.http or DEFAULT_HTTP).lower(), *hosting.host_names} - {"0.0.0.0", "::"}
+    guard = guarding(identify, own_hosts, mutual=hosting.tls_client_ca is not None)
+    app = web.Application(middlewares=[limiting(), guard], client_max_size=MAX_BODY_BYTES)
+    app.on_response_prepare.append(add_console_headers)
+    app.add_routes(routes)
+    return app

@@ -1,0 +1,58 @@
+"""Placement's explanation of a stream, and what the stream's holders report."""
+
+from headend.cli.remote.link import Link
+from headend.cli.remote.placement import list_assignments
+from headend.cli.remote.preview import warning_of
+from headend.cli.remote.words import word
+from headend.cli.terminal.output import Row
+from headend.serving.filters import literal
+from headend.v1.explanation_pb2 import RoleExplanation, Verdict
+from headend.v1.placement_pb2 import ExplainStreamRequest
+from headend.v1.placement_pb2_grpc import PlacementServiceStub
+from headend.wire.layout import REASON_FROM_PROTO, ROLE_FROM_PROTO
+
+
+async def explain_stream(link: Link, stream: str, max_verdicts: int) -> Row:
+    stub = PlacementServiceStub(link.channel)
+    answer = await link.call(lambda: stub.ExplainStream(ExplainStreamRequest(stream=stream, max_verdicts=max_verdicts)))
+    listing = await list_assignments(link, f"stream = {literal(stream)}")
+    return {
+        "stream": stream,
+        "summary": answer.summary,
+        "roles": list(map(_role, answer.roles)),
+        "stages": listing.stages,
+        "warnings": list(map(warning_of, answer.warnings)),
+        "revision": answer.revision,
+    }
+
+
+def _role(message: RoleExplanation) -> Row:
+    return {
+        "role": word(ROLE_FROM_PROTO, message.role),
+        "holders": list(message.holders),
+        "missing": message.missing,
+        "summary": message.summary,
+        "verdicts": list(map(_verdict, message.verdicts)),
+        "omitted_verdicts": message.omitted_verdicts,
+        "reasons": {word(REASON_FROM_PROTO, count.reason): count.streamers for count in message.reasons},
+    }
+
+
+def _verdict(message: Verdict) -> Row:
+    return {
+        "streamer": message.streamer,
+        "holds": message.holds,
+        "reason": word(REASON_FROM_PROTO, message.reason) if message.reason else None,
+        "rank": message.rank or None,
+        "detail": message.detail,
+        "streams": message.streams,
+        "stream_limit": message.stream_limit if message.HasField("stream_limit") else None,
+        "network_kbps": message.network_kbps,
+        "network_limit_kbps": message.network_limit_kbps if message.HasField("network_limit_kbps") else None,
+        "cpu_percent": message.cpu_percent,
+        "cpu_limit_percent": message.cpu_limit_percent,
+        "dvr_percent": message.dvr_percent,
+        "dvr_limit_percent": message.dvr_limit_percent,
+        "preferences_met": message.preferences_met,
+        "has_archive": message.has_archive,
+    }

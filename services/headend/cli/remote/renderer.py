@@ -1,0 +1,50 @@
+"""Calls to the renderer. The rows are printed, so they hold no secret."""
+
+from collections.abc import AsyncIterator
+
+from google.protobuf.json_format import MessageToDict
+
+from headend.access.redaction import SECRET_FIELDS
+from headend.cli.remote.link import Link
+from headend.cli.remote.words import word
+from headend.cli.terminal.output import Row
+from headend.model.duration import format_duration
+from headend.model.names import HIDDEN
+from headend.model.urls import redacted_source
+from headend.v1.renderer_pb2 import StreamConfig, WatchConfigRequest
+from headend.v1.renderer_pb2_grpc import RendererServiceStub
+from headend.wire.layout import ROLE_FROM_PROTO
+from headend.wire.streams import transcode_from_proto
+
+
+async def config_updates(link: Link, streamer: str) -> AsyncIterator[Row]:
+    """A whole snapshot, then whole differences. After a break it resumes from the last one."""
+    stub = RendererServiceStub(link.channel)
+    request = WatchConfigRequest(streamer=streamer)
+    streams: list[Row] = []
+    removed: list[str] = []
+    async for chunk in link.follow(lambda: stub.WatchConfig(request)):
+        if chunk is not None:
+            streams += map(_config, chunk.streams)
+            removed += chunk.removed
+            if not chunk.last_chunk:
+                continue
+            request.version = chunk.version
+            if chunk.snapshot or streams or removed:
+                heading = {"snapshot": chunk.snapshot, "revision": chunk.revision, "version": chunk.version}
+                yield {**heading, "streams": streams, "removed": removed}
+        streams, removed = [], []
+
+
+def _config(config: StreamConfig) -> Row:
+    row = MessageToDict(config, preserving_proto_field_name=True)
+    row["role"] = word(ROLE_FROM_PROTO, config.role)
+    if config.sources:
+        row["sources"] = [redacted_source(source) for source in config.sources]
+    row |= dict.fromkeys(row.keys() & SECRET_FIELDS, HIDDEN)
+    if config.HasField("transcode"):
+        transcode = transcode_from_proto(config.transcode)
+        row["transcode"] |= {"device": transcode.device, "video_codec": transcode.video_codec}
+    if config.retention.HasField("max_age"):
+        row["retention"]["max_age"] = format_duration(config.retention.max_age.ToTimedelta())
+    return row

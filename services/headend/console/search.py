@@ -1,0 +1,20 @@
+"""What is typed in a search box, as a List call's filter."""
+
+import re
+
+from headend.serving.filters import literal
+
+_FIELDS = {"namespace": "namespace", "label": "labels", "labels": "labels", "kind": "kind", "connection": "connection"}
+_TERM = re.compile(r"(\w+)[:=](.*)")
+
+
+def search_filter(typed: str) -> str:
+    """`namespace:east` is a term. Any other word is text to look for, whatever its punctuation."""
+    return " ".join(map(_term, typed.split()))
+
+
+def _term(word: str) -> str:
+    term = _TERM.fullmatch(word)
+    if term and (field := _FIELDS.get(term[1].lower())):
+        return f"{field}={literal(term[2])}"
+    return literal(word)

@@ -1,0 +1,93 @@
+"""The web console: its files, and the routes that its pages call. It keeps no state and no token of a user."""
+
+from pathlib import Path
+
+import grpc
+from aiohttp import web
+
+from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
+from headend.access.rules import ANONYMOUS, TRUSTED, Caller
+from headend.console import edits, operations, streamers, streams
+from headend.console.visit import Json, Visit, handling
+from headend.rpc.refusal import RefusalError, denied, unavailable
+from headend.rpc.upstream import Upstream
+from headend.serving.service import Health
+from headend.v1.inventory_pb2 import GetCallerRequest
+from headend.v1.renderer_pb2 import LocateStreamRequest, LocateStreamResponse
+
+_PAGES = Path(__file__).with_name("pages")
+_IDENTIFY_SECONDS = 3.0
+
+
+async def _caller(visit: Visit) -> Json:
+    return await visit.shown(GetCallerRequest())
+
+
+_READS = {
+    "caller": _caller,
+    "fleet": streamers.fleet,
+    "streamer": streamers.streamer,
+    "assignments": streamers.assignments,
+    "streams": streams.streams,
+    "stream": streams.stream,
+    "timeline": streams.timeline,
+    "unmet": streams.unmet,
+    "operations": operations.operations,
+    "operation": operations.operation,
+}
+_WRITES = {"preview": edits.preview, "save": edits.save, "cancel": operations.cancel}
+
+
+class Console:
+    """`redirect_token` locates streams for viewers, who have no token. `exposed` is for a port beyond loopback."""
+
+    name = "console"
+
+    def __init__(self, upstream: Upstream, *, redirect_token: str = "", exposed: bool = False) -> None:
+        self._upstream = upstream
+        self._for_viewers = redirect_token and f"Bearer {redirect_token}"
+        self._exposed = exposed
+
+    def health(self) -> Health:
+        return Health(ready=True, problems=tuple(f"cannot reach {name}" for name in self._upstream.unreachable()))
+
+    def routes(self) -> list[web.RouteDef]:
+        files = {file.name: file for file in _PAGES.iterdir()}
+
+        async def send(request: web.Request) -> web.StreamResponse:
+            file = files.get(request.match_info.get("file", "index.html"))
+            return web.FileResponse(file) if file else web.Response(status=404, text="there is no such file\n")
+
+        return [
+            web.get("/", send),
+            web.get("/console/{file}", send),
+            *(web.get(f"/console/api/{name}", handling(read, self._upstream)) for name, read in _READS.items()),
+            *(web.post(f"/console/api/{name}", handling(write, self._upstream)) for name, write in _WRITES.items()),
+        ]
+
+    async def identify(self, authorization: str) -> Caller:
+        """For a process that has no keyring. Inventory is asked each time, so a revocation holds at once."""
+        try:
+            answer = await self._upstream.call(GetCallerRequest(), authorization, _IDENTIFY_SECONDS)
+        except RefusalError as error:
+            if error.code is grpc.StatusCode.UNAUTHENTICATED and not authorization:
+                return ANONYMOUS
+            raise
+        if answer.tokens_required:
+            token = answer.token
+            return Caller(TOKEN_ROLE_FROM_PROTO.get(token.role), token.id, token.streamer, token.pending)
+        if self._exposed:
+            message = "other machines can reach this console, and its cluster asks for no tokens: see --insecure"
+            raise denied(message)
+        return TRUSTED
+
+    async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
+        try:
+            place: LocateStreamResponse = await self._upstream.call(request, self._for_viewers)
+        except RefusalError as error:
+            if error.code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
+                raise unavailable("the console needs a read-only token in --server-token-file") from None
+            if error.code is grpc.StatusCode.RESOURCE_EXHAUSTED:  # it is the console that asks too much, not the viewer
+                raise unavailable(str(error)) from None
+            raise
+        return place

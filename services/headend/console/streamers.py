@@ -1,0 +1,84 @@
+"""What the fleet's page and a streamer's page show."""
+
+import asyncio
+
+from headend.console.search import search_filter
+from headend.console.visit import Json, Visit, to_json
+from headend.model.streamer import Connection
+from headend.serving.filters import literal
+from headend.v1.inventory_pb2 import GetClusterRequest, GetStreamerRequest, ListStreamersRequest
+from headend.v1.layout_pb2 import ROLE_INGEST
+from headend.v1.placement_pb2 import (
+    GetDrainRequest,
+    ListAssignmentsRequest,
+    ListUnmetDemandsRequest,
+    SummarizeLayoutRequest,
+    SummarizeLayoutResponse,
+)
+from headend.v1.streamer_pb2 import STREAM_STATE_FAILING, Streamer
+
+PAGE_SIZE = 50
+UNMET_SHOWN = 5
+
+
+async def fleet(visit: Visit) -> Json:
+    wanted = search_filter(visit.asked("search"))
+    page, (cluster, summary, unmet, *counts) = await asyncio.gather(
+        visit.call(ListStreamersRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))),
+        visit.try_calls(
+            GetClusterRequest(),
+            SummarizeLayoutRequest(),
+            ListUnmetDemandsRequest(page_size=UNMET_SHOWN),
+            *(ListStreamersRequest(filter=f"connection={state.value}", page_size=1) for state in Connection),
+        ),
+    )
+    rows = _rows(page.streamers, summary)
+    demands = [*unmet.unmet_demands] if unmet else []
+    # Placement finds them by looking at every stream that waits, so it is asked only when there are some.
+    if summary and summary.streams_off_air:
+        (off_air,) = await visit.try_calls(ListUnmetDemandsRequest(filter="role=ingest", page_size=UNMET_SHOWN))
+        if off_air:
+            demands = [*off_air.unmet_demands, *(demand for demand in demands if demand.role != ROLE_INGEST)]
+    if summary is not None:
+        summary.ClearField("streamers")
+    return {
+        "streamers": rows,
+        "total_size": page.total_size,
+        "next_page_token": page.next_page_token,
+        "connections": {
+            state.value: count.total_size for state, count in zip(Connection, counts, strict=True) if count is not None
+        },
+        "cluster": to_json(cluster),
+        "summary": to_json(summary),
+        "unmet": list(map(to_json, demands[:UNMET_SHOWN])),
+    }
+
+
+async def streamer(visit: Visit) -> Json:
+    found = (await visit.call(GetStreamerRequest(name=visit.asked("name")))).streamer
+    asks_drain = [GetDrainRequest(streamer=found.name)] if found.draining else []
+    summary, *drain = await visit.try_calls(SummarizeLayoutRequest(), *asks_drain)
+    return {"streamer": _rows([found], summary)[0], "drain": to_json(drain[0]) if drain else None}
+
+
+async def assignments(visit: Visit) -> Json:
+    its = f"streamer={literal(visit.asked('name'))}"
+    request = ListAssignmentsRequest(filter=its, page_size=PAGE_SIZE, page_token=visit.asked("page"))
+    shown, (page,) = await asyncio.gather(streamer(visit), visit.try_calls(request))
+    return {**shown, **(to_json(page) or {})}
+
+
+def _rows(streamers: list[Streamer], summary: SummarizeLayoutResponse | None) -> list[Json]:
+    """A status can list thousands of streams and archives, so only their counts travel."""
+    names = {each.name for each in streamers}
+    planned = {load.streamer: load for load in summary.streamers if load.streamer in names} if summary else {}
+    rows = []
+    for each in streamers:
+        counts = {
+            "failing": sum(entry.state == STREAM_STATE_FAILING for entry in each.status.streams.entries),
+            "archives": len(each.status.archives.names),
+        }
+        for field in ("streams", "archives", "changed_since_load"):
+            each.status.ClearField(field)
+        rows.append(to_json(each) | counts | {"planned": to_json(planned.get(each.name))})
+    return rows

@@ -1,0 +1,101 @@
+"""An apply: many parts, all checked before any is stored, then stored as one write."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Generic
+
+import grpc
+from sqlalchemy import select
+
+from headend.inventory.storage.repository import Draft, E, Repository
+from headend.inventory.storage.store import Retry, Write
+from headend.inventory.storage.streamers import STREAMERS
+from headend.inventory.storage.streams import STREAMS
+from headend.model import bounds
+from headend.rpc.refusal import RefusalError, exhausted
+from headend.serving.parts import add_listed, weight
+from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse
+
+MAX_OPEN_APPLIES = 4
+
+
+class _Listing(Generic[E]):
+    def __init__(self, shelf: Repository[E]) -> None:
+        self._shelf: Repository[E] = shelf
+        self._drafts: dict[str, Draft] = {}
+
+    def add(self, entities: Iterable[E]) -> None:
+        shelf = self._shelf
+        add_listed(self._drafts, entities, shelf.draft, call="apply", field=f"{shelf.noun}s", most=shelf.most)
+
+    def store(self, write: Write, prune: bool) -> ApplyCounts:
+        counts = self._shelf.put(write, list(self._drafts.values()))
+        if prune:
+            names = write.sql.scalars(select(self._shelf.table.c.name).where(self._shelf.listed))
+            unlisted = [name for name in names if name not in self._drafts]
+            self._shelf.delete(write, unlisted)
+            counts.deleted = len(unlisted)
+        return counts
+
+
+class Apply:
+    def __init__(self) -> None:
+        self._streamers = _Listing(STREAMERS)
+        self._streams = _Listing(STREAMS)
+        self._digest = hashlib.sha256()
+        self._request_id = ""
+        self._prune = False
+        self._previews: set[int] = set()
+        self.size = 0
+        self.entities = 0
+
+    def add(self, part: ApplyRequest) -> None:
+        """The part is not kept: parsed, it can take dozens of times its size."""
+        self._streamers.add(part.streamers)
+        self._streams.add(part.streams)
+        self._digest.update(part.DESCRIPTOR.name.encode() + part.SerializeToString(deterministic=True))
+        self._request_id = self._request_id or part.request_id
+        self._prune |= part.prune
+        if part.HasField("preview_revision"):
+            self._previews.add(part.preview_revision)
+
+    def retry(self) -> Retry | None:
+        checked = Retry.of(self._request_id)
+        return checked and Retry(checked.request_id, self._digest.digest())
+
+    def store(self, write: Write) -> ApplyResponse:
+        for revision in self._previews:
+            if not write.cluster.edit_revision <= revision <= write.cluster.revision:
+                message = f"the settings are no longer those of revision {revision}, and nothing was stored"
+                raise RefusalError(grpc.StatusCode.ABORTED, message)
+        streamers, streams = self._streamers.store(write, self._prune), self._streams.store(write, self._prune)
+        return ApplyResponse(revision=write.settled_revision, streams=streams, streamers=streamers)
+
+
+class OpenApplies:
+    """An apply is held in memory until it is stored. All that are open may together hold as much as one."""
+
+    def __init__(self) -> None:
+        self._open: set[Apply] = set()
+
+    @contextmanager
+    def begin(self) -> Iterator[Apply]:
+        if len(self._open) >= MAX_OPEN_APPLIES:
+            raise exhausted(f"too many applies at once: the limit is {MAX_OPEN_APPLIES}")
+        self._open.add(apply := Apply())
+        try:
+            yield apply
+        finally:
+            self._open.remove(apply)
+
+    def make_room(self, apply: Apply, part: ApplyRequest) -> None:
+        apply.size += weight(part)
+        apply.entities += len(part.streams) + len(part.streamers)
+        if sum(each.size for each in self._open) > bounds.MAX_FILE_BYTES:
+            limit = f"{bounds.MAX_FILE_BYTES >> 20} MiB"
+        elif sum(each.entities for each in self._open) > bounds.MAX_STREAMS + bounds.MAX_STREAMERS:
+            limit = f"{bounds.MAX_STREAMS:,} streams and {bounds.MAX_STREAMERS:,} streamers"
+        else:
+            return
+        raise exhausted(f"the applies that are open at once may hold at most {limit}")

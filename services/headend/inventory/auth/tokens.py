@@ -1,0 +1,97 @@
+"""Tokens in storage, as hashes. A revoked one keeps its row, so that no join can bring it back."""
+
+from collections.abc import Iterator
+
+import grpc
+from sqlalchemy import Connection, select
+
+from headend.access.keyring import TOKEN_ROLE_FROM_PROTO, TOKEN_ROLE_TO_PROTO
+from headend.events.topics import TOKEN_PREFIX
+from headend.inventory.storage.repository import timestamp
+from headend.inventory.storage.store import AnyRow, Write
+from headend.inventory.storage.tables import TOKEN
+from headend.model.names import valid_streamer_name, valid_title
+from headend.rpc.refusal import RefusalError, checked, invalid
+from headend.rpc.tokens import TokenRole, token_id
+from headend.serving import paging
+from headend.v1.events_pb2 import TokenRecord
+from headend.v1.inventory_pb2 import ListTokensRequest, ListTokensResponse
+from headend.v1.token_pb2 import Token
+
+LIVE = TOKEN.c.revoke_time.is_(None)
+
+
+def wanted(given: Token) -> Token:
+    """What a caller may choose of a new token."""
+    role = TOKEN_ROLE_FROM_PROTO.get(given.role)
+    if role is None:
+        raise invalid("token.role", f"must be one of {', '.join(TokenRole)}")
+    if (role is TokenRole.STREAMER) != bool(given.streamer):
+        raise invalid("token.streamer", "must be given for a streamer's token, and for no other")
+    if given.streamer:
+        checked("token.streamer", given.streamer, valid_streamer_name)
+    checked("token.note", given.note, valid_title)
+    return Token(role=given.role, streamer=given.streamer, note=given.note)
+
+
+def add(write: Write, token: Token, hashed: bytes) -> Token:
+    row = {
+        "id": token_id(hashed),
+        "sha256": hashed,
+        "role": TOKEN_ROLE_FROM_PROTO[token.role].value,
+        "streamer": token.streamer,
+        "note": token.note,
+        "pending": token.pending,
+        "create_time": write.now,
+        "revision": write.revision,
+    }
+    stored = write.sql.execute(TOKEN.insert().values(row).returning(TOKEN)).one()
+    write.records[TOKEN_PREFIX + stored.id] = _record(stored).SerializeToString()
+    return view(stored)
+
+
+def revoke(write: Write, name: str) -> None:
+    """Doing it twice is no error, so a retry is safe."""
+    change = TOKEN.update().where(TOKEN.c.id == name).values(revoke_time=write.now, revision=write.revision)
+    if not (name.isalnum() and write.sql.execute(change).rowcount):
+        # The text is not repeated: it may be a token, given in place of its id.
+        raise RefusalError(grpc.StatusCode.NOT_FOUND, "no token has that id: `headend token list` shows them")
+    write.records[TOKEN_PREFIX + name] = None
+
+
+def waiting_streamers(sql: Connection) -> set[str]:
+    return set(sql.scalars(select(TOKEN.c.streamer).where(LIVE, TOKEN.c.pending)))
+
+
+def approve(write: Write, streamer: str) -> None:
+    change = TOKEN.update().where(LIVE, TOKEN.c.pending, TOKEN.c.streamer == streamer)
+    for row in write.sql.execute(change.values(pending=False, revision=write.revision).returning(TOKEN)).all():
+        write.records[TOKEN_PREFIX + row.id] = _record(row).SerializeToString()
+
+
+def page(sql: Connection, request: ListTokensRequest) -> ListTokensResponse:
+    size = paging.page_size(request.page_size, default=100, most=1_000)
+    after = paging.key_after(request.page_token, "tokens")
+    rows = sql.execute(select(TOKEN).where(LIVE, TOKEN.c.id > after).order_by(TOKEN.c.id).limit(size + 1)).all()
+    more = paging.page_token(rows[size - 1].id, "tokens") if rows[size:] else ""
+    return ListTokensResponse(tokens=map(view, rows[:size]), next_page_token=more)
+
+
+def live_records(sql: Connection) -> Iterator[tuple[str, TokenRecord]]:
+    for row in sql.execute(select(TOKEN).where(LIVE)):
+        yield row.id, _record(row)
+
+
+def view(row: AnyRow) -> Token:
+    return Token(
+        id=row.id,
+        role=TOKEN_ROLE_TO_PROTO[TokenRole(row.role)],
+        streamer=row.streamer,
+        note=row.note,
+        pending=row.pending,
+        create_time=timestamp(row.create_time),
+    )
+
+
+def _record(row: AnyRow) -> TokenRecord:
+    return TokenRecord(token=view(row), sha256=row.sha256)

@@ -1,0 +1,188 @@
+"""The transactions behind liveness: storing reports, and calling the roll to find who has fallen silent."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import grpc
+from sqlalchemy import bindparam, func, select
+
+from headend.inventory.heartbeats.duplicate_detection import Standing, admit, is_contested
+from headend.inventory.heartbeats.liveness import Pulse, Timeouts
+from headend.inventory.heartbeats.status import LISTS, advanced, combined, has_lists, is_news
+from headend.inventory.storage.repository import timestamp
+from headend.inventory.storage.restores import heed_claims
+from headend.inventory.storage.store import AnyRow, Write
+from headend.inventory.storage.streamers import STREAMERS
+from headend.inventory.storage.tables import STREAMER
+from headend.model.streamer import Connection
+from headend.rpc.refusal import RefusalError, exhausted
+from headend.sql.bulk import execute_values
+from headend.v1.inventory_pb2 import ReportStatusRequest
+from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
+from headend.wire.streamers import CONNECTION_TO_PROTO
+
+MAX_UNAPPROVED = 10_000
+
+_Listed = TypeVar("_Listed", StreamerStatus, ReportStatusRequest)
+
+_columns = STREAMER.c
+_CONNECTIONS = {connection.value: connection for connection in Connection}
+_REPORT_TIME = func.coalesce(_columns.report_time, 0.0)
+_IS_PUNCTUAL = (_columns.connection == Connection.ONLINE.value) & (bindparam("due") < _REPORT_TIME)
+_PUNCTUAL = select(func.count()).where(_IS_PUNCTUAL, _columns.approved)
+_OVERDUE = select(_columns.name, _columns.connection, _REPORT_TIME, _columns.approved).where(
+    ~_IS_PUNCTUAL, _columns.connection != Connection.OFFLINE.value
+)
+_REVISIONS = select(_columns.name, _columns.record_revision)
+# Another replica may have stored a later report, or other lists: `latest` must go on naming the lists that are stored.
+_NOTE_HEARTBEATS = """
+    WITH heard (streamer, heard_time, known, known_revision) AS (VALUES {rows})
+    UPDATE inventory_streamer
+    SET report_time = heard_time, latest = CASE WHEN record_revision = known_revision THEN known ELSE latest END
+    FROM heard WHERE name = streamer AND (report_time IS NULL OR report_time < heard_time)
+"""
+
+
+class Heard(NamedTuple):
+    time: float
+    report: ReportStatusRequest
+
+
+@dataclass(slots=True)
+class Known:
+    """Enough of a streamer to tell, without the database, that a report is a mere heartbeat."""
+
+    record_revision: int
+    approved: bool
+    limits: Limits
+    published: StreamerStatus  # without its lists
+    latest: ReportStatusRequest  # without its lists
+
+    def is_from_holder(self, report: ReportStatusRequest) -> bool:
+        return report.instance_id in ("", self.published.instance_id) and report.cluster_id in (
+            "",
+            self.latest.cluster_id,
+        )
+
+    def is_heartbeat(self, report: ReportStatusRequest) -> bool:
+        return not (
+            has_lists(report)
+            or is_contested(self.published, report.instance_id)
+            or report.cluster_id not in ("", self.latest.cluster_id)
+            or is_news(self.published, report, self.limits)
+        )
+
+
+def store_reports(write: Write, reports: Sequence[Heard], timeouts: Timeouts) -> list[Known | RefusalError]:
+    """Store reports that may be news, in order, and say for each what is now known or why it was refused."""
+    names = dict.fromkeys(heard.report.streamer for heard in reports if _is_ours(write, heard.report))
+    rows = {row.name: row for row in write.rows(STREAMER, names)}
+    approved = [heard.report for heard in reports if (row := rows.get(heard.report.streamer)) and row.approved]
+    heed_claims(write, (report.config_revision for report in approved if _is_ours(write, report)))
+    if strangers := [name for name in names if name not in rows]:
+        waiting = write.sql.execute(select(func.count()).where(~_columns.approved)).scalar_one()
+        admitted = strangers[: max(0, MAX_UNAPPROVED - waiting)]
+        STREAMERS.put(write, [STREAMERS.draft(Streamer(name=name, approved=False)) for name in admitted])
+        rows |= {row.name: row for row in write.rows(STREAMER, admitted)}
+
+    entries = {name: _Entry(row) for name, row in rows.items()}
+    outcomes: list[Known | RefusalError] = []
+    for heard in reports:
+        if not _is_ours(write, heard.report):
+            message = f"this streamer belongs to the cluster {heard.report.cluster_id}, not {write.cluster.cluster_id}"
+            outcomes.append(RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message))
+        elif entry := entries.get(heard.report.streamer):
+            outcomes.append(entry.take(heard, timeouts))
+        else:
+            message = f"{MAX_UNAPPROVED:,} streamers already wait for approval: approve or delete some"
+            outcomes.append(exhausted(message))
+    news = [entry for entry in entries.values() if entry.is_news]
+    for entry in news:
+        entry.known.record_revision, entry.known.published = write.revision, _without_lists(entry.status)
+    write.update(STREAMER, {name: entry.heartbeat() for name, entry in entries.items()})
+    STREAMERS.publish(write, [(entry.row, entry.status) for entry in news])
+    return outcomes
+
+
+def _is_ours(write: Write, report: ReportStatusRequest) -> bool:
+    return report.cluster_id in ("", write.cluster.cluster_id)
+
+
+class _Entry:
+    """One streamer's row while reports are laid over it."""
+
+    def __init__(self, row: AnyRow) -> None:
+        self.row, self.known = row, _known(row)
+        self.status = StreamerStatus.FromString(row.status)
+        self.is_news = False
+        self._report_time: float | None = row.report_time
+
+    def take(self, heard: Heard, timeouts: Timeouts) -> Known | RefusalError:
+        (time, report), known = heard, self.known
+        claims = self.status.instance_id, self.status.rival.SerializeToString()
+        standing = admit(self.status, report.instance_id, time, timeouts)
+        self.is_news |= claims != (self.status.instance_id, self.status.rival.SerializeToString())
+        if standing is Standing.DUPLICATE:
+            message = f"another process already reports as {report.streamer!r}: stop one, or give it its own name"
+            return RefusalError(grpc.StatusCode.ALREADY_EXISTS, message)
+        self._report_time = max(time, self._report_time or 0)
+        if standing is Standing.ON_PROBATION:
+            return known
+        lists_version = report.lists_version if has_lists(report) else known.latest.lists_version
+        known.latest = _without_lists(combined(known.latest, report))
+        known.latest.lists_version = lists_version
+        if is_news(self.status, report, known.limits):
+            self.is_news, self.status = True, advanced(self.status, known.latest, report)
+            # Placement takes a new time beside a load for a new measurement.
+            if report.HasField("load") or not self.status.HasField("load"):
+                self.status.report_time.CopyFrom(timestamp(time))
+        return known
+
+    def heartbeat(self) -> dict[str, object]:
+        return {"report_time": self._report_time, "latest": self.known.latest.SerializeToString()}
+
+
+def store_heartbeats(write: Write, heartbeats: Sequence[tuple[str, float, bytes, int]]) -> None:
+    """Each is a name, when it was heard, its `latest`, and the `record_revision` on which that builds."""
+    execute_values(write.sql, _NOTE_HEARTBEATS, heartbeats)
+
+
+def call_roll(write: Write, due: float) -> tuple[list[Pulse], int]:
+    """Who is neither offline nor online with a report after `due`, and how many approved streamers are the latter."""
+    rows = write.sql.execute(_OVERDUE, {"due": due}).all()
+    pulses = [Pulse(name, _CONNECTIONS[state], time, approved) for name, state, time, approved in rows]
+    return pulses, write.sql.execute(_PUNCTUAL, {"due": due}).scalar_one() if pulses else 0
+
+
+def store_verdicts(write: Write, verdicts: Mapping[str, Connection]) -> None:
+    statuses = []
+    for row in write.rows(STREAMER, verdicts):
+        status = StreamerStatus.FromString(row.status)
+        status.connection = CONNECTION_TO_PROTO[verdicts[row.name]]
+        if verdicts[row.name] is Connection.OFFLINE:
+            status.report_time.CopyFrom(timestamp(row.report_time))
+        statuses.append((row, status))
+    STREAMERS.publish(write, statuses)
+
+
+def outdated(write: Write, revisions: Mapping[str, int]) -> set[str]:
+    """The streamers whose `record_revision` is no longer the given one."""
+    current = {row[0]: row[1] for row in write.sql.execute(_REVISIONS).all()}
+    return {name for name, revision in revisions.items() if current.get(name) != revision}
+
+
+def read_known(write: Write, names: Collection[str]) -> dict[str, Known | None]:
+    """With None for the deleted."""
+    return dict.fromkeys(names) | {row.name: _known(row) for row in write.rows(STREAMER, names)}
+
+
+def _known(row: AnyRow) -> Known:
+    limits, published = Streamer.FromString(row.settings).limits, StreamerStatus.FromString(row.status)
+    latest = ReportStatusRequest.FromString(row.latest)
+    return Known(row.record_revision, row.approved, limits, _without_lists(published), latest)
+
+
+def _without_lists(message: _Listed) -> _Listed:
+    """A fresh message: one that merely had its lists cleared would keep their memory."""
+    return type(message)(**{field.name: value for field, value in message.ListFields() if field.name not in LISTS})

@@ -1,0 +1,39 @@
+"""Inventory's gauges."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy import Connection as Sql
+from sqlalchemy import func, select
+
+from headend.events.topics import CLUSTER_CHANGES
+from headend.inventory.outbox.relay import Relay
+from headend.inventory.storage.tables import OUTBOX, STREAMER
+from headend.model.streamer import Connection
+from headend.sql.database import Database, DatabaseDownError
+from headend.telemetry.metrics import Gauge, Reading
+
+
+async def inventory_readings(
+    database: Database, relay: Relay, *, braking: bool, opened: bool
+) -> AsyncIterator[Reading]:
+    yield Reading(Gauge.BRAKE, int(braking))
+    yield Reading(Gauge.LEADER, int(relay.leading), {"topic": CLUSTER_CHANGES})
+    if opened:
+        with suppress(DatabaseDownError):
+            for reading in await database.read(partial(_counted, published=relay.last_published)):
+                yield reading
+
+
+def _counted(sql: Sql, published: int) -> list[Reading]:
+    states = dict(sql.execute(select(STREAMER.c.connection, func.count()).group_by("connection")).all())
+    # Whichever replica leads trims the outbox up to the newest row that it has published.
+    published = max(published, sql.scalar(select(func.min(OUTBOX.c.revision))) or 0)
+    backlog = sql.execute(select(func.count()).where(OUTBOX.c.revision > published)).scalar_one()
+    unapproved = sql.execute(select(func.count()).where(~STREAMER.c.approved)).scalar_one()
+    return [
+        *(Reading(Gauge.STREAMERS, states.get(state.value, 0), {"state": state.value}) for state in Connection),
+        Reading(Gauge.UNAPPROVED_STREAMERS, unapproved),
+        Reading(Gauge.OUTBOX_BACKLOG, backlog),
+    ]

@@ -1,0 +1,188 @@
+"""Publishes the outbox to `headend.cluster-changes`. One replica leads, and the others wait.
+
+A new leader goes by the topic's last checkpoint. If the outbox has that write, publishing goes on from there, so no
+write is published twice. If not, the topic was lost or the database restored, and the whole state is published again.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+
+import msgpack
+from sqlalchemy import Connection, bindparam, func, select
+
+from headend.eventlog.log import EventLog, LogError, Record, Writer
+from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
+from headend.events.damage import damaged_keys
+from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, FORMAT, TOKEN_PREFIX
+from headend.inventory.auth.tokens import live_records
+from headend.inventory.storage.restores import note_restore, publish_cluster
+from headend.inventory.storage.store import Entry, Store, Write
+from headend.inventory.storage.streamers import STREAMERS
+from headend.inventory.storage.streams import STREAMS
+from headend.inventory.storage.tables import CLUSTER, OUTBOX
+from headend.sql.database import DatabaseDownError
+from headend.telemetry.spans import onward, span
+from headend.telemetry.trace_context import TRACEPARENT, joined
+from headend.v1.events_pb2 import Checkpoint
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1  # for the writes of other replicas
+_RETRY_SECONDS = 0.5
+_PENDING = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
+
+
+class ForeignTopicError(Exception):
+    """The topic holds another cluster. Overwriting it would tell a whole fleet to stop."""
+
+
+class Relay:
+    def __init__(self, store: Store, events: EventLog, roll_call_seconds: float) -> None:
+        self._roll_call_seconds = roll_call_seconds
+        self.foreign = ""  # says so, while the topic is another cluster's
+        self.leading = False
+        self._store = store
+        self._events = events
+        self._cluster_id = ""
+        self._published = 0
+        self._trimmed = 0
+        self._vouched: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
+
+    @property
+    def last_published(self) -> int:
+        return self._published
+
+    async def run(self) -> None:
+        complaint = ""
+        while True:
+            try:
+                async with self._events.lead(CLUSTER_CHANGES) as writer:
+                    await self._find_place()
+                    complaint = self.foreign = ""
+                    self.leading = True
+                    await self._publish(writer)
+            except (LogError, DatabaseDownError, ForeignTopicError) as error:
+                if isinstance(error, ForeignTopicError):
+                    self.foreign = str(error)
+                if complaint != str(error):
+                    complaint = str(error)
+                    log.warning("changes wait in the outbox: %s", error)
+            self.leading = False
+            self._published = self._trimmed = 0
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def trim(self) -> None:
+        """Drop the outbox rows that are published, but for the newest."""
+        if (published := self._published) > self._trimmed:
+            with contextlib.suppress(DatabaseDownError):
+                old = OUTBOX.delete().where(OUTBOX.c.revision < published)
+                await self._store.database.write(lambda sql: sql.execute(old).close())
+                self._trimmed = published
+
+    async def _find_place(self) -> None:
+        database = self._store.database
+        self._cluster_id = await database.read(lambda sql: sql.execute(select(CLUSTER.c.cluster_id)).scalar_one())
+        last = checkpoint_in(await self._events.last(CLUSTER_CHANGES))
+        if last is not None and await self._is_ours(last):
+            self._published = last.revision
+            return
+        state = await replay(self._events, CLUSTER_CHANGES)
+        if state is not None and await self._is_ours(state.checkpoint):
+            self._published = state.checkpoint.revision
+            return
+        oldest = await database.read(lambda sql: sql.scalar(select(func.min(OUTBOX.c.revision))))
+        if state is not None or (oldest or 0) > 1:
+            log.warning("the topic and the database disagree: publishing the database's whole state")
+            # What the database remembers of the streamers may be stale, and placement would act on it.
+            await asyncio.sleep(self._roll_call_seconds)
+        restored = state is not None and state.checkpoint.revision >= (oldest or 0)
+        self._published = await self._store.write(functools.partial(_republish, topic=state, restored=restored)) - 1
+
+    async def _is_ours(self, checkpoint: Checkpoint) -> bool:
+        if checkpoint.cluster_id != self._cluster_id:
+            raise ForeignTopicError(
+                f"the event log belongs to cluster {checkpoint.cluster_id} and the database to {self._cluster_id}: "
+                "restore that cluster's database, or give this one its own topics"
+            )
+        query = select(OUTBOX.c.write_id).where(OUTBOX.c.revision == checkpoint.revision)
+        return bool(checkpoint.write_id == await self._store.database.read(lambda sql: sql.scalar(query)))
+
+    async def _publish(self, writer: Writer) -> None:
+        deposed = asyncio.create_task(writer.deposed())
+        mending = asyncio.create_task(self._mend())
+        try:
+            with self._store.copying_entries() as copies:
+                while not deposed.done():
+                    if mending.done():
+                        mending.result()
+                    self._store.written.clear()
+                    await self._publish_pending(writer, copies)
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_POLL_SECONDS):
+                            await self._store.written.wait()
+        finally:
+            deposed.cancel()
+            mending.cancel()
+            self._vouched.clear()
+            await asyncio.gather(mending, return_exceptions=True)
+
+    async def _mend(self) -> None:
+        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, self._vouched)) as damage:
+            async for keys in damage:
+                log.warning("publishing %d unreadable records again", len(keys))
+                await self._store.write(functools.partial(_publish_again, keys=keys))
+
+    async def _publish_pending(self, writer: Writer, copies: list[Entry]) -> None:
+        """All unpublished writes as one append. Placement never sees a state that has since been undone."""
+        entries = copies.copy()
+        copies.clear()
+        if [entry.follows for entry in entries] != [self._published, *(entry.revision for entry in entries[:-1])]:
+            entries = await self._store.database.read(self._pending)
+        if not entries:
+            return
+        values: dict[str, bytes | None] = {}
+        for entry in entries:
+            values.update(entry.records)
+        last = entries[-1]
+        end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
+        self._vouched.update(values)
+        trail = joined(entry.trail for entry in entries)
+        counts = {"headend.revision": last.revision, "headend.writes": len(entries), "headend.records": len(values)}
+        with span("inventory.publish", trail, counts) if TRACEPARENT in trail else contextlib.nullcontext():
+            await writer.append([*map(Record, values, values.values()), checkpoint_record(end, onward(trail))])
+        self._published = last.revision
+
+    def _pending(self, sql: Connection) -> list[Entry]:
+        rows = sql.execute(_PENDING, {"after": self._published}).all()
+        if rows and self._published not in (rows[0].revision - 1, rows[0].follows):
+            raise LogError("the outbox does not continue the topic")
+        return [
+            Entry(row.revision, row.follows, row.write_id, msgpack.unpackb(row.records), msgpack.unpackb(row.trail))
+            for row in rows
+        ]
+
+
+def _publish_again(write: Write, keys: set[str]) -> None:
+    write.records.update(dict.fromkeys(keys - {CHECKPOINT_KEY}))
+    publish_cluster(write)
+    for shelf in (STREAMERS, STREAMS):
+        write.records.update((key, value) for key, value in shelf.records(write.sql) if key in keys)
+    for name, record in live_records(write.sql):
+        if TOKEN_PREFIX + name in keys:
+            write.records[TOKEN_PREFIX + name] = record.SerializeToString()
+
+
+def _republish(write: Write, topic: Commit | None, restored: bool) -> int:
+    """Replace the outbox by one write that turns the topic into the database's state."""
+    if topic is not None:
+        write.records.update(dict.fromkeys(topic.values))
+        if restored:
+            note_restore(write, topic.checkpoint.revision)
+    publish_cluster(write)
+    for shelf in (STREAMERS, STREAMS):
+        write.records.update(shelf.records(write.sql))
+    write.records.update({TOKEN_PREFIX + name: record.SerializeToString() for name, record in live_records(write.sql)})
+    write.sql.execute(OUTBOX.delete())
+    return write.revision

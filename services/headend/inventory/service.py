@@ -1,0 +1,139 @@
+"""Inventory as a process runs it: the RPCs, the sweep for silent streamers, the relay and the housekeeping."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+
+import grpc
+from sqlalchemy import Connection, func, select
+
+from headend.access.keyring import Keyring
+from headend.eventlog.log import EventLog
+from headend.inventory.api.servicer import InventoryServicer
+from headend.inventory.auth.token_feed import TokenFeed
+from headend.inventory.heartbeats.liveness import Timeouts
+from headend.inventory.heartbeats.reports import Reports
+from headend.inventory.metrics import inventory_readings
+from headend.inventory.outbox.relay import Relay
+from headend.inventory.storage.restores import note_restore
+from headend.inventory.storage.store import SCHEMA, Store, Write
+from headend.inventory.storage.streams import STREAMS
+from headend.inventory.storage.tables import CLUSTER, REQUEST, STREAMER
+from headend.serving.service import Health
+from headend.sql.database import Database, DatabaseDownError
+from headend.telemetry.metrics import Reading
+from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
+
+log = logging.getLogger(__name__)
+
+REMEMBER_REQUESTS_SECONDS = 86_400
+_TIDY_SECONDS = 1
+_EXPIRE_SECONDS = 3_600
+_RETRY_SECONDS = 0.5
+# Of one core. It is low because a process that is short of cores is overloaded at a small share.
+_BUSY_SHARE = 0.3
+
+
+class Inventory:
+    name = "headend.v1.InventoryService"
+
+    def __init__(
+        self,
+        database: Database,
+        events: EventLog,
+        timeouts: Timeouts,
+        *,
+        restored: bool = False,
+        keyring: Keyring | None = None,
+    ) -> None:
+        self._restored = restored
+        self._concerns: list[str] = []
+        self._events = events
+        self._timeouts = timeouts
+        self._store = Store(database)
+        self._relay = Relay(self._store, events, timeouts.signal_lost_after)
+        self._reports = Reports(self._store, timeouts)
+        self._token_feed = TokenFeed(database, keyring or Keyring())
+        self._servicer = InventoryServicer(self._store, self._reports, self._relay, self._token_feed, self.health)
+
+    def register(self, server: grpc.aio.Server) -> None:
+        add_InventoryServiceServicer_to_server(self._servicer, server)
+
+    def health(self) -> Health:
+        problems = [text for text in (self._servicer.why_not, self._reports.trouble, self._relay.foreign) if text]
+        ready = not problems
+        if not self._events.reachable:
+            problems.append("the event log does not answer: writes are stored, and take effect when it is back")
+        if self._events.refusal:
+            problems.append(self._events.refusal)
+        if self._reports.liveness.braking:
+            problems.append("the brake is on: most of the fleet is silent, and is held at signal lost")
+        return Health(ready, (*problems, *self._concerns))
+
+    def readings(self) -> AsyncIterator[Reading]:
+        braking, opened = self._reports.liveness.braking, not self._servicer.why_not
+        return inventory_readings(self._store.database, self._relay, braking=braking, opened=opened)
+
+    async def run(self) -> None:
+        await self._open()
+        async with asyncio.TaskGroup() as tasks:
+            for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._tidy, self._expire):
+                tasks.create_task(work())
+            tasks.create_task(self._token_feed.run())
+
+    async def _open(self) -> None:
+        while self._servicer.why_not:
+            try:
+                await self._store.database.write(SCHEMA.migrate)
+                if self._restored:
+                    await self._store.write(note_restore)
+                await self._token_feed.refresh()
+                self._servicer.why_not = ""
+            except DatabaseDownError as error:
+                if self._servicer.why_not != str(error):
+                    log.warning("waiting: %s", error)
+                self._servicer.why_not = str(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _sweep(self) -> None:
+        busy = False
+        while True:
+            start, worked = time.monotonic(), time.process_time()
+            await self._reports.sweep(can_act=self._events.reachable, busy=busy)
+            await asyncio.sleep(self._timeouts.sweep_interval)
+            busy = time.process_time() - worked > _BUSY_SHARE * (time.monotonic() - start)
+
+    async def _tidy(self) -> None:
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            await self._relay.trim()
+            with contextlib.suppress(DatabaseDownError):
+                self._concerns = await self._store.database.read(_concerns)
+
+    async def _expire(self) -> None:
+        while True:
+            with contextlib.suppress(DatabaseDownError):
+                await self._store.write(_forget_old)
+            await asyncio.sleep(_EXPIRE_SECONDS)
+
+
+def _forget_old(write: Write) -> None:
+    STREAMS.forget_old_deletes(write)
+    write.sql.execute(REQUEST.delete().where(REQUEST.c.create_time < write.now - REMEMBER_REQUESTS_SECONDS))
+
+
+def _concerns(sql: Connection) -> list[str]:
+    """What waits for an operator."""
+    concerns, columns = [], STREAMER.c
+    if names := sql.scalars(select(columns.name).where(columns.duplicated).order_by(columns.name).limit(10)).all():
+        concerns.append(f"two processes report under one name: {', '.join(names)}")
+    if restored := sql.scalar(select(CLUSTER.c.restore_time)):
+        unapproved = func.coalesce(columns.cleanup_approve_time, 0) < restored
+        if held := sql.scalar(select(func.count()).where(unapproved)):
+            concerns.append(
+                f"the database was restored, so {held} streamers delete no recordings: "
+                "bring the settings up to date, then run `headend approve-cleanup --all`"
+            )
+    return concerns

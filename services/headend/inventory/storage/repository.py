@@ -1,0 +1,77 @@
+"""What streams and streamers have in common in storage: each is a table of named settings."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from sqlalchemy import ColumnElement, Connection, Table, true
+
+from headend.inventory.storage.store import AnyRow, Write
+from headend.serving.filters import TEXT, Term
+from headend.v1.inventory_pb2 import ApplyCounts
+from headend.v1.stream_pb2 import Stream
+from headend.v1.streamer_pb2 import Streamer
+
+E = TypeVar("E", Stream, Streamer)
+
+
+class Draft(NamedTuple):
+    """Settings that have passed validation, as the columns that hold them."""
+
+    name: str
+    columns: Mapping[str, Any]
+
+
+class Repository(ABC, Generic[E]):
+    noun: ClassVar[str]
+    table: ClassVar[Table]
+    most: ClassVar[int]
+    filter_fields: ClassVar[Mapping[str, Collection[str] | None]]
+    listed: ClassVar[ColumnElement[bool]] = true()
+
+    @abstractmethod
+    def valid_name(self, name: str) -> str:
+        """Raises ValueError."""
+
+    @abstractmethod
+    def draft(self, given: E) -> Draft:
+        """Raises InvalidError."""
+
+    @abstractmethod
+    def view(self, row: AnyRow) -> E:
+        """The row as callers see it."""
+
+    @abstractmethod
+    def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
+        """Create or replace."""
+
+    @abstractmethod
+    def delete(self, write: Write, names: Collection[str]) -> None: ...
+
+    @abstractmethod
+    def records(self, sql: Connection) -> Iterator[tuple[str, bytes]]:
+        """Every key and value that the topic should hold."""
+
+    def matches(self, term: Term) -> ColumnElement[bool]:
+        columns = self.table.c
+        if term.field == TEXT:
+            return columns.search.contains(term.value.casefold(), autoescape=True)
+        if term.field == "labels":
+            return columns.labels.contains(label_column([term.value]), autoescape=True)
+        return columns[term.field] == term.value
+
+
+def label_column(labels: Sequence[str]) -> str:
+    return "\n".join(["", *labels, ""])
+
+
+def timestamp(seconds: float) -> Timestamp:
+    return Timestamp(seconds=int(seconds), nanos=int(seconds % 1 * 1e6) * 1000)
+
+
+def stamped(entity: E, row: AnyRow) -> E:
+    entity.etag = str(row.revision)
+    entity.create_time.CopyFrom(timestamp(row.create_time))
+    entity.update_time.CopyFrom(timestamp(row.update_time))
+    return entity

@@ -1,0 +1,45 @@
+"""A database that was restored from a backup has forgotten edits, and must not delete archives by what it remembers.
+
+A restore shows as a topic, or a streamer's config, with a revision that this database never gave out.
+"""
+
+import logging
+from collections.abc import Iterable
+
+from headend.events.topics import CLUSTER_KEY
+from headend.inventory.api.report_checks import MAX_REVISION
+from headend.inventory.storage.repository import timestamp
+from headend.inventory.storage.store import Write
+from headend.inventory.storage.tables import CLUSTER
+from headend.v1.events_pb2 import ClusterRecord
+
+log = logging.getLogger(__name__)
+
+# Other streamers may hold later revisions than the first one that gives the restore away.
+_REVISION_LEAP = 1_000_000
+
+
+def heed_claims(write: Write, claims: Iterable[int]) -> None:
+    """Each is the revision of an approved streamer's config."""
+    # One wild claim must not lift the cluster to revisions that no other streamer may report.
+    seen = max((claim for claim in claims if claim < MAX_REVISION // 2), default=0)
+    if seen > write.cluster.revision:
+        note_restore(write, seen)
+
+
+def note_restore(write: Write, seen_revision: int = 0) -> None:
+    log.warning("the database was restored from a backup: no archive is deleted until `headend approve-cleanup --all`")
+    write.revision = max(write.revision, seen_revision) + _REVISION_LEAP
+    write.sql.execute(CLUSTER.update(), {"restore_time": write.now})
+    publish_cluster(write)
+
+
+def end_hold(write: Write) -> None:
+    write.sql.execute(CLUSTER.update(), {"restore_time": None})
+    publish_cluster(write)
+
+
+def publish_cluster(write: Write) -> None:
+    cluster = write.sql.execute(CLUSTER.select()).one()
+    record = ClusterRecord(secret=cluster.secret, restore_time=cluster.restore_time and timestamp(cluster.restore_time))
+    write.records[CLUSTER_KEY] = record.SerializeToString()

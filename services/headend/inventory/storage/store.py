@@ -1,0 +1,169 @@
+"""Transactions on inventory's tables. A change and its outbox row commit together, under one revision."""
+
+import asyncio
+import functools
+import hashlib
+import secrets
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgpack
+from google.protobuf.message import Message
+from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, select
+
+from headend.inventory.storage.tables import CLUSTER, OUTBOX, REQUEST
+from headend.rpc.refusal import invalid
+from headend.sql.bulk import insert_rows
+from headend.sql.database import Database
+from headend.sql.schema import Schema
+from headend.telemetry.spans import first_trail
+from headend.telemetry.trace_context import TraceContext
+
+SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=1)
+
+MAX_REQUEST_ID_LENGTH = 128
+_NAMES_PER_QUERY = 5_000
+_LOCK = select(CLUSTER).with_for_update()
+_ADVANCE = CLUSTER.update()
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Message)
+AnyRow = Row[Any]
+
+
+@dataclass(slots=True)
+class Write:
+    """One transaction. It takes a revision only if it has records to publish."""
+
+    sql: Connection
+    now: float
+    cluster: AnyRow
+    revision: int
+    records: dict[str, bytes | None] = field(default_factory=dict)
+    edited: bool = False  # it changes settings
+
+    @property
+    def settled_revision(self) -> int:
+        """The revision that a caller must wait for to see this write."""
+        return self.revision if self.records else int(self.cluster.revision)
+
+    def rows(self, table: Table, names: Collection[str]) -> Iterator[AnyRow]:
+        listed = list(names)
+        if len(listed) == 1:
+            yield from self.sql.execute(by_name(table), {"name": listed[0]}).all()
+            return
+        for start in range(0, len(listed), _NAMES_PER_QUERY):
+            yield from self.sql.execute(_by_names(table), {"names": listed[start : start + _NAMES_PER_QUERY]}).all()
+
+    def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        insert_rows(self.sql, table, rows)
+
+    def update(self, table: Table, rows: Mapping[str, Mapping[str, Any]]) -> None:
+        """Set columns by name of row. Every row must set the same columns."""
+        if rows:
+            self.sql.execute(_update(table), [{"key": name, **columns} for name, columns in rows.items()])
+
+
+# Building a statement takes longer than running it.
+@functools.cache
+def by_name(table: Table) -> Select[Any]:
+    return select(table).where(table.c.name == bindparam("name"))
+
+
+@functools.cache
+def _by_names(table: Table) -> Select[Any]:
+    return select(table).where(table.c.name.in_(bindparam("names", expanding=True)))
+
+
+@functools.cache
+def _update(table: Table) -> Update:
+    return table.update().where(table.c.name == bindparam("key"))
+
+
+class Entry(NamedTuple):
+    """A row of the outbox."""
+
+    revision: int
+    follows: int
+    write_id: str
+    records: Mapping[str, bytes | None]
+    trail: TraceContext
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """What tells a retry from a new request."""
+
+    request_id: str
+    digest: bytes
+
+    @staticmethod
+    def of(request_id: str, *content: Message) -> "Retry | None":
+        if not request_id:
+            return None
+        if len(request_id) > MAX_REQUEST_ID_LENGTH or not request_id.isprintable():
+            raise invalid("request_id", f"must be at most {MAX_REQUEST_ID_LENGTH} printable characters")
+        digest = hashlib.sha256()
+        for message in content:
+            digest.update(message.DESCRIPTOR.name.encode() + message.SerializeToString(deterministic=True))
+        return Retry(request_id, digest.digest())
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.written = asyncio.Event()  # the outbox has a new row
+        self._copies: list[Entry] | None = None
+
+    @contextmanager
+    def copying_entries(self) -> Iterator[list[Entry]]:
+        """A list that gets this process's outbox rows as they commit. It may miss some: only the table has all."""
+        self._copies = []
+        try:
+            yield self._copies
+        finally:
+            self._copies = None
+
+    async def write(self, work: Callable[[Write], T]) -> T:
+        trail = first_trail(time.time())
+        result, entry = await self.database.write(lambda sql: _transact(sql, work, trail))
+        if entry:
+            if self._copies is not None:
+                self._copies.append(entry)
+            self.written.set()
+        return result
+
+    async def write_once(self, retry: Retry | None, kind: type[M], work: Callable[[Write], M]) -> M:
+        """Like `write`, but a retry gets the first answer and does no work."""
+        if retry is None:
+            return await self.write(work)
+
+        def once(write: Write) -> M:
+            first = write.sql.execute(select(REQUEST).where(REQUEST.c.request_id == retry.request_id)).first()
+            if first is not None:
+                if first.digest != retry.digest:
+                    raise invalid("request_id", "was already used for a different request")
+                return kind.FromString(first.response)
+            response = work(write)
+            row = {"request_id": retry.request_id, "digest": retry.digest, "create_time": write.now}
+            write.insert(REQUEST, [row | {"response": response.SerializeToString()}])
+            return response
+
+        return await self.write(once)
+
+
+def _transact(sql: Connection, work: Callable[[Write], T], trail: TraceContext) -> tuple[T, Entry | None]:
+    cluster = sql.execute(_LOCK).one()
+    write = Write(sql, time.time(), cluster, cluster.revision + 1)
+    result = work(write)
+    if write.settled_revision == cluster.revision:
+        return result, None
+    entry = Entry(write.revision, cluster.revision, secrets.token_hex(8), write.records, trail)
+    write.insert(OUTBOX, [entry._asdict() | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trail)}])
+    edit_revision = write.revision if write.edited else cluster.edit_revision
+    sql.execute(_ADVANCE, {"revision": write.revision, "edit_revision": edit_revision})
+    return result, entry

@@ -1,0 +1,111 @@
+"""Streams in storage, with the two times from which an archive's grace period counts."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from types import MappingProxyType
+
+from sqlalchemy import Connection, select
+
+from headend.events.topics import STREAM_PREFIX
+from headend.inventory.storage.repository import Draft, Repository, label_column, stamped, timestamp
+from headend.inventory.storage.store import AnyRow, Write
+from headend.inventory.storage.tables import STREAM
+from headend.model import bounds
+from headend.model.names import valid_stream_name
+from headend.serving.filters import TEXT
+from headend.v1.events_pb2 import StreamRecord
+from headend.v1.inventory_pb2 import ApplyCounts
+from headend.v1.stream_pb2 import Stream
+from headend.wire.streams import checked_stream, stream_to_proto
+
+REMEMBER_DELETES_SECONDS = 30 * 86_400
+
+_RECORDS = None  # the `recording_stop_time` of a stream that records
+_STOPS_NOW = 0.0
+
+
+class Streams(Repository[Stream]):
+    noun = "stream"
+    table = STREAM
+    most = bounds.MAX_STREAMS
+    filter_fields = MappingProxyType({"name": None, "namespace": None, "labels": None, TEXT: None})
+    listed = STREAM.c.delete_time.is_(None)
+
+    def valid_name(self, name: str) -> str:
+        return valid_stream_name(name)
+
+    def draft(self, given: Stream) -> Draft:
+        stream = checked_stream(given)
+        columns = {
+            "namespace": stream.namespace,
+            "labels": label_column(stream.labels),
+            "search": f"{stream.name}\n{stream.title}".casefold(),
+            "settings": stream_to_proto(stream).SerializeToString(),
+            "recording_stop_time": _RECORDS if stream.dvr else _STOPS_NOW,
+        }
+        return Draft(stream.name, columns)
+
+    def view(self, row: AnyRow) -> Stream:
+        return stamped(Stream.FromString(row.settings), row)
+
+    def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
+        before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}
+        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now, "delete_time": None}
+        inserts, updates, replaced = [], {}, 0
+        for name, columns in drafts:
+            old, row = before.get(name), {**columns, **edit}
+            stopped = write.now
+            if old is not None and old.delete_time is None:
+                if old.settings == row["settings"]:
+                    continue
+                replaced += 1
+                row["create_time"], stopped = old.create_time, old.recording_stop_time or stopped
+            if row["recording_stop_time"] is not _RECORDS:
+                row["recording_stop_time"] = stopped
+            if old is None:
+                row["name"] = name
+                inserts.append(row)
+            else:
+                updates[name] = row
+            write.records[STREAM_PREFIX + name] = _record(row["settings"], row["recording_stop_time"], None)
+        write.insert(STREAM, inserts)
+        write.update(STREAM, updates)
+        changed = len(inserts) + len(updates)
+        write.edited |= bool(changed)
+        return ApplyCounts(created=changed - replaced, replaced=replaced, unchanged=len(drafts) - changed)
+
+    def delete(self, write: Write, names: Collection[str]) -> None:
+        rows = {}
+        for name in names:
+            settings = Stream(name=name).SerializeToString()
+            rows[name] = {"settings": settings, "recording_stop_time": None, "delete_time": write.now}
+            write.records[STREAM_PREFIX + name] = _record(settings, None, write.now)
+        write.update(STREAM, rows)
+        write.edited |= bool(names)
+
+    def records(self, sql: Connection) -> Iterator[tuple[str, bytes]]:
+        for row in sql.execute(select(STREAM)):
+            yield STREAM_PREFIX + row.name, _record(row.settings, row.recording_stop_time, row.delete_time)
+
+    def forget_old_deletes(self, write: Write) -> None:
+        old = STREAM.c.delete_time < write.now - REMEMBER_DELETES_SECONDS
+        for name in write.sql.scalars(STREAM.delete().where(old).returning(STREAM.c.name)):
+            write.records[STREAM_PREFIX + name] = None
+
+
+def _record(settings: bytes, recording_stop_time: float | None, delete_time: float | None) -> bytes:
+    record = StreamRecord()
+    record.stream.MergeFromString(settings)
+    # Serialized messages that are laid end to end read as one.
+    return record.SerializeToString() + _times(recording_stop_time, delete_time)
+
+
+@functools.lru_cache(maxsize=16)
+def _times(recording_stop_time: float | None, delete_time: float | None) -> bytes:
+    return StreamRecord(
+        recording_stop_time=None if recording_stop_time is None else timestamp(recording_stop_time),
+        delete_time=None if delete_time is None else timestamp(delete_time),
+    ).SerializeToString()
+
+
+STREAMS = Streams()

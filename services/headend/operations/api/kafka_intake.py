@@ -1,0 +1,44 @@
+"""Requests that come on Kafka. An offset is committed once its request, or its dead letter, is stored."""
+
+import logging
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from headend.eventlog.log import Delivery
+from headend.operations.envelopes import events_in, request_in
+from headend.operations.protocol import Request, UnreadableError
+from headend.operations.storage.operation_store import OperationStore
+from headend.operations.storage.outbox import Outbox
+from headend.telemetry.trace_context import TRACEPARENT
+
+log = logging.getLogger(__name__)
+
+GROUP = "headend.operations"
+
+
+async def take_in(ledger: OperationStore, outbox: Outbox, deliveries: Sequence[Delivery]) -> None:
+    """The dead letters come last and together: this is repeated if it fails, and only requests are told from twins."""
+    requests: list[tuple[Request, str]] = []
+    letters: list[tuple[str, bytes, str, str]] = []
+
+    def keep_letters(sql: Connection) -> None:
+        for letter in letters:
+            outbox.dead_letter(sql, *letter)
+
+    for record, place, damage in deliveries:
+        headers, value = record.headers or {}, record.value or b""
+        attributes = {name[3:].lower(): text for name, text in headers.items() if name.lower().startswith("ce_")}
+        try:
+            if damage:
+                raise UnreadableError(damage)
+            found = [(request_in(event), event.get(TRACEPARENT)) for event in events_in(value, attributes)]
+        except UnreadableError as error:
+            log.warning("cannot read the request at %s: %s", place, error)
+            letters.append((record.key, value, str(error), place))
+        else:
+            requests += [(request, str(own or headers.get(TRACEPARENT, ""))) for request, own in found if request]
+    if requests:
+        await ledger.accept(requests)
+    if letters:
+        await ledger.write(keep_letters)

@@ -1,0 +1,130 @@
+"""The stores that are configured, by name, and which of them a URI is in. A URI in none is refused."""
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from aiohttp import web
+
+from headend.model.errors import near_match, quoted
+from headend.operations.blobstores.blobs import Blob, Folder
+from headend.operations.blobstores.local import LocalStore
+from headend.operations.blobstores.names import after, checked_container, decoded
+from headend.operations.blobstores.serving import refusal, serve_blob
+from headend.operations.blobstores.settings import LocalSettings, S3Settings, Settings, StoresFileError, read_settings
+from headend.operations.blobstores.store import Access, Store
+from headend.operations.blobstores.threads import look
+from headend.operations.errors import Code, OperationError
+
+__all__ = ["Stores", "StoresFileError", "open_stores"]
+
+DEFAULT_STORE = "local"
+_SCHEME = "store://"
+_FORM = f"{_SCHEME}NAME/CONTAINER/PATH"
+
+
+class Stores:
+    """`named`, `container`, `folder` and `blob` raise OperationError, and ask no store anything."""
+
+    def __init__(self, stores: Iterable[Store]) -> None:
+        self._stores = {store.name: store for store in stores}
+
+    def named(self, name: str) -> Store:
+        if (store := self._stores.get(name.lower())) is None:
+            hint = f": did you mean {meant}?" if (meant := near_match(name, self._stores)) else ""
+            raise OperationError(Code.FORBIDDEN, f"{quoted(name)} is not the name of a configured store{hint}")
+        return store
+
+    def container(self, store_name: str, name: str) -> Folder:
+        store = _holder([self.named(store_name)], name)
+        return Folder(store, name, "", f"{_SCHEME}{store.name}/{name}")
+
+    def folder(self, uri: str) -> Folder:
+        """A container, or a folder in one."""
+        container, path = self._split(uri)
+        return container.folder(path.removesuffix("/")) if path else container
+
+    def blob(self, uri: str) -> Blob:
+        container, path = self._split(uri)
+        return container.blob(path)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/blobs/{store}/{container}/{path:.+}", self._serve)]
+
+    def _split(self, uri: str) -> tuple[Folder, str]:
+        stores, rest = self._locate(uri)
+        container, _, typed_path = rest.partition("/")
+        path = decoded(rest).partition("/")[2]
+        # The tail of every form is the path as it was typed.
+        container_uri = uri.removesuffix(typed_path).removesuffix("/")
+        return Folder(_holder(stores, container), container, "", container_uri), path
+
+    def _locate(self, uri: str) -> tuple[list[Store], str]:
+        if (rest := after(_SCHEME, uri)) is not None:
+            name, _, rest = rest.partition("/")
+            return [self.named(name)], rest
+        found = {store: tail for store in self._stores.values() if (tail := store.locate(uri)) is not None}
+        if not found:
+            # It is not quoted, since it may hold a password or a signature.
+            raise OperationError(Code.FORBIDDEN, f"the URI is outside every configured store: write {_FORM}")
+        rest = min(found.values(), key=len)  # one endpoint may lie inside another
+        return [store for store, tail in found.items() if tail == rest], rest
+
+    async def _serve(self, request: web.Request) -> web.StreamResponse:
+        """Whoever may not read a blob does not learn whether it is there."""
+        names = request.match_info
+        try:
+            blob = self.container(names["store"], names["container"]).blob(names["path"])
+            if not isinstance(store := blob.store, LocalStore):
+                allowed = False
+            elif "signature" in request.query:
+                allowed = (await look(store, store.signer)).allows(blob.key, request.query, time.time())
+            else:
+                allowed = await look(store, store.access, blob.container) is not Access.NONE
+        except OperationError as error:
+            return refusal(error)
+        if not allowed:
+            return refusal(OperationError(Code.FORBIDDEN, "the URL is not signed, has expired or was altered"))
+        return await serve_blob(request, blob)
+
+
+def _holder(stores: list[Store], container: str) -> Store:
+    checked_container(container)
+    match [store for store in stores if store.includes(container)]:
+        case [store]:
+            return store
+        case []:
+            raise OperationError(Code.FORBIDDEN, f"{container!r} is not among the containers of a configured store")
+        case several:
+            names = " or ".join(store.name for store in several)
+            raise OperationError(Code.INVALID_DATA, f"the URI could be in {names}: write {_FORM}")
+
+
+def open_stores(file: Path | None, local_folder: Path, public_url: str) -> Stores:
+    """Raises StoresFileError. No store is asked anything, so one that is down does not stop the start."""
+    stores: dict[str, Store] = {DEFAULT_STORE: LocalStore(DEFAULT_STORE, local_folder, public_url)}
+    if file:
+        stores |= {name: _opened(name, settings, file, public_url) for name, settings in read_settings(file).items()}
+    return Stores(stores.values())
+
+
+def _opened(name: str, settings: Settings, file: Path, public_url: str) -> Store:
+    if isinstance(settings, LocalSettings):
+        # It is not created: a disk that failed to mount would fill the one beneath it.
+        if not os.path.isdir(folder := file.parent / os.path.expanduser(settings.folder)):
+            raise StoresFileError(f"{file}: stores.{name}.folder: there is no folder {folder}")
+        return LocalStore(name, folder, public_url, settings.containers)
+    try:
+        if isinstance(settings, S3Settings):
+            from headend.operations.blobstores.s3 import S3Store
+
+            return S3Store(name, settings)
+        from headend.operations.blobstores.azure import AzureStore
+
+        return AzureStore(name, settings)
+    except ModuleNotFoundError:
+        extra = "s3" if isinstance(settings, S3Settings) else "azure"
+        raise StoresFileError(f"{file}: stores.{name}: install Headend with its extra, as headend[{extra}]") from None
+    except ValueError as error:
+        raise StoresFileError(f"{file}: stores.{name}: {error}") from None

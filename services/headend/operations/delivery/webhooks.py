@@ -1,0 +1,154 @@
+"""Registering webhooks. A URL must first prove by the handshake that it wants our events."""
+
+import base64
+import secrets
+import time
+
+import aiohttp
+import grpc
+from sqlalchemy import Connection, func, select
+from yarl import URL
+
+from headend.model import bounds
+from headend.model.names import valid_streamer_name
+from headend.model.urls import redacted_source
+from headend.operations.envelopes import Form, validation_event
+from headend.operations.protocol import UnreadableError, loads
+from headend.operations.storage.tables import PUSH, WEBHOOK
+from headend.rpc.refusal import RefusalError, exhausted, invalid, not_found
+from headend.sql.bulk import insert_new
+from headend.sql.database import Database
+from headend.v1 import operations_pb2 as api
+from headend.wire.enums import paired
+
+MAX_WEBHOOKS = 32
+PATIENCE_SECONDS = 10.0
+ORIGIN = "headend"
+
+_SECRET_PREFIX = "whsec_"
+_ANSWER_BYTES = 64 * 1024
+_FORM_TO_PROTO, _FORM_FROM_PROTO = paired(Form, api.WebhookSchema.Value, "WEBHOOK_SCHEMA")
+
+
+def new_session() -> aiohttp.ClientSession:
+    timeout = aiohttp.ClientTimeout(total=PATIENCE_SECONDS)
+    return aiohttp.ClientSession(
+        timeout=timeout, cookie_jar=aiohttp.DummyCookieJar(), connector=aiohttp.TCPConnector(limit=0)
+    )
+
+
+def why_unanswered(error: Exception) -> str:
+    """Without the URL, which may hold a key."""
+    if isinstance(error, TimeoutError):
+        return f"no answer in {PATIENCE_SECONDS:g} s"
+    return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+
+
+def key_in(secret: str) -> bytes:
+    return base64.b64decode(secret.removeprefix(_SECRET_PREFIX), validate=True)
+
+
+async def create(database: Database, request: api.CreateWebhookRequest) -> api.CreateWebhookResponse:
+    name, url = _checked_name(request.webhook.name, "webhook.name"), _checked_url(request.webhook.url)
+    if (form := _FORM_FROM_PROTO.get(request.webhook.schema or api.WEBHOOK_SCHEMA_CLOUD_EVENTS)) is None:
+        raise invalid("webhook.schema", "is not a known schema")
+    columns = {"url": url, "form": form.value, "last_error": ""}
+    columns |= {"secret": _checked_secret(request.secret)} if request.secret else {}
+    if problem := await _handshake(url, form):
+        raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"the URL did not answer the handshake: {problem}")
+
+    def store(sql: Connection) -> api.CreateWebhookResponse:
+        made = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+        new = {"name": name, "secret": made, "dead_letters": 0} | columns
+        if not sql.execute(insert_new(sql, WEBHOOK).returning(WEBHOOK.c.name), new).first():
+            if not request.replace:
+                raise RefusalError(grpc.StatusCode.ALREADY_EXISTS, f"there is a webhook named {name!r}")
+            sql.execute(WEBHOOK.update().where(WEBHOOK.c.name == name), columns)
+        if len(webhooks := listed(sql)) > MAX_WEBHOOKS:
+            raise exhausted(f"too many webhooks: the limit is {MAX_WEBHOOKS}")
+        secret = sql.execute(select(WEBHOOK.c.secret).where(WEBHOOK.c.name == name)).scalar_one()
+        return api.CreateWebhookResponse(webhook=next(each for each in webhooks if each.name == name), secret=secret)
+
+    return await database.write(store)
+
+
+def listed(sql: Connection) -> list[api.Webhook]:
+    backlog = select(func.count()).where(PUSH.c.webhook == WEBHOOK.c.name).scalar_subquery().label("backlog")
+    return [
+        api.Webhook(
+            name=row.name,
+            url=redacted_source(row.url),
+            schema=_FORM_TO_PROTO[Form(row.form)],
+            backlog=row.backlog,
+            dead_letters=row.dead_letters,
+            last_error=row.last_error,
+        )
+        for row in sql.execute(select(WEBHOOK, backlog).order_by(WEBHOOK.c.name))
+    ]
+
+
+def delete(sql: Connection, name: str) -> None:
+    if not sql.execute(WEBHOOK.delete().where(WEBHOOK.c.name == _checked_name(name, "name"))).rowcount:
+        raise not_found("webhook", name)
+    sql.execute(PUSH.delete().where(PUSH.c.webhook == name))
+
+
+async def _handshake(url: str, form: Form) -> str:
+    """What went wrong, if anything did."""
+    code = secrets.token_hex(16)
+    try:
+        async with new_session() as session:
+            if form is Form.EVENT_GRID:
+                events, headers = [validation_event(code, time.time())], {"aeg-event-type": "SubscriptionValidation"}
+                call = session.post(url, json=events, headers=headers, allow_redirects=False)
+            else:
+                call = session.options(url, headers={"WebHook-Request-Origin": ORIGIN}, allow_redirects=False)
+            async with call as answer:
+                if not 200 <= answer.status < 300:
+                    return f"status {answer.status}"
+                if form is Form.CLOUD_EVENTS:
+                    allowed = answer.headers.get("WebHook-Allowed-Origin") in (ORIGIN, "*")
+                    return "" if allowed else f"the answer lacks `WebHook-Allowed-Origin: {ORIGIN}`"
+                return "" if _code_in(await _start_of(answer)) == code else "the answer lacks the validationResponse"
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        return why_unanswered(error)
+
+
+async def _start_of(answer: aiohttp.ClientResponse) -> bytes:
+    body = b""
+    while len(body) < _ANSWER_BYTES and (more := await answer.content.read(_ANSWER_BYTES)):
+        body += more
+    return body
+
+
+def _code_in(body: bytes) -> object:
+    try:
+        return {name.lower(): value for name, value in loads(body).items()}.get("validationresponse")
+    except (UnreadableError, AttributeError):
+        return None
+
+
+def _checked_name(name: str, field: str) -> str:
+    try:
+        return valid_streamer_name(name)
+    except ValueError as error:
+        raise invalid(field, str(error)) from None
+
+
+def _checked_url(text: str) -> str:
+    try:
+        url = URL(text := text.strip())
+        if url.scheme in ("http", "https") and url.host and len(text) <= bounds.MAX_URL_LENGTH and text.isprintable():
+            return text
+    except ValueError:
+        pass
+    raise invalid("webhook.url", "must be an http:// or https:// URL")
+
+
+def _checked_secret(secret: str) -> str:
+    try:
+        if secret.startswith(_SECRET_PREFIX) and 24 <= len(key_in(secret)) <= 64:
+            return secret
+    except ValueError:
+        pass
+    raise invalid("secret", f"must be {_SECRET_PREFIX} and then 24 to 64 bytes in base64")

@@ -1,0 +1,108 @@
+"""What a handler is, and how one is found. Each file in `handlers/` is loaded, so adding one takes one file.
+
+    @handles("blob.delete")
+    async def delete(data: Delete, job: Job) -> Deleted: ...
+
+A handler can be run more than once for one request: after a crash, a hand-back or a `NotYetError`. So it must be safe
+to repeat, and keep in `job.notes` what it must not forget. It is stopped by being cancelled.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
+
+from headend.model.errors import near_match
+from headend.operations import handlers
+from headend.operations.data import Data
+from headend.operations.errors import Code, OperationError
+from headend.operations.protocol import DEFAULT_VERSION, REQUEST, RESPONSE
+
+if TYPE_CHECKING:
+    from headend.operations.engine.job import Job
+
+Run = Callable[[Any, "Job"], Awaitable[Data]]
+R = TypeVar("R", bound=Run)
+
+
+class Lane(StrEnum):
+    """Each has its own queue and its own places in a worker, so that long work never delays short."""
+
+    SHORT = "short"
+    TRANSFER = "transfer"
+    ENCODE = "encode"
+
+
+_DEADLINE_SECONDS = {Lane.SHORT: 300.0, Lane.TRANSFER: 6 * 3600.0, Lane.ENCODE: 24 * 3600.0}
+
+
+@dataclass(frozen=True, slots=True)
+class Handler:
+    run: Run
+    data: type[Data]
+    family: str  # such as `response.blob.copy`, to which `.scheduled` and `.canceled` are added
+    success: str
+    lane: Lane
+    deadline_seconds: float  # from the first start, unless the request gives its own
+    version: str | None  # None takes any
+    dispatched: bool  # `.dispatched` follows the acknowledgement
+
+    @property
+    def name(self) -> str:
+        return f"{self.run.__module__}.{self.run.__name__}"
+
+
+_HANDLERS: dict[str, Handler] = {}
+
+
+def handles(
+    request: str,
+    *,
+    family: str = "",
+    success: str = "",
+    lane: Lane = Lane.SHORT,
+    deadline_seconds: float | None = None,
+    version: str | None = DEFAULT_VERSION,
+    dispatched: bool = False,
+) -> Callable[[R], R]:
+    """Names lack `request.` and `response.`. `family` defaults to `request`, and `success` to its `.success`."""
+
+    def register(run: R) -> R:
+        if REQUEST + request in _HANDLERS:
+            raise ValueError(f"{request} has two handlers")
+        own = RESPONSE + (family or request)
+        _HANDLERS[REQUEST + request] = Handler(
+            run,
+            get_type_hints(run)["data"],
+            own,
+            RESPONSE + success if success else f"{own}.success",
+            lane,
+            deadline_seconds or _DEADLINE_SECONDS[lane],
+            version,
+            dispatched,
+        )
+        return run
+
+    return register
+
+
+@cache
+def all_handlers() -> Mapping[str, Handler]:
+    for module in pkgutil.iter_modules(handlers.__path__, f"{handlers.__name__}."):
+        importlib.import_module(module.name)
+    return _HANDLERS
+
+
+def handler_for(event_type: str, data_version: str) -> Handler:
+    """Raises OperationError."""
+    if (handler := all_handlers().get(event_type)) is None:
+        meant = near_match(event_type, all_handlers())
+        hint = f": did you mean {meant}?" if meant else ""
+        raise OperationError(Code.UNKNOWN_REQUEST, f"there is no request of the type {event_type!r}{hint}")
+    if handler.version not in (None, data_version):
+        message = f"{event_type} has the dataVersion {handler.version}, and not {data_version!r}"
+        raise OperationError(Code.UNKNOWN_REQUEST, message)
+    return handler

@@ -1,0 +1,94 @@
+"""`archive.export`: a range of a stream's merged timeline, as one MP4 in a store."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AwareDatetime, Field, StrictBool, model_validator
+
+from headend.archive import Clip, ExportError, NoRecordingError, check_clip_range, export_clip
+from headend.operations.data import Data
+from headend.operations.engine.cluster import ask
+from headend.operations.engine.handler import Lane, handles
+from headend.operations.engine.job import Job
+from headend.operations.errors import Code, NotYetError, OperationError
+from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
+
+_SETTLING = timedelta(seconds=3)  # a recorder's last seconds are not on its disk yet
+_LOOK_SECONDS = 5
+_MOST_GAPS = 1_000
+
+
+class Range(Data):
+    start: Annotated[AwareDatetime, Field(alias="from")]
+    end: Annotated[AwareDatetime, Field(alias="to")]
+
+
+class Export(Range):
+    stream: str
+    destination_uri: str
+    overwrite: StrictBool = False
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        check_clip_range(self.start, self.end)
+        return self
+
+
+class Exported(Data):
+    blob_uri: str
+    gaps: list[Range]
+    omitted_gaps: int
+    unreachable_streamers: list[str]  # they may hold what the gaps lack
+
+
+@handles("archive.export", lane=Lane.TRANSFER)
+async def export(data: Export, job: Job) -> Exported:
+    blob = job.surroundings.stores.blob(data.destination_uri)
+    if not data.overwrite:
+        await blob.check_free(job.key)
+    located = await ask(job, LocateArchiveRequest(name=data.stream))
+    await job.announce()
+    if datetime.now(UTC) - _SETTLING < data.end:
+        raise NotYetError("the end of the range to be recorded")
+    if not located.peers and located.absent_streamers:
+        raise OperationError(Code.UNAVAILABLE, f"no machine with an archive of {data.stream} is online")
+    file = await job.scratch() / "clip.mp4"
+    clip = await _clip(data, located, file, job)
+    await blob.upload(file, job.alive, writer=job.key, overwrite=data.overwrite)
+    return Exported(
+        blob_uri=blob.uri,
+        gaps=[Range.model_validate({"from": gap.start, "to": gap.end}) for gap in clip.gaps[:_MOST_GAPS]],
+        omitted_gaps=max(0, len(clip.gaps) - _MOST_GAPS),
+        unreachable_streamers=sorted({*clip.unreachable, *located.absent_streamers}),
+    )
+
+
+async def _clip(data: Export, located: LocateArchiveResponse, file: Path, job: Job) -> Clip:
+    watching = asyncio.create_task(_alive_while_growing(file.parent, job))
+    try:
+        return await export_clip(data.stream, located, data.start, data.end, file)
+    except NoRecordingError as error:
+        raise OperationError(Code.NOT_FOUND, str(error)) from None
+    except ExportError as error:
+        raise OperationError(Code.UNAVAILABLE, str(error)) from None
+    except OSError as error:
+        raise OperationError(Code.UNAVAILABLE, f"the worker cannot write the clip: {error.strerror}") from None
+    finally:
+        watching.cancel()
+
+
+async def _alive_while_growing(folder: Path, job: Job) -> None:
+    last = 0
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        with suppress(OSError):
+            if (size := await asyncio.to_thread(_size_of, folder)) != last:
+                last = size
+                job.alive()
+
+
+def _size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*"))

@@ -1,0 +1,22 @@
+"""`rollkey.storage`."""
+
+from headend.operations.blobstores.local import LocalStore
+from headend.operations.blobstores.threads import act
+from headend.operations.data import Data
+from headend.operations.engine.handler import handles
+from headend.operations.engine.job import Job
+from headend.operations.errors import Code, OperationError
+
+
+class Roll(Data):
+    account: str
+    key_name: str = "key1"  # a local store has one key, whatever it is called, so no roll leaves a leaked URL working
+
+
+@handles("rollkey.storage")
+async def roll_key(data: Roll, job: Job) -> Roll:
+    store = job.surroundings.stores.named(data.account)
+    if not isinstance(store, LocalStore):
+        raise OperationError(Code.UNSUPPORTED, f"{store.name} is not a local store: roll its keys at its provider")
+    await act(store, store.roll_key, job.key)
+    return data

@@ -1,0 +1,49 @@
+"""Reading operations and their responses."""
+
+from collections.abc import Sequence
+
+import grpc
+from sqlalchemy import Connection, select
+
+from headend.operations.envelopes import Event
+from headend.operations.protocol import State, is_one_line
+from headend.operations.storage.operation_store import OperationRow
+from headend.operations.storage.tables import OPERATION, RESPONSE
+from headend.rpc.refusal import RefusalError
+from headend.serving.filters import parse_filter
+from headend.serving.paging import key_after, page_size, page_token
+
+DEFAULT_PAGE, LARGEST_PAGE = 100, 500
+
+_OP = OPERATION.c
+_FIELDS = {"id": None, "source": None, "event_type": None, "state": [state.value for state in State]}
+_LISTED = [column for column in _OP if column.name not in ("context", "data", "notes")]
+
+
+def find(sql: Connection, request_id: str, source: str | None) -> OperationRow:
+    """Raises RefusalError."""
+    wanted = [_OP.id == request_id] + ([] if source is None else [_OP.source == source])
+    rows = (
+        [] if not is_one_line(f"{request_id}{source}") else sql.execute(select(OPERATION).where(*wanted).limit(2)).all()
+    )
+    if not rows:
+        raise RefusalError(grpc.StatusCode.NOT_FOUND, f"there is no operation with the id {request_id!r}")
+    if len(rows) > 1:
+        message = f"more than one source has used the id {request_id!r}, such as {rows[0].source!r}: name the source"
+        raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message)
+    return rows[0]
+
+
+def events_of(sql: Connection, operation: OperationRow, after: int = 0) -> list[Event]:
+    its = select(RESPONSE).where(RESPONSE.c.operation == operation.number, RESPONSE.c.sequence > after)
+    return [Event.of(operation, response) for response in sql.execute(its.order_by(RESPONSE.c.sequence))]
+
+
+def page(sql: Connection, asked_size: int, token: str, filter_text: str) -> tuple[Sequence[OperationRow], str]:
+    """With the next page's token."""
+    size = page_size(asked_size, DEFAULT_PAGE, LARGEST_PAGE)
+    wanted = [_OP[field] == value for field, value in parse_filter(filter_text, _FIELDS)]
+    if (last := key_after(token, filter_text)).isdecimal():
+        wanted.append(_OP.number < int(last[:18]))
+    rows = sql.execute(select(*_LISTED).where(*wanted).order_by(_OP.number.desc()).limit(size + 1)).all()
+    return rows[:size], page_token(str(rows[size - 1].number), filter_text) if len(rows) > size else ""

@@ -1,0 +1,108 @@
+"""One streamer's verdict, with the numbers behind it and in words."""
+
+from headend.model.layout import Reason, Role
+from headend.model.wording import counted
+from headend.placement.api.wording import some
+from headend.placement.planner.queries.verdicts import Verdict, need_of, projection
+from headend.placement.planner.rules.demands import StreamState
+from headend.placement.planner.rules.fit import preferences_met
+from headend.placement.planner.rules.load import StreamerState
+from headend.v1 import explanation_pb2 as pb
+from headend.v1.layout_pb2 import REASON_UNSPECIFIED
+from headend.wire.layout import REASON_TO_PROTO
+
+_SAID_PLAINLY = {
+    Reason.NOT_APPROVED: "is not approved",
+    Reason.NO_GPU: "reports no GPU, and the stream transcodes on one",
+    Reason.NO_ARCHIVE: "reports no archive disk",
+    Reason.OFFLINE: "is offline",
+    Reason.SIGNAL_LOST: "has lost its signal",
+    Reason.CORDONED: "is cordoned",
+    Reason.NO_ADDRESS: "has no address at which its peers could read the archive",
+}
+
+
+def counted_or_edge(verdict: Verdict, stream: StreamState, role: Role) -> pb.Verdict:
+    streamer, reason = verdict.streamer, verdict.reason
+    message = _numbers(verdict, stream.name, projection(streamer, stream, role))
+    message.preferences_met = preferences_met(need_of(stream, role).labels, streamer.traits.labels)
+    if reason:
+        message.detail = _refusal(reason, streamer, stream, role, message)
+    elif role is Role.EDGE:
+        message.detail = "fits, and pulls the stream when a viewer asks" if verdict.holds else "fits"
+    else:
+        message.detail = _standing(verdict, stream, role, message)
+    return message
+
+
+def remnant(verdict: Verdict, stream: str) -> pb.Verdict:
+    message = _numbers(verdict, stream, projection(verdict.streamer))
+    if verdict.reason:
+        message.detail = f"has recordings, and {_SAID_PLAINLY.get(verdict.reason, 'is an edge')}"
+    else:
+        message.detail = "has recordings"
+    return message
+
+
+def _numbers(verdict: Verdict, stream: str, projected: tuple[float, float]) -> pb.Verdict:
+    streamer, limits = verdict.streamer, verdict.streamer.settings.limits
+    return pb.Verdict(
+        streamer=streamer.name,
+        holds=verdict.holds,
+        reason=REASON_TO_PROTO[verdict.reason] if verdict.reason else REASON_UNSPECIFIED,
+        rank=verdict.rank,
+        streams=len(streamer.held),
+        stream_limit=limits.streams,
+        network_kbps=projected[0],
+        network_limit_kbps=limits.network_kbps,
+        cpu_percent=projected[1],
+        cpu_limit_percent=limits.cpu_percent,
+        dvr_percent=streamer.status.dvr_percent,
+        dvr_limit_percent=limits.dvr_percent,
+        has_archive=stream in streamer.status.archives,
+    )
+
+
+def _refusal(reason: Reason, streamer: StreamerState, stream: StreamState, role: Role, numbers: pb.Verdict) -> str:
+    need, traits = need_of(stream, role), streamer.traits
+    match reason:
+        case Reason.NAMESPACE:
+            return f"is in {_namespace(traits.namespace)}, and the stream in {_namespace(need.namespace)}"
+        case Reason.NODE_ROLE:
+            return f"is of kind {traits.kind}, and the role needs {need.kind}"
+        case Reason.LABELS if lacking := need.labels.required - traits.labels.words:
+            return f"lacks {some(lacking)}, which the stream requires"
+        case Reason.LABELS:
+            return f"requires {some(traits.labels.required - need.labels.words)}, which the stream lacks"
+        case Reason.CORDONED if streamer.settings.draining:
+            return "is being drained"
+        case Reason.ALREADY_ASSIGNED:
+            return f"already holds the stream's {stream.holders[streamer.name]}"
+        case Reason.STREAM_LIMIT:
+            return f"holds {counted(numbers.streams, 'stream')}, and its limit is {numbers.stream_limit:,}"
+        case Reason.NETWORK_LIMIT:
+            return f"would carry {numbers.network_kbps:,.0f} kbit/s, and its limit is {numbers.network_limit_kbps:,}"
+        case Reason.DVR_LIMIT:
+            return f"its archive is {numbers.dvr_percent:.3g}% full, and its limit is {numbers.dvr_limit_percent:g}%"
+    return _SAID_PLAINLY[reason]
+
+
+def _namespace(name: str) -> str:
+    return f"namespace {name!r}" if name else "no namespace"
+
+
+def _standing(verdict: Verdict, stream: StreamState, role: Role, numbers: pb.Verdict) -> str:
+    """What counts in the ranking, in its order."""
+    streamer, writes = verdict.streamer, stream.need(role).writes
+    over = numbers.cpu_percent > numbers.cpu_limit_percent
+    limit = f" of {numbers.network_limit_kbps:,}" if numbers.HasField("network_limit_kbps") else ""
+    parts = (
+        not verdict.holds and streamer.name in stream.holders and "its backup is promoted if no other can take this",
+        streamer.distrusted and "ranks last, since it keeps going offline",
+        numbers.preferences_met and f"meets {counted(numbers.preferences_met, 'preference')}",
+        writes and numbers.has_archive and "has the archive",
+        f"CPU {numbers.cpu_percent:.3g}%" + (f" (over its {numbers.cpu_limit_percent:g}%)" if over else ""),
+        f"{numbers.network_kbps:,.0f}{limit} kbit/s",
+        writes and f"archive {numbers.dvr_percent:.3g}% full",
+    )
+    return ", ".join(part for part in parts if isinstance(part, str))

@@ -1,0 +1,84 @@
+"""Required labels that nobody on the other side has, and what may have been meant."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence, Set
+from functools import lru_cache
+from heapq import nsmallest
+from itertools import chain, islice
+from operator import attrgetter
+from typing import NamedTuple
+
+from headend.model.errors import near_match
+from headend.model.stream import Stream
+from headend.model.streamer import Streamer
+from headend.model.wording import counted
+from headend.placement.planner.rules.fit import REQUIRED, Labels, parse_labels
+from headend.v1 import explanation_pb2 as pb
+
+MAX_LABEL_WARNINGS = 100
+_MAX_COMPARED = 200  # a fleet may give every camera a label of its own, and comparing is slow
+
+
+class _Side(NamedTuple):
+    noun: str
+    members: Collection[Stream] | Collection[Streamer]
+    labels: Labels
+
+
+def _side(noun: str, members: Collection[Stream] | Collection[Streamer]) -> _Side:
+    return _Side(noun, members, parse_labels(set(chain.from_iterable(map(attrgetter("labels"), members)))))
+
+
+def unknown_labels(streams: Collection[Stream], streamers: Collection[Streamer]) -> list[pb.Warning]:
+    ours, theirs = _side("stream", streams), _side("streamer", streamers)
+    return list(islice(chain(_lacking(ours, theirs), _lacking(theirs, ours)), MAX_LABEL_WARNINGS))
+
+
+def unknown_labels_of(stream: Stream, streams: Collection[Stream], streamers: Sequence[Streamer]) -> list[pb.Warning]:
+    """Its own, and those that keep it off a streamer of its namespace."""
+    warnings = _lacking(_side("stream", [stream]), _side("streamer", streamers))
+    neighbours = _side("streamer", [streamer for streamer in streamers if streamer.namespace == stream.namespace])
+    theirs = _lacking(neighbours, _side("stream", streams)) if neighbours.labels.required else ()
+    return list(islice(chain(warnings, theirs), MAX_LABEL_WARNINGS))
+
+
+def suggestion(word: str, words: Set[str]) -> str:
+    """The end of a sentence about a word that is not among these."""
+    letters = set(word.casefold())
+    likely = nsmallest(_MAX_COMPARED, words, key=lambda other: (len(letters ^ set(other.casefold())), other))
+    match = _nearest(word, tuple(likely))
+    return f": did you mean {match!r}?" if match else "."
+
+
+@lru_cache(maxsize=2 * MAX_LABEL_WARNINGS)
+def _nearest(word: str, words: tuple[str, ...]) -> str | None:
+    by_folded = {other.casefold(): other for other in words}
+    return by_folded.get(near_match(word, by_folded) or "")
+
+
+def _lacking(asking: _Side, offering: _Side) -> Iterator[pb.Warning]:
+    unknown = sorted(asking.labels.required - offering.labels.words)[:MAX_LABEL_WARNINGS]
+    if not unknown:
+        return
+    wanted = {REQUIRED + word for word in unknown}
+    counts: Counter[str] = Counter()
+    first: dict[str, str] = {}
+    for member in asking.members:
+        for label in wanted.intersection(member.labels):
+            counts[label] += 1
+            first[label] = min(first.get(label, member.name), member.name)
+    by_length: dict[int, list[str]] = {}
+    for word in sorted(offering.labels.words):
+        by_length.setdefault(len(word), []).append(word)
+    for word in unknown:
+        label = REQUIRED + word
+        alike = (by_length.get(len(word) + step, ()) for step in (0, -1, 1, -2, 2, -3, 3))
+        hint = suggestion(word, set(islice(chain.from_iterable(alike), 10 * _MAX_COMPARED)))
+        others = counts[label] - 1
+        who = f"and {counted(others, f'other {asking.noun}')} have" if others else "has"
+        warning = pb.Warning(
+            kind=pb.WARNING_KIND_UNKNOWN_LABEL,
+            message=f"The {asking.noun} {first[label]} {who} {label}, and no {offering.noun} has {word!r}{hint}",
+        )
+        setattr(warning, asking.noun, first[label])
+        yield warning

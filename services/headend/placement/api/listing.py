@@ -1,0 +1,106 @@
+"""One page of assignments or of unmet demands."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from headend.model.layout import Role, UnmetDemand
+from headend.placement.api.view import View
+from headend.placement.moves.stages import stage_of
+from headend.rpc.channel import CHUNK_BYTES
+from headend.serving.filters import parse_filter
+from headend.serving.paging import key_after, page_size, page_token
+from headend.v1.layout_pb2 import Assignment, Handover, StreamLayout
+from headend.v1.placement_pb2 import (
+    ListAssignmentsRequest,
+    ListAssignmentsResponse,
+    ListUnmetDemandsRequest,
+    ListUnmetDemandsResponse,
+)
+from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO, unmet_to_proto
+
+DEFAULT_PAGE_SIZE = 1_000
+MAX_PAGE_SIZE = 10_000
+
+_FIELDS = {"stream": None, "streamer": None, "role": [role.value for role in Role]}
+_FRAMING_BYTES = 4
+_STREAMS_PER_TURN = 100
+
+
+class Query:
+    """A request, checked. An entry's key is its stream, a space, which sorts before any name, and its place there."""
+
+    def __init__(self, request: ListAssignmentsRequest | ListUnmetDemandsRequest) -> None:
+        self._seal = f"{request.DESCRIPTOR.name}:{request.filter}"
+        self._terms = parse_filter(request.filter, _FIELDS)
+        self.size = page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
+        self.after = key_after(request.page_token, self._seal)
+        self.first_stream = self.after.partition(" ")[0]
+        wanted = dict(self._terms)
+        self.stream, self.streamer, self.role = wanted.get("stream"), wanted.get("streamer"), wanted.get("role")
+
+    def admits(self, key: str, stream: str, streamer: str, role: Role) -> bool:
+        entry = {"stream": stream, "streamer": streamer, "role": role}
+        return key > self.after and all(entry[field] == value for field, value in self._terms)
+
+    def token(self, last_key: str) -> str:
+        return page_token(last_key, self._seal)
+
+
+def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:
+    page, size, last_key = ListAssignmentsResponse(revision=view.revision), 0, ""
+    for key, assignment, handovers in _assignments(view, query):
+        if len(page.assignments) == query.size or size >= CHUNK_BYTES:
+            page.next_page_token = query.token(last_key)
+            break
+        role, machine = ROLE_FROM_PROTO[assignment.role], view.machines.get(assignment.streamer)
+        assignment.stage, assignment.error = stage_of(assignment.stream, role, machine)
+        page.assignments.append(assignment)
+        for handover in handovers:
+            if handover.to_streamer == assignment.streamer:
+                page.handovers.append(handover)
+                size += handover.ByteSize() + _FRAMING_BYTES
+        size, last_key = size + assignment.ByteSize() + _FRAMING_BYTES, key
+    return page
+
+
+async def list_unmet_demands(view: View, query: Query) -> ListUnmetDemandsResponse:
+    """The caller holds `view.at_rest`. Working out reasons takes time, so other calls get their turns."""
+    page, size, last_key = ListUnmetDemandsResponse(revision=view.revision), 0, ""
+    role = Role(query.role) if query.role else None
+    names = view.waiting_from(query.first_stream, role) if query.stream is None else iter([query.stream])
+    while turn := list(islice(names, _STREAMS_PER_TURN)):
+        for key, demand in _unmet(view, turn):
+            if query.admits(key, demand.stream, demand.streamer, demand.role):
+                if len(page.unmet_demands) == query.size or size >= CHUNK_BYTES:
+                    page.next_page_token = query.token(last_key)
+                    return page
+                message = unmet_to_proto(demand)
+                page.unmet_demands.append(message)
+                size, last_key = size + message.ByteSize() + _FRAMING_BYTES, key
+        await asyncio.sleep(0)
+    return page
+
+
+def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment, Sequence[Handover]]]:
+    """Each with its key, and with the handovers of its stream."""
+    # A layout whose bytes lack those of the wanted field cannot match, and need not be parsed.
+    needle = b""
+    if query.streamer is not None:
+        needle = Assignment(streamer=query.streamer).SerializeToString()
+    elif query.role is not None:
+        needle = Assignment(role=ROLE_TO_PROTO[Role(query.role)]).SerializeToString()
+    for name in view.names_from(query.first_stream) if query.stream is None else [query.stream]:
+        value = view.layouts.get(name, b"")
+        if value.find(needle) >= 0:
+            layout = StreamLayout.FromString(value)
+            handovers = layout.handovers[:]
+            for held in layout.assignments:
+                key = f"{name} {held.streamer}"
+                if query.admits(key, name, held.streamer, ROLE_FROM_PROTO[held.role]):
+                    yield key, held, handovers
+
+
+def _unmet(view: View, names: Sequence[str]) -> list[tuple[str, UnmetDemand]]:
+    keyed = {f"{d.stream} {ROLE_TO_PROTO[d.role]} {d.streamer}": d for d in view.planner.unmet(names)}
+    return sorted(keyed.items())

@@ -1,0 +1,124 @@
+"""The calls for the moves that operators ask for: how far a drain has come, and a rebalance."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+import grpc
+
+from headend.model.layout import COUNTED_ROLES, Move
+from headend.placement.api.view import View
+from headend.placement.moves.budget import RebalanceJob
+from headend.placement.moves.pending_moves import arrival_to_proto, why_not_live
+from headend.placement.planner.queries.balance import Balance, Proposal
+from headend.placement.planner.steps.draining import drain_of
+from headend.rpc.refusal import RefusalError, invalid, not_found
+from headend.v1 import placement_pb2 as api
+from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO, unmet_to_proto
+from headend.wire.streamers import CONNECTION_TO_PROTO
+
+DEFAULT_MOVES: Final = 10
+MAX_MOVES: Final = 1_000
+_MAX_EXAMPLES: Final = 100
+
+
+async def get_drain(view: View, name: str) -> api.GetDrainResponse:
+    async with view.at_rest():
+        state = view.planner.state
+        if (streamer := state.streamers.get(name)) is None:
+            raise not_found("streamer", name)
+        drain = drain_of(state, streamer, _MAX_EXAMPLES)
+        scheduler, to_come = view.scheduler, streamer.settings.draining and drain.remaining > drain.stuck
+        dark = [each for each in scheduler.dark() if to_come or each.move.source == name != each.move.target]
+        moving, overdue = scheduler.leaving(name), scheduler.overdue()
+        late = len({move.stream for move in overdue if move.source == name != move.target})
+        # A stream has one move at a time, and a drain keeps its order.
+        held_up = scheduler.is_blocked() or any(move.stream == drain.next for move in overdue)
+        return api.GetDrainResponse(
+            draining=streamer.settings.draining,
+            remaining=drain.remaining,
+            moving=moving,
+            stuck=drain.stuck,
+            stuck_roles=map(unmet_to_proto, drain.examples),
+            archives=len(streamer.status.archives),
+            revision=view.revision,
+            connection=CONNECTION_TO_PROTO[streamer.status.connection],
+            dark_roles=[
+                api.DarkRole(arrival=arrival_to_proto(each), detail=why_not_live(each.move, view.machines))
+                for each in dark[:_MAX_EXAMPLES]
+            ],
+            stalled=moving == late and (held_up if to_come else late > 0),
+        )
+
+
+async def rebalance(view: View, request: api.RebalanceRequest) -> api.RebalanceResponse:
+    if not 0 <= request.max_moves <= MAX_MOVES:
+        raise invalid("max_moves", f"must be from 1 to {MAX_MOVES:,}")
+    if request.moves:
+        moves, answer = _given_moves(request), api.RebalanceResponse(moves=request.moves)
+    else:
+        most = request.max_moves or DEFAULT_MOVES
+        found = await _propose(view, request.namespace if request.HasField("namespace") else None, most + 1)
+        # Nothing can be promised of the layout once other work has taken the room that a move frees.
+        most = next((count for count, proposal in enumerate(found[:most], 1) if proposal.frees_room), most)
+        moves = [proposal.move for proposal in found[:most]]
+        answer = api.RebalanceResponse(moves=map(_message_of, found[:most]), capped=len(found) > most)
+    if moves and not request.validate_only:
+        await _make(view, moves)
+    answer.revision = view.revision
+    return answer
+
+
+def _given_moves(request: api.RebalanceRequest) -> list[Move]:
+    if request.validate_only:
+        raise invalid("validate_only", "cannot be set together with moves")
+    if len(request.moves) > (most := request.max_moves or MAX_MOVES):
+        raise invalid("moves", f"has {len(request.moves):,} moves; the limit is {most:,}")
+    for index, move in enumerate(request.moves):
+        if ROLE_FROM_PROTO.get(move.role) not in COUNTED_ROLES:
+            raise invalid(f"moves[{index}].role", "must be an ingest, a recorder or a backup")
+    return [Move(m.stream, ROLE_FROM_PROTO[m.role], m.from_streamer, m.to_streamer) for m in request.moves]
+
+
+def _message_of(proposal: Proposal) -> api.Move:
+    stream, role, source, target = proposal.move
+    return api.Move(
+        stream=stream, role=ROLE_TO_PROTO[role], from_streamer=source, to_streamer=target, detail=proposal.gain
+    )
+
+
+async def _propose(view: View, namespace: str | None, most: int) -> list[Proposal]:
+    """The search runs on a copy, so failover does not wait for it, and in turns, so it ends when the caller leaves."""
+    async with view.at_rest():
+        state = view.planner.state
+        if namespace is not None and all(traits.namespace != namespace for traits in state.fleet.census):
+            raise invalid("namespace", f"no streamer is in the namespace {namespace!r}")
+        proposals: Iterator[Proposal] = Balance(state).proposals(namespace)
+    found: list[Proposal] = []
+    while len(found) < most and (proposal := await asyncio.to_thread(next, proposals, None)):
+        found.append(proposal)
+    return found
+
+
+async def _make(view: View, moves: Sequence[Move]) -> None:
+    """Returns when the last has begun and is stored. A caller who leaves withdraws those that have not."""
+    errand = RebalanceJob(moves)
+    try:
+        async with view.at_rest():
+            view.scheduler.rebalance(errand, time.time())
+            shown = view.next_outcome
+        view.nudge()
+        while True:
+            await shown.wait()
+            async with view.at_rest():
+                if errand.over:
+                    break
+                shown = view.next_outcome
+    finally:
+        errand.withdrawn = True
+    if errand.obstacle:
+        stream, role, source, target = errand.left[0]
+        message = f"the {role} of {stream} cannot move from {source} to {target}: {errand.obstacle}"
+        made = len(moves) - len(errand.left)
+        raise RefusalError(grpc.StatusCode.ABORTED, message + (f"; moves made before it: {made}" if made else ""))

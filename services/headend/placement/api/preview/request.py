@@ -1,0 +1,112 @@
+"""A supposed change, checked as inventory checks an apply, and laid over the settings as inventory would."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import grpc
+
+from headend.model import bounds
+from headend.model.names import valid_label, valid_stream_name, valid_streamer_name
+from headend.model.stream import Stream
+from headend.model.streamer import Connection, Kind, Status, Streamer
+from headend.placement.api.explain.labels import suggestion
+from headend.placement.planner.rules.fit import parse_labels
+from headend.placement.scheduler.inputs import Machine
+from headend.rpc.refusal import RefusalError, checked, invalid, not_found
+from headend.serving.parts import add_listed, check_edge_counts
+from headend.v1.placement_pb2 import PreviewChangeRequest
+from headend.wire.streamers import checked_streamer
+from headend.wire.streams import checked_stream
+
+_NEVER_REPORTED = Status(Connection.OFFLINE, running={})
+
+_Entity = TypeVar("_Entity", Stream, Streamer)
+
+
+class PreviewRequest:
+    def __init__(self) -> None:
+        self.min_revision = 0
+        self._streams: dict[str, Stream] = {}
+        self._streamers: dict[str, Streamer] = {}
+        self._prune = self._as_updates = False
+        self._deleted_streams: list[str] = []
+        self._deleted_streamers: list[str] = []
+        self._lost_streamers: list[str] = []
+        self._lost_labels: list[str] = []
+
+    def add(self, part: PreviewChangeRequest) -> None:
+        """A violation's index counts through all the parts."""
+        if part.min_revision < 0:
+            raise invalid("min_revision", "must not be negative")
+        add_listed(
+            self._streamers,
+            part.streamers,
+            checked_streamer,
+            call="preview",
+            field="streamers",
+            most=bounds.MAX_STREAMERS,
+        )
+        add_listed(
+            self._streams, part.streams, checked_stream, call="preview", field="streams", most=bounds.MAX_STREAMS
+        )
+        _name(self._deleted_streams, "delete_streams", part.delete_streams, valid_stream_name)
+        _name(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
+        _name(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
+        _name(self._lost_labels, "lose_labels", part.lose_labels, valid_label)
+        self._prune |= part.prune
+        self._as_updates |= part.as_updates
+        self.min_revision = max(self.min_revision, part.min_revision)
+
+    def streams(self, present: Mapping[str, Stream]) -> dict[str, Stream]:
+        return _laid_over(present, self._streams, self._deleted_streams, "stream", self._prune)
+
+    def machines(self, present: Mapping[str, Machine], joiners: Container[str]) -> dict[str, Machine]:
+        """A machine that has joined and waits for approval is not approved by being listed in an apply."""
+        listed = {
+            name: replace(streamer, approved=False) if name in joiners and not self._as_updates else streamer
+            for name, streamer in self._streamers.items()
+        }
+        before = {name: machine.streamer for name, machine in present.items()}
+        streamers = _laid_over(before, listed, self._deleted_streamers, "streamer", self._prune)
+        check_edge_counts(Counter(each.namespace for each in streamers.values() if each.kind is Kind.EDGE).items())
+        return {
+            name: replace(present[name], streamer=streamer) if name in present else Machine(streamer, _NEVER_REPORTED)
+            for name, streamer in streamers.items()
+        }
+
+    def lost(self, machines: Mapping[str, Machine]) -> list[str]:
+        """A mistyped name or label is refused, since losing nothing would look like safety."""
+        lost = set(self._lost_streamers)
+        if unknown := sorted(lost - machines.keys()):
+            raise _absent(f"there is no streamer named {unknown[0]!r}", unknown[0], machines)
+        if wanted := parse_labels(self._lost_labels).words:
+            words = {name: parse_labels(machine.streamer.labels).words for name, machine in machines.items()}
+            known = frozenset().union(*words.values())
+            if unknown := sorted(wanted - known):
+                raise _absent(f"no streamer has the label {unknown[0]!r}", unknown[0], known)
+            lost.update(name for name, own in words.items() if not wanted.isdisjoint(own))
+        return sorted(lost)
+
+
+def _absent(message: str, word: str, words: Iterable[str]) -> RefusalError:
+    return RefusalError(grpc.StatusCode.NOT_FOUND, message + suggestion(word, set(words)).removesuffix("."))
+
+
+def _name(names: list[str], field: str, given: Iterable[str], check: Callable[[str], str]) -> None:
+    for name in given:
+        names.append(checked(f"{field}[{len(names)}]", name, check))
+
+
+def _laid_over(
+    present: Mapping[str, _Entity], listed: Mapping[str, _Entity], deleted: Sequence[str], noun: str, prune: bool
+) -> dict[str, _Entity]:
+    after = dict(listed) if prune else {**present, **listed}
+    for index, name in enumerate(deleted):
+        if name in listed:
+            raise invalid(f"delete_{noun}s[{index}]", f"{name!r} is also listed in {noun}s")
+        if name not in present:
+            raise not_found(noun, name)
+        after.pop(name, None)
+    return after

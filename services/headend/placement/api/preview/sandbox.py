@@ -1,0 +1,67 @@
+"""A second planner that starts where the leading one stands, and on which anything may be tried."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from headend.model.layout import Change
+from headend.model.stream import Stream
+from headend.model.streamer import Connection
+from headend.placement.api.view import View
+from headend.placement.planner import Planner
+from headend.placement.planner.steps.move_limit import MoveLimit
+from headend.placement.scheduler.inputs import Machine
+from headend.placement.scheduler.layouts import assignments_in
+
+
+class PlannerSandbox:
+    """Make it within `view.at_rest`, which takes a moment. The rest is slow, needs no lock, and belongs on a thread."""
+
+    def __init__(self, view: View) -> None:
+        state = view.planner.state
+        self.revision = view.revision
+        self.joiners = view.scheduler.joiners.names()
+        self.streams = {name: stream.settings for name, stream in state.streams.items()}
+        self.machines = {
+            name: Machine(streamer.settings, replace(streamer.status, running=streamer.running))
+            for name, streamer in state.streamers.items()
+        }
+        self._layouts = dict(view.layouts)
+        self._overdue = view.scheduler.overdue()
+        self._bitrates = view.scheduler.bitrates.copy()
+        self._pinned, self._spared, self._distrusted = set(state.pinned), set(state.spared), set(state.distrusted)
+
+    def start(self) -> Planner:
+        """Its drains stand still."""
+        planner = Planner(assignments_in(self._layouts))
+        for machine in self.machines.values():
+            planner.put_streamer(machine.streamer, machine.status)
+        for stream in self.streams.values():
+            planner.put_stream(stream)
+        holds = (planner.pin, self._pinned), (planner.spare, self._spared), (planner.distrust, self._distrusted)
+        for hold, names in holds:
+            for name in names:
+                hold(name, True)
+        planner.pace(MoveLimit(0, set()))
+        planner.plan()
+        return planner
+
+    def follow(
+        self, planner: Planner, streams: Mapping[str, Stream], machines: Mapping[str, Machine], lost: Iterable[str]
+    ) -> list[Change]:
+        """What a started planner does when the cluster becomes this, with every drain taken as far as it goes."""
+        for name in self.streams.keys() - streams.keys():
+            planner.remove_stream(name)
+        for name, stream in streams.items():
+            if stream is not self.streams.get(name):
+                planner.put_stream(self._bitrates.applied_to(stream))
+        for name in self.machines.keys() - machines.keys():
+            planner.remove_streamer(name)
+        for machine in machines.values():
+            planner.put_streamer(machine.streamer, machine.status)
+        for machine in map(machines.__getitem__, lost):
+            planner.put_streamer(machine.streamer, replace(machine.status, connection=Connection.OFFLINE))
+        planner.pace(None)
+        changes = planner.plan()
+        for move in self._overdue:
+            changes += planner.move_on(move)
+        return changes

@@ -1,0 +1,95 @@
+"""Placement's calls. Each finds the view at its revision, and leaves the work to a module of its own."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from headend.placement.api.explain.explanation import explain, is_known
+from headend.placement.api.listing import Query, list_assignments, list_unmet_demands
+from headend.placement.api.operator_moves import get_drain, rebalance
+from headend.placement.api.preview.previews import Previews
+from headend.placement.api.summary import Summaries
+from headend.placement.api.view import NOT_LEADING, View
+from headend.placement.api.watching import Watch
+from headend.rpc.refusal import invalid, not_found, unavailable
+from headend.v1 import placement_pb2 as api
+from headend.v1.layout_pb2 import StreamLayout
+from headend.v1.placement_pb2_grpc import PlacementServiceServicer
+
+
+class PlacementServicer(PlacementServiceServicer):
+    def __init__(self, view_at: Callable[[int], Awaitable[View]]) -> None:
+        self._view_at = view_at
+        self._summaries = Summaries()
+        self._trials = Previews(view_at)
+
+    async def ListAssignments(self, request: api.ListAssignmentsRequest, context: Any) -> api.ListAssignmentsResponse:
+        query = Query(request)
+        return list_assignments(await self._view_at(request.min_revision), query)
+
+    async def ListUnmetDemands(
+        self, request: api.ListUnmetDemandsRequest, context: Any
+    ) -> api.ListUnmetDemandsResponse:
+        query = Query(request)
+        view = await self._view_at(request.min_revision)
+        async with view.at_rest():
+            return await list_unmet_demands(view, query)
+
+    async def WatchAssignments(
+        self, request: api.WatchAssignmentsRequest, context: Any
+    ) -> AsyncIterator[api.WatchAssignmentsResponse]:
+        view = await self._view_at(request.min_revision)
+        watch = Watch(request.stream)
+        view.watches.add(watch)
+        try:
+            while not view.closed:
+                watch.stirred.clear()
+                if watch.needs_snapshot:
+                    names = [request.stream] if request.stream else view.names_from("")
+                    chunks = watch.snapshot(filter(None, map(view.layouts.get, names)), view.revision)
+                else:
+                    chunks = watch.difference(view.revision)
+                for chunk in chunks:
+                    yield chunk
+                await watch.stirred.wait()
+            raise unavailable(NOT_LEADING)
+        finally:
+            view.watches.discard(watch)
+
+    async def SummarizeLayout(self, request: api.SummarizeLayoutRequest, context: Any) -> api.SummarizeLayoutResponse:
+        return await self._summaries.of(await self._view_at(request.min_revision))
+
+    async def ListHistory(self, request: api.ListHistoryRequest, context: Any) -> api.ListHistoryResponse:
+        view = await self._view_at(request.min_revision)
+        async with view.at_rest():
+            if request.stream not in view.layouts and not is_known(view.planner.state, request.stream):
+                raise not_found("stream", request.stream)
+            layout = StreamLayout.FromString(view.layouts.get(request.stream, b""))
+            return api.ListHistoryResponse(changes=layout.changes, revision=view.revision)
+
+    async def ExplainStream(self, request: api.ExplainStreamRequest, context: Any) -> api.ExplainStreamResponse:
+        if request.max_verdicts < 0:
+            raise invalid("max_verdicts", "must not be negative")
+        view = await self._view_at(request.min_revision)
+        async with view.at_rest():
+            if not is_known(view.planner.state, request.stream):
+                raise not_found("stream", request.stream)
+            answer = explain(view.planner.state, request.stream, request.max_verdicts)
+            answer.revision = view.revision
+            return answer
+
+    async def PreviewChange(
+        self, request_iterator: AsyncIterator[api.PreviewChangeRequest], context: Any
+    ) -> AsyncIterator[api.PreviewChangeResponse]:
+        for part in await self._trials.preview(request_iterator):
+            yield part
+
+    async def ListCriticalStreamers(
+        self, request: api.ListCriticalStreamersRequest, context: Any
+    ) -> api.ListCriticalStreamersResponse:
+        return await self._trials.critical_streamers(request.min_revision)
+
+    async def GetDrain(self, request: api.GetDrainRequest, context: Any) -> api.GetDrainResponse:
+        return await get_drain(await self._view_at(request.min_revision), request.streamer)
+
+    async def Rebalance(self, request: api.RebalanceRequest, context: Any) -> api.RebalanceResponse:
+        return await rebalance(await self._view_at(request.min_revision), request)

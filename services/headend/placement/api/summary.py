@@ -1,0 +1,53 @@
+"""The layout's counts. Consoles and metrics poll for them, so they are worked out once for each outcome."""
+
+import asyncio
+from collections.abc import Collection
+from weakref import ref
+
+from headend.model.layout import Role
+from headend.model.stream import Stream
+from headend.placement.api.explain.labels import unknown_labels
+from headend.placement.api.view import View
+from headend.placement.planner.queries.verdicts import projection
+from headend.placement.planner.rules.demands import StreamState
+from headend.v1.placement_pb2 import SummarizeLayoutResponse
+
+
+class Summaries:
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._outcome: tuple[ref[View], int] | None = None
+        self._summary = SummarizeLayoutResponse()
+
+    async def of(self, view: View) -> SummarizeLayoutResponse:
+        """Callers share the message, and must not change it."""
+        asked = ref(view), view.outcomes
+        async with self._turn:
+            if self._outcome not in (asked, (ref(view), view.outcomes)):
+                async with view.at_rest():
+                    outcome, summary, state = (ref(view), view.outcomes), _counts(view), view.planner.state
+                    streams = list(state.streams.values())
+                    streamers = [streamer.settings for streamer in state.streamers.values()]
+                summary.warnings.extend(await asyncio.to_thread(lambda: unknown_labels(_settings(streams), streamers)))
+                self._outcome, self._summary = outcome, summary
+            return self._summary
+
+
+def _settings(streams: Collection[StreamState]) -> list[Stream]:
+    return [stream.settings for stream in streams]
+
+
+def _counts(view: View) -> SummarizeLayoutResponse:
+    state = view.planner.state
+    summary = SummarizeLayoutResponse(
+        revision=view.revision,
+        streams=len(state.streams),
+        streams_off_air=len(state.waiting.parked[Role.INGEST]),
+        streams_waiting=len(view.planner.waiting()),
+        handovers=view.scheduler.handovers,
+    )
+    for name, streamer in sorted(state.streamers.items()):
+        entry = summary.streamers.add()
+        entry.streamer, entry.streams = name, len(streamer.held)
+        entry.network_kbps, entry.cpu_percent = projection(streamer)
+    return summary

@@ -1,0 +1,84 @@
+"""What one watcher has yet to be told, and the messages that tell it."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from headend.model.layout import Change
+from headend.placement.scheduler.layouts import change_to_proto
+from headend.placement.scheduler.scheduler import Outcome
+from headend.rpc.channel import CHUNK_BYTES
+from headend.v1.layout_pb2 import StreamLayout
+from headend.v1.placement_pb2 import WatchAssignmentsResponse
+
+# A watcher with more than this piled up behind one outcome is sent a snapshot instead.
+MAX_BACKLOG_BYTES = 4 * 2**20
+_CHANGE_BYTES = 200  # about what one takes in memory
+_FRAMING_BYTES = 4
+
+
+class _News(NamedTuple):
+    layouts: Mapping[str, bytes | None]
+    changes: Mapping[str, Sequence[Change]]
+    time: Timestamp
+
+
+class Watch:
+    """Its backlog refers to the outcomes, which all watchers share."""
+
+    def __init__(self, stream: str) -> None:
+        self.needs_snapshot = True
+        self.stirred = asyncio.Event()
+        self._stream = stream
+        self._backlog: list[_News] = []
+        self._bytes = 0
+
+    def tell(self, outcome: Outcome) -> None:
+        layouts, changes, stream = outcome.layouts, outcome.changes, self._stream
+        if self.needs_snapshot or not layouts or (stream and stream not in layouts):
+            return
+        if stream:
+            layouts, changes = {stream: layouts[stream]}, {stream: changes.get(stream, ())}
+        if self._backlog:
+            self._bytes += sum(map(len, filter(None, layouts.values())))
+            self._bytes += _CHANGE_BYTES * (len(layouts) + sum(map(len, changes.values())))
+        self._backlog.append(_News(layouts, changes, outcome.time))
+        if self._bytes > MAX_BACKLOG_BYTES:
+            self.needs_snapshot, self._backlog, self._bytes = True, [], 0
+        self.stirred.set()
+
+    def snapshot(self, layouts: Iterable[bytes], revision: int) -> Iterator[WatchAssignmentsResponse]:
+        self.needs_snapshot = False
+        return _chunks([*layouts], (), revision, snapshot=True)
+
+    def difference(self, revision: int) -> Iterator[WatchAssignmentsResponse]:
+        backlog, self._backlog, self._bytes = self._backlog, [], 0
+        latest: dict[str, bytes | None] = {}
+        for news in backlog:
+            latest.update(news.layouts)
+        layouts = (value or StreamLayout(stream=name).SerializeToString() for name, value in latest.items())
+        changes = ((change, news.time) for news in backlog for own in news.changes.values() for change in own)
+        return _chunks(layouts, changes, revision, snapshot=False) if backlog else iter(())
+
+
+def _chunks(
+    layouts: Iterable[bytes], changes: Iterable[tuple[Change, Timestamp]], revision: int, *, snapshot: bool
+) -> Iterator[WatchAssignmentsResponse]:
+    chunk, size = WatchAssignmentsResponse(snapshot=snapshot, revision=revision), 0
+    for value in layouts:
+        if size >= CHUNK_BYTES:
+            yield chunk
+            chunk, size = WatchAssignmentsResponse(snapshot=snapshot, revision=revision), 0
+        chunk.layouts.add().MergeFromString(value)
+        size += len(value) + _FRAMING_BYTES
+    for change, time in changes:
+        if size >= CHUNK_BYTES:
+            yield chunk
+            chunk, size = WatchAssignmentsResponse(snapshot=snapshot, revision=revision), 0
+        message = change_to_proto(change, time)
+        chunk.changes.append(message)
+        size += message.ByteSize() + _FRAMING_BYTES
+    chunk.last_chunk = True
+    yield chunk

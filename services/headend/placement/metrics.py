@@ -1,0 +1,57 @@
+"""Placement's span and metrics."""
+
+import logging
+import time
+from collections import Counter
+from contextlib import nullcontext
+
+from headend.eventlog.log import Writer
+from headend.model.layout import COUNTED_ROLES, Action, Cause
+from headend.placement.planner import Planner
+from headend.placement.scheduler.scheduler import Outcome
+from headend.telemetry.metrics import MOVES, PLAN, Gauge, Reading
+from headend.telemetry.spans import onward, span
+from headend.telemetry.trace_context import TRACEPARENT
+
+log = logging.getLogger(__name__)
+
+_NO_MOVE = {Cause.DEMAND, Cause.NO_DEMAND, Cause.STREAM_REMOVED, Cause.REMNANT, Cause.ORPHAN, Cause.ARCHIVE_GONE}
+_ADD, _DEMAND = Action.ADD, Cause.DEMAND
+
+
+def start_counting() -> None:
+    """Prometheus sees no increase in a series that begins above 0."""
+    for cause in set(Cause) - _NO_MOVE:
+        MOVES.add(0, {"cause": cause.value})
+
+
+async def store_plan(writer: Writer, outcome: Outcome, start_ns: int) -> None:
+    """Append its records. A plan that no call prompted begins a trace only if it changes a layout."""
+    *records, end = outcome.records
+    trail = end.headers or {}
+    counts = {"headend.revision": outcome.revision, "headend.layouts": len(outcome.layouts)}
+    traced = TRACEPARENT in trail or outcome.layouts
+    with span("placement.plan", trail, counts, start_ns=start_ns) if traced else nullcontext():
+        await writer.append([*records, end._replace(headers=onward(trail))])
+        PLAN.record(max(0, time.time_ns() - start_ns) / 1e9)
+        for cause, count in _moves(outcome).items():
+            MOVES.add(count, {"cause": cause.value})
+            log.info("moves for %s at revision %d: %d", cause.value, outcome.revision, count)
+
+
+def unmet_readings(planner: Planner) -> list[Reading]:
+    """Taken after each step, so that a scrape never waits for a plan."""
+    parked = planner.state.waiting.parked
+    return [
+        *(Reading(Gauge.UNMET_DEMANDS, len(parked[role]), {"role": role.value}) for role in COUNTED_ROLES),
+        Reading(Gauge.UNMET_REMNANTS, len(planner.state.unmet_remnants)),
+    ]
+
+
+def _moves(outcome: Outcome) -> Counter[Cause]:
+    return Counter(
+        cause
+        for changes in outcome.changes.values()
+        for action, _, _, role, cause in changes
+        if cause is not _DEMAND and action is _ADD and role in COUNTED_ROLES
+    )

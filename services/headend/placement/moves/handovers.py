@@ -1,0 +1,103 @@
+"""The handovers that are under way. They are stored in their streams' layouts, so they outlive the process."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from headend.model.layout import Change, Role
+from headend.placement.moves.handover_rules import PLANNED, Handover, HandoverRules
+from headend.placement.scheduler.inputs import Edits, Inputs
+from headend.v1.layout_pb2 import StreamLayout
+from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
+
+
+class _Watched(NamedTuple):
+    streamers: frozenset[str]  # whose reports may matter
+    expires: float
+    leaving: frozenset[str]
+    awaited: frozenset[tuple[str, Role]] = frozenset()
+
+
+class Handovers:
+    def __init__(self, timeout: float, stored: Iterable[StreamLayout] = ()) -> None:
+        self._timeout = timeout
+        self._streams = {layout.stream: _watched(layout) for layout in stored if layout.handovers}
+
+    def __len__(self) -> int:
+        return len(self._streams)
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the streams."""
+        return iter(self._streams)
+
+    def __contains__(self, stream: object) -> bool:
+        return stream in self._streams
+
+    def leaving(self, streamer: str) -> set[str]:
+        """The streams whose roles the streamer has given up and still runs."""
+        return {name for name, watched in self._streams.items() if streamer in watched.leaving}
+
+    def next_expiry(self) -> float | None:
+        return min((watched.expires for watched in self._streams.values()), default=None)
+
+    def clear(self) -> None:
+        self._streams.clear()
+
+    def stirred(self, edits: Edits, changes: Mapping[str, Sequence[Change]], now: float) -> list[str]:
+        """The streams in which one may begin, go on or end."""
+        machines = edits.machines.keys()  # a view goes through the smaller side, and a set through all that it is given
+        names = [
+            name
+            for name, (streamers, expires, _, _) in self._streams.items()
+            if expires <= now or name in changes or name in edits.streams or not machines.isdisjoint(streamers)
+        ]
+        for name, own in changes.items():
+            if len(own) > 1 and name not in self._streams and any(change.cause in PLANNED for change in own):
+                names.append(name)
+        return names
+
+    def advance(
+        self, name: str, value: bytes | None, changes: Sequence[Change], inputs: Inputs, now: float
+    ) -> bytes | None:
+        """Takes the stream's layout, with the changes already in it. Gives a new one if its handovers changed."""
+        layout, stream = StreamLayout.FromString(value or b""), inputs.streams.get(name)
+        before, after = _read(layout), []
+        awaited = self._streams[name].awaited if name in self._streams else frozenset()
+        if stream is not None:
+            roles = {held.streamer: ROLE_FROM_PROTO[held.role] for held in layout.assignments}
+            succession = HandoverRules(stream, roles, inputs.machines, now, self._timeout, awaited)
+            after = succession.advance(before, changes)
+            awaited = succession.not_yet_live(after)
+        changed = after != before or len(after) != len(layout.handovers)
+        if changed:
+            _write(layout, after)
+        if after:
+            self._streams[name] = _watched(layout)._replace(awaited=awaited)
+        else:
+            self._streams.pop(name, None)
+        return layout.SerializeToString() if changed else None
+
+
+def _watched(layout: StreamLayout) -> _Watched:
+    leaving = frozenset(move.from_streamer for move in layout.handovers)
+    expires = min(move.expire_time.ToMilliseconds() for move in layout.handovers) / 1000
+    return _Watched(leaving.union(held.streamer for held in layout.assignments), expires, leaving)
+
+
+def _read(layout: StreamLayout) -> list[Handover]:
+    return [
+        Handover(role, move.from_streamer, move.to_streamer, move.turning, move.expire_time.ToMilliseconds() / 1000)
+        for move in layout.handovers
+        if (role := ROLE_FROM_PROTO.get(move.role))
+    ]
+
+
+def _write(layout: StreamLayout, moves: Iterable[Handover]) -> None:
+    del layout.handovers[:]
+    for move in moves:
+        layout.handovers.add(
+            stream=layout.stream,
+            role=ROLE_TO_PROTO[move.role],
+            from_streamer=move.old,
+            to_streamer=move.new,
+            turning=move.turning,
+        ).expire_time.FromMilliseconds(round(move.expires * 1000))

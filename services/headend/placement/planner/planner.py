@@ -1,0 +1,172 @@
+"""The planner's face: edits go in, `plan` decides, and every question is answered as of the last plan."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from itertools import chain
+
+from headend.model.cluster import Cluster
+from headend.model.layout import Assignment, Cause, Change, Move, Reason, Role, UnmetDemand
+from headend.model.stream import Stream
+from headend.model.streamer import Status, Streamer
+from headend.placement.planner.queries.unmet import unmet_demands
+from headend.placement.planner.rules.load import NO_ROOM
+from headend.placement.planner.state.edits import Intake
+from headend.placement.planner.state.planner_state import State
+from headend.placement.planner.steps.changes import conclude
+from headend.placement.planner.steps.draining import Draining
+from headend.placement.planner.steps.move_limit import MoveLimit
+from headend.placement.planner.steps.order import settle
+from headend.placement.planner.steps.relief import Relief
+from headend.placement.planner.steps.review import review
+
+
+class Planner:
+    """Keeps a layout up to date, at a cost in proportion to what each edit touches.
+
+    Put every stream and streamer before the first `plan`: what `previous` names and was not put counts as removed.
+    """
+
+    def __init__(self, previous: Iterable[Assignment] = ()) -> None:
+        self._state = State(previous)
+        self._relief = Relief(self._state)
+        self._draining = Draining(self._state)
+        layout = self._state.layout
+        # Edits wait for `plan`, so that their order cannot matter. None stands for a removal.
+        self._streams: dict[str, Stream | None] = dict.fromkeys(layout.counted_of | layout.derived_of)
+        self._streamers: dict[str, tuple[Streamer, Status] | None] = dict.fromkeys(layout.counted_on)
+
+    @property
+    def state(self) -> State:
+        """To be read, and not changed."""
+        return self._state
+
+    def put_stream(self, stream: Stream) -> None:
+        known = self._state.streams.get(stream.name)
+        if known is not None and known.settings == stream:
+            self._streams.pop(stream.name, None)
+        else:
+            self._streams[stream.name] = stream
+
+    def remove_stream(self, name: str) -> None:
+        self._streams[name] = None
+        self._state.pinned.discard(name)
+
+    def put_streamer(self, streamer: Streamer, status: Status) -> None:
+        """A status equal to the current one is the same measurement, so it keeps its meaning of `running=None`."""
+        known = self._state.streamers.get(streamer.name)
+        if known is not None and known.settings == streamer and known.status == status:
+            self._streamers.pop(streamer.name, None)
+        else:
+            self._streamers[streamer.name] = streamer, status
+
+    def remove_streamer(self, name: str) -> None:
+        self._streamers[name] = None
+
+    def pin(self, stream: str, pinned: bool) -> None:
+        """Keep network and CPU relief from moving a stream, or let it again. Every other cause still moves it."""
+        state = self._state
+        if pinned:
+            state.pinned.add(stream)
+        elif stream in state.pinned:
+            state.pinned.remove(stream)
+            state.unsettled.update(state.layout.counted_of.get(stream, ()))
+
+    def spare(self, streamer: str, spared: bool) -> None:
+        """Keep network and CPU relief from moving anything off a streamer, or let it again."""
+        state = self._state
+        if spared:
+            state.spared.add(streamer)
+        elif streamer in state.spared:
+            state.spared.remove(streamer)
+            state.unsettled.add(streamer)
+
+    def distrust(self, streamer: str, distrusted: bool) -> None:
+        """Rank a streamer below all others for open demands, and keep relief from moving to it. Or no longer."""
+        state = self._state
+        (state.distrusted.add if distrusted else state.distrusted.discard)(streamer)
+        if (known := state.streamers.get(streamer)) and known.distrusted != distrusted:
+            known.distrusted = distrusted
+            state.ranking.outdate(known)
+            state.opened[streamer] = NO_ROOM  # so that relief which was stuck looks at it again
+
+    def pace(self, pace: MoveLimit | None) -> None:
+        """With no pace, one plan takes every drain as far as it can go."""
+        self._draining.pace = pace
+
+    def drain_is_paused(self) -> bool:
+        """Whether the pace held back a move in the last plan."""
+        return self._draining.paused
+
+    def rebalance(self, move: Move) -> list[Change]:
+        """Make a move that has no obstacle, and whatever the room that it frees allows."""
+        state = self._state
+        source, target = state.streamers[move.source], state.streamers[move.target]
+        state.move(state.streams[move.stream], source, target, Cause.REBALANCE)
+        return self.plan()
+
+    def move_on(self, failed: Move) -> list[Change]:
+        """Take a role that never came live off its new streamer, if that is cordoned and there is another place."""
+        state = self._state
+        source = state.streamers.get(failed.target)
+        if source is None or source.closure is not Reason.CORDONED or source.held.get(failed.stream) is not failed.role:
+            return []
+        stream = state.streams[failed.stream]
+        if (target := state.ranking.winner_or_backup(stream, failed.role)) is None:
+            return []
+        state.move(stream, source, target, Cause.DRAIN)
+        return self.plan()
+
+    def plan(self) -> list[Change]:
+        """Take in the edits, and return the difference from the last layout: by stream, removals first."""
+        state, streamers, streams = self._state, self._streamers, self._streams
+        self._streamers, self._streams = {}, {}
+        intake = Intake(state)
+        intake.take(streamers, streams)
+        for name in sorted(intake.in_question):
+            review(state, name)
+        for name in streamers:
+            if name not in state.streamers:
+                state.layout.counted_on.pop(name, None)
+        settle(state, self._relief, self._draining)
+        return conclude(state)
+
+    def layout_of(self, stream: str) -> Mapping[str, Role]:
+        """The stream's role on each streamer. A copy."""
+        return self._state.layout.of(stream)
+
+    def roles_on(self, streamer: str) -> Mapping[str, Role]:
+        """The streamer's role for each stream. A copy."""
+        return self._state.layout.on(streamer)
+
+    def assignments(self) -> Iterator[Assignment]:
+        """Sorted. Read it to the end before the next `plan`."""
+        return self._state.layout.assignments()
+
+    def waiting(self) -> Set[str]:
+        """The names of the streams, and of the orphans, that have an unmet demand. A copy."""
+        return set(self.each_waiting())
+
+    def each_waiting(self) -> Iterator[str]:
+        """The same without the copy, so a name may come more than once. Be done with it before the next `plan`."""
+        return chain(*self._state.waiting.parked.values(), self._state.unmet_remnants)
+
+    def unmet(self, streams: Iterable[str] | None = None) -> Iterator[UnmetDemand]:
+        """The unmet demands of these streams, or of all, sorted by stream."""
+        return iter(unmet_demands(self._state, self.waiting() if streams is None else streams))
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    assignments: Sequence[Assignment]
+    changes: Sequence[Change]
+    unmet: Sequence[UnmetDemand]
+
+
+def plan_cluster(cluster: Cluster) -> Plan:
+    planner, default_status = Planner(cluster.assignments), Status()
+    for streamer in cluster.streamers:
+        planner.put_streamer(streamer, cluster.statuses.get(streamer.name, default_status))
+    for stream in cluster.streams:
+        planner.put_stream(stream)
+    changes = planner.plan()
+    return Plan(list(planner.assignments()), changes, list(planner.unmet()))

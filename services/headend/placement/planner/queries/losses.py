@@ -1,0 +1,31 @@
+"""Tries the loss of one streamer on a planner, and takes it back. Never use it on the planner that leads."""
+
+from dataclasses import replace
+
+from headend.model.layout import COUNTED_ROLES, Action, Cause
+from headend.model.streamer import Connection
+from headend.placement.planner.planner import Planner
+from headend.placement.planner.rules.demands import INGEST
+
+
+def stranded_by_loss(planner: Planner, name: str) -> list[str]:
+    """The streams that are on the air, and would not be once the streamer had gone offline. Sorted."""
+    state = planner.state
+    streamer = state.streamers[name]
+    if streamer.offline or INGEST not in streamer.held.values():
+        return []
+    settings, status = streamer.settings, replace(streamer.status, running=streamer.running)
+    ingested = [stream for stream, role in streamer.held.items() if role is INGEST]
+    planner.put_streamer(settings, replace(status, connection=Connection.OFFLINE))
+    changes = [change for change in planner.plan() if change.role in COUNTED_ROLES]
+    stranded = sorted(stream for stream in ingested if state.missing(state.streams[stream], INGEST))
+    for action, stream, holder, role, _ in reversed(changes):
+        if action is Action.ADD:
+            state.release(stream, holder, Cause.NO_DEMAND)
+        else:
+            state.hold(state.streams[stream], role, state.streamers[holder])
+    for stream in {change.stream for change in changes}:
+        state.reopen(state.streams[stream])
+    planner.put_streamer(settings, status)
+    planner.plan()
+    return stranded

@@ -1,0 +1,111 @@
+"""A streamer's projected load, and whether it may take one more counted role."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Final, NamedTuple
+
+from headend.model.layout import Reason, Role
+from headend.model.streamer import Connection, Kind, Status, Streamer
+from headend.placement.planner.rules.demands import BACKUP, CPU_UNITS_PER_PERCENT, StreamState
+from headend.placement.planner.rules.fit import NodeClass, misfit, parse_labels
+
+_ROUNDING: Final = 1e-6
+# What the traffic of a streamer with no network limit is a share of.
+_NOMINAL_KBPS: Final = 1_000_000
+
+
+class Room(NamedTuple):
+    """The costliest role that a streamer would take: kbit/s, kbit/s if the role writes, and CPU units."""
+
+    kbps: float
+    writing_kbps: float
+    cpu: float
+
+    def kbps_for(self, writes: bool) -> float:
+        return self.writing_kbps if writes else self.kbps
+
+
+NO_ROOM: Final = Room(-inf, -inf, -inf)
+
+
+def traits_of(settings: Streamer, status: Status) -> NodeClass:
+    labels = parse_labels(settings.labels)
+    return NodeClass(
+        settings.namespace, settings.kind, settings.approved, labels, status.gpus > 0, status.archive_disks > 0
+    )
+
+
+class StreamerState:
+    """`held` is the layout's own map from stream to counted role."""
+
+    def __init__(self, settings: Streamer, status: Status, held: dict[str, Role]) -> None:
+        self.name = settings.name
+        self.held = held
+        self.distrusted = False
+        self.running: Mapping[str, Role] = {}
+        # The cost of `held` less the cost of `running`: what the measurement does not show yet.
+        self.unmeasured_kbps = 0
+        self.unmeasured_cpu = 0
+        self.update(settings, status)
+
+    def update(self, settings: Streamer, status: Status) -> None:
+        limits, connection = settings.limits, status.connection
+        self.settings = settings
+        self.status = status
+        self.traits = traits_of(settings, status)
+        self.online = connection is Connection.ONLINE
+        self.offline = connection is Connection.OFFLINE
+        self.frozen = connection is Connection.SIGNAL_LOST and settings.approved and settings.kind is not Kind.EDGE
+        self.absence = None if self.online else Reason.OFFLINE if self.offline else Reason.SIGNAL_LOST
+        self.closure = self.absence or (Reason.CORDONED if settings.cordoned or settings.draining else None)
+        self.slots = inf if limits.streams is None else limits.streams
+        self.archive_full = status.dvr_percent >= limits.dvr_percent
+        self.archive_load = status.dvr_percent / 100
+        self._kbps_limit = inf if limits.network_kbps is None else limits.network_kbps + _ROUNDING
+        self._kbps_scale = _NOMINAL_KBPS if limits.network_kbps is None else max(limits.network_kbps, 1)
+        self._measured_cpu_room = (limits.cpu_percent + _ROUNDING - status.cpu_percent) * CPU_UNITS_PER_PERCENT
+        self.shift(0, 0)
+
+    def shift(self, kbps: int, cpu: int) -> None:
+        """Add to the projection."""
+        self.unmeasured_kbps += kbps
+        self.unmeasured_cpu += cpu
+        network = self.status.network_kbps + self.unmeasured_kbps
+        cpu_percent = self.status.cpu_percent + self.unmeasured_cpu / CPU_UNITS_PER_PERCENT
+        self.kbps_room: float = self._kbps_limit - network
+        self.cpu_room: float = self._measured_cpu_room - self.unmeasured_cpu
+        self.load: float = cpu_percent / 100 + network / self._kbps_scale
+
+    def weight(self, kbps: int, cpu: int) -> float:
+        """What a role of this cost adds to `load`."""
+        return cpu / CPU_UNITS_PER_PERCENT / 100 + kbps / self._kbps_scale
+
+    def room(self) -> Room:
+        if self.closure or len(self.held) >= self.slots:
+            return NO_ROOM
+        return Room(self.kbps_room, -inf if self.archive_full else self.kbps_room, self.cpu_room)
+
+    def turns_away(self, kbps: float, writes: bool, slots: int = 1) -> Reason | None:
+        """Why it takes no more work of this size, even work that fits it."""
+        if self.closure:
+            return self.closure
+        if len(self.held) + slots > self.slots:
+            return Reason.STREAM_LIMIT
+        if kbps > self.kbps_room:
+            return Reason.NETWORK_LIMIT
+        if writes and self.archive_full:
+            return Reason.DVR_LIMIT
+        return None
+
+
+def refusal(stream: StreamState, role: Role, streamer: StreamerState) -> Reason | None:
+    """Why the streamer cannot take this counted role now, by promotion or otherwise."""
+    need = stream.need(role)
+    if reason := misfit(need, streamer.traits):
+        return reason
+    held, kbps = stream.holders.get(streamer.name), stream.cost(role)[0]
+    if held is None:
+        return streamer.turns_away(kbps, need.writes)
+    if held is BACKUP and role is not BACKUP:
+        return streamer.turns_away(kbps - stream.cost(BACKUP)[0], writes=False, slots=0)
+    return streamer.closure or Reason.ALREADY_ASSIGNED

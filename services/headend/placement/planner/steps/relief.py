@@ -1,0 +1,103 @@
+"""Moves work off online streamers that are over their network or CPU limit. It never stops a stream."""
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Final
+
+from headend.model.layout import Cause
+from headend.placement.planner.rules.fit import Constraints, NodeClass, choosiest_first, misfit
+from headend.placement.planner.rules.load import Room, StreamerState
+from headend.placement.planner.state.planner_state import State
+
+# In the order of the two parts of a cost.
+_MEASURES: Final = (Cause.NETWORK_LIMIT, Cause.CPU_LIMIT)
+
+# A need, and the powers of two of a cost's parts: roles are grouped so that bounds on their cost stay tight.
+_Key = tuple[Constraints, int, int]
+
+
+@dataclass(slots=True)
+class _Stuck:
+    """Similar roles that found nowhere to move: where they are, and bounds on what they cost."""
+
+    streamers: dict[str, None] = field(default_factory=dict)  # longest stuck first
+    least_kbps: float = inf
+    most_kbps: float = 0
+    least_cpu: float = inf
+    most_cpu: float = 0
+
+    def add(self, streamer: str, kbps: int, cpu: int) -> None:
+        self.streamers[streamer] = None
+        self.least_kbps, self.most_kbps = min(self.least_kbps, kbps), max(self.most_kbps, kbps)
+        self.least_cpu, self.most_cpu = min(self.least_cpu, cpu), max(self.most_cpu, cpu)
+
+    def may_gain(self, writes: bool, had: Room, has: Room) -> bool:
+        kbps_had, kbps_has = had.kbps_for(writes), has.kbps_for(writes)
+        if kbps_has < self.least_kbps or has.cpu < self.least_cpu:
+            return False
+        return kbps_had < min(kbps_has, self.most_kbps) or had.cpu < min(has.cpu, self.most_cpu)
+
+
+class Relief:
+    """Remembers what is stuck, so that an overloaded streamer is looked at again only when that may help."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._stuck: dict[_Key, _Stuck] = {}
+        self._stuck_on: dict[str, set[_Key]] = {}
+        self._woken: set[_Key] = set()
+
+    def is_due(self) -> bool:
+        return bool(self._state.unsettled or self._woken)
+
+    def wake(self, traits: NodeClass, had: Room, has: Room) -> None:
+        """A streamer's room may have grown."""
+        for key, stuck in self._stuck.items():
+            if stuck.may_gain(key[0].writes, had, has) and misfit(key[0], traits) is None:
+                self._woken.add(key)
+
+    def relieve(self) -> None:
+        state = self._state
+        names, state.unsettled = sorted(state.unsettled), set()
+        for name in names:
+            self._examine(name)
+        keys, self._woken = sorted(self._woken, key=lambda key: (choosiest_first(key[0]), -key[1], -key[2])), set()
+        for key in keys:
+            if stuck := self._stuck.get(key):
+                for name in list(stuck.streamers):
+                    state.ranking.refresh()
+                    if state.ranking.shortlist(key[0]).best(stuck.least_kbps, stuck.least_cpu, (), True) is None:
+                        break
+                    self._examine(name)
+
+    def _examine(self, name: str) -> None:
+        for key in self._stuck_on.pop(name, ()):
+            del self._stuck[key].streamers[name]
+            if not self._stuck[key].streamers:
+                del self._stuck[key]
+        streamer = self._state.streamers.get(name)
+        if streamer is not None and streamer.online and name not in self._state.spared:
+            for measure in range(len(_MEASURES)):
+                if _is_over(streamer, measure):
+                    self._unload(streamer, measure)
+
+    def _unload(self, streamer: StreamerState, measure: int) -> None:
+        state = self._state
+        movable = [(state.streams[name], role) for name, role in streamer.held.items() if name not in state.pinned]
+        movable.sort(key=lambda pair: (-pair[0].cost(pair[1])[measure], pair[0].settings.priority, pair[0].name))
+        for stream, role in movable:
+            cost = stream.cost(role)
+            if not cost[measure] or not _is_over(streamer, measure):
+                return
+            if target := state.ranking.winner(stream, role, spare_cpu_only=True):
+                state.move(stream, streamer, target, _MEASURES[measure])
+                continue
+            key = stream.need(role), cost[0].bit_length(), cost[1].bit_length()
+            if key not in self._stuck:
+                self._stuck[key] = _Stuck()
+            self._stuck[key].add(streamer.name, *cost)
+            self._stuck_on.setdefault(streamer.name, set()).add(key)
+
+
+def _is_over(streamer: StreamerState, measure: int) -> bool:
+    return (streamer.kbps_room, streamer.cpu_room)[measure] < 0

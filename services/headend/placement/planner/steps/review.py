@@ -1,0 +1,46 @@
+"""Ends the counted roles that are no longer called for or no longer fit. Every other one stays."""
+
+from headend.model.layout import COUNTED_ROLES, Cause, Role
+from headend.placement.planner.rules.demands import StreamState
+from headend.placement.planner.rules.fit import misfit
+from headend.placement.planner.rules.load import StreamerState
+from headend.placement.planner.rules.ranking import rank
+from headend.placement.planner.state.planner_state import State
+
+
+def review(state: State, name: str) -> None:
+    """Copies are judged as if the stream had its ingest: whether it gets one is not known yet."""
+    state.layout.touch(name)
+    stream = state.streams.get(name)
+    if stream is None:
+        for holder in list(state.layout.counted_of.get(name, ())):
+            state.release(name, holder, Cause.STREAM_REMOVED)
+        return
+    if holders := stream.holders:
+        for holder, role in list(holders.items()):
+            if cause := _cause_to_end(stream, role, state.streamers.get(holder)):
+                state.release(name, holder, cause)
+        if len(holders) > len(set(holders.values())):  # each role that is left is wanted at least once
+            for role in COUNTED_ROLES:
+                _trim(state, stream, role)
+    state.reopen(stream)
+
+
+def _cause_to_end(stream: StreamState, role: Role, streamer: StreamerState | None) -> Cause | None:
+    if streamer is None:
+        return Cause.STREAMER_REMOVED
+    if not stream.wanted(role):
+        return Cause.NO_DEMAND
+    if not streamer.frozen and misfit(stream.need(role), streamer.traits):
+        return Cause.NO_FIT
+    return None
+
+
+def _trim(state: State, stream: StreamState, role: Role) -> None:
+    """Of more holders than are called for, the offline ones go first, then the lowest in rank. Frozen ones stay."""
+    holders = stream.holders_of(role)
+    if (excess := len(holders) - stream.wanted(role)) > 0:
+        free_to_go = [streamer for name in holders if not (streamer := state.streamers[name]).frozen]
+        free_to_go.sort(key=lambda streamer: (streamer.offline, rank(stream, role, streamer)), reverse=True)
+        for streamer in free_to_go[:excess]:
+            state.release(stream.name, streamer.name, Cause.NO_DEMAND)

@@ -1,0 +1,145 @@
+"""The cluster as inventory last told it, and what has changed since it was last planned.
+
+A record that cannot be read, or makes no sense, leaves the earlier value in force. Where there is none, the name is
+noted as unreadable, which is not the same as deleted.
+"""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from google.protobuf.message import DecodeError
+
+from headend.events.commits import Commit
+from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
+from headend.model import bounds
+from headend.model.stream import Stream
+from headend.model.streamer import Connection, Status, Streamer
+from headend.model.validation import valid_status
+from headend.placement.scheduler.reports import Reports
+from headend.v1.events_pb2 import StreamerRecord, StreamRecord
+from headend.v1.layout_pb2 import ROLE_INGEST
+from headend.v1.streamer_pb2 import STREAM_STATE_LIVE
+from headend.wire.streamers import CONNECTION_FROM_PROTO, checked_streamer, status_from_proto
+from headend.wire.streams import stream_from_proto
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    streamer: Streamer
+    status: Status
+    bitrates: Mapping[str, int] = field(default_factory=dict)  # of the streams that it says it ingests live
+    create_time: float | None = None
+    report_time: float | None = None
+    reports: Reports | None = None  # None if it has never said what it runs
+
+    @property
+    def online(self) -> bool:
+        return self.status.connection is Connection.ONLINE
+
+
+@dataclass(slots=True)
+class Edits:
+    """The names that changed, each with the value that it had at the last plan."""
+
+    streams: dict[str, Stream | None] = field(default_factory=dict)
+    machines: dict[str, Machine | None] = field(default_factory=dict)
+
+
+class Inputs:
+    def __init__(self) -> None:
+        self.streams: dict[str, Stream] = {}
+        self.machines: dict[str, Machine] = {}
+        self.unreadable_streams: set[str] = set()
+        self.unreadable_machines: set[str] = set()
+        self.edits = Edits()
+
+    def read(self, commit: Commit) -> list[str]:
+        """Returns the names of the machines that it changed."""
+        machines = []
+        for key, value in commit.values.items():
+            if key.startswith(STREAM_PREFIX):
+                self._read_stream(key[len(STREAM_PREFIX) :], value)
+            elif key.startswith(STREAMER_PREFIX) and self._read_machine(name := key[len(STREAMER_PREFIX) :], value):
+                machines.append(name)
+        return machines
+
+    def take_edits(self) -> Edits:
+        edits, self.edits = self.edits, Edits()
+        return edits
+
+    def _read_stream(self, name: str, value: bytes | None) -> None:
+        before = self.streams.get(name)
+        try:
+            stream = None if value is None else _stream(name, value)
+        except (DecodeError, ValueError):
+            log.warning("cannot read the record of the stream %r: its layout stays as it is", name)
+            if before is None:
+                self.unreadable_streams.add(name)
+            return
+        self.unreadable_streams.discard(name)
+        if stream is None:
+            self.streams.pop(name, None)
+        else:
+            name = stream.name  # one copy of the text, not two
+            self.streams[name] = stream
+        self.edits.streams.setdefault(name, before)
+
+    def _read_machine(self, name: str, value: bytes | None) -> bool:
+        """False if the record cannot be read."""
+        before = self.machines.get(name)
+        try:
+            machine = None if value is None else _machine(name, value)
+        except (DecodeError, ValueError):
+            log.warning("cannot read the record of the streamer %r: its assignments stay as they are", name)
+            if before is None:
+                self.unreadable_machines.add(name)
+            return False
+        self.unreadable_machines.discard(name)
+        if machine is None:
+            self.machines.pop(name, None)
+        else:
+            self.machines[name] = machine
+        self.edits.machines.setdefault(name, before)
+        return True
+
+
+def _stream(name: str, value: bytes) -> Stream | None:
+    record = StreamRecord.FromString(value)
+    stream = stream_from_proto(record.stream)
+    # Inventory has validated it. Doing it all again would double the cost, so only what planning reads is checked.
+    if not (
+        name
+        and stream.name == name
+        and stream.bitrate_kbps >= 0
+        and (stream.cpu_percent is None or 0 <= stream.cpu_percent <= 100)
+        and (stream.dvr is None or 0 <= stream.dvr.backups <= bounds.MAX_BACKUPS)
+    ):
+        raise ValueError("not this stream's settings")
+    return None if record.HasField("delete_time") else stream
+
+
+def _machine(name: str, value: bytes) -> Machine:
+    message = StreamerRecord.FromString(value).streamer
+    told = message.status
+    if message.name != name or (told.connection and told.connection not in CONNECTION_FROM_PROTO):
+        raise ValueError("not this streamer's state")
+    status = status_from_proto(told)
+    valid_status(replace(status, archives=frozenset(), running=None))  # the numbers, without the long lists
+    if status.running is None and not told.HasField("load"):
+        # Nothing was measured, so every role that it holds must count towards its projected load.
+        status = replace(status, running={})
+    return Machine(
+        checked_streamer(message),
+        status,
+        {
+            entry.name: entry.bitrate_kbps
+            for entry in told.streams.entries
+            if entry.bitrate_kbps > 0 and entry.role == ROLE_INGEST and entry.state == STREAM_STATE_LIVE
+        },
+        message.create_time.seconds + message.create_time.nanos / 1e9 if message.HasField("create_time") else None,
+        told.report_time.seconds + told.report_time.nanos / 1e9 if told.HasField("report_time") else None,
+        Reports(told.streams) if told.HasField("streams") else None,
+    )

@@ -1,0 +1,183 @@
+"""Each stream's layout and recent changes, kept as the bytes that the log holds."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from operator import attrgetter
+from sys import intern
+from typing import NamedTuple
+
+from google.protobuf.message import DecodeError
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from headend.events.commits import Commit
+from headend.events.topics import STREAM_PREFIX
+from headend.events.validation import may_be_ours
+from headend.model.layout import COUNTED_ROLES, Action, Assignment, Cause, Change, Role
+from headend.v1 import layout_pb2
+from headend.v1.layout_pb2 import StreamLayout
+from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO, ROLE_TO_PROTO
+
+log = logging.getLogger(__name__)
+
+# Bounded apart, so that edges and remnants coming and going cannot push out the moves that an operator asks about.
+MAX_COUNTED_CHANGES = 48  # damping goes by these after a restart: with fewer, its holds would stop growing
+MAX_OTHER_CHANGES = 8
+
+_ADD = Action.ADD
+_COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
+
+
+class Stored(NamedTuple):
+    layouts: dict[str, bytes]
+    unreadable: list[str]  # the names under which there is something else
+    moving: list[StreamLayout]
+
+
+def stored_layouts(commit: Commit | None) -> Stored:
+    """What a replay of the topic holds."""
+    layouts, unreadable, moving = stored = Stored({}, [], [])
+    for key, value in commit.values.items() if commit else ():
+        if value is not None and key.startswith(STREAM_PREFIX) and may_be_ours(key):
+            name = key[len(STREAM_PREFIX) :]
+            if (layout := _layout_of(name, value)) is not None:
+                layouts[name] = value
+                if layout.handovers or layout.arrivals:
+                    moving.append(layout)
+            else:
+                log.warning("cannot read the layout of %r: it is taken from the streamers' reports", name)
+                unreadable.append(name)
+    return stored
+
+
+def assignments_in(layouts: Mapping[str, bytes]) -> Iterator[Assignment]:
+    for name, value in layouts.items():
+        for held in StreamLayout.FromString(value).assignments[:]:  # a slice is much faster to go through
+            yield Assignment(name, intern(held.streamer), ROLE_FROM_PROTO[held.role])
+
+
+def counted_roles_at(layouts: Mapping[str, bytes], times: Mapping[str, float]) -> dict[str, dict[str, Role]]:
+    """The counted roles that each of these streamers held at its time, found by undoing the later changes."""
+    roles: dict[str, dict[str, Role]] = {streamer: {} for streamer in times}
+    for name, value in layouts.items() if times else ():
+        layout = StreamLayout.FromString(value)
+        for held in layout.assignments[:]:
+            if held.role in _COUNTED and held.streamer in times:
+                roles[held.streamer][name] = ROLE_FROM_PROTO[held.role]
+        for change in reversed(layout.changes[:]):
+            time = times.get(change.streamer)
+            if time is not None and change.role in _COUNTED and change.change_time.ToNanoseconds() / 1e9 > time:
+                if change.action == layout_pb2.ACTION_ADD:
+                    roles[change.streamer].pop(name, None)
+                else:
+                    roles[change.streamer][name] = ROLE_FROM_PROTO[change.role]
+    return roles
+
+
+def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Timestamp) -> StreamLayout:
+    """The layout after the changes. An assignment that they leave alone keeps its time."""
+    seconds, nanos = time.seconds, time.nanos
+    news, ended = [before or b""], []
+    for action, _, streamer, role, cause in changes:
+        news.append(_unnamed(action, streamer, role, cause, seconds, nanos))
+        if action is not _ADD:
+            ended.append((streamer, ROLE_TO_PROTO[role]))
+    layout = StreamLayout.FromString(b"".join(news))  # parsing a concatenation merges its parts
+    layout.stream = name
+    assignments, history = layout.assignments, layout.changes
+    for change in history[-len(changes) :]:
+        change.stream = name
+    if added := len(changes) - len(ended):
+        for held in assignments[-added:]:
+            held.stream = name
+    if ended:
+        _drop(layout, Counter(ended))
+    if len(assignments) > 1:
+        assignments.sort(key=attrgetter("streamer"))
+    if len(history) > MAX_OTHER_CHANGES:
+        _forget_old_changes(layout)
+    return layout
+
+
+class FirstLayouts:
+    """Within one plan, the layouts of new streams that get one role on the same streamer differ only in the name."""
+
+    def __init__(self, time: Timestamp) -> None:
+        self._time = time
+        self._made: dict[tuple[str, Role, Cause], tuple[StreamLayout, layout_pb2.Assignment, layout_pb2.Change]] = {}
+
+    def after(self, addition: Change) -> bytes:
+        """What `changed` gives for a stream that had no layout."""
+        _, name, streamer, role, cause = addition
+        if (parts := self._made.get((streamer, role, cause))) is None:
+            layout = changed(name, None, [addition], self._time)
+            parts = self._made[streamer, role, cause] = layout, layout.assignments[0], layout.changes[0]
+        layout, assignment, change = parts
+        layout.stream = assignment.stream = change.stream = name
+        return layout.SerializeToString()
+
+
+@lru_cache(maxsize=16_384)
+def _unnamed(action: Action, streamer: str, role: Role, cause: Cause, seconds: int, nanos: int) -> bytes:
+    """What one change adds to a layout, but for the stream's name. A plan makes the same change to many streams."""
+    layout = StreamLayout()
+    change = layout.changes.add()  # faster than keyword arguments
+    change.action, change.streamer = ACTION_TO_PROTO[action], streamer
+    change.role, change.cause = ROLE_TO_PROTO[role], CAUSE_TO_PROTO[cause]
+    time = change.change_time
+    time.seconds, time.nanos = seconds, nanos
+    if action is _ADD:
+        assignment = layout.assignments.add()
+        assignment.streamer, assignment.role = streamer, change.role
+        assignment.assign_time.CopyFrom(time)
+    return layout.SerializeToString()
+
+
+def change_to_proto(change: Change, time: Timestamp | None) -> layout_pb2.Change:
+    return layout_pb2.Change(
+        action=ACTION_TO_PROTO[change.action],
+        stream=change.stream,
+        streamer=change.streamer,
+        role=ROLE_TO_PROTO[change.role],
+        cause=CAUSE_TO_PROTO[change.cause],
+        change_time=time,
+    )
+
+
+def by_stream(changes: Iterable[Change]) -> dict[str, list[Change]]:
+    grouped: dict[str, list[Change]] = {}
+    for change in changes:
+        grouped.setdefault(change.stream, []).append(change)
+    return grouped
+
+
+def _layout_of(name: str, value: bytes) -> StreamLayout | None:
+    try:
+        layout = StreamLayout.FromString(value)
+    except DecodeError:
+        return None
+    assignments = layout.assignments[:]
+    streamers = {held.streamer for held in assignments if held.role in ROLE_FROM_PROTO}
+    return layout if layout.stream == name and len(streamers) == len(assignments) and "" not in streamers else None
+
+
+def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:
+    """Where a role ended and began again on one streamer, the older of the two goes."""
+    places = []
+    for place, held in enumerate(layout.assignments[:]):
+        if ended.get((held.streamer, held.role)):
+            ended[held.streamer, held.role] -= 1
+            places.append(place)
+    for place in reversed(places):
+        del layout.assignments[place]
+
+
+def _forget_old_changes(layout: StreamLayout) -> None:
+    room = {True: MAX_COUNTED_CHANGES, False: MAX_OTHER_CHANGES}
+    changes = layout.changes
+    for place, change in reversed(list(enumerate(changes[:]))):
+        counted = change.role in _COUNTED
+        room[counted] -= 1
+        if room[counted] < 0:
+            del changes[place]

@@ -1,0 +1,219 @@
+"""The shell around the scheduler: it leads the topic, reads the clock, and appends."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+
+import grpc
+
+from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
+from headend.events.commits import Assembler, Commit, checkpoint_in, replay
+from headend.events.damage import damaged_keys
+from headend.events.lag import lags
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.placement.api.servicer import PlacementServicer
+from headend.placement.api.view import NOT_LEADING, View
+from headend.placement.metrics import start_counting, store_plan, unmet_readings
+from headend.placement.moves.budget import MOVES_IN_FLIGHT
+from headend.placement.scheduler.scheduler import HANDOVER_SECONDS, Scheduler
+from headend.rpc.refusal import unavailable
+from headend.serving.progress import Progress
+from headend.serving.service import Health
+from headend.telemetry.metrics import Gauge, Reading
+from headend.v1 import placement_pb2_grpc
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+_SUCCESSOR_POLL_SECONDS = 2.0
+_STANDBY = "this placement is on standby"
+_REPLAYING = "placement is still reading the event log"
+
+
+class _Inbox:
+    """Piles up inventory's writes while a plan is made, so that the next plan takes them all at once."""
+
+    def __init__(self) -> None:
+        self._assembler = Assembler(CLUSTER_CHANGES)
+        self.damaged: set[str] = set()  # keys of the topic of assignments
+        self.vouched: dict[str, bytes | None] = {}  # what was appended to it, and has not been read back yet
+        self.planned = asyncio.Event()
+        self._filled = asyncio.Event()
+        self._nudged = False
+
+    def nudge(self) -> None:
+        """Have a step taken, even with no commit."""
+        self._nudged = True
+        self._filled.set()
+
+    async def fill(self, events: EventLog) -> None:
+        async with aclosing(events.read(CLUSTER_CHANGES)) as batches:
+            async for batch in batches:
+                self._assembler.add(batch.records)
+                if batch.caught_up:
+                    self._filled.set()
+
+    async def find_damage(self, events: EventLog) -> None:
+        await self.planned.wait()  # nothing can be repaired sooner, and a second replay would slow the start
+        async with aclosing(damaged_keys(events, ASSIGNMENTS, self.vouched)) as damage:
+            async for keys in damage:
+                log.warning("publishing %d unreadable records of the layout again", len(keys))
+                self.damaged |= keys
+                self._filled.set()
+
+    async def take(self, wake_time: float | None) -> Commit | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if wake_time is None else wake_time - time.time()):
+                while await self._filled.wait():
+                    self._filled.clear()
+                    nudged, self._nudged = self._nudged, False
+                    if (commit := self._assembler.take()) or self.damaged or nudged:
+                        return commit
+        return None
+
+
+class Placement:
+    def __init__(
+        self,
+        events: EventLog,
+        *,
+        gather_seconds: float = 3.0,
+        handover_seconds: float = HANDOVER_SECONDS,
+        moves_in_flight: int = MOVES_IN_FLIGHT,
+    ) -> None:
+        self._events = events
+        self._gather_seconds = gather_seconds
+        self._handover_seconds = handover_seconds
+        self._moves_in_flight = moves_in_flight
+        self._progress = Progress(_STANDBY)
+        self._view: View | None = None
+        self._problems: tuple[str, ...] = ()
+        self._unmet: list[Reading] = []
+        # What the topic held when this process last led it. Streamers that send bare heartbeats could not tell.
+        self._memory: Commit | None = None
+
+    @property
+    def name(self) -> str:
+        return "headend.v1.PlacementService"
+
+    def register(self, server: grpc.aio.Server) -> None:
+        placement_pb2_grpc.add_PlacementServiceServicer_to_server(PlacementServicer(self._view_at), server)
+
+    def health(self) -> Health:
+        why_not = self._progress.why_not
+        problems = (why_not,) if why_not else self._problems
+        if self._events.refusal:
+            problems = (*problems, self._events.refusal)
+        return Health(not why_not, problems if self._events.reachable else (*problems, "the event log does not answer"))
+
+    async def readings(self) -> AsyncIterator[Reading]:
+        yield Reading(Gauge.LEADER, int(self._progress.why_not != _STANDBY), {"topic": ASSIGNMENTS})
+        if view := self._view:
+            for reading in self._unmet:
+                yield reading
+            async for reading in lags(self._events, "placement", lambda: view.revision, CLUSTER_CHANGES):
+                yield reading
+
+    async def run(self) -> None:
+        start_counting()
+        while True:
+            forgetting = asyncio.create_task(self._forget_when_succeeded())
+            try:
+                async with self._events.lead(ASSIGNMENTS) as writer:
+                    forgetting.cancel()
+                    await self._lead(writer)
+            except LogError as error:
+                log.warning("placement starts over: %s", error)
+            finally:
+                forgetting.cancel()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _forget_when_succeeded(self) -> None:
+        """Once another placement has written, publishing the memory would undo its moves."""
+        while self._memory is not None:
+            with suppress(LogError):
+                last = checkpoint_in(await self._events.last(ASSIGNMENTS))
+                if last is not None and last != self._memory.checkpoint:
+                    self._memory = None
+            await asyncio.sleep(_SUCCESSOR_POLL_SECONDS)
+
+    async def _lead(self, writer: Writer) -> None:
+        self._progress.suspend(_REPLAYING)
+        inbox = _Inbox()
+        work = (self._place(writer, inbox), inbox.fill(self._events), inbox.find_damage(self._events), writer.deposed())
+        tasks = [asyncio.create_task(part) for part in work]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            raise DeposedError("another placement leads, or the log was lost")
+        finally:
+            self._progress.suspend(_STANDBY)
+            if self._view:
+                self._view.close()
+            self._view, self._problems = None, ()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _place(self, writer: Writer, inbox: _Inbox) -> None:
+        scheduler = await self._resume()
+        view = View(scheduler, inbox.nudge)
+        try:
+            while True:
+                commit = await inbox.take(scheduler.wake_time)
+                scheduler.rewrite(inbox.damaged)
+                inbox.damaged = set()
+                await self._step(scheduler, view, writer, inbox, commit)
+                del commit  # the first is large, and the next may be long in coming
+        finally:
+            self._memory = scheduler.remembered(view.layouts) if view.layouts else None
+
+    async def _resume(self) -> Scheduler:
+        stored = await replay(self._events, ASSIGNMENTS)
+        scheduler = await asyncio.to_thread(
+            Scheduler,
+            stored or self._memory,
+            gather_seconds=self._gather_seconds,
+            handover_seconds=self._handover_seconds,
+            moves_in_flight=self._moves_in_flight,
+        )
+        if stored is None and self._memory is not None:
+            log.warning("the topic of assignments was lost: publishing the layout from memory")
+            scheduler.rewrite(self._memory.values)
+        self._memory = None
+        return scheduler
+
+    async def _step(
+        self, scheduler: Scheduler, view: View, writer: Writer, inbox: _Inbox, commit: Commit | None
+    ) -> None:
+        async with view.planning:
+            start_ns = int(time.time() * 1e9)
+            try:
+                if scheduler.is_light(commit):
+                    outcome = scheduler.step(commit, time.time())
+                else:
+                    outcome = await asyncio.to_thread(scheduler.step, commit, time.time())
+                if outcome is not None and outcome.records:
+                    inbox.vouched.update({key: value for key, value, _ in outcome.records})
+                    await store_plan(writer, outcome, start_ns)
+            except BaseException:
+                view.close()  # before the lock is free: the planner is now ahead of the log
+                raise
+            if outcome is not None:
+                view.show(outcome)
+                self._view, self._unmet = view, unmet_readings(scheduler.planner)
+                self._progress.advance(outcome.revision)
+                inbox.planned.set()
+        unreadable = scheduler.unreadable and f"cannot read the records of {scheduler.unreadable} streams or streamers"
+        self._problems = tuple(problem for problem in (scheduler.waits_for, unreadable) if problem)
+        if scheduler.waits_for and self._view is None:
+            self._progress.suspend(scheduler.waits_for)
+
+    async def _view_at(self, min_revision: int) -> View:
+        await self._progress.reach(min_revision)
+        if self._view is None or self._view.closed:
+            raise unavailable(NOT_LEADING)
+        return self._view

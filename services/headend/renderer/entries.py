@@ -1,0 +1,190 @@
+"""What each role of one stream is told.
+
+An entry is a serialized `StreamConfig`, framed as an element of `streams`, so a response is a concatenation of entries.
+The settings may be ahead of the layout. A role that they no longer support then gets no entry, which stops it and
+deletes nothing.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import lru_cache
+
+from headend.model.stream import PUBLISH_SOURCE, Dvr
+from headend.renderer.facts import UNLISTED, Holder, Layout, Machine, Terms
+from headend.renderer.keys import Purpose, derive_key
+from headend.v1.events_pb2 import StreamRecord
+from headend.v1.layout_pb2 import (
+    ROLE_DVR_BACKUP,
+    ROLE_DVR_CLEANUP,
+    ROLE_DVR_PARTS,
+    ROLE_DVR_RECORD,
+    ROLE_EDGE,
+    ROLE_INGEST,
+)
+from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
+from headend.v1.stream_pb2 import Stream
+
+_RECORDERS = (ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
+_PEER = Purpose.PEER  # looking it up on the enum shows in a large render
+
+
+@dataclass(slots=True)
+class RenderContext:
+    """What an entry depends on besides its own stream."""
+
+    archive_grace: timedelta
+    secret: bytes = field(default=b"", repr=False)
+    machines: dict[str, Machine] = field(default_factory=dict)
+    dvr_namespaces: Collection[str] = ()
+    # From a start with the settings ahead until placement catches up: a DVR streamer may have no recording yet.
+    unplanned: bool = False
+    restore_nanos: int = 0  # when the database was found restored, until every cleanup has been approved
+
+
+def render(name: str, record: StreamRecord | None, layout: Layout, around: RenderContext) -> dict[str, bytes]:
+    """Each streamer's entry for one stream. `record` is None when the topic holds none."""
+    if record is None or record.HasField("delete_time"):
+        return _orphaned(name, record, layout, around)
+    stream, machines = record.stream, around.machines
+    records, sources = stream.HasField("dvr"), stream.sources[:]
+    ingest = layout.ingest if sources else ""
+    serving = archive_peers(stream, layout, around) if records else {}
+    # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
+    peer_key = derive_key(around.secret, _PEER, name) if ingest else ""
+    archive_key = derive_key(around.secret, Purpose.ARCHIVE, name) if serving else ""
+
+    entries = {}
+    for streamer, role, _ in layout.holders:
+        frame = WatchConfigResponse()
+        config = frame.streams.add()
+        config.name, config.role = name, role  # faster than keyword arguments
+        if role == ROLE_INGEST and ingest:
+            config.sources.extend(sources)
+            if stream.HasField("transcode"):
+                config.transcode.CopyFrom(stream.transcode)
+            if PUBLISH_SOURCE in sources:
+                config.publish_key = publish_key(stream, around.secret)
+            if play_token := stream.play_token:
+                config.play_token = play_token
+            if records:
+                config.record = _writes(streamer, stream, layout, around)
+            config.peer_key = peer_key
+        elif role in _RECORDERS and ingest:
+            config.ingest.CopyFrom(_peer(ingest, machines))
+            config.record, config.peer_key = records, peer_key
+        elif role not in (ROLE_DVR_PARTS, ROLE_DVR_CLEANUP):
+            continue
+        machine = machines.get(streamer, UNLISTED)
+        holds_archive = role != ROLE_INGEST or streamer in serving or name in machine.archives
+        if holds_archive and _may_delete(machine.terms, around):
+            _retain(config.retention, record, machine.terms, around.archive_grace)
+        if serving and role != ROLE_DVR_CLEANUP:
+            if streamer in serving:
+                config.serve_archive, config.archive_key = True, archive_key
+            if others := [peer for other, peer in serving.items() if other != streamer]:
+                config.archive_peers.extend(others)
+        entries[streamer] = frame.SerializeToString()
+
+    if layout.edges and ingest:
+        frame = WatchConfigResponse()
+        config = frame.streams.add()
+        config.name, config.role, config.on_demand = name, ROLE_EDGE, True
+        config.play_token, config.peer_key = stream.play_token, peer_key
+        config.ingest.CopyFrom(_peer(ingest, machines))
+        if serving:
+            config.archive_peers.extend(serving.values())
+        entries.update(dict.fromkeys(layout.edges, frame.SerializeToString()))
+    return entries
+
+
+def render_unreadable(name: str, layout: Layout) -> dict[str, bytes]:
+    """Placement takes the archives of a stream that it cannot read for orphans. They are kept, with no deadline."""
+    entry = _framed(StreamConfig(name=name, role=ROLE_DVR_CLEANUP))
+    return {holder.streamer: entry for holder in _cleanups(layout)}
+
+
+def publish_key(stream: Stream, secret: bytes) -> str:
+    return stream.publish_key or derive_key(secret, Purpose.PUBLISH, stream.name)
+
+
+def archive_peers(stream: Stream, layout: Layout, around: RenderContext) -> dict[str, Peer]:
+    """The machines from which the stream's timeline is read. There are none unless it records."""
+    peers = {}
+    runs = bool(layout.ingest and stream.sources)
+    for streamer, role, _ in layout.holders if stream.HasField("dvr") else ():
+        machine = around.machines.get(streamer, UNLISTED)
+        if role == ROLE_INGEST:
+            serves = runs and (stream.name in machine.archives or _writes(streamer, stream, layout, around))
+        else:
+            serves = role == ROLE_DVR_PARTS or (runs and role in _RECORDERS)
+        if serves:
+            peers[streamer] = _shared_peer(streamer, *machine.terms.address)
+    return peers
+
+
+def _writes(ingest: str, stream: Stream, layout: Layout, around: RenderContext) -> bool:
+    """For a stream that records."""
+    if stream.namespace not in around.dvr_namespaces:
+        return True
+    machine = around.machines.get(ingest, UNLISTED)
+    if stream.name not in machine.archives:
+        return False
+    if ingest in layout.leaving and machine.terms.namespace != stream.namespace:
+        return True  # the recorder of the new namespace is only starting
+    return around.unplanned and all(holder.role != ROLE_DVR_RECORD for holder in layout.holders)
+
+
+def _orphaned(name: str, record: StreamRecord | None, layout: Layout, around: RenderContext) -> dict[str, bytes]:
+    deleted = record.delete_time.ToNanoseconds() if record else 0
+    entries = {}
+    for holder in _cleanups(layout):
+        config = StreamConfig(name=name, role=ROLE_DVR_CLEANUP)
+        terms = around.machines.get(holder.streamer, UNLISTED).terms
+        if (since := max(deleted, holder.assign_nanos)) and _may_delete(terms, around):
+            _set_deadline(config.retention, since, terms, around.archive_grace)
+            config.retention.unaccounted = record is None and terms.cleanup_approve_nanos <= since
+        entries[holder.streamer] = _framed(config)
+    return entries
+
+
+def _may_delete(terms: Terms, around: RenderContext) -> bool:
+    """A restored database may remember a shorter retention, or not know a stream at all."""
+    return not around.restore_nanos or terms.cleanup_approve_nanos > around.restore_nanos
+
+
+def _retain(retention: Retention, record: StreamRecord, terms: Terms, grace: timedelta) -> None:
+    if record.stream.HasField("dvr"):
+        max_age = record.stream.dvr.retention
+        if max_age.seconds > 0 or max_age.nanos > 0:
+            retention.max_age.CopyFrom(max_age)
+        else:  # never 0, which would delete everything
+            retention.max_age.FromTimedelta(Dvr().retention)
+    elif record.HasField("recording_stop_time"):
+        _set_deadline(retention, record.recording_stop_time.ToNanoseconds(), terms, grace)
+
+
+def _set_deadline(retention: Retention, since_nanos: int, terms: Terms, grace: timedelta) -> None:
+    # A grace period must not run out during the hold after a restore, or while the restore had dropped the machine.
+    since_nanos = max(since_nanos, terms.cleanup_approve_nanos, terms.create_nanos)
+    deadline = retention.delete_time
+    deadline.seconds, deadline.nanos = divmod(since_nanos + grace // timedelta(microseconds=1) * 1_000, 10**9)
+
+
+def _cleanups(layout: Layout) -> list[Holder]:
+    return [holder for holder in layout.holders if holder.role == ROLE_DVR_CLEANUP]
+
+
+def _peer(streamer: str, machines: Mapping[str, Machine]) -> Peer:
+    url, rtsp_url, _ = machines.get(streamer, UNLISTED).terms.address
+    return _shared_peer(streamer, url, rtsp_url, "")
+
+
+@lru_cache(maxsize=8192)
+def _shared_peer(streamer: str, url: str, rtsp_url: str, archive_url: str) -> Peer:
+    """Copy it, and never change it."""
+    return Peer(streamer=streamer, url=url, rtsp_url=rtsp_url, archive_url=archive_url)
+
+
+def _framed(config: StreamConfig) -> bytes:
+    return WatchConfigResponse(streams=[config]).SerializeToString()

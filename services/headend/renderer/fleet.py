@@ -1,0 +1,239 @@
+"""Every streamer's config, kept up to date at a cost in proportion to what a step touches."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from sys import intern
+
+from google.protobuf.message import DecodeError
+
+from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, STREAM_PREFIX, STREAMER_PREFIX
+from headend.events.validation import is_damaged
+from headend.renderer.config import Config, Edit
+from headend.renderer.entries import RenderContext, render, render_unreadable
+from headend.renderer.facts import NOWHERE, UNLISTED, Layout, layout_of, machine_of
+from headend.renderer.pairing import Step, Values
+from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
+from headend.v1.layout_pb2 import StreamLayout
+from headend.v1.stream_pb2 import Stream
+from headend.v1.streamer_pb2 import Streamer
+
+log = logging.getLogger(__name__)
+
+# The work between two pauses, counted in records and entries: some milliseconds.
+SLICE = 1_000
+
+_EMPTY = Config()
+
+
+class Fleet:
+    def __init__(self, archive_grace: timedelta) -> None:
+        self.cluster_id = ""
+        self.revision = 0
+        self.keyless = False  # the cluster's secret cannot be read, so no config is fit to be sent
+        self.changed: Iterable[str] = ()  # the streamers whose configs the last step changed
+        self._configs: dict[str, Config] = {}
+        self._around = RenderContext(archive_grace)
+        self._records: dict[str, bytes] = {}  # a parsed message takes several times the memory
+        self._recording: dict[str, str] = {}  # the namespace of each stream that records
+        self._layouts: dict[str, Layout] = {}
+
+    def config(self, streamer: str) -> Config:
+        return self._configs.get(streamer, _EMPTY)
+
+    def knows(self, streamer: str) -> bool:
+        return streamer in self._around.machines or streamer in self._configs
+
+    def stream(self, name: str) -> tuple[Stream, Layout, RenderContext] | None:
+        """All that is needed to locate it. None if there is no such stream, or it cannot be read."""
+        try:
+            record = _stream_record(name, self._records[name])
+        except (KeyError, DecodeError):
+            return None
+        if record.HasField("delete_time"):
+            return None
+        return record.stream, self._layouts.get(name, NOWHERE), self._around
+
+    def apply(self, step: Step) -> Iterator[None]:
+        """Run it to its end before the next. It yields where the caller may pause, and all shows after the last."""
+        settings, layouts = self._completed(step) if step.whole else (step.settings, step.layouts)
+        records: Values = {}
+        stale: dict[str, None] = {}  # the streams to render, in an order that does not vary from run to run
+        edits: defaultdict[str, Edit] = defaultdict(Edit)
+        secret = self._around.secret
+        if CLUSTER_KEY in settings and self._set_cluster(settings[CLUSTER_KEY]):
+            stale.update(dict.fromkeys(self._layouts))
+        if secret != self._around.secret:  # every version is keyed with it
+            edits.update((streamer, Edit()) for streamer, config in self._configs.items() if config.entries)
+        dvr_changed = False
+        work = 0
+        for key, value in settings.items():
+            if key.startswith(STREAM_PREFIX):
+                name = intern(key[len(STREAM_PREFIX) :])
+                records[name], stale[name] = value, None
+            elif key.startswith(STREAMER_PREFIX):
+                dvr_changed |= self._set_machine(intern(key[len(STREAMER_PREFIX) :]), value, stale)
+                work += 4 + len(value or b"") // 100
+            if (work := work + 1) >= 4 * SLICE:
+                work = 0
+                yield
+        self._survey(step, dvr_changed, stale)
+        for key in layouts:
+            if key.startswith(STREAM_PREFIX):
+                stale[intern(key[len(STREAM_PREFIX) :])] = None
+
+        for name in stale:
+            work += 1 + self._refresh(name, records, layouts, edits)
+            if work >= SLICE:
+                work = 0
+                yield
+        self._publish(step, edits)
+
+    def _completed(self, step: Step) -> tuple[Values, Values]:
+        """A whole state as a difference from the one held."""
+        settings: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._records)
+        settings.update(dict.fromkeys(STREAMER_PREFIX + name for name in self._around.machines))
+        settings[CLUSTER_KEY] = None
+        layouts: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._layouts)
+        return settings | step.settings, layouts | step.layouts
+
+    def _set_cluster(self, value: bytes | None) -> bool:
+        """True if it changed, and with it every key or every retention."""
+        around, damaged = self._around, is_damaged(CLUSTER_CHANGES, CLUSTER_KEY, value)
+        self.keyless = damaged and not around.secret
+        if damaged:
+            log.warning("skipped the unreadable record of the cluster")
+            return False
+        record = ClusterRecord.FromString(value or b"")
+        before = around.secret, around.restore_nanos
+        around.secret, around.restore_nanos = record.secret, record.restore_time.ToNanoseconds()
+        return (around.secret, around.restore_nanos) != before
+
+    def _set_machine(self, streamer: str, value: bytes | None, stale: dict[str, None]) -> bool:
+        """Mark the streams that the change touches, and tell whether it touches the set of DVR streamers."""
+        machines = self._around.machines
+        old, new = machines.get(streamer, UNLISTED), UNLISTED
+        if value is None:
+            machines.pop(streamer, None)
+        else:
+            try:
+                new = machines[streamer] = machine_of(_streamer(streamer, value))
+            except DecodeError:
+                log.warning("skipped the unreadable record of the streamer %r", streamer)
+                return False
+        entries = self.config(streamer).entries
+        if new.terms != old.terms:
+            stale.update((name, None) for name in entries if streamer not in self._layouts[name].edges)
+        stale.update((name, None) for name in sorted(old.archives ^ new.archives) if name in entries)
+        self._forget_if_unused(streamer)
+        return new.dvr_namespace != old.dvr_namespace
+
+    def _survey(self, step: Step, dvr_changed: bool, stale: dict[str, None]) -> None:
+        """Find the namespaces in which ingests may start or stop writing, and mark their streams."""
+        around = self._around
+        touched: set[str] = set()
+        if dvr_changed:
+            namespaces = {m.dvr_namespace for m in around.machines.values() if m.dvr_namespace is not None}
+            touched, around.dvr_namespaces = namespaces.symmetric_difference(around.dvr_namespaces), namespaces
+        unplanned = step.settings_ahead and (step.whole or around.unplanned)
+        if unplanned != around.unplanned:
+            around.unplanned = unplanned
+            touched.update(around.dvr_namespaces)
+        if touched:
+            stale.update((name, None) for name, namespace in self._recording.items() if namespace in touched)
+
+    def _refresh(self, name: str, records: Values, layouts: Values, edits: defaultdict[str, Edit]) -> int:
+        """Take in one stream's new records, and note how its entries change. Returns how many it has."""
+        before = layout = self._layouts.get(name, NOWHERE)
+        if (key := STREAM_PREFIX + name) in layouts:
+            layout = self._set_layout(name, layouts[key])
+        try:
+            entries = render(name, self._record(name, records), layout, self._around)
+        except DecodeError:
+            entries = render_unreadable(name, layout)
+
+        if before is NOWHERE:
+            for streamer, entry in entries.items():
+                edits[streamer].replace(name, None, entry)
+            return len(entries)
+        configs, kept = self._configs, None
+        for streamer in [holder.streamer for holder in before.holders] + list(before.edges):
+            old = configs.get(streamer, _EMPTY).entries.get(name)
+            if old is not None and streamer not in entries:
+                edits[streamer].replace(name, old, None)
+            kept = old  # the last is an edge's, if there is one: an edge that joins shares it
+        for streamer, entry in entries.items():
+            old = configs.get(streamer, _EMPTY).entries.get(name)
+            if old != entry:
+                edits[streamer].replace(name, old, kept if kept == entry else entry)
+        return len(entries)
+
+    def _set_layout(self, name: str, value: bytes | None) -> Layout:
+        try:
+            layout = NOWHERE if value is None else layout_of(_layout(name, value))
+        except DecodeError:
+            log.warning("skipped the unreadable layout of the stream %r", name)
+            return self._layouts.get(name, NOWHERE)
+        if layout == NOWHERE:
+            self._layouts.pop(name, None)
+        else:
+            self._layouts[name] = layout
+        return layout
+
+    def _record(self, name: str, news: Values) -> StreamRecord | None:
+        """The stream's last readable record. Raises DecodeError if it has only had an unreadable one."""
+        value = news[name] if name in news else self._records.get(name)
+        if value is None:
+            self._records.pop(name, None)
+            self._recording.pop(name, None)
+            return None
+        try:
+            record = StreamRecord.FromString(value)
+            stream = record.stream
+            _check_name(stream.name, name)
+        except DecodeError:
+            log.warning("skipped the unreadable record of the stream %r", name)
+            return _stream_record(name, self._records.setdefault(name, value))
+        self._records[name] = value
+        if stream.HasField("dvr"):
+            self._recording[name] = intern(stream.namespace)
+        else:
+            self._recording.pop(name, None)
+        return record
+
+    def _publish(self, step: Step, edits: dict[str, Edit]) -> None:
+        for streamer, edit in edits.items():
+            if streamer not in self._configs:
+                self._configs[streamer] = Config()
+            self._configs[streamer].apply(edit, self._around.secret)
+            self._forget_if_unused(streamer)
+        self.cluster_id, self.revision, self.changed = step.cluster_id, step.revision, tuple(edits)
+
+    def _forget_if_unused(self, streamer: str) -> None:
+        if streamer not in self._around.machines and not self.config(streamer).entries:
+            self._configs.pop(streamer, None)
+
+
+def _stream_record(name: str, value: bytes) -> StreamRecord:
+    record = StreamRecord.FromString(value)
+    _check_name(record.stream.name, name)
+    return record
+
+
+def _streamer(name: str, value: bytes) -> Streamer:
+    streamer = StreamerRecord.FromString(value).streamer
+    _check_name(streamer.name, name)
+    return streamer
+
+
+def _layout(name: str, value: bytes) -> StreamLayout:
+    layout = StreamLayout.FromString(value)
+    _check_name(layout.stream, name)
+    return layout
+
+
+def _check_name(found: str, name: str) -> None:
+    """Random bytes often parse, as a message that says nothing."""
+    if found != name:
+        raise DecodeError("the record is not of what its key names")

@@ -1,0 +1,182 @@
+"""`headend.v1.RendererService`."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+from datetime import timedelta
+from itertools import count
+
+import grpc
+
+from headend.eventlog.log import EventLog
+from headend.events.lag import lags
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.model.names import valid_stream_name, valid_streamer_name
+from headend.renderer import locating, responses
+from headend.renderer.deliveries import Deliveries, delivered
+from headend.renderer.entries import RenderContext
+from headend.renderer.facts import Layout
+from headend.renderer.feed import Feed
+from headend.renderer.fleet import Fleet
+from headend.renderer.pairing import Step
+from headend.rpc.channel import CHUNK_BYTES
+from headend.rpc.refusal import RefusalError, checked, not_found, unavailable
+from headend.serving import paging
+from headend.serving.progress import Progress
+from headend.serving.service import Health
+from headend.telemetry.metrics import Gauge, Reading
+from headend.telemetry.spans import onward, span
+from headend.telemetry.trace_context import TRACEPARENT
+from headend.v1.renderer_pb2 import (
+    GetConfigRequest,
+    GetConfigResponse,
+    LocateArchiveRequest,
+    LocateStreamRequest,
+    LocateStreamResponse,
+    WatchConfigRequest,
+)
+from headend.v1.stream_pb2 import Stream
+
+DEFAULT_PAGE_SIZE = 1_000
+MAX_PAGE_SIZE = 10_000
+
+
+class Renderer:
+    name = "headend.v1.RendererService"
+
+    def __init__(self, events: EventLog, *, archive_grace: timedelta = timedelta(days=1)) -> None:
+        self._events = events
+        self._feed = Feed(events)
+        self._fleet = Fleet(archive_grace)
+        self._progress = Progress("the renderer has not yet read the settings and a layout of the same cluster")
+        self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._deliveries = Deliveries()
+        self._turns = count()
+
+    def register(self, server: grpc.aio.Server) -> None:
+        # Not the generated registration, because the responses are already serialized.
+        handlers: dict[str, grpc.RpcMethodHandler[object, object]] = {
+            "WatchConfig": grpc.unary_stream_rpc_method_handler(self._watch_config, WatchConfigRequest.FromString),
+            "GetConfig": grpc.unary_unary_rpc_method_handler(self._get_config, GetConfigRequest.FromString),
+            "LocateStream": grpc.unary_unary_rpc_method_handler(self._locate_stream, LocateStreamRequest.FromString),
+            "LocateArchive": grpc.unary_unary_rpc_method_handler(self._locate_archive, LocateArchiveRequest.FromString),
+        }
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._feed.run())
+                tasks.create_task(self._render())
+        except ExceptionGroup as group:
+            error: Exception = group
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            raise error from None
+
+    def health(self) -> Health:
+        if self._events.refusal:
+            return Health(ready=not self._progress.why_not, problems=(self._events.refusal,))
+        if self._progress.why_not:
+            return Health(ready=False, problems=(self._progress.why_not,))
+        if self._feed.lost or not self._events.reachable:
+            return Health(
+                ready=True, problems=(f"cannot follow the event log: serving revision {self._fleet.revision}",)
+            )
+        return Health(ready=True)
+
+    async def readings(self) -> AsyncIterator[Reading]:
+        yield Reading(Gauge.WATCHES, sum(map(len, self._watches.values())))
+        async for reading in lags(self._events, "renderer", lambda: self._fleet.revision, CLUSTER_CHANGES, ASSIGNMENTS):
+            yield reading
+
+    async def _render(self) -> None:
+        while True:
+            await self._take(await self._feed.step_after(self._fleet.cluster_id, self._fleet.revision))
+
+    async def _take(self, step: Step) -> None:
+        fleet, cluster_id = self._fleet, self._fleet.cluster_id
+        traced = TRACEPARENT in step.trail
+        with span("renderer.render", step.trail, {"headend.revision": step.revision}) if traced else nullcontext():
+            for _ in fleet.apply(step):
+                await asyncio.sleep(0)
+            trail = onward(step.trail)
+        if fleet.keyless:
+            self._progress.suspend("the renderer cannot read the record of the cluster")
+            return
+        self._progress.advance(fleet.revision)
+        streamers = fleet.changed if fleet.cluster_id == cluster_id else self._watches
+        watches = [woken for streamer in streamers for woken in self._watches.get(streamer, ())]
+        self._deliveries.owe(watches, trail)
+        for woken in watches:
+            woken.set()
+
+    async def _watch_config(self, request: WatchConfigRequest, _context: object) -> AsyncIterator[bytes]:
+        streamer, version = checked("streamer", request.streamer, valid_streamer_name), request.version
+        await self._progress.reach(request.min_revision)
+        fleet, woken, cluster_id = self._fleet, asyncio.Event(), ""
+        self._watches[streamer].add(woken)
+        try:
+            while True:
+                woken.clear()
+                debt, revision, config = self._deliveries.take(woken), fleet.revision, fleet.config(streamer)
+                if config.version != version or fleet.cluster_id != cluster_id:
+                    update, version, cluster_id = config.since(version), config.version, fleet.cluster_id
+                    # gRPC's flow control holds a slow client here, with one update and no queue.
+                    for chunk in responses.chunks(update, cluster_id, revision, CHUNK_BYTES):
+                        yield chunk
+                    del update, chunk  # they may be large, and the wait long
+                    if debt:
+                        delivered(debt, streamer, revision)
+                await woken.wait()
+        finally:
+            self._deliveries.take(woken)
+            self._watches[streamer].discard(woken)
+            if not self._watches[streamer]:
+                del self._watches[streamer]
+
+    async def _get_config(self, request: GetConfigRequest, _context: object) -> bytes:
+        streamer = checked("streamer", request.streamer, valid_streamer_name)
+        size = paging.page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
+        after = paging.key_after(request.page_token, streamer)
+        await self._progress.reach(request.min_revision)
+        if not self._fleet.knows(streamer):
+            raise not_found("streamer", streamer)
+        config = self._fleet.config(streamer)
+        streams, last = responses.page(config, after, size, CHUNK_BYTES)
+        rest = GetConfigResponse(
+            version=config.version,
+            revision=self._fleet.revision,
+            next_page_token=last and paging.page_token(last, streamer),
+            cluster_id=self._fleet.cluster_id,
+        )
+        return streams + rest.SerializeToString()
+
+    async def _locate_stream(self, request: LocateStreamRequest, _context: object) -> bytes:
+        return (await self.locate(request)).SerializeToString()
+
+    async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
+        stream, layout, around = await self._stream(request.name, request.min_revision)
+        if not request.publish:
+            location = locating.locate_viewer(stream, layout, around, next(self._turns))
+        elif locating.is_pushed(stream):
+            location = locating.locate_encoder(stream, layout, around)
+        else:
+            message = f"the stream {stream.name!r} cannot be pushed to: add publish:// to its sources"
+            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message)
+        if location is None:
+            why = "is disabled" if stream.disabled else "runs on no streamer that is online"
+            raise unavailable(f"the stream {stream.name!r} {why}")
+        return location
+
+    async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
+        return locating.locate_archive(*await self._stream(request.name, request.min_revision)).SerializeToString()
+
+    async def _stream(self, name: str, min_revision: int) -> tuple[Stream, Layout, RenderContext]:
+        checked("name", name, valid_stream_name)
+        await self._progress.reach(min_revision)
+        found = self._fleet.stream(name)
+        if found is None:
+            raise not_found("stream", name)
+        return found

@@ -1,0 +1,108 @@
+"""The agent's hold on a real MediaMTX, without video."""
+
+import asyncio
+import contextlib
+import random
+
+import pytest
+
+from headend.agent.mediamtx import server as server_module
+from headend.agent.mediamtx.auth_server import AuthServer
+from headend.agent.mediamtx.config_bisect import refused_paths
+from headend.agent.mediamtx.server import MediaServer
+from headend.agent.reconcile.access import OwnKeys
+from headend.agent.reconcile.paths import MediaPath
+from headend.agent.reconcile.sources import media_source
+from headend.agent.settings import LOOPBACK, Settings
+from headend.model.urls import SOURCE_SCHEMES
+from headend.programs.children import Children
+from tests.support.ports import free_port, free_ports
+from tests.support.programs import require
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def children():
+    with contextlib.closing(Children()) as children:
+        yield children
+
+
+@pytest.fixture
+async def server(tmp_path, children):
+    settings = Settings("a", (), (), tmp_path, (), free_ports(10)[0], LOOPBACK, LOOPBACK)
+    server = MediaServer(str(require("mediamtx")), settings, children, "key", lambda: None)
+    async with AuthServer({}, OwnKeys("key", ""), lambda: None).listening(settings.ports.access):
+        running = asyncio.create_task(server.run())
+        yield server
+        running.cancel()
+        await asyncio.wait([running])
+
+
+async def applied(server, paths):
+    async def settles():
+        server.want(paths)
+        await server.observe()
+        return server.settled
+
+    await eventually(settles)
+    return await server.observe()
+
+
+async def test_many_paths_arrive_and_a_change_right_after_them_is_not_dropped(server):
+    await applied(server, {})
+    source = f"rtsp://127.0.0.1:{free_port()}"
+    paths = {f"cam{number}": MediaPath(f"{source}/{number}", on_demand=True) for number in range(500)}
+    assert len(await applied(server, paths)) == 500
+    await applied(server, paths | {"late": MediaPath(f"{source}/late")})
+
+    async def late_fails():
+        return "connection refused" in (await server.observe())["late"].error
+
+    await eventually(late_fails)
+
+
+async def test_a_path_that_makes_mediamtx_exit_is_set_aside_and_the_rest_run(server):
+    await applied(server, {})
+    good = {name: MediaPath() for name in "abc"}
+    seen = await applied(server, good | {"bad": MediaPath("rtsp://admin:hunter2%zz@127.0.0.1/cam")})
+    assert seen["bad"].error.startswith("MediaMTX refuses it: ")
+    assert "hunter2" not in seen["bad"].error
+    assert [seen[name].error for name in good] == ["", "", ""]
+    assert (await applied(server, good | {"bad": MediaPath()}))["bad"].error == ""
+
+
+async def test_mediamtx_is_replaced_for_staying_silent_and_not_for_one_failure_after_a_pause(
+    server, monkeypatch, caplog
+):
+    await applied(server, {"cam": MediaPath()})
+    with monkeypatch.context() as patch:
+        patch.setattr(server_module, "_HUNG_SECONDS", 0)
+        patch.setattr(server_module, "_ALL_ON_ONE_PAGE", {"itemsPerPage": "refused"})
+        await server.observe()
+        assert "has not answered" not in caplog.text
+        await server.observe()
+        await eventually(lambda: server.problem == "MediaMTX stopped: exit status -9")
+    assert "cam" in await applied(server, {"cam": MediaPath()})
+
+
+async def test_mediamtx_reads_every_source_that_the_agent_lets_through(tmp_path, children):
+    chance = random.Random(3)
+    pieces = [*"ab1 $\"'\\%@:/?#&=;[]{}<>|^`~!*é日😀\u2028", "%41", "%zz", "%2", "$G1", "$MTX_QUERY", "://", "%00"]
+
+    def noise():
+        return "".join(chance.choices(pieces, k=chance.randrange(5)))
+
+    paths = {}
+    while len(paths) < 600:
+        login = chance.choice(["", f"{noise()}@", f"u{noise()}:p{noise()}@"])
+        host = chance.choice(
+            ["127.0.0.1", "[::1]", "[::1%lo]", "[::1%25lo]", f"[::1%{noise()}]", "kamera.ü_", "", "a..b"]
+        )
+        url = (
+            f"{chance.choice(SOURCE_SCHEMES)}://{login}{host}{chance.choice(['', ':9'])}{chance.choice('/?')}{noise()}"
+        )
+        with contextlib.suppress(ValueError):
+            paths[f"cam{len(paths)}"] = MediaPath(media_source(url))
+    paths |= {name: MediaPath() for name in ("a.", "a..", "a../b", "0", "a/all", "null", "1e3", "a/_in", "x" * 200)}
+    refused = await refused_paths(str(require("mediamtx")), children, tmp_path / "trial.yml", paths)
+    assert {name: paths[name].source for name in refused} == {}

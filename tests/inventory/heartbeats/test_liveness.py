@@ -1,0 +1,68 @@
+from headend.inventory.heartbeats.liveness import Liveness, Pulse, Timeouts
+from headend.model.streamer import Connection
+
+
+def transcript(machines, seconds, reports, sweeps=lambda now: True, can_act=lambda now: True, busy=lambda now: False):
+    """Each change of connection, when machine `m` reports at the seconds at which `reports(m, now)` holds."""
+    liveness, lines = Liveness(Timeouts(6, 20, 300)), []
+    pulses = {m: Pulse(m, Connection.ONLINE, 0, True) for m in machines}
+    for now in filter(sweeps, range(seconds)):
+        pulses |= {m: Pulse(m, Connection.ONLINE, now, True) for m in machines if reports(m, now)}
+        for m, connection in liveness.sweep(pulses.values(), now, can_act=can_act(now), busy=busy(now)).items():
+            pulses[m] = pulses[m]._replace(connection=connection)
+            lines.append(f"{now} {m} {connection}")
+    return lines
+
+
+def offline(lines):
+    return [line.removesuffix(" offline") for line in lines if line.endswith("offline")]
+
+
+def test_silence_counts_from_the_last_report():
+    assert transcript("ab", 60, lambda m, now: m == "b" or now <= 10) == ["16 a signal_lost", "30 a offline"]
+
+
+def test_our_own_pause_gives_everyone_a_full_time_out():
+    lines = transcript("ab", 200, lambda m, now: now < 10 or (m == "b" and now > 104), lambda now: not 10 <= now < 100)
+    assert lines == ["106 a signal_lost", "120 a offline"]
+
+
+def test_nobody_goes_offline_until_a_full_time_out_after_the_log_is_back():
+    assert offline(transcript("ab", 200, lambda m, now: m == "b", can_act=lambda now: now > 100)) == ["120 a"]
+
+
+def test_half_the_fleet_fails_over_in_the_usual_time():
+    assert offline(transcript("abcdef", 60, lambda m, now: m > "c")) == ["20 a", "20 b", "20 c"]
+
+
+def test_most_of_the_fleet_is_held_for_longer():
+    assert offline(transcript("abcde", 400, lambda m, now: m == "e")) == ["300 a", "300 b", "300 c", "300 d"]
+
+
+def test_the_last_to_return_after_a_mass_silence_get_a_full_time_out():
+    back = {"a": 100, "b": 100, "c": 102, "d": 110, "e": 1000}
+    assert offline(transcript("abcde", 200, lambda m, now: now >= back[m])) == ["119 e"]
+
+
+def test_a_busy_inventory_that_hears_only_some_of_the_fleet_marks_nobody():
+    back = {"a": 0, "b": 0, "c": 0, "d": 40, "e": 40, "f": 44}
+    script = ("abcdef", 100, lambda m, now: now >= back[m])
+    assert transcript(*script, busy=lambda now: now < 40) == []
+    assert offline(transcript(*script)) == ["20 d", "20 e", "20 f"]
+
+
+def test_a_lone_failure_is_not_put_off_while_a_busy_inventory_hears_the_rest():
+    assert transcript("abcdef", 60, lambda m, now: m != "a", busy=lambda now: True) == [
+        "6 a signal_lost",
+        "20 a offline",
+    ]
+
+
+def test_endless_load_puts_off_a_failover_by_three_time_outs_at_most():
+    lines = transcript("abcdef", 200, lambda m, now: m > "c", busy=lambda now: True)
+    assert offline(lines) == ["80 a", "80 b", "80 c"]
+
+
+def test_load_that_makes_every_sweep_late_does_not_put_off_a_failover_for_ever():
+    lines = transcript("ab", 200, lambda m, now: m == "b", lambda now: now % 4 == 0, busy=lambda now: True)
+    assert offline(lines) == ["80 a"]

@@ -1,0 +1,81 @@
+"""One change costs what it touches. Work is counted in lines of Python run, which no busy machine can disturb."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from headend.model.stream import Stream
+from headend.model.streamer import Connection
+from tests.placement.planner.plain import Follower, status_of, streamer_of
+from tests.support import clusters
+
+
+def roomy(streamers):
+    return clusters.flat(streamers, 10 * streamers)
+
+
+def with_limits(streamers, limits, status, settings):
+    cluster = roomy(streamers)
+    for streamer in cluster["streamers"]:
+        streamer |= {"limits": limits, "status": status | {"running": {}}}
+    for stream in cluster["streams"]:
+        stream |= settings
+    return cluster
+
+
+def short_of_slots(streamers):
+    return with_limits(streamers, {"streams": 5}, {}, {})
+
+
+def short_of_network(streamers):
+    return with_limits(streamers, {"network_kbps": 22_000}, {"network_kbps": 1000}, {})
+
+
+def short_of_cpu(streamers):
+    return with_limits(streamers, {}, {"cpu_percent": 50}, {"transcode": {}})
+
+
+def add_a_stream(planner, streamer, status):
+    planner.put_stream(Stream(f"new-for-{streamer.name}", sources=("publish://",)))
+
+
+def remove_a_stream(planner, streamer, status):
+    planner.remove_stream(min(planner.roles_on(streamer.name)))
+
+
+def report_less_load(planner, streamer, status):
+    planner.put_streamer(streamer, replace(status, cpu_percent=1, network_kbps=1))
+
+
+def lose_a_streamer(planner, streamer, status):
+    planner.put_streamer(streamer, replace(status, connection=Connection.OFFLINE))
+
+
+def lines_run(cluster, change):
+    follower, row, lines = Follower(), cluster["streamers"][3], 0
+    follower.plan(cluster)
+    # The ranking is lazy: the first change of a kind may pay, once, for what the cold plan put off.
+    twin = cluster["streamers"][5]
+    change(follower.planner, streamer_of(twin), status_of(twin))
+    follower.planner.plan()
+
+    def count(frame, event, arg):
+        nonlocal lines
+        lines += event == "line"
+        return count
+
+    change(follower.planner, streamer_of(row), status_of(row))
+    tracer = sys.gettrace()
+    sys.settrace(count)
+    try:
+        follower.planner.plan()
+    finally:
+        sys.settrace(tracer)
+    return lines
+
+
+@pytest.mark.parametrize("change", [add_a_stream, remove_a_stream, report_less_load, lose_a_streamer])
+@pytest.mark.parametrize("cluster", [roomy, short_of_slots, short_of_network, short_of_cpu])
+def test_one_change_takes_no_more_work_in_a_cluster_ten_times_the_size(cluster, change):
+    assert lines_run(cluster(200), change) < 2 * lines_run(cluster(20), change)

@@ -80,7 +80,7 @@ def wired_to(network, on_plan):
     clock = network.clock
     secrets = SimpleNamespace(token_hex=lambda size: clock.dice.randbytes(size).hex())
 
-    class WatchedPlacer(placement.Placer):
+    class WatchedScheduler(placement.Scheduler):
         def step(self, commit, now):
             if (outcome := super().step(commit, now)) and outcome.records:
                 on_plan(self, outcome)
@@ -95,7 +95,7 @@ def wired_to(network, on_plan):
         (reporter, "InventoryServiceStub", lambda channel: channel),
         (store, "Write", database.Write),
         (heartbeat_store, "execute_values", database.execute_values),
-        (placement, "Placer", WatchedPlacer),
+        (placement, "Scheduler", WatchedScheduler),
         (renderer, "CHUNK_BYTES", 200),  # so that small configs come in several chunks
         (relay, "_POLL_SECONDS", 5),  # the world wakes it when a poll would have found something
     ]

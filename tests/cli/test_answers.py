@@ -132,7 +132,7 @@ async def test_bash_completes_commands_flags_and_names_from_the_server(operator)
     streams = [{"name": "tab/one"}, {"name": "tab/two"}, {"name": "other", "title": "tab/x"}]
     await operator.declare("tab", [{"name": "tab1"}], streams)
     operator.token_file.write_text("x" * 32)
-    (setup,) = (text for _, text in blocks("docs/operating.md") if "_HEADEND_COMPLETE" in text)
+    (setup,) = (text for _, text in blocks("docs/managing.md") if "_HEADEND_COMPLETE" in text)
     script = f"""{setup}
         tab() {{ COMP_WORDS=(headend "$@"); COMP_CWORD=$#; _headend_completion headend; echo "${{COMPREPLY[*]}}"; }}
         tab wh

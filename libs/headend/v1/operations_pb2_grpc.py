@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class OperationsServiceStub:
-    """Takes requests from workflow engines, does their work, and answers with events. `docs/operations.md` lists them.
+    """Takes requests from workflow engines, does their work, and answers with events. `docs/workflows.md` lists them.
 
     A request's and a response's data travel as JSON text, because `Struct` would round a context's large numbers.
     """
@@ -80,7 +80,7 @@ class OperationsServiceStub:
 
 
 class OperationsServiceServicer:
-    """Takes requests from workflow engines, does their work, and answers with events. `docs/operations.md` lists them.
+    """Takes requests from workflow engines, does their work, and answers with events. `docs/workflows.md` lists them.
 
     A request's and a response's data travel as JSON text, because `Struct` would round a context's large numbers.
     """
@@ -194,7 +194,7 @@ def add_OperationsServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class OperationsService:
-    """Takes requests from workflow engines, does their work, and answers with events. `docs/operations.md` lists them.
+    """Takes requests from workflow engines, does their work, and answers with events. `docs/workflows.md` lists them.
 
     A request's and a response's data travel as JSON text, because `Struct` would round a context's large numbers.
     """

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class OperationsServiceStub:
-    """Takes requests from workflow engines, does their work, and answers with events. `docs/operations.md` lists them.
+    """Takes requests from workflow engines, does their work, and answers with events. `docs/workflows.md` lists them.
 
     A request's and a response's data travel as JSON text, because `Struct` would round a context's large numbers.
     """
@@ -57,7 +57,7 @@ class OperationsServiceStub:
 
 @_typing.type_check_only
 class OperationsServiceAsyncStub(OperationsServiceStub):
-    """Takes requests from workflow engines, does their work, and answers with events. `docs/operations.md` lists them.
+    """Takes requests from workflow engines, does their work, and answers with events. `docs/workflows.md` lists them.
 
     A request's and a response's data travel as JSON text, because `Struct` would round a context's large numbers.
     """
@@ -83,7 +83,7 @@ class OperationsServiceAsyncStub(OperationsServiceStub):
     """Removes a webhook, and drops what was still to be pushed to it."""
 
 class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Takes requests from workflow engines, does their work, and answers with events. `docs/operations.md` lists them.
+    """Takes requests from workflow engines, does their work, and answers with events. `docs/workflows.md` lists them.
 
     A request's and a response's data travel as JSON text, because `Struct` would round a context's large numbers.
     """

@@ -70,7 +70,7 @@ async def test_every_response_to_every_request_carries_the_context(tmp_path):
         assert (copied.state, copied.types) == ("succeeded", ["acknowledge", "blob.copy.scheduled"])
         assert (deleted.state, deleted.types) == ("succeeded", ["acknowledge", "blob.delete.scheduled"])
 
-    manual = (ROOT / "docs/operations.md").read_text().partition("## Requests")[2].partition("\n## ")[0]
+    manual = (ROOT / "docs/workflows.md").read_text().partition("## Requests")[2].partition("\n## ")[0]
     assert dict(re.findall(r"^\| `([\w.-]+)` \|.*\| `([\w.-]+)`[^|]*\|$", manual, re.MULTILINE)) == endings
 
 

@@ -1,4 +1,4 @@
-"""docs/operating.md, run from top to bottom on the fleet of examples/two-sites.yaml."""
+"""docs/managing.md, run from top to bottom on the fleet of examples/two-sites.yaml."""
 
 import asyncio
 import json
@@ -73,7 +73,7 @@ async def test_each_command_prints_what_the_page_shows(tmp_path, monkeypatch):
     ran = set()
     async with running_up(tmp_path, "--signal-lost-after", "4m", "--offline-after", "4m30s") as server:
         await start_fleet(server)
-        for language, text in blocks("docs/operating.md"):
+        for language, text in blocks("docs/managing.md"):
             if language == "yaml" and (named := re.match(r"# (\S+\.yaml)\n", text)):
                 (tmp_path / named[1]).write_text(text)
             for example in re.split(r"(?m)^\$ headend ", text)[1:] if language == "console" else ():

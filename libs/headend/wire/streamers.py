@@ -2,7 +2,7 @@
 
 from headend.model import bounds
 from headend.model.errors import InvalidError
-from headend.model.layout import COUNTED_ROLES
+from headend.model.roles import COUNTED_ROLES
 from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
 from headend.model.validation import valid_streamer
 from headend.v1 import streamer_pb2

@@ -6,7 +6,8 @@ from collections import Counter
 from contextlib import nullcontext
 
 from headend.eventlog.log import Writer
-from headend.model.layout import COUNTED_ROLES, Action, Cause
+from headend.model.layout import Action, Cause
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner import Planner
 from headend.placement.scheduler.scheduler import Outcome
 from headend.telemetry.metrics import MOVES, PLAN, Gauge, Reading

@@ -10,22 +10,18 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache
 
+from headend.model.roles import COPY_ROLES, REMNANT_ROLES
 from headend.model.stream import PUBLISH_SOURCE, Dvr
 from headend.renderer.facts import UNLISTED, Holder, Layout, Machine, Terms
 from headend.renderer.keys import Purpose, derive_key
 from headend.v1.events_pb2 import StreamRecord
-from headend.v1.layout_pb2 import (
-    ROLE_DVR_BACKUP,
-    ROLE_DVR_CLEANUP,
-    ROLE_DVR_PARTS,
-    ROLE_DVR_RECORD,
-    ROLE_EDGE,
-    ROLE_INGEST,
-)
+from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_EDGE, ROLE_INGEST
 from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
 from headend.v1.stream_pb2 import Stream
+from headend.wire.layout import ROLE_TO_PROTO
 
-_RECORDERS = (ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
+_COPIES = frozenset(ROLE_TO_PROTO[role] for role in COPY_ROLES)
+_REMNANTS = frozenset(ROLE_TO_PROTO[role] for role in REMNANT_ROLES)
 _PEER = Purpose.PEER  # looking it up on the enum shows in a large render
 
 
@@ -70,10 +66,10 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Rende
             if records:
                 config.record = _writes(streamer, stream, layout, around)
             config.peer_key = peer_key
-        elif role in _RECORDERS and ingest:
+        elif role in _COPIES and ingest:
             config.ingest.CopyFrom(_peer(ingest, machines))
             config.record, config.peer_key = records, peer_key
-        elif role not in (ROLE_DVR_PARTS, ROLE_DVR_CLEANUP):
+        elif role not in _REMNANTS:
             continue
         machine = machines.get(streamer, UNLISTED)
         holds_archive = role != ROLE_INGEST or streamer in serving or name in machine.archives
@@ -117,7 +113,7 @@ def archive_peers(stream: Stream, layout: Layout, around: RenderContext) -> dict
         if role == ROLE_INGEST:
             serves = runs and (stream.name in machine.archives or _writes(streamer, stream, layout, around))
         else:
-            serves = role == ROLE_DVR_PARTS or (runs and role in _RECORDERS)
+            serves = role == ROLE_DVR_PARTS or (runs and role in _COPIES)
         if serves:
             peers[streamer] = _shared_peer(streamer, *machine.terms.address)
     return peers

@@ -5,7 +5,8 @@ import random
 import grpc
 import pytest
 
-from headend.model.layout import COUNTED_ROLES, Action, Move, Role
+from headend.model.layout import Action, Move, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.moves.budget import LEAST_FLIGHT_SECONDS, MOVES_IN_FLIGHT, RebalanceJob
 from headend.placement.planner.queries.balance import Balance, obstacle
 from headend.placement.planner.steps.draining import drain_of

@@ -10,7 +10,8 @@ from headend.agent.reconcile.load import LoadMeter
 from headend.agent.reconcile.paths import State
 from headend.agent.reconcile.reconciler import Status
 from headend.client import Config, Reporter
-from headend.model.layout import COUNTED_ROLES, Role
+from headend.model.layout import Role
+from headend.model.roles import COUNTED_ROLES
 from headend.v1.streamer_pb2 import Hardware, Load
 
 log = logging.getLogger(__name__)

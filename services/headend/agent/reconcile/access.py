@@ -8,7 +8,7 @@ from urllib.parse import unquote, unquote_plus
 
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import input_path, stream_of
-from headend.model.layout import Role
+from headend.model.roles import VIEWER_ROLES
 from headend.model.stream import PUBLISH_SOURCE
 
 
@@ -58,6 +58,6 @@ def admitted(request: Request, duties: Mapping[str, DesiredStream], own: OwnKeys
     # Also on a backup: peers may ask it a moment before it learns that it is the ingest, and a refusal takes seconds.
     if request.presents(duty.peer_key):
         return Visitor.PEER
-    if duty.role in (Role.INGEST, Role.EDGE) and (not duty.play_token or request.presents(duty.play_token)):
+    if duty.role in VIEWER_ROLES and (not duty.play_token or request.presents(duty.play_token)):
         return Visitor.VIEWER
     return None

@@ -11,7 +11,8 @@ from headend.cli.flags.names import StreamerName
 from headend.cli.terminal.layout import print_dry_run, why_unmet
 from headend.cli.terminal.output import Row, print_json, print_table, print_write, warn
 from headend.cli.terminal.progress import progress
-from headend.model.layout import COUNTED_ROLES, Action
+from headend.model.layout import Action
+from headend.model.roles import COUNTED_ROLES
 from headend.model.streamer import Connection
 from headend.model.wording import counted, first_few
 

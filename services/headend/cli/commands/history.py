@@ -9,7 +9,8 @@ from headend.cli.flags.names import StreamName
 from headend.cli.terminal.output import Row, print_json, print_table
 from headend.cli.terminal.progress import progress
 from headend.cli.terminal.times import shown
-from headend.model.layout import COUNTED_ROLES, Action
+from headend.model.layout import Action
+from headend.model.roles import COUNTED_ROLES
 from headend.model.wording import counted
 
 

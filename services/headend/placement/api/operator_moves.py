@@ -7,7 +7,8 @@ from typing import Final
 
 import grpc
 
-from headend.model.layout import COUNTED_ROLES, Move
+from headend.model.layout import Move
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.api.view import View
 from headend.placement.moves.budget import RebalanceJob
 from headend.placement.moves.pending_moves import arrival_to_proto, why_not_live

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from headend.model.layout import COUNTED_ROLES, Action, Cause, Change, Role
+from headend.model.layout import Action, Cause, Change, Role
+from headend.model.roles import COPY_ROLES, COUNTED_ROLES
 from headend.model.stream import PUBLISH_SOURCE, Stream
 from headend.model.streamer import Connection
 from headend.placement.scheduler.inputs import Machine
@@ -125,7 +126,7 @@ class HandoverRules:
         for streamer, role in {**self.roles, **{move.old: move.role for move in moves}}.items():
             machine, report = self.machines.get(streamer), self._report(streamer, role)
             source = report.ingest if report and report.live else ""
-            if role in (Role.DVR_RECORD, Role.DVR_BACKUP) and machine and machine.online and source in ("", old):
+            if role in COPY_ROLES and machine and machine.online and source in ("", old):
                 return False
             if role is Role.EDGE and source == old:
                 return False

@@ -7,7 +7,8 @@ streams off the air. They are stored in their streams' layouts, so they outlive 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Final, NamedTuple
 
-from headend.model.layout import COUNTED_ROLES, Action, Cause, Change, Move
+from headend.model.layout import Action, Cause, Change, Move
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.scheduler.inputs import Machine
 from headend.v1 import layout_pb2
 from headend.v1.layout_pb2 import StreamLayout

@@ -1,6 +1,7 @@
 """How far a streamer has come with an assignment, by its own reports."""
 
-from headend.model.layout import COUNTED_ROLES, Role
+from headend.model.layout import Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.scheduler.inputs import Machine
 from headend.v1.layout_pb2 import STAGE_APPLIED, STAGE_ASSIGNED, STAGE_LIVE, Stage
 

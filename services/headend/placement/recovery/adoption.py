@@ -9,7 +9,8 @@ from collections.abc import Container, Iterator, Mapping
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from headend.model.layout import COUNTED_ROLES, Role
+from headend.model.layout import Role
+from headend.model.roles import COUNTED_ROLES, REMNANT_ROLES, ROLES, SINGLE_ROLES
 from headend.model.stream import Stream
 from headend.model.streamer import Connection, Streamer
 from headend.placement.planner.rules.fit import labels_fit, parse_labels
@@ -58,11 +59,11 @@ def _upheld(
     name: str, claims: Mapping[str, Report], inputs: Inputs, crowded: Container[str]
 ) -> Iterator[tuple[str, Role]]:
     stream, machines = inputs.streams.get(name), inputs.machines
-    room = {Role.INGEST: 1, Role.DVR_RECORD: 1}
+    room = dict.fromkeys(SINGLE_ROLES, 1)
     if stream is not None:
-        room[Role.DVR_BACKUP] = stream.dvr.backups if stream.dvr else 0
+        room |= {role: ROLES[role].wanted(stream, True) for role in COUNTED_ROLES if role not in SINGLE_ROLES}
     elif name not in inputs.unreadable_streams:
-        room = dict.fromkeys((*COUNTED_ROLES, Role.EDGE), 0)
+        room = dict.fromkeys(ROLES.keys() - REMNANT_ROLES, 0)
     pullers = Counter(report.ingest for holder, report in claims.items() if report.live and machines[holder].online)
 
     def rank(holder: str) -> tuple[int, bool, int, bool, float, str]:

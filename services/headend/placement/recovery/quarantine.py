@@ -7,7 +7,8 @@ stream, and for such a streamer it is given a frozen stand-in.
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from headend.model.layout import COUNTED_ROLES, Action, Assignment, Change, Role
+from headend.model.layout import Action, Assignment, Change, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.model.streamer import Connection, Kind, Status, Streamer
 from headend.placement.scheduler.inputs import Inputs
 

@@ -14,7 +14,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from headend.events.commits import Commit
 from headend.events.topics import STREAM_PREFIX
 from headend.events.validation import may_be_ours
-from headend.model.layout import COUNTED_ROLES, Action, Assignment, Cause, Change, Role
+from headend.model.layout import Action, Assignment, Cause, Change, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.v1 import layout_pb2
 from headend.v1.layout_pb2 import StreamLayout
 from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO, ROLE_TO_PROTO

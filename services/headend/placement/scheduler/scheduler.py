@@ -14,7 +14,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from headend.eventlog.log import Record
 from headend.events.commits import Commit, checkpoint_record
 from headend.events.topics import BITRATE_PREFIX, STREAM_PREFIX
-from headend.model.layout import COUNTED_ROLES, Action, Change, Move, Role
+from headend.model.layout import Action, Change, Move, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.moves.budget import MOVES_IN_FLIGHT, MoveBudget, RebalanceJob
 from headend.placement.moves.handovers import Handovers
 from headend.placement.moves.pending_moves import PendingMove, PendingMoves, is_live

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from headend.model.layout import COUNTED_ROLES, Reason, Role
+from headend.model.layout import Reason, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.model.stream import Stream
 from headend.model.wording import counted
 from headend.placement.api.explain import details

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from headend.model.layout import COUNTED_ROLES, Action, Cause
+from headend.model.layout import Action, Cause
+from headend.model.roles import COUNTED_ROLES
 from headend.model.streamer import Connection
 from headend.placement.planner.planner import Planner
 from headend.placement.planner.rules.demands import INGEST

@@ -3,7 +3,8 @@
 from copy import copy
 from typing import Final, NamedTuple
 
-from headend.model.layout import COUNTED_ROLES, Reason, Role
+from headend.model.layout import Reason, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import BACKUP, CPU_UNITS_PER_PERCENT, StreamState
 from headend.placement.planner.rules.fit import Constraints, misfit
 from headend.placement.planner.rules.load import StreamerState, refusal

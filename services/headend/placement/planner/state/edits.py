@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from headend.model.layout import COUNTED_ROLES, Role
+from headend.model.layout import Role
+from headend.model.roles import COUNTED_ROLES
 from headend.model.stream import Stream
 from headend.model.streamer import Kind, Status, Streamer
 from headend.placement.planner.rules.demands import StreamState

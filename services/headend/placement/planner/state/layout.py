@@ -6,7 +6,8 @@ Counted roles are decided. The others, edge and remnant roles, are derived from 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
-from headend.model.layout import COUNTED_ROLES, Assignment, Cause, Role
+from headend.model.layout import Assignment, Cause, Role
+from headend.model.roles import COUNTED_ROLES
 
 NO_ROLES: Final[Mapping[str, Role]] = {}
 ROLE_ORDER: Final = {role: position for position, role in enumerate(Role)}

@@ -5,7 +5,8 @@ These steps keep the layout, the projections, the ranking and the waiting demand
 
 from collections.abc import Iterable
 
-from headend.model.layout import COUNTED_ROLES, Assignment, Cause, Role
+from headend.model.layout import Assignment, Cause, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import BACKUP, INGEST, StreamState
 from headend.placement.planner.rules.load import NO_ROOM, Room, StreamerState
 from headend.placement.planner.rules.ranking import Ranking

@@ -7,7 +7,8 @@ again only when its stream changes, or when a streamer that fits it gains just t
 from bisect import bisect_left, insort
 from math import inf
 
-from headend.model.layout import COUNTED_ROLES, Role
+from headend.model.layout import Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import Constraints, NodeClass, misfit
 from headend.placement.planner.rules.load import Room

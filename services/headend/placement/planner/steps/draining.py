@@ -6,7 +6,8 @@ Roles go in one fixed order, and a pause never changes it. So a drain that is pa
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from headend.model.layout import COUNTED_ROLES, Cause, UnmetDemand
+from headend.model.layout import Cause, UnmetDemand
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.queries.unmet import Tally
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import Constraints, choosiest_first, misfit

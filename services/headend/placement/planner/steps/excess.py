@@ -8,7 +8,8 @@ is counted once it is known which streams have an ingest, and takes no stream of
 from collections.abc import Iterable
 from typing import Final
 
-from headend.model.layout import COUNTED_ROLES, Cause, Role
+from headend.model.layout import Cause, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.rules.load import StreamerState
 from headend.placement.planner.state.planner_state import State

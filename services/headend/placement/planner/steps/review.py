@@ -1,6 +1,7 @@
 """Ends the counted roles that are no longer called for or no longer fit. Every other one stays."""
 
-from headend.model.layout import COUNTED_ROLES, Cause, Role
+from headend.model.layout import Cause, Role
+from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import misfit
 from headend.placement.planner.rules.load import StreamerState

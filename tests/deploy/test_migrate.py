@@ -8,7 +8,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from typer.testing import CliRunner
 
 from headend.cli.main import app
-from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, JOURNALS, OPERATION_REQUESTS
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, OPERATION_REQUESTS, UNCOMPACTED_TOPICS
 from tests.support.ports import free_port
 from tests.support.processes import run_headend
 
@@ -41,7 +41,7 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
         for topic, policy in {
             CLUSTER_CHANGES: "compact",
             ASSIGNMENTS: "compact",
-            **dict.fromkeys(JOURNALS, "delete"),
+            **dict.fromkeys(UNCOMPACTED_TOPICS, "delete"),
         }.items():
             asked = ConfigResource(ConfigResourceType.TOPIC, kafka_prefix + topic, {"cleanup.policy": None})
             [answer] = await admin.describe_configs([asked])
@@ -53,7 +53,7 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
     assert sql(postgres_url, tables) == before
     assert json.loads((await migrate(*flags, "--json"))[1]) == {
         "formats": {"inventory": 1, "operations": 1},
-        "topics": [kafka_prefix + topic for topic in (CLUSTER_CHANGES, ASSIGNMENTS, *JOURNALS)],
+        "topics": [kafka_prefix + topic for topic in (CLUSTER_CHANGES, ASSIGNMENTS, *UNCOMPACTED_TOPICS)],
     }
 
 

@@ -228,7 +228,7 @@ async def test_a_broker_crash_is_ridden_out_with_one_warning(private_kafka, capl
 async def test_asking_a_broker_that_never_answers_times_out():
     port = free_port()
     with socket.create_server(("127.0.0.1", port)):
-        log = KafkaLog(f"127.0.0.1:{port}", patience=0.2)
+        log = KafkaLog(f"127.0.0.1:{port}", timeout=0.2)
         with pytest.raises(LogError, match=r"did not answer within 0\.2 s"):
             await log.last(TOPIC)
     assert not log.reachable

@@ -61,7 +61,7 @@ async def test_a_wrong_setting_is_named_once_and_without_the_password(port, tmp_
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
     wrong = {"password": "MARKER-wrong", "ca": tmp_path / "other.pem", "certificate": False}
     settings = security(port, **{fault: wrong[fault]})
-    log = KafkaLog(port.address, security=settings, patience=0.5)
+    log = KafkaLog(port.address, security=settings, timeout=0.5)
 
     async def refused():
         with pytest.raises(LogError):

@@ -123,8 +123,8 @@ class SqliteLog:
                     yield Batch(span.records[start:end], caught_up=replayed or end >= len(span.records))
                     await asyncio.sleep(0)
                 replayed = True
-                patience = _IDLE_CHECK_SECONDS if topic in self._writers else _POLL_SECONDS
-                span = await inbox.take(span.end, patience) or await self._after(topic, span.end)
+                timeout = _IDLE_CHECK_SECONDS if topic in self._writers else _POLL_SECONDS
+                span = await inbox.take(span.end, timeout) or await self._after(topic, span.end)
         finally:
             self._inboxes[topic].discard(inbox)
 

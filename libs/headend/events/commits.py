@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 
 from headend.eventlog.log import EventLog, Record
 from headend.events.topics import CHECKPOINT_KEY, FORMAT
-from headend.events.validation import is_damaged, overlay
+from headend.events.validation import is_damaged, overlay, parse_record
 from headend.telemetry.trace_context import joined
 from headend.v1.events_pb2 import Checkpoint
 
@@ -35,12 +35,13 @@ class Commit:
         """Each name under the prefix with its message, or None if it was deleted. What cannot be read is left out."""
         for key, value in self.values.items():
             if key.startswith(prefix):
+                name = key[len(prefix) :]
                 try:
-                    message = None if value is None else kind.FromString(value)
+                    message = None if value is None else parse_record(kind, name, value)
                 except DecodeError:
                     log.warning("skipped the unreadable record %r", key)
                 else:
-                    yield key[len(prefix) :], message
+                    yield name, message
 
 
 class Assembler:
@@ -82,10 +83,8 @@ def checkpoint_in(record: Record | None) -> Checkpoint | None:
     if record is None or record.key != CHECKPOINT_KEY:
         return None
     try:
-        checkpoint = Checkpoint.FromString(record.value or b"")
+        checkpoint = parse_record(Checkpoint, "", record.value or b"")
     except DecodeError:
-        checkpoint = Checkpoint()
-    if not (checkpoint.format and checkpoint.cluster_id):
         log.warning("skipped an unreadable checkpoint")
         return None
     if checkpoint.format > FORMAT:

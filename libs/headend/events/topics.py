@@ -7,7 +7,7 @@ OPERATION_REQUESTS = "headend.operation-requests"
 OPERATION_RESPONSES = "headend.operation-responses"
 OPERATION_DEAD_LETTERS = "headend.operation-dead-letters"
 # These keep every record for a time. The core topics keep the last record of every key.
-JOURNALS = (OPERATION_REQUESTS, OPERATION_RESPONSES, OPERATION_DEAD_LETTERS)
+UNCOMPACTED_TOPICS = (OPERATION_REQUESTS, OPERATION_RESPONSES, OPERATION_DEAD_LETTERS)
 
 FORMAT = 1
 

@@ -9,7 +9,7 @@ from sys import intern
 from google.protobuf.message import DecodeError
 
 from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, STREAM_PREFIX, STREAMER_PREFIX
-from headend.events.validation import is_damaged
+from headend.events.validation import is_damaged, parse_record
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import RenderContext, render, render_unreadable
 from headend.renderer.facts import NOWHERE, UNLISTED, Layout, layout_of, machine_of
@@ -17,7 +17,6 @@ from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import StreamLayout
 from headend.v1.stream_pb2 import Stream
-from headend.v1.streamer_pb2 import Streamer
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ class Fleet:
     def stream(self, name: str) -> tuple[Stream, Layout, RenderContext] | None:
         """All that is needed to locate it. None if there is no such stream, or it cannot be read."""
         try:
-            record = _stream_record(name, self._records[name])
+            record = parse_record(StreamRecord, name, self._records[name])
         except (KeyError, DecodeError):
             return None
         if record.HasField("delete_time"):
@@ -118,7 +117,7 @@ class Fleet:
             machines.pop(streamer, None)
         else:
             try:
-                new = machines[streamer] = machine_of(_streamer(streamer, value))
+                new = machines[streamer] = machine_of(parse_record(StreamerRecord, streamer, value).streamer)
             except DecodeError:
                 log.warning("skipped the unreadable record of the streamer %r", streamer)
                 return False
@@ -171,7 +170,7 @@ class Fleet:
 
     def _set_layout(self, name: str, value: bytes | None) -> Layout:
         try:
-            layout = NOWHERE if value is None else layout_of(_layout(name, value))
+            layout = NOWHERE if value is None else layout_of(parse_record(StreamLayout, name, value))
         except DecodeError:
             log.warning("skipped the unreadable layout of the stream %r", name)
             return self._layouts.get(name, NOWHERE)
@@ -189,12 +188,11 @@ class Fleet:
             self._recording.pop(name, None)
             return None
         try:
-            record = StreamRecord.FromString(value)
+            record = parse_record(StreamRecord, name, value)
             stream = record.stream
-            _check_name(stream.name, name)
         except DecodeError:
             log.warning("skipped the unreadable record of the stream %r", name)
-            return _stream_record(name, self._records.setdefault(name, value))
+            return parse_record(StreamRecord, name, self._records.setdefault(name, value))
         self._records[name] = value
         if stream.HasField("dvr"):
             self._recording[name] = intern(stream.namespace)
@@ -213,27 +211,3 @@ class Fleet:
     def _forget_if_unused(self, streamer: str) -> None:
         if streamer not in self._around.machines and not self.config(streamer).entries:
             self._configs.pop(streamer, None)
-
-
-def _stream_record(name: str, value: bytes) -> StreamRecord:
-    record = StreamRecord.FromString(value)
-    _check_name(record.stream.name, name)
-    return record
-
-
-def _streamer(name: str, value: bytes) -> Streamer:
-    streamer = StreamerRecord.FromString(value).streamer
-    _check_name(streamer.name, name)
-    return streamer
-
-
-def _layout(name: str, value: bytes) -> StreamLayout:
-    layout = StreamLayout.FromString(value)
-    _check_name(layout.stream, name)
-    return layout
-
-
-def _check_name(found: str, name: str) -> None:
-    """Random bytes often parse, as a message that says nothing."""
-    if found != name:
-        raise DecodeError("the record is not of what its key names")

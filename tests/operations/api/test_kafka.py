@@ -11,7 +11,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from headend.eventlog.kafka import KafkaLog
 from headend.eventlog.log import LogError, Record
-from headend.events.topics import JOURNALS, OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
+from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES, UNCOMPACTED_TOPICS
 from headend.operations.delivery import relay
 from headend.operations.storage.tables import OUTBOX, SCHEMA
 from headend.sql.bulk import insert_rows
@@ -29,7 +29,7 @@ def attributes(request_id):
 
 @pytest.fixture
 async def broker(kafka, kafka_prefix):
-    log = KafkaLog(kafka.address, prefix=kafka_prefix, journals=JOURNALS)
+    log = KafkaLog(kafka.address, prefix=kafka_prefix, uncompacted=UNCOMPACTED_TOPICS)
     yield log
     await log.close()
 

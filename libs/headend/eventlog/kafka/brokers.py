@@ -51,7 +51,7 @@ class _RefusedError(ConnectionError):
 
 class Brokers:
     def __init__(
-        self, bootstrap_servers: str, security: Security | None = None, journals: Collection[str] = ()
+        self, bootstrap_servers: str, security: Security | None = None, uncompacted: Collection[str] = ()
     ) -> None:
         try:
             self._addresses = [(host, port) for host, port, _ in collect_hosts(bootstrap_servers)]
@@ -63,7 +63,7 @@ class Brokers:
             raise ValueError(f"{bootstrap_servers!r} is not HOST:PORT, or several of them with commas between")
         self._name = bootstrap_servers
         self._security = security or Security()
-        self.journals = journals
+        self.uncompacted = uncompacted
         self._connections: set[Connection] = set()
         self._closed = False
         self._outage = False
@@ -94,11 +94,11 @@ class Brokers:
         async with self.connect((found.host, found.port)) as connection:
             yield connection
 
-    async def persist(self, attempt: Callable[[], Awaitable[T]], patience: float | None = None) -> T:
-        """Repeat the attempt until it works. Raises LogError when waiting cannot help, or after `patience` seconds."""
+    async def persist(self, attempt: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+        """Repeat the attempt until it works. Raises LogError when waiting cannot help, or after `timeout` seconds."""
         began = time.monotonic()
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 while True:
                     try:
                         result = await attempt()
@@ -109,7 +109,7 @@ class Brokers:
                         return result
         except TimeoutError as error:
             self.failed(error)
-            raise LogError(f"Kafka at {self._name} did not answer within {patience:g} s") from None
+            raise LogError(f"Kafka at {self._name} did not answer within {timeout:g} s") from None
 
     async def back_off(self, error: Exception, *, failing_since: float) -> None:
         self._check_open()

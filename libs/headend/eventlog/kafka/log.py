@@ -14,9 +14,9 @@ from headend.eventlog.log import Batch, Record, Writer
 
 
 class KafkaLog:
-    """`read` and `lead` wait for the broker without limit; `last` and `ensure` raise LogError after `patience` seconds.
+    """`read` and `lead` wait for the broker without limit; `last` and `ensure` raise LogError after `timeout` seconds.
 
-    The prefix goes before every name on the broker, so that several clusters can share one. `journals` are the
+    The prefix goes before every name on the broker, so that several clusters can share one. `uncompacted` are the
     topics that are made to keep every record for a week, and not to be compacted.
     """
 
@@ -25,13 +25,13 @@ class KafkaLog:
         bootstrap_servers: str,
         *,
         prefix: str = "",
-        patience: float = 30.0,
+        timeout: float = 30.0,
         security: Security | None = None,
-        journals: Iterable[str] = (),
+        uncompacted: Iterable[str] = (),
     ) -> None:
-        self._brokers = Brokers(bootstrap_servers, security, [prefix + topic for topic in journals])
+        self._brokers = Brokers(bootstrap_servers, security, [prefix + topic for topic in uncompacted])
         self._prefix = prefix
-        self._patience = patience
+        self._patience = timeout
         self._standing: set[Candidate] = set()
         self._retired: dict[str, Candidate] = {}
 

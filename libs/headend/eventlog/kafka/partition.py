@@ -27,7 +27,7 @@ _SETTINGS = {
     "segment.ms": 6 * 3600 * 1000,
     "max.message.bytes": 2 << 20,
 }
-_JOURNAL_SETTINGS = {"cleanup.policy": "delete", "retention.ms": 7 * 86_400_000, "max.message.bytes": 2 << 20}
+_UNCOMPACTED_SETTINGS = {"cleanup.policy": "delete", "retention.ms": 7 * 86_400_000, "max.message.bytes": 2 << 20}
 _BROKER_WAIT_MS = (REQUEST_SECONDS - 2) * 1000
 _FETCH_BYTES = 1 << 20
 _BROKER_DEFAULT = -1
@@ -95,7 +95,7 @@ async def open_partition(brokers: Brokers, topic: str, known: Identity | None = 
         try:
             topic_id, leader = await _locate(connection, topic, known)
         except errors.UnknownTopicOrPartitionError:
-            await _create(connection, topic, topic in brokers.journals)
+            await _create(connection, topic, topic in brokers.uncompacted)
             topic_id, leader = await _locate(connection, topic, known)
     async with brokers.connect(leader) as connection:
         yield Partition(connection, topic, known or Identity(topic_id, await _offset(connection, topic, _EARLIEST)))
@@ -106,7 +106,7 @@ async def ensure_topic(brokers: Brokers, topic: str) -> None:
     async with brokers.connect() as connection:
         error_code = (await connection.send(TopicMetadataRequest(topic))).topics[0][0]
         if error_code == errors.UnknownTopicOrPartitionError.errno:
-            await _create(connection, topic, topic in brokers.journals)
+            await _create(connection, topic, topic in brokers.uncompacted)
         else:
             check(error_code)
 
@@ -130,8 +130,8 @@ async def _locate(
     raise errors.LeaderNotAvailableError(topic)
 
 
-async def _create(connection: Connection, topic: str, journal: bool) -> None:
-    settings = [(name, str(value)) for name, value in (_JOURNAL_SETTINGS if journal else _SETTINGS).items()]
+async def _create(connection: Connection, topic: str, uncompacted: bool) -> None:
+    settings = [(name, str(value)) for name, value in (_UNCOMPACTED_SETTINGS if uncompacted else _SETTINGS).items()]
     request = CreateTopicsRequest([(topic, 1, _BROKER_DEFAULT, [], settings)], _BROKER_WAIT_MS, validate_only=False)
     _, error_code, message = (await connection.send(request)).topic_errors[0]
     if error_code not in (0, errors.TopicAlreadyExistsError.errno):

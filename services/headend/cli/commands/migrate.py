@@ -81,11 +81,13 @@ async def _migrate_tables(migration: Migration) -> dict[str, int]:
 async def _make_topics(migration: Migration, brokers: str) -> list[str]:
     from headend.eventlog.kafka import KafkaLog
     from headend.eventlog.log import LogError
-    from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, JOURNALS, OPERATION_REQUESTS
+    from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, OPERATION_REQUESTS, UNCOMPACTED_TOPICS
 
-    prefix, patience = migration.kafka_prefix, migration.timeout.total_seconds()
-    events = KafkaLog(brokers, prefix=prefix, patience=patience, security=kafka_security(migration), journals=JOURNALS)
-    topics = (CLUSTER_CHANGES, ASSIGNMENTS, *JOURNALS)
+    prefix, timeout = migration.kafka_prefix, migration.timeout.total_seconds()
+    events = KafkaLog(
+        brokers, prefix=prefix, timeout=timeout, security=kafka_security(migration), uncompacted=UNCOMPACTED_TOPICS
+    )
+    topics = (CLUSTER_CHANGES, ASSIGNMENTS, *UNCOMPACTED_TOPICS)
     try:
         for topic in topics:
             await events.ensure(topic)

@@ -9,7 +9,7 @@ from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.kafka import kafka_security, refuse_unused
 from headend.cli.flags.serving import Hosting, ServiceName
 from headend.eventlog.log import Broker, EventLog
-from headend.events.topics import JOURNALS
+from headend.events.topics import UNCOMPACTED_TOPICS
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Service
 from headend.sql.database import Database
@@ -21,7 +21,7 @@ def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
         from headend.eventlog.kafka import KafkaLog
 
         events = KafkaLog(
-            hosting.kafka, prefix=hosting.kafka_prefix, security=kafka_security(hosting), journals=JOURNALS
+            hosting.kafka, prefix=hosting.kafka_prefix, security=kafka_security(hosting), uncompacted=UNCOMPACTED_TOPICS
         )
     else:
         from headend.eventlog.sqlite import SqliteLog

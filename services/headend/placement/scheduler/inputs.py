@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from headend.events.commits import Commit
 from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
+from headend.events.validation import parse_record
 from headend.model import bounds
 from headend.model.stream import Stream
 from headend.model.streamer import Connection, Status, Streamer
@@ -107,12 +108,11 @@ class Inputs:
 
 
 def _stream(name: str, value: bytes) -> Stream | None:
-    record = StreamRecord.FromString(value)
+    record = parse_record(StreamRecord, name, value)
     stream = stream_from_proto(record.stream)
     # Inventory has validated it. Doing it all again would double the cost, so only what planning reads is checked.
     if not (
         name
-        and stream.name == name
         and stream.bitrate_kbps >= 0
         and (stream.cpu_percent is None or 0 <= stream.cpu_percent <= 100)
         and (stream.dvr is None or 0 <= stream.dvr.backups <= bounds.MAX_BACKUPS)
@@ -122,9 +122,9 @@ def _stream(name: str, value: bytes) -> Stream | None:
 
 
 def _machine(name: str, value: bytes) -> Machine:
-    message = StreamerRecord.FromString(value).streamer
+    message = parse_record(StreamerRecord, name, value).streamer
     told = message.status
-    if message.name != name or (told.connection and told.connection not in CONNECTION_FROM_PROTO):
+    if told.connection and told.connection not in CONNECTION_FROM_PROTO:
         raise ValueError("not this streamer's state")
     status = status_from_proto(told)
     valid_status(replace(status, archives=frozenset(), running=None))  # the numbers, without the long lists

@@ -13,7 +13,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from headend.events.commits import Commit
 from headend.events.topics import STREAM_PREFIX
-from headend.events.validation import may_be_ours
+from headend.events.validation import may_be_ours, parse_record
 from headend.model.layout import Action, Assignment, Cause, Change, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.v1 import layout_pb2
@@ -155,12 +155,12 @@ def by_stream(changes: Iterable[Change]) -> dict[str, list[Change]]:
 
 def _layout_of(name: str, value: bytes) -> StreamLayout | None:
     try:
-        layout = StreamLayout.FromString(value)
+        layout = parse_record(StreamLayout, name, value)
     except DecodeError:
         return None
     assignments = layout.assignments[:]
     streamers = {held.streamer for held in assignments if held.role in ROLE_FROM_PROTO}
-    return layout if layout.stream == name and len(streamers) == len(assignments) and "" not in streamers else None
+    return layout if len(streamers) == len(assignments) and "" not in streamers else None
 
 
 def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:

@@ -6,18 +6,19 @@ import sys
 import time
 from collections import Counter
 
+from tests.simulation.components import CORRECT
 from tests.simulation.world import simulate
 
 
-def main():
+def main(arguments=None, components=CORRECT):
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, help="how many seeds")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     gc.freeze()  # or each full collection walks all that was imported
     counts, steps, failed, started = Counter(), 0, 0, time.monotonic()
     for seed in range(options.first, options.first + options.count):
-        run = simulate(seed)
+        run = simulate(seed, components)
         counts.update(run.counts)
         steps += run.steps
         if options.count == 1 or (run.failure and not failed):

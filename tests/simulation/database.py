@@ -50,18 +50,17 @@ class Write(store.Write):
         for name, columns in rows.items():
             self.sql.change(table, name, columns)
 
+    def execute_values(self, statement, rows):
+        if statement is not heartbeat_store.UPDATE_HEARTBEATS:
+            raise NotImplementedError(f"the simulated database does not know: {statement}")
+        for name, heard, known, known_revision in rows:
+            if (row := self.sql.tables[STREAMER].get(name)) and (row.report_time or 0) < heard:
+                latest = known if row.record_revision == known_revision else row.latest
+                self.sql.change(STREAMER, name, {"report_time": heard, "latest": latest})
+
 
 _BLANKS = {table: dict.fromkeys(table.c.keys()) for table in (CLUSTER, OUTBOX, REQUEST, STREAM, STREAMER)}
 _blank = _BLANKS.__getitem__
-
-
-def execute_values(sql, statement, rows):
-    if statement is not heartbeat_store._NOTE_HEARTBEATS:
-        raise NotImplementedError(f"the simulated database does not know: {statement}")
-    for name, heard, known, known_revision in rows:
-        if (row := sql.tables[STREAMER].get(name)) and (row.report_time or 0) < heard:
-            latest = known if row.record_revision == known_revision else row.latest
-            sql.change(STREAMER, name, {"report_time": heard, "latest": latest})
 
 
 class Tables:
@@ -92,16 +91,16 @@ class Tables:
 
     def _run(self, statement, given):
         streamers, outbox = self.tables[STREAMER], self.tables[OUTBOX]
-        if statement is store._LOCK:
+        if statement is store.LOCK_CLUSTER:
             return self.tables[CLUSTER].values()
-        if statement is heartbeat_store._REVISIONS:
+        if statement is heartbeat_store.SELECT_REVISIONS:
             return [(row.name, row.record_revision) for row in streamers.values()]
-        if statement is heartbeat_store._PUNCTUAL:
+        if statement is heartbeat_store.COUNT_PUNCTUAL:
             return [sum(row.approved and _is_punctual(row, given["due"]) for row in streamers.values())]
-        if statement is heartbeat_store._OVERDUE:
+        if statement is heartbeat_store.SELECT_OVERDUE:
             overdue = (r for r in streamers.values() if r.connection != "offline" and not _is_punctual(r, given["due"]))
             return [(row.name, row.connection, row.report_time or 0.0, row.approved) for row in overdue]
-        if statement is relay._PENDING:
+        if statement is relay.SELECT_UNPUBLISHED:
             return [row for revision, row in outbox.items() if revision > given["after"]]
         if isinstance(statement, Update) and statement.table is CLUSTER:
             self.change(CLUSTER, "", given)
@@ -117,7 +116,7 @@ class Tables:
         return None
 
     def _select(self, statement):
-        what, outbox = statement._raw_columns[0], self.tables[OUTBOX]
+        what, outbox = _selected(statement), self.tables[OUTBOX]
         if what is REQUEST:
             return filter(None, [self.tables[REQUEST].get(_compared(statement))])
         if what is TOKEN or getattr(what, "table", None) is TOKEN:
@@ -137,6 +136,13 @@ class Tables:
 
 def _is_punctual(row, due):
     return row.connection == "online" and due < (row.report_time or 0.0)
+
+
+def _selected(statement):
+    """The table if the statement selects all of it, and otherwise the first column."""
+    columns = statement.selected_columns
+    table = getattr(columns[0], "table", None)
+    return table if table is not None and len(columns) == len(table.c) else columns[0]
 
 
 def _compared(statement):

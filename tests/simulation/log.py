@@ -29,9 +29,9 @@ class Topic:
 
 
 class Broker:
-    def __init__(self, network, on_append):
+    def __init__(self, network, on_append, topic_type):
         self.network, self.clock, self._on_append = network, network.clock, on_append
-        self.topics = {name: Topic(name) for name in (CLUSTER_CHANGES, ASSIGNMENTS)}
+        self.topics = {name: topic_type(name) for name in (CLUSTER_CHANGES, ASSIGNMENTS)}
 
     def store(self, topic, records):
         topic.offsets += range(topic.end, topic.end + len(records))

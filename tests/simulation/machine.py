@@ -14,14 +14,15 @@ _COUNTED = (ROLE_INGEST, ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
 class Machine:
     """Its config and its archives are on disk, and outlive a process."""
 
-    def __init__(self, name, dice, on_config):
+    def __init__(self, name, network, on_config):
+        dice, self._open_channel = network.clock.dice, network.open_channel
         self.name, self._dice, self._on_config = name, dice, on_config
         self.config, self.archives = None, set()
         self.other_cpu_percent = dice.choice((5, 20, 40))
         self._reporter = None
 
     def boot(self, process):
-        self._reporter = Reporter(self.name, self._targets(INVENTORIES))
+        self._reporter = Reporter(self.name, self._targets(INVENTORIES), open_channel=self._open_channel)
         self._reporter.update(hardware=Hardware(archive_disks=1))
         self.measure()
         process.start(self._reporter.run())
@@ -31,7 +32,8 @@ class Machine:
         return [Target(name) for name in self._dice.sample(names, len(names))]
 
     async def _follow(self):
-        async for update in Watch(self.name, self._targets(RENDERERS), saved=self.config):
+        watch = Watch(self.name, self._targets(RENDERERS), saved=self.config, open_channel=self._open_channel)
+        async for update in watch:
             self._on_config(self.name, self.config, update.config)
             self.config = update.config
             self.archives.update(name for name, entry in self.config.streams.items() if entry.record)

@@ -18,7 +18,8 @@ def _error(code, text):
 
 
 class Network:
-    def __init__(self, clock):
+    def __init__(self, clock, channel_type):
+        self._channel_type = channel_type
         self.clock = clock
         self.hosts = {}  # the latest process of each name
         self.cuts = Counter()  # by (caller, callee)
@@ -39,7 +40,7 @@ class Network:
         return 0.2 + 1.3 * roll if self.mishap("delay", detail) else 0.001 + 0.01 * roll
 
     def open_channel(self, target):
-        return nullcontext(_Channel(self, target.address))
+        return nullcontext(self._channel_type(self, target.address))
 
     async def call(self, callee, handle, timeout):
         """`handle` takes the callee's service, and gives a coroutine. It goes on even if the caller has given up."""
@@ -76,11 +77,16 @@ class Network:
         self.watches = [watch for watch in self.watches if watch.review()]
 
 
-class _Channel:
-    """It is its own stub."""
+class Channel:
+    """A gRPC channel, as far as the generated stubs use one. It serves the two calls that a streamer makes."""
 
     def __init__(self, network, callee):
         self._network, self._callee = network, callee
+
+    def unary_unary(self, path, **_options):
+        return getattr(self, path.rpartition("/")[2], None)
+
+    unary_stream = stream_unary = stream_stream = unary_unary
 
     def ReportStatus(self, request, timeout, **_options):
         sent = request.SerializeToString()
@@ -109,7 +115,7 @@ class _Watch:
     async def _serve(self, request):
         await asyncio.sleep(self._network.latency(self._route))
         try:
-            async with aclosing(self._callee.service._watch_config(request, None)) as chunks:
+            async with aclosing(self._callee.service.watch_config(request, None)) as chunks:
                 async for chunk in chunks:
                     self._send(WatchConfigResponse.FromString(chunk))
         except RefusalError as refusal:

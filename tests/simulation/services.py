@@ -1,18 +1,13 @@
-"""Starts the product's services as simulated processes, and points their clocks, dice and channels at the run."""
+"""Builds the product's services on the simulation's clock, database and event log."""
 
 import asyncio
-import logging
-from contextlib import contextmanager
-from types import SimpleNamespace
 
-from headend.client import replicas, reporter, watch
 from headend.events.topics import STREAMER_PREFIX
-from headend.inventory.heartbeats import heartbeat_store, reports
 from headend.inventory.heartbeats.liveness import Timeouts
-from headend.inventory.outbox import relay
+from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.storage import store
-from headend.placement import service as placement
-from headend.renderer import service as renderer
+from headend.placement.service import Placement
+from headend.renderer.service import Renderer
 from headend.rpc.refusal import unavailable
 from headend.sql.database import DatabaseDownError
 from headend.v1.inventory_pb2 import DeleteStreamResponse
@@ -26,16 +21,18 @@ SERVICES = (*INVENTORIES, *PLACEMENTS, *RENDERERS)
 # Closer together than the defaults, and swept less often, because a run's cost is in its heartbeats and sweeps.
 TIMEOUTS = Timeouts(signal_lost_after=6, offline_after=10, mass_offline_after=16)
 SWEEP_SECONDS = 2.0
+OUTBOX_POLL_SECONDS = 5  # the world wakes the relay when a poll would have found something
+CHUNK_BYTES = 200  # so that small configs come in several chunks
 
 
 class Inventory:
     """The real store, reports and relay. Modelled: the loop that calls them, and the servicer's part in a write."""
 
-    def __init__(self, sql, events):
+    def __init__(self, sql, events, clock, components):
         self._events = events
-        self.store = store.Store(sql)
-        self._relay = relay.Relay(self.store, events, TIMEOUTS.signal_lost_after)
-        self._reports = reports.Reports(self.store, TIMEOUTS)
+        self.store = store.Store(sql, clock=clock.time, write_type=database.Write)
+        self._relay = components.relay(self.store, events, TIMEOUTS.signal_lost_after, OUTBOX_POLL_SECONDS)
+        self._reports = Reports(self.store, TIMEOUTS, components.liveness(TIMEOUTS))
 
     async def run(self):
         process = asyncio.get_running_loop()
@@ -68,44 +65,22 @@ class Inventory:
             self._reports.forget(edited)
 
 
-def service_for(name, sql, events):
+def service_for(name, sql, events, clock, components, on_plan):
+    """Build the service that runs under this name. `on_plan` gets each scheduler outcome that has records."""
     if name in INVENTORIES:
-        return Inventory(sql, events)
-    return placement.Placement(events) if name in PLACEMENTS else renderer.Renderer(events)
+        return Inventory(sql, events, clock, components)
+    if name in RENDERERS:
+        return Renderer(
+            events,
+            chunk_bytes=CHUNK_BYTES,
+            fleet_type=components.renderer_fleet,
+            progress_type=components.renderer_progress,
+        )
 
-
-@contextmanager
-def wired_to(network, on_plan):
-    """Everything that is replaced inside the product's modules."""
-    clock = network.clock
-    secrets = SimpleNamespace(token_hex=lambda size: clock.dice.randbytes(size).hex())
-
-    class WatchedScheduler(placement.Scheduler):
+    class ObservedScheduler(components.scheduler):
         def step(self, commit, now):
             if (outcome := super().step(commit, now)) and outcome.records:
                 on_plan(self, outcome)
             return outcome
 
-    replacements = [
-        *((module, "time", clock) for module in (store, reports, placement)),
-        *((module, "random", clock.dice) for module in (replicas, reporter)),
-        *((module, "secrets", secrets) for module in (store, reporter)),
-        *((module, "open_channel", network.open_channel) for module in (watch, reporter)),
-        (watch, "RendererServiceStub", lambda channel: channel),
-        (reporter, "InventoryServiceStub", lambda channel: channel),
-        (store, "Write", database.Write),
-        (heartbeat_store, "execute_values", database.execute_values),
-        (placement, "Scheduler", WatchedScheduler),
-        (renderer, "CHUNK_BYTES", 200),  # so that small configs come in several chunks
-        (relay, "_POLL_SECONDS", 5),  # the world wakes it when a poll would have found something
-    ]
-    originals = [(module, name, getattr(module, name)) for module, name, _ in replacements]
-    for replacement in replacements:
-        setattr(*replacement)
-    logging.disable(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
-        for original in originals:
-            setattr(*original)
+    return Placement(events, clock=clock.time, scheduler_type=ObservedScheduler)

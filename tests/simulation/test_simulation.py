@@ -7,13 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from headend.client import watch
-from headend.inventory.heartbeats import liveness
-from headend.inventory.outbox import relay
-from headend.placement.scheduler import scheduler
-from headend.renderer import service as renderer
-from tests.simulation import log, witness
+from tests.simulation import bugs, witness
 from tests.simulation.__main__ import main
+from tests.simulation.components import Components
 from tests.simulation.world import CALM_EVERY, SETTLES, simulate
 
 QUICK_BATCH = range(80)
@@ -56,89 +52,43 @@ def test_a_seed_gives_the_same_transcript_whatever_the_hash_seed_and_whatever_ra
         assert told == expected
 
 
-def no_fencing(patch):
-    patch.setattr(log.Topic, "admits", lambda topic, writer: True)
-
-
-def a_scheduler_that_forgets_its_layout_on_restart(patch):
-    stored_layouts = scheduler.stored_layouts
-    patch.setattr(scheduler, "stored_layouts", lambda commit: stored_layouts(None))
-
-
-def no_grace_after_an_outage_or_a_pause(patch):
-    sweep = liveness.Liveness.sweep
-
-    def never_late(self, pulses, now, **options):
-        self._swept = now
-        return sweep(self, pulses, now, **options)
-
-    patch.setattr(liveness.Liveness, "sweep", never_late)
-    patch.setattr(liveness, "BRAKE_LEAST", 100)  # the brake would hide it
-
-
-def a_client_that_ignores_min_revision(patch):
-    request = watch.WatchConfigRequest
-    patch.setattr(watch, "WatchConfigRequest", lambda **fields: request(**fields | {"min_revision": 0}))
-
-
-def a_renderer_that_answers_before_its_replay(patch):
-    async def at_once(self, min_revision):
-        self.why_not = ""
-
-    patch.setattr(renderer.Progress, "reach", at_once)
-
-
-def a_relay_that_publishes_only_the_newest_write(patch):
-    pending = relay.Relay._pending
-
-    def newest(self, sql):
-        self._published = max(self._published, sql.revision - 1)
-        return pending(self, sql)
-
-    patch.setattr(relay.Relay, "_pending", newest)
-
-
-def a_renderer_that_misses_a_change_of_settings(patch):
-    refresh = renderer.Fleet._refresh
-
-    def only_with_a_layout(self, name, records, layouts, edits):
-        if f"stream/{name}" in layouts or name not in self._layouts:
-            return refresh(self, name, records, layouts, edits)
-        self._record(name, records)
-        return 0
-
-    patch.setattr(renderer.Fleet, "_refresh", only_with_a_layout)
-
-
+# Each bug, and the invariants that it may be caught by.
 BUGS = {
-    no_fencing: (witness.ORDER, witness.RULES),
-    a_scheduler_that_forgets_its_layout_on_restart: (witness.RULES, witness.STILL),
-    no_grace_after_an_outage_or_a_pause: (witness.STILL,),
-    a_client_that_ignores_min_revision: (witness.NEWER,),
-    a_renderer_that_answers_before_its_replay: (witness.NEWER, witness.PLANNED),
-    a_relay_that_publishes_only_the_newest_write: (witness.WRITES,),
-    a_renderer_that_misses_a_change_of_settings: (SETTLES,),
+    "no fencing": (Components(topic=bugs.TopicWithoutFencing), (witness.ORDER, witness.RULES)),
+    "a scheduler that forgets its layout on restart": (
+        Components(scheduler=bugs.SchedulerThatForgetsItsLayouts),
+        (witness.RULES, witness.STILL),
+    ),
+    "no grace after an outage or a pause": (Components(liveness=bugs.LivenessWithoutGrace), (witness.STILL,)),
+    "a client that ignores min_revision": (Components(channel=bugs.ChannelThatDropsMinRevision), (witness.NEWER,)),
+    "a renderer that answers before its replay": (
+        Components(renderer_progress=bugs.ProgressThatNeverWaits),
+        (witness.NEWER, witness.PLANNED),
+    ),
+    "a relay that publishes only the newest write": (
+        Components(relay=bugs.RelayThatSkipsToTheNewestWrite),
+        (witness.WRITES,),
+    ),
+    "a renderer that misses a change of settings": (
+        Components(renderer_fleet=bugs.FleetThatMissesSettings),
+        (SETTLES,),
+    ),
 }
 
 
-@pytest.mark.parametrize("plant", BUGS, ids=lambda plant: plant.__name__)
-def test_a_planted_bug_is_caught(plant, monkeypatch):
-    plant(monkeypatch)
+@pytest.mark.parametrize(("components", "invariants"), BUGS.values(), ids=BUGS)
+def test_a_planted_bug_is_caught(components, invariants):
     # Only the runs in which the control plane alone fails can show a needless move.
-    seeds = range(0, 300, CALM_EVERY if BUGS[plant] == (witness.STILL,) else 1)
-    caught = next((run for run in map(simulate, seeds) if run.failure), None)
-    monkeypatch.undo()
+    seeds = range(0, 300, CALM_EVERY if invariants == (witness.STILL,) else 1)
+    caught = next((run for seed in seeds if (run := simulate(seed, components)).failure), None)
 
     assert caught is not None
-    assert caught.failure.startswith(BUGS[plant]), caught.transcript()
+    assert caught.failure.startswith(invariants), caught.transcript()
     assert simulate(caught.seed).failure is None
 
 
-def test_a_batch_that_fails_prints_the_seed_and_its_transcript(monkeypatch, capsys):
-    a_relay_that_publishes_only_the_newest_write(monkeypatch)
-    monkeypatch.setattr(sys, "argv", ["simulation", "0", "12"])
-
-    assert main() == 1
+def test_a_batch_that_fails_prints_the_seed_and_its_transcript(capsys):
+    assert main(["0", "12"], Components(relay=bugs.RelayThatSkipsToTheNewestWrite)) == 1
 
     told = capsys.readouterr().out
     assert "inventory-1  starts" in told

@@ -131,7 +131,7 @@ class Witness:
 
 def _excuses(planner):
     """The judge knows nothing of damping, which holds back relief and ranks a flapping streamer last."""
-    state = planner._state
+    state = planner.state
     return [
         *(("R7", f"is overloaded, and ('{name}',") for name in state.pinned),
         *(("R7", f"{name} is overloaded") for name in state.spared),

@@ -5,10 +5,14 @@ the client's `Watch` and `Reporter`. Modelled: the event loop, gRPC, the event l
 sweep loop, and the agent. Left out: lost topics, restores, unreadable records, clock skew, two agents under one name.
 """
 
+import logging
+import random
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.simulation.clock import Clock, Process
+from tests.simulation.components import CORRECT
 from tests.simulation.database import Database, Tables
 from tests.simulation.edits import Operator
 from tests.simulation.ending import shortfall
@@ -16,7 +20,7 @@ from tests.simulation.faults import Faults
 from tests.simulation.log import Broker, Connection
 from tests.simulation.machine import Machine
 from tests.simulation.network import Network
-from tests.simulation.services import INVENTORIES, SERVICES, service_for, wired_to
+from tests.simulation.services import INVENTORIES, SERVICES, service_for
 from tests.simulation.witness import Witness
 
 SETTLES = "every streamer ends on the right config"
@@ -37,10 +41,23 @@ class Run:
         return "\n".join([*self.lines, f"seed {self.seed}: {verdict}", f"python -m tests.simulation {self.seed} 1"])
 
 
-def simulate(seed):
-    world = World(Clock(seed), calm=seed % CALM_EVERY == 0)
+@contextmanager
+def _seeded_and_quiet(seed):
+    """Seed the `random` module, from which the product draws its jitter, and turn logging off."""
+    state = random.getstate()
+    random.seed(f"jitter {seed}")
+    logging.disable(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+        random.setstate(state)
+
+
+def simulate(seed, components=CORRECT):
+    world = World(Clock(seed), components, calm=seed % CALM_EVERY == 0)
     clock = world.clock
-    with wired_to(world.network, world.witness.plan):
+    with _seeded_and_quiet(seed):
         try:
             world.live()
         except Exception as error:
@@ -52,12 +69,12 @@ def simulate(seed):
 
 
 class World:
-    def __init__(self, clock, *, calm):
-        self.clock, self._calm = clock, calm
-        self.network, self.witness = Network(clock), Witness(clock)
-        self.broker, self.tables = Broker(self.network, self.witness.append), Tables(self._committed)
+    def __init__(self, clock, components, *, calm):
+        self.clock, self._components, self._calm = clock, components, calm
+        self.network, self.witness = Network(clock, components.channel), Witness(clock)
+        self.broker, self.tables = Broker(self.network, self.witness.append, components.topic), Tables(self._committed)
         self.operator = Operator(self.network, self.witness.acknowledged, harmless=calm)
-        self.machines = {name: Machine(name, clock.dice, self.witness.config) for name in self.operator.fleet}
+        self.machines = {name: Machine(name, self.network, self.witness.config) for name in self.operator.fleet}
 
     def live(self):
         clock, dice, desk = self.clock, self.clock.dice, Process(self.clock, "operator")
@@ -97,7 +114,7 @@ class World:
             self.machines[name].boot(process)
         else:
             sql, events = Database(self.tables, self.network, name), Connection(self.broker, process)
-            process.service = service_for(name, sql, events)
+            process.service = service_for(name, sql, events, self.clock, self._components, self.witness.plan)
             process.start(process.service.run())
 
     def review(self):

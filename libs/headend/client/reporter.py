@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from typing import TYPE_CHECKING
@@ -43,7 +43,14 @@ def report_deadline(interval: float, replicas: int) -> float:
 class Reporter:
     """Keep `run()` going in a task, and call `update()` with whatever is known."""
 
-    def __init__(self, streamer: str, inventories: Target | Sequence[Target]) -> None:
+    def __init__(
+        self,
+        streamer: str,
+        inventories: Target | Sequence[Target],
+        *,
+        open_channel: Callable[[Target], grpc.aio.Channel] = open_channel,
+    ) -> None:
+        self._open_channel = open_channel
         self.streamer = valid_streamer_name(streamer)
         self.approved: bool | None = None  # unknown until inventory has answered
         self.duplicate = False  # another process reports under this name, so this one must run nothing
@@ -114,7 +121,7 @@ class Reporter:
         """Report until cancelled, riding out outages."""
         while True:
             try:
-                async with open_channel(self._inventories.current) as channel:
+                async with self._open_channel(self._inventories.current) as channel:
                     inventory = InventoryServiceStub(channel)
                     while True:
                         await self._take_turn(inventory)

@@ -1,7 +1,7 @@
 """Follows one streamer's config through outages and across renderer replicas."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 
 import grpc
 
@@ -23,7 +23,15 @@ class Watch:
     It keeps to the cluster of `saved`, or else to that of the first answer.
     """
 
-    def __init__(self, streamer: str, renderers: Target | Sequence[Target], *, saved: Config | None = None) -> None:
+    def __init__(
+        self,
+        streamer: str,
+        renderers: Target | Sequence[Target],
+        *,
+        saved: Config | None = None,
+        open_channel: Callable[[Target], grpc.aio.Channel] = open_channel,
+    ) -> None:
+        self._open_channel = open_channel
         self.streamer = valid_streamer_name(streamer)
         self.config = saved or Config()
         self._renderers = Replicas("renderer", renderers, LONGEST_PAUSE_SECONDS)
@@ -39,7 +47,7 @@ class Watch:
             held = self.config
             request = WatchConfigRequest(streamer=self.streamer, version=held.version, min_revision=held.revision)
             try:
-                async with open_channel(self._renderers.current) as channel:
+                async with self._open_channel(self._renderers.current) as channel:
                     call = RendererServiceStub(channel).WatchConfig(request)
                     chunks = await _whole_update(call, ANSWER_SECONDS)
                     while True:
@@ -61,7 +69,7 @@ class Watch:
         """The config's version once the renderer has reached that revision. Empty if it cannot tell in good time."""
         request = GetConfigRequest(streamer=self.streamer, min_revision=revision, page_size=1)
         try:
-            async with open_channel(self._renderers.current) as channel:
+            async with self._open_channel(self._renderers.current) as channel:
                 response = await RendererServiceStub(channel).GetConfig(request, timeout=ANSWER_SECONDS)
         except grpc.aio.AioRpcError:
             return ""

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
 
 import grpc
@@ -63,9 +63,9 @@ class _Inbox:
                 self.damaged |= keys
                 self._filled.set()
 
-    async def take(self, wake_time: float | None) -> Commit | None:
+    async def take(self, timeout: float | None) -> Commit | None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(None if wake_time is None else wake_time - time.time()):
+            async with asyncio.timeout(timeout):
                 while await self._filled.wait():
                     self._filled.clear()
                     nudged, self._nudged = self._nudged, False
@@ -82,7 +82,11 @@ class Placement:
         gather_seconds: float = 3.0,
         handover_seconds: float = HANDOVER_SECONDS,
         moves_in_flight: int = MOVES_IN_FLIGHT,
+        clock: Callable[[], float] = time.time,
+        scheduler_type: type[Scheduler] = Scheduler,
     ) -> None:
+        self._clock = clock
+        self._scheduler_type = scheduler_type
         self._events = events
         self._gather_seconds = gather_seconds
         self._handover_seconds = handover_seconds
@@ -163,7 +167,8 @@ class Placement:
         view = View(scheduler, inbox.nudge)
         try:
             while True:
-                commit = await inbox.take(scheduler.wake_time)
+                wake_time = scheduler.wake_time
+                commit = await inbox.take(None if wake_time is None else wake_time - self._clock())
                 scheduler.rewrite(inbox.damaged)
                 inbox.damaged = set()
                 await self._step(scheduler, view, writer, inbox, commit)
@@ -174,7 +179,7 @@ class Placement:
     async def _resume(self) -> Scheduler:
         stored = await replay(self._events, ASSIGNMENTS)
         scheduler = await asyncio.to_thread(
-            Scheduler,
+            self._scheduler_type,
             stored or self._memory,
             gather_seconds=self._gather_seconds,
             handover_seconds=self._handover_seconds,
@@ -190,12 +195,12 @@ class Placement:
         self, scheduler: Scheduler, view: View, writer: Writer, inbox: _Inbox, commit: Commit | None
     ) -> None:
         async with view.planning:
-            start_ns = int(time.time() * 1e9)
+            start_ns = int(self._clock() * 1e9)
             try:
                 if scheduler.is_light(commit):
-                    outcome = scheduler.step(commit, time.time())
+                    outcome = scheduler.step(commit, self._clock())
                 else:
-                    outcome = await asyncio.to_thread(scheduler.step, commit, time.time())
+                    outcome = await asyncio.to_thread(scheduler.step, commit, self._clock())
                 if outcome is not None and outcome.records:
                     inbox.vouched.update({key: value for key, value, _ in outcome.records})
                     await store_plan(writer, outcome, start_ns)

@@ -45,11 +45,20 @@ MAX_PAGE_SIZE = 10_000
 class Renderer:
     name = "headend.v1.RendererService"
 
-    def __init__(self, events: EventLog, *, archive_grace: timedelta = timedelta(days=1)) -> None:
+    def __init__(
+        self,
+        events: EventLog,
+        *,
+        archive_grace: timedelta = timedelta(days=1),
+        chunk_bytes: int = CHUNK_BYTES,
+        fleet_type: type[Fleet] = Fleet,
+        progress_type: type[Progress] = Progress,
+    ) -> None:
+        self._chunk_bytes = chunk_bytes
         self._events = events
         self._feed = Feed(events)
-        self._fleet = Fleet(archive_grace)
-        self._progress = Progress("the renderer has not yet read the settings and a layout of the same cluster")
+        self._fleet = fleet_type(archive_grace)
+        self._progress = progress_type("the renderer has not yet read the settings and a layout of the same cluster")
         self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._deliveries = Deliveries()
         self._turns = count()
@@ -57,7 +66,7 @@ class Renderer:
     def register(self, server: grpc.aio.Server) -> None:
         # Not the generated registration, because the responses are already serialized.
         handlers: dict[str, grpc.RpcMethodHandler[object, object]] = {
-            "WatchConfig": grpc.unary_stream_rpc_method_handler(self._watch_config, WatchConfigRequest.FromString),
+            "WatchConfig": grpc.unary_stream_rpc_method_handler(self.watch_config, WatchConfigRequest.FromString),
             "GetConfig": grpc.unary_unary_rpc_method_handler(self._get_config, GetConfigRequest.FromString),
             "LocateStream": grpc.unary_unary_rpc_method_handler(self._locate_stream, LocateStreamRequest.FromString),
             "LocateArchive": grpc.unary_unary_rpc_method_handler(self._locate_archive, LocateArchiveRequest.FromString),
@@ -112,7 +121,8 @@ class Renderer:
         for woken in watches:
             woken.set()
 
-    async def _watch_config(self, request: WatchConfigRequest, _context: object) -> AsyncIterator[bytes]:
+    async def watch_config(self, request: WatchConfigRequest, _context: object) -> AsyncIterator[bytes]:
+        """Serve `WatchConfig`. Each chunk is a serialized `WatchConfigResponse`."""
         streamer, version = checked("streamer", request.streamer, valid_streamer_name), request.version
         await self._progress.reach(request.min_revision)
         fleet, woken, cluster_id = self._fleet, asyncio.Event(), ""
@@ -124,7 +134,7 @@ class Renderer:
                 if config.version != version or fleet.cluster_id != cluster_id:
                     update, version, cluster_id = config.since(version), config.version, fleet.cluster_id
                     # gRPC's flow control holds a slow client here, with one update and no queue.
-                    for chunk in responses.chunks(update, cluster_id, revision, CHUNK_BYTES):
+                    for chunk in responses.chunks(update, cluster_id, revision, self._chunk_bytes):
                         yield chunk
                     del update, chunk  # they may be large, and the wait long
                     if debt:
@@ -144,7 +154,7 @@ class Renderer:
         if not self._fleet.knows(streamer):
             raise not_found("streamer", streamer)
         config = self._fleet.config(streamer)
-        streams, last = responses.page(config, after, size, CHUNK_BYTES)
+        streams, last = responses.page(config, after, size, self._chunk_bytes)
         rest = GetConfigResponse(
             version=config.version,
             revision=self._fleet.revision,

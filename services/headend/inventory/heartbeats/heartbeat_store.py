@@ -17,7 +17,6 @@ from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.tables import STREAMER
 from headend.model.streamer import Connection
 from headend.rpc.refusal import RefusalError, exhausted
-from headend.sql.bulk import execute_values
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
 from headend.wire.streamers import CONNECTION_TO_PROTO
@@ -30,13 +29,13 @@ _columns = STREAMER.c
 _CONNECTIONS = {connection.value: connection for connection in Connection}
 _REPORT_TIME = func.coalesce(_columns.report_time, 0.0)
 _IS_PUNCTUAL = (_columns.connection == Connection.ONLINE.value) & (bindparam("due") < _REPORT_TIME)
-_PUNCTUAL = select(func.count()).where(_IS_PUNCTUAL, _columns.approved)
-_OVERDUE = select(_columns.name, _columns.connection, _REPORT_TIME, _columns.approved).where(
+COUNT_PUNCTUAL = select(func.count()).where(_IS_PUNCTUAL, _columns.approved)
+SELECT_OVERDUE = select(_columns.name, _columns.connection, _REPORT_TIME, _columns.approved).where(
     ~_IS_PUNCTUAL, _columns.connection != Connection.OFFLINE.value
 )
-_REVISIONS = select(_columns.name, _columns.record_revision)
+SELECT_REVISIONS = select(_columns.name, _columns.record_revision)
 # Another replica may have stored a later report, or other lists: `latest` must go on naming the lists that are stored.
-_NOTE_HEARTBEATS = """
+UPDATE_HEARTBEATS = """
     WITH heard (streamer, heard_time, known, known_revision) AS (VALUES {rows})
     UPDATE inventory_streamer
     SET report_time = heard_time, latest = CASE WHEN record_revision = known_revision THEN known ELSE latest END
@@ -145,14 +144,14 @@ class _Entry:
 
 def store_heartbeats(write: Write, heartbeats: Sequence[tuple[str, float, bytes, int]]) -> None:
     """Each is a name, when it was heard, its `latest`, and the `record_revision` on which that builds."""
-    execute_values(write.sql, _NOTE_HEARTBEATS, heartbeats)
+    write.execute_values(UPDATE_HEARTBEATS, heartbeats)
 
 
 def call_roll(write: Write, due: float) -> tuple[list[Pulse], int]:
     """Who is neither offline nor online with a report after `due`, and how many approved streamers are the latter."""
-    rows = write.sql.execute(_OVERDUE, {"due": due}).all()
+    rows = write.sql.execute(SELECT_OVERDUE, {"due": due}).all()
     pulses = [Pulse(name, _CONNECTIONS[state], time, approved) for name, state, time, approved in rows]
-    return pulses, write.sql.execute(_PUNCTUAL, {"due": due}).scalar_one() if pulses else 0
+    return pulses, write.sql.execute(COUNT_PUNCTUAL, {"due": due}).scalar_one() if pulses else 0
 
 
 def store_verdicts(write: Write, verdicts: Mapping[str, Connection]) -> None:
@@ -168,7 +167,7 @@ def store_verdicts(write: Write, verdicts: Mapping[str, Connection]) -> None:
 
 def outdated(write: Write, revisions: Mapping[str, int]) -> set[str]:
     """The streamers whose `record_revision` is no longer the given one."""
-    current = {row[0]: row[1] for row in write.sql.execute(_REVISIONS).all()}
+    current = {row[0]: row[1] for row in write.sql.execute(SELECT_REVISIONS).all()}
     return {name for name, revision in revisions.items() if current.get(name) != revision}
 
 

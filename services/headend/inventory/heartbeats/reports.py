@@ -7,7 +7,6 @@ is answered, together with all the others that are waiting.
 import asyncio
 import functools
 import logging
-import time
 from collections.abc import Iterable
 
 from headend.inventory.api.report_checks import check_report
@@ -33,9 +32,9 @@ log = logging.getLogger(__name__)
 
 
 class Reports:
-    def __init__(self, store: Store, timeouts: Timeouts) -> None:
+    def __init__(self, store: Store, timeouts: Timeouts, liveness: Liveness | None = None) -> None:
         self.trouble = ""  # why the last sweep failed
-        self.liveness = Liveness(timeouts)
+        self.liveness = liveness or Liveness(timeouts)
         self._store = store
         self._timeouts = timeouts
         self._known: dict[str, Known] = {}
@@ -53,7 +52,7 @@ class Reports:
         if self.trouble:
             # The streamer must turn to a replica that can store its heartbeats.
             raise unavailable(self.trouble)
-        name, now = report.streamer, time.time()
+        name, now = report.streamer, self._store.clock()
         known = self._known.get(name)
         if known is not None and known.is_from_holder(report):
             self._heard[name] = now
@@ -110,7 +109,7 @@ class Reports:
 
     async def sweep(self, *, can_act: bool, busy: bool = False) -> None:
         # Silence is judged as of this moment, however long the write then waits for its turn.
-        now, heard, self._heard = time.time(), self._heard, {}
+        now, heard, self._heard = self._store.clock(), self._heard, {}
         claims, self._claims = self._claims, {}
         heartbeats = [
             (name, when, known.latest.SerializeToString(), known.record_revision)

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1  # for the writes of other replicas
 _RETRY_SECONDS = 0.5
-_PENDING = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
+SELECT_UNPUBLISHED = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
 
 
 class ForeignTopicError(Exception):
@@ -39,7 +39,10 @@ class ForeignTopicError(Exception):
 
 
 class Relay:
-    def __init__(self, store: Store, events: EventLog, roll_call_seconds: float) -> None:
+    def __init__(
+        self, store: Store, events: EventLog, roll_call_seconds: float, poll_seconds: float = _POLL_SECONDS
+    ) -> None:
+        self._poll_seconds = poll_seconds
         self._roll_call_seconds = roll_call_seconds
         self.foreign = ""  # says so, while the topic is another cluster's
         self.leading = False
@@ -120,7 +123,7 @@ class Relay:
                     self._store.written.clear()
                     await self._publish_pending(writer, copies)
                     with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(_POLL_SECONDS):
+                        async with asyncio.timeout(self._poll_seconds):
                             await self._store.written.wait()
         finally:
             deposed.cancel()
@@ -139,7 +142,7 @@ class Relay:
         entries = copies.copy()
         copies.clear()
         if [entry.follows for entry in entries] != [self._published, *(entry.revision for entry in entries[:-1])]:
-            entries = await self._store.database.read(self._pending)
+            entries = await self._store.database.read(self.read_unpublished)
         if not entries:
             return
         values: dict[str, bytes | None] = {}
@@ -154,8 +157,9 @@ class Relay:
             await writer.append([*map(Record, values, values.values()), checkpoint_record(end, onward(trail))])
         self._published = last.revision
 
-    def _pending(self, sql: Connection) -> list[Entry]:
-        rows = sql.execute(_PENDING, {"after": self._published}).all()
+    def read_unpublished(self, sql: Connection) -> list[Entry]:
+        """Return the rows of the outbox that follow the last published write, oldest first."""
+        rows = sql.execute(SELECT_UNPUBLISHED, {"after": self._published}).all()
         if rows and self._published not in (rows[0].revision - 1, rows[0].follows):
             raise LogError("the outbox does not continue the topic")
         return [

@@ -17,7 +17,7 @@ from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, select
 
 from headend.inventory.storage.tables import CLUSTER, OUTBOX, REQUEST
 from headend.rpc.refusal import invalid
-from headend.sql.bulk import insert_rows
+from headend.sql.bulk import execute_values, insert_rows
 from headend.sql.database import Database
 from headend.sql.schema import Schema
 from headend.telemetry.spans import first_trail
@@ -27,7 +27,7 @@ SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=1)
 
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000
-_LOCK = select(CLUSTER).with_for_update()
+LOCK_CLUSTER = select(CLUSTER).with_for_update()
 _ADVANCE = CLUSTER.update()
 
 T = TypeVar("T")
@@ -66,6 +66,10 @@ class Write:
         """Set columns by name of row. Every row must set the same columns."""
         if rows:
             self.sql.execute(_update(table), [{"key": name, **columns} for name, columns in rows.items()])
+
+    def execute_values(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Run the statement with the rows, as parameters, in place of `{rows}`."""
+        execute_values(self.sql, statement, rows)
 
 
 # Building a statement takes longer than running it.
@@ -114,8 +118,12 @@ class Retry:
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
+    def __init__(
+        self, database: Database, *, clock: Callable[[], float] = time.time, write_type: type[Write] = Write
+    ) -> None:
         self.database = database
+        self.clock = clock  # in seconds since the epoch
+        self._write_type = write_type
         self.written = asyncio.Event()  # the outbox has a new row
         self._copies: list[Entry] | None = None
 
@@ -129,8 +137,8 @@ class Store:
             self._copies = None
 
     async def write(self, work: Callable[[Write], T]) -> T:
-        trail = first_trail(time.time())
-        result, entry = await self.database.write(lambda sql: _transact(sql, work, trail))
+        trail = first_trail(self.clock())
+        result, entry = await self.database.write(lambda sql: _transact(self._begin(sql), work, trail))
         if entry:
             if self._copies is not None:
                 self._copies.append(entry)
@@ -155,10 +163,13 @@ class Store:
 
         return await self.write(once)
 
+    def _begin(self, sql: Connection) -> Write:
+        cluster = sql.execute(LOCK_CLUSTER).one()
+        return self._write_type(sql, self.clock(), cluster, cluster.revision + 1)
 
-def _transact(sql: Connection, work: Callable[[Write], T], trail: TraceContext) -> tuple[T, Entry | None]:
-    cluster = sql.execute(_LOCK).one()
-    write = Write(sql, time.time(), cluster, cluster.revision + 1)
+
+def _transact(write: Write, work: Callable[[Write], T], trail: TraceContext) -> tuple[T, Entry | None]:
+    sql, cluster = write.sql, write.cluster
     result = work(write)
     if write.settled_revision == cluster.revision:
         return result, None

@@ -1,0 +1,72 @@
+"""Planted bugs, which prove that the simulation's checks can fail. Each is a faulty subclass of one component."""
+
+from dataclasses import replace
+
+from headend.events.topics import STREAM_PREFIX
+from headend.inventory.heartbeats.liveness import Liveness
+from headend.inventory.outbox.relay import Relay
+from headend.placement.scheduler.scheduler import Scheduler
+from headend.renderer.facts import NOWHERE
+from headend.renderer.fleet import Fleet
+from headend.serving.progress import Progress
+from tests.simulation.clock import EPOCH
+from tests.simulation.log import Topic
+from tests.simulation.network import Channel
+
+
+class TopicWithoutFencing(Topic):
+    def admits(self, writer):
+        return True
+
+
+class SchedulerThatForgetsItsLayouts(Scheduler):
+    def __init__(self, stored, **options):
+        if stored:
+            others = {key: value for key, value in stored.values.items() if not key.startswith(STREAM_PREFIX)}
+            stored = replace(stored, values=others)
+        super().__init__(stored, **options)
+
+
+class LivenessWithoutGrace(Liveness):
+    """Counts a streamer's silence even while inventory itself was down or paused, by making up the missed sweeps."""
+
+    _last_sweep = EPOCH - 60
+
+    def deaf(self):
+        pass
+
+    def sweep(self, pulses, now, **options):
+        while self._last_sweep < now - 1:
+            self._last_sweep += 1
+            super().sweep((), self._last_sweep)
+        self._last_sweep = now
+        # In a small fleet, the guard against mass failure would hide the bug.
+        return super().sweep(pulses, now, **options | {"punctual": 100})
+
+
+class ChannelThatDropsMinRevision(Channel):
+    def WatchConfig(self, request, **options):
+        request.min_revision = 0
+        return super().WatchConfig(request, **options)
+
+
+class ProgressThatNeverWaits(Progress):
+    async def reach(self, min_revision):
+        self.why_not = ""
+
+
+class RelayThatSkipsToTheNewestWrite(Relay):
+    def read_unpublished(self, sql):
+        return super().read_unpublished(sql)[-1:]
+
+
+class FleetThatMissesSettings(Fleet):
+    """Ignores the new settings of a placed stream unless its layout changes in the same step."""
+
+    def apply(self, step):
+        settings = {key: value for key, value in step.settings.items() if key in step.layouts or not self._placed(key)}
+        return super().apply(step if step.whole else replace(step, settings=settings))
+
+    def _placed(self, key):
+        found = key.startswith(STREAM_PREFIX) and self.stream(key.removeprefix(STREAM_PREFIX))
+        return found and found[1] is not NOWHERE

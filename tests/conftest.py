@@ -1,24 +1,62 @@
 """Real servers for every test. Each starts when a test first asks for it."""
 
+import gc
 import signal
 import uuid
 
 import pytest
 
+from tests.support.forks import fork_server
 from tests.support.kafka import running_kafka
 from tests.support.postgres import running_postgres
-from tests.support.programs import extend_path
+from tests.support.programs import extend_path, forbid_processes
+from tests.support.sharing import SharedServers, shared_server
 
 extend_path()
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.faults.rig")
+# Collecting makes millions of objects that stay, and with the default Python would walk them again and again.
+gc.set_threshold(50_000, 20, 100)
+
+# These go first, in this order, so that the run ends on short tests and no worker is left to finish alone.
+_LONGEST = ("packaging", "simulation", "faults", "video", "deploy", "test_demo.py", "system", "operations", "archive")
+_LONGEST += ("console", "eventlog", "limits", "docs", "cli", "access", "telemetry")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Skip the tests that start a process or are marked slow.")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        forbid_processes()
+    if config.pluginmanager.has_plugin("xdist") and config.getoption("dist") != "no":
+        config.pluginmanager.register(SharedServers())
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((n for n, name in enumerate(_LONGEST) if item.nodeid.startswith(f"tests/{name}")), len(_LONGEST))
+
+    items.sort(key=rank)
+    gc.freeze()
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("quick") and item.get_closest_marker("slow"):
+        pytest.skip("it is slow, so --quick leaves it out")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_commands():
+    fork_server.enable()
 
 
 @pytest.fixture(scope="session")
-def kafka():
+def kafka(pytestconfig):
     """The shared broker, at `.address`. Use it with `kafka_prefix`, and never stop it."""
-    with running_kafka(secure=True) as broker:
+    with shared_server(pytestconfig, "kafka") as broker:
         yield broker
 
 
@@ -35,8 +73,8 @@ def private_kafka():
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    with running_postgres() as server:
+def postgres(pytestconfig):
+    with shared_server(pytestconfig, "postgres") as server:
         yield server
 
 

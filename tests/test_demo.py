@@ -10,13 +10,14 @@ from pathlib import Path
 import pytest
 
 from headend.model.layout import Role
-from tests.support.programs import require
+from tests.support.programs import needs_a_process, require
 
 DEMO = Path(__file__).parents[1] / "examples" / "demo"
 
 
 @contextmanager
 def running_demo(folder, **variables):
+    needs_a_process()
     # The variable would break a demo that passed it on.
     environment = os.environ | {"TMPDIR": str(folder), "COLUMNS": "80", "HEADEND_DATABASE": "nonsense"} | variables
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

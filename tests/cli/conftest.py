@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.programs import needs_a_process
+
 
 class Headend:
     """The installed command, in a process of its own."""
@@ -29,6 +31,7 @@ class Headend:
 
 @pytest.fixture
 def headend():
+    needs_a_process()
     command = Headend()
     yield command
     for process in command.started:

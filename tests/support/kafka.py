@@ -14,7 +14,7 @@ from tests.support.ports import free_port
 from tests.support.programs import docker_answers, require, spawn
 from tests.support.waiting import block_until
 
-_SETTINGS = {"log.cleaner.backoff.ms": "200"}
+_SETTINGS = {"log.cleaner.backoff.ms": "200", "group.min.session.timeout.ms": "1000"}
 
 
 class SecurePort:

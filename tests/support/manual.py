@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, needs_a_process
 
 
 def blocks(page):
@@ -14,6 +14,7 @@ def blocks(page):
 
 
 async def run_shell(script, timeout=120, **options):
+    needs_a_process()
     command = ["bash", "-euo", "pipefail", "-c", script]
     done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, f"{script}\n{done.stdout}\n{done.stderr}"

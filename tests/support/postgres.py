@@ -61,6 +61,7 @@ class LocalPostgres(Postgres):
 
     def start(self):
         flags = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+        flags.append("--max_connections=300")  # every worker uses the shared server
         with self._output.open("a") as output:
             command = [*self._as_owner, self.programs / "postgres", "-D", self._data, *flags]
             self._process = spawn(command, death_signal="QUIT", stdout=output, **self._options)

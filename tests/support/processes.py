@@ -7,6 +7,7 @@ async with running_up(tmp_path, "--offline-after", "4s") as server:
 
 import asyncio
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -22,15 +23,19 @@ from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.v1.operations_pb2_grpc import OperationsServiceStub
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
+from tests.support.forks import fork_server
 from tests.support.ports import free_port
-from tests.support.programs import spawn
+from tests.support.programs import needs_a_process, spawn
 from tests.support.waiting import eventually
 
 HEADEND = Path(sys.executable).with_name("headend")
 
 
 async def run_headend(*arguments, **options):
+    needs_a_process()
     command = [HEADEND, *map(str, arguments)]
+    if fork_server.can_fork(options.get("env")):
+        return await asyncio.to_thread(fork_server.run, command, timeout=120, **options)
     return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=120, **options)
 
 
@@ -38,14 +43,19 @@ class Process:
     """One `headend` command that runs until it is stopped, and can be started again."""
 
     def __init__(self, folder, *arguments, env=None):
+        needs_a_process()
         self.arguments = list(arguments)
         self.log = Path(folder) / f"{arguments[0]}-{uuid.uuid4().hex[:6]}.log"
         self.env = env
         self.popen = None
 
     def start(self):
-        with self.log.open("ab") as output:
-            self.popen = spawn([HEADEND, *self.arguments], stdout=output, stderr=output, env=self.env)
+        command = [HEADEND, *self.arguments]
+        with open(os.devnull) as nothing, self.log.open("ab") as output:
+            if fork_server.can_fork(self.env):
+                self.popen = fork_server.start(command, nothing, output, output, env=self.env)
+            else:
+                self.popen = spawn(command, stdin=nothing, stdout=output, stderr=output, env=self.env)
         return self
 
     def send(self, number):

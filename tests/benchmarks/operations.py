@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
+from headend.operations.engine.admission import accept
 from headend.operations.protocol import Request
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
@@ -30,7 +31,7 @@ async def rates(queued):
         database = Database(server.data / "operations.db")
         await database.write(SCHEMA.migrate)
         requests = [(Request(str(n), "", "request.blob.container.create", "1.0", "", DATA), "") for n in range(queued)]
-        await OperationStore(database, Outbox(topics=False)).accept(requests)
+        await accept(OperationStore(database, Outbox(topics=False)), requests)
         columns = OPERATION.c
 
         def ended():

@@ -8,12 +8,12 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
+from headend.operations import handler
 from headend.operations.blobstores.registry import open_stores
 from headend.operations.data import Data
-from headend.operations.engine import handler
-from headend.operations.engine.handler import Lane, handles
-from headend.operations.engine.job import Job
 from headend.operations.engine.worker import Capacity
+from headend.operations.handler import Lane, handles
+from headend.operations.job import Job
 from headend.operations.service import Operations
 from headend.rpc.channel import Target, open_channel
 from headend.rpc.upstream import Upstream

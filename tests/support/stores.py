@@ -19,8 +19,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from headend.operations.engine.handler import handler_for
 from headend.operations.errors import OperationError
+from headend.operations.handler import handler_for
 from tests.support.ports import free_port
 from tests.support.programs import ROOT, require, spawn
 from tests.support.waiting import block_until
@@ -122,7 +122,7 @@ class BareJob:
     """Runs one request's handler as often as a test likes, with the notes that its earlier runs saved."""
 
     def __init__(self, stores, kind, /, **data):
-        self.surroundings = SimpleNamespace(stores=stores)
+        self.dependencies = SimpleNamespace(stores=stores)
         self.key = uuid.uuid4().hex
         self._handler = handler_for(f"request.{kind}", "1.0")
         self._data = self._handler.data.read(data)

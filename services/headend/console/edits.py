@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf.json_format import ParseDict, ParseError
 
-from headend.console.visit import Json, Visit, to_json
+from headend.console.page_request import Json, PageRequest, to_json
 from headend.model.names import HIDDEN
 from headend.rpc.refusal import RefusalError, invalid
 from headend.v1.inventory_pb2 import (
@@ -42,8 +42,8 @@ _KINDS = {
         ),
     ),
 }
-_STAND_IN_SOURCE = "rtsp://hidden.invalid"
-_PLACE_IN_PREVIEW = re.compile(r"^stream(er)?s\[0\]\.")
+_PLACEHOLDER_SOURCE = "rtsp://hidden.invalid"
+_PREVIEW_FIELD_PREFIX = re.compile(r"^stream(er)?s\[0\]\.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,16 +54,18 @@ class _Edit:
     etag: str  # the one that the page sent
 
 
-async def preview(visit: Visit) -> Json:
-    edit = await _read_edit(visit)
+async def preview(page_request: PageRequest) -> Json:
+    edit = await _read_edit(page_request)
     if edit.noun == "stream":
-        _stand_in_for_secrets(edit.edited)
-    request = PreviewChangeRequest(as_updates=True, min_revision=(await visit.call(GetClusterRequest())).revision)
+        _replace_hidden_secrets(edit.edited)
+    request = PreviewChangeRequest(
+        as_updates=True, min_revision=(await page_request.call(GetClusterRequest())).revision
+    )
     getattr(request, f"{edit.noun}s").append(edit.edited)
     try:
-        answer = await visit.exchange(request)
+        answer = await page_request.exchange(request)
     except RefusalError as error:
-        raise RefusalError(error.code, _PLACE_IN_PREVIEW.sub("", str(error))) from None
+        raise RefusalError(error.code, _PREVIEW_FIELD_PREFIX.sub("", str(error))) from None
     # The answer holds every demand that would be unmet, and those that this edit has no part in would bury its own.
     touched = {change.stream for change in answer.changes} | ({edit.edited.name} if edit.noun == "stream" else set())
     lists = {
@@ -84,28 +86,30 @@ async def preview(visit: Visit) -> Json:
     }
 
 
-async def save(visit: Visit) -> Json:
-    edit = await _read_edit(visit)
+async def save(page_request: PageRequest) -> Json:
+    edit = await _read_edit(page_request)
     if not edit.etag:
         raise invalid("etag", "is required: it comes with the preview")
     edit.edited.etag = edit.etag
-    saved = await visit.call(_KINDS[edit.noun].update(**{edit.noun: edit.edited}, update_mask={"paths": edit.before}))
+    saved = await page_request.call(
+        _KINDS[edit.noun].update(**{edit.noun: edit.edited}, update_mask={"paths": edit.before})
+    )
     with suppress(RefusalError):  # it is saved, whether or not placement has caught up
-        await visit.call(SummarizeLayoutRequest(min_revision=saved.revision))
+        await page_request.call(SummarizeLayoutRequest(min_revision=saved.revision))
     return {"revision": saved.revision}
 
 
-def _stand_in_for_secrets(stream: Stream) -> None:
+def _replace_hidden_secrets(stream: Stream) -> None:
     """A reader is given them hidden, which no request may hold. Where a stream goes does not depend on them."""
-    stream.sources[:] = [_STAND_IN_SOURCE if HIDDEN in source else source for source in stream.sources]
+    stream.sources[:] = [_PLACEHOLDER_SOURCE if HIDDEN in source else source for source in stream.sources]
     stream.play_token = stream.publish_key = ""
 
 
-async def _read_edit(visit: Visit) -> _Edit:
-    if visit.request.content_type != "application/json":
+async def _read_edit(page_request: PageRequest) -> _Edit:
+    if page_request.http.content_type != "application/json":
         raise invalid("Content-Type", "must be application/json")
     try:
-        body = await visit.request.json()
+        body = await page_request.http.json()
         noun, settings, etag = body["noun"], dict(body["settings"]), str(body.get("etag", "")).encode().decode()
         kind = _KINDS[noun]
         request = kind.get(name=body["name"])
@@ -113,7 +117,7 @@ async def _read_edit(visit: Visit) -> _Edit:
         raise invalid("request", "must be a JSON object with a noun, a name and settings") from None
     if not settings or not set(settings) <= set(kind.paths):
         raise invalid("settings", f"must be some of {', '.join(kind.paths)}")
-    edited = getattr(await visit.call(request), noun)
+    edited = getattr(await page_request.call(request), noun)
     if noun == "streamer":
         edited.ClearField("status")
     return _Edit(noun, edited, {path: _replace(edited, path, value) for path, value in settings.items()}, etag)

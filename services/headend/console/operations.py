@@ -1,22 +1,26 @@
 """What the pages about operations show, and their one action."""
 
-from headend.console.visit import Json, Visit
+from headend.console.page_request import Json, PageRequest
 from headend.serving.filters import literal
 from headend.v1.operations_pb2 import CancelOperationRequest, GetOperationRequest, ListOperationsRequest
 
 PAGE_SIZE = 50
 
 
-async def operations(visit: Visit) -> Json:
-    terms = {"state": visit.asked("state"), "id": visit.asked("search").strip()}
+async def operations(page_request: PageRequest) -> Json:
+    terms = {"state": page_request.query("state"), "id": page_request.query("search").strip()}
     wanted = " ".join(f"{field}={literal(value)}" for field, value in terms.items() if value)
-    request = ListOperationsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))
-    return await visit.shown(request)
+    request = ListOperationsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
+    return await page_request.call_as_json(request)
 
 
-async def operation(visit: Visit) -> Json:
-    return await visit.shown(GetOperationRequest(id=visit.asked("id"), source=visit.asked("source")))
+async def operation(page_request: PageRequest) -> Json:
+    return await page_request.call_as_json(
+        GetOperationRequest(id=page_request.query("id"), source=page_request.query("source"))
+    )
 
 
-async def cancel(visit: Visit) -> Json:
-    return await visit.shown(CancelOperationRequest(id=visit.asked("id"), source=visit.asked("source")))
+async def cancel(page_request: PageRequest) -> Json:
+    return await page_request.call_as_json(
+        CancelOperationRequest(id=page_request.query("id"), source=page_request.query("source"))
+    )

@@ -8,7 +8,7 @@ from aiohttp import web
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
 from headend.access.rules import ANONYMOUS, TRUSTED, Caller
 from headend.console import edits, operations, streamers, streams
-from headend.console.visit import Json, Visit, handling
+from headend.console.page_request import Json, PageRequest, json_handler
 from headend.rpc.refusal import RefusalError, denied, unavailable
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
@@ -19,8 +19,8 @@ _PAGES = Path(__file__).with_name("pages")
 _IDENTIFY_SECONDS = 3.0
 
 
-async def _caller(visit: Visit) -> Json:
-    return await visit.shown(GetCallerRequest())
+async def _caller(page_request: PageRequest) -> Json:
+    return await page_request.call_as_json(GetCallerRequest())
 
 
 _READS = {
@@ -61,8 +61,8 @@ class Console:
         return [
             web.get("/", send),
             web.get("/console/{file}", send),
-            *(web.get(f"/console/api/{name}", handling(read, self._upstream)) for name, read in _READS.items()),
-            *(web.post(f"/console/api/{name}", handling(write, self._upstream)) for name, write in _WRITES.items()),
+            *(web.get(f"/console/api/{name}", json_handler(read, self._upstream)) for name, read in _READS.items()),
+            *(web.post(f"/console/api/{name}", json_handler(write, self._upstream)) for name, write in _WRITES.items()),
         ]
 
     async def identify(self, authorization: str) -> Caller:

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from headend.console.page_request import Json, PageRequest, to_json
 from headend.console.search import search_filter
-from headend.console.visit import Json, Visit, to_json
 from headend.model.streamer import Connection
 from headend.serving.filters import literal
 from headend.v1.inventory_pb2 import GetClusterRequest, GetStreamerRequest, ListStreamersRequest
@@ -21,11 +21,13 @@ PAGE_SIZE = 50
 UNMET_SHOWN = 5
 
 
-async def fleet(visit: Visit) -> Json:
-    wanted = search_filter(visit.asked("search"))
+async def fleet(page_request: PageRequest) -> Json:
+    wanted = search_filter(page_request.query("search"))
     page, (cluster, summary, unmet, *counts) = await asyncio.gather(
-        visit.call(ListStreamersRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))),
-        visit.try_calls(
+        page_request.call(
+            ListStreamersRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
+        ),
+        page_request.try_calls(
             GetClusterRequest(),
             SummarizeLayoutRequest(),
             ListUnmetDemandsRequest(page_size=UNMET_SHOWN),
@@ -36,7 +38,7 @@ async def fleet(visit: Visit) -> Json:
     demands = [*unmet.unmet_demands] if unmet else []
     # Placement finds them by looking at every stream that waits, so it is asked only when there are some.
     if summary and summary.streams_off_air:
-        (off_air,) = await visit.try_calls(ListUnmetDemandsRequest(filter="role=ingest", page_size=UNMET_SHOWN))
+        (off_air,) = await page_request.try_calls(ListUnmetDemandsRequest(filter="role=ingest", page_size=UNMET_SHOWN))
         if off_air:
             demands = [*off_air.unmet_demands, *(demand for demand in demands if demand.role != ROLE_INGEST)]
     if summary is not None:
@@ -54,17 +56,17 @@ async def fleet(visit: Visit) -> Json:
     }
 
 
-async def streamer(visit: Visit) -> Json:
-    found = (await visit.call(GetStreamerRequest(name=visit.asked("name")))).streamer
+async def streamer(page_request: PageRequest) -> Json:
+    found = (await page_request.call(GetStreamerRequest(name=page_request.query("name")))).streamer
     asks_drain = [GetDrainRequest(streamer=found.name)] if found.draining else []
-    summary, *drain = await visit.try_calls(SummarizeLayoutRequest(), *asks_drain)
+    summary, *drain = await page_request.try_calls(SummarizeLayoutRequest(), *asks_drain)
     return {"streamer": _rows([found], summary)[0], "drain": to_json(drain[0]) if drain else None}
 
 
-async def assignments(visit: Visit) -> Json:
-    its = f"streamer={literal(visit.asked('name'))}"
-    request = ListAssignmentsRequest(filter=its, page_size=PAGE_SIZE, page_token=visit.asked("page"))
-    shown, (page,) = await asyncio.gather(streamer(visit), visit.try_calls(request))
+async def assignments(page_request: PageRequest) -> Json:
+    its = f"streamer={literal(page_request.query('name'))}"
+    request = ListAssignmentsRequest(filter=its, page_size=PAGE_SIZE, page_token=page_request.query("page"))
+    shown, (page,) = await asyncio.gather(streamer(page_request), page_request.try_calls(request))
     return {**shown, **(to_json(page) or {})}
 
 

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from headend.archive import Span, read_timeline
+from headend.console.page_request import Json, PageRequest, to_json
 from headend.console.search import search_filter
-from headend.console.visit import Json, Visit, to_json
 from headend.model.duration import parse_duration
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_source
@@ -23,19 +23,21 @@ from headend.v1.stream_pb2 import Stream
 PAGE_SIZE = 25
 VERDICTS_SHOWN = 25
 
-_ARCHIVE_PATIENCE_SECONDS = 5.0
+_ARCHIVE_TIMEOUT_SECONDS = 5.0
 _LONGEST_TIMELINE = timedelta(days=366)
 
 
-async def streams(visit: Visit) -> Json:
-    wanted = search_filter(visit.asked("search"))
-    page = await visit.call(ListStreamsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page")))
-    ingests = await visit.try_calls(
-        *(ListAssignmentsRequest(filter=f"{_only(each)} role=ingest") for each in page.streams)
+async def streams(page_request: PageRequest) -> Json:
+    wanted = search_filter(page_request.query("search"))
+    page = await page_request.call(
+        ListStreamsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
+    )
+    ingests = await page_request.try_calls(
+        *(ListAssignmentsRequest(filter=f"{_filter_for(each)} role=ingest") for each in page.streams)
     )
     return {
         "streams": [
-            {"stream": _shown(each), "layout": to_json(ingest)}
+            {"stream": _redacted(each), "layout": to_json(ingest)}
             for each, ingest in zip(page.streams, ingests, strict=True)
         ],
         "total_size": page.total_size,
@@ -43,23 +45,23 @@ async def streams(visit: Visit) -> Json:
     }
 
 
-async def unmet(visit: Visit) -> Json:
-    wanted = visit.asked("role") and f"role={literal(visit.asked('role'))}"
-    request = ListUnmetDemandsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=visit.asked("page"))
-    return await visit.shown(request)
+async def unmet(page_request: PageRequest) -> Json:
+    wanted = page_request.query("role") and f"role={literal(page_request.query('role'))}"
+    request = ListUnmetDemandsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
+    return await page_request.call_as_json(request)
 
 
-async def stream(visit: Visit) -> Json:
-    found = (await visit.call(GetStreamRequest(name=visit.asked("name")))).stream
-    layout, demands, history, explanation = await visit.try_calls(
-        ListAssignmentsRequest(filter=_only(found), page_size=10_000),
-        ListUnmetDemandsRequest(filter=_only(found)),
+async def stream(page_request: PageRequest) -> Json:
+    found = (await page_request.call(GetStreamRequest(name=page_request.query("name")))).stream
+    layout, demands, history, explanation = await page_request.try_calls(
+        ListAssignmentsRequest(filter=_filter_for(found), page_size=10_000),
+        ListUnmetDemandsRequest(filter=_filter_for(found)),
         ListHistoryRequest(stream=found.name),
         ExplainStreamRequest(stream=found.name, max_verdicts=VERDICTS_SHOWN),
     )
     return {
         "play_token": "" if found.play_token == HIDDEN else found.play_token,
-        "stream": _shown(found),
+        "stream": _redacted(found),
         "layout": to_json(layout),
         "unmet": to_json(demands),
         "history": to_json(history),
@@ -67,15 +69,15 @@ async def stream(visit: Visit) -> Json:
     }
 
 
-async def timeline(visit: Visit) -> Json:
-    length = checked("last", visit.asked("last"), parse_duration)
+async def timeline(page_request: PageRequest) -> Json:
+    length = checked("last", page_request.query("last"), parse_duration)
     if not timedelta(seconds=1) <= length <= _LONGEST_TIMELINE:
         raise invalid("last", f"must be from 1s to {_LONGEST_TIMELINE.days}d")
-    name, end = visit.asked("name"), datetime.now(UTC)
-    located = await visit.call(LocateArchiveRequest(name=name))
+    name, end = page_request.query("name"), datetime.now(UTC)
+    located = await page_request.call(LocateArchiveRequest(name=name))
     if located.archive_key == HIDDEN:
         return {"locked": True}
-    found = await read_timeline(name, located, end - length, end, timeout=_ARCHIVE_PATIENCE_SECONDS)
+    found = await read_timeline(name, located, end - length, end, timeout=_ARCHIVE_TIMEOUT_SECONDS)
     return {
         "range": _milliseconds(Span(found.start, found.end)),
         "machines": [{"streamer": name, "spans": list(map(_milliseconds, its))} for name, its in found.spans.items()],
@@ -84,11 +86,11 @@ async def timeline(visit: Visit) -> Json:
     }
 
 
-def _only(stream: Stream) -> str:
+def _filter_for(stream: Stream) -> str:
     return f"stream={literal(stream.name)}"
 
 
-def _shown(stream: Stream) -> Json:
+def _redacted(stream: Stream) -> Json:
     """No page needs a camera's password, so not even an admin's browser gets one."""
     return to_json(stream) | {
         "sources": [redacted_source(source) for source in stream.sources],

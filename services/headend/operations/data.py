@@ -12,8 +12,8 @@ from headend.operations.errors import Code, OperationError
 from headend.operations.protocol import Json, folded
 
 MAX_DEADLINE_SECONDS = 7 * 86_400
-_MOST_DETAILS = 20
-_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
+_MAX_DETAILS = 20
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Data(BaseModel):
@@ -37,7 +37,7 @@ class Data(BaseModel):
                 known[alias] = _plain(alias, value)
         absent = [name for name, alias in aliases.items() if alias not in known]
         for key in given:
-            if folded(key) not in aliases and (meant := _slip_for(folded(key), absent)):
+            if folded(key) not in aliases and (meant := _misspelled_field(folded(key), absent)):
                 raise ValueError(f"{key!r} is not a field: did you mean {aliases[meant]}?")
         # Many serializers write null for what is not set.
         required = {field.alias for field in cls.model_fields.values() if field.is_required()}
@@ -51,7 +51,7 @@ class Data(BaseModel):
         except ValidationError as error:
             problems = [
                 f"{'.'.join(map(str, ('data', *each['loc'])))[:200]}: {each['msg'].removeprefix('Value error, ')}"
-                for each in error.errors()[:_MOST_DETAILS]
+                for each in error.errors()[:_MAX_DETAILS]
             ]
             raise OperationError(Code.INVALID_DATA, problems[0], problems) from None
 
@@ -59,7 +59,7 @@ class Data(BaseModel):
         return self.model_dump(mode="json", by_alias=True)
 
 
-class Terms(Data):
+class RequestOptions(Data):
     """What every request's data may hold besides its own fields."""
 
     operation_context: dict[Any, Any]
@@ -70,11 +70,11 @@ def _plain(name: str, value: Any) -> Any:
     """JSON can say more than a field can hold. Objects are left alone, since the context is one."""
     if isinstance(value, list):
         return [_plain(name, item) for item in value]
-    if isinstance(value, str) and _HALF_A_CHARACTER.search(value):
+    if isinstance(value, str) and _SURROGATE.search(value):
         raise ValueError(f"{name} holds half of a surrogate pair")
     # Making an integer of an exact 1e999999999 would take hours, with the interpreter locked.
     return float(value) if isinstance(value, Decimal) else value
 
 
-def _slip_for(key: str, absent: list[str]) -> str | None:
+def _misspelled_field(key: str, absent: list[str]) -> str | None:
     return next(iter(get_close_matches(key[:100], absent, cutoff=0.87)), None)

@@ -95,12 +95,6 @@ class Event:
     data_text: str
     time: float
 
-    @staticmethod
-    def of(operation: Any, response: Any) -> "Event":
-        """From a row of each table."""
-        asked = operation.id, operation.source, operation.subject, operation.context, operation.traceparent
-        return Event(*asked, response.sequence, response.event_type, response.data, response.create_time)
-
     @property
     def id(self) -> str:
         return f"{key_of(self.request_source, self.request_id)}-{self.sequence}"

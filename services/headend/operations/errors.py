@@ -25,14 +25,14 @@ class Code(Enum):
         return self.name.lower()
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """The worker tries again by itself, a few times."""
         return self in (Code.UNAVAILABLE, Code.STALLED)
 
     @property
     def retryable(self) -> bool:
         """The same request, with a new id, may succeed."""
-        return self.passing or self is Code.DEADLINE_EXCEEDED
+        return self.transient or self is Code.DEADLINE_EXCEEDED
 
 
 class OperationError(Exception):
@@ -44,7 +44,7 @@ class OperationError(Exception):
         self.details = details
 
 
-def our_fault() -> OperationError:
+def internal_error() -> OperationError:
     """For an exception that nobody expected, whose own text could quote a secret."""
     return OperationError(Code.INTERNAL, "internal error: the log has the details")
 

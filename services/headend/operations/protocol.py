@@ -16,9 +16,18 @@ DEFAULT_VERSION = "1.0"
 MAX_DATA_BYTES = 256 * 1024  # of a request or a response, as ASCII. With its context a response must fit one record
 MAX_ATTRIBUTE_LENGTH = 512
 MAX_NESTING = 64
+MAX_MESSAGE_LENGTH = 1_000
 
 _MUTED = "~muted"
 _MUTABLE = ("response.blob.created.success", "response.blob.delete.success")
+
+
+class Lane(StrEnum):
+    """A class of work with its own queue and its own slots in a worker, so that long work never delays short."""
+
+    SHORT = "short"
+    TRANSFER = "transfer"
+    ENCODE = "encode"
 
 
 class State(StrEnum):
@@ -103,6 +112,11 @@ def loads(text: str | bytes) -> Any:
 def dumps(value: Any) -> str:
     """In ASCII, which every database and topic can hold whatever the strings are."""
     return simplejson.dumps(value, use_decimal=True, separators=(",", ":"))
+
+
+def storable(message: str) -> str:
+    """Shortens and escapes a message, which may quote a caller: a database takes no NUL and no lone surrogate."""
+    return message[:MAX_MESSAGE_LENGTH].replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 def is_one_line(text: str) -> bool:

@@ -10,24 +10,24 @@ from pathlib import Path
 
 import grpc
 from aiohttp import web
-from sqlalchemy import Connection, func, select
 
 from headend.eventlog.log import Broker, Delivery, LogError
 from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
-from headend.operations.api.kafka_intake import GROUP, take_in
+from headend.operations.api.kafka_intake import GROUP, store_deliveries
 from headend.operations.api.servicer import Servicer
 from headend.operations.api.web import event_routes
 from headend.operations.blobstores.registry import Stores
 from headend.operations.delivery.relay import relay
 from headend.operations.delivery.webhook_push import Pusher
-from headend.operations.engine.handler import Lane, all_handlers
-from headend.operations.engine.job import Dependencies
 from headend.operations.engine.worker import Capacity, Worker
+from headend.operations.handler import Lane, all_handlers
+from headend.operations.job import Dependencies
 from headend.operations.media.web import locator_routes
 from headend.operations.protocol import State
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
-from headend.operations.storage.tables import OPERATION, SCHEMA
+from headend.operations.storage.queries import count_open
+from headend.operations.storage.tables import SCHEMA
 from headend.rpc.refusal import unavailable
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
@@ -39,7 +39,7 @@ from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_serv
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
-_FORGET_EVERY_SECONDS = 3_600
+_EXPIRE_EVERY_SECONDS = 3_600
 _KAFKA_DOWN = "Kafka does not answer: responses are stored, and published when it is back"
 
 
@@ -63,30 +63,31 @@ class Operations:
         all_handlers()  # a broken one should stop the start, not the first request
         self._broker = broker
         self._outbox = Outbox(topics=broker is not None)
-        self._ledger = OperationStore(database, self._outbox, trace_url)
-        self._surroundings = Dependencies(cluster, stores, database, self._ledger, public_url)
-        self._worker = Worker(self._surroundings, capacity, scratch)
-        self._why_not = "operations is opening its database"
-        self._unread = ""
+        self._store = OperationStore(database, self._outbox)
+        self._trace_url = trace_url
+        self._dependencies = Dependencies(cluster, stores, database, self._store, public_url, trace_url)
+        self._worker = Worker(self._dependencies, capacity, scratch)
+        self._not_ready = "operations is opening its database"
+        self._consume_problem = ""
 
     def register(self, server: grpc.aio.Server) -> None:
-        add_OperationsServiceServicer_to_server(Servicer(self._opened), server)
+        add_OperationsServiceServicer_to_server(Servicer(self._opened, self._trace_url), server)
 
     def routes(self) -> list[web.RouteDef]:
-        stores = self._surroundings.stores
-        return [*event_routes(self._opened), *stores.routes(), *locator_routes(self._opened, stores)]
+        stores = self._dependencies.stores
+        return [*event_routes(self._opened, self._trace_url), *stores.routes(), *locator_routes(self._opened, stores)]
 
     def health(self) -> Health:
-        problems = [self._why_not, self._worker.outage, self._unread]
+        problems = [self._not_ready, self._worker.outage, self._consume_problem]
         if self._broker and (self._broker.refusal or not self._broker.reachable):
             problems += [self._broker.refusal or _KAFKA_DOWN]
-        return Health(not self._why_not, tuple(filter(None, problems)))
+        return Health(not self._not_ready, tuple(filter(None, problems)))
 
     async def readings(self) -> AsyncIterator[Reading]:
-        if not self._why_not:
+        if not self._not_ready:
             with suppress(DatabaseDownError):
                 for lane in Lane:
-                    count = await self._ledger.database.read(partial(_open_in, lane=lane))
+                    count = await self._store.database.read(partial(count_open, lane=lane))
                     yield Reading(Gauge.OPEN_OPERATIONS, count, {"lane": lane.value})
 
     async def run(self) -> None:
@@ -95,36 +96,36 @@ class Operations:
                 OPERATIONS.add(0, {"lane": lane.value, "state": state.value})
         await self._open()
         async with asyncio.TaskGroup() as tasks:
-            for work in (self._worker.run, Pusher(self._ledger, self._outbox).run, self._forget):
+            for work in (self._worker.run, Pusher(self._store, self._outbox).run, self._delete_expired):
                 tasks.create_task(work())
             if self._broker:
                 tasks.create_task(self._consume(self._broker))
                 for topic in (OPERATION_RESPONSES, OPERATION_DEAD_LETTERS):
-                    tasks.create_task(relay(self._ledger, self._broker, topic))
+                    tasks.create_task(relay(self._store, self._broker, topic))
 
     async def finish(self) -> None:
         await self._worker.finish()
 
     def _opened(self) -> OperationStore:
-        if self._why_not:
-            raise unavailable(self._why_not)
-        return self._ledger
+        if self._not_ready:
+            raise unavailable(self._not_ready)
+        return self._store
 
     async def _open(self) -> None:
-        while self._why_not:
+        while self._not_ready:
             try:
-                await self._ledger.database.write(SCHEMA.migrate)
-                self._why_not = ""
+                await self._store.database.write(SCHEMA.migrate)
+                self._not_ready = ""
             except DatabaseDownError as error:
-                self._why_not = str(error)
+                self._not_ready = str(error)
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _consume(self, broker: Broker) -> None:
         async def store(deliveries: Sequence[Delivery]) -> None:
             while True:
                 with suppress(DatabaseDownError):
-                    await take_in(self._ledger, self._outbox, deliveries)
-                    self._unread = ""
+                    await store_deliveries(self._store, self._outbox, deliveries, self._trace_url)
+                    self._consume_problem = ""
                     return
                 await asyncio.sleep(_RETRY_SECONDS)
 
@@ -136,19 +137,14 @@ class Operations:
             except UnusableDatabaseError:
                 raise
             except Exception:  # the record would come again after a restart, so ending the process would not help
-                if not self._unread:
+                if not self._consume_problem:
                     log.exception("cannot read the requests topic")
-                self._unread = "a record of the requests topic cannot be read, and holds up those behind it"
+                self._consume_problem = "a record of the requests topic cannot be read, and holds up those behind it"
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _forget(self) -> None:
+    async def _delete_expired(self) -> None:
         while True:
             with suppress(DatabaseDownError):
-                while await self._ledger.forget_old():
+                while await self._store.delete_expired():
                     pass
-            await asyncio.sleep(_FORGET_EVERY_SECONDS)
-
-
-def _open_in(sql: Connection, lane: Lane) -> int:
-    unended = OPERATION.c.lane == lane.value, OPERATION.c.due_time.is_not(None)
-    return sql.execute(select(func.count()).where(*unended)).scalar_one()
+            await asyncio.sleep(_EXPIRE_EVERY_SECONDS)

@@ -103,14 +103,14 @@ async def test_a_record_that_breaks_the_consumer_leaves_the_service_running_and_
 async def test_a_relay_that_fails_after_its_append_publishes_nothing_twice(
     broker, site, kafka, kafka_prefix, monkeypatch, failure
 ):
-    delete, failures = relay._delete, [failure("gone")]
+    delete, failures = relay.delete_batch, [failure("gone")]
 
     def failing_once(sql, **batch):
         if failures:
             raise failures.pop()
         delete(sql, **batch)
 
-    monkeypatch.setattr(relay, "_delete", failing_once)
+    monkeypatch.setattr(relay, "delete_batch", failing_once)
     node, topic = await site.start(broker), kafka_prefix + OPERATION_RESPONSES
     await outcome(node, await submit(node, "test.short", "first"))
     await read(kafka, topic, 2)

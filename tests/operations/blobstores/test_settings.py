@@ -64,7 +64,7 @@ def test_the_extras_are_loaded_only_when_a_store_needs_them(tmp_path):
     script = f"""
 import pathlib, sys
 sys.modules.update(boto3=None, botocore=None, azure=None)
-from headend.operations.engine.handler import all_handlers
+from headend.operations.handler import all_handlers
 from headend.operations.blobstores.registry import open_stores
 all_handlers()
 open_stores(None, pathlib.Path(), "")

@@ -9,7 +9,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import event
 
-from headend.operations.engine import outcomes
+from headend.operations.engine import retries
+from headend.operations.engine.admission import accept
 from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.protocol import Request
 from headend.operations.storage import operation_store
@@ -51,7 +52,7 @@ async def test_workers_share_the_load_and_a_request_sent_twice_is_done_once(site
     takers = set()
 
     async def note_taker(job):
-        takers.add(id(job.surroundings))
+        takers.add(id(job.dependencies))
         await eventually(lambda: len(takers) == 2)
 
     nodes, names = [await site.start(), await site.start()], [f"r{n}" for n in range(40)]
@@ -71,11 +72,11 @@ async def test_a_large_batch_takes_few_statements_and_tells_its_twins(database_u
 
     with closing(Database(database_url)) as database:
         await database.write(SCHEMA.migrate)
-        book, statements = operation_store.OperationStore(database, Outbox(topics=True)), []
-        await book.accept([request("old")])
+        store, statements = operation_store.OperationStore(database, Outbox(topics=True)), []
+        await accept(store, [request("old")])
         await database.write(counting)
-        accepted = await book.accept([request("old"), request("old", "other"), *map(request, [*range(300), 0])])
-    assert [(each.row.source, each.row.id, each.duplicate) for each in accepted] == [
+        accepted = await accept(store, [request("old"), request("old", "other"), *map(request, [*range(300), 0])])
+    assert [(each.operation.source, each.operation.id, each.duplicate) for each in accepted] == [
         ("mam", "old", True),
         ("other", "old", False),
         *(("mam", str(n), False) for n in range(300)),
@@ -149,7 +150,7 @@ async def test_work_ends_at_its_deadline_or_when_it_shows_no_progress(site, monk
     async def waiting(job):
         raise NotYetError("the tide", ["it is low"])
 
-    monkeypatch.setattr(outcomes, "MAX_SETBACKS", 1)
+    monkeypatch.setattr(retries, "MAX_FAILED_ATTEMPTS", 1)
     node, site.chores = await site.start(stall_seconds=1), {"slow": hanging(), "waiting": waiting}
     late, waited, stalled = await asyncio.gather(
         run(node, "test.short", choreName="slow", deadlineSeconds=0.1),
@@ -219,8 +220,8 @@ async def test_outages_that_are_far_apart_do_not_add_up_to_end_a_long_wait(site,
         if site.runs["slow"] < 4:
             raise OperationError(Code.UNAVAILABLE, "the store does not answer")
 
-    monkeypatch.setattr(outcomes, "MAX_SETBACKS", 2)
-    monkeypatch.setattr(outcomes, "_FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(retries, "MAX_FAILED_ATTEMPTS", 2)
+    monkeypatch.setattr(retries, "_FIRST_PAUSE_SECONDS", 0)
     node, site.chores["slow"] = await site.start(), looking
     await succeed(node, "test.short", choreName="slow")
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from headend.operations.engine.handler import all_handlers
 from headend.operations.errors import OperationError
+from headend.operations.handler import all_handlers
 from tests.support.operations import CONTEXT, outcome, run, submit
 from tests.support.processes import running_up
 from tests.support.programs import ROOT

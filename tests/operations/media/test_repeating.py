@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from headend.operations.blobstores.registry import open_stores
-from headend.operations.media import locators
+from headend.operations.storage import locators
 from headend.operations.storage.tables import SCHEMA
 from headend.sql.database import Database
 from tests.operations.media.footage import clock_in, encoding, film, seconds_shown
@@ -18,7 +18,7 @@ from tests.support.stores import BareJob
 class MediaJob(BareJob):
     def __init__(self, folder, database, kind, /, **data):
         super().__init__(open_stores(None, folder / "store", ""), kind, **data)
-        self.surroundings.database, self.surroundings.public_url = database, ""
+        self.dependencies.database, self.dependencies.public_url = database, ""
         self._folder = folder
 
     async def scratch(self):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from headend.eventlog.log import Delivery
+from headend.operations.engine.admission import accept
 from headend.operations.envelopes import events_in, request_in
 from headend.operations.protocol import Request, UnreadableError
 from headend.operations.storage.operation_store import OperationStore
@@ -17,7 +18,9 @@ log = logging.getLogger(__name__)
 GROUP = "headend.operations"
 
 
-async def take_in(ledger: OperationStore, outbox: Outbox, deliveries: Sequence[Delivery]) -> None:
+async def store_deliveries(
+    store: OperationStore, outbox: Outbox, deliveries: Sequence[Delivery], trace_url: str
+) -> None:
     """The dead letters come last and together: this is repeated if it fails, and only requests are told from twins."""
     requests: list[tuple[Request, str]] = []
     letters: list[tuple[str, bytes, str, str]] = []
@@ -39,6 +42,6 @@ async def take_in(ledger: OperationStore, outbox: Outbox, deliveries: Sequence[D
         else:
             requests += [(request, str(own or headers.get(TRACEPARENT, ""))) for request, own in found if request]
     if requests:
-        await ledger.accept(requests)
+        await accept(store, requests, trace_url)
     if letters:
-        await ledger.write(keep_letters)
+        await store.write(keep_letters)

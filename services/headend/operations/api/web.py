@@ -7,10 +7,11 @@ from urllib.parse import unquote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from headend.operations.engine.admission import accept
 from headend.operations.envelopes import VALIDATION, events_in, request_in
 from headend.operations.protocol import Json, UnreadableError, dumps
-from headend.operations.storage.lookup import events_of, find
 from headend.operations.storage.operation_store import OperationStore
+from headend.operations.storage.queries import events_of, find
 from headend.rpc.refusal import RefusalError
 from headend.sql.database import DatabaseDownError
 from headend.telemetry.trace_context import TRACEPARENT
@@ -18,7 +19,7 @@ from headend.telemetry.trace_context import TRACEPARENT
 MAX_EVENTS_PER_POST = 5_000
 
 
-def event_routes(opened: Callable[[], OperationStore]) -> list[web.RouteDef]:
+def event_routes(opened: Callable[[], OperationStore], trace_url: str) -> list[web.RouteDef]:
     """`opened` raises RefusalError while there is no ledger to use."""
 
     async def post(request: web.Request) -> Any:
@@ -36,14 +37,14 @@ def event_routes(opened: Callable[[], OperationStore]) -> list[web.RouteDef]:
             except UnreadableError as error:
                 raise UnreadableError(f"event {index + 1}: {error}") from None
             requests += [(found, str(event.get(TRACEPARENT) or named.get(TRACEPARENT, "")))] if found else []
-        duplicates = sum(each.duplicate for each in await opened().accept(requests))
+        duplicates = sum(each.duplicate for each in await accept(opened(), requests, trace_url))
         return {
             "accepted": len(requests) - duplicates,
             "duplicates": duplicates,
             "ignored": len(events) - len(requests),
         }
 
-    async def so_far(request: web.Request) -> Any:
+    async def list_events(request: web.Request) -> Any:
         request_id, source = request.match_info["id"], request.query.get("source")
         events = await opened().database.read(lambda sql: events_of(sql, find(sql, request_id, source)))
         return [event.event_grid() for event in events]
@@ -51,7 +52,7 @@ def event_routes(opened: Callable[[], OperationStore]) -> list[web.RouteDef]:
     return [
         web.post("/events", _as_json(post)),
         web.options("/events", _allow_origin),
-        web.get("/operations/{id:.+}/events", _as_json(so_far)),
+        web.get("/operations/{id:.+}/events", _as_json(list_events)),
     ]
 
 

@@ -48,7 +48,7 @@ _MOST_TRIES = 20
 
 
 class AzureStore(Store):
-    most_parts = 50_000
+    max_parts = 50_000
 
     def __init__(self, name: str, settings: AzureSettings) -> None:
         super().__init__(name, settings.containers)
@@ -84,7 +84,9 @@ class AzureStore(Store):
 
     def read(self, key: Key, version: str, start: int, length: int) -> bytes:
         with self.errors(key):
-            return bytes(self.blob(key).download_blob(start, length, decompress=False, **_still(version)).readall())
+            return bytes(
+                self.blob(key).download_blob(start, length, decompress=False, **_if_unchanged(version)).readall()
+            )
 
     def begin(self, key: Key, properties: Properties) -> Upload:
         return _Upload(self, key, properties)
@@ -99,7 +101,7 @@ class AzureStore(Store):
             with self.errors(key), suppress(ResourceModifiedError):
                 old = _properties(found := self.blob(key).get_blob_properties())
                 headers = to_headers(replace(old, metadata=change(old.metadata)), _spelled)
-                self.blob(key).set_blob_metadata(headers, **_still(found.etag))
+                self.blob(key).set_blob_metadata(headers, **_if_unchanged(found.etag))
                 return
         raise self.changed(key)
 
@@ -210,5 +212,5 @@ def _properties(found: BlobProperties) -> Properties:
     return from_headers(found.content_settings.content_type, found.metadata, _spelled)
 
 
-def _still(version: str) -> Any:
+def _if_unchanged(version: str) -> Any:
     return {"etag": version, "match_condition": MatchConditions.IfNotModified}

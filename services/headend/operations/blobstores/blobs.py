@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 from headend.operations.blobstores.names import checked_path, is_path
 from headend.operations.blobstores.store import Alive, BlobInfo, Key, Properties, Store, Tier
-from headend.operations.blobstores.threads import act, look
+from headend.operations.blobstores.threads import run_read, run_write
 from headend.operations.errors import Code, OperationError
 
 PART_BYTES = 8 * 2**20
@@ -41,7 +41,7 @@ def content_type_of(path: str) -> str:
     return _TYPES.get(PurePosixPath(path).suffix.lower(), "application/octet-stream")
 
 
-def _unwatched() -> None:
+def _ignore_activity() -> None:
     pass
 
 
@@ -65,7 +65,7 @@ class Blob:
         return Key(self.container, self.path)
 
     async def stat(self) -> BlobInfo:
-        return await look(self.store, self.store.stat, self.key)
+        return await run_read(self.store, self.store.stat, self.key)
 
     async def find(self) -> BlobInfo | None:
         try:
@@ -90,36 +90,36 @@ class Blob:
         stop = min(stop, info.size)
         for offset in range(start, stop, chunk_bytes):
             length = min(chunk_bytes, stop - offset)
-            chunk = await look(self.store, self.store.read, self.key, info.version, offset, length)
+            chunk = await run_read(self.store, self.store.read, self.key, info.version, offset, length)
             if len(chunk) != length:
                 raise self.store.changed(self.key)
             yield chunk
 
-    async def download(self, file: Path, alive: Alive = _unwatched) -> BlobInfo:
+    async def download(self, file: Path, alive: Alive = _ignore_activity) -> BlobInfo:
         """Into a scratch file, which holds only a part if this fails."""
         info = await self.readable()
-        with await act(self.store, lambda: file.open("wb")) as output:
+        with await run_write(self.store, lambda: file.open("wb")) as output:
             async for chunk in self.read(info=info):
-                await act(self.store, output.write, chunk)
+                await run_write(self.store, output.write, chunk)
                 alive()
         return info
 
     async def upload(
         self,
         file: Path,
-        alive: Alive = _unwatched,
+        alive: Alive = _ignore_activity,
         *,
         writer: str = "",
         overwrite: bool = False,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
-        with await act(self.store, lambda: file.open("rb")) as source:
+        with await run_write(self.store, lambda: file.open("rb")) as source:
 
             async def chunks() -> AsyncIterator[bytes]:
-                while chunk := await act(self.store, source.read, CHUNK_BYTES):
+                while chunk := await run_write(self.store, source.read, CHUNK_BYTES):
                     yield chunk
 
-            size = (await look(self.store, file.stat)).st_size
+            size = (await run_read(self.store, file.stat)).st_size
             await self.write(chunks(), alive, writer=writer, overwrite=overwrite, metadata=metadata, size=size)
 
     async def check_free(self, writer: str = "") -> bool:
@@ -131,7 +131,7 @@ class Blob:
     async def write(
         self,
         chunks: AsyncIterable[bytes],
-        alive: Alive = _unwatched,
+        alive: Alive = _ignore_activity,
         *,
         writer: str = "",
         overwrite: bool = False,
@@ -139,9 +139,9 @@ class Blob:
         content_type: str = "",
         size: int = 0,
     ) -> None:
-        """`size` is a hint, without which a blob can have `Store.most_parts` times `PART_BYTES`."""
+        """`size` is a hint, without which a blob can have `Store.max_parts` times `PART_BYTES`."""
         overwrite = overwrite or await self.check_free(writer)
-        part_bytes = max(PART_BYTES, size // self.store.most_parts + 1)
+        part_bytes = max(PART_BYTES, size // self.store.max_parts + 1)
         properties = Properties(content_type or content_type_of(self.path), metadata or {}, writer)
         upload = self.store.begin(self.key, properties)
         part = BytesIO()  # written over for each part, and never copied
@@ -157,12 +157,12 @@ class Blob:
             if not (error.code is Code.ALREADY_EXISTS and await self.check_free(writer)):
                 raise
         finally:
-            await act(self.store, upload.close)
+            await run_write(self.store, upload.close)
 
     async def delete(self) -> None:
         """A blob that is not there is no error."""
         try:
-            await act(self.store, self.store.delete, self.key)
+            await run_write(self.store, self.store.delete, self.key)
         except OperationError as error:
             if error.code is not Code.NOT_FOUND:
                 raise
@@ -172,13 +172,13 @@ class Blob:
         part.truncate()
         part.seek(0)
         try:
-            await act(self.store, send, part)
+            await run_write(self.store, send, part)
         except OperationError as error:
             if error.code is not Code.NOT_FOUND:
                 raise
-            await act(self.store, self.store.create_container, self.container)
+            await run_write(self.store, self.store.create_container, self.container)
             part.seek(0)
-            await act(self.store, send, part)
+            await run_write(self.store, send, part)
         part.seek(0)
 
 
@@ -204,5 +204,5 @@ class Folder:
 
     async def blobs(self, most: int = sys.maxsize) -> list[Blob]:
         """At any depth, sorted by path, and only those that a URI can name. A missing container is NOT_FOUND."""
-        paths = await look(self.store, partial(self.store.paths, self.container, self.prefix, most))
+        paths = await run_read(self.store, partial(self.store.paths, self.container, self.prefix, most))
         return [Blob(self.store, self.container, path, self.container_uri) for path in sorted(paths) if is_path(path)]

@@ -1,6 +1,6 @@
 """A store in a folder: the blob `CONTAINER/PATH` is the file of that name, which people may also put there themselves.
 
-All else is in `.headend`, a name that no container can have. A blob's properties are filed under its version, and
+All else is in `.headend`, a name that no container can have. A blob's properties are stored under its version, and
 before it is renamed into place, so a crash never pairs a blob with another's. Several processes may share the folder.
 """
 
@@ -37,7 +37,7 @@ _CODES = {
 
 
 class LocalStore(Store):
-    most_parts = 2**40
+    max_parts = 2**40
 
     def __init__(self, name: str, folder: Path, public_url: str, containers: Collection[str] | None = None) -> None:
         super().__init__(name, containers)
@@ -53,10 +53,10 @@ class LocalStore(Store):
             if not stat.S_ISREG((found := self._file(key).stat()).st_mode):
                 raise self.missing(key)
             try:
-                filed = json.loads(self._card(key, _version(found)).read_bytes())
+                stored = json.loads(self._sidecar(key, _version(found)).read_bytes())
             except FileNotFoundError:
                 return BlobInfo(found.st_size, _version(found), Tier.HOT, Properties(content_type_of(key.path)))
-            return BlobInfo(found.st_size, _version(found), Tier(filed.pop("tier")), Properties(**filed))
+            return BlobInfo(found.st_size, _version(found), Tier(stored.pop("tier")), Properties(**stored))
 
     def paths(self, container: str, prefix: str, most: int) -> list[str]:
         if not self.has_container(container):
@@ -77,9 +77,9 @@ class LocalStore(Store):
 
     def delete(self, key: Key) -> None:
         with self._locked(key):
-            card = self._card(key, self.stat(key).version)
+            sidecar = self._sidecar(key, self.stat(key).version)
             self._file(key).unlink()
-            card.unlink(missing_ok=True)
+            sidecar.unlink(missing_ok=True)
             with suppress(OSError):
                 for folder in Path(key.path).parents[:-1]:
                     (self._root / key.container / folder).rmdir()
@@ -88,12 +88,12 @@ class LocalStore(Store):
         with self._locked(key):
             info = self.stat(key)
             properties = replace(info.properties, metadata=change(info.properties.metadata))
-            self._file_card(key, info.version, info.tier, properties)
+            self._save_sidecar(key, info.version, info.tier, properties)
 
     def change_tier(self, key: Key, tier: Tier, priority: Priority, alive: Alive) -> None:
         with self._locked(key):
             info = self.stat(key)
-            self._file_card(key, info.version, tier, info.properties)
+            self._save_sidecar(key, info.version, tier, info.properties)
 
     def signed_url(self, key: Key, seconds: int) -> str:
         return self._url + self.signer().signed(key, int(time.time()) + seconds)
@@ -130,28 +130,28 @@ class LocalStore(Store):
                 if error.errno != errno.ENOTEMPTY:
                     raise
                 raise OperationError(Code.CONFLICT, f"{self.named(key)} still holds files or links") from None
-            self._forget(container)
+            self._delete_sidecars(container)
 
     def access(self, container: str) -> Access:
         with self._errors(Key(container, "")):
-            file = self._cards(container) / "access"
+            file = self._sidecar_folder(container) / "access"
             return Access(file.read_text()) if file.exists() else Access.NONE
 
     def change_access(self, container: str, access: Access) -> None:
         with self._locked(key := Key(container, "")):
             if not self.has_container(container):
                 raise self.missing(key)
-            self._save(self._cards(container) / "access", access.value)
+            self._save(self._sidecar_folder(container) / "access", access.value)
 
     def _create(self, container: str) -> None:
         if not self.has_container(container):
-            self._forget(container)  # one that was removed by hand may have been public
+            self._delete_sidecars(container)  # one that was removed by hand may have been public
             (self._root / container).mkdir()
             _sync(self._root)
 
-    def _forget(self, container: str) -> None:
+    def _delete_sidecars(self, container: str) -> None:
         with suppress(FileNotFoundError):
-            shutil.rmtree(self._cards(container))
+            shutil.rmtree(self._sidecar_folder(container))
 
     def _file(self, key: Key) -> Path:
         file = self._root / key.container / key.path
@@ -159,17 +159,17 @@ class LocalStore(Store):
             raise OperationError(Code.FORBIDDEN, f"{self.named(key)} leads through a symbolic link")
         return file
 
-    def _cards(self, container: str) -> Path:
+    def _sidecar_folder(self, container: str) -> Path:
         return self._own / "containers" / container
 
-    def _card(self, key: Key, version: str) -> Path:
+    def _sidecar(self, key: Key, version: str) -> Path:
         """By the second, which is all of a file's time that tar and many other backups keep."""
         nanoseconds, size = map(int, version.split("-"))
         name = hashlib.sha256(os.fsencode(key.path)).hexdigest()
-        return self._cards(key.container) / f"{name}-{nanoseconds // 10**9}-{size}"
+        return self._sidecar_folder(key.container) / f"{name}-{nanoseconds // 10**9}-{size}"
 
-    def _file_card(self, key: Key, version: str, tier: Tier, properties: Properties) -> None:
-        self._save(self._card(key, version), json.dumps(asdict(properties) | {"tier": tier}))
+    def _save_sidecar(self, key: Key, version: str, tier: Tier, properties: Properties) -> None:
+        self._save(self._sidecar(key, version), json.dumps(asdict(properties) | {"tier": tier}))
 
     def _save(self, file: Path, text: str) -> None:
         """The caller holds the lock."""
@@ -206,14 +206,14 @@ class LocalStore(Store):
                 raise OperationError(Code.CONFLICT, f"a blob has the name of a folder of {self.named(key)}") from None
             # The kernel's own stamp is too coarse to tell two quick writes apart.
             os.utime(whole, ns=(now := time.time_ns(),) * 2)
-            if old and self._card(key, old) == self._card(key, _version(whole.stat())):
+            if old and self._sidecar(key, old) == self._sidecar(key, _version(whole.stat())):
                 os.utime(whole, ns=(now + 10**9,) * 2)
-            self._file_card(key, _version(whole.stat()), Tier.HOT, properties)
+            self._save_sidecar(key, _version(whole.stat()), Tier.HOT, properties)
             whole.replace(file)
             for folder in Path(key.path).parents:
                 _sync(self._root / key.container / folder)
             if old:
-                self._card(key, old).unlink(missing_ok=True)
+                self._sidecar(key, old).unlink(missing_ok=True)
 
     @contextmanager
     def _locked(self, key: Key) -> Iterator[None]:

@@ -23,8 +23,8 @@ def checked_metadata(metadata: dict[str, str]) -> dict[str, str]:
             )
         if _folded(name) in RESERVED:
             raise ValueError(f"the name {name!r} is Headend's own")
-        if (twin := seen.setdefault(_folded(name), name)) != name:
-            raise ValueError(f"{quoted(twin)} and {quoted(name)} are one name to a store")
+        if (earlier := seen.setdefault(_folded(name), name)) != name:
+            raise ValueError(f"{quoted(earlier)} and {quoted(name)} are one name to a store")
         value.encode()  # half of a surrogate pair is not text
     return metadata
 

@@ -19,7 +19,7 @@ def decoded(text: str) -> str:
     """The part of a URI after its store, as plain text."""
     if len(text) > 4 * MAX_PATH_BYTES:
         raise _too_long()
-    _refuse_climbing(text)
+    _refuse_traversal(text)
     if "?" in text or "#" in text:
         raise _invalid("a blob's URI has no query or fragment: in a name, write ? as %3F and # as %23")
     try:
@@ -29,7 +29,7 @@ def decoded(text: str) -> str:
 
 
 def checked_container(name: str) -> str:
-    _refuse_climbing(name[:MAX_PATH_BYTES])
+    _refuse_traversal(name[:MAX_PATH_BYTES])
     if not _CONTAINER.fullmatch(name):
         raise _invalid("a container's name is a letter or a digit, then up to 62 of those, dots, - and _")
     return name
@@ -38,7 +38,7 @@ def checked_container(name: str) -> str:
 def checked_path(path: str) -> str:
     if len(path.encode(errors="replace")) > MAX_PATH_BYTES:
         raise _too_long()
-    _refuse_climbing(path)
+    _refuse_traversal(path)
     if "\\" in path or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in path):
         raise _invalid("a blob's path cannot hold a backslash or a control character")
     if {"", "."} & set(path.split("/")):
@@ -53,7 +53,7 @@ def is_path(path: str) -> bool:
         return False
 
 
-def _refuse_climbing(text: str) -> None:
+def _refuse_traversal(text: str) -> None:
     """However often it is encoded, since a proxy or a store may decode once more than we do."""
     while (plainer := unicodedata.normalize("NFKC", unquote(text))) != text:
         text = plainer

@@ -14,7 +14,7 @@ from headend.operations.blobstores.names import after, checked_container, decode
 from headend.operations.blobstores.serving import refusal, serve_blob
 from headend.operations.blobstores.settings import LocalSettings, S3Settings, Settings, StoresFileError, read_settings
 from headend.operations.blobstores.store import Access, Store
-from headend.operations.blobstores.threads import look
+from headend.operations.blobstores.threads import run_read
 from headend.operations.errors import Code, OperationError
 
 __all__ = ["Stores", "StoresFileError", "open_stores"]
@@ -37,7 +37,7 @@ class Stores:
         return store
 
     def container(self, store_name: str, name: str) -> Folder:
-        store = _holder([self.named(store_name)], name)
+        store = _store_holding([self.named(store_name)], name)
         return Folder(store, name, "", f"{_SCHEME}{store.name}/{name}")
 
     def folder(self, uri: str) -> Folder:
@@ -58,7 +58,7 @@ class Stores:
         path = decoded(rest).partition("/")[2]
         # The tail of every form is the path as it was typed.
         container_uri = uri.removesuffix(typed_path).removesuffix("/")
-        return Folder(_holder(stores, container), container, "", container_uri), path
+        return Folder(_store_holding(stores, container), container, "", container_uri), path
 
     def _locate(self, uri: str) -> tuple[list[Store], str]:
         if (rest := after(_SCHEME, uri)) is not None:
@@ -79,9 +79,9 @@ class Stores:
             if not isinstance(store := blob.store, LocalStore):
                 allowed = False
             elif "signature" in request.query:
-                allowed = (await look(store, store.signer)).allows(blob.key, request.query, time.time())
+                allowed = (await run_read(store, store.signer)).allows(blob.key, request.query, time.time())
             else:
-                allowed = await look(store, store.access, blob.container) is not Access.NONE
+                allowed = await run_read(store, store.access, blob.container) is not Access.NONE
         except OperationError as error:
             return refusal(error)
         if not allowed:
@@ -89,7 +89,7 @@ class Stores:
         return await serve_blob(request, blob)
 
 
-def _holder(stores: list[Store], container: str) -> Store:
+def _store_holding(stores: list[Store], container: str) -> Store:
     checked_container(container)
     match [store for store in stores if store.includes(container)]:
         case [store]:

@@ -12,7 +12,7 @@ from headend.operations.errors import Code, OperationError
 
 log = logging.getLogger(__name__)
 
-INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
+SANDBOX_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
 
 _CHUNK_BYTES = 2**20  # what a slow reader holds of our memory
 _STATUSES = {Code.NOT_FOUND: 404, Code.INVALID_DATA: 404, Code.FORBIDDEN: 403, Code.CONFLICT: 409}
@@ -23,7 +23,7 @@ def refusal(error: OperationError, headers: Mapping[str, str] | None = None) -> 
     """Without the message, which names stores and paths to someone who has no token."""
     if (status := _STATUSES.get(error.code, 503)) == 503:
         log.warning("cannot serve a blob: %r", str(error))
-    sent = {**(headers or {}), **INERT, "Cache-Control": "no-store"}
+    sent = {**(headers or {}), **SANDBOX_HEADERS, "Cache-Control": "no-store"}
     sent.pop("Content-Type", None)
     return web.Response(status=status, text=f"{error.code.word}\n", headers=sent)
 
@@ -38,7 +38,7 @@ async def serve_blob(request: web.Request, blob: Blob, headers: Mapping[str, str
     # The console's own policy trusts scripts from its origin.
     content_type = "text/plain" if _SCRIPT.search(info.properties.content_type) else info.properties.content_type
     usual = {"Content-Type": content_type, "Cache-Control": "private, no-cache", "Accept-Ranges": "bytes", "ETag": etag}
-    response = web.StreamResponse(headers={**usual, **(headers or {}), **INERT})
+    response = web.StreamResponse(headers={**usual, **(headers or {}), **SANDBOX_HEADERS})
     if request.headers.get("If-None-Match") == etag:
         return web.Response(status=304, headers=response.headers)
     start, stop = 0, info.size

@@ -80,7 +80,7 @@ class S3Settings(_Settings):
     credentials: Literal["ambient"] | None = None
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _one_kind_of_credentials(self) -> Self:
         if {self.access_key_id is None, self.secret_access_key is None} != {self.credentials is not None}:
             raise ValueError("give either access_key_id and secret_access_key, or `credentials: ambient`")
         return self
@@ -93,7 +93,7 @@ class AzureSettings(_Settings):
     credentials: Literal["ambient"] | None = None
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _one_kind_of_credentials(self) -> Self:
         if (self.key is None) == (self.credentials is None):
             raise ValueError("give either key or `credentials: ambient`")
         return self

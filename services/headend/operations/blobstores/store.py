@@ -24,24 +24,24 @@ _CODES = {
 Alive = Callable[[], None]
 
 
-class _Word(StrEnum):
+class _CaseInsensitiveEnum(StrEnum):
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
         return next((word for word in cls if word.lower() == str(value).lower()), None)
 
 
-class Tier(_Word):
+class Tier(_CaseInsensitiveEnum):
     HOT = "Hot"
     COOL = "Cool"
     ARCHIVE = "Archive"
 
 
-class Priority(_Word):
+class Priority(_CaseInsensitiveEnum):
     STANDARD = "Standard"
     HIGH = "High"
 
 
-class Access(_Word):
+class Access(_CaseInsensitiveEnum):
     """What anyone may do without a signature."""
 
     NONE = "None"
@@ -82,7 +82,7 @@ class Upload(Protocol):
 
 
 class Store(ABC):
-    most_parts = 10_000
+    max_parts = 10_000
 
     def __init__(self, name: str, containers: Collection[str] | None = None) -> None:
         self.name = name

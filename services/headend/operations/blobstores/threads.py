@@ -16,17 +16,19 @@ class _StoppedError(Exception):
     pass
 
 
-async def look(store: Store, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
+async def run_read(store: Store, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
     """For work that changes nothing, and so may be abandoned."""
     return await asyncio.get_running_loop().run_in_executor(store.threads, work, *arguments)
 
 
-async def act(store: Store, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
+async def run_write(store: Store, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
     """A cancel waits for the thread, so that nothing changes after an operation has been reported as ended."""
-    return await _to_its_end(asyncio.get_running_loop().run_in_executor(store.threads, work, *arguments), lambda: None)
+    return await _wait_despite_cancel(
+        asyncio.get_running_loop().run_in_executor(store.threads, work, *arguments), lambda: None
+    )
 
 
-async def act_long(store: Store, work: Callable[[Alive], T], alive: Alive) -> T:
+async def run_long_write(store: Store, work: Callable[[Alive], T], alive: Alive) -> T:
     """As `act`, but a cancel stops the work at its next sign of life."""
     stopped = threading.Event()
 
@@ -35,10 +37,12 @@ async def act_long(store: Store, work: Callable[[Alive], T], alive: Alive) -> T:
             raise _StoppedError
         alive()
 
-    return await _to_its_end(asyncio.get_running_loop().run_in_executor(store.threads, work, sign), stopped.set)
+    return await _wait_despite_cancel(
+        asyncio.get_running_loop().run_in_executor(store.threads, work, sign), stopped.set
+    )
 
 
-async def _to_its_end(running: asyncio.Future[T], stop: Callable[[], None]) -> T:
+async def _wait_despite_cancel(running: asyncio.Future[T], stop: Callable[[], None]) -> T:
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:

@@ -6,7 +6,7 @@ import time
 
 import aiohttp
 import grpc
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 from yarl import URL
 
 from headend.model import bounds
@@ -14,15 +14,15 @@ from headend.model.names import valid_streamer_name
 from headend.model.urls import redacted_source
 from headend.operations.envelopes import Form, validation_event
 from headend.operations.protocol import UnreadableError, loads
-from headend.operations.storage.tables import PUSH, WEBHOOK
+from headend.operations.storage.records import Webhook
+from headend.operations.storage.webhooks import backlogs, delete_webhook, insert_webhook, replace_webhook
 from headend.rpc.refusal import RefusalError, exhausted, invalid, not_found
-from headend.sql.bulk import insert_new
 from headend.sql.database import Database
 from headend.v1 import operations_pb2 as api
 from headend.wire.enums import paired
 
 MAX_WEBHOOKS = 32
-PATIENCE_SECONDS = 10.0
+TIMEOUT_SECONDS = 10.0
 ORIGIN = "headend"
 
 _SECRET_PREFIX = "whsec_"
@@ -31,16 +31,16 @@ _FORM_TO_PROTO, _FORM_FROM_PROTO = paired(Form, api.WebhookSchema.Value, "WEBHOO
 
 
 def new_session() -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(total=PATIENCE_SECONDS)
+    timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
     return aiohttp.ClientSession(
         timeout=timeout, cookie_jar=aiohttp.DummyCookieJar(), connector=aiohttp.TCPConnector(limit=0)
     )
 
 
-def why_unanswered(error: Exception) -> str:
+def describe_failure(error: Exception) -> str:
     """Without the URL, which may hold a key."""
     if isinstance(error, TimeoutError):
-        return f"no answer in {PATIENCE_SECONDS:g} s"
+        return f"no answer in {TIMEOUT_SECONDS:g} s"
     return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
 
 
@@ -52,45 +52,45 @@ async def create(database: Database, request: api.CreateWebhookRequest) -> api.C
     name, url = _checked_name(request.webhook.name, "webhook.name"), _checked_url(request.webhook.url)
     if (form := _FORM_FROM_PROTO.get(request.webhook.schema or api.WEBHOOK_SCHEMA_CLOUD_EVENTS)) is None:
         raise invalid("webhook.schema", "is not a known schema")
-    columns = {"url": url, "form": form.value, "last_error": ""}
-    columns |= {"secret": _checked_secret(request.secret)} if request.secret else {}
+    webhook = Webhook(name, url, form, _checked_secret(request.secret) if request.secret else _new_secret())
     if problem := await _handshake(url, form):
         raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"the URL did not answer the handshake: {problem}")
 
     def store(sql: Connection) -> api.CreateWebhookResponse:
-        made = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
-        new = {"name": name, "secret": made, "dead_letters": 0} | columns
-        if not sql.execute(insert_new(sql, WEBHOOK).returning(WEBHOOK.c.name), new).first():
+        if not insert_webhook(sql, webhook):
             if not request.replace:
                 raise RefusalError(grpc.StatusCode.ALREADY_EXISTS, f"there is a webhook named {name!r}")
-            sql.execute(WEBHOOK.update().where(WEBHOOK.c.name == name), columns)
-        if len(webhooks := listed(sql)) > MAX_WEBHOOKS:
+            replace_webhook(sql, webhook, keep_secret=not request.secret)
+        if len(webhooks := backlogs(sql)) > MAX_WEBHOOKS:
             raise exhausted(f"too many webhooks: the limit is {MAX_WEBHOOKS}")
-        secret = sql.execute(select(WEBHOOK.c.secret).where(WEBHOOK.c.name == name)).scalar_one()
-        return api.CreateWebhookResponse(webhook=next(each for each in webhooks if each.name == name), secret=secret)
+        stored = next(each for each in webhooks if each.name == name)
+        return api.CreateWebhookResponse(webhook=_to_proto(stored, webhooks[stored]), secret=stored.secret)
 
     return await database.write(store)
 
 
 def listed(sql: Connection) -> list[api.Webhook]:
-    backlog = select(func.count()).where(PUSH.c.webhook == WEBHOOK.c.name).scalar_subquery().label("backlog")
-    return [
-        api.Webhook(
-            name=row.name,
-            url=redacted_source(row.url),
-            schema=_FORM_TO_PROTO[Form(row.form)],
-            backlog=row.backlog,
-            dead_letters=row.dead_letters,
-            last_error=row.last_error,
-        )
-        for row in sql.execute(select(WEBHOOK, backlog).order_by(WEBHOOK.c.name))
-    ]
+    return [_to_proto(webhook, backlog) for webhook, backlog in backlogs(sql).items()]
 
 
 def delete(sql: Connection, name: str) -> None:
-    if not sql.execute(WEBHOOK.delete().where(WEBHOOK.c.name == _checked_name(name, "name"))).rowcount:
+    if not delete_webhook(sql, _checked_name(name, "name")):
         raise not_found("webhook", name)
-    sql.execute(PUSH.delete().where(PUSH.c.webhook == name))
+
+
+def _to_proto(webhook: Webhook, backlog: int) -> api.Webhook:
+    return api.Webhook(
+        name=webhook.name,
+        url=redacted_source(webhook.url),
+        schema=_FORM_TO_PROTO[webhook.form],
+        backlog=backlog,
+        dead_letters=webhook.dead_letters,
+        last_error=webhook.last_error,
+    )
+
+
+def _new_secret() -> str:
+    return _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 async def _handshake(url: str, form: Form) -> str:
@@ -111,7 +111,7 @@ async def _handshake(url: str, form: Form) -> str:
                     return "" if allowed else f"the answer lacks `WebHook-Allowed-Origin: {ORIGIN}`"
                 return "" if _code_in(await _start_of(answer)) == code else "the answer lacks the validationResponse"
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        return why_unanswered(error)
+        return describe_failure(error)
 
 
 async def _start_of(answer: aiohttp.ClientResponse) -> bytes:

@@ -6,8 +6,8 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from headend.operations.engine.job import Job
 from headend.operations.errors import Code, NotYetError, OperationError
+from headend.operations.job import Job
 from headend.rpc.refusal import RefusalError
 from headend.v1.layout_pb2 import UnmetDemand
 from headend.wire.layout import REASON_FROM_PROTO, ROLE_FROM_PROTO
@@ -22,10 +22,10 @@ _CODES = {
 }
 
 
-async def ask(job: Job, request: Message) -> Any:
+async def call_cluster(job: Job, request: Message) -> Any:
     """An outage, or a race with another edit, is waited out up to the operation's deadline."""
     try:
-        return await job.surroundings.cluster.call(request)
+        return await job.dependencies.cluster.call(request)
     except RefusalError as error:
         if error.code in _CODES:
             raise OperationError(_CODES[error.code], str(error)) from None

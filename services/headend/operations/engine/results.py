@@ -1,29 +1,23 @@
 """The three ways in which an operation ends, each as its change to the ledger."""
 
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from headend.operations.engine.handler import Handler, all_handlers
 from headend.operations.errors import Code, OperationError
-from headend.operations.protocol import FAILURE, MAX_DATA_BYTES, REQUEST, RESPONSE, Json, Response, State, dumps
+from headend.operations.handler import Handler, all_handlers
+from headend.operations.protocol import (
+    FAILURE,
+    MAX_DATA_BYTES,
+    REQUEST,
+    RESPONSE,
+    Json,
+    Response,
+    State,
+    dumps,
+    storable,
+)
+from headend.operations.storage.records import Change
 
-MAX_MESSAGE_LENGTH = 1_000
-_MOST_DETAILS = 20
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    """What one transaction does to an operation. A field that is None stays as it is."""
-
-    state: State | None = None
-    responses: Sequence[Response] = ()
-    due_time: float | None = None
-    percent: int | None = None
-    detail: str | None = None
-    failure_code: str | None = None
-    setbacks: int | None = None
+_MAX_DETAILS = 20
 
 
 def succeeded(handler: Handler, data: Json) -> Change:
@@ -39,10 +33,10 @@ def canceled(event_type: str) -> Change:
     return Change(State.CANCELED, [Response(f"{family}.canceled", {})], detail="")
 
 
-def failed(operation: Any, error: OperationError, trace_url: str) -> Change:
+def failed(event_type: str, traceparent: str, error: OperationError, trace_url: str) -> Change:
     """`operation` is its row. `trace_url` is empty, or holds `{trace_id}`."""
-    handler = all_handlers().get(operation.event_type)
-    name, trace_id = handler.name if handler else "", trace_id_in(operation.traceparent)
+    handler = all_handlers().get(event_type)
+    name, trace_id = handler.name if handler else "", trace_id_in(traceparent)
     data = {
         "code": error.code.word,
         "retryable": error.code.retryable,
@@ -51,16 +45,11 @@ def failed(operation: Any, error: OperationError, trace_url: str) -> Change:
         "logRecordId": trace_id,
         "logRecordUrl": trace_url.replace("{trace_id}", trace_id),
         "eventHandlerClassName": name,
-        "handlerId": str(uuid.uuid5(uuid.NAMESPACE_URL, f"headend:{operation.event_type}")),
-        "details": list(map(storable, error.details[:_MOST_DETAILS])),
+        "handlerId": str(uuid.uuid5(uuid.NAMESPACE_URL, f"headend:{event_type}")),
+        "details": list(map(storable, error.details[:_MAX_DETAILS])),
     }
     return Change(State.FAILED, [Response(FAILURE, data)], detail=str(error), failure_code=error.code.word)
 
 
 def trace_id_in(traceparent: str) -> str:
     return traceparent[3:35]
-
-
-def storable(message: str) -> str:
-    """It may quote a caller's text, and a database takes neither a NUL nor half a character."""
-    return message[:MAX_MESSAGE_LENGTH].replace("\0", "\\0").encode(errors="backslashreplace").decode()

@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from headend.operations.engine.handler import Lane
-from headend.operations.engine.job import Dependencies
-from headend.operations.engine.run import Run, Stop
+from headend.operations.engine.run import Run, StopReason
 from headend.operations.engine.scratch import own_scratch
-from headend.operations.storage.operation_store import Lease
+from headend.operations.handler import Lane
+from headend.operations.job import Dependencies
+from headend.operations.storage.records import Lease
 from headend.sql.database import DatabaseDownError
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
-SHORT_PLACES = 16
+SHORT_SLOTS = 16
 _RENEW_SECONDS = 1.0  # also how soon running work hears that it is canceled
 _HAND_BACK_SECONDS = 3.0
 
@@ -33,9 +33,9 @@ class Capacity:
 
 
 class Worker:
-    def __init__(self, surroundings: Dependencies, capacity: Capacity, scratch: Path) -> None:
-        self._surroundings = surroundings
-        self._ledger = surroundings.ledger
+    def __init__(self, dependencies: Dependencies, capacity: Capacity, scratch: Path) -> None:
+        self._dependencies = dependencies
+        self._store = dependencies.operations
         self._capacity = capacity
         self._scratch = scratch
         self._runs: dict[Run, asyncio.Task[None]] = {}
@@ -57,7 +57,7 @@ class Worker:
             async with asyncio.timeout(self._capacity.finish_seconds), self._claiming:
                 await self._all_ended(None)
         for run in self._runs:
-            run.stop(Stop.HANDED_BACK)
+            run.stop(StopReason.HANDED_BACK)
         await self._all_ended(_HAND_BACK_SECONDS)
 
     async def _all_ended(self, timeout: float | None) -> None:
@@ -66,22 +66,22 @@ class Worker:
 
     async def _take(self, tasks: asyncio.TaskGroup, scratch: Path) -> None:
         capacity = self._capacity
-        places = Counter({Lane.SHORT: SHORT_PLACES, Lane.TRANSFER: capacity.transfers, Lane.ENCODE: capacity.encodes})
-        with self._ledger.changes() as changed:
+        slots = Counter({Lane.SHORT: SHORT_SLOTS, Lane.TRANSFER: capacity.transfers, Lane.ENCODE: capacity.encodes})
+        with self._store.changes() as changed:
             while not self._finishing:
                 changed.clear()
-                free = places - Counter(Lane(run.lease.row.lane) for run in self._runs)
+                free = slots - Counter(run.lease.operation.lane for run in self._runs)
                 async with self._claiming:
                     for lease in await self._claim(free):
-                        run = Run(lease, self._surroundings, scratch)
+                        run = Run(lease, self._dependencies, scratch)
                         self._runs[run] = tasks.create_task(self._complete(run, changed))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await changed.wait()
 
-    async def _claim(self, places: Counter[Lane]) -> list[Lease]:
+    async def _claim(self, slots: Counter[Lane]) -> list[Lease]:
         try:
-            leases = await self._ledger.claim(places, self._capacity.lease_seconds)
+            leases = await self._store.claim(slots, self._capacity.lease_seconds)
         except DatabaseDownError as error:
             if not self.outage:
                 log.warning("operations wait: %s", error)
@@ -106,11 +106,11 @@ class Worker:
             if runs := list(self._runs):
                 asked = time.monotonic()
                 with suppress(DatabaseDownError):
-                    rows = await self._ledger.renew([run.lease for run in runs], seconds)
-                    for run, row in zip(runs, rows, strict=True):
+                    operations = await self._store.renew([run.lease for run in runs], seconds)
+                    for run, operation in zip(runs, operations, strict=True):
                         run.renewed = asked
-                        if row is None or row.cancel_requested:
-                            run.stop(Stop.CANCELED if row else Stop.LEASE_LOST)
+                        if operation is None or operation.cancel_requested:
+                            run.stop(StopReason.CANCELED if operation else StopReason.LEASE_LOST)
 
     async def _watch(self) -> None:
         """Apart from renewing, which can hang on the database. Work must not go on beside a successor's."""
@@ -119,4 +119,4 @@ class Worker:
             for run in self._runs:
                 run.watch(self._capacity.stall_seconds)
                 if time.monotonic() - run.renewed > self._capacity.lease_seconds:
-                    run.stop(Stop.HANDED_BACK)
+                    run.stop(StopReason.HANDED_BACK)

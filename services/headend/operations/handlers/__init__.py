@@ -1,1 +1,1 @@
-"""One file for each kind of request. `headend.operations.engine.handler` says what a handler is."""
+"""One file for each kind of request. `headend.operations.handler` says what a handler is."""

@@ -1,9 +1,9 @@
 """`blob.analysis.create`."""
 
 from headend.operations.data import Data
-from headend.operations.engine.handler import Lane, handles
-from headend.operations.engine.job import Job
-from headend.operations.media.fetching import fetch, workbench
+from headend.operations.handler import Lane, handles
+from headend.operations.job import Job
+from headend.operations.media.fetching import fetch, open_workspace
 from headend.operations.media.probing import analyse
 from headend.operations.protocol import Json
 
@@ -19,5 +19,5 @@ class Analysed(Data):
 
 @handles("blob.analysis.create", family="blob.analysis", lane=Lane.TRANSFER)
 async def create(data: Analyse, job: Job) -> Analysed:
-    blob, bench = job.surroundings.stores.blob(data.blob_uri), await workbench(job)
-    return Analysed(blob_uri=blob.uri, analysis_result=await analyse(bench, await fetch(bench, blob), blob.uri))
+    blob, workspace = job.dependencies.stores.blob(data.blob_uri), await open_workspace(job)
+    return Analysed(blob_uri=blob.uri, analysis_result=await analyse(workspace, await fetch(workspace, blob), blob.uri))

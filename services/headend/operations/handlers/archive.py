@@ -10,15 +10,15 @@ from pydantic import AwareDatetime, Field, StrictBool, model_validator
 
 from headend.archive import Clip, ExportError, NoRecordingError, check_clip_range, export_clip
 from headend.operations.data import Data
-from headend.operations.engine.cluster import ask
-from headend.operations.engine.handler import Lane, handles
-from headend.operations.engine.job import Job
+from headend.operations.engine.cluster import call_cluster
 from headend.operations.errors import Code, NotYetError, OperationError
+from headend.operations.handler import Lane, handles
+from headend.operations.job import Job
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
 
-_SETTLING = timedelta(seconds=3)  # a recorder's last seconds are not on its disk yet
-_LOOK_SECONDS = 5
-_MOST_GAPS = 1_000
+_RECORDING_DELAY = timedelta(seconds=3)  # a recorder's last seconds are not on its disk yet
+_SIZE_CHECK_SECONDS = 5
+_MAX_GAPS = 1_000
 
 
 class Range(Data):
@@ -46,12 +46,12 @@ class Exported(Data):
 
 @handles("archive.export", lane=Lane.TRANSFER)
 async def export(data: Export, job: Job) -> Exported:
-    blob = job.surroundings.stores.blob(data.destination_uri)
+    blob = job.dependencies.stores.blob(data.destination_uri)
     if not data.overwrite:
         await blob.check_free(job.key)
-    located = await ask(job, LocateArchiveRequest(name=data.stream))
+    located = await call_cluster(job, LocateArchiveRequest(name=data.stream))
     await job.announce()
-    if datetime.now(UTC) - _SETTLING < data.end:
+    if datetime.now(UTC) - _RECORDING_DELAY < data.end:
         raise NotYetError("the end of the range to be recorded")
     if not located.peers and located.absent_streamers:
         raise OperationError(Code.UNAVAILABLE, f"no machine with an archive of {data.stream} is online")
@@ -60,8 +60,8 @@ async def export(data: Export, job: Job) -> Exported:
     await blob.upload(file, job.alive, writer=job.key, overwrite=data.overwrite)
     return Exported(
         blob_uri=blob.uri,
-        gaps=[Range.model_validate({"from": gap.start, "to": gap.end}) for gap in clip.gaps[:_MOST_GAPS]],
-        omitted_gaps=max(0, len(clip.gaps) - _MOST_GAPS),
+        gaps=[Range.model_validate({"from": gap.start, "to": gap.end}) for gap in clip.gaps[:_MAX_GAPS]],
+        omitted_gaps=max(0, len(clip.gaps) - _MAX_GAPS),
         unreachable_streamers=sorted({*clip.unreachable, *located.absent_streamers}),
     )
 
@@ -83,7 +83,7 @@ async def _clip(data: Export, located: LocateArchiveResponse, file: Path, job: J
 async def _alive_while_growing(folder: Path, job: Job) -> None:
     last = 0
     while True:
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_SIZE_CHECK_SECONDS)
         with suppress(OSError):
             if (size := await asyncio.to_thread(_size_of, folder)) != last:
                 last = size

@@ -7,11 +7,11 @@ from pydantic import AfterValidator, Field, StrictBool
 
 from headend.operations.blobstores.metadata import checked_metadata, merged
 from headend.operations.blobstores.store import Priority, Tier
-from headend.operations.blobstores.threads import act_long, look
+from headend.operations.blobstores.threads import run_long_write, run_read
 from headend.operations.data import Data
-from headend.operations.engine.handler import Lane, handles
-from headend.operations.engine.job import Job
 from headend.operations.errors import Code, NotYetError, OperationError
+from headend.operations.handler import Lane, handles
+from headend.operations.job import Job
 
 MAX_SIGNED_SECONDS = 7 * 86_400  # the most that S3 allows
 
@@ -49,7 +49,7 @@ class Signed(Data):
 
 @handles("blob.copy", success="blob.created.success", lane=Lane.TRANSFER)
 async def copy(data: Copy, job: Job) -> Described:
-    source, destination = map(job.surroundings.stores.blob, (data.source_uri, data.destination_uri))
+    source, destination = map(job.dependencies.stores.blob, (data.source_uri, data.destination_uri))
     if source == destination:
         raise OperationError(Code.INVALID_DATA, "data.destinationUri: it is the same blob as the source")
     if found := await destination.find():
@@ -77,7 +77,7 @@ async def copy(data: Copy, job: Job) -> Described:
 
 @handles("blob.delete")
 async def delete(data: Named, job: Job) -> Described:
-    blob = job.surroundings.stores.blob(data.blob_uri)
+    blob = job.dependencies.stores.blob(data.blob_uri)
     if "version" not in job.notes:
         info = await blob.stat()
         job.notes.update(version=[info.version, info.properties.writer], metadata=dict(info.properties.metadata))
@@ -93,17 +93,17 @@ async def delete(data: Named, job: Job) -> Described:
 
 @handles("blob.metadata.create", family="blob.metadata", deadline_seconds=3_600)
 async def add_metadata(data: NewMetadata, job: Job) -> Described:
-    blob = job.surroundings.stores.blob(data.blob_uri)
+    blob = job.dependencies.stores.blob(data.blob_uri)
     await blob.readable()
     change = partial(merged, new=data.blob_metadata)
-    await act_long(blob.store, partial(blob.store.change_metadata, blob.key, change), job.alive)
+    await run_long_write(blob.store, partial(blob.store.change_metadata, blob.key, change), job.alive)
     return Described(blob_uri=data.blob_uri, blob_metadata=dict((await blob.stat()).properties.metadata))
 
 
 # A deep archive takes many hours to give a blob back.
 @handles("blob.tier.change", family="blob.tier", lane=Lane.TRANSFER, deadline_seconds=3 * 86_400)
 async def change_tier(data: TierChange, job: Job) -> TierChange:
-    blob = job.surroundings.stores.blob(data.blob_uri)
+    blob = job.dependencies.stores.blob(data.blob_uri)
     info = await blob.stat()
     if info.rehydrating and data.access_tier is Tier.ARCHIVE:
         raise OperationError(Code.CONFLICT, f"{blob.uri} is being rehydrated: ask again when that is done")
@@ -111,7 +111,7 @@ async def change_tier(data: TierChange, job: Job) -> TierChange:
         if archived := info.tier is Tier.ARCHIVE:
             await job.announce(data=data.written())
         work = partial(blob.store.change_tier, blob.key, data.access_tier, data.rehydrate_priority)
-        await act_long(blob.store, work, job.alive)
+        await run_long_write(blob.store, work, job.alive)
         info = await blob.stat()
         if info.tier is not data.access_tier and not archived:
             raise OperationError(Code.UNSUPPORTED, f"the store {blob.store.name} left the blob in the {info.tier} tier")
@@ -123,6 +123,6 @@ async def change_tier(data: TierChange, job: Job) -> TierChange:
 
 @handles("blob.sas-url.create", family="blob.sas-url")
 async def sign(data: Signing, job: Job) -> Signed:
-    blob = job.surroundings.stores.blob(data.blob_uri)
+    blob = job.dependencies.stores.blob(data.blob_uri)
     await blob.stat()
-    return Signed(sas_url=await look(blob.store, blob.store.signed_url, blob.key, data.sec_to_live))
+    return Signed(sas_url=await run_read(blob.store, blob.store.signed_url, blob.key, data.sec_to_live))

@@ -5,11 +5,11 @@ from pydantic import StrictBool
 from headend.operations.blobstores.blobs import Blob
 from headend.operations.blobstores.names import is_path
 from headend.operations.blobstores.store import Access, Key, Store
-from headend.operations.blobstores.threads import act, look
+from headend.operations.blobstores.threads import run_read, run_write
 from headend.operations.data import Data
-from headend.operations.engine.handler import handles
-from headend.operations.engine.job import Job
 from headend.operations.errors import Code, OperationError
+from headend.operations.handler import handles
+from headend.operations.job import Job
 
 _BATCH = 1_000
 
@@ -35,14 +35,14 @@ class AccessChange(Container):
 async def create(data: Creation, job: Job) -> Container:
     store, name = _store_of(data, job), data.container_name
     if "existed" not in job.notes:
-        job.notes["existed"] = await look(store, store.has_container, name)
+        job.notes["existed"] = await run_read(store, store.has_container, name)
         await job.save()
     if not job.notes["existed"]:
-        await act(store, store.create_container, name)
+        await run_write(store, store.create_container, name)
         if data.access_type not in (None, Access.NONE):
-            await act(store, store.change_access, name, data.access_type)
+            await run_write(store, store.change_access, name, data.access_type)
     # Two workflows that pick one name must not publish each other's blobs.
-    elif data.access_type and (access := await look(store, store.access, name)) is not data.access_type:
+    elif data.access_type and (access := await run_read(store, store.access, name)) is not data.access_type:
         message = f"{store.named(Key(name, ''))} already exists with the accessType {access}, and was left as it is"
         raise OperationError(Code.ALREADY_EXISTS, message)
     return _named(data)
@@ -51,13 +51,13 @@ async def create(data: Creation, job: Job) -> Container:
 @handles("blob.container.delete", deadline_seconds=6 * 3_600)
 async def delete(data: Deletion, job: Job) -> Container:
     store, name = _store_of(data, job), data.container_name
-    if not await look(store, store.has_container, name):
+    if not await run_read(store, store.has_container, name):
         if job.notes.get("emptied"):
             return _named(data)
         raise store.missing(Key(name, ""))
     uri = store.named(Key(name, ""))
     # Not every store refuses to delete a container that holds blobs.
-    while paths := await look(store, store.paths, name, "", _BATCH):
+    while paths := await run_read(store, store.paths, name, "", _BATCH):
         if job.notes.get("emptied"):
             raise OperationError(Code.CONFLICT, f"{uri} has new blobs since its delete began, and was left as it is")
         if not data.delete_blobs:
@@ -69,19 +69,19 @@ async def delete(data: Deletion, job: Job) -> Container:
             job.alive()
     job.notes["emptied"] = True
     await job.save()
-    await act(store, store.delete_container, name)
+    await run_write(store, store.delete_container, name)
     return _named(data)
 
 
 @handles("blob.container.access.change")
 async def change_access(data: AccessChange, job: Job) -> AccessChange:
     store = _store_of(data, job)
-    await act(store, store.change_access, data.container_name, data.access_type)
+    await run_write(store, store.change_access, data.container_name, data.access_type)
     return data
 
 
 def _store_of(data: Container, job: Job) -> Store:
-    return job.surroundings.stores.container(data.storage_account_name, data.container_name).store
+    return job.dependencies.stores.container(data.storage_account_name, data.container_name).store
 
 
 def _named(data: Container) -> Container:

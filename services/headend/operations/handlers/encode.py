@@ -6,18 +6,18 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StrictBool
 
 from headend.operations.data import Data
-from headend.operations.engine.handler import Lane, handles
-from headend.operations.engine.job import Job
 from headend.operations.errors import Code, OperationError
+from headend.operations.handler import Lane, handles
+from headend.operations.job import Job
 from headend.operations.media import outputs
 from headend.operations.media.encoding import encode
-from headend.operations.media.fetching import fetch_media, workbench
+from headend.operations.media.fetching import fetch_media, open_workspace
 from headend.operations.media.planning import plan_for
 from headend.operations.media.presets import preset_named
 from headend.operations.media.window import Window
 
 MAX_INPUTS = 100
-_MOST_PERCENT = 99  # the outputs are still to be stored
+_MAX_PERCENT = 99  # the outputs are still to be stored
 
 
 class Input(Data):
@@ -47,20 +47,22 @@ class Encoded(Data):
 @handles("encode.create", family="encode", lane=Lane.ENCODE, dispatched=True)
 @handles("encode.mediaservicesv3.create", family="encode.mediaservicesv3", lane=Lane.ENCODE, dispatched=True)
 async def create(data: Encode, job: Job) -> Encoded:
-    stores = job.surroundings.stores
+    stores = job.dependencies.stores
     sources, folder = [stores.blob(each.blob_uri) for each in data.inputs], stores.folder(data.output_container)
     for source in sources:
         await source.readable()
     await job.announce()
-    bench = await workbench(job)
-    plan = plan_for(await fetch_media(bench, sources), preset_named(data.transform_name), data.time_based_encode)
+    workspace = await open_workspace(job)
+    plan = plan_for(await fetch_media(workspace, sources), preset_named(data.transform_name), data.time_based_encode)
     blobs = [folder.blob(PurePosixPath(sources[0].name).stem + each.suffix) for each in plan.renditions]
     # The master would be lost, and a run after a crash would encode its own output.
     if replaced := next((blob for blob in blobs if blob in sources), None):
         raise OperationError(Code.INVALID_DATA, f"data.outputContainer: the output {replaced.uri} is one of the inputs")
     async with outputs.reserved(job, blobs, overwrite=data.overwrite):
-        made = dict(zip(blobs, await encode(bench, plan, lambda part: job.progress(part * _MOST_PERCENT)), strict=True))
-        files = {blob: bench.folder / media.name for blob, media in made.items()}
+        made = dict(
+            zip(blobs, await encode(workspace, plan, lambda part: job.progress(part * _MAX_PERCENT)), strict=True)
+        )
+        files = {blob: workspace.folder / media.name for blob, media in made.items()}
         await outputs.store(job, files, overwrite=data.overwrite)
     described = [
         Output(

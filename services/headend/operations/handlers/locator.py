@@ -11,18 +11,19 @@ from pathlib import Path
 
 from headend.model.errors import quoted
 from headend.operations.blobstores.blobs import Folder
-from headend.operations.blobstores.threads import act_long
+from headend.operations.blobstores.threads import run_long_write
 from headend.operations.data import Data
-from headend.operations.engine.handler import Lane, handles
-from headend.operations.engine.job import Job
 from headend.operations.errors import Code, OperationError
-from headend.operations.media import locators
-from headend.operations.media.fetching import fetch_media, workbench
-from headend.operations.media.locators import Locator
+from headend.operations.handler import Lane, handles
+from headend.operations.job import Job
+from headend.operations.media import segments
+from headend.operations.media.fetching import fetch_media, open_workspace
 from headend.operations.media.outputs import renditions_at
 from headend.operations.media.packaging import DASH, HLS, KEY_BYTES, encrypt, package
 from headend.operations.media.web import url_of
 from headend.operations.media.window import Window
+from headend.operations.storage import locators
+from headend.operations.storage.records import Locator
 
 _ENCRYPTS = {"clearstreamingonly": False, "clearkey": True, "aes128": True}
 _POLICIES = "use clearStreamingOnly or aes128"
@@ -50,39 +51,39 @@ class Unpublish(Data):
 @handles("mediaservices.locator.create", lane=Lane.TRANSFER)
 async def create(data: Publish, job: Job) -> Published:
     name = str(uuid.uuid5(uuid.NAMESPACE_URL, f"headend:locator:{job.key}"))
-    locator = await job.surroundings.database.read(partial(locators.named, name=name))
+    locator = await job.dependencies.database.read(partial(locators.named, name=name))
     locator = locator or await _publish(name, data, job)
-    url = partial(url_of, job.surroundings.public_url, locator)
+    url = partial(url_of, job.dependencies.public_url, locator)
     return Published(locator_name=name, hls_uri=url(HLS), dash_uri=None if locator.key else url(DASH))
 
 
 # It is short so that a revocation waits behind nothing. Only the clearing up that follows can be long.
 @handles("mediaservices.locator.delete", deadline_seconds=3_600)
 async def delete(data: Unpublish, job: Job) -> Unpublish:
-    database, name = job.surroundings.database, data.locator_name.strip().lower()
+    database, name = job.dependencies.database, data.locator_name.strip().lower()
     if _FOLDER not in job.notes:
         if not (name.isprintable() and (locator := await database.read(partial(locators.named, name=name)))):
             raise OperationError(Code.NOT_FOUND, f"there is no locator named {quoted(data.locator_name)}")
         job.notes[_FOLDER] = locator.folder
         await job.save()
     await database.write(partial(locators.revoke, name=name))
-    await locators.empty(job.surroundings.stores.folder(job.notes[_FOLDER]), job.alive)
+    await segments.delete_all(job.dependencies.stores.folder(job.notes[_FOLDER]), job.alive)
     return data
 
 
 async def _publish(name: str, data: Publish, job: Job) -> Locator:
-    stores, database = job.surroundings.stores, job.surroundings.database
+    stores, database = job.dependencies.stores, job.dependencies.database
     key = secrets.token_bytes(KEY_BYTES) if _encrypts(data.streaming_policy_name) else b""
     place = stores.folder(data.container_uri)
     if _FOLDER in job.notes:
-        await locators.empty(stores.folder(job.notes[_FOLDER]), job.alive)
-    blobs, bench = await renditions_at(place), await workbench(job)
-    files = await package(bench, await fetch_media(bench, blobs), data.time_based_filter)
+        await segments.delete_all(stores.folder(job.notes[_FOLDER]), job.alive)
+    blobs, workspace = await renditions_at(place), await open_workspace(job)
+    files = await package(workspace, await fetch_media(workspace, blobs), data.time_based_filter)
     if key:
-        await act_long(place.store, partial(encrypt, files, key), job.alive)
+        await run_long_write(place.store, partial(encrypt, files, key), job.alive)
     # Each run has a folder of its own, so that one that has lost its lease can spoil nothing.
     folder = stores.container(place.store.name, place.container).folder(
-        f"{locators.FOLDER}/{name}-{secrets.token_hex(4)}"
+        f"{segments.FOLDER}/{name}-{secrets.token_hex(4)}"
     )
     job.notes[_FOLDER] = folder.uri
     await job.save()
@@ -95,11 +96,13 @@ async def _publish(name: str, data: Publish, job: Job) -> Locator:
 async def _upload(files: Path, folder: Folder, job: Job) -> None:
     try:
         names = await asyncio.to_thread(os.listdir, files)
-        await locators.each_of(names, lambda name: folder.blob(name).upload(files / name, overwrite=True), job.alive)
+        await segments.for_each_concurrently(
+            names, lambda name: folder.blob(name).upload(files / name, overwrite=True), job.alive
+        )
         await job.save()  # only the holder of the lease goes on to make the locator
     except BaseException:
         with suppress(OperationError):
-            await locators.empty(folder, job.alive)
+            await segments.delete_all(folder, job.alive)
         raise
 
 

@@ -1,11 +1,11 @@
 """`rollkey.storage`."""
 
 from headend.operations.blobstores.local import LocalStore
-from headend.operations.blobstores.threads import act
+from headend.operations.blobstores.threads import run_write
 from headend.operations.data import Data
-from headend.operations.engine.handler import handles
-from headend.operations.engine.job import Job
 from headend.operations.errors import Code, OperationError
+from headend.operations.handler import handles
+from headend.operations.job import Job
 
 
 class Roll(Data):
@@ -15,8 +15,8 @@ class Roll(Data):
 
 @handles("rollkey.storage")
 async def roll_key(data: Roll, job: Job) -> Roll:
-    store = job.surroundings.stores.named(data.account)
+    store = job.dependencies.stores.named(data.account)
     if not isinstance(store, LocalStore):
         raise OperationError(Code.UNSUPPORTED, f"{store.name} is not a local store: roll its keys at its provider")
-    await act(store, store.roll_key, job.key)
+    await run_write(store, store.roll_key, job.key)
     return data

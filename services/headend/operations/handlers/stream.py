@@ -8,10 +8,10 @@ from headend.clusterfile.editing import patched
 from headend.model.errors import InvalidError
 from headend.model.stream import Stream
 from headend.operations.data import Data
-from headend.operations.engine.cluster import ask, unmet_reasons
-from headend.operations.engine.handler import handles
-from headend.operations.engine.job import Job
+from headend.operations.engine.cluster import call_cluster, unmet_reasons
 from headend.operations.errors import Code, NotYetError, OperationError
+from headend.operations.handler import handles
+from headend.operations.job import Job
 from headend.operations.protocol import Json
 from headend.serving.filters import literal
 from headend.v1 import inventory_pb2 as inventory
@@ -40,7 +40,9 @@ class Running(Named):
 async def create(data: Settings, job: Job) -> Running:
     if "revision" not in job.notes:
         stream = stream_to_proto(_patched(Stream(""), data.stream))
-        await _note(job, await ask(job, inventory.CreateStreamRequest(stream=stream, request_id=job.key)))
+        await _note_written(
+            job, await call_cluster(job, inventory.CreateStreamRequest(stream=stream, request_id=job.key))
+        )
     return await _once_live(job)
 
 
@@ -48,11 +50,12 @@ async def create(data: Settings, job: Job) -> Running:
 async def update(data: Settings, job: Job) -> Running:
     """What is not given stays, so that no request shortens a retention by leaving it out."""
     if "revision" not in job.notes:
-        stored = (await ask(job, inventory.GetStreamRequest(name=Named.read(data.stream).name))).stream
+        stored = (await call_cluster(job, inventory.GetStreamRequest(name=Named.read(data.stream).name))).stream
         stream = stream_to_proto(_patched(stream_from_proto(stored), data.stream))
         stream.etag = stored.etag
-        await _note(
-            job, await ask(job, inventory.UpdateStreamRequest(stream=stream, update_mask=FieldMask(paths=["*"])))
+        await _note_written(
+            job,
+            await call_cluster(job, inventory.UpdateStreamRequest(stream=stream, update_mask=FieldMask(paths=["*"]))),
         )
     return await _once_live(job)
 
@@ -62,8 +65,8 @@ async def delete(data: Named, job: Job) -> Named:
     # Inventory knows a request's id for a day. After that, asking again would delete a new stream of this name.
     if "revision" not in job.notes:
         request = inventory.DeleteStreamRequest(name=data.name, request_id=job.key)
-        job.notes["revision"] = (await ask(job, request)).revision
-    await ask(job, SummarizeLayoutRequest(min_revision=job.notes["revision"]))
+        job.notes["revision"] = (await call_cluster(job, request)).revision
+    await call_cluster(job, SummarizeLayoutRequest(min_revision=job.notes["revision"]))
     return data
 
 
@@ -75,7 +78,7 @@ def _patched(stream: Stream, given: Json) -> Stream:
         raise OperationError(Code.INVALID_DATA, problems[0], problems) from None
 
 
-async def _note(job: Job, written: Any) -> None:
+async def _note_written(job: Job, written: Any) -> None:
     stream = written.stream
     job.notes.update(name=stream.name, revision=written.revision, ingests=bool(stream.sources) and not stream.disabled)
     await job.announce("scheduled", {"name": stream.name})
@@ -86,22 +89,24 @@ async def _once_live(job: Job) -> Running:
     if not job.notes["ingests"]:
         return Running(name=name, streamer=None)
     its = f"stream = {literal(name)} AND role = ingest"
-    ingests = (await ask(job, ListAssignmentsRequest(filter=its, min_revision=revision))).assignments
+    ingests = (await call_cluster(job, ListAssignmentsRequest(filter=its, min_revision=revision))).assignments
     for held in ingests:
         if held.stage == STAGE_LIVE and await _is_live_as_written(job, held.streamer):
             return Running(name=name, streamer=held.streamer)
-    await ask(job, inventory.GetStreamRequest(name=name))  # a stream that was deleted meanwhile ends the wait
-    unmet = (await ask(job, ListUnmetDemandsRequest(filter=its))).unmet_demands
+    await call_cluster(job, inventory.GetStreamRequest(name=name))  # a stream that was deleted meanwhile ends the wait
+    unmet = (await call_cluster(job, ListUnmetDemandsRequest(filter=its))).unmet_demands
     said = [f"{held.streamer}: {held.error or 'no video yet'}" for held in ingests]
     raise NotYetError(f"{name} to go live", unmet_reasons(unmet) or said)
 
 
 async def _is_live_as_written(job: Job, streamer: str) -> bool:
     """Right after an update, it is still the old settings that are live."""
-    config = await ask(job, GetConfigRequest(streamer=streamer, min_revision=job.notes["revision"], page_size=1))
+    config = await call_cluster(
+        job, GetConfigRequest(streamer=streamer, min_revision=job.notes["revision"], page_size=1)
+    )
     # Other streams change the version too, so the streamer may never be seen with the very latest.
     versions = job.notes["versions"] = [*dict.fromkeys([*job.notes.get("versions", ()), config.version])]
     del versions[:-_VERSIONS_KEPT]
-    status = (await ask(job, inventory.GetStreamerRequest(name=streamer))).streamer.status
+    status = (await call_cluster(job, inventory.GetStreamerRequest(name=streamer))).streamer.status
     live = any(entry.name == job.notes["name"] and entry.state == STREAM_STATE_LIVE for entry in status.streams.entries)
     return live and status.config_version in versions

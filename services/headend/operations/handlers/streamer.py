@@ -1,10 +1,10 @@
 """`streamer.drain`."""
 
 from headend.operations.data import Data
-from headend.operations.engine.cluster import ask, unmet_reasons
-from headend.operations.engine.handler import handles
-from headend.operations.engine.job import Job
+from headend.operations.engine.cluster import call_cluster, unmet_reasons
 from headend.operations.errors import Code, NotYetError, OperationError
+from headend.operations.handler import handles
+from headend.operations.job import Job
 from headend.v1.inventory_pb2 import GetStreamerRequest, UpdateStreamerRequest
 from headend.v1.placement_pb2 import GetDrainRequest
 from headend.v1.streamer_pb2 import KIND_EDGE, Streamer
@@ -21,14 +21,14 @@ class Drained(Machine):
 @handles("streamer.drain", deadline_seconds=3_600)
 async def drain(data: Machine, job: Job) -> Drained:
     if "revision" not in job.notes:
-        if (await ask(job, GetStreamerRequest(name=data.name))).streamer.kind == KIND_EDGE:
+        if (await call_cluster(job, GetStreamerRequest(name=data.name))).streamer.kind == KIND_EDGE:
             raise OperationError(Code.UNSUPPORTED, f"{data.name} is an edge, which holds no work that could move")
         request = UpdateStreamerRequest(
             streamer=Streamer(name=data.name, cordoned=True, draining=True), request_id=job.key
         )
-        job.notes["revision"] = (await ask(job, request)).revision
+        job.notes["revision"] = (await call_cluster(job, request)).revision
         await job.announce("scheduled", {"name": data.name})
-    state = await ask(job, GetDrainRequest(streamer=data.name, min_revision=job.notes["revision"]))
+    state = await call_cluster(job, GetDrainRequest(streamer=data.name, min_revision=job.notes["revision"]))
     if not (held := state.remaining + state.moving):
         return Drained(name=data.name, archives=state.archives)
     if not state.draining:

@@ -10,14 +10,14 @@ from functools import partial
 from math import ceil
 
 from headend.operations.errors import Code, OperationError
-from headend.operations.media.ffmpeg import Workbench, reading
+from headend.operations.media.ffmpeg import Workspace, reading
 from headend.operations.media.planning import Cut, Plan
 from headend.operations.media.presets import KEYFRAME_SECONDS, Rendition
 from headend.operations.media.probing import Media, Picture, examine
 
 # Seeking in a format without an index lands between keyframes, so decoding begins this long before a cut.
-_RUN_UP_SECONDS = 15.0
-_MAY_LACK_SECONDS = 1.0
+_PREROLL_SECONDS = 15.0
+_LENGTH_TOLERANCE_SECONDS = 1.0
 _TALLEST_SD = 576
 _FILL_GAPS = "aresample=48000:async=1:min_hard_comp=0.02"
 _LOSSLESS_SOUND = ["-c:a", "alac", "-sample_fmt", "s16p"]
@@ -25,7 +25,7 @@ _LOSSLESS_SOUND = ["-c:a", "alac", "-sample_fmt", "s16p"]
 _NO_TAGS = ["-map_metadata", "-1", "-map_chapters", "-1"]
 
 
-async def encode(bench: Workbench, plan: Plan, progress: Callable[[float], Awaitable[None]]) -> list[Media]:
+async def encode(workspace: Workspace, plan: Plan, progress: Callable[[float], Awaitable[None]]) -> list[Media]:
     """Gives a file for each rendition. `progress` is told the part that is done, from 0 to 1."""
     names = [f"output-{number}" for number in range(len(plan.renditions))]
     joining = len(plan.cuts) > 1
@@ -35,7 +35,7 @@ async def encode(bench: Workbench, plan: Plan, progress: Callable[[float], Await
         await progress(done / sum(cut.seconds for cut in plan.cuts))
 
     for index, cut in enumerate(plan.cuts):
-        seek = max(0.0, cut.start - _RUN_UP_SECONDS)
+        seek = max(0.0, cut.start - _PREROLL_SECONDS)
         files = [f"{name}-{index}" for name in names] if joining else names
         arguments = [*(["-ss", f"{seek:.6f}"] if seek else []), *reading(cut.media.name)]
         arguments += ["-filter_complex", ";".join([*_picture(plan, cut, seek), *_sound(plan, cut, seek)])]
@@ -43,12 +43,14 @@ async def encode(bench: Workbench, plan: Plan, progress: Callable[[float], Await
             arguments += ["-map", f"[v{number}]", *_h264(plan, rendition)] if plan.rate else []
             arguments += ["-map", f"[a{number}]"] if plan.sound else []
             arguments += [*_LOSSLESS_SOUND, *_NO_TAGS, "-f", "mov", file] if joining else _final(rendition, file)
-        await bench.ffmpeg(*arguments, failure=f"{cut.media.uri} cannot be encoded", reached=partial(reached, index))
-        _check_whole(plan, cut, await examine(bench, files[0], f"what was made of {cut.media.uri}"))
+        await workspace.ffmpeg(
+            *arguments, failure=f"{cut.media.uri} cannot be encoded", reached=partial(reached, index)
+        )
+        _check_whole(plan, cut, await examine(workspace, files[0], f"what was made of {cut.media.uri}"))
     if joining:
         for rendition, name in zip(plan.renditions, names, strict=True):
-            await _join(bench, plan, rendition, name)
-    return [await examine(bench, name, "the output") for name in names]
+            await _join(workspace, plan, rendition, name)
+    return [await examine(workspace, name, "the output") for name in names]
 
 
 def _check_whole(plan: Plan, cut: Cut, made: Media) -> None:
@@ -57,16 +59,16 @@ def _check_whole(plan: Plan, cut: Cut, made: Media) -> None:
     known = cut.media.length_is_stated and (plan.rate or not cut.media.picture)
     tracks = ((made.picture, cut.media.picture), (made.sound, cut.media.sound))
     seconds = max((track.end for track, source in tracks if track and source), default=0)
-    if known and seconds < cut.seconds - _MAY_LACK_SECONDS:
+    if known and seconds < cut.seconds - _LENGTH_TOLERANCE_SECONDS:
         message = f"{cut.media.uri} is cut short or damaged: {seconds:.1f} s of {cut.seconds:.1f} s could be decoded"
         raise OperationError(Code.BAD_MEDIA, message)
 
 
-async def _join(bench: Workbench, plan: Plan, rendition: Rendition, name: str) -> None:
+async def _join(workspace: Workspace, plan: Plan, rendition: Rendition, name: str) -> None:
     """The list, and every file in it, is our own."""
     parts = [f"{name}-{index}" for index in range(len(plan.cuts))]
-    (bench.folder / "parts").write_text("".join(f"file {part}\n" for part in parts))
-    await bench.ffmpeg(
+    (workspace.folder / "parts").write_text("".join(f"file {part}\n" for part in parts))
+    await workspace.ffmpeg(
         *("-protocol_whitelist", "file", "-f", "concat", "-auto_convert", "0", "-i", "parts"),
         *(["-map", "0:v", "-c:v", "copy"] if plan.rate else []),
         *(["-map", "0:a", "-af", _FILL_GAPS] if plan.sound else []),
@@ -74,7 +76,7 @@ async def _join(bench: Workbench, plan: Plan, rendition: Rendition, name: str) -
         failure="the inputs cannot be joined",
     )
     for part in parts:
-        await asyncio.to_thread((bench.folder / part).unlink)
+        await asyncio.to_thread((workspace.folder / part).unlink)
 
 
 def _picture(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
@@ -123,7 +125,7 @@ def _h264(plan: Plan, rendition: Rendition) -> list[str]:
     """Keyframes fall on the same frames in every rendition, so that a player can switch between them."""
     return [
         *("-c:v", "libx264", "-preset", "veryfast", "-crf", "21", "-x264-params", "stitchable=1"),
-        *("-maxrate", f"{rendition.most_kilobits}k", "-bufsize", f"{2 * rendition.most_kilobits}k"),
+        *("-maxrate", f"{rendition.max_kilobits}k", "-bufsize", f"{2 * rendition.max_kilobits}k"),
         *("-r", str(plan.rate), "-fps_mode", "cfr"),
         *("-g", str(ceil(plan.rate * KEYFRAME_SECONDS)), "-sc_threshold", "0"),
     ]

@@ -19,7 +19,7 @@ _FORMATS = "mov,matroska,mpegts,mpeg,mxf,avi,flv,asf,ogg,dv,wav,aiff,flac,mp3,aa
 _REFUSED_FORMAT = "Format not on whitelist"
 _PROGRESS = re.compile(r"(\w+)=(.*)")
 _LOG_PREFIX = re.compile(r"\[[^]]* @ 0x[0-9a-f]+\] *")
-_MOST_COMPLAINTS = 10
+_MAX_ERROR_LINES = 10
 _INTERRUPTED = 255  # a supervisor may signal every process of a service at once
 
 
@@ -28,7 +28,7 @@ def reading(name: str) -> list[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Workbench:
+class Workspace:
     folder: Path
     alive: Callable[[], None]
 
@@ -44,22 +44,22 @@ class Workbench:
     async def _run(
         self, name: str, arguments: Sequence[str], failure: str, reached: Callable[[float], Awaitable[None]] | None
     ) -> float:
-        complaints: deque[str] = deque(maxlen=_MOST_COMPLAINTS)
-        figures: dict[str, str] = {}
+        error_lines: deque[str] = deque(maxlen=_MAX_ERROR_LINES)
+        progress: dict[str, str] = {}
         command = [_program(name), "-v", "error", *arguments]
         async with running_at_low_priority(*command, folder=self.folder) as process:
             async for line in lines(process):
-                if not (figure := _PROGRESS.fullmatch(line)):
-                    complaints.append(_LOG_PREFIX.sub("", line))
-                elif figure[1] in ("frame", "out_time_us") and figures.get(figure[1]) != figure[2]:
-                    figures[figure[1]] = figure[2]
+                if not (entry := _PROGRESS.fullmatch(line)):
+                    error_lines.append(_LOG_PREFIX.sub("", line))
+                elif entry[1] in ("frame", "out_time_us") and progress.get(entry[1]) != entry[2]:
+                    progress[entry[1]] = entry[2]
                     self.alive()
                     if reached:
-                        await reached(_seconds_in(figures))
+                        await reached(_seconds_in(progress))
             if status := await process.wait():
-                raise _error(name, status, failure, list(complaints))
+                raise _error(name, status, failure, list(error_lines))
         self.alive()
-        return _seconds_in(figures)
+        return _seconds_in(progress)
 
 
 def _program(name: str) -> str:
@@ -68,19 +68,19 @@ def _program(name: str) -> str:
     return str(Path(program).absolute())
 
 
-def _seconds_in(figures: Mapping[str, str]) -> float:
-    text = figures.get("out_time_us", "")
+def _seconds_in(progress: Mapping[str, str]) -> float:
+    text = progress.get("out_time_us", "")
     return int(text) / 1e6 if text.isdecimal() else 0.0
 
 
-def _error(name: str, status: int, failure: str, complaints: Sequence[str]) -> OperationError:
-    said = "\n".join(complaints)
-    if "No space left on device" in said:
-        return OperationError(Code.UNAVAILABLE, "the worker's disk is full", complaints)
-    if _REFUSED_FORMAT in said:
+def _error(name: str, status: int, failure: str, error_lines: Sequence[str]) -> OperationError:
+    output = "\n".join(error_lines)
+    if "No space left on device" in output:
+        return OperationError(Code.UNAVAILABLE, "the worker's disk is full", error_lines)
+    if _REFUSED_FORMAT in output:
         why = "its format is not one that is read. Playlists, and other files that name further files, never are"
         return OperationError(Code.BAD_MEDIA, f"{failure}: {why}", [f"formats that are read: {_FORMATS}"])
-    if status < 0 or (status == _INTERRUPTED and not complaints):
-        return OperationError(Code.UNAVAILABLE, f"{name} was stopped by a signal", complaints)
-    cause = complaints[0] if complaints else f"{name} ended with status {status}"
-    return OperationError(Code.BAD_MEDIA, f"{failure}: {cause}", complaints)
+    if status < 0 or (status == _INTERRUPTED and not error_lines):
+        return OperationError(Code.UNAVAILABLE, f"{name} was stopped by a signal", error_lines)
+    cause = error_lines[0] if error_lines else f"{name} ended with status {status}"
+    return OperationError(Code.BAD_MEDIA, f"{failure}: {cause}", error_lines)

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from headend.operations.blobstores.blobs import Blob, Folder
-from headend.operations.engine.job import Job
 from headend.operations.errors import Code, OperationError
+from headend.operations.job import Job
 
 MAX_LISTED = 200_000
 

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.padding import PKCS7
 
 from headend.operations.errors import Code, OperationError
-from headend.operations.media.ffmpeg import Workbench, reading
+from headend.operations.media.ffmpeg import Workspace, reading
 from headend.operations.media.probing import Media, keyframe_before
 from headend.operations.media.window import Window
 
@@ -19,7 +19,7 @@ _SEGMENT_SECONDS = 4
 _PACKAGE = "package"
 
 
-async def package(bench: Workbench, renditions: Sequence[Media], window: Window) -> Path:
+async def package(workspace: Workspace, renditions: Sequence[Media], window: Window) -> Path:
     """Gives a folder of files."""
     for media in renditions:
         for track, playable in ((media.picture, "h264"), (media.sound, "aac")):
@@ -29,7 +29,7 @@ async def package(bench: Workbench, renditions: Sequence[Media], window: Window)
     ladder = sorted(renditions, key=_pixels, reverse=True)
     top = ladder[0]
     start, end = window.within(top.seconds, "timeBasedFilter")
-    start = await keyframe_before(bench, top, start) if start else 0.0
+    start = await keyframe_before(workspace, top, start) if start else 0.0
     # A keyframe's time is rounded when it is printed, and a seek to just before it would land on the one before.
     seek = ["-ss", f"{start + 0.000_001:.6f}"] if start > 0 else []
     arguments = [word for media in ladder for word in (*seek, *reading(media.name))]
@@ -42,8 +42,8 @@ async def package(bench: Workbench, renditions: Sequence[Media], window: Window)
     if top.sound:
         arguments += ["-map", f"0:{top.sound.index}"]
         sets.append("a")
-    (folder := bench.folder / _PACKAGE).mkdir()
-    await bench.ffmpeg(
+    (folder := workspace.folder / _PACKAGE).mkdir()
+    await workspace.ffmpeg(
         *arguments,
         *(["-t", f"{end - start:.6f}"] if end < top.seconds else []),
         *("-c", "copy", "-map_metadata", "-1", "-f", "dash", "-seg_duration", str(_SEGMENT_SECONDS)),

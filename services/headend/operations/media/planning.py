@@ -11,7 +11,7 @@ from headend.operations.media.probing import Media
 from headend.operations.media.window import Window
 
 _MAX_RATE = 60
-_SLIVER_SECONDS = 0.05  # a window that only grazes an input could take no frame of it
+_MIN_CUT_SECONDS = 0.05  # a window that only grazes an input could take no frame of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,6 @@ def _cuts(inputs: Sequence[Media], start: float, end: float) -> list[Cut]:
     for media in inputs:
         to_its_end = round(end - offset - media.seconds, 6) >= 0
         cut = Cut(media, max(start - offset, 0.0), media.seconds if to_its_end else end - offset)
-        cuts += [cut] if round(cut.seconds - min(_SLIVER_SECONDS, media.seconds), 6) >= 0 else []
+        cuts += [cut] if round(cut.seconds - min(_MIN_CUT_SECONDS, media.seconds), 6) >= 0 else []
         offset += media.seconds
     return cuts

@@ -6,7 +6,7 @@ from headend.model.errors import near_match
 
 KEYFRAME_SECONDS = 2
 
-_MOST_KILOBITS = {1080: 6000, 720: 3500, 480: 1500, 360: 800, 180: 250}
+_MAX_KILOBITS = {1080: 6000, 720: 3500, 480: 1500, 360: 800, 180: 250}
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class Rendition:
     suffix: str  # follows the name of the first input. `outputs.py` reads it back
     width: int = 0  # 0 for sound alone
     height: int = 0
-    most_kilobits: int = 0
+    max_kilobits: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +29,14 @@ class Preset:
             scale = min(1, rung / min(width, height), rung * 16 / 9 / max(width, height))
             size = _even(width * scale), _even(height * scale)
             suffix = f"{'-adaptive' if len(self.rungs) > 1 else ''}-{min(size)}p.mp4"
-            by_side[min(size)] = Rendition(suffix, *size, _MOST_KILOBITS[rung])
+            by_side[min(size)] = Rendition(suffix, *size, _MAX_KILOBITS[rung])
         return list(by_side.values())
 
 
 SOUND_ALONE = Rendition("-audio.m4a")
 
 PRESETS = (
-    Preset("AdaptiveStreaming", tuple(_MOST_KILOBITS)),
+    Preset("AdaptiveStreaming", tuple(_MAX_KILOBITS)),
     Preset("H264SingleBitrate1080p", (1080,)),
     Preset("H264SingleBitrate720p", (720,)),
     Preset("H264SingleBitrateSD", (480,)),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from headend.operations.errors import Code, OperationError
-from headend.operations.media.ffmpeg import Workbench, reading
+from headend.operations.media.ffmpeg import Workspace, reading
 from headend.operations.protocol import Json
 
 _REPORT = "report.json"
@@ -14,8 +14,8 @@ _MAX_REPORT_BYTES = 16 * 2**20
 # The others' length is an estimate, from the bitrate or from timestamps that can jump.
 _STATE_THEIR_LENGTH = {"mov", "matroska", "mxf"}
 _USUAL_RATE = Fraction(25)
-_FASTEST_CAMERA = 240
-_SOON_SECONDS = 0.5
+_MAX_PLAUSIBLE_RATE = 240
+_NEAR_START_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Sound:
 
 @dataclass(frozen=True, slots=True)
 class Media:
-    """A file on the workbench, with its first picture and its first sound."""
+    """A file on the workspace, with its first picture and its first sound."""
 
     name: str
     uri: str  # what messages call it
@@ -49,14 +49,14 @@ class Media:
     sound: Sound | None
 
 
-async def analyse(bench: Workbench, name: str, uri: str) -> Json:
-    report = await _report(bench, name, uri, "-show_format", "-show_streams", "-show_chapters")
+async def analyse(workspace: Workspace, name: str, uri: str) -> Json:
+    report = await _report(workspace, name, uri, "-show_format", "-show_streams", "-show_chapters")
     report["format"]["filename"] = uri
     return report
 
 
-async def examine(bench: Workbench, name: str, uri: str) -> Media:
-    report = await analyse(bench, name, uri)
+async def examine(workspace: Workspace, name: str, uri: str) -> Media:
+    report = await analyse(workspace, name, uri)
     streams = [each for each in report["streams"] if not each["disposition"].get("attached_pic")]
     video = next((each for each in streams if each.get("codec_type") == "video" and each.get("width")), None)
     audio = next((each for each in streams if each.get("codec_type") == "audio" and each.get("channels")), None)
@@ -65,30 +65,32 @@ async def examine(bench: Workbench, name: str, uri: str) -> Media:
     whole = report["format"]
     origin = float(whole.get("start_time", 0))
     # The file's own length can be that of its subtitles, or count from before its first frame.
-    fitting = len(used) == len(streams) and origin < _SOON_SECONDS
+    fitting = len(used) == len(streams) and origin < _NEAR_START_SECONDS
     seconds = max(_end(each, origin, float(whole.get("duration", 0)) if fitting else 0) for each in used)
     stated = seconds > 0 and whole["format_name"].partition(",")[0] in _STATE_THEIR_LENGTH
     if seconds <= 0:
         maps = [word for each in used for word in ("-map", f"0:{each['index']}")]
-        seconds = await bench.ffmpeg(*reading(name), *maps, "-c", "copy", "-f", "null", "-", failure=_unreadable(uri))
+        seconds = await workspace.ffmpeg(
+            *reading(name), *maps, "-c", "copy", "-f", "null", "-", failure=_unreadable(uri)
+        )
     if seconds <= 0:
         raise OperationError(Code.BAD_MEDIA, f"{uri} has no length")
     sound = Sound(*_track(audio, origin, seconds)) if audio else None
     return Media(name, uri, origin, seconds, stated, _picture(video, origin, seconds) if video else None, sound)
 
 
-async def keyframe_before(bench: Workbench, media: Media, seconds: float) -> float:
+async def keyframe_before(workspace: Workspace, media: Media, seconds: float) -> float:
     """The time of the last keyframe that is not after `seconds`."""
     if media.picture is None:
         return seconds
     asked = ["-select_streams", str(media.picture.index), "-read_intervals", f"{media.origin + seconds:.6f}%+#1"]
-    report = await _report(bench, media.name, media.uri, *asked, "-show_entries", "packet=pts_time")
+    report = await _report(workspace, media.name, media.uri, *asked, "-show_entries", "packet=pts_time")
     return next((float(each["pts_time"]) - media.origin for each in report["packets"] if "pts_time" in each), seconds)
 
 
-async def _report(bench: Workbench, name: str, uri: str, *asked: str) -> Json:
-    await bench.ffprobe(*reading(name), *asked, "-of", "json", "-o", _REPORT, failure=_unreadable(uri))
-    if (file := bench.folder / _REPORT).stat().st_size > _MAX_REPORT_BYTES:
+async def _report(workspace: Workspace, name: str, uri: str, *asked: str) -> Json:
+    await workspace.ffprobe(*reading(name), *asked, "-of", "json", "-o", _REPORT, failure=_unreadable(uri))
+    if (file := workspace.folder / _REPORT).stat().st_size > _MAX_REPORT_BYTES:
         raise OperationError(Code.UNSUPPORTED, f"{uri} has more than {_MAX_REPORT_BYTES // 2**20} MiB of metadata")
     report: Json = json.loads(await asyncio.to_thread(file.read_text, "utf-8", "replace"))
     return report
@@ -114,9 +116,9 @@ def _picture(stream: Json, origin: float, seconds: float) -> Picture:
         width, height = height, width
     nominal, average = _ratio(stream.get("r_frame_rate")), _ratio(stream.get("avg_frame_rate"))
     # Gaps lower the average. The nominal rate can count fields, or be the clock's.
-    if not 0 < nominal <= _FASTEST_CAMERA or nominal == 2 * average:
+    if not 0 < nominal <= _MAX_PLAUSIBLE_RATE or nominal == 2 * average:
         nominal = average.limit_denominator(1001)
-    rate = nominal if 0 < nominal <= _FASTEST_CAMERA else _USUAL_RATE
+    rate = nominal if 0 < nominal <= _MAX_PLAUSIBLE_RATE else _USUAL_RATE
     return Picture(*_track(stream, origin, seconds), max(width, 1), max(height, 1), rate, "color_space" in stream)
 
 

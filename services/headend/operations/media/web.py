@@ -5,11 +5,12 @@ from collections.abc import Callable
 from aiohttp import web
 
 from headend.operations.blobstores.registry import Stores
-from headend.operations.blobstores.serving import INERT, refusal, serve_blob
+from headend.operations.blobstores.serving import SANDBOX_HEADERS, refusal, serve_blob
 from headend.operations.errors import Code, OperationError
-from headend.operations.media.locators import Locator, with_token
 from headend.operations.media.packaging import KEY
+from headend.operations.storage.locators import with_token
 from headend.operations.storage.operation_store import OperationStore
+from headend.operations.storage.records import Locator
 from headend.rpc.refusal import RefusalError
 from headend.sql.database import DatabaseDownError
 
@@ -30,7 +31,9 @@ def locator_routes(opened: Callable[[], OperationStore], stores: Stores) -> list
             if (locator := await opened().database.read(lambda sql: with_token(sql, token))) is None:
                 raise OperationError(Code.NOT_FOUND, "there is no such locator")
             if file == KEY and locator.key:
-                return web.Response(body=locator.key, headers={**_FOR_PLAYERS, **INERT, "Cache-Control": "no-store"})
+                return web.Response(
+                    body=locator.key, headers={**_FOR_PLAYERS, **SANDBOX_HEADERS, "Cache-Control": "no-store"}
+                )
             blob = stores.folder(locator.folder).blob(file)
         except (RefusalError, DatabaseDownError) as error:
             return refusal(OperationError(Code.UNAVAILABLE, str(error)), _FOR_PLAYERS)

@@ -1,52 +1,31 @@
-"""Every change to an operation, each in one transaction with the responses that tell of it.
+"""Makes every change to an operation, each in one transaction with the responses that report it.
 
-An operation's row is locked for each change, and a worker's change needs the latest lease. So responses have no gap and
-no twin, and there is exactly one ending.
+An operation's row is locked for each change, and a worker's change needs the latest lease. So the responses are
+numbered with no gap and no duplicate, and exactly one of them is final.
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
-from headend.operations.data import Terms
-from headend.operations.engine.handler import Lane, handler_for
-from headend.operations.engine.results import Change, canceled, failed, storable
-from headend.operations.envelopes import key_of
-from headend.operations.errors import OperationError, our_fault
-from headend.operations.protocol import (
-    ACKNOWLEDGE,
-    NEXT,
-    PERCENT,
-    Json,
-    Request,
-    Response,
-    State,
-    dumps,
-    is_muted,
-    loads,
-)
+from headend.operations.protocol import NEXT, PERCENT, Json, Lane, State, dumps, is_muted, loads, storable
 from headend.operations.storage.outbox import Outbox
+from headend.operations.storage.records import Accepted, Change, Lease, NewOperation, Operation
+from headend.operations.storage.rows import operation_from
 from headend.operations.storage.tables import OPERATION, PUSH, RESPONSE
 from headend.sql.bulk import insert_new
 from headend.sql.database import Database, DatabaseDownError
-from headend.telemetry.spans import onward, span
-from headend.telemetry.trace_context import TRACEPARENT
-
-log = logging.getLogger(__name__)
 
 KEEP_SECONDS = 30 * 86_400
 _AT_ONCE = 1_000
 _RETRY_SECONDS = 0.5
 
 T = TypeVar("T")
-OperationRow = Row[Any]
 
 _OP = OPERATION.c
 _LOCK = select(OPERATION).where(_OP.number == bindparam("key")).with_for_update()
@@ -66,26 +45,11 @@ class LeaseLostError(Exception):
     """Another worker has the operation, or it has ended."""
 
 
-class Accepted(NamedTuple):
-    row: OperationRow
-    duplicate: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Lease:
-    row: OperationRow  # as it was claimed
-    notes: Json
-    told: list[Response] = field(default_factory=list)  # in this run, whether they are stored yet or not
-
-    @property
-    def key(self) -> str:
-        return key_of(self.row.source, self.row.id)
-
-
 class OperationStore:
-    def __init__(self, database: Database, outbox: Outbox, trace_url: str = "") -> None:
+    """Stores operations and leases them to workers. Callers decide what a change is, and pass it as a `Change`."""
+
+    def __init__(self, database: Database, outbox: Outbox) -> None:
         self.database = database
-        self.trace_url = trace_url
         self._outbox = outbox
         self._listeners: set[asyncio.Event] = set()
 
@@ -104,69 +68,58 @@ class OperationStore:
             event.set()
         return result
 
-    async def accept(self, requests: Sequence[tuple[Request, str]]) -> list[Accepted]:
-        """Each comes with its caller's traceparent, or with none. All are stored, or none."""
-        traced = [(request, _begin_trace(request, parent)) for request, parent in requests]
-        return await self.write(lambda sql: self._accept(sql, traced)) if traced else []
+    async def insert(self, operations: Sequence[NewOperation]) -> list[Accepted]:
+        """Stores all the operations or none. One whose source and id are known is a duplicate, and changes nothing."""
+        return await self.write(lambda sql: self._insert(sql, operations)) if operations else []
 
-    async def claim(self, places: Mapping[Lane, int], seconds: float) -> list[Lease]:
-        wanted = [{"lane": lane.value, "now": time.time(), "most": most} for lane, most in places.items() if most]
+    async def claim(self, slots: Mapping[Lane, int], seconds: float) -> list[Lease]:
+        """Leases the operations that have been due longest, up to the number of free slots in each lane."""
+        wanted = [{"lane": lane.value, "now": time.time(), "most": most} for lane, most in slots.items() if most]
 
         def take(sql: Connection) -> list[Lease]:
-            return [_lease(sql, row, seconds) for each in wanted for row in sql.execute(_CLAIM, each).all()]
+            rows = [row for each in wanted for row in sql.execute(_CLAIM, each).all()]
+            return [_lease(sql, operation_from(row), seconds) for row in rows]
 
-        # Looking first keeps an idle worker from writing.
+        # Reading first keeps an idle worker from writing.
         if await self.database.read(lambda sql: any(sql.execute(_DUE, each | {"most": 1}).all() for each in wanted)):
             return await self.write(take)
         return []
 
-    async def renew(self, leases: Sequence[Lease], seconds: float) -> list[OperationRow | None]:
-        """None for each that is lost."""
+    async def renew(self, leases: Sequence[Lease], seconds: float) -> list[Operation | None]:
+        """Extends the leases, and returns each one's operation, or None where the lease is lost."""
 
-        def extend(sql: Connection, lease: Lease) -> OperationRow | None:
-            mine = (_OP.lease == lease.row.lease) & (_OP.state == State.RUNNING.value)
-            return sql.execute(
-                _UPDATE.where(mine), {"key": lease.row.number, "due_time": time.time() + seconds}
-            ).first()
+        def extend(sql: Connection, lease: Lease) -> Operation | None:
+            update = _UPDATE.where(_OP.lease == lease.operation.lease, _OP.state == State.RUNNING.value)
+            row = sql.execute(update, {"key": lease.operation.number, "due_time": time.time() + seconds}).first()
+            return operation_from(row) if row else None
 
         return await self.database.write(lambda sql: [extend(sql, lease) for lease in leases])
 
-    async def record(self, lease: Lease, change: Change) -> None:
-        """Stores the change, after what the lease has told and is not stored yet. Raises LeaseLostError.
+    async def save(self, lease: Lease) -> None:
+        """Stores the run's notes and new responses, and keeps the lease. Raises LeaseLostError."""
+        await self._record(lease, Change(), Change())
 
-        It waits for a database that is down: hours of work must not be lost to a restart of it.
+    async def release(self, lease: Lease, change: Change, if_canceled: Change) -> None:
+        """Ends a run: stores what `save` does, and then `change`. Raises LeaseLostError.
+
+        If `change` leaves the operation open and a cancel was requested meanwhile, `if_canceled` is stored instead.
         """
-        notes, told = dumps(lease.notes), list(lease.told)
+        await self._record(lease, change, if_canceled if change.state in (State.QUEUED, State.WAITING) else change)
 
-        def work(sql: Connection) -> None:
-            row = sql.execute(_LOCK, {"key": lease.row.number}).first()
-            if row is None or row.lease != lease.row.lease or row.state != State.RUNNING:
-                raise LeaseLostError
-            lets_go = change.state in (State.QUEUED, State.WAITING)
-            made = canceled(row.event_type) if lets_go and row.cancel_requested else change
-            owed = told[row.sequence - lease.row.sequence :]  # under a lease, nobody else adds a response
-            percent = made.percent or max([row.percent, *(each.data.get(PERCENT, 0) for each in owed)])
-            self._change(sql, row, replace(made, responses=[*owed, *made.responses], percent=percent), notes)
+    async def cancel(self, number: int, canceled: Change) -> Operation:
+        """Ends an open operation with `canceled`. A running one is only marked, since its worker must stop first."""
 
-        while True:
-            with suppress(DatabaseDownError):
-                return await self.write(work)
-            await asyncio.sleep(_RETRY_SECONDS)
-
-    async def cancel(self, number: int) -> OperationRow:
-        """What runs is only marked: its worker stops the work first, and then ends it."""
-
-        def work(sql: Connection) -> OperationRow:
-            row = sql.execute(_LOCK, {"key": number}).one()
-            if State(row.state).final:
-                return row
-            row = sql.execute(_UPDATE, {"key": number, "cancel_requested": True}).one()
-            return row if row.state == State.RUNNING else self._change(sql, row, canceled(row.event_type))
+        def work(sql: Connection) -> Operation:
+            operation = operation_from(sql.execute(_LOCK, {"key": number}).one())
+            if operation.state.final:
+                return operation
+            operation = _update(sql, number, {"cancel_requested": True})
+            return operation if operation.state is State.RUNNING else self._change(sql, operation, canceled)
 
         return await self.write(work)
 
-    async def forget_old(self) -> bool:
-        """True if there may be more."""
+    async def delete_expired(self) -> bool:
+        """Deletes a batch of the operations that ended over `KEEP_SECONDS` ago. Returns whether there may be more."""
 
         def work(sql: Connection) -> bool:
             old = select(_OP.number).where(_OP.end_time < time.time() - KEEP_SECONDS).limit(_AT_ONCE)
@@ -177,58 +130,64 @@ class OperationStore:
 
         return await self.database.write(work)
 
-    def _accept(self, sql: Connection, requests: Sequence[tuple[Request, str]]) -> list[Accepted]:
-        """In a few statements however many there are, since leases cannot be renewed meanwhile."""
-        arrivals: dict[tuple[str, str], tuple[Json, list[Response]]] = {}
-        for request, traceparent in requests:
-            if (name := (request.source, request.id)) not in arrivals:
-                arrivals[name] = _arrival(request, traceparent, self.trace_url)
-        inserted = sql.execute(insert_new(sql, OPERATION).returning(OPERATION), [row for row, _ in arrivals.values()])
-        new = {(row.source, row.id): row for row in inserted}
-        self._outbox.respond(sql, [(row, arrivals[name][1]) for name, row in new.items()], time.time())
-        rows, ids = dict(new), [request_id for source, request_id in arrivals.keys() - new]
+    async def _record(self, lease: Lease, change: Change, if_canceled: Change) -> None:
+        """Writes under a lease. It waits for a database that is down, so that a restart loses no hours of work."""
+        claimed, notes, responses = lease.operation, dumps(lease.notes), list(lease.responses)
+
+        def work(sql: Connection) -> None:
+            row = sql.execute(_LOCK, {"key": claimed.number}).first()
+            if row is None or row.lease != claimed.lease or row.state != State.RUNNING:
+                raise LeaseLostError
+            operation = operation_from(row)
+            made = if_canceled if operation.cancel_requested else change
+            unstored = responses[operation.sequence - claimed.sequence :]  # under a lease, nobody else adds a response
+            percent = made.percent or max([operation.percent, *(each.data.get(PERCENT, 0) for each in unstored)])
+            self._change(sql, operation, replace(made, responses=[*unstored, *made.responses], percent=percent), notes)
+
+        while True:
+            with suppress(DatabaseDownError):
+                return await self.write(work)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def _insert(self, sql: Connection, operations: Sequence[NewOperation]) -> list[Accepted]:
+        """Takes a few statements however many operations there are, since leases cannot be renewed meanwhile."""
+        names = [(each.request.source, each.request.id) for each in operations]
+        firsts: dict[tuple[str, str], NewOperation] = {}
+        for name, operation in zip(names, operations, strict=True):
+            firsts.setdefault(name, operation)
+        inserted = sql.execute(insert_new(sql, OPERATION).returning(OPERATION), list(map(_new_row, firsts.values())))
+        new = {(row.source, row.id): operation_from(row) for row in inserted}
+        self._outbox.respond(sql, [(each, firsts[name].change.responses) for name, each in new.items()], time.time())
+        stored, ids = dict(new), [request_id for source, request_id in firsts.keys() - new]
         for start in range(0, len(ids), _AT_ONCE):
             known = sql.execute(select(OPERATION).where(_OP.id.in_(ids[start : start + _AT_ONCE])))
-            rows |= {(row.source, row.id): row for row in known}
-        names = [(request.source, request.id) for request, _ in requests]
-        return [Accepted(rows[name], new.pop(name, None) is None) for name in names]
+            stored |= {(row.source, row.id): operation_from(row) for row in known}
+        return [Accepted(stored[name], new.pop(name, None) is None) for name in names]
 
-    def _change(self, sql: Connection, row: OperationRow, change: Change, notes: str | None = None) -> OperationRow:
-        responses = [response for response in change.responses if not is_muted(response, row.context)]
-        columns = ({} if notes is None else {"notes": notes}) | _columns(State(row.state), change)
-        row = sql.execute(_UPDATE, {"key": row.number, "sequence": row.sequence + len(responses), **columns}).one()
-        self._outbox.respond(sql, [(row, responses)] if responses else [], time.time())
-        return row
+    def _change(self, sql: Connection, operation: Operation, change: Change, notes: str | None = None) -> Operation:
+        responses = [response for response in change.responses if not is_muted(response, operation.context)]
+        columns = ({} if notes is None else {"notes": notes}) | _columns(operation.state, change)
+        operation = _update(sql, operation.number, {"sequence": operation.sequence + len(responses), **columns})
+        self._outbox.respond(sql, [(operation, responses)] if responses else [], time.time())
+        return operation
 
 
-def _arrival(request: Request, traceparent: str, trace_url: str) -> tuple[Json, list[Response]]:
-    """A new operation's row, and its first responses."""
-    now, refusal = time.time(), None
+def _update(sql: Connection, number: int, columns: Json) -> Operation:
+    return operation_from(sql.execute(_UPDATE, {"key": number, **columns}).one())
+
+
+def _new_row(new: NewOperation) -> Json:
+    request, now = new.request, time.time()
     row = {name: getattr(request, name) for name in ("id", "source", "event_type", "data_version", "subject")}
-    row |= {"context": dumps(request.context or {}), "data": dumps(request.data), "traceparent": traceparent}
-    row |= _NEW | {"lane": Lane.SHORT.value, "due_time": now, "create_time": now, "end_time": None}
-    responses = [Response(ACKNOWLEDGE, {"eventType": request.event_type})]
-    try:
-        handler = handler_for(request.event_type, request.data_version)
-        Terms.read(request.data)
-        handler.data.read(request.data)
-        row["lane"] = handler.lane.value
-        responses += [Response(f"{handler.family}.dispatched", {})] if handler.dispatched else []
-    except OperationError as error:
-        refusal = error
-    except Exception:  # on Kafka the same request would come again, and stop every worker in turn
-        log.exception("checking the data of %s broke", request.event_type)
-        refusal = our_fault()
-    if refusal:
-        change = failed(SimpleNamespace(**row), refusal, trace_url)
-        row |= _columns(State.QUEUED, change)
-        responses += change.responses
-    return row | {"sequence": len(responses)}, responses
+    row |= {"context": dumps(request.context or {}), "data": dumps(request.data), "traceparent": new.traceparent}
+    row |= _NEW | {"lane": new.lane.value, "due_time": now, "create_time": now, "end_time": None}
+    return row | _columns(State.QUEUED, new.change) | {"sequence": len(new.change.responses)}
 
 
 def _columns(state: State, change: Change) -> Json:
-    columns: Json = {name: getattr(change, name) for name in ("due_time", "percent", "failure_code", "setbacks")}
-    columns["detail"] = change.detail and storable(change.detail)
+    """Returns the columns that a change sets. Raises ValueError if `state` cannot lead to the change's state."""
+    columns: Json = {"due_time": change.due_time, "percent": change.percent, "failure_code": change.failure_code}
+    columns |= {"setbacks": change.failed_attempts, "detail": change.detail and storable(change.detail)}
     columns = {name: value for name, value in columns.items() if value is not None}
     if change.state:
         if change.state not in NEXT[state]:
@@ -239,13 +198,10 @@ def _columns(state: State, change: Change) -> Json:
     return columns
 
 
-def _begin_trace(request: Request, parent: str) -> str:
-    with span("operations.accept", {TRACEPARENT: parent}, {"headend.request": request.event_type}):
-        return onward({})[TRACEPARENT]
-
-
-def _lease(sql: Connection, row: OperationRow, seconds: float) -> Lease:
+def _lease(sql: Connection, operation: Operation, seconds: float) -> Lease:
+    """Leases a locked operation. If it is still running, its last worker crashed, which is a failed attempt."""
     now = time.time()
-    columns = {"state": State.RUNNING.value, "lease": row.lease + 1, "due_time": now + seconds}
-    columns |= {"setbacks": row.setbacks + (row.state == State.RUNNING), "start_time": row.start_time or now}
-    return Lease(sql.execute(_UPDATE, {"key": row.number, **columns}).one(), loads(row.notes))
+    start_time, crashed = operation.start_time or now, operation.state is State.RUNNING
+    columns = {"state": State.RUNNING.value, "lease": operation.lease + 1, "due_time": now + seconds}
+    columns |= {"setbacks": operation.failed_attempts + crashed, "start_time": start_time}
+    return Lease(_update(sql, operation.number, columns), start_time, loads(operation.notes))

@@ -1,20 +1,21 @@
 """Stores responses and dead letters, each together with the duty to publish it and to push it."""
 
+import secrets
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, select, true
 
 from headend.eventlog.log import MAX_RECORD_BYTES
 from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_RESPONSES
-from headend.operations.engine.results import storable
 from headend.operations.envelopes import SOURCE, Event, Form
-from headend.operations.protocol import MAX_ATTRIBUTE_LENGTH, Response, dumps
+from headend.operations.protocol import MAX_ATTRIBUTE_LENGTH, Response, dumps, loads, storable
+from headend.operations.storage.records import Operation, OutboxRecord
 from headend.operations.storage.tables import OUTBOX, PUSH, RESPONSE, WEBHOOK
 from headend.sql.bulk import insert_new, insert_rows
 
 _DEAD_LETTER_BYTES = MAX_RECORD_BYTES - 100_000
+_BATCH_RECORDS = 100
 _WEBHOOKS = select(WEBHOOK.c.name)
 
 
@@ -24,18 +25,18 @@ class Outbox:
     def __init__(self, *, topics: bool) -> None:
         self._topics = topics
 
-    def respond(self, sql: Connection, answered: Sequence[tuple[Any, Sequence[Response]]], now: float) -> None:
+    def respond(self, sql: Connection, answered: Sequence[tuple[Operation, Sequence[Response]]], now: float) -> None:
         """Each operation's row is locked, and its `sequence` counts these responses already."""
-        rows, pushes = [], []
+        rows, events, pushes = [], [], []
         for operation, responses in answered:
             first, own = operation.sequence - len(responses) + 1, {"operation": operation.number}
             pushes.append(own | {"sequence": first, "tries": 0, "due_time": now})
             for sequence, (kind, data) in enumerate(responses, first):
-                row = own | {"sequence": sequence, "event_type": kind, "data": dumps(data), "create_time": now}
-                rows.append((operation, row))
-        insert_rows(sql, RESPONSE, [row for _, row in rows])
+                text = dumps(data)
+                rows.append(own | {"sequence": sequence, "event_type": kind, "data": text, "create_time": now})
+                events.append(operation.event(sequence, kind, text, now))
+        insert_rows(sql, RESPONSE, rows)
         if self._topics:
-            events = [Event.of(operation, SimpleNamespace(**row)) for operation, row in rows]
             insert_rows(sql, OUTBOX, list(map(_for_topic, events)))
         if pushes and (webhooks := sql.scalars(_WEBHOOKS).all()):
             sql.execute(insert_new(sql, PUSH), [push | {"webhook": name} for push in pushes for name in webhooks])
@@ -45,6 +46,32 @@ class Outbox:
             headers = {"headend-reason": storable(reason), "headend-origin": origin}
             key = storable(key[:MAX_ATTRIBUTE_LENGTH])
             insert_rows(sql, OUTBOX, [_row(OPERATION_DEAD_LETTERS, key, value[:_DEAD_LETTER_BYTES], headers)])
+
+
+def has_records(sql: Connection, topic: str) -> bool:
+    return sql.scalar(select(OUTBOX.c.number).where(OUTBOX.c.topic == topic).limit(1)) is not None
+
+
+def mark_batch(sql: Connection, topic: str) -> list[OutboxRecord]:
+    """The batch that is under way, or else a new one."""
+    own = select(OUTBOX).where(OUTBOX.c.topic == topic).order_by(OUTBOX.c.number)
+    head = sql.execute(own.with_only_columns(OUTBOX.c.number, OUTBOX.c.batch).limit(_BATCH_RECORDS)).all()
+    if batch := next((row.batch for row in head if row.batch), ""):
+        # All of it: on PostgreSQL, records with lower numbers can commit later, and push some out of the head.
+        return _records(sql, own.where(OUTBOX.c.batch == batch))
+    batch, these = secrets.token_hex(8), OUTBOX.c.number.in_([row.number for row in head])
+    marked = sql.execute(OUTBOX.update().where(these, OUTBOX.c.batch == ""), {"batch": batch}).rowcount
+    # A leader that does not know that it is deposed may have marked older ones just now, which must go first.
+    return _records(sql, own.where(these)) if marked == len(head) else []
+
+
+def delete_batch(sql: Connection, batch: str, numbers: Sequence[int] | None) -> None:
+    """Without the numbers it must look through the whole outbox."""
+    sql.execute(OUTBOX.delete().where(OUTBOX.c.batch == batch, OUTBOX.c.number.in_(numbers) if numbers else true()))
+
+
+def _records(sql: Connection, query: Select[Any]) -> list[OutboxRecord]:
+    return [OutboxRecord(row.number, row.key, row.value, loads(row.headers), row.batch) for row in sql.execute(query)]
 
 
 def _for_topic(event: Event) -> Mapping[str, Any]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from headend.operations.blobstores.registry import Stores
-from headend.operations.engine.handler import Handler
-from headend.operations.engine.results import Change
+from headend.operations.handler import Handler
 from headend.operations.protocol import PERCENT, Json, Response
-from headend.operations.storage.operation_store import Lease, OperationStore
+from headend.operations.storage.operation_store import OperationStore
+from headend.operations.storage.records import Lease
 from headend.rpc.upstream import Upstream
 from headend.sql.database import Database
 
@@ -22,22 +22,23 @@ class Dependencies:
     cluster: Upstream  # inventory, placement and the renderer
     stores: Stores
     database: Database
-    ledger: OperationStore
+    operations: OperationStore
     public_url: str  # where others reach the web port, with no slash at the end
+    trace_url: str  # empty, or a URL that holds `{trace_id}`
 
 
 class Job:
-    def __init__(self, lease: Lease, handler: Handler, surroundings: Dependencies, scratch: Path) -> None:
-        self.surroundings = surroundings
+    def __init__(self, lease: Lease, handler: Handler, dependencies: Dependencies, scratch: Path) -> None:
+        self.dependencies = dependencies
         self.key = lease.key  # the same in every run, and for no other request
-        self.source = lease.row.source
+        self.source = lease.operation.source
         self.notes: Json = lease.notes  # stored by `save`, by each response, and when the run ends
-        self.last_sign = time.monotonic()
+        self.last_activity = time.monotonic()
         self._lease = lease
         self._family = handler.family
         self._scratch = scratch
-        self._percent: int = lease.row.percent
-        self._told_at = float("-inf")
+        self._percent: int = lease.operation.percent
+        self._progress_sent_at = float("-inf")
 
     async def scratch(self) -> Path:
         """An empty folder on this machine, which is removed when the run ends."""
@@ -46,7 +47,7 @@ class Job:
 
     def alive(self) -> None:
         """Work that goes long without this sign is taken to hang, and is stopped. Any thread may call it."""
-        self.last_sign = time.monotonic()
+        self.last_activity = time.monotonic()
 
     async def save(self) -> None:
         await self._store()
@@ -55,18 +56,18 @@ class Job:
         """Sends `response.FAMILY.STEP`, unless an earlier run did."""
         if step not in (announced := self.notes.setdefault(_ANNOUNCED, [])):
             announced.append(step)
-            self._lease.told.append(Response(f"{self._family}.{step}", data or {}))
+            self._lease.responses.append(Response(f"{self._family}.{step}", data or {}))
             await self._store()
 
     async def progress(self, percent: float) -> None:
         """Sends `response.FAMILY.processing`: at most once a second, and never with a figure that has been sent."""
         self.alive()
         whole = min(int(percent), 100)
-        if whole > self._percent and time.monotonic() - self._told_at >= _PROGRESS_EVERY_SECONDS:
-            self._percent, self._told_at = whole, time.monotonic()
-            self._lease.told.append(Response(f"{self._family}.processing", {PERCENT: whole}))
+        if whole > self._percent and time.monotonic() - self._progress_sent_at >= _PROGRESS_EVERY_SECONDS:
+            self._percent, self._progress_sent_at = whole, time.monotonic()
+            self._lease.responses.append(Response(f"{self._family}.processing", {PERCENT: whole}))
             await self._store()
 
     async def _store(self) -> None:
         self.alive()
-        await self.surroundings.ledger.record(self._lease, Change())
+        await self.dependencies.operations.save(self._lease)

@@ -1,13 +1,12 @@
 """Reading operations and their responses."""
 
-from collections.abc import Sequence
-
 import grpc
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from headend.operations.envelopes import Event
-from headend.operations.protocol import State, is_one_line
-from headend.operations.storage.operation_store import OperationRow
+from headend.operations.protocol import Lane, State, is_one_line
+from headend.operations.storage.records import Operation, OperationSummary
+from headend.operations.storage.rows import event_from, operation_from, summary_from
 from headend.operations.storage.tables import OPERATION, RESPONSE
 from headend.rpc.refusal import RefusalError
 from headend.serving.filters import parse_filter
@@ -20,7 +19,7 @@ _FIELDS = {"id": None, "source": None, "event_type": None, "state": [state.value
 _LISTED = [column for column in _OP if column.name not in ("context", "data", "notes")]
 
 
-def find(sql: Connection, request_id: str, source: str | None) -> OperationRow:
+def find(sql: Connection, request_id: str, source: str | None) -> Operation:
     """Raises RefusalError."""
     wanted = [_OP.id == request_id] + ([] if source is None else [_OP.source == source])
     rows = (
@@ -31,19 +30,24 @@ def find(sql: Connection, request_id: str, source: str | None) -> OperationRow:
     if len(rows) > 1:
         message = f"more than one source has used the id {request_id!r}, such as {rows[0].source!r}: name the source"
         raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message)
-    return rows[0]
+    return operation_from(rows[0])
 
 
-def events_of(sql: Connection, operation: OperationRow, after: int = 0) -> list[Event]:
+def events_of(sql: Connection, operation: Operation, after: int = 0) -> list[Event]:
     its = select(RESPONSE).where(RESPONSE.c.operation == operation.number, RESPONSE.c.sequence > after)
-    return [Event.of(operation, response) for response in sql.execute(its.order_by(RESPONSE.c.sequence))]
+    return [event_from(operation, response) for response in sql.execute(its.order_by(RESPONSE.c.sequence))]
 
 
-def page(sql: Connection, asked_size: int, token: str, filter_text: str) -> tuple[Sequence[OperationRow], str]:
+def page(sql: Connection, asked_size: int, token: str, filter_text: str) -> tuple[list[OperationSummary], str]:
     """With the next page's token."""
     size = page_size(asked_size, DEFAULT_PAGE, LARGEST_PAGE)
     wanted = [_OP[field] == value for field, value in parse_filter(filter_text, _FIELDS)]
     if (last := key_after(token, filter_text)).isdecimal():
         wanted.append(_OP.number < int(last[:18]))
     rows = sql.execute(select(*_LISTED).where(*wanted).order_by(_OP.number.desc()).limit(size + 1)).all()
-    return rows[:size], page_token(str(rows[size - 1].number), filter_text) if len(rows) > size else ""
+    next_token = page_token(str(rows[size - 1].number), filter_text) if len(rows) > size else ""
+    return list(map(summary_from, rows[:size])), next_token
+
+
+def count_open(sql: Connection, lane: Lane) -> int:
+    return sql.execute(select(func.count()).where(_OP.lane == lane.value, _OP.due_time.is_not(None))).scalar_one()

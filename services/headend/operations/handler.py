@@ -11,7 +11,6 @@ import importlib
 import pkgutil
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
@@ -19,21 +18,15 @@ from headend.model.errors import near_match
 from headend.operations import handlers
 from headend.operations.data import Data
 from headend.operations.errors import Code, OperationError
-from headend.operations.protocol import DEFAULT_VERSION, REQUEST, RESPONSE
+from headend.operations.protocol import DEFAULT_VERSION, REQUEST, RESPONSE, Lane
 
 if TYPE_CHECKING:
-    from headend.operations.engine.job import Job
+    from headend.operations.job import Job
+
+__all__ = ["Handler", "Lane", "all_handlers", "handler_for", "handles"]
 
 Run = Callable[[Any, "Job"], Awaitable[Data]]
 R = TypeVar("R", bound=Run)
-
-
-class Lane(StrEnum):
-    """Each has its own queue and its own places in a worker, so that long work never delays short."""
-
-    SHORT = "short"
-    TRANSFER = "transfer"
-    ENCODE = "encode"
 
 
 _DEADLINE_SECONDS = {Lane.SHORT: 300.0, Lane.TRANSFER: 6 * 3600.0, Lane.ENCODE: 24 * 3600.0}

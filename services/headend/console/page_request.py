@@ -15,15 +15,15 @@ from headend.rpc.upstream import PATIENCE_SECONDS, Upstream
 Json = dict[str, Any]
 
 
-class Visit:
+class PageRequest:
     def __init__(self, request: web.Request, upstream: Upstream) -> None:
-        self.request = request
+        self.http = request
         self.gaps: dict[str, None] = {}  # why parts of the answer are left out
         self._upstream = upstream
         self._authorization = request.headers.get("Authorization", "")
 
-    def asked(self, key: str) -> str:
-        text = self.request.query.get(key, "")
+    def query(self, key: str) -> str:
+        text = self.http.query.get(key, "")
         try:
             text.encode()
         except UnicodeError:
@@ -33,7 +33,7 @@ class Visit:
     async def call(self, request: Message, timeout: float = PATIENCE_SECONDS) -> Any:
         return await self._upstream.call(request, self._authorization, timeout)
 
-    async def shown(self, request: Message) -> Json:
+    async def call_as_json(self, request: Message) -> Json:
         answer: Message = await self.call(request)
         return to_json(answer)
 
@@ -52,11 +52,11 @@ class Visit:
             return None
 
 
-def handling(answer: Callable[[Visit], Awaitable[Json]], upstream: Upstream) -> Handler:
+def json_handler(answer: Callable[[PageRequest], Awaitable[Json]], upstream: Upstream) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        visit = Visit(request, upstream)
+        page_request = PageRequest(request, upstream)
         try:
-            return web.json_response(await answer(visit) | {"gaps": list(visit.gaps)})
+            return web.json_response(await answer(page_request) | {"gaps": list(page_request.gaps)})
         except RefusalError as error:
             return web.Response(status=error.http_status(otherwise=502), text=f"{error}\n")
 

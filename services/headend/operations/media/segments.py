@@ -1,0 +1,41 @@
+"""A locator is a row, which makes its URLs work, and a folder of segments beside the media that it publishes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from headend.operations.blobstores.blobs import Blob, Folder
+from headend.operations.blobstores.store import Alive
+from headend.operations.errors import Code, OperationError
+
+T = TypeVar("T")
+
+FOLDER = ".locators"
+_AT_ONCE = 4
+
+
+async def delete_all(folder: Folder, alive: Alive) -> None:
+    try:
+        blobs = await folder.blobs()
+    except OperationError as error:
+        if error.code is Code.NOT_FOUND:
+            return
+        raise
+    await for_each_concurrently(blobs, Blob.delete, alive)
+
+
+async def for_each_concurrently(things: Iterable[T], work: Callable[[T], Awaitable[None]], alive: Alive) -> None:
+    """A few at a time, since a film has thousands of segments and a store can be far away."""
+    left = iter(things)
+
+    async def work_through() -> None:
+        for thing in left:
+            await work(thing)
+            alive()
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(_AT_ONCE):
+                tasks.create_task(work_through())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -8,9 +8,9 @@ import grpc
 import trustme
 
 from headend.access.keyring import Keyring
+from headend.access.token_feed import LogTokenFeed
 from headend.cli.flags.serving import Hosting
 from headend.cli.hosting import assembly
-from headend.cli.hosting.token_tap import tapped
 from headend.eventlog.sqlite import SqliteLog
 from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.service import Inventory
@@ -20,6 +20,7 @@ from headend.rpc.channel import Target, open_channel
 from headend.rpc.upstream import Upstream
 from headend.serving.server import Server
 from headend.sql.database import Database
+from headend.tasks.supervision import background
 from headend.v1.inventory_pb2 import CreateTokenRequest, JoinRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.v1.operations_pb2_grpc import OperationsServiceStub
@@ -76,7 +77,7 @@ async def serving(folder, *names, database=None, log="events.db", timeouts=None)
             stack.callback(database.close)
             services.append(Inventory(database, events, timeouts or Timeouts(60, 120), keyring=keyring))
         else:
-            events = tapped(events, keyring)
+            await stack.enter_async_context(background(LogTokenFeed(events, keyring).run()))
         if "placement" in names:
             services.append(Placement(events, gather_seconds=0))
         if "renderer" in names:

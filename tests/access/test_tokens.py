@@ -26,7 +26,8 @@ async def test_services_apart_learn_tokens_from_the_log_and_a_revocation_ends_th
             made, kept = await inventory.token("READ_ONLY"), await inventory.token("READ_ONLY")
             for port in (placement, renderer):
                 await port.ready()
-                await port.services[0]._progress.reach(kept.revision)
+            await ends_as("OK", lambda: renderer.using(kept.secret).WatchConfig(WatchConfigRequest(streamer="a")))
+            await ends_as("OK", lambda: placement.using(kept.secret).ListAssignments(ListAssignmentsRequest()))
             config = WatchConfigRequest(streamer="a")
             watches = [
                 renderer.using(made.secret).WatchConfig(config),

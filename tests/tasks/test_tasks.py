@@ -10,7 +10,7 @@ import pytest
 from headend.eventlog.log import LogError
 from headend.events.leadership import lead_forever
 from headend.tasks.retries import Backoff, ErrorLog, repeat, retry
-from headend.tasks.supervision import background, race, supervise
+from headend.tasks.supervision import background, detach, race, supervise
 from tests.simulation.clock import EPOCH, Clock, Process
 
 
@@ -110,6 +110,20 @@ def test_a_race_ends_with_its_first_task_and_hides_no_error(caplog):
     with pytest.raises(KeyError):
         run(race(idle([]), Script(KeyError())(), Script(OSError("second"))()))
     assert caplog.messages == ["a task failed while it was being stopped: OSError('second')"]
+
+
+def test_the_error_of_a_detached_task_is_logged(caplog):
+    async def main():
+        detach("ending a call", Script(KeyError())())
+
+    run(main())
+    assert caplog.messages == ["ending a call failed"]
+
+
+def test_a_pause_may_depend_on_the_error():
+    work = Script(OSError(3), OSError(5), 0)
+    run(retry(work, on=OSError, pause=lambda error: error.args[0]))
+    assert work.times == [0, 3, 8]
 
 
 def test_a_leader_stands_again_after_each_term_and_its_standby_work_stops_first():

@@ -42,7 +42,7 @@ class Keyring:
         if caller := self._callers.get(digest(token.strip())):
             return caller
         if not self.is_current():
-            raise unavailable("this server cannot check the token yet: it is on standby, starting or cut off")
+            raise unavailable("this server cannot check the token yet: it is starting or cut off")
         raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "the token is unknown, or was revoked")
 
     def caller_of(self, context: Any) -> Caller:

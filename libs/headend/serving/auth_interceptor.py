@@ -16,6 +16,7 @@ from headend.rpc.refusal import RefusalError
 from headend.rpc.tokens import TokenRole
 from headend.serving.calls import call_span, count_error
 from headend.serving.entries import bounded_parser
+from headend.tasks.supervision import detach
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,6 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         self._keyring = keyring or Keyring()
         self._throttle = Throttle()
         self._handlers: dict[str, Any] = {}
-        self._endings: set[asyncio.Task[None]] = set()
 
     async def intercept_service(
         self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
@@ -108,8 +108,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             return nullcontext()
 
         def end() -> None:
-            self._endings.add(ending := asyncio.create_task(_cut_off(serving, context)))
-            ending.add_done_callback(self._endings.discard)
+            detach("ending a call whose token was revoked", _end_revoked_call(serving, context))
 
         return self._keyring.on_revocation(caller, end)
 
@@ -120,7 +119,7 @@ async def _messages(context: Any) -> AsyncIterator[Any]:
         yield message
 
 
-async def _cut_off(serving: asyncio.Task[Any], context: Any) -> None:
+async def _end_revoked_call(serving: asyncio.Task[Any], context: Any) -> None:
     """A handler may wait for hours, so its status is sent for it. It is stopped first, and does no more."""
     serving.cancel()
     with suppress(grpc.aio.BaseError, TimeoutError):

@@ -57,11 +57,13 @@ class Server:
                 await asyncio.sleep(_HEALTH_SECONDS)
                 await self._tell_health(told)
             await self._health.enter_graceful_shutdown()
-            stopping = asyncio.create_task(self._server.stop(DRAIN_SECONDS))
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._gate.idle.wait(), DRAIN_SECONDS)
-            # A handler has returned a moment before its answer has left.
-            await asyncio.wait([stopping], timeout=0.25)
+            async with asyncio.TaskGroup() as tasks:
+                stopping = tasks.create_task(self._server.stop(DRAIN_SECONDS))
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._gate.idle.wait(), DRAIN_SECONDS)
+                # A handler has returned a moment before its answer has left.
+                await asyncio.wait([stopping], timeout=0.25)
+                await self._server.stop(None)
         finally:
             await self._server.stop(None)
 

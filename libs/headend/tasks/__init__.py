@@ -8,13 +8,14 @@
 | keep a task alive whatever it raises | `supervision.supervise` |
 | run a task beside a block, which fails if the task does | `supervision.background` |
 | run tasks until one of them ends | `supervision.race` |
+| start short work from a callback, and log its error | `supervision.detach` |
 | run tasks until all have ended | `asyncio.TaskGroup` |
 | be a topic's one writer whenever possible | `headend.events.leadership.lead_forever` |
 
 Invariants:
 
-- No task dies unseen. Its error is either logged before the task is restarted, or raised in the task that started it.
+- No task dies unseen. Its error is either logged, or raised in the task that started it.
   An error that leaves a service's `run` ends the process. So nothing else calls `asyncio.create_task`.
-- No task outlives the block that started it, and cancellation is never retried.
+- Only a detached task outlives the block that started it, and cancellation is never retried.
 - Time is the running loop's and nothing is random, so the simulation runs this code unchanged.
 """

@@ -30,6 +30,10 @@ class Backoff:
     reset_after: float = math.inf
 
 
+# Seconds, growing seconds, or a function that chooses them for each error. It may raise to end the retries.
+Pause = float | Backoff | Callable[[Exception], float]
+
+
 class ErrorLog:
     """Logs each error that it is called with, unless the one before read the same, so an outage takes one line.
 
@@ -54,7 +58,7 @@ async def retry(
     attempt: Callable[[], Awaitable[T]],
     *,
     on: Errors,
-    pause: float | Backoff,
+    pause: Pause,
     when: Callable[[Exception], bool] = lambda _: True,
     give_up_after: float = math.inf,
     on_error: OnError | None = None,
@@ -81,13 +85,12 @@ async def repeat(
 async def _run(
     work: Callable[[], Awaitable[T]],
     again: tenacity.retry_base,
-    pause: float | Backoff,
+    pause: Pause,
     give_up_after: float,
     on_error: OnError | None,
 ) -> T:
     """Drive tenacity by the loop's clock. Its own stops and waits read `time.monotonic`, which is never virtual."""
     now = asyncio.get_running_loop().time
-    backoff = pause if isinstance(pause, Backoff) else Backoff(pause, pause)
     began = attempt_began = now()
     last_pause = 0.0
 
@@ -96,14 +99,18 @@ async def _run(
         attempt_began = now()
         return await work()
 
-    def next_pause(_: tenacity.RetryCallState) -> float:
+    def next_pause(state: tenacity.RetryCallState) -> float:
         nonlocal last_pause
-        afresh = not last_pause or now() - attempt_began > backoff.reset_after
-        last_pause = backoff.first if afresh else min(2 * last_pause, backoff.longest)
+        if callable(pause):
+            return pause(error) if (error := _error_of(state)) else 0
+        if not isinstance(pause, Backoff):
+            return pause
+        afresh = not last_pause or now() - attempt_began > pause.reset_after
+        last_pause = pause.first if afresh else min(2 * last_pause, pause.longest)
         return last_pause
 
     def report(state: tenacity.RetryCallState) -> None:
-        if on_error and state.outcome and isinstance(error := state.outcome.exception(), Exception):
+        if on_error and (error := _error_of(state)):
             on_error(error)
 
     retrying = tenacity.AsyncRetrying(
@@ -116,3 +123,8 @@ async def _run(
     )
     result: T = await retrying(attempt)
     return result
+
+
+def _error_of(state: tenacity.RetryCallState) -> Exception | None:
+    error = state.outcome.exception() if state.outcome else None
+    return error if isinstance(error, Exception) else None

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 Work = Coroutine[Any, Any, object]
 _RESTART = Backoff(1, 30, reset_after=60)
+_detached: set[asyncio.Task[object]] = set()  # the loop itself keeps only weak references
 
 
 async def supervise(name: str, work: Callable[[], Awaitable[object]], *, pause: float | Backoff = _RESTART) -> None:
@@ -70,6 +71,18 @@ async def race(*work: Work) -> None:
             task.cancel()
         ends = await asyncio.gather(*(task for task in tasks if task is not raised), return_exceptions=True)
         _log_others([end for end in ends if isinstance(end, Exception)])
+
+
+def detach(name: str, work: Work) -> None:
+    """Start a short piece of work from a callback, which cannot wait for it. Its error is logged."""
+
+    def ended(task: asyncio.Task[object]) -> None:
+        _detached.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("%s failed", name, exc_info=error)
+
+    _detached.add(task := asyncio.create_task(work))
+    task.add_done_callback(ended)
 
 
 def _log_others(errors: list[BaseException] | list[Exception]) -> None:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select
 from headend.access.keyring import Keyring
 from headend.eventlog.log import EventLog
 from headend.inventory.api.servicer import InventoryServicer
-from headend.inventory.auth.token_feed import TokenFeed
+from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.metrics import inventory_readings
@@ -23,6 +23,7 @@ from headend.inventory.storage.streams import STREAMS
 from headend.inventory.storage.tables import CLUSTER, REQUEST, STREAMER
 from headend.serving.service import Health
 from headend.sql.database import Database, DatabaseDownError
+from headend.tasks.retries import ErrorLog, repeat, retry
 from headend.telemetry.metrics import Reading
 from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
 
@@ -55,7 +56,7 @@ class Inventory:
         self._store = Store(database)
         self._relay = Relay(self._store, events, timeouts.signal_lost_after)
         self._reports = Reports(self._store, timeouts)
-        self._token_feed = TokenFeed(database, keyring or Keyring())
+        self._token_feed = DatabaseTokenFeed(database, keyring or Keyring())
         self._servicer = InventoryServicer(self._store, self._reports, self._relay, self._token_feed, self.health)
 
     def register(self, server: grpc.aio.Server) -> None:
@@ -84,18 +85,21 @@ class Inventory:
             tasks.create_task(self._token_feed.run())
 
     async def _open(self) -> None:
-        while self._servicer.why_not:
-            try:
-                await self._store.database.write(SCHEMA.migrate)
-                if self._restored:
-                    await self._store.write(note_restore)
-                await self._token_feed.refresh()
-                self._servicer.why_not = ""
-            except DatabaseDownError as error:
-                if self._servicer.why_not != str(error):
-                    log.warning("waiting: %s", error)
-                self._servicer.why_not = str(error)
-                await asyncio.sleep(_RETRY_SECONDS)
+        """Wait for the database, migrate it and load the tokens. No call is answered before that."""
+        log_once = ErrorLog(log, "waiting: %s")
+
+        async def attempt() -> None:
+            await self._store.database.write(SCHEMA.migrate)
+            if self._restored:
+                await self._store.write(note_restore)
+            await self._token_feed.refresh()
+
+        def failed(error: Exception) -> None:
+            log_once(error)
+            self._servicer.why_not = str(error)
+
+        await retry(attempt, on=DatabaseDownError, pause=_RETRY_SECONDS, on_error=failed)
+        self._servicer.why_not = ""
 
     async def _sweep(self) -> None:
         busy = False
@@ -113,10 +117,7 @@ class Inventory:
                 self._concerns = await self._store.database.read(_concerns)
 
     async def _expire(self) -> None:
-        while True:
-            with contextlib.suppress(DatabaseDownError):
-                await self._store.write(_forget_old)
-            await asyncio.sleep(_EXPIRE_SECONDS)
+        await repeat(lambda: self._store.write(_forget_old), on=DatabaseDownError, pause=_EXPIRE_SECONDS)
 
 
 def _forget_old(write: Write) -> None:

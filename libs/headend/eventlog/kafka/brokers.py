@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from aiokafka import errors
@@ -13,6 +14,7 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 
 from headend.eventlog.kafka.security import Security
 from headend.eventlog.log import LogError
+from headend.tasks.retries import retry
 
 T = TypeVar("T")
 Connection = Any  # aiokafka has no type annotations
@@ -46,7 +48,7 @@ def describe(error: BaseException) -> str:
 
 
 class _RefusedError(ConnectionError):
-    """TLS or the login failed. That is waited out like an outage, since it may be mended on the broker."""
+    """TLS or the login failed. That is waited out like an outage, since it may be fixed on the broker."""
 
 
 class Brokers:
@@ -99,26 +101,22 @@ class Brokers:
         began = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                while True:
-                    try:
-                        result = await attempt()
-                    except FAILURES as error:
-                        await self.back_off(error, failing_since=began)
-                    else:
-                        self.answered()
-                        return result
+                result = await retry(attempt, on=FAILURES, pause=partial(self.pause_after, failing_since=began))
         except TimeoutError as error:
             self.failed(error)
             raise LogError(f"Kafka at {self._name} did not answer within {timeout:g} s") from None
+        self.answered()
+        return result
 
-    async def back_off(self, error: Exception, *, failing_since: float) -> None:
+    def pause_after(self, error: Exception, *, failing_since: float) -> float:
         self._check_open()
         if not isinstance(error, NO_CONNECTION + _PASSING) and not getattr(error, "retriable", False):
             raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
         if isinstance(error, NO_CONNECTION) or time.monotonic() - failing_since > _SETTLING_SECONDS:
             self.failed(error)
-        pause = _RETRY_SECONDS if self._outage else _RETRY_SECONDS / 5
-        await asyncio.sleep(_REFUSED_RETRY_SECONDS if isinstance(error, _RefusedError) else pause)
+        if isinstance(error, _RefusedError):
+            return _REFUSED_RETRY_SECONDS
+        return _RETRY_SECONDS if self._outage else _RETRY_SECONDS / 5
 
     def answered(self) -> None:
         if self._outage:

@@ -1,5 +1,6 @@
 """Reading a topic's committed records."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator
 
@@ -38,7 +39,7 @@ async def follow(brokers: Brokers, topic: str) -> AsyncGenerator[Batch, None]:
                         caught_up = position >= replay_end
                         yield Batch(fetched.records, caught_up)
         except FAILURES as error:
-            await brokers.back_off(error, failing_since=answered_at)
+            await asyncio.sleep(brokers.pause_after(error, failing_since=answered_at))
 
 
 async def newest(brokers: Brokers, topic: str) -> Record | None:

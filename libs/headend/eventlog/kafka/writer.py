@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 
 from aiokafka import errors
 from aiokafka.client import CoordinationType
@@ -22,6 +23,8 @@ from headend.eventlog.kafka.partition import Partition, open_partition
 from headend.eventlog.kafka.records import Encoder
 from headend.eventlog.limits import check_sizes
 from headend.eventlog.log import DeposedError, LogError, Record
+from headend.tasks.retries import retry
+from headend.tasks.supervision import background, supervise
 
 _TRANSACTION_MS = 120_000
 _INSPECT_SECONDS = 1.0
@@ -91,12 +94,13 @@ class KafkaWriter:
 
     async def _begin(self) -> None:
         request = AddPartitionsToTxnRequest(*self._producer, [(self._partition.topic, [0])])
+
+        async def add_partition() -> None:
+            [(_, [(_, error_code)])] = (await self._coordinator.send(request)).errors
+            check(error_code)
+
         async with asyncio.timeout(REQUEST_SECONDS):
-            while True:
-                [(_, [(_, error_code)])] = (await self._coordinator.send(request)).errors
-                if error_code != errors.ConcurrentTransactions.errno:
-                    return check(error_code)
-                await asyncio.sleep(0.001)
+            await retry(add_partition, on=errors.ConcurrentTransactions, pause=0.001)
 
     @contextmanager
     def _spent_on_failure(self) -> Iterator[None]:
@@ -132,17 +136,15 @@ async def take_topic(brokers: Brokers, topic: str, candidate: Candidate) -> Asyn
                 await candidate.heartbeat(group)
             except DeposedError as error:
                 raise _OvertakenError(describe(error)) from error
-            checks = [
-                asyncio.create_task(writer.keep_checking(lambda: candidate.heartbeat(group), HEARTBEAT_SECONDS)),
-                asyncio.create_task(writer.keep_checking(writer.inspect_topic, _INSPECT_SECONDS)),
-            ]
-            try:
-                yield writer
-            finally:
-                writer.spend(f"this writer no longer leads {topic}")
-                for task in checks:
-                    task.cancel()
-                await asyncio.wait(checks)
+            heartbeats = partial(writer.keep_checking, partial(candidate.heartbeat, group), HEARTBEAT_SECONDS)
+            inspections = partial(writer.keep_checking, writer.inspect_topic, _INSPECT_SECONDS)
+            async with background(
+                supervise(f"keeping the lead of {topic}", heartbeats), supervise(f"inspecting {topic}", inspections)
+            ):
+                try:
+                    yield writer
+                finally:
+                    writer.spend(f"this writer no longer leads {topic}")
 
 
 class _OvertakenError(errors.KafkaError):  # type: ignore[misc]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 
 from headend.access.keyring import Keyring
+from headend.access.token_feed import LogTokenFeed
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.log import start_log
 from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
@@ -18,7 +19,6 @@ from headend.cli.flags.security import server_security
 from headend.cli.flags.serving import Hosting, ServiceName, Serving
 from headend.cli.hosting import assembly
 from headend.cli.hosting.log_filters import filter_library_logs
-from headend.cli.hosting.token_tap import follow_tokens, tapped
 from headend.cli.hosting.upstreams import Within, cluster_apart, console_apart
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
 from headend.eventlog.log import LogError
@@ -28,6 +28,7 @@ from headend.rpc.upstream import Upstream
 from headend.serving.server import Server
 from headend.serving.service import Finishing, Service
 from headend.sql.engine import UnusableDatabaseError
+from headend.tasks.supervision import background
 from headend.telemetry.exporting import TelemetryError, exporting, keep_measuring
 from headend.web.guard import by_keyring
 
@@ -73,13 +74,13 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
             return cluster_apart(hosting, security.token, stack) if isinstance(hosting, Serving) else within.cluster
 
         web_url = web_port.url if web_port else ""
-        services = [] if only_console else _services(names, hosting, keyring, cluster, web_url, stack)
+        services = [] if only_console else await _services(names, hosting, keyring, cluster, web_url, stack)
         server = Server(services, listen, keyring=keyring, tls=security.tls) if listen else None
         console = None
         if only_console and isinstance(hosting, Serving):
             console = console_apart(hosting, stack)
         elif server and ServiceName.CONSOLE in names:
-            console = within.connect(hosting, security, server.port, services, keyring)
+            console = await within.connect(hosting, security, server.port, services, keyring)
         if web_port:
             identify = console.identify if console and only_console else by_keyring(keyring)
             await web_port.serve(web_app(hosting, identify, web_routes(services, console)))
@@ -89,7 +90,7 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
         await _run(services, server, stop)
 
 
-def _services(
+async def _services(
     names: Sequence[ServiceName],
     hosting: Hosting,
     keyring: Keyring,
@@ -99,9 +100,7 @@ def _services(
 ) -> list[Service]:
     events = assembly.open_log(hosting, stack)
     if keyring.required and ServiceName.INVENTORY not in names:
-        events = tapped(events, keyring)
-        if ServiceName.OPERATIONS in names:  # it has no other reason to read inventory's topic
-            stack.callback(asyncio.create_task(follow_tokens(events)).cancel)
+        await stack.enter_async_context(background(LogTokenFeed(events, keyring).run()))
     makers: dict[ServiceName, Callable[[], Service]] = {
         ServiceName.INVENTORY: lambda: assembly.inventory(hosting, events, keyring, stack),
         ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events),

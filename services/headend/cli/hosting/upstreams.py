@@ -15,6 +15,7 @@ from headend.rpc.loopback import host_of, is_loopback
 from headend.rpc.upstream import Upstream
 from headend.serving.server import Server
 from headend.serving.service import Service
+from headend.tasks.supervision import background
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 _CLUSTER = ("inventory", "placement", "renderer")
@@ -50,15 +51,14 @@ class Within:
         self.cluster = _opened(stack)
         self._for_console = _opened(stack)
 
-    def connect(
+    async def connect(
         self, hosting: Hosting, security: Security, port: int, services: Sequence[Service], keyring: Keyring
     ) -> Console:
         if security.tls:
             # A process may be unable to verify its own certificate, and has no client certificate to show itself.
             address = f"unix:{self._stack.enter_context(tempfile.TemporaryDirectory(prefix='headend-'))}/grpc"
-            serving = asyncio.create_task(Server(services, address, keyring=keyring).serve(asyncio.Event()))
-            self._stack.push_async_callback(asyncio.wait, [serving])
-            self._stack.callback(serving.cancel)
+            server = Server(services, address, keyring=keyring)
+            await self._stack.enter_async_context(background(server.serve(asyncio.Event())))
         else:
             host = (hosting.listen or DEFAULT_LISTEN).rpartition(":")[0]
             address = f"{_LOOPBACK_OF.get(host, host)}:{port}"

@@ -14,7 +14,7 @@ from headend.inventory.api import catalog
 from headend.inventory.api.apply import OpenApplies
 from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
-from headend.inventory.auth.token_feed import TokenFeed
+from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.edge_limit import check_edges
@@ -41,7 +41,7 @@ M = TypeVar("M", bound=Message)
 
 class InventoryServicer(InventoryServiceServicer):
     def __init__(
-        self, store: Store, reports: Reports, relay: Relay, token_feed: TokenFeed, health: Callable[[], Health]
+        self, store: Store, reports: Reports, relay: Relay, token_feed: DatabaseTokenFeed, health: Callable[[], Health]
     ) -> None:
         self._health = health
         self.why_not = "inventory is opening its database"  # empty once it can answer

@@ -5,30 +5,34 @@ import asyncio
 from sqlalchemy import func, select
 
 from headend.access.keyring import Keyring
+from headend.access.token_feed import TokenFeed
 from headend.inventory.auth import tokens
 from headend.inventory.storage.tables import TOKEN
 from headend.sql.database import Database, DatabaseDownError
+from headend.tasks.retries import repeat
 
 _POLL_SECONDS = 0.5  # for the writes of other replicas
 # Every change to a token raises its revision, and a restore lowers the sum.
 _STAMP = select(func.coalesce(func.sum(TOKEN.c.revision), 0))
 
 
-class TokenFeed:
+class DatabaseTokenFeed(TokenFeed):
+    """Polls the table of tokens, and reads it whole when anything in it has changed."""
+
     def __init__(self, database: Database, keyring: Keyring) -> None:
-        self.keyring = keyring
+        super().__init__(keyring)
         self._database = database
         self._stamp: int | None = None
-        self._current = False
         self._turn = asyncio.Lock()  # or an older reading could be learnt last
-        keyring.is_current = lambda: self._current
 
-    async def run(self) -> None:
-        while self.keyring.required:
-            await self.refresh()
-            await asyncio.sleep(_POLL_SECONDS)
+    async def _follow(self) -> None:
+        try:
+            await repeat(self.refresh, pause=_POLL_SECONDS)
+        finally:
+            self._caught_up = False
 
     async def refresh(self) -> None:
+        """Poll now. A write that changes a token calls this, so that the change holds before the write is answered."""
         if not self.keyring.required:
             return
         async with self._turn:
@@ -37,6 +41,6 @@ class TokenFeed:
                 if stamp != self._stamp:
                     records = await self._database.read(lambda sql: list(tokens.live_records(sql)))
                     self.keyring.learn(records, whole=True)
-                self._stamp, self._current = stamp, True
+                self._stamp, self._caught_up = stamp, True
             except DatabaseDownError:
-                self._current = False
+                self._caught_up = False

@@ -15,6 +15,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
 from headend.events.damage import damaged_keys
+from headend.events.leadership import lead_forever
 from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, FORMAT, TOKEN_PREFIX
 from headend.inventory.auth.tokens import live_records
 from headend.inventory.storage.restores import note_restore, publish_cluster
@@ -23,6 +24,8 @@ from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.inventory.storage.tables import CLUSTER, OUTBOX
 from headend.sql.database import DatabaseDownError
+from headend.tasks.retries import ErrorLog
+from headend.tasks.supervision import race
 from headend.telemetry.spans import onward, span
 from headend.telemetry.trace_context import TRACEPARENT, joined
 from headend.v1.events_pb2 import Checkpoint
@@ -30,7 +33,6 @@ from headend.v1.events_pb2 import Checkpoint
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1  # for the writes of other replicas
-_RETRY_SECONDS = 0.5
 SELECT_UNPUBLISHED = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
 
 
@@ -51,6 +53,7 @@ class Relay:
         self._cluster_id = ""
         self._published = 0
         self._trimmed = 0
+        self._error_log = ErrorLog(log, "changes wait in the outbox: %s")
         self._vouched: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
 
     @property
@@ -58,23 +61,24 @@ class Relay:
         return self._published
 
     async def run(self) -> None:
-        complaint = ""
-        while True:
-            try:
-                async with self._events.lead(CLUSTER_CHANGES) as writer:
-                    await self._find_place()
-                    complaint = self.foreign = ""
-                    self.leading = True
-                    await self._publish(writer)
-            except (LogError, DatabaseDownError, ForeignTopicError) as error:
-                if isinstance(error, ForeignTopicError):
-                    self.foreign = str(error)
-                if complaint != str(error):
-                    complaint = str(error)
-                    log.warning("changes wait in the outbox: %s", error)
+        expected = (DatabaseDownError, ForeignTopicError)
+        await lead_forever(self._events, CLUSTER_CHANGES, self._lead, on_error=self._note_error, also_on=expected)
+
+    def _note_error(self, error: Exception) -> None:
+        if isinstance(error, ForeignTopicError):
+            self.foreign = str(error)
+        self._error_log(error)
+
+    async def _lead(self, writer: Writer) -> None:
+        try:
+            await self._find_place()
+            self._error_log.clear()
+            self.foreign, self.leading = "", True
+            await race(self._publish(writer), self._mend(), writer.deposed())
+        finally:
             self.leading = False
             self._published = self._trimmed = 0
-            await asyncio.sleep(_RETRY_SECONDS)
+            self._vouched.clear()
 
     async def trim(self) -> None:
         """Drop the outbox rows that are published, but for the newest."""
@@ -113,23 +117,13 @@ class Relay:
         return bool(checkpoint.write_id == await self._store.database.read(lambda sql: sql.scalar(query)))
 
     async def _publish(self, writer: Writer) -> None:
-        deposed = asyncio.create_task(writer.deposed())
-        mending = asyncio.create_task(self._mend())
-        try:
-            with self._store.copying_entries() as copies:
-                while not deposed.done():
-                    if mending.done():
-                        mending.result()
-                    self._store.written.clear()
-                    await self._publish_pending(writer, copies)
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(self._poll_seconds):
-                            await self._store.written.wait()
-        finally:
-            deposed.cancel()
-            mending.cancel()
-            self._vouched.clear()
-            await asyncio.gather(mending, return_exceptions=True)
+        with self._store.copying_entries() as copies:
+            while True:
+                self._store.written.clear()
+                await self._publish_pending(writer, copies)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(self._poll_seconds):
+                        await self._store.written.wait()
 
     async def _mend(self) -> None:
         async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, self._vouched)) as damage:

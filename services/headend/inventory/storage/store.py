@@ -174,7 +174,8 @@ def _transact(write: Write, work: Callable[[Write], T], trail: TraceContext) -> 
     if write.settled_revision == cluster.revision:
         return result, None
     entry = Entry(write.revision, cluster.revision, secrets.token_hex(8), write.records, trail)
-    write.insert(OUTBOX, [entry._asdict() | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trail)}])
+    row = {"revision": entry.revision, "follows": entry.follows, "write_id": entry.write_id}
+    write.insert(OUTBOX, [row | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trail)}])
     edit_revision = write.revision if write.edited else cluster.edit_revision
     sql.execute(_ADVANCE, {"revision": write.revision, "edit_revision": edit_revision})
     return result, entry

@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 NEVER = 3_600
 
 
-class Listener(InventoryServiceServicer):
+class FakeInventory(InventoryServiceServicer):
     """Keeps the reports that it is sent, and answers as the test sets."""
 
     name = "headend.v1.InventoryService"
@@ -62,7 +62,7 @@ async def reporting(targets, **known):
 
 
 async def test_reports_repeat_and_carry_the_lists_only_the_first_time():
-    inventory = Listener(0.05)
+    inventory = FakeInventory(0.05)
     known = {"archives": ["y", "x"], "streams": [StreamStatus(name="x")], "load": Load(cpu_percent=5)}
     async with hosted(inventory) as target, reporting(target, **known) as reporter:
         first, later = await inventory.report(0), await inventory.report(3)
@@ -71,7 +71,7 @@ async def test_reports_repeat_and_carry_the_lists_only_the_first_time():
 
 
 async def test_a_change_is_reported_without_waiting_for_the_interval():
-    inventory = Listener(NEVER)
+    inventory = FakeInventory(NEVER)
     async with hosted(inventory) as target, reporting(target, archives=["x", "y"]) as reporter:
         first = await inventory.report(0)
         reporter.update(archives=["y", "x"], applied=Config(version="v", revision=7))
@@ -84,7 +84,7 @@ async def test_a_change_is_reported_without_waiting_for_the_interval():
 
 
 async def test_the_lists_are_sent_again_when_inventory_asks():
-    inventory = Listener(NEVER)
+    inventory = FakeInventory(NEVER)
     async with hosted(inventory) as target, reporting(target, archives=["x"]) as reporter:
         await inventory.report(0)
         inventory.resend = True
@@ -93,7 +93,7 @@ async def test_the_lists_are_sent_again_when_inventory_asks():
 
 
 async def test_a_replica_that_hangs_is_left_for_the_next():
-    first, second = Listener(0.05), Listener(0.05)
+    first, second = FakeInventory(0.05), FakeInventory(0.05)
     async with hosted(first) as one, hosted(second) as two, reporting([one, two]) as reporter:
         await eventually(lambda: reporter.approved)
         first.hangs = True
@@ -101,10 +101,11 @@ async def test_a_replica_that_hangs_is_left_for_the_next():
 
 
 async def test_a_refused_report_is_named_and_the_streamer_stays_online():
-    inventory = Listener(0.05)
+    inventory = FakeInventory(0.05)
     async with hosted(inventory) as target, reporting(target, hardware=Hardware(gpus=-1), archives=["x"]) as reporter:
         assert await inventory.report(1) == ReportStatusRequest(streamer="a")
         assert "hardware.gpus" in reporter.problem
+        assert not reporter.wrong_cluster
         reporter.update(hardware=Hardware(gpus=1))
         await eventually(lambda: not reporter.problem)
         assert any(report.archives.names == ["x"] for report in inventory.reports)

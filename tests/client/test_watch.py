@@ -39,7 +39,7 @@ async def test_a_watch_gives_whole_configs_with_what_changed(topics):
         assert "s3cret" not in repr(first)
 
 
-async def test_a_watch_moves_to_another_replica_and_tells_only_what_changed_meanwhile(topics):
+async def test_a_watch_moves_to_another_replica_and_yields_only_what_changed_meanwhile(topics):
     async with running_renderer(topics.log) as survivor:
         async with running_renderer(topics.log) as doomed:
             await eventually(lambda: doomed.health().ready)
@@ -75,6 +75,7 @@ async def test_a_watch_takes_no_config_from_another_cluster(topics):
         watch = Watch("a", renderer.target, saved=saved)
         waiting = asyncio.create_task(first_update(watch))
         await eventually(lambda: "belongs to ours" in watch.problem)
+        assert watch.wrong_cluster
         assert watch.config is saved
         assert waiting.cancel()
 

@@ -1,4 +1,4 @@
-"""Why there is no clip. No message holds a key."""
+"""The errors of an export. No message holds a key."""
 
 
 class ExportError(Exception):

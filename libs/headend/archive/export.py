@@ -1,4 +1,4 @@
-"""One MP4 from all the machines that hold a part of a range."""
+"""Exports one MP4 from all the machines that hold a part of a range."""
 
 import asyncio
 import errno
@@ -14,7 +14,7 @@ from pathlib import Path
 from headend.archive.errors import ExportError, NoRecordingError
 from headend.archive.ffmpeg import Part, find_ffmpeg, write_mp4
 from headend.archive.fmp4 import SECOND
-from headend.archive.machines import PATIENCE_SECONDS, MachineError, Machines, check_range
+from headend.archive.machines import TIMEOUT_SECONDS, ArchiveClient, MachineError, check_range
 from headend.archive.pieces import Piece, followed_by, join, measure
 from headend.archive.timeline import TOLERANCE, Span, Stretch, gaps, stretches, without
 from headend.archive.times import from_micros
@@ -29,7 +29,7 @@ _LEAD_IN = timedelta(seconds=1)
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """What the file holds. It plays straight across its gaps."""
+    """Describes what an exported file holds. The file plays straight across its gaps."""
 
     stretches: Sequence[Stretch]  # the first begins on a keyframe, perhaps before the range does
     gaps: Sequence[Span]
@@ -52,7 +52,7 @@ async def export_clip(
     output: Path,
     *,
     overwrite: bool = False,
-    timeout: float = PATIENCE_SECONDS,
+    timeout: float = TIMEOUT_SECONDS,
 ) -> Clip:
     """Writes `output` whole or not at all, also when cancelled. It needs twice the clip's size beside `output`.
 
@@ -60,10 +60,10 @@ async def export_clip(
     """
     check_clip_range(start, end)
     ffmpeg = find_ffmpeg()
-    folder = _workplace(output, overwrite)
+    folder = _make_work_folder(output, overwrite)
     try:
-        async with Machines(stream, located, timeout) as machines:
-            pieces, unreachable = await _fetch(machines, start, end, folder)
+        async with ArchiveClient(stream, located, timeout) as client:
+            pieces, unreachable = await _fetch(client, start, end, folder)
         if not pieces and unreachable:
             reasons = "; ".join(f"{streamer}: {why}" for streamer, why in unreachable.items())
             raise ExportError(f"found no video of {stream} in that range, but could not read every machine ({reasons})")
@@ -80,20 +80,24 @@ async def export_clip(
 
 
 async def _fetch(
-    machines: Machines, start: datetime, end: datetime, folder: Path
+    client: ArchiveClient, start: datetime, end: datetime, folder: Path
 ) -> tuple[list[Piece], dict[str, str]]:
-    """Plans anew after each piece. Every round either gets further, or strikes out what a machine did not deliver."""
-    timeline = await machines.timeline(start, end)
+    """Download the pieces that cover the range. Return them and, by machine, why some could not be read.
+
+    The rest is planned again after each piece. The loop ends because every round either advances `start` or removes a
+    span that its machine did not deliver.
+    """
+    timeline = await client.timeline(start, end)
     spans, unreachable = dict(timeline.spans), dict(timeline.unreachable)
     pieces: list[Piece] = []
     numbers = count()
     while stretch := next(stretches(spans, start, end), None):
         streamer, path = stretch.streamer, folder / f"piece-{next(numbers)}.mp4"
-        # Clocks differ, so a piece that carries on from another starts early enough to share a keyframe with it.
-        carries_on = pieces and stretch.start - start <= _LEAD_IN
-        for since in [stretch.start - _LEAD_IN, stretch.start] if carries_on else [stretch.start]:
+        # Clocks differ, so a piece that continues from another starts early enough to share a keyframe with it.
+        continues = pieces and stretch.start - start <= _LEAD_IN
+        for since in [stretch.start - _LEAD_IN, stretch.start] if continues else [stretch.start]:
             try:
-                await machines.download(replace(stretch, start=since), path)
+                await client.download(replace(stretch, start=since), path)
             except MachineError as error:
                 unreachable[streamer] = str(error)
                 spans[streamer] = ()
@@ -114,6 +118,7 @@ async def _fetch(
 
 
 async def _join(pieces: Sequence[Piece], folder: Path) -> list[Part]:
+    """Join consecutive pieces of the same format, into one file for each such group."""
     formats = [list(alike) for _, alike in groupby(pieces, key=lambda piece: piece.header.tracks)]
     if len(formats) > _MAX_FORMATS:
         raise ExportError(
@@ -130,6 +135,7 @@ async def _join(pieces: Sequence[Piece], folder: Path) -> list[Part]:
 
 
 def _stretches(pieces: Sequence[Piece]) -> Sequence[Stretch]:
+    """Return the stretches that the pieces cover, merging neighbours from the same machine."""
     held: list[Stretch] = []
     for piece in pieces:
         start = from_micros(piece.start)
@@ -139,8 +145,8 @@ def _stretches(pieces: Sequence[Piece]) -> Sequence[Stretch]:
     return tuple(held)
 
 
-def _workplace(output: Path, overwrite: bool) -> Path:
-    """On the output's own file system, so that the finished file can be renamed."""
+def _make_work_folder(output: Path, overwrite: bool) -> Path:
+    """Make a temporary folder beside the output, so that the finished file can be renamed into place."""
     if os.path.lexists(output) and not (overwrite and output.is_file()):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(output))
     return Path(tempfile.mkdtemp(prefix=".headend-clip-", dir=output.parent))
@@ -152,6 +158,7 @@ def _flush(path: Path) -> None:
 
 
 def _publish(finished: Path, output: Path, overwrite: bool) -> None:
+    """Rename the finished file to `output`."""
     if not overwrite:
         output.touch(exist_ok=False)  # a rename would replace a file that has appeared meanwhile
     finished.replace(output)

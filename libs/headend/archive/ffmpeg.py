@@ -15,7 +15,7 @@ _RAW_SOUND = b"ipcm"
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A file of one format."""
+    """One input of ffmpeg: a fragmented MP4 whose format does not change."""
 
     name: str
     header: Header
@@ -29,24 +29,31 @@ def find_ffmpeg() -> Path:
 
 
 async def write_mp4(ffmpeg: Path, folder: Path, parts: Sequence[Part], output: str) -> None:
-    """All names are of files in `folder`. The format is forced, so that no input can point ffmpeg at anything else."""
+    """Have ffmpeg join `parts` into `output`. All names are of files in `folder`.
+
+    The input format is forced, so that no input can point ffmpeg at anything else.
+    """
     inputs = [word for part in parts for word in ("-protocol_whitelist", "file", "-f", "mp4", "-i", part.name)]
-    treatment = _copy(parts[0]) if len(parts) == 1 else _reencode(parts)
-    arguments = ["-nostdin", "-v", "error", *inputs, *treatment, "-movflags", "+faststart", "-f", "mp4", output]
+    codec_arguments = _copy(parts[0]) if len(parts) == 1 else _reencode(parts)
+    arguments = ["-nostdin", "-v", "error", *inputs, *codec_arguments, "-movflags", "+faststart", "-f", "mp4", output]
     async with running_at_low_priority(str(ffmpeg), *arguments, folder=folder) as process:
-        complaints, _ = await process.communicate()
+        messages, _ = await process.communicate()
     if process.returncode:
-        last = "; ".join(complaints.decode(errors="replace").splitlines()[-3:])
+        last = "; ".join(messages.decode(errors="replace").splitlines()[-3:])
         raise ExportError(f"ffmpeg ended with status {process.returncode}: {last}")
 
 
 def _copy(part: Part) -> list[str]:
+    """Return the arguments that copy the tracks, and convert only raw sound."""
     raw = any(track.codec == _RAW_SOUND for track in part.header.tracks.values())
     return ["-map", "0", "-c", "copy", *(["-c:a", "aac"] if raw else [])]
 
 
 def _reencode(parts: Sequence[Part]) -> list[str]:
-    """H.264 at the largest picture size, and AAC. A part that lacks picture or sound gets black or silence."""
+    """Return the arguments that encode all parts as H.264 at the largest picture size, with AAC.
+
+    A part that lacks picture or sound gets black or silence.
+    """
     tracks = [track for part in parts for track in part.header.tracks.values()]
     pictures = [(track.width, track.height) for track in tracks if track.kind == b"vide"]
     sound = any(track.kind == b"soun" for track in tracks)

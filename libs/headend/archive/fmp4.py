@@ -17,11 +17,13 @@ _LARGEST_FRAGMENT = 64 << 20
 _NOT_A_KEYFRAME = 0x10000
 _BASE_IS_MOOF = 0x020000
 _NTP_EPOCH = 2_208_988_800
-_DAMAGE = (struct.error, KeyError, IndexError, ValueError)
+_PARSE_ERRORS = (struct.error, KeyError, IndexError, ValueError)
 
 
 @dataclass(frozen=True, slots=True)
 class Track:
+    """The format of one video or sound track. `scale` is its ticks per second."""
+
     scale: int
     kind: bytes  # b"vide" or b"soun"
     codec: bytes
@@ -31,7 +33,7 @@ class Track:
 
 
 class Run(NamedTuple):
-    """MediaMTX's note of a segment's place in one unbroken recording."""
+    """A segment's place in one unbroken recording, from the `mtxi` box that MediaMTX writes."""
 
     identity: bytes
     number: int
@@ -40,6 +42,8 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """What the `ftyp` and `moov` boxes at the start of a file say."""
+
     tracks: Mapping[int, Track]
     lead: int  # the track whose keyframes count: the first video track, if there is one
     duration: int  # 0 until the recorder has closed the file
@@ -49,6 +53,8 @@ class Header:
 
 
 class Sample(NamedTuple):
+    """One video frame or sound packet: its times, and where its bytes lie in the file."""
+
     track: int
     tick: int  # when it is decoded
     ticks: int
@@ -61,7 +67,7 @@ class Sample(NamedTuple):
 
 
 def read_header(file: int) -> Header | None:
-    """None for a file that is empty, cut short within its header, or no fragmented MP4."""
+    """Read a file's header. Return None if the file is empty, cut short within it, or no fragmented MP4."""
     boxes = _file_boxes(file, 0)
     first, second = next(boxes, None), next(boxes, None)
     if not first or not second or (first[0], second[0]) != (b"ftyp", b"moov") or second[2] > _LARGEST_INDEX:
@@ -69,12 +75,15 @@ def read_header(file: int) -> Header | None:
     raw = os.pread(file, second[2], 0)
     try:
         return _header(raw[: first[2]], raw[first[2] + 8 :], len(raw))
-    except _DAMAGE:
+    except _PARSE_ERRORS:
         return None
 
 
 def read_fragments(file: int, header: Header, origin: int = 0) -> Iterator[list[Sample]]:
-    """The samples of each whole fragment. `origin` is the wall time of tick 0, until a `prft` box says otherwise."""
+    """Yield the samples of each whole fragment.
+
+    `origin` is the wall time of tick 0, until a `prft` box says otherwise.
+    """
     index = None
     try:
         for kind, start, end in _file_boxes(file, header.size):
@@ -92,12 +101,12 @@ def read_fragments(file: int, header: Header, origin: int = 0) -> Iterator[list[
                     return
                 index = None
                 yield samples
-    except _DAMAGE:
+    except _PARSE_ERRORS:
         return
 
 
 def fragment(number: int, header: Header, samples: Sequence[Sample], file: int) -> bytes:
-    """One fragment of samples, at least one, whose bytes lie in `file`."""
+    """Build one fragment from `samples`, of which there is at least one, and whose bytes lie in `file`."""
     runs: list[list[Sample]] = []
     for sample in sorted(samples, key=lambda sample: sample.track):
         if not runs or (runs[-1][-1].track, runs[-1][-1].tick + runs[-1][-1].ticks) != (sample.track, sample.tick):
@@ -135,10 +144,12 @@ def _header(file_type: bytes, movie: bytes, size: int) -> Header:
     if note := dict(_boxes(parts.get(b"udta", b""))).get(b"mtxi"):
         identity, number, nanos = struct.unpack_from("!4x16sQq", note)
         run = Run(identity, number, nanos // 1000)
-    timeless = _box(b"mvhd", parts[b"mvhd"][:16], bytes(4), parts[b"mvhd"][20:])
+    without_duration = _box(b"mvhd", parts[b"mvhd"][:16], bytes(4), parts[b"mvhd"][20:])
     kept = (_box(kind, body) for kind, body in _boxes(movie) if kind in (b"trak", b"mvex"))
     lead = min(tracks, key=lambda track: (tracks[track].kind != b"vide", track))
-    return Header(tracks, lead, duration * SECOND // scale, run, size, file_type + _box(b"moov", timeless, *kept))
+    return Header(
+        tracks, lead, duration * SECOND // scale, run, size, file_type + _box(b"moov", without_duration, *kept)
+    )
 
 
 def _track(body: bytes) -> tuple[int, Track]:
@@ -175,6 +186,7 @@ def _samples(base: int, index: bytes, header: Header, origin: int) -> Iterator[S
 
 
 def _file_boxes(file: int, position: int) -> Iterator[tuple[bytes, int, int]]:
+    """Yield the type, start and end of each whole top-level box from `position` on."""
     length = os.fstat(file).st_size
     while len(heading := os.pread(file, 8, position)) == 8:
         size, kind = struct.unpack("!I4s", heading)
@@ -185,6 +197,7 @@ def _file_boxes(file: int, position: int) -> Iterator[tuple[bytes, int, int]]:
 
 
 def _boxes(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the type and body of each box in `data`."""
     position = 0
     while position < len(data):
         size, kind = struct.unpack_from("!I4s", data, position)
@@ -195,6 +208,7 @@ def _boxes(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _inside(data: bytes, *path: bytes) -> bytes:
+    """Return the body of the box that is nested along `path`."""
     for kind in path:
         data = dict(_boxes(data))[kind]
     return data

@@ -13,7 +13,7 @@ from headend.archive.timeline import Span, Stretch, Timeline, merge
 from headend.archive.times import from_text, to_text
 from headend.v1.renderer_pb2 import LocateArchiveResponse
 
-PATIENCE_SECONDS = 20.0
+TIMEOUT_SECONDS = 20.0
 _CHUNK = 1 << 20
 
 
@@ -22,15 +22,16 @@ class MachineError(Exception):
 
 
 async def read_timeline(
-    stream: str, located: LocateArchiveResponse, start: datetime, end: datetime, *, timeout: float = PATIENCE_SECONDS
+    stream: str, located: LocateArchiveResponse, start: datetime, end: datetime, *, timeout: float = TIMEOUT_SECONDS
 ) -> Timeline:
-    """Asks every machine at once. One that is silent for `timeout` seconds is named as unreachable.
+    """Return what is recorded of a stream in a range, and on which machines.
 
-    Raises ValueError for a range that is empty or has no time zone.
+    Every machine is asked at once. One that is silent for `timeout` seconds is named as unreachable. Raises ValueError
+    for a range that is empty or has no time zone.
     """
     check_range(start, end)
-    async with Machines(stream, located, timeout) as machines:
-        return await machines.timeline(start, end)
+    async with ArchiveClient(stream, located, timeout) as client:
+        return await client.timeline(start, end)
 
 
 def check_range(start: datetime, end: datetime) -> None:
@@ -40,7 +41,9 @@ def check_range(start: datetime, end: datetime) -> None:
         raise ValueError("the start must be before the end")
 
 
-class Machines:
+class ArchiveClient:
+    """Asks the machines that hold one stream's archive for spans and video, over HTTP."""
+
     def __init__(self, stream: str, located: LocateArchiveResponse, timeout: float) -> None:
         self._stream = stream
         self._urls = {peer.streamer: peer.archive_url for peer in located.peers}
@@ -64,13 +67,14 @@ class Machines:
         return merge(spans, {streamer: why for streamer, (_, why) in named.items() if why} | self._absent, start, end)
 
     async def download(self, stretch: Stretch, path: Path) -> None:
-        """After a MachineError, the file holds what came before it."""
+        """Write a stretch's video to `path`. After a MachineError, the file holds what had arrived."""
         with await asyncio.to_thread(path.open, "wb") as file:
             async with self._get(stretch.streamer, "video", stretch.start, stretch.end) as response:
                 async for chunk in response.content.iter_chunked(_CHUNK):
                     await asyncio.to_thread(file.write, chunk)
 
     async def _spans(self, streamer: str, start: datetime, end: datetime) -> tuple[list[Span] | None, str]:
+        """Return a machine's spans, or None if it gave none, and why they may be incomplete."""
         try:
             async with self._get(streamer, "spans", start, end) as response:
                 answer = await response.json(content_type=None)
@@ -97,7 +101,7 @@ class Machines:
                 if response.status not in (200, 204):
                     raise MachineError(f"{url} answered with status {response.status}")
                 yield response
-        # The library's own errors are left behind, since they can hold the request's headers.
+        # The library's own errors are not chained, since they can hold the request's headers.
         except TimeoutError:
             raise MachineError(f"{url} was silent for {self._timeout:g} s") from None
         except aiohttp.ClientConnectorError:

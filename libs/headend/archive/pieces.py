@@ -1,6 +1,6 @@
-"""Downloaded pieces of a clip, and how they are joined frame by frame. Times are in microseconds.
+"""Joins the downloaded pieces of a clip, frame by frame. Times are in microseconds.
 
-A piece begins on a keyframe, which may lie before the end of the piece before it. The earlier piece gives way, so
+A piece begins on a keyframe, which may lie before the end of the piece before it. The earlier piece is cut there, so
 nothing shows twice and nothing needs re-encoding.
 """
 
@@ -15,12 +15,14 @@ from headend.archive.fmp4 import SECOND, Header, fragment, read_fragments, read_
 
 # How far apart two machines' clocks may be for one keyframe to be known on both.
 _SKEW = 2 * SECOND
-_TOUCHING = SECOND // 4
+_ADJACENT = SECOND // 4
 _ROUNDING = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Piece:
+    """One downloaded file of unbroken video from one machine."""
+
     streamer: str
     path: Path
     header: Header
@@ -31,7 +33,7 @@ class Piece:
 
 
 def measure(streamer: str, path: Path) -> Piece | None:
-    """What really arrived, whatever was promised."""
+    """Read which times a downloaded file really covers. Return None if it has no keyframe."""
     keyframes, end = [], 0
     with path.open("rb") as file:
         if not (header := read_header(file.fileno())):
@@ -47,8 +49,12 @@ def measure(streamer: str, path: Path) -> Piece | None:
 
 
 def followed_by(pieces: Sequence[Piece], later: Piece) -> list[Piece]:
+    """Return `pieces` with `later` appended, cutting or dropping the earlier pieces that it overlaps.
+
+    The shared keyframe is found by its checksum, since two machines' clocks may differ.
+    """
     kept = list(pieces)
-    while kept and kept[-1].end + _TOUCHING > later.start:
+    while kept and kept[-1].end + _ADJACENT > later.start:
         last = kept[-1]
         same = [time for time, checksum in last.keyframes if checksum == later.keyframes[0][1]]
         cut = min(same, key=lambda time: abs(time - later.start), default=None)

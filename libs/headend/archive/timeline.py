@@ -11,6 +11,8 @@ TOLERANCE = timedelta(milliseconds=250)
 
 @dataclass(frozen=True, slots=True, order=True)
 class Span:
+    """A range of time."""
+
     start: datetime
     end: datetime
 
@@ -26,7 +28,10 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """While any machine is `unreachable`, a gap means "not found", and not "never recorded"."""
+    """What is recorded of one stream in a range, and from which machine each part is best read.
+
+    While any machine is `unreachable`, a gap means "not found", and not "never recorded".
+    """
 
     start: datetime
     end: datetime
@@ -39,34 +44,35 @@ class Timeline:
 def merge(
     spans: Mapping[str, Iterable[Span]], unreachable: Mapping[str, str], start: datetime, end: datetime
 ) -> Timeline:
-    """`spans` is by machine, best first."""
-    held = {streamer: _united(its, start, end) for streamer, its in spans.items()}
+    """Build the timeline of a range from `spans`, which is by machine, best first."""
+    held = {streamer: _union(its, start, end) for streamer, its in spans.items()}
     chosen = tuple(stretches(held, start, end))
     return Timeline(start, end, chosen, gaps(chosen, start, end), held, unreachable)
 
 
 def stretches(spans: Mapping[str, Sequence[Span]], start: datetime, end: datetime) -> Iterator[Stretch]:
-    """Takes the best machine that has the moment, and stays with it for as long as it has more.
+    """Yield the parts of a range, each from the best machine that has its start, for as long as that has more.
 
-    Each machine's spans are in order and apart.
+    Each machine's spans must be sorted and must not overlap.
     """
     while start < end:
-        offers = []
+        candidates = []
         for streamer, its in spans.items():
             useful = min(start + TOLERANCE, end - timedelta.resolution)
             if (index := bisect_right(its, useful, key=lambda span: span.end)) < len(its) and its[index].start < end:
-                offers.append(Stretch(streamer, max(its[index].start, start), min(its[index].end, end)))
-        if not offers:
+                candidates.append(Stretch(streamer, max(its[index].start, start), min(its[index].end, end)))
+        if not candidates:
             return
-        soonest = min(offer.start for offer in offers)
-        chosen = next(offer for offer in offers if offer.start <= soonest + TOLERANCE)
+        soonest = min(candidate.start for candidate in candidates)
+        chosen = next(candidate for candidate in candidates if candidate.start <= soonest + TOLERANCE)
         if chosen.start > start + TOLERANCE >= soonest:  # waiting for the better machine would open a gap
-            chosen = next(offer for offer in offers if offer.start <= start + TOLERANCE)
+            chosen = next(candidate for candidate in candidates if candidate.start <= start + TOLERANCE)
         yield chosen
         start = chosen.end
 
 
 def gaps(covered: Sequence[Stretch], start: datetime, end: datetime) -> Sequence[Span]:
+    """Return the parts of the range that `covered` leaves out, ignoring breaks within `TOLERANCE`."""
     if not covered:
         return (Span(start, end),)
     edges = zip([start, *(part.end for part in covered)], [*(part.start for part in covered), end], strict=True)
@@ -74,6 +80,7 @@ def gaps(covered: Sequence[Stretch], start: datetime, end: datetime) -> Sequence
 
 
 def without(spans: Iterable[Span], hole: Span) -> Sequence[Span]:
+    """Return `spans` with `hole` cut out of them."""
     sides = (
         side
         for span in spans
@@ -82,13 +89,14 @@ def without(spans: Iterable[Span], hole: Span) -> Sequence[Span]:
     return tuple(side for side in sides if side.start < side.end)
 
 
-def _united(spans: Iterable[Span], start: datetime, end: datetime) -> Sequence[Span]:
-    united: list[Span] = []
+def _union(spans: Iterable[Span], start: datetime, end: datetime) -> Sequence[Span]:
+    """Clip spans to the range, sort them, and merge those that touch."""
+    union: list[Span] = []
     for span in sorted(Span(max(span.start, start), min(span.end, end)) for span in spans):
         if span.start >= span.end:
             continue
-        if united and span.start - united[-1].end <= TOLERANCE:
-            united[-1] = Span(united[-1].start, max(united[-1].end, span.end))
+        if union and span.start - union[-1].end <= TOLERANCE:
+            union[-1] = Span(union[-1].start, max(union[-1].end, span.end))
         else:
-            united.append(span)
-    return tuple(united)
+            union.append(span)
+    return tuple(union)

@@ -10,7 +10,11 @@ from headend.v1.renderer_pb2 import StreamConfig, WatchConfigResponse
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    """Its repr leaves out the streams, which hold credentials. Successive configs share them: never change one."""
+    """Everything that one streamer is to run, at one version.
+
+    Its repr leaves out the streams, which hold credentials. Successive configs share `StreamConfig` messages, so never
+    change one.
+    """
 
     streams: Mapping[str, StreamConfig] = field(default_factory=dict, repr=False)
     version: str = ""
@@ -18,7 +22,7 @@ class Config:
     cluster_id: str = ""
 
     def to_bytes(self) -> bytes:
-        """A `headend.v1.WatchConfigResponse` that holds a whole snapshot, credentials included."""
+        """Serialize as a `headend.v1.WatchConfigResponse` that holds a whole snapshot, credentials included."""
         return WatchConfigResponse(
             streams=self.streams.values(),
             version=self.version,
@@ -30,7 +34,7 @@ class Config:
 
     @staticmethod
     def from_bytes(saved: bytes) -> "Config":
-        """Raises ValueError for what `to_bytes` did not make, or what was cut short."""
+        """Load what `to_bytes` made. Raises ValueError for anything else, or for bytes that were cut short."""
         try:
             snapshot = WatchConfigResponse.FromString(saved)
         except DecodeError:
@@ -43,7 +47,7 @@ class Config:
         """Apply all the chunks of one snapshot or difference."""
         last = chunks[-1]
         sent = {stream.name: stream for chunk in chunks for stream in chunk.streams}
-        changed = {name: _detached(stream) for name, stream in sent.items() if self.streams.get(name) != stream}
+        changed = {name: _copy(stream) for name, stream in sent.items() if self.streams.get(name) != stream}
         if last.snapshot:
             removed = frozenset(self.streams.keys() - sent.keys())
         else:
@@ -63,8 +67,8 @@ class Update:
     removed: frozenset[str]  # the streams to stop
 
 
-def _detached(stream: StreamConfig) -> StreamConfig:
-    """A part of a message keeps all of the message in memory."""
+def _copy(stream: StreamConfig) -> StreamConfig:
+    """Copy a stream out of its response, since a reference to a part of a message keeps all of it in memory."""
     copy = StreamConfig()
     copy.CopyFrom(stream)
     return copy

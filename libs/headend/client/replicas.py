@@ -15,6 +15,8 @@ _FIRST_PAUSE_SECONDS = 0.1
 
 
 class Replicas:
+    """Rotates through the addresses of one service, with jittered backoff, and keeps the last failure."""
+
     def __init__(self, service: str, targets: Target | Sequence[Target], longest_pause: float) -> None:
         self._service = service
         self._targets = [targets] if isinstance(targets, Target) else list(targets)
@@ -23,6 +25,7 @@ class Replicas:
         self._longest_pause = longest_pause
         self._pause = _FIRST_PAUSE_SECONDS
         self.problem = "not connected yet"
+        self.wrong_cluster = False  # the problem is that the replica serves another cluster
 
     def __len__(self) -> int:
         return len(self._targets)
@@ -31,19 +34,24 @@ class Replicas:
     def current(self) -> Target:
         return self._targets[0]
 
-    def answered(self) -> None:
+    def mark_reachable(self) -> None:
+        """Record that the current replica answered, which clears the problem and resets the backoff."""
         if self._pause > _FIRST_PAUSE_SECONDS:
             log.info("reached the %s at %s", self._service, self.current.address)
-        self._pause, self.problem = _FIRST_PAUSE_SECONDS, ""
+        self._pause, self.problem, self.wrong_cluster = _FIRST_PAUSE_SECONDS, "", False
 
-    async def turn(self, why: str) -> None:
-        """Go on to the next, after a pause of random length, so that a fleet does not come back all at once."""
+    async def fail_over(self, why: str, *, wrong_cluster: bool = False) -> None:
+        """Record a failure, move to the next replica and pause.
+
+        The pause has a random length, so that a fleet does not reconnect all at once.
+        """
         self.problem = f"{self._service} at {self.current.address}: {why}"
+        self.wrong_cluster = wrong_cluster
         log.log(logging.WARNING if self._pause == _FIRST_PAUSE_SECONDS else logging.DEBUG, "%s", self.problem)
         self._targets.append(self._targets.pop(0))
         await asyncio.sleep(self._pause * random.uniform(0.25, 1))
         self._pause = min(2 * self._pause, self._longest_pause)
 
 
-def described(error: grpc.aio.AioRpcError) -> str:
+def describe_rpc_error(error: grpc.aio.AioRpcError) -> str:
     return f"{error.code().name}: {error.details()}"

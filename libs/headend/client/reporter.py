@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import grpc
 
 from headend.client.config import Config
-from headend.client.replicas import Replicas, described
+from headend.client.replicas import Replicas, describe_rpc_error
 from headend.model.names import valid_streamer_name
 from headend.rpc.channel import Target, open_channel
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
@@ -33,15 +33,16 @@ _REFUSED_CONTENT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_E
 
 
 def report_deadline(interval: float, replicas: int) -> float:
-    """One interval leaves time to reach another replica before the signal counts as lost.
+    """Return how many seconds a report may take.
 
-    With no other, giving up would only lose our place in the queue of a busy server, and add to its load.
+    With several replicas it is one interval, which leaves time to reach another before the signal counts as lost. With
+    one it is longer: giving up would only lose the place in a busy server's queue, and add to its load.
     """
     return max(interval if replicas > 1 else 4 * interval, _SHORTEST_DEADLINE_SECONDS)
 
 
 class Reporter:
-    """Keep `run()` going in a task, and call `update()` with whatever is known."""
+    """Sends a streamer's status to inventory. Keep `run()` going in a task, and call `update()` with what is known."""
 
     def __init__(
         self,
@@ -61,8 +62,8 @@ class Reporter:
         self._lists_delivered = ""
         self._refusal = ""
         self._interval = _FIRST_INTERVAL_SECONDS
-        self._news = asyncio.Event()
-        self._cluster_revision, self._told_revision = 0, asyncio.Event()
+        self._changed = asyncio.Event()
+        self._cluster_revision, self._revision_received = 0, asyncio.Event()
 
     @property
     def problem(self) -> str:
@@ -70,14 +71,22 @@ class Reporter:
         return self._inventories.problem or self._refusal
 
     @property
+    def wrong_cluster(self) -> bool:
+        """Whether `problem` is that inventory serves another cluster than the one of the applied config."""
+        return self._inventories.wrong_cluster
+
+    @property
     def interval(self) -> float:
         """The seconds between reports, as inventory asks."""
         return self._interval
 
     async def next_cluster_revision(self) -> int:
-        """Waits for an answer that tells it. `run()` must be going."""
-        self._told_revision.clear()
-        await self._told_revision.wait()
+        """Wait for inventory's next response that carries the cluster's revision, and return it.
+
+        `run()` must be going.
+        """
+        self._revision_received.clear()
+        await self._revision_received.wait()
         return self._cluster_revision
 
     def update(
@@ -90,9 +99,10 @@ class Reporter:
         streams: Iterable[StreamStatus] | None = None,
         applied: Config | None = None,
     ) -> None:
-        """What is left out keeps its value. A change is reported at once, except that load waits for its turn.
+        """Set parts of the report. What is left out keeps its value.
 
-        A load is reported until the roles in `streams` change, since it says nothing about the new ones.
+        A change is reported at once, except that load waits for the next report. A load is dropped when the roles in
+        `streams` change, since it says nothing about the new ones.
         """
         report, before = self._report, self._report.SerializeToString()
         if hardware is not None:
@@ -113,43 +123,45 @@ class Reporter:
             lists = ReportStatusRequest(archives=self._archives, streams=self._streams)
             report.lists_version = blake2b(lists.SerializeToString(), digest_size=8).hexdigest()
         if report.SerializeToString() != before:
-            self._news.set()
+            self._changed.set()
         if load is not None:
             report.load.CopyFrom(load)
 
     async def run(self) -> None:
-        """Report until cancelled, riding out outages."""
+        """Report until cancelled, retrying through outages."""
         while True:
             try:
                 async with self._open_channel(self._inventories.current) as channel:
                     inventory = InventoryServiceStub(channel)
                     while True:
-                        await self._take_turn(inventory)
+                        await self._report_and_wait(inventory)
             except grpc.aio.AioRpcError as error:
                 self.duplicate |= error.code() is grpc.StatusCode.ALREADY_EXISTS
-                await self._inventories.turn(described(error))
+                wrong_cluster = error.code() is grpc.StatusCode.FAILED_PRECONDITION
+                await self._inventories.fail_over(describe_rpc_error(error), wrong_cluster=wrong_cluster)
 
-    async def _take_turn(self, inventory: "InventoryServiceAsyncStub") -> None:
+    async def _report_and_wait(self, inventory: "InventoryServiceAsyncStub") -> None:
         # A little early, at random, so that machines that started together drift apart.
         started, share = asyncio.get_running_loop().time(), random.uniform(0.9, 1)
-        self._news.clear()
+        self._changed.clear()
         try:
             await self._send_report(inventory)
             self._refusal = ""
         except grpc.aio.AioRpcError as error:
             if error.code() not in _REFUSED_CONTENT:
                 raise
-            if self._refusal != (refusal := f"inventory refused the report: {described(error)}"):
+            if self._refusal != (refusal := f"inventory refused the report: {describe_rpc_error(error)}"):
                 log.error("%s", refusal)
             self._refusal = refusal
             # One bad value must not take a working machine offline.
-            await self._send_less(inventory)
+            await self._send_heartbeat(inventory)
         await asyncio.sleep(SHORTEST_GAP_SECONDS)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(started + share * self._interval):
-                await self._news.wait()
+                await self._changed.wait()
 
     async def _send_report(self, inventory: "InventoryServiceAsyncStub") -> None:
+        """Send the report, with the lists of archives and streams only if inventory lacks their version."""
         with_lists = self._report.lists_version != self._lists_delivered
         request = ReportStatusRequest()
         if with_lists:
@@ -159,9 +171,10 @@ class Reporter:
         response = await self._call(inventory, request)
         self._lists_delivered = "" if response.resend_lists else request.lists_version
         if response.resend_lists and request.lists_version and not with_lists:
-            self._news.set()
+            self._changed.set()
 
-    async def _send_less(self, inventory: "InventoryServiceAsyncStub") -> None:
+    async def _send_heartbeat(self, inventory: "InventoryServiceAsyncStub") -> None:
+        """Send the report without its lists or, if that is refused too, only the streamer's identity."""
         try:
             await self._call(inventory, self._report)
         except grpc.aio.AioRpcError as error:
@@ -175,12 +188,12 @@ class Reporter:
         deadline = report_deadline(self._interval, len(self._inventories))
         deadline += request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
         response = await inventory.ReportStatus(request, timeout=deadline)
-        self._inventories.answered()
+        self._inventories.mark_reachable()
         self.approved, self.duplicate = response.approved, False
         self._interval = response.report_interval.ToTimedelta().total_seconds() or self._interval
         if response.cluster_revision:
             self._cluster_revision = response.cluster_revision
-            self._told_revision.set()
+            self._revision_received.set()
         return response
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 import grpc
 
 from headend.client.config import Config, Update
-from headend.client.replicas import Replicas, described
+from headend.client.replicas import Replicas, describe_rpc_error
 from headend.model.names import valid_streamer_name
 from headend.rpc.channel import Target, open_channel
 from headend.v1.renderer_pb2 import GetConfigRequest, WatchConfigRequest, WatchConfigResponse
@@ -18,9 +18,9 @@ ANSWER_SECONDS = 15.0
 
 
 class Watch:
-    """`async for update in Watch(...)` gives the first answer, then every change, and never ends by itself.
+    """Follows a streamer's config. `async for update in Watch(...)` gives the first answer, then every change.
 
-    It keeps to the cluster of `saved`, or else to that of the first answer.
+    It never ends by itself. It keeps to the cluster of `saved`, or else to that of the first answer.
     """
 
     def __init__(
@@ -41,32 +41,37 @@ class Watch:
         """Why the config may be out of date. Empty while a renderer is followed."""
         return self._renderers.problem
 
+    @property
+    def wrong_cluster(self) -> bool:
+        """Whether `problem` is that the renderer serves another cluster than the one of `config`."""
+        return self._renderers.wrong_cluster
+
     async def __aiter__(self) -> AsyncGenerator[Update, None]:
-        told = None
+        yielded_version = None
         while True:
-            held = self.config
+            held, wrong_cluster = self.config, False
             request = WatchConfigRequest(streamer=self.streamer, version=held.version, min_revision=held.revision)
             try:
                 async with self._open_channel(self._renderers.current) as channel:
                     call = RendererServiceStub(channel).WatchConfig(request)
-                    chunks = await _whole_update(call, ANSWER_SECONDS)
+                    chunks = await _read_update(call, ANSWER_SECONDS)
                     while True:
                         update = self._accept(chunks)
                         chunks.clear()
-                        if update.config.version != told:
-                            told = update.config.version
+                        if update.config.version != yielded_version:
+                            yielded_version = update.config.version
                             yield update
-                        chunks = await _whole_update(call, None)
+                        chunks = await _read_update(call, None)
             except grpc.aio.AioRpcError as error:
-                why = described(error)
+                why = describe_rpc_error(error)
             except TimeoutError:
                 why = f"no answer for revision {self.config.revision} within {ANSWER_SECONDS:g} s"
-            except _UselessReplicaError as error:
-                why = str(error)
-            await self._renderers.turn(why)
+            except _UnusableReplicaError as error:
+                why, wrong_cluster = str(error), isinstance(error, _WrongClusterError)
+            await self._renderers.fail_over(why, wrong_cluster=wrong_cluster)
 
     async def version_at(self, revision: int) -> str:
-        """The config's version once the renderer has reached that revision. Empty if it cannot tell in good time."""
+        """Return the config's version once the renderer has reached `revision`, or "" if it does not answer."""
         request = GetConfigRequest(streamer=self.streamer, min_revision=revision, page_size=1)
         try:
             async with self._open_channel(self._renderers.current) as channel:
@@ -78,25 +83,30 @@ class Watch:
     def _accept(self, chunks: Sequence[WatchConfigResponse]) -> Update:
         ours, theirs = self.config.cluster_id, chunks[-1].cluster_id
         if ours and theirs != ours:
-            raise _UselessReplicaError(f"it serves the cluster {theirs}, and this streamer belongs to {ours}")
+            raise _WrongClusterError(f"it serves the cluster {theirs}, and this streamer belongs to {ours}")
         update = self.config.updated(chunks)
         self.config = update.config
-        self._renderers.answered()
+        self._renderers.mark_reachable()
         return update
 
 
-class _UselessReplicaError(Exception):
-    pass
+class _UnusableReplicaError(Exception):
+    """The renderer answered, but the watch cannot go on with it."""
 
 
-async def _whole_update(
+class _WrongClusterError(_UnusableReplicaError):
+    """The renderer serves another cluster."""
+
+
+async def _read_update(
     call: "grpc.aio.UnaryStreamCall[WatchConfigRequest, WatchConfigResponse]", timeout: float | None
 ) -> list[WatchConfigResponse]:
+    """Read all the chunks of one update. `timeout` limits the wait for the first chunk only."""
     chunks: list[WatchConfigResponse] = []
     while not (chunks and chunks[-1].last_chunk):
         async with asyncio.timeout(ANSWER_SECONDS if chunks else timeout):
             chunk = await call.read()
         if not isinstance(chunk, WatchConfigResponse):
-            raise _UselessReplicaError("it ended the watch")
+            raise _UnusableReplicaError("it ended the watch")
         chunks.append(chunk)
     return chunks

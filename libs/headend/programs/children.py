@@ -1,8 +1,4 @@
-"""Starts programs so that none outlives this process, however it ends.
-
-They join the process group of a shell that waits on a pipe from this process. When it is gone the pipe closes,
-and the shell kills its group.
-"""
+"""Starts programs so that none outlives this process, however it ends."""
 
 import asyncio
 import os
@@ -13,25 +9,32 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 # MediaMTX takes settings from the last two, and the others may hold passwords.
-_WITHHELD = ("HEADEND_", "AWS_", "AZURE_", "MTX_", "RTSP_")
-_GOODBYE_SECONDS = 5.0
+_HIDDEN_VARIABLES = ("HEADEND_", "AWS_", "AZURE_", "MTX_", "RTSP_")
+_TERMINATE_SECONDS = 5.0
 _NICE = shutil.which("nice", path=os.defpath) or "nice"  # PATH may hold ffmpeg alone
 
 
 class Children:
+    """Starts child processes in a watchdog shell's process group. `close` kills all that still run."""
+
     def __init__(self) -> None:
-        self._environment = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
+        self._environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_VARIABLES)
+        }
         script = "trap '' HUP INT TERM; read -r _; kill -s KILL 0"
-        self._tether = subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, env={}, process_group=0)
+        self._watchdog = subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, env={}, process_group=0)
 
     def close(self) -> None:
-        self._tether.communicate()
+        self._watchdog.communicate()
 
     @asynccontextmanager
     async def running(
         self, *command: str, graceful: bool = False, folder: Path | None = None
     ) -> AsyncIterator[asyncio.subprocess.Process]:
-        """Both its outputs come on `stdout`. With `graceful`, it is given time to finish its files."""
+        """Run a program while the block runs. Its stderr is merged into `stdout`.
+
+        At the end it is killed. With `graceful`, it first gets SIGTERM and time to finish its files.
+        """
         process = await asyncio.create_subprocess_exec(
             *command,
             stdin=subprocess.DEVNULL,
@@ -39,7 +42,7 @@ class Children:
             stderr=subprocess.STDOUT,
             cwd=folder,
             env=self._environment,
-            process_group=self._tether.pid,
+            process_group=self._watchdog.pid,
         )
         try:
             yield process
@@ -47,7 +50,7 @@ class Children:
             if graceful:
                 with suppress(ProcessLookupError, TimeoutError):
                     process.terminate()
-                    await asyncio.wait_for(process.communicate(), _GOODBYE_SECONDS)
+                    await asyncio.wait_for(process.communicate(), _TERMINATE_SECONDS)
             with suppress(ProcessLookupError):
                 process.kill()
             await process.communicate()
@@ -55,13 +58,14 @@ class Children:
 
 @asynccontextmanager
 async def running_at_low_priority(*command: str, folder: Path) -> AsyncIterator[asyncio.subprocess.Process]:
-    """For heavy work, which must not delay heartbeats or live video on the same machine."""
+    """Run a program under `nice`, so that heavy work does not delay heartbeats or live video on its machine."""
     with closing(Children()) as children:
         async with children.running(_NICE, "-n", "19", *command, folder=folder) as process:
             yield process
 
 
 async def lines(process: asyncio.subprocess.Process) -> AsyncIterator[str]:
+    """Yield a process's output line by line, skipping lines that are empty or too long."""
     assert process.stdout is not None
     while not process.stdout.at_eof():
         with suppress(ValueError):  # a camera can make a line too long to read

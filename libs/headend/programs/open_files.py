@@ -4,6 +4,6 @@ import resource
 
 
 def allow_many_open_files() -> None:
-    """Up to the hard limit. Every connection takes one."""
+    """Raise the limit on open files to the hard limit, since every connection takes one."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -161,12 +161,12 @@ async def test_the_console_of_up_works_over_tls(browser, tmp_path):
 async def test_a_page_says_when_it_is_out_of_date_and_recovers(page, locked):
     await page.goto(f"http://{locked['apart'].http}/")
     await sign_in(page, ADMIN)
-    await expect(page.locator(".pulse")).to_have_text("Live")
+    await expect(page.locator(".update-status")).to_have_text("Live")
     await locked["up"].kill()
     try:
         await expect(page.get_by_role("alert")).to_contain_text("cannot reach inventory")
-        await expect(page.locator(".pulse")).to_have_text("Not updating")
+        await expect(page.locator(".update-status")).to_have_text("Not updating")
         await expect(page.get_by_role("searchbox")).to_be_visible()
     finally:
         await locked["up"].start().ready()
-    await expect(page.locator(".pulse")).to_have_text("Live")
+    await expect(page.locator(".update-status")).to_have_text("Live")

@@ -1,1 +1,10 @@
-"""The web port."""
+"""Serves the web console, and the redirects that lead viewers and encoders to a stream.
+
+The browser loads the static files in `pages` and polls `/console/api/NAME`. `service.py` maps each name to a function,
+which calls the other services over gRPC and joins their answers into JSON. An edit is previewed first, and saved with
+the etag of that preview.
+
+Invariants: the console keeps no state. A page's calls carry the user's own token, so the services decide what is
+allowed. No camera's password reaches a browser. When a secondary call fails, the page shows the rest and says what is
+missing.
+"""

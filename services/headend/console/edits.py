@@ -26,6 +26,8 @@ WARNINGS_SHOWN = 3  # of each kind
 
 @dataclass(frozen=True, slots=True)
 class _Kind:
+    """How to read and update a stream or a streamer, and which of its settings the console may change."""
+
     get: Any
     update: Any
     paths: tuple[str, ...]
@@ -48,6 +50,8 @@ _PREVIEW_FIELD_PREFIX = re.compile(r"^stream(er)?s\[0\]\.")
 
 @dataclass(frozen=True, slots=True)
 class _Edit:
+    """A stream or streamer with a page's edit applied, and the values that the edit replaced."""
+
     noun: str
     edited: Any  # the whole stream or streamer, with the new settings
     before: Json  # by path
@@ -55,6 +59,7 @@ class _Edit:
 
 
 async def preview(page_request: PageRequest) -> Json:
+    """Returns what an edit would move or leave unmet, and the etag with which to save it."""
     edit = await _read_edit(page_request)
     if edit.noun == "stream":
         _replace_hidden_secrets(edit.edited)
@@ -87,6 +92,7 @@ async def preview(page_request: PageRequest) -> Json:
 
 
 async def save(page_request: PageRequest) -> Json:
+    """Stores an edit, unless its subject has changed since the preview."""
     edit = await _read_edit(page_request)
     if not edit.etag:
         raise invalid("etag", "is required: it comes with the preview")
@@ -100,7 +106,10 @@ async def save(page_request: PageRequest) -> Json:
 
 
 def _replace_hidden_secrets(stream: Stream) -> None:
-    """A reader is given them hidden, which no request may hold. Where a stream goes does not depend on them."""
+    """Replaces the secrets that inventory hid, since no request may hold the mask.
+
+    Placement does not depend on them.
+    """
     stream.sources[:] = [_PLACEHOLDER_SOURCE if HIDDEN in source else source for source in stream.sources]
     stream.play_token = stream.publish_key = ""
 
@@ -124,7 +133,7 @@ async def _read_edit(page_request: PageRequest) -> _Edit:
 
 
 def _replace(entity: Any, path: str, value: object) -> object:
-    """Gives the value that was there. None stands for the default."""
+    """Sets the field at `path`, and returns the value that was there. None stands for the default."""
     group, _, field = path.rpartition(".")
     if group == "dvr" and not entity.HasField("dvr"):
         raise invalid(path, "the stream does not record")

@@ -1,4 +1,4 @@
-"""One request of a page: what it asks, the calls made in its name, and its answer as JSON."""
+"""Handles one request from a page: reads its query, calls the services as its user, and answers with JSON."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -16,6 +16,8 @@ Json = dict[str, Any]
 
 
 class PageRequest:
+    """One HTTP request from a page. Its calls to the services carry that request's token."""
+
     def __init__(self, request: web.Request, upstream: Upstream) -> None:
         self.http = request
         self.gaps: dict[str, None] = {}  # why parts of the answer are left out
@@ -23,6 +25,7 @@ class PageRequest:
         self._authorization = request.headers.get("Authorization", "")
 
     def query(self, key: str) -> str:
+        """Returns a query parameter, or an empty string if it is absent."""
         text = self.http.query.get(key, "")
         try:
             text.encode()
@@ -38,10 +41,14 @@ class PageRequest:
         return to_json(answer)
 
     async def exchange(self, request: Message) -> Any:
+        """Makes a streaming call with one request, and returns the answer."""
         return await self._upstream.exchange(request, self._authorization)
 
     async def try_calls(self, *requests: Message) -> list[Any]:
-        """None for each that fails. With placement down, an operator still wants what inventory knows."""
+        """Makes the calls at once, and returns None for each that fails.
+
+        With placement down, an operator still wants what inventory knows.
+        """
         return await asyncio.gather(*map(self._try_call, requests))
 
     async def _try_call(self, request: Message) -> Any:
@@ -53,6 +60,8 @@ class PageRequest:
 
 
 def json_handler(answer: Callable[[PageRequest], Awaitable[Json]], upstream: Upstream) -> Handler:
+    """Makes a route's handler of `answer`. Its JSON gains `gaps`, the reasons why parts are missing."""
+
     async def handle(request: web.Request) -> web.StreamResponse:
         page_request = PageRequest(request, upstream)
         try:

@@ -9,7 +9,7 @@ _TERM = re.compile(r"(\w+)[:=](.*)")
 
 
 def search_filter(typed: str) -> str:
-    """`namespace:east` is a term. Any other word is text to look for, whatever its punctuation."""
+    """Turns typed text into a filter. `namespace:east` is a term, and any other word is text to look for."""
     return " ".join(map(_term, typed.split()))
 
 

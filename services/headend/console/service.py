@@ -39,7 +39,11 @@ _WRITES = {"preview": edits.preview, "save": edits.save, "cancel": operations.ca
 
 
 class Console:
-    """`redirect_token` locates streams for viewers, who have no token. `exposed` is for a port beyond loopback."""
+    """The console as a service.
+
+    `redirect_token` locates streams for viewers, who have no token. `exposed` says that the port is reachable beyond
+    loopback.
+    """
 
     name = "console"
 
@@ -66,7 +70,10 @@ class Console:
         ]
 
     async def identify(self, authorization: str) -> Caller:
-        """For a process that has no keyring. Inventory is asked each time, so a revocation holds at once."""
+        """Asks inventory who a token belongs to, for a process that has no keyring.
+
+        Nothing is cached, so a revocation holds at once.
+        """
         try:
             answer = await self._upstream.call(GetCallerRequest(), authorization, _IDENTIFY_SECONDS)
         except RefusalError as error:
@@ -82,6 +89,7 @@ class Console:
         return TRUSTED
 
     async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
+        """Asks the renderer where a stream is, for a viewer or an encoder."""
         try:
             place: LocateStreamResponse = await self._upstream.call(request, self._for_viewers)
         except RefusalError as error:

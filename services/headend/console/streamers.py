@@ -22,6 +22,7 @@ UNMET_SHOWN = 5
 
 
 async def fleet(page_request: PageRequest) -> Json:
+    """Returns one page of streamers, with the fleet's totals and its first unmet demands."""
     wanted = search_filter(page_request.query("search"))
     page, (cluster, summary, unmet, *counts) = await asyncio.gather(
         page_request.call(
@@ -57,6 +58,7 @@ async def fleet(page_request: PageRequest) -> Json:
 
 
 async def streamer(page_request: PageRequest) -> Json:
+    """Returns one streamer, with the progress of its drain if it has one."""
     found = (await page_request.call(GetStreamerRequest(name=page_request.query("name")))).streamer
     asks_drain = [GetDrainRequest(streamer=found.name)] if found.draining else []
     summary, *drain = await page_request.try_calls(SummarizeLayoutRequest(), *asks_drain)
@@ -64,6 +66,7 @@ async def streamer(page_request: PageRequest) -> Json:
 
 
 async def assignments(page_request: PageRequest) -> Json:
+    """Returns one streamer, with one page of its assignments."""
     its = f"streamer={literal(page_request.query('name'))}"
     request = ListAssignmentsRequest(filter=its, page_size=PAGE_SIZE, page_token=page_request.query("page"))
     shown, (page,) = await asyncio.gather(streamer(page_request), page_request.try_calls(request))
@@ -71,7 +74,10 @@ async def assignments(page_request: PageRequest) -> Json:
 
 
 def _rows(streamers: list[Streamer], summary: SummarizeLayoutResponse | None) -> list[Json]:
-    """A status can list thousands of streams and archives, so only their counts travel."""
+    """Joins streamers with their planned load.
+
+    A status can list thousands of streams and archives, so only their counts are sent.
+    """
     names = {each.name for each in streamers}
     planned = {load.streamer: load for load in summary.streamers if load.streamer in names} if summary else {}
     rows = []

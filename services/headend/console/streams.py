@@ -28,6 +28,7 @@ _LONGEST_TIMELINE = timedelta(days=366)
 
 
 async def streams(page_request: PageRequest) -> Json:
+    """Returns one page of streams, each with its ingest."""
     wanted = search_filter(page_request.query("search"))
     page = await page_request.call(
         ListStreamsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
@@ -46,12 +47,14 @@ async def streams(page_request: PageRequest) -> Json:
 
 
 async def unmet(page_request: PageRequest) -> Json:
+    """Returns one page of unmet demands."""
     wanted = page_request.query("role") and f"role={literal(page_request.query('role'))}"
     request = ListUnmetDemandsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
     return await page_request.call_as_json(request)
 
 
 async def stream(page_request: PageRequest) -> Json:
+    """Returns one stream, with its layout, unmet demands, history and explanation."""
     found = (await page_request.call(GetStreamRequest(name=page_request.query("name")))).stream
     layout, demands, history, explanation = await page_request.try_calls(
         ListAssignmentsRequest(filter=_filter_for(found), page_size=10_000),
@@ -70,6 +73,7 @@ async def stream(page_request: PageRequest) -> Json:
 
 
 async def timeline(page_request: PageRequest) -> Json:
+    """Returns which streamer holds which part of a stream's recent archive."""
     length = checked("last", page_request.query("last"), parse_duration)
     if not timedelta(seconds=1) <= length <= _LONGEST_TIMELINE:
         raise invalid("last", f"must be from 1s to {_LONGEST_TIMELINE.days}d")
@@ -91,7 +95,10 @@ def _filter_for(stream: Stream) -> str:
 
 
 def _redacted(stream: Stream) -> Json:
-    """No page needs a camera's password, so not even an admin's browser gets one."""
+    """Returns a stream as JSON without its secrets.
+
+    No page needs a camera's password, so not even an admin's browser gets one.
+    """
     return to_json(stream) | {
         "sources": [redacted_source(source) for source in stream.sources],
         "play_token": stream.play_token and HIDDEN,

@@ -17,7 +17,10 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Data(BaseModel):
-    """Engines send more than we need, so an unknown field is ignored unless it looks like a slip for a known one."""
+    """The base class of a request's or a response's data.
+
+    Engines send more than we need, so an unknown field is ignored unless it looks like a typo for a known one.
+    """
 
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, frozen=True, allow_inf_nan=False, hide_input_in_errors=True
@@ -45,7 +48,7 @@ class Data(BaseModel):
 
     @classmethod
     def read(cls, given: Any) -> Self:
-        """Raises OperationError."""
+        """Validates parsed JSON as this type. Raises OperationError."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -56,6 +59,7 @@ class Data(BaseModel):
             raise OperationError(Code.INVALID_DATA, problems[0], problems) from None
 
     def written(self) -> Json:
+        """Returns the data as JSON values, with names in camelCase."""
         return self.model_dump(mode="json", by_alias=True)
 
 
@@ -67,7 +71,10 @@ class RequestOptions(Data):
 
 
 def _plain(name: str, value: Any) -> Any:
-    """JSON can say more than a field can hold. Objects are left alone, since the context is one."""
+    """Makes a JSON value safe to validate: decimals become floats, and lone surrogates are refused.
+
+    Objects are left alone, since the context is one.
+    """
     if isinstance(value, list):
         return [_plain(name, item) for item in value]
     if isinstance(value, str) and _SURROGATE.search(value):

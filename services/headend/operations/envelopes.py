@@ -1,4 +1,4 @@
-"""Between events as they travel, in Event Grid's form or as CloudEvents, and requests and responses."""
+"""Parses requests from, and writes responses as, CloudEvents and Event Grid events."""
 
 import base64
 import uuid
@@ -29,16 +29,22 @@ _IDS = uuid.UUID("6f1d1c0e-8a53-4b5e-9d55-3c1b7a0f42d9")
 
 
 class Form(StrEnum):
+    """The schema in which an event is written."""
+
     CLOUD_EVENTS = "cloud_events"
     EVENT_GRID = "event_grid"
 
 
 def key_of(source: str, request_id: str) -> str:
+    """Returns a UUID that is always the same for one request, and differs for any other."""
     return str(uuid.uuid5(_IDS, f"{source}\n{request_id}"))
 
 
 def events_in(body: bytes, attributes: Mapping[str, str]) -> list[Json]:
-    """`attributes` are the `ce-` headers without that prefix. Raises UnreadableError."""
+    """Parses a message into its events.
+
+    `attributes` are the `ce-` headers without that prefix. Raises UnreadableError.
+    """
     if "specversion" in attributes and "type" in attributes:
         try:
             data = loads(body)
@@ -55,7 +61,7 @@ def events_in(body: bytes, attributes: Mapping[str, str]) -> list[Json]:
 
 
 def request_in(event: Json) -> Request | None:
-    """None for an event that is no request. Raises UnreadableError."""
+    """Returns the request that an event holds, or None if it is not a request. Raises UnreadableError."""
     cloud = "specversion" in event
     kind = event.get("type" if cloud else "eventtype")
     if not isinstance(kind, str) or not kind:
@@ -129,13 +135,14 @@ class Event:
         }
 
     def body(self, form: Form) -> tuple[bytes, str]:
-        """With its content type."""
+        """Returns the event as the body of a message, and that body's content type."""
         if form is Form.EVENT_GRID:
             return dumps([self.event_grid()]).encode(), "application/json"
         return dumps(self.cloud_event()).encode(), CLOUD_EVENT_TYPE
 
 
 def validation_event(code: str, now: float) -> Json:
+    """Returns the event with which Event Grid's handshake begins."""
     return {
         "id": code,
         "eventType": VALIDATION,

@@ -5,7 +5,10 @@ from enum import Enum
 
 
 class Code(Enum):
-    """A failure's `code` is the name in lower case, and its `logEventId` the number. Both are promises."""
+    """Why an operation failed.
+
+    A failure's `code` is the name in lower case, and its `logEventId` the number. Both are promises.
+    """
 
     INTERNAL = 1000
     UNKNOWN_REQUEST = 1001
@@ -26,17 +29,20 @@ class Code(Enum):
 
     @property
     def transient(self) -> bool:
-        """The worker tries again by itself, a few times."""
+        """Whether the worker tries again by itself, a few times."""
         return self in (Code.UNAVAILABLE, Code.STALLED)
 
     @property
     def retryable(self) -> bool:
-        """The same request, with a new id, may succeed."""
+        """Whether the same request, with a new id, may succeed."""
         return self.transient or self is Code.DEADLINE_EXCEEDED
 
 
 class OperationError(Exception):
-    """The message and the details go to the caller and to read-only operators, so they hold no secret."""
+    """Fails an operation.
+
+    The message and the details go to the caller and to read-only operators, so they must hold no secret.
+    """
 
     def __init__(self, code: Code, message: str, details: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -45,7 +51,7 @@ class OperationError(Exception):
 
 
 def internal_error() -> OperationError:
-    """For an exception that nobody expected, whose own text could quote a secret."""
+    """Returns the error to report for an unexpected exception, whose own text could quote a secret."""
     return OperationError(Code.INTERNAL, "internal error: the log has the details")
 
 

@@ -34,6 +34,8 @@ _DEADLINE_SECONDS = {Lane.SHORT: 300.0, Lane.TRANSFER: 6 * 3600.0, Lane.ENCODE: 
 
 @dataclass(frozen=True, slots=True)
 class Handler:
+    """A registered handler: its function, the type of its data, its responses' names and its limits."""
+
     run: Run
     data: type[Data]
     family: str  # such as `response.blob.copy`, to which `.scheduled` and `.canceled` are added
@@ -45,6 +47,7 @@ class Handler:
 
     @property
     def name(self) -> str:
+        """The `eventHandlerClassName` of its failures. Callers match on it, so a released value must not change."""
         return f"{self.run.__module__}.{self.run.__name__}"
 
 
@@ -61,7 +64,11 @@ def handles(
     version: str | None = DEFAULT_VERSION,
     dispatched: bool = False,
 ) -> Callable[[R], R]:
-    """Names lack `request.` and `response.`. `family` defaults to `request`, and `success` to its `.success`."""
+    """Registers a function as the handler of a type of request.
+
+    Names are given without `request.` and `response.`. `family` defaults to `request`, and `success` to the family's
+    `.success`.
+    """
 
     def register(run: R) -> R:
         if REQUEST + request in _HANDLERS:
@@ -84,13 +91,14 @@ def handles(
 
 @cache
 def all_handlers() -> Mapping[str, Handler]:
+    """Imports every module in `handlers` once, and returns the handlers by type of request."""
     for module in pkgutil.iter_modules(handlers.__path__, f"{handlers.__name__}."):
         importlib.import_module(module.name)
     return _HANDLERS
 
 
 def handler_for(event_type: str, data_version: str) -> Handler:
-    """Raises OperationError."""
+    """Returns the handler of a type and version of request. Raises OperationError if there is none."""
     if (handler := all_handlers().get(event_type)) is None:
         meant = near_match(event_type, all_handlers())
         hint = f": did you mean {meant}?" if meant else ""

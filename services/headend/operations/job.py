@@ -1,4 +1,4 @@
-"""One run of a handler: how it tells of its progress, and what it may use."""
+"""Gives a running handler what it may use, and the means to report its progress."""
 
 import asyncio
 import time
@@ -19,6 +19,8 @@ _ANNOUNCED = "~announced"
 
 @dataclass(frozen=True, slots=True)
 class Dependencies:
+    """The services, stores and settings that every run in this process shares."""
+
     cluster: Upstream  # inventory, placement and the renderer
     stores: Stores
     database: Database
@@ -28,6 +30,8 @@ class Dependencies:
 
 
 class Job:
+    """What a handler is given for one run: its dependencies, its notes, and ways to send responses."""
+
     def __init__(self, lease: Lease, handler: Handler, dependencies: Dependencies, scratch: Path) -> None:
         self.dependencies = dependencies
         self.key = lease.key  # the same in every run, and for no other request
@@ -41,15 +45,19 @@ class Job:
         self._progress_sent_at = float("-inf")
 
     async def scratch(self) -> Path:
-        """An empty folder on this machine, which is removed when the run ends."""
+        """Returns a folder on this machine that is empty at the run's start and removed at its end."""
         await asyncio.to_thread(self._scratch.mkdir, parents=True, exist_ok=True)
         return self._scratch
 
     def alive(self) -> None:
-        """Work that goes long without this sign is taken to hang, and is stopped. Any thread may call it."""
+        """Reports activity.
+
+        Work that reports none for long is taken to hang, and is stopped. Any thread may call it.
+        """
         self.last_activity = time.monotonic()
 
     async def save(self) -> None:
+        """Stores the notes. Raises LeaseLostError if another worker has taken the operation over."""
         await self._store()
 
     async def announce(self, step: str = "scheduled", data: Json | None = None) -> None:

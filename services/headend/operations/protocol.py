@@ -31,6 +31,8 @@ class Lane(StrEnum):
 
 
 class State(StrEnum):
+    """Where an operation is in its life. `NEXT` lists the states that each can lead to."""
+
     QUEUED = "queued"
     RUNNING = "running"
     WAITING = "waiting"
@@ -55,12 +57,16 @@ NEXT = {
 
 
 class UnreadableError(Exception):
-    """No response could be addressed to this, or could carry its context."""
+    """An event is so malformed that no response could be addressed to it, or could carry its context."""
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Raises UnreadableError. Its data may be any JSON: that is for the operation to refuse."""
+    """A request from any transport.
+
+    Creating one raises UnreadableError if an attribute is invalid or the data is too large. Otherwise the data may be
+    any JSON, since bad data is answered with a failure.
+    """
 
     id: str
     source: str
@@ -88,21 +94,24 @@ class Request:
 
 
 class Response(NamedTuple):
+    """One response, before the fields that it repeats from its request are added."""
+
     event_type: str
     data: Json  # without the context
 
 
 def folded(name: str) -> str:
-    """What all spellings of a field's name have in common."""
+    """Returns a field's name without case or underscores, so that all its spellings compare equal."""
     return name.lower().replace("_", "")
 
 
 def is_muted(response: Response, context_text: str) -> bool:
+    """Returns whether the request's context asks, with `~muted`, for this response to be left out."""
     return response.event_type in _MUTABLE and _MUTED in loads(context_text)
 
 
 def loads(text: str | bytes) -> Any:
-    """Every number stays exact. Raises UnreadableError."""
+    """Parses JSON and keeps every number exact. Raises UnreadableError."""
     try:
         return simplejson.loads(text.decode("utf-8-sig") if isinstance(text, bytes) else text, use_decimal=True)
     except (ValueError, ArithmeticError, RecursionError) as error:
@@ -110,7 +119,7 @@ def loads(text: str | bytes) -> Any:
 
 
 def dumps(value: Any) -> str:
-    """In ASCII, which every database and topic can hold whatever the strings are."""
+    """Writes JSON in ASCII, which every database and topic can hold whatever the strings are."""
     return simplejson.dumps(value, use_decimal=True, separators=(",", ":"))
 
 

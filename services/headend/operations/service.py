@@ -1,4 +1,4 @@
-"""The operations service: its ways in, its worker, and its ways out."""
+"""Wires the operations service together: its API, its worker and the delivery of responses."""
 
 import asyncio
 import logging
@@ -33,6 +33,7 @@ from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
 from headend.sql.database import Database, DatabaseDownError
 from headend.sql.engine import UnusableDatabaseError
+from headend.tasks.retries import repeat, retry
 from headend.telemetry.metrics import OPERATIONS, Gauge, Reading
 from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_server
 
@@ -44,7 +45,7 @@ _KAFKA_DOWN = "Kafka does not answer: responses are stored, and published when i
 
 
 class Operations:
-    """With no broker there are no topics: requests come, and responses go, over HTTP and gRPC alone."""
+    """The operations service. With no broker there are no topics, and it uses HTTP and gRPC alone."""
 
     name = "headend.v1.OperationsService"
 
@@ -91,6 +92,7 @@ class Operations:
                     yield Reading(Gauge.OPEN_OPERATIONS, count, {"lane": lane.value})
 
     async def run(self) -> None:
+        """Opens the database and runs the background tasks. If one of them fails, the service ends with its error."""
         for lane, state in product(Lane, State):  # Prometheus sees no increase in a series that begins above 0
             if state.final:
                 OPERATIONS.add(0, {"lane": lane.value, "state": state.value})
@@ -107,44 +109,48 @@ class Operations:
         await self._worker.finish()
 
     def _opened(self) -> OperationStore:
+        """Returns the store. Raises RefusalError until the database is migrated."""
         if self._not_ready:
             raise unavailable(self._not_ready)
         return self._store
 
     async def _open(self) -> None:
-        while self._not_ready:
-            try:
-                await self._store.database.write(SCHEMA.migrate)
-                self._not_ready = ""
-            except DatabaseDownError as error:
-                self._not_ready = str(error)
-                await asyncio.sleep(_RETRY_SECONDS)
+        """Migrates the database, and waits for it as long as it is down."""
+
+        def report(error: Exception) -> None:
+            self._not_ready = str(error)
+
+        migrate = partial(self._store.database.write, SCHEMA.migrate)
+        await retry(migrate, on=DatabaseDownError, pause=_RETRY_SECONDS, on_error=report)
+        self._not_ready = ""
 
     async def _consume(self, broker: Broker) -> None:
-        async def store(deliveries: Sequence[Delivery]) -> None:
-            while True:
-                with suppress(DatabaseDownError):
-                    await store_deliveries(self._store, self._outbox, deliveries, self._trace_url)
-                    self._consume_problem = ""
-                    return
-                await asyncio.sleep(_RETRY_SECONDS)
+        """Stores the requests that come on the topic, for as long as the service runs."""
 
-        while True:
-            try:
-                await broker.consume(OPERATION_REQUESTS, GROUP, store)
-            except LogError as error:
+        async def store(deliveries: Sequence[Delivery]) -> None:
+            attempt = partial(store_deliveries, self._store, self._outbox, deliveries, self._trace_url)
+            await retry(attempt, on=DatabaseDownError, pause=_RETRY_SECONDS)
+            self._consume_problem = ""
+
+        def report(error: Exception) -> None:
+            if isinstance(error, UnusableDatabaseError):
+                raise error
+            if isinstance(error, LogError):
                 log.warning("reading requests starts over: %s", error)
-            except UnusableDatabaseError:
-                raise
-            except Exception:  # the record would come again after a restart, so ending the process would not help
-                if not self._consume_problem:
-                    log.exception("cannot read the requests topic")
+            elif not self._consume_problem:  # the record would come again after a restart, so the process goes on
+                log.error("cannot read the requests topic", exc_info=error)
                 self._consume_problem = "a record of the requests topic cannot be read, and holds up those behind it"
-            await asyncio.sleep(_RETRY_SECONDS)
+
+        await repeat(
+            lambda: broker.consume(OPERATION_REQUESTS, GROUP, store),
+            on=Exception,
+            pause=_RETRY_SECONDS,
+            on_error=report,
+        )
 
     async def _delete_expired(self) -> None:
-        while True:
-            with suppress(DatabaseDownError):
-                while await self._store.delete_expired():
-                    pass
-            await asyncio.sleep(_EXPIRE_EVERY_SECONDS)
+        async def delete_all() -> None:
+            while await self._store.delete_expired():
+                pass
+
+        await repeat(delete_all, on=DatabaseDownError, pause=_EXPIRE_EVERY_SECONDS)

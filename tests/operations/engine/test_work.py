@@ -63,7 +63,7 @@ async def test_workers_share_the_load_and_a_request_sent_twice_is_done_once(site
     assert site.runs == dict.fromkeys(names, 1)
 
 
-async def test_a_large_batch_takes_few_statements_and_tells_its_twins(database_url):
+async def test_a_large_batch_takes_few_statements_and_marks_its_duplicates(database_url):
     def request(name, source="mam"):
         return Request(str(name), source, "request.blob.delete", "1.0", "", {"operationContext": {}}), ""
 
@@ -161,7 +161,7 @@ async def test_work_ends_at_its_deadline_or_when_it_shows_no_progress(site, monk
     assert (waited.data["details"], waited.data["retryable"]) == (["it is low"], True)
 
 
-async def test_a_passing_failure_is_tried_again_and_a_bug_tells_no_secret(site):
+async def test_a_transient_failure_is_tried_again_and_a_bug_tells_no_secret(site):
     async def flaky(job):
         if site.runs["flaky"] == 1:
             raise OperationError(Code.UNAVAILABLE, "the store does not answer")

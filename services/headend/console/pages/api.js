@@ -1,10 +1,10 @@
 // The console's routes. The token lives in this tab alone, and travels in a header that no other site can set.
 
 const TOKEN = "headend-token";
-const PATIENCE_MS = { GET: 30_000, POST: 150_000 };
+const TIMEOUT_MS = { GET: 30_000, POST: 150_000 };
 
 /** `status` is 0 when no answer came. */
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -25,13 +25,13 @@ export const write = (route, body) => send("POST", route, JSON.stringify(body));
 async function send(method, path, body, signal) {
   const headers = body ? { "Content-Type": "application/json" } : {};
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
-  signal = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS[method]), signal].filter(Boolean));
+  signal = AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS[method]), signal].filter(Boolean));
   let response;
   try {
     response = await fetch(`/console/api/${path}`, { method, headers, body, signal });
     if (response.ok) return await response.json();
   } catch {
-    throw new Refusal(0, "the console's server does not answer");
+    throw new ApiError(0, "the console's server does not answer");
   }
-  throw new Refusal(response.status, (await response.text()).trim());
+  throw new ApiError(response.status, (await response.text()).trim());
 }

@@ -1,13 +1,13 @@
-// The frame: who is signed in, which page is open, and keeping that page fresh.
+// The application shell: who is signed in, which page is open, and keeping that page fresh.
 
 import { dropToken, hasToken, read } from "./api.js";
 import { h, show } from "./dom.js";
 import { PAGES } from "./pages.js";
-import { currentPlace, href } from "./places.js";
+import { currentRoute, href } from "./routes.js";
 import { poll } from "./polling.js";
 import { signIn } from "./sign-in.js";
 import { notice } from "./widgets.js";
-import { sentence, word } from "./words.js";
+import { sentence, word } from "./format.js";
 
 const RETRY_MS = 2_000;
 const [bar, main] = ["bar", "page"].map((id) => document.getElementById(id));
@@ -39,14 +39,14 @@ async function start() {
 
 function open() {
   if (!caller) return;
-  const place = currentPlace();
-  if (!PAGES.has(place.page)) return location.replace(href("fleet"));
-  if (screen?.page !== place.page || screen.name !== place.name) {
+  const route = currentRoute();
+  if (!PAGES.has(route.page)) return location.replace(href("fleet"));
+  if (screen?.page !== route.page || screen.name !== route.name) {
     const canEdit = !caller.tokens_required || caller.token.role === "TOKEN_ROLE_ADMIN";
     screen = { data: {}, errors: {}, draft: {}, earlierPages: new Map(), canEdit, draw, refresh, go };
     scrollTo(0, 0);
   }
-  Object.assign(screen, place);
+  Object.assign(screen, route);
   draw();
   refresh();
 }
@@ -74,15 +74,15 @@ function draw() {
   const page = PAGES.get(screen.page);
   const [data, error] = [screen.data.main, screen.errors.main];
   document.title = `${page.title ?? screen.name} · Headend`;
-  show(bar, brand(), menu(page.section ?? screen.page), pulse(data, error), account());
-  const trouble = h(
+  show(bar, brand(), menu(page.section ?? screen.page), updateStatus(data, error), account());
+  const problems = h(
     "div",
     error &&
       notice("bad", sentence(error.message), data && " What you see is the last answer, and may be out of date."),
     !error && data?.gaps.map((gap) => notice("warn", sentence(gap), " Part of this page is missing.")),
   );
   const key = { "data-key": href(screen.page, screen.name) };
-  show(main, trouble, data ? h("div.stack", key, page.view(screen)) : !error && h("p.loading", "Loading…"));
+  show(main, problems, data ? h("div.stack", key, page.view(screen)) : !error && h("p.loading", "Loading…"));
 }
 
 const brand = () => h("a.brand", { href: href("fleet") }, h("img", { src: "/console/icon.svg", alt: "" }), "Headend");
@@ -92,9 +92,9 @@ function menu(current) {
   return h("nav", { "aria-label": "Pages" }, [...PAGES].filter(([, page]) => !page.section).map(link));
 }
 
-function pulse(data, error) {
+function updateStatus(data, error) {
   const [tone, text] = error ? ["bad", "Not updating"] : data ? ["good", "Live"] : ["idle", "Loading"];
-  return h(`span.pulse.${tone}`, text);
+  return h(`span.update-status.${tone}`, text);
 }
 
 function account() {

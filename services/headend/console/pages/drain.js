@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { reasons, role, streamerLink, streamLink } from "./layout.js";
 import { card, notice, quiet, table } from "./widgets.js";
-import { count, number } from "./words.js";
+import { count, number } from "./format.js";
 
 const STUCK_SHOWN = 5;
 
@@ -15,7 +15,7 @@ export function drainCard(drain) {
     null,
     progress(drain),
     archives > 0 && h("p.text", `A drain moves no recordings, and this streamer holds ${count(archives, "archive")}.`),
-    drain.dark_roles.length > 0 && darkRoles(drain.dark_roles),
+    drain.dark_roles.length > 0 && notLiveRoles(drain.dark_roles),
     stuck > 0 && [
       notice("warn", `Still running here, with nowhere to go: ${count(stuck, "role")}.`),
       table(["Stream", "Role", "Streamers turned down"], stuck_roles.slice(0, STUCK_SHOWN).map(row)),
@@ -24,7 +24,7 @@ export function drainCard(drain) {
   );
 }
 
-function darkRoles(dark) {
+function notLiveRoles(roles) {
   const row = ({ arrival, detail }) => [
     streamLink(arrival.stream),
     role(arrival.role),
@@ -32,7 +32,7 @@ function darkRoles(dark) {
     detail,
   ];
   return [
-    table(["Moved, and not live since", "Role", "On", "Why"], dark.map(row)),
+    table(["Moved, and not live since", "Role", "On", "Why"], roles.map(row)),
     h("footer", "It goes on once these are live, disabled or deleted. Cordon their streamer to send them elsewhere."),
   ];
 }

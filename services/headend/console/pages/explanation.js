@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { reasons, streamerLink, warnings } from "./layout.js";
 import { badge, card, empty, meter, notice, quiet, table } from "./widgets.js";
-import { bitrate, count, percent, sentence, word } from "./words.js";
+import { bitrate, count, percent, sentence, word } from "./format.js";
 
 const HEADINGS = ["Streamer", "Verdict", "Why", "Streams", "Network with it", "CPU with it"];
 

@@ -1,10 +1,12 @@
+// The fleet's page: totals, unmet demands and the list of streamers.
+
 import { h } from "./dom.js";
 import { labels, streamerLink, unmetTable, warnings } from "./layout.js";
 import { pager, searchBox } from "./lists.js";
 import { TONES, meters, states } from "./machines.js";
-import { href } from "./places.js";
+import { href } from "./routes.js";
 import { card, empty, groupedTable, notice, quiet } from "./widgets.js";
-import { count, number, sentence, word } from "./words.js";
+import { count, number, sentence, word } from "./format.js";
 
 const CONNECTIONS = { online: "Streamers online", signal_lost: "With signal lost", offline: "Offline" };
 

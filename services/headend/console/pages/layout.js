@@ -1,9 +1,9 @@
 // Assignments, demands and changes, as every page shows them.
 
 import { h } from "./dom.js";
-import { href } from "./places.js";
+import { href } from "./routes.js";
 import { badge, notice, quiet, table } from "./widgets.js";
-import { cause, number, reason, sentence, word } from "./words.js";
+import { cause, number, reason, sentence, word } from "./format.js";
 
 const ROLES = ["ingest", "dvr_record", "dvr_backup", "edge", "dvr_parts", "dvr_cleanup"];
 const CARRY_VIDEO = ROLES.slice(0, 3);
@@ -51,14 +51,14 @@ export function unmetTable(demands, { named = true } = {}) {
   return table([...(named ? ["Stream"] : []), "Missing", "Streamers turned down"], demands.map(row));
 }
 
-/** The checks run in order, so the last that anybody fails is the nearest miss. */
+/** Lists why streamers were rejected. The checks run in order, so the last one failed is the closest to passing. */
 export function reasons(counts) {
   if (!counts.length) return quiet("there are no streamers");
   const one = (each) => h("span.reason", h("b", number(each.streamers)), ` ${reason(each.reason)}`);
   return h("span.chips", counts.toReversed().map(one));
 }
 
-/** Joins the end and the beginning that make up one move. */
+/** Pairs the removal and the addition that make up one move. */
 export function moves(changes) {
   const together = Map.groupBy(changes, (change) =>
     [change.stream, change.role, change.cause, change.change_time].join(),

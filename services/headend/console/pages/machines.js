@@ -1,7 +1,7 @@
 // A streamer's state and load, as the fleet's page and its own show them.
 
 import { badge, meter } from "./widgets.js";
-import { bitrate, count, moment, percent, spaced, word } from "./words.js";
+import { bitrate, count, moment, percent, spaced, word } from "./format.js";
 
 export const TONES = { online: "good", signal_lost: "warn", offline: "bad" };
 export const KINDS = { streamer: "Streamer", dvr: "DVR streamer", edge: "Edge" };
@@ -18,7 +18,7 @@ export function states({ status, approved, cordoned, draining, failing }) {
   ];
 }
 
-/** What a silent machine last said of its load is no longer known to be so. */
+/** Draws a streamer's load. The last report of a streamer that is not online may be out of date. */
 export function meters({ status, limits = {}, planned }) {
   const load = status.connection === "CONNECTION_ONLINE" ? status.load : undefined;
   return {

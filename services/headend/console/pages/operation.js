@@ -1,10 +1,12 @@
+// One operation's page: its state, its responses and the button that cancels it.
+
 import { write } from "./api.js";
 import { h } from "./dom.js";
 import { stateBadge } from "./operations.js";
 import { card, facts, notice, quiet, table, toast, when } from "./widgets.js";
-import { duration, percent, sentence } from "./words.js";
+import { duration, percent, sentence } from "./format.js";
 
-const DEEPEST = 12;
+const MAX_INDENT = 12;
 
 export default {
   section: "operations",
@@ -47,7 +49,7 @@ function row({ sequence, event_time, event_type, data_json }) {
 /** It works on the text, since parsing would round a context's large numbers. */
 function indented(json) {
   let depth = 0;
-  const line = () => `\n${"  ".repeat(Math.min(depth, DEEPEST))}`;
+  const line = () => `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
   return json.replace(/"(?:[^"\\]|\\.)*"|\{\}|\[\]|[{}[\],:]/g, (token) => {
     if (token.length > 1) return token;
     if (token === ":") return ": ";

@@ -1,8 +1,10 @@
+// The list of operations.
+
 import { h } from "./dom.js";
 import { pager, searchBox } from "./lists.js";
-import { href } from "./places.js";
+import { href } from "./routes.js";
 import { badge, card, choices, empty, quiet, table, when } from "./widgets.js";
-import { word } from "./words.js";
+import { word } from "./format.js";
 
 const TONES = { queued: "idle", running: "info", waiting: "warn", succeeded: "good", failed: "bad", canceled: "idle" };
 const STATES = { "": "All", running: "Running", waiting: "Waiting", queued: "Queued", failed: "Failed" };

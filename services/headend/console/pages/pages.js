@@ -1,7 +1,7 @@
 // Every page, by the first part of its address. A page has:
 //   title          a text, for a page that takes no name
 //   section        the page in the menu under which it stands; without one, it is in the menu itself
-//   reads(place)   the routes to poll, by key. The page is drawn once `main` has answered
+//   reads(screen)  the API routes to poll, by key. The page is drawn once `main` has answered
 //   view(screen)   its elements, from `screen.data`, which holds the answers by the same keys
 
 import fleet from "./fleet.js";

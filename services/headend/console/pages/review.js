@@ -4,7 +4,7 @@ import { write } from "./api.js";
 import { h, show } from "./dom.js";
 import { moveCells, moves, unmetTable } from "./layout.js";
 import { notice, quiet, table, toast } from "./widgets.js";
-import { capital, count, number, sentence } from "./words.js";
+import { capital, count, number, sentence } from "./format.js";
 
 const dialog = document.getElementById("review");
 const HARMLESS = ["WARNING_KIND_UNKNOWN_LABEL"];

@@ -1,7 +1,9 @@
+// The form that asks for a token.
+
 import { keepToken } from "./api.js";
 import { h } from "./dom.js";
 import { notice } from "./widgets.js";
-import { sentence } from "./words.js";
+import { sentence } from "./format.js";
 
 export function signIn(parent, problem, proceed) {
   const input = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });

@@ -1,11 +1,13 @@
+// One stream's page: its layout, its settings and why it runs where it does.
+
 import { h } from "./dom.js";
 import { explanation } from "./explanation.js";
 import * as layout from "./layout.js";
-import { href, inPath } from "./places.js";
+import { href, inPath } from "./routes.js";
 import { LABELS, NAMESPACE, settingsForm, wholeNumber } from "./settings.js";
 import { timeline, timelineRead } from "./timeline.js";
 import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
-import { bitrate, moment, recording, sentence, word } from "./words.js";
+import { bitrate, moment, recording, sentence, word } from "./format.js";
 
 const TABS = { layout: "Layout", why: "Why" };
 const BACKUPS = { path: "dvr.backups", label: "Backup copies", ...wholeNumber, unset: 0 };

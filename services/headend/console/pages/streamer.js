@@ -1,13 +1,15 @@
+// One streamer's page: its state, its settings and its assignments.
+
 import { h } from "./dom.js";
 import { drainCard } from "./drain.js";
 import { role, stageInFull, streamLink } from "./layout.js";
 import { pager } from "./lists.js";
 import { KINDS, meters, states } from "./machines.js";
-import { href } from "./places.js";
+import { href } from "./routes.js";
 import { review } from "./review.js";
 import { LABELS, NAMESPACE, decimal, settingsForm, text, wholeNumber } from "./settings.js";
 import { card, empty, facts, openTab, table, tabs, when } from "./widgets.js";
-import { number, word } from "./words.js";
+import { number, word } from "./format.js";
 
 const TABS = { cluster: "Cluster", assignments: "Assignments" };
 const NOTES = {

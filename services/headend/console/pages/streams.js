@@ -1,8 +1,10 @@
+// The list of streams.
+
 import { h } from "./dom.js";
 import { labels, namespace, streamLink, streamState, streamerLink } from "./layout.js";
 import { pager, searchBox } from "./lists.js";
 import { card, empty, quiet, table } from "./widgets.js";
-import { count, recording } from "./words.js";
+import { count, recording } from "./format.js";
 
 export default {
   title: "Streams",

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { streamerLink } from "./layout.js";
 import { card, choices, empty, notice, quiet } from "./widgets.js";
-import { moment, sentence } from "./words.js";
+import { moment, sentence } from "./format.js";
 
 const RANGES = { "10m": "10 min", "1h": "Hour", "1d": "Day", "7d": "Week", "30d": "Month" };
 const PERIOD_MS = 15_000; // each answer takes a call to every machine that holds a part

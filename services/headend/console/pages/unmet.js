@@ -1,3 +1,5 @@
+// The list of demands that no streamer meets.
+
 import { h } from "./dom.js";
 import { unmetTable } from "./layout.js";
 import { pager } from "./lists.js";

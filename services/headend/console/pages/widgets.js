@@ -1,8 +1,8 @@
 // Pieces that know nothing of video. A tone is good, warn, bad, info or idle.
 
 import { h } from "./dom.js";
-import { href } from "./places.js";
-import { ago, moment, number } from "./words.js";
+import { href } from "./routes.js";
+import { ago, moment, number } from "./format.js";
 
 const TOAST_MS = 4_000;
 const NEAR_LIMIT = 0.85;

@@ -21,7 +21,11 @@ GROUP = "headend.operations"
 async def store_deliveries(
     store: OperationStore, outbox: Outbox, deliveries: Sequence[Delivery], trace_url: str
 ) -> None:
-    """The dead letters come last and together: this is repeated if it fails, and only requests are told from twins."""
+    """Stores the requests in a batch of records, and a dead letter for each record that cannot be read.
+
+    The dead letters are written last and together, because a failed call is repeated and only requests are checked for
+    duplicates.
+    """
     requests: list[tuple[Request, str]] = []
     letters: list[tuple[str, bytes, str, str]] = []
 

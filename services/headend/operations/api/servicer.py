@@ -36,6 +36,8 @@ _NamesOperation = api.GetOperationRequest | api.WatchOperationRequest | api.Canc
 
 
 class Servicer(OperationsServiceServicer):
+    """Implements `OperationsService`. `opened` returns the store, or raises RefusalError while it is not ready."""
+
     def __init__(self, opened: Callable[[], OperationStore], trace_url: str) -> None:
         self._trace_url = trace_url
         self._opened = opened
@@ -124,6 +126,7 @@ class Servicer(OperationsServiceServicer):
 
     @contextmanager
     def _store(self) -> Iterator[OperationStore]:
+        """Yields the store, and reports an outage of the database as UNAVAILABLE."""
         try:
             yield self._opened()
         except DatabaseDownError as error:

@@ -20,7 +20,7 @@ MAX_EVENTS_PER_POST = 5_000
 
 
 def event_routes(opened: Callable[[], OperationStore], trace_url: str) -> list[web.RouteDef]:
-    """`opened` raises RefusalError while there is no ledger to use."""
+    """Returns the routes for events. `opened` returns the store, or raises RefusalError while it is not ready."""
 
     async def post(request: web.Request) -> Any:
         named = {name.lower(): text for name, text in request.headers.items()}
@@ -57,13 +57,14 @@ def event_routes(opened: Callable[[], OperationStore], trace_url: str) -> list[w
 
 
 def _validated(event: Json) -> Json:
+    """Answers Event Grid's handshake."""
     if not (isinstance(data := event.get("data"), dict) and isinstance(code := data.get("validationCode"), str)):
         raise UnreadableError("a validation event needs data.validationCode")
     return {"validationResponse": code}
 
 
 async def _allow_origin(request: web.Request) -> web.Response:
-    """CloudEvents' handshake. It lets nothing in: every event still needs its token."""
+    """Answers CloudEvents' handshake. This grants no access: every event still needs its token."""
     origin = request.headers.get("WebHook-Request-Origin", "")
     if not (origin and origin.isascii()):
         return web.Response(status=400, text="a handshake needs the header WebHook-Request-Origin\n")

@@ -48,6 +48,8 @@ _MOST_TRIES = 20
 
 
 class AzureStore(Store):
+    """Keeps blobs as block blobs in one Azure storage account."""
+
     max_parts = 50_000
 
     def __init__(self, name: str, settings: AzureSettings) -> None:
@@ -63,7 +65,7 @@ class AzureStore(Store):
             session=session,
             connection_timeout=5,
             read_timeout=60,
-            # Its own pauses last a minute. The worker tries again too, without holding a place.
+            # Its own pauses last a minute. The worker tries again too, without holding a slot.
             retry_policy=LinearRetry(backoff=0, random_jitter_range=1, retry_total=1),
         )
 
@@ -170,10 +172,12 @@ class AzureStore(Store):
 
 
 class _ExistsError(Exception):
-    pass
+    """What was to be created exists already."""
 
 
 class _Upload:
+    """Writes a block blob, in several blocks if it is large."""
+
     def __init__(self, store: AzureStore, key: Key, properties: Properties) -> None:
         self._store, self._key, self._properties = store, key, properties
         self._blocks: list[BlobBlock] = []

@@ -47,6 +47,8 @@ def _ignore_activity() -> None:
 
 @dataclass(frozen=True, slots=True)
 class Blob:
+    """The name of a blob in a store, which need not exist, and the means to read and write it."""
+
     store: Store
     container: str
     path: str
@@ -68,6 +70,7 @@ class Blob:
         return await run_read(self.store, self.store.stat, self.key)
 
     async def find(self) -> BlobInfo | None:
+        """Returns what `stat` does, or None if the blob does not exist."""
         try:
             return await self.stat()
         except OperationError as error:
@@ -76,7 +79,10 @@ class Blob:
             raise
 
     async def readable(self) -> BlobInfo:
-        """`stat`, but an archived blob is refused. So it is in every store, and a workflow can move between them."""
+        """Returns what `stat` does, but refuses an archived blob.
+
+        Every store does so, so that a workflow can move between them.
+        """
         if (info := await self.stat()).tier is Tier.ARCHIVE:
             advice = "it is being rehydrated" if info.rehydrating else "change its tier to Hot or Cool first"
             raise OperationError(Code.CONFLICT, f"{self.store.named(self.key)} is in the Archive tier: {advice}")
@@ -85,7 +91,7 @@ class Blob:
     async def read(
         self, start: int = 0, stop: int = sys.maxsize, *, info: BlobInfo | None = None, chunk_bytes: int = CHUNK_BYTES
     ) -> AsyncIterator[bytes]:
-        """The bytes `[start:stop]`, all of one version: that of `info`, if `readable` has been asked already."""
+        """Yields the bytes `[start:stop]`, all of one version: that of `info`, if `readable` was called already."""
         info = info or await self.readable()
         stop = min(stop, info.size)
         for offset in range(start, stop, chunk_bytes):
@@ -96,7 +102,7 @@ class Blob:
             yield chunk
 
     async def download(self, file: Path, alive: Alive = _ignore_activity) -> BlobInfo:
-        """Into a scratch file, which holds only a part if this fails."""
+        """Copies the blob into a scratch file, which holds only a part if this fails."""
         info = await self.readable()
         with await run_write(self.store, lambda: file.open("wb")) as output:
             async for chunk in self.read(info=info):
@@ -123,7 +129,10 @@ class Blob:
             await self.write(chunks(), alive, writer=writer, overwrite=overwrite, metadata=metadata, size=size)
 
     async def check_free(self, writer: str = "") -> bool:
-        """Refuses a name that another's blob has, which is worth knowing before long work. True if it is our own."""
+        """Refuses a name that another writer's blob has, which is worth knowing before long work.
+
+        Returns whether `writer` has a blob there.
+        """
         if (found := await self.find()) and not (writer and found.properties.writer == writer):
             raise self.store.taken(self.key)
         return found is not None
@@ -139,7 +148,10 @@ class Blob:
         content_type: str = "",
         size: int = 0,
     ) -> None:
-        """`size` is a hint, without which a blob can have `Store.max_parts` times `PART_BYTES`."""
+        """Writes the blob in parts.
+
+        `size` is a hint, without which the limit is `Store.max_parts` times `PART_BYTES`.
+        """
         overwrite = overwrite or await self.check_free(writer)
         part_bytes = max(PART_BYTES, size // self.store.max_parts + 1)
         properties = Properties(content_type or content_type_of(self.path), metadata or {}, writer)
@@ -160,7 +172,7 @@ class Blob:
             await run_write(self.store, upload.close)
 
     async def delete(self) -> None:
-        """A blob that is not there is no error."""
+        """Deletes the blob. One that is not there is no error."""
         try:
             await run_write(self.store, self.store.delete, self.key)
         except OperationError as error:
@@ -168,7 +180,10 @@ class Blob:
                 raise
 
     async def _send(self, part: BytesIO, send: Callable[[BytesIO], None]) -> None:
-        """Creates the container only on need, since credentials that may write blobs often may not do that."""
+        """Sends one part.
+
+        It creates the container only on need, since credentials that may write blobs often may not do that.
+        """
         part.truncate()
         part.seek(0)
         try:
@@ -196,13 +211,13 @@ class Folder:
         return f"{self.container_uri}/{quote(self.prefix)}".removesuffix("/")
 
     def blob(self, path: str) -> Blob:
-        """`path` is plain text, not part of a URI, and may come from anyone."""
+        """Names a blob in the folder. `path` is plain text, not part of a URI, and may come from anyone."""
         return Blob(self.store, self.container, checked_path(self.prefix + path), self.container_uri)
 
     def folder(self, path: str) -> "Folder":
         return Folder(self.store, self.container, f"{self.blob(path).path}/", self.container_uri)
 
     async def blobs(self, most: int = sys.maxsize) -> list[Blob]:
-        """At any depth, sorted by path, and only those that a URI can name. A missing container is NOT_FOUND."""
+        """Lists the blobs at any depth that a URI can name, sorted by path. A missing container is NOT_FOUND."""
         paths = await run_read(self.store, partial(self.store.paths, self.container, self.prefix, most))
         return [Blob(self.store, self.container, path, self.container_uri) for path in sorted(paths) if is_path(path)]

@@ -15,7 +15,7 @@ _PLAIN = re.compile(r"[!-~]+( [!-~]+)*")
 
 
 def to_headers(properties: Properties, spelled: Callable[[str], str] = str.lower) -> dict[str, str]:
-    """`spelled` gives a name as the store allows it."""
+    """Writes properties as metadata headers. `spelled` gives a name as the store allows it."""
     headers = {spelled(name): _encoded(value) for name, value in properties.metadata.items()}
     own = {
         _WRITER: properties.writer,
@@ -36,7 +36,7 @@ def from_headers(
 
 
 def _encoded(value: str) -> str:
-    """By RFC 2047, as S3 itself does."""
+    """Encodes a value that is not plain ASCII by RFC 2047, as S3 itself does."""
     return (
         value if _PLAIN.fullmatch(value) and "=?" not in value else f"=?UTF-8?B?{b64encode(value.encode()).decode()}?="
     )

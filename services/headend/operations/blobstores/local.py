@@ -37,6 +37,8 @@ _CODES = {
 
 
 class LocalStore(Store):
+    """Keeps blobs as files under one folder."""
+
     max_parts = 2**40
 
     def __init__(self, name: str, folder: Path, public_url: str, containers: Collection[str] | None = None) -> None:
@@ -99,7 +101,7 @@ class LocalStore(Store):
         return self._url + self.signer().signed(key, int(time.time()) + seconds)
 
     def signer(self) -> Signer:
-        """Read each time, since another process may have rolled the key."""
+        """Reads the signing key, or creates it. It is not cached, since another process may roll it."""
         with self._errors(Key("", "")):
             if not (file := self._own / "signing-key").exists():
                 with self._locked(Key("", "")):
@@ -163,7 +165,10 @@ class LocalStore(Store):
         return self._own / "containers" / container
 
     def _sidecar(self, key: Key, version: str) -> Path:
-        """By the second, which is all of a file's time that tar and many other backups keep."""
+        """Returns the file of a blob's properties.
+
+        Its name has the blob's time in seconds, which is all that tar and many other backups keep.
+        """
         nanoseconds, size = map(int, version.split("-"))
         name = hashlib.sha256(os.fsencode(key.path)).hexdigest()
         return self._sidecar_folder(key.container) / f"{name}-{nanoseconds // 10**9}-{size}"
@@ -172,7 +177,7 @@ class LocalStore(Store):
         self._save(self._sidecar(key, version), json.dumps(asdict(properties) | {"tier": tier}))
 
     def _save(self, file: Path, text: str) -> None:
-        """The caller holds the lock."""
+        """Replaces a file atomically. The caller holds the lock."""
         file.parent.mkdir(parents=True, exist_ok=True)
         with open(self._own / "saving", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as draft:
             draft.write(text)
@@ -182,7 +187,10 @@ class LocalStore(Store):
         _sync(file.parent)
 
     def _new_partial(self, key: Key) -> BinaryIO:
-        """A partial file is locked for as long as its process lives, so one that is not was left by a crash."""
+        """Opens a file for an upload.
+
+        It stays locked while in use, so unlocked ones were left by a crash and are removed.
+        """
         with self._locked(key):
             for left in (self._own / "partial").iterdir():
                 with suppress(OSError), left.open("r+b") as file:
@@ -235,6 +243,8 @@ class LocalStore(Store):
 
 
 class _Upload:
+    """Writes a partial file, and renames it into place at the end."""
+
     def __init__(self, store: LocalStore, key: Key, properties: Properties) -> None:
         self._store, self._key, self._properties = store, key, properties
         self._partial: BinaryIO | None = None
@@ -266,7 +276,7 @@ class _Upload:
 
 
 def _version(found: os.stat_result) -> str:
-    """Without the inode, so that it survives a backup and a restore."""
+    """Returns a file's version. It leaves out the inode, so that it survives a backup and a restore."""
     return f"{found.st_mtime_ns}-{found.st_size}"
 
 

@@ -14,7 +14,7 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 
 
 def checked_metadata(metadata: dict[str, str]) -> dict[str, str]:
-    """Raises ValueError."""
+    """Returns the metadata if every store can hold its names and values, and raises ValueError if not."""
     seen: dict[str, str] = {}
     for name, value in metadata.items():
         if not _NAME.fullmatch(name):
@@ -30,6 +30,10 @@ def checked_metadata(metadata: dict[str, str]) -> dict[str, str]:
 
 
 def merged(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """Adds `new` to `old`, replacing names that a store takes for the same.
+
+    Raises OperationError if the result is too large.
+    """
     replaced = set(map(_folded, new))
     both = {name: value for name, value in old.items() if _folded(name) not in replaced} | dict(new)
     if len(both) > MAX_METADATA_NAMES or len("".join([*both, *both.values()]).encode()) > MAX_METADATA_BYTES:

@@ -54,7 +54,7 @@ def is_path(path: str) -> bool:
 
 
 def _refuse_traversal(text: str) -> None:
-    """However often it is encoded, since a proxy or a store may decode once more than we do."""
+    """Refuses `..` however often it is encoded, since a proxy or a store may decode once more than we do."""
     while (plainer := unicodedata.normalize("NFKC", unquote(text))) != text:
         text = plainer
     if ".." in re.split(r"[/\\]", text):

@@ -25,7 +25,7 @@ _FORM = f"{_SCHEME}NAME/CONTAINER/PATH"
 
 
 class Stores:
-    """`named`, `container`, `folder` and `blob` raise OperationError, and ask no store anything."""
+    """Resolves names and URIs in the configured stores. Its methods raise OperationError, and call no store."""
 
     def __init__(self, stores: Iterable[Store]) -> None:
         self._stores = {store.name: store for store in stores}
@@ -72,7 +72,10 @@ class Stores:
         return [store for store, tail in found.items() if tail == rest], rest
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
-        """Whoever may not read a blob does not learn whether it is there."""
+        """Serves a public or signed blob of a local store.
+
+        Whoever may not read it does not learn whether it is there.
+        """
         names = request.match_info
         try:
             blob = self.container(names["store"], names["container"]).blob(names["path"])
@@ -102,7 +105,10 @@ def _store_holding(stores: list[Store], container: str) -> Store:
 
 
 def open_stores(file: Path | None, local_folder: Path, public_url: str) -> Stores:
-    """Raises StoresFileError. No store is asked anything, so one that is down does not stop the start."""
+    """Opens the default store and those in `file`.
+
+    Raises StoresFileError. No store is called, so one that is down does not stop the start.
+    """
     stores: dict[str, Store] = {DEFAULT_STORE: LocalStore(DEFAULT_STORE, local_folder, public_url)}
     if file:
         stores |= {name: _opened(name, settings, file, public_url) for name, settings in read_settings(file).items()}

@@ -49,6 +49,8 @@ _GRANTS = {Access.BLOB: "HeadendPublicRead", Access.CONTAINER: "HeadendPublicLis
 
 
 class S3Store(Store):
+    """Keeps blobs as objects in S3, through boto3."""
+
     def __init__(self, name: str, settings: S3Settings) -> None:
         super().__init__(name, settings.containers)
         self._settings = settings
@@ -216,6 +218,8 @@ class S3Store(Store):
 
 
 class _Upload:
+    """Writes an object, in several parts if it is large."""
+
     def __init__(self, store: S3Store, key: Key, headers: Any) -> None:
         self._store, self._client, self._key, self._headers = store, store.client, key, headers
         self._id = ""

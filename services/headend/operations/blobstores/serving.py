@@ -20,7 +20,10 @@ _SCRIPT = re.compile("(java|ecma|j|live)script", re.IGNORECASE)
 
 
 def refusal(error: OperationError, headers: Mapping[str, str] | None = None) -> web.Response:
-    """Without the message, which names stores and paths to someone who has no token."""
+    """Returns an error's HTTP response.
+
+    It leaves out the message, which would name stores and paths to someone who has no token.
+    """
     if (status := _STATUSES.get(error.code, 503)) == 503:
         log.warning("cannot serve a blob: %r", str(error))
     sent = {**(headers or {}), **SANDBOX_HEADERS, "Cache-Control": "no-store"}

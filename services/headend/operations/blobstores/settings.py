@@ -47,6 +47,8 @@ Endpoint = Annotated[str, AfterValidator(_endpoint)]
 
 
 class _Settings(BaseModel):
+    """What every kind of store's settings share. A value `${NAME}` is read from the environment."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, str_min_length=1)
 
     containers: list[str] | None = None
@@ -69,10 +71,14 @@ class _Settings(BaseModel):
 
 
 class LocalSettings(_Settings):
+    """The settings of a store in a folder."""
+
     folder: str
 
 
 class S3Settings(_Settings):
+    """The settings of a store in S3."""
+
     endpoint: Endpoint | None = None
     region: Annotated[str, Field(pattern=r"^[A-Za-z0-9]+(-[A-Za-z0-9]+)*$")] = "us-east-1"
     access_key_id: str | None = None
@@ -87,6 +93,8 @@ class S3Settings(_Settings):
 
 
 class AzureSettings(_Settings):
+    """The settings of a store in an Azure storage account."""
+
     account: Annotated[str, Field(pattern=r"^[a-z0-9]+$")]
     endpoint: Endpoint | None = None
     key: Annotated[str, AfterValidator(_base64)] | None = Field(None, repr=False)
@@ -104,7 +112,7 @@ _KINDS: dict[str, type[Settings]] = {"local": LocalSettings, "s3": S3Settings, "
 
 
 def read_settings(file: Path) -> dict[str, Settings]:
-    """Raises StoresFileError."""
+    """Reads each store's settings, by name. Raises StoresFileError."""
     positions: Positions = {}
     try:
         root = parse_yaml(_text_of(file), positions)

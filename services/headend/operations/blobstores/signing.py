@@ -15,6 +15,8 @@ _ROLLS_REMEMBERED = 100
 
 @dataclass(frozen=True, slots=True)
 class Signer:
+    """Signs and checks URLs with a local store's secret key."""
+
     secret: str = field(repr=False)
     rolled_by: Sequence[str] = ()  # a roll that is run again must not end the URLs that were signed since
 
@@ -30,6 +32,7 @@ class Signer:
         return json.dumps(asdict(self))
 
     def rolled(self, operation: str) -> Self:
+        """Returns a signer with a new key, unless this operation has rolled the key already."""
         return self if operation in self.rolled_by else self.new([*self.rolled_by, operation][-_ROLLS_REMEMBERED:])
 
     def signed(self, key: Key, expires: int) -> str:

@@ -25,18 +25,24 @@ Alive = Callable[[], None]
 
 
 class _CaseInsensitiveEnum(StrEnum):
+    """An enum whose values are read in any letter case."""
+
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
         return next((word for word in cls if word.lower() == str(value).lower()), None)
 
 
 class Tier(_CaseInsensitiveEnum):
+    """A blob's access tier. An archived blob must be rehydrated before it can be read."""
+
     HOT = "Hot"
     COOL = "Cool"
     ARCHIVE = "Archive"
 
 
 class Priority(_CaseInsensitiveEnum):
+    """How quickly an archived blob is rehydrated."""
+
     STANDARD = "Standard"
     HIGH = "High"
 
@@ -50,12 +56,16 @@ class Access(_CaseInsensitiveEnum):
 
 
 class Key(NamedTuple):
+    """A blob's name within its store. An empty path names the container."""
+
     container: str
     path: str
 
 
 @dataclass(frozen=True, slots=True)
 class Properties:
+    """What is stored with a blob besides its content."""
+
     content_type: str
     metadata: Mapping[str, str] = field(default_factory=dict)
     writer: str = ""  # the operation that wrote the blob, so that its next run knows its own work
@@ -63,6 +73,8 @@ class Properties:
 
 @dataclass(frozen=True, slots=True)
 class BlobInfo:
+    """A blob's state at one moment."""
+
     size: int
     version: str  # changes when the content does
     tier: Tier
@@ -71,7 +83,7 @@ class BlobInfo:
 
 
 class Upload(Protocol):
-    """Nothing shows under the blob's name before `finish`."""
+    """A blob that is being written in parts. Nothing shows under its name before `finish`."""
 
     def add(self, part: BytesIO) -> None: ...
 
@@ -82,6 +94,8 @@ class Upload(Protocol):
 
 
 class Store(ABC):
+    """One configured store. Each kind implements the abstract methods, and shares the errors below."""
+
     max_parts = 10_000
 
     def __init__(self, name: str, containers: Collection[str] | None = None) -> None:
@@ -105,7 +119,7 @@ class Store(ABC):
 
     @abstractmethod
     def begin(self, key: Key, properties: Properties) -> Upload:
-        """It does not block."""
+        """Starts an upload. It does not block."""
 
     @abstractmethod
     def delete(self, key: Key) -> None: ...
@@ -116,7 +130,7 @@ class Store(ABC):
 
     @abstractmethod
     def change_tier(self, key: Key, tier: Tier, priority: Priority, alive: Alive) -> None:
-        """Out of the archive it may only begin: ask again until `stat` shows the tier."""
+        """Changes a blob's tier. A rehydration may only begin: call again until `stat` shows the tier."""
 
     @abstractmethod
     def signed_url(self, key: Key, seconds: int) -> str: ...
@@ -126,11 +140,11 @@ class Store(ABC):
 
     @abstractmethod
     def create_container(self, container: str) -> None:
-        """A private one, unless it exists."""
+        """Creates a private container, unless it exists."""
 
     @abstractmethod
     def delete_container(self, container: str) -> None:
-        """The caller has found it empty."""
+        """Deletes a container that the caller has found empty."""
 
     @abstractmethod
     def access(self, container: str) -> Access: ...
@@ -157,7 +171,7 @@ class Store(ABC):
         return OperationError(Code.UNAVAILABLE, f"the store {self.name} does not answer ({type(error).__name__})")
 
     def refused(self, key: Key, status: int, reason: str, *, creating: bool) -> OperationError:
-        """From a server's HTTP status and its own word for the error."""
+        """Returns the error for a server's HTTP status and its own error code."""
         if status == 404:
             return self.missing(key)
         if status == 412:

@@ -13,32 +13,35 @@ Ts = TypeVarTuple("Ts")
 
 
 class _StoppedError(Exception):
-    pass
+    """Ends a thread's work after its caller was cancelled."""
 
 
 async def run_read(store: Store, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
-    """For work that changes nothing, and so may be abandoned."""
+    """Runs work that changes nothing in the store's threads. A cancel abandons it."""
     return await asyncio.get_running_loop().run_in_executor(store.threads, work, *arguments)
 
 
 async def run_write(store: Store, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
-    """A cancel waits for the thread, so that nothing changes after an operation has been reported as ended."""
+    """Runs work in the store's threads.
+
+    A cancel waits for it, so that nothing changes after an operation has been reported as ended.
+    """
     return await _wait_despite_cancel(
         asyncio.get_running_loop().run_in_executor(store.threads, work, *arguments), lambda: None
     )
 
 
 async def run_long_write(store: Store, work: Callable[[Alive], T], alive: Alive) -> T:
-    """As `act`, but a cancel stops the work at its next sign of life."""
+    """Works as `run_write`, but a cancel stops the work when it next reports activity."""
     stopped = threading.Event()
 
-    def sign() -> None:
+    def report_activity() -> None:
         if stopped.is_set():
             raise _StoppedError
         alive()
 
     return await _wait_despite_cancel(
-        asyncio.get_running_loop().run_in_executor(store.threads, work, sign), stopped.set
+        asyncio.get_running_loop().run_in_executor(store.threads, work, report_activity), stopped.set
     )
 
 

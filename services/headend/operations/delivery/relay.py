@@ -9,31 +9,36 @@ import logging
 from contextlib import suppress
 from functools import partial
 
-from headend.eventlog.log import EventLog, LogError, Record, Writer
+from headend.eventlog.log import EventLog, Record, Writer
+from headend.events.leadership import lead_forever
 from headend.operations.engine.worker import POLL_SECONDS
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import delete_batch, has_records, mark_batch
 from headend.operations.storage.records import OutboxRecord
 from headend.sql.database import DatabaseDownError
+from headend.tasks.retries import ErrorLog
 
 log = logging.getLogger(__name__)
 
 _BATCH_HEADER = "headend-batch"
-_RETRY_SECONDS = 0.5
 
 
 async def relay(store: OperationStore, events: EventLog, topic: str) -> None:
-    while True:
-        try:
-            async with events.lead(topic) as writer:
-                await _publish(store, events, topic, writer)
-        except LogError as error:
-            log.warning("the relay to %s starts over: %s", topic, error)
-        await asyncio.sleep(_RETRY_SECONDS)
+    """Appends the outbox to `topic` whenever this process leads it. It runs until it is cancelled."""
+    errors = ErrorLog(log, f"the relay to {topic} starts over: %s")
+
+    async def lead(writer: Writer) -> None:
+        errors.clear()
+        await _publish(store, events, topic, writer)
+
+    await lead_forever(events, topic, lead, on_error=errors)
 
 
 async def _publish(store: OperationStore, events: EventLog, topic: str, writer: Writer) -> None:
-    """It keeps the lead while the database is down, since an election costs every worker more than the wait."""
+    """Appends batches until the lead is lost.
+
+    It keeps the lead while the database is down, since an election costs every worker more than the wait.
+    """
     last = await events.last(topic)
     appended = (last.headers or {}).get(_BATCH_HEADER) if last else None
     numbers: list[int] | None = None  # of the batch that was appended, if known

@@ -30,12 +30,14 @@ _PERMANENT_STATUSES = (400, 413)
 
 
 def signature(secret: str, event_id: str, timestamp: int, body: bytes) -> str:
-    """As Standard Webhooks has it."""
+    """Returns the value of the `webhook-signature` header, as Standard Webhooks defines it."""
     digest = hmac.digest(key_in(secret), f"{event_id}.{timestamp}.".encode() + body, "sha256")
     return f"v1,{base64.b64encode(digest).decode()}"
 
 
 class Pusher:
+    """Claims due pushes and posts them, a few at a time for each webhook."""
+
     def __init__(self, store: OperationStore, outbox: Outbox) -> None:
         self._store = store
         self._outbox = outbox
@@ -79,7 +81,7 @@ class Pusher:
 
 
 async def _send(session: aiohttp.ClientSession, push: Push) -> tuple[str, bool]:
-    """What went wrong, if anything, and whether it is no use trying again."""
+    """Posts one response. Returns what went wrong, if anything, and whether that failure is permanent."""
     webhook, event = push.webhook, push.event
     (body, content_type), now = event.body(webhook.form), int(time.time())
     headers = {

@@ -38,17 +38,19 @@ def new_session() -> aiohttp.ClientSession:
 
 
 def describe_failure(error: Exception) -> str:
-    """Without the URL, which may hold a key."""
+    """Says why a call got no answer. It leaves out the URL, which may hold a key."""
     if isinstance(error, TimeoutError):
         return f"no answer in {TIMEOUT_SECONDS:g} s"
     return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
 
 
 def key_in(secret: str) -> bytes:
+    """Decodes the signing key from a `whsec_` secret."""
     return base64.b64decode(secret.removeprefix(_SECRET_PREFIX), validate=True)
 
 
 async def create(database: Database, request: api.CreateWebhookRequest) -> api.CreateWebhookResponse:
+    """Registers or replaces a webhook, once its URL has answered the handshake."""
     name, url = _checked_name(request.webhook.name, "webhook.name"), _checked_url(request.webhook.url)
     if (form := _FORM_FROM_PROTO.get(request.webhook.schema or api.WEBHOOK_SCHEMA_CLOUD_EVENTS)) is None:
         raise invalid("webhook.schema", "is not a known schema")
@@ -94,7 +96,7 @@ def _new_secret() -> str:
 
 
 async def _handshake(url: str, form: Form) -> str:
-    """What went wrong, if anything did."""
+    """Asks a URL whether it wants our events. Returns what went wrong, or an empty string."""
     code = secrets.token_hex(16)
     try:
         async with new_session() as session:
@@ -115,6 +117,7 @@ async def _handshake(url: str, form: Form) -> str:
 
 
 async def _start_of(answer: aiohttp.ClientResponse) -> bytes:
+    """Reads only the start of a body, since the other side could send any amount."""
     body = b""
     while len(body) < _ANSWER_BYTES and (more := await answer.content.read(_ANSWER_BYTES)):
         body += more

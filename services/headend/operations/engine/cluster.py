@@ -23,7 +23,10 @@ _CODES = {
 
 
 async def call_cluster(job: Job, request: Message) -> Any:
-    """An outage, or a race with another edit, is waited out up to the operation's deadline."""
+    """Calls another service, and turns a refusal into the operation's failure.
+
+    An outage, or a race with another edit, raises NotYetError, so it is waited out up to the deadline.
+    """
     try:
         return await job.dependencies.cluster.call(request)
     except RefusalError as error:
@@ -33,7 +36,7 @@ async def call_cluster(job: Job, request: Message) -> Any:
 
 
 def unmet_reasons(demands: Iterable[UnmetDemand]) -> list[str]:
-    """Such as `cam ingest: 2 offline, 1 stream_limit`."""
+    """Describes each unmet demand in a line such as `cam ingest: 2 offline, 1 stream_limit`."""
     return [
         f"{demand.stream} {ROLE_FROM_PROTO.get(demand.role)}: "
         + (", ".join(f"{r.streamers} {REASON_FROM_PROTO.get(r.reason)}" for r in demand.reasons) or "no streamers")

@@ -1,4 +1,4 @@
-"""The three ways in which an operation ends, each as its change to the ledger."""
+"""Builds the `Change` for each of the three ways in which an operation ends."""
 
 import uuid
 
@@ -21,20 +21,21 @@ _MAX_DETAILS = 20
 
 
 def succeeded(handler: Handler, data: Json) -> Change:
-    """Raises OperationError."""
+    """Returns the change that reports a handler's result. Raises OperationError if the result is too large."""
     if len(dumps(data)) > MAX_DATA_BYTES:
         raise OperationError(Code.UNSUPPORTED, f"the result is larger than the limit of {MAX_DATA_BYTES // 1024} KiB")
     return Change(State.SUCCEEDED, [Response(handler.success, data)], percent=100, detail="")
 
 
 def canceled(event_type: str) -> Change:
+    """Returns the change that ends an operation of this type as canceled."""
     handler = all_handlers().get(event_type)
     family = handler.family if handler else RESPONSE + event_type.removeprefix(REQUEST)
     return Change(State.CANCELED, [Response(f"{family}.canceled", {})], detail="")
 
 
 def failed(event_type: str, traceparent: str, error: OperationError, trace_url: str) -> Change:
-    """`operation` is its row. `trace_url` is empty, or holds `{trace_id}`."""
+    """Returns the change that ends an operation with `error`. `trace_url` is empty, or holds `{trace_id}`."""
     handler = all_handlers().get(event_type)
     name, trace_id = handler.name if handler else "", trace_id_in(traceparent)
     data = {

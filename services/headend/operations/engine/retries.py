@@ -1,4 +1,4 @@
-"""What becomes of an operation whose run has not succeeded: it waits, is tried again, or fails."""
+"""Decides what follows a run that did not succeed: the operation waits, is tried again, or fails."""
 
 from headend.operations.engine.results import failed
 from headend.operations.errors import Code, NotYetError, OperationError
@@ -11,6 +11,10 @@ _MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.25, 60.0
 
 
 def after_failure(operation: Operation, error: OperationError, now: float, deadline: float, trace_url: str) -> Change:
+    """Schedules a retry, with a doubling pause, if the error is transient and time and attempts are left.
+
+    Otherwise it fails the operation.
+    """
     due_time = now + _FIRST_PAUSE_SECONDS * 2**operation.failed_attempts
     if error.code.transient and operation.failed_attempts + 1 < MAX_FAILED_ATTEMPTS and due_time < deadline:
         detail = f"trying again: {error}"
@@ -19,9 +23,10 @@ def after_failure(operation: Operation, error: OperationError, now: float, deadl
 
 
 def after_wait(lease: Lease, wait: NotYetError, now: float, deadline: float, trace_url: str) -> Change:
-    """The longer it has waited, the less often it looks. Its last look is at the deadline.
+    """Schedules the next run of a waiting operation, or fails it at its deadline.
 
-    A look that worked clears the failed_attempts, or five short outages in the hours of a rehydration would end it.
+    The longer it has waited, the longer the pause, and the last run is at the deadline. The count of failed attempts is
+    cleared, or five short outages in the hours of a rehydration would end it.
     """
     operation = lease.operation
     if now >= deadline:
@@ -32,5 +37,5 @@ def after_wait(lease: Lease, wait: NotYetError, now: float, deadline: float, tra
 
 
 def handed_back(operation: Operation) -> Change:
-    """It goes to the place in the queue that it had at first."""
+    """Returns an operation to the position in the queue that it had at first."""
     return Change(State.QUEUED, due_time=operation.create_time)

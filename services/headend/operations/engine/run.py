@@ -1,4 +1,4 @@
-"""One run of one operation, from its lease to the change that it leaves in the ledger."""
+"""Runs an operation's handler once under a lease, and stores the result."""
 
 import asyncio
 import logging
@@ -17,17 +17,20 @@ from headend.operations.protocol import State, dumps, loads
 from headend.operations.storage.operation_store import LeaseLostError
 from headend.operations.storage.records import Change, Lease
 from headend.sql.database import DatabaseDownError
+from headend.tasks.supervision import race
 from headend.telemetry.metrics import OPERATIONS
 from headend.telemetry.spans import span
 from headend.telemetry.trace_context import TRACEPARENT
 
 log = logging.getLogger(__name__)
 
-# A run that begins at its deadline has this long to take its last look.
+# A run that begins at its deadline has this long to check for the last time.
 _FINAL_CHECK_SECONDS = 5.0
 
 
 class StopReason(Enum):
+    """Why a run was stopped before its handler had ended."""
+
     CANCELED = auto()
     HANDED_BACK = auto()
     LEASE_LOST = auto()
@@ -36,6 +39,8 @@ class StopReason(Enum):
 
 
 class Run:
+    """One run of one operation. The worker calls `complete`, and may call `stop` meanwhile."""
+
     def __init__(self, lease: Lease, dependencies: Dependencies, scratch: Path) -> None:
         self.lease = lease
         self.renewed = time.monotonic()
@@ -45,21 +50,24 @@ class Run:
         self._deadline = float("inf")
         self._job: Job | None = None
         self._stop = StopReason.CANCELED if lease.operation.cancel_requested else None
-        self._work: asyncio.Task[Change] | None = None
+        self._stopped = asyncio.Event()
+        self._success: Change | None = None
 
     def stop(self, reason: StopReason) -> None:
+        """Cancels the handler. The first reason given decides the result, unless the lease is lost later."""
         if self._stop is None or reason is StopReason.LEASE_LOST:
-            if self._work and self._stop is None:
-                self._work.cancel()
             self._stop = reason
+            self._stopped.set()
 
-    def watch(self, stall_seconds: float) -> None:
+    def check_limits(self, stall_seconds: float) -> None:
+        """Stops the run if it is past its deadline, or has reported no activity for `stall_seconds`."""
         if time.time() > max(self._deadline, self._began + _FINAL_CHECK_SECONDS * (self.lease.operation.lease > 1)):
             self.stop(StopReason.DEADLINE)
         elif self._job and time.monotonic() - self._job.last_activity > stall_seconds:
             self.stop(StopReason.STALLED)
 
     async def complete(self) -> None:
+        """Runs the handler and stores the result, unless the lease is lost."""
         operation = self.lease.operation
         with span("operations.run", {TRACEPARENT: operation.traceparent}, {"headend.request": operation.event_type}):
             try:
@@ -74,6 +82,7 @@ class Run:
                 OPERATIONS.add(1, {"lane": operation.lane, "state": change.state.value})
 
     async def _outcome(self) -> Change:
+        """Turns whatever the attempt returns or raises into the change to store."""
         operation, trace_url = self.lease.operation, self._dependencies.trace_url
         try:
             return await self._attempt()
@@ -92,15 +101,17 @@ class Run:
             return failed(operation.event_type, operation.traceparent, internal_error(), trace_url)
 
     async def _attempt(self) -> Change:
-        if self._stop is None:
-            self._work = asyncio.create_task(self._handle())
+        async def work() -> None:
             try:
-                await asyncio.wait([self._work])
-            finally:
-                self._work.cancel()
-            # Work that was asked to stop may clean up by failing. It may also have finished first.
-            if self._stop is None or not (self._work.cancelled() or self._work.exception()):
-                return self._work.result()
+                self._success = await self._handle()
+            except Exception:
+                if self._stop is None:  # work that was asked to stop may clean up by failing
+                    raise
+
+        if self._stop is None:
+            await race(work(), self._stopped.wait())
+        if self._success:  # even if it was asked to stop meanwhile
+            return self._success
         match self._stop:
             case StopReason.CANCELED:
                 return canceled(self.lease.operation.event_type)

@@ -1,4 +1,4 @@
-"""A worker's folder for files in the making. Workers may share the parent, and clear up after those that crashed."""
+"""Gives a worker a folder for temporary files. Workers may share the parent folder."""
 
 import fcntl
 import os
@@ -13,6 +13,7 @@ _PREFIX = "worker-"
 
 @contextmanager
 def own_scratch(parent: Path) -> Iterator[Path]:
+    """Yields a new folder, which is locked while in use. It first removes the unlocked ones, left by crashes."""
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         with _locked(parent, fcntl.LOCK_EX):  # a folder that is new is not locked yet

@@ -14,6 +14,7 @@ from headend.operations.handler import Lane
 from headend.operations.job import Dependencies
 from headend.operations.storage.records import Lease
 from headend.sql.database import DatabaseDownError
+from headend.tasks.retries import repeat
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,8 @@ _HAND_BACK_SECONDS = 3.0
 
 @dataclass(frozen=True, slots=True)
 class Capacity:
+    """How much a worker runs at once, and its time limits."""
+
     encodes: int = 1
     transfers: int = 4
     lease_seconds: float = 15.0
@@ -33,6 +36,8 @@ class Capacity:
 
 
 class Worker:
+    """Runs due operations, as many at once as each lane has slots."""
+
     def __init__(self, dependencies: Dependencies, capacity: Capacity, scratch: Path) -> None:
         self._dependencies = dependencies
         self._store = dependencies.operations
@@ -41,14 +46,15 @@ class Worker:
         self._runs: dict[Run, asyncio.Task[None]] = {}
         self._claiming = asyncio.Lock()
         self._finishing = False
-        self.outage = ""  # of the database, as the last look for work found it
+        self.outage = ""  # of the database, as the last search for work found it
 
     async def run(self) -> None:
+        renew_seconds = min(_RENEW_SECONDS, self._capacity.lease_seconds / 4)
         with own_scratch(self._scratch) as scratch:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._renew())
-                tasks.create_task(self._watch())
-                await self._take(tasks, scratch)
+                tasks.create_task(repeat(self._renew, on=DatabaseDownError, pause=renew_seconds))
+                tasks.create_task(repeat(self._check_limits, pause=POLL_SECONDS))
+                await self._start_due_operations(tasks, scratch)
 
     async def finish(self) -> None:
         """Take nothing new, let what runs finish if it can in time, and hand back the rest. `run` must go on."""
@@ -64,7 +70,7 @@ class Worker:
         if self._runs:
             await asyncio.wait(self._runs.values(), timeout=timeout)
 
-    async def _take(self, tasks: asyncio.TaskGroup, scratch: Path) -> None:
+    async def _start_due_operations(self, tasks: asyncio.TaskGroup, scratch: Path) -> None:
         capacity = self._capacity
         slots = Counter({Lane.SHORT: SHORT_SLOTS, Lane.TRANSFER: capacity.transfers, Lane.ENCODE: capacity.encodes})
         with self._store.changes() as changed:
@@ -100,23 +106,21 @@ class Worker:
             changed.set()
 
     async def _renew(self) -> None:
-        seconds = self._capacity.lease_seconds
-        while True:
-            await asyncio.sleep(min(_RENEW_SECONDS, seconds / 4))
-            if runs := list(self._runs):
-                asked = time.monotonic()
-                with suppress(DatabaseDownError):
-                    operations = await self._store.renew([run.lease for run in runs], seconds)
-                    for run, operation in zip(runs, operations, strict=True):
-                        run.renewed = asked
-                        if operation is None or operation.cancel_requested:
-                            run.stop(StopReason.CANCELED if operation else StopReason.LEASE_LOST)
+        """Renews the lease of every run, and stops those that are canceled or have lost theirs."""
+        if runs := list(self._runs):
+            began = time.monotonic()
+            operations = await self._store.renew([run.lease for run in runs], self._capacity.lease_seconds)
+            for run, operation in zip(runs, operations, strict=True):
+                run.renewed = began
+                if operation is None or operation.cancel_requested:
+                    run.stop(StopReason.CANCELED if operation else StopReason.LEASE_LOST)
 
-    async def _watch(self) -> None:
-        """Apart from renewing, which can hang on the database. Work must not go on beside a successor's."""
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            for run in self._runs:
-                run.watch(self._capacity.stall_seconds)
-                if time.monotonic() - run.renewed > self._capacity.lease_seconds:
-                    run.stop(StopReason.HANDED_BACK)
+    async def _check_limits(self) -> None:
+        """Stops the runs that are past their deadline, have stalled, or have not had their lease renewed in time.
+
+        It is separate from renewing, which can hang on the database, since work must not go on beside a successor's.
+        """
+        for run in self._runs:
+            run.check_limits(self._capacity.stall_seconds)
+            if time.monotonic() - run.renewed > self._capacity.lease_seconds:
+                run.stop(StopReason.HANDED_BACK)

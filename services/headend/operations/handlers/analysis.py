@@ -9,10 +9,14 @@ from headend.operations.protocol import Json
 
 
 class Analyse(Data):
+    """The request for a blob's analysis."""
+
     blob_uri: str
 
 
 class Analysed(Data):
+    """A blob, with ffprobe's report on it."""
+
     blob_uri: str
     analysis_result: Json
 

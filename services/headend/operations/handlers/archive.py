@@ -14,6 +14,7 @@ from headend.operations.engine.cluster import call_cluster
 from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
+from headend.tasks.supervision import background
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
 
 _RECORDING_DELAY = timedelta(seconds=3)  # a recorder's last seconds are not on its disk yet
@@ -22,11 +23,15 @@ _MAX_GAPS = 1_000
 
 
 class Range(Data):
+    """A range of time."""
+
     start: Annotated[AwareDatetime, Field(alias="from")]
     end: Annotated[AwareDatetime, Field(alias="to")]
 
 
 class Export(Range):
+    """The request to export a range of a stream's archive."""
+
     stream: str
     destination_uri: str
     overwrite: StrictBool = False
@@ -38,6 +43,8 @@ class Export(Range):
 
 
 class Exported(Data):
+    """The exported blob, and the ranges for which it has no video."""
+
     blob_uri: str
     gaps: list[Range]
     omitted_gaps: int
@@ -67,20 +74,19 @@ async def export(data: Export, job: Job) -> Exported:
 
 
 async def _clip(data: Export, located: LocateArchiveResponse, file: Path, job: Job) -> Clip:
-    watching = asyncio.create_task(_alive_while_growing(file.parent, job))
     try:
-        return await export_clip(data.stream, located, data.start, data.end, file)
+        async with background(_alive_while_growing(file.parent, job)):
+            return await export_clip(data.stream, located, data.start, data.end, file)
     except NoRecordingError as error:
         raise OperationError(Code.NOT_FOUND, str(error)) from None
     except ExportError as error:
         raise OperationError(Code.UNAVAILABLE, str(error)) from None
     except OSError as error:
         raise OperationError(Code.UNAVAILABLE, f"the worker cannot write the clip: {error.strerror}") from None
-    finally:
-        watching.cancel()
 
 
 async def _alive_while_growing(folder: Path, job: Job) -> None:
+    """Reports activity whenever the folder's size changes, since an export reports no progress of its own."""
     last = 0
     while True:
         await asyncio.sleep(_SIZE_CHECK_SECONDS)

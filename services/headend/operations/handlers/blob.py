@@ -17,33 +17,47 @@ MAX_SIGNED_SECONDS = 7 * 86_400  # the most that S3 allows
 
 
 class Named(Data):
+    """A request that names one blob."""
+
     blob_uri: str
 
 
 class Described(Named):
+    """A blob with its metadata."""
+
     blob_metadata: dict[str, str]
 
 
 class Copy(Data):
+    """The request to copy a blob."""
+
     source_uri: str
     destination_uri: str
     overwrite: StrictBool = False
 
 
 class NewMetadata(Named):
+    """The request to add metadata to a blob."""
+
     blob_metadata: Annotated[dict[str, str], AfterValidator(checked_metadata)]
 
 
 class TierChange(Named):
+    """The request to change a blob's tier, which is also its response."""
+
     access_tier: Tier
     rehydrate_priority: Priority = Priority.STANDARD
 
 
 class Signing(Named):
+    """The request for a signed URL."""
+
     sec_to_live: Annotated[int, Field(gt=0, le=MAX_SIGNED_SECONDS)]
 
 
 class Signed(Data):
+    """A URL with which anyone can read a blob until it expires."""
+
     sas_url: str
 
 

@@ -15,19 +15,27 @@ _BATCH = 1_000
 
 
 class Container(Data):
+    """Names a container in a store."""
+
     storage_account_name: str
     container_name: str
 
 
 class Creation(Container):
+    """The request to create a container."""
+
     access_type: Access | None = None
 
 
 class Deletion(Container):
+    """The request to delete a container."""
+
     delete_blobs: StrictBool = False
 
 
 class AccessChange(Container):
+    """The request to change who may read a container, which is also its response."""
+
     access_type: Access
 
 

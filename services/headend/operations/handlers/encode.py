@@ -21,10 +21,14 @@ _MAX_PERCENT = 99  # the outputs are still to be stored
 
 
 class Input(Data):
+    """One blob to encode."""
+
     blob_uri: str
 
 
 class Encode(Data):
+    """The request to join the inputs and encode them with a transform."""
+
     inputs: Annotated[list[Input], Field(min_length=1, max_length=MAX_INPUTS)]
     output_container: str
     transform_name: Annotated[str, AfterValidator(lambda name: preset_named(name).name)]
@@ -33,6 +37,8 @@ class Encode(Data):
 
 
 class Output(Data):
+    """One rendition that was stored."""
+
     blob_uri: str
     duration_seconds: float
     width: int | None = None
@@ -40,6 +46,8 @@ class Output(Data):
 
 
 class Encoded(Data):
+    """The renditions that an encode stored."""
+
     output_container: str
     outputs: list[Output]
 

@@ -33,18 +33,24 @@ _FOLDER = "folder"
 
 
 class Publish(Data):
+    """The request to publish an encode."""
+
     container_uri: str
     streaming_policy_name: str
     time_based_filter: Window = Window()
 
 
 class Published(Data):
+    """A new locator with its URLs. An encrypted one has no DASH."""
+
     locator_name: str
     hls_uri: str
     dash_uri: str | None = None
 
 
 class Unpublish(Data):
+    """The request to delete a locator, which is also its response."""
+
     locator_name: str
 
 

@@ -15,6 +15,8 @@ from headend.rpc.refusal import RefusalError
 
 
 class Target(Data):
+    """Names the operation to cancel."""
+
     id: str
     source: str | None = None  # by default the canceller's own, or else the only one that has used the id
 

@@ -9,6 +9,8 @@ from headend.operations.job import Job
 
 
 class Roll(Data):
+    """The request to replace a local store's signing key, which is also its response."""
+
     account: str
     key_name: str = "key1"  # a local store has one key, whatever it is called, so no roll leaves a leaked URL working
 

@@ -25,14 +25,20 @@ _VERSIONS_KEPT = 32
 
 
 class Named(Data):
+    """Names a stream."""
+
     name: str
 
 
 class Settings(Data):
+    """The request to create or update a stream."""
+
     stream: dict[str, Any]  # as in the cluster file
 
 
 class Running(Named):
+    """A stream whose settings are in effect."""
+
     streamer: str | None  # its ingest; None if it calls for none
 
 
@@ -48,7 +54,7 @@ async def create(data: Settings, job: Job) -> Running:
 
 @handles("stream.update")
 async def update(data: Settings, job: Job) -> Running:
-    """What is not given stays, so that no request shortens a retention by leaving it out."""
+    """Changes only the fields that are given, so that no request shortens a retention by leaving it out."""
     if "revision" not in job.notes:
         stored = (await call_cluster(job, inventory.GetStreamRequest(name=Named.read(data.stream).name))).stream
         stream = stream_to_proto(_patched(stream_from_proto(stored), data.stream))
@@ -79,12 +85,14 @@ def _patched(stream: Stream, given: Json) -> Stream:
 
 
 async def _note_written(job: Job, written: Any) -> None:
+    """Keeps what inventory stored in the notes, so that a later run only waits and does not write again."""
     stream = written.stream
     job.notes.update(name=stream.name, revision=written.revision, ingests=bool(stream.sources) and not stream.disabled)
     await job.announce("scheduled", {"name": stream.name})
 
 
 async def _once_live(job: Job) -> Running:
+    """Returns the result if the stream is live or needs no ingest, and raises NotYetError until then."""
     name, revision = job.notes["name"], job.notes["revision"]
     if not job.notes["ingests"]:
         return Running(name=name, streamer=None)
@@ -95,12 +103,12 @@ async def _once_live(job: Job) -> Running:
             return Running(name=name, streamer=held.streamer)
     await call_cluster(job, inventory.GetStreamRequest(name=name))  # a stream that was deleted meanwhile ends the wait
     unmet = (await call_cluster(job, ListUnmetDemandsRequest(filter=its))).unmet_demands
-    said = [f"{held.streamer}: {held.error or 'no video yet'}" for held in ingests]
-    raise NotYetError(f"{name} to go live", unmet_reasons(unmet) or said)
+    errors = [f"{held.streamer}: {held.error or 'no video yet'}" for held in ingests]
+    raise NotYetError(f"{name} to go live", unmet_reasons(unmet) or errors)
 
 
 async def _is_live_as_written(job: Job, streamer: str) -> bool:
-    """Right after an update, it is still the old settings that are live."""
+    """Returns whether the stream is live with the new settings. Right after an update, the old ones still are."""
     config = await call_cluster(
         job, GetConfigRequest(streamer=streamer, min_revision=job.notes["revision"], page_size=1)
     )

@@ -11,10 +11,14 @@ from headend.v1.streamer_pb2 import KIND_EDGE, Streamer
 
 
 class Machine(Data):
+    """Names a streamer."""
+
     name: str
 
 
 class Drained(Machine):
+    """A streamer that holds no work."""
+
     archives: int  # they stay on it
 
 

@@ -26,7 +26,7 @@ _NO_TAGS = ["-map_metadata", "-1", "-map_chapters", "-1"]
 
 
 async def encode(workspace: Workspace, plan: Plan, progress: Callable[[float], Awaitable[None]]) -> list[Media]:
-    """Gives a file for each rendition. `progress` is told the part that is done, from 0 to 1."""
+    """Encodes a file for each rendition. `progress` is called with the part that is done, from 0 to 1."""
     names = [f"output-{number}" for number in range(len(plan.renditions))]
     joining = len(plan.cuts) > 1
 
@@ -54,7 +54,9 @@ async def encode(workspace: Workspace, plan: Plan, progress: Callable[[float], A
 
 
 def _check_whole(plan: Plan, cut: Cut, made: Media) -> None:
-    """ffmpeg takes the end of a file that was cut short for the end of its media, and succeeds."""
+    """Fails if the output is shorter than planned. ffmpeg itself takes the end of a truncated file for the end of its
+    media, and succeeds.
+    """
     # Sound alone can rightly be shorter than the picture that it came with.
     known = cut.media.length_is_stated and (plan.rate or not cut.media.picture)
     tracks = ((made.picture, cut.media.picture), (made.sound, cut.media.sound))
@@ -65,7 +67,7 @@ def _check_whole(plan: Plan, cut: Cut, made: Media) -> None:
 
 
 async def _join(workspace: Workspace, plan: Plan, rendition: Rendition, name: str) -> None:
-    """The list, and every file in it, is our own."""
+    """Concatenates a rendition's parts. The concat format is safe here, since we wrote the list and its files."""
     parts = [f"{name}-{index}" for index in range(len(plan.cuts))]
     (workspace.folder / "parts").write_text("".join(f"file {part}\n" for part in parts))
     await workspace.ffmpeg(
@@ -80,6 +82,7 @@ async def _join(workspace: Workspace, plan: Plan, rendition: Rendition, name: st
 
 
 def _picture(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
+    """Returns the video filters for a cut. A cut with no picture gets black."""
     if not plan.rate:
         return []
     width, height = plan.renditions[0].width, plan.renditions[0].height
@@ -97,12 +100,16 @@ def _picture(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
 
 
 def _into_bt709(picture: Picture) -> str:
-    """Players take HD that names no colour matrix for BT.709, and ffmpeg takes it for BT.601."""
+    """Returns the options that convert to BT.709.
+
+    Players take HD that names no colour matrix for BT.709, and ffmpeg takes it for BT.601.
+    """
     assumed = not picture.names_its_colours and min(picture.width, picture.height) > _TALLEST_SD
     return f"{':in_color_matrix=bt709' if assumed else ''}:out_color_matrix=bt709"
 
 
 def _sound(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
+    """Returns the audio filters for a cut. A cut with no sound gets silence."""
     if not plan.sound:
         return []
     chain = [f"anullsrc=r=48000:d={cut.seconds:.6f}"]
@@ -116,13 +123,19 @@ def _labels(prefix: str, plan: Plan) -> str:
 
 
 def _trimming(prefix: str, cut: Cut, seek: float) -> list[str]:
-    """An end that was not asked for is left to the media, whose length may be an estimate."""
+    """Returns the filters that trim to a cut.
+
+    An end that was not asked for is left open, since the media's length may be an estimate.
+    """
     end = f":end={cut.end - seek:.6f}" if cut.end < cut.media.seconds else ""
     return [f"{prefix}trim=start={cut.start - seek:.6f}{end}", f"{prefix}setpts=PTS-{cut.start - seek:.6f}/TB"]
 
 
 def _h264(plan: Plan, rendition: Rendition) -> list[str]:
-    """Keyframes fall on the same frames in every rendition, so that a player can switch between them."""
+    """Returns the encoder's options.
+
+    Keyframes fall on the same frames in every rendition, so that a player can switch between them.
+    """
     return [
         *("-c:v", "libx264", "-preset", "veryfast", "-crf", "21", "-x264-params", "stitchable=1"),
         *("-maxrate", f"{rendition.max_kilobits}k", "-bufsize", f"{2 * rendition.max_kilobits}k"),
@@ -132,5 +145,6 @@ def _h264(plan: Plan, rendition: Rendition) -> list[str]:
 
 
 def _final(rendition: Rendition, name: str) -> list[str]:
+    """Returns the arguments that write a finished MP4."""
     sound = ["-c:a", "aac", "-b:a", "128k" if rendition.width else "192k"]
     return [*sound, *_NO_TAGS, "-movflags", "+faststart", "-f", "mp4", name]

@@ -1,4 +1,4 @@
-"""Brings blobs onto a workspace, since ffmpeg is given no URL and no path of a store."""
+"""Downloads blobs into a workspace, since ffmpeg is given no URL and no path of a store."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ async def open_workspace(job: Job) -> Workspace:
 
 
 async def fetch(workspace: Workspace, blob: Blob, number: int = 0) -> str:
-    """Gives the file's name. It has no extension, so its content alone tells its format."""
+    """Downloads a blob, and returns the file's name.
+
+    The name has no extension, so that content alone decides the format.
+    """
     name = f"input-{number}"
     await blob.download(workspace.folder / name, workspace.alive)
     return name

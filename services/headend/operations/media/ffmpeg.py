@@ -24,11 +24,14 @@ _INTERRUPTED = 255  # a supervisor may signal every process of a service at once
 
 
 def reading(name: str) -> list[str]:
+    """Returns the arguments that open a local file as an input, in one of the allowed formats."""
     return ["-protocol_whitelist", "file", "-format_whitelist", _FORMATS, "-i", name]
 
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
+    """A folder in which ffmpeg and ffprobe run. `alive` is called whenever they make progress."""
+
     folder: Path
     alive: Callable[[], None]
 
@@ -38,7 +41,10 @@ class Workspace:
     async def ffmpeg(
         self, *arguments: str, failure: str, reached: Callable[[float], Awaitable[None]] | None = None
     ) -> float:
-        """Gives the seconds that it wrote, and tells `reached` of them on the way."""
+        """Runs ffmpeg, and returns the seconds that it wrote.
+
+        `reached` gets that figure as it grows, and `failure` begins the message of an error.
+        """
         return await self._run("ffmpeg", ["-nostdin", "-progress", "pipe:1", *arguments], failure, reached)
 
     async def _run(

@@ -40,13 +40,17 @@ async def reserved(job: Job, blobs: Sequence[Blob], *, overwrite: bool) -> Async
 
 
 async def store(job: Job, files: Mapping[Blob, Path], *, overwrite: bool) -> None:
+    """Uploads an encode's files, each marked with the encode's key and its number of renditions."""
     metadata = {_ENCODE: job.key, _RENDITIONS: str(len(files))}
     for blob, file in files.items():
         await blob.upload(file, job.alive, writer=job.key, overwrite=overwrite, metadata=metadata)
 
 
 async def renditions_at(place: Folder) -> list[Blob]:
-    """Those of the one encode in a folder, or else its one MP4. `place` may also name a file, or a rung of a ladder."""
+    """Finds the renditions of the one encode in a folder, or else its one MP4.
+
+    `place` may also name a file, or a rung of a ladder.
+    """
     path = place.prefix.removesuffix("/")
     if path.lower().endswith(_PUBLISHABLE) and await (file := replace(place, prefix="").blob(path)).find():
         if (title := _title(file)) == file.name:
@@ -63,6 +67,7 @@ async def renditions_at(place: Folder) -> list[Blob]:
 
 
 async def _titles_in(folder: Folder) -> Mapping[str, list[Blob]]:
+    """Groups the publishable blobs that lie directly in a folder by the title that they are renditions of."""
     if len(blobs := await folder.blobs(MAX_LISTED + 1)) > MAX_LISTED:
         raise OperationError(Code.UNSUPPORTED, f"{folder.uri} holds more blobs than the limit of {MAX_LISTED:,}")
     titles = defaultdict(list)
@@ -77,6 +82,7 @@ def _title(blob: Blob) -> str:
 
 
 async def _whole(ladder: list[Blob]) -> list[Blob]:
+    """Returns the ladder if it holds all the renditions of one encode, and raises OperationError if not."""
     marks = set()
     for blob in ladder:
         metadata = (await blob.stat()).properties.metadata

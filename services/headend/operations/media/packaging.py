@@ -20,7 +20,7 @@ _PACKAGE = "package"
 
 
 async def package(workspace: Workspace, renditions: Sequence[Media], window: Window) -> Path:
-    """Gives a folder of files."""
+    """Writes the segments and both manifests, and returns their folder."""
     for media in renditions:
         for track, playable in ((media.picture, "h264"), (media.sound, "aac")):
             if track and track.codec != playable:
@@ -56,7 +56,10 @@ async def package(workspace: Workspace, renditions: Sequence[Media], window: Win
 
 
 def encrypt(folder: Path, key: bytes, alive: Callable[[], None]) -> None:
-    """HLS's AES-128, with an IV for each segment. DASH players know no such scheme, so their manifest goes."""
+    """Encrypts the segments with HLS's AES-128, each with its own IV.
+
+    DASH players know no such scheme, so their manifest is removed.
+    """
     (folder / DASH).unlink()
     for playlist in set(folder.glob("*.m3u8")) - {folder / HLS}:
         written: list[str] = []

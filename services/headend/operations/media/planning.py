@@ -11,11 +11,13 @@ from headend.operations.media.probing import Media
 from headend.operations.media.window import Window
 
 _MAX_RATE = 60
-_MIN_CUT_SECONDS = 0.05  # a window that only grazes an input could take no frame of it
+_MIN_CUT_SECONDS = 0.05  # a window that barely overlaps an input could take no frame of it
 
 
 @dataclass(frozen=True, slots=True)
 class Cut:
+    """The range of one input that goes into the output, in seconds."""
+
     media: Media
     start: float
     end: float
@@ -27,6 +29,8 @@ class Cut:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The cuts to join, and the renditions to make of them."""
+
     cuts: Sequence[Cut]
     renditions: Sequence[Rendition]
     rate: Fraction  # 0 for sound alone
@@ -34,7 +38,7 @@ class Plan:
 
 
 def plan_for(inputs: Sequence[Media], preset: Preset, window: Window) -> Plan:
-    """The first picture sets the shape and the frame rate. Raises OperationError."""
+    """Plans an encode. The first picture sets the shape and the frame rate. Raises OperationError."""
     cuts = _cuts(inputs, *window.within(sum(media.seconds for media in inputs), "timeBasedEncode"))
     sound = any(cut.media.sound for cut in cuts)
     if preset.rungs and (first := next((cut.media.picture for cut in cuts if cut.media.picture), None)):

@@ -11,6 +11,8 @@ _MAX_KILOBITS = {1080: 6000, 720: 3500, 480: 1500, 360: 800, 180: 250}
 
 @dataclass(frozen=True, slots=True)
 class Rendition:
+    """One output file of an encode."""
+
     suffix: str  # follows the name of the first input. `outputs.py` reads it back
     width: int = 0  # 0 for sound alone
     height: int = 0
@@ -19,11 +21,13 @@ class Rendition:
 
 @dataclass(frozen=True, slots=True)
 class Preset:
+    """A named transform, with the sizes of its ladder."""
+
     name: str
     rungs: tuple[int, ...]  # each is the short side of a 16:9 box, largest first
 
     def renditions(self, width: int, height: int) -> list[Rendition]:
-        """Largest first."""
+        """Returns the renditions for a picture of this size, largest first."""
         by_side: dict[int, Rendition] = {}
         for rung in self.rungs:
             scale = min(1, rung / min(width, height), rung * 16 / 9 / max(width, height))
@@ -45,7 +49,7 @@ PRESETS = (
 
 
 def preset_named(name: str) -> Preset:
-    """In any letter case. Raises ValueError."""
+    """Finds a preset by its name, in any letter case. Raises ValueError."""
     for preset in PRESETS:
         if preset.name.lower() == name.strip().lower():
             return preset

@@ -20,6 +20,8 @@ _NEAR_START_SECONDS = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    """A file's video track."""
+
     index: int
     codec: str
     end: float
@@ -31,6 +33,8 @@ class Picture:
 
 @dataclass(frozen=True, slots=True)
 class Sound:
+    """A file's audio track."""
+
     index: int
     codec: str
     end: float
@@ -38,7 +42,7 @@ class Sound:
 
 @dataclass(frozen=True, slots=True)
 class Media:
-    """A file on the workspace, with its first picture and its first sound."""
+    """A file in the workspace, with its first video track and its first audio track."""
 
     name: str
     uri: str  # what messages call it
@@ -50,12 +54,14 @@ class Media:
 
 
 async def analyse(workspace: Workspace, name: str, uri: str) -> Json:
+    """Returns ffprobe's whole report, with `uri` in place of the file's name."""
     report = await _report(workspace, name, uri, "-show_format", "-show_streams", "-show_chapters")
     report["format"]["filename"] = uri
     return report
 
 
 async def examine(workspace: Workspace, name: str, uri: str) -> Media:
+    """Returns the tracks and the length of a file. Raises OperationError if it has no usable media."""
     report = await analyse(workspace, name, uri)
     streams = [each for each in report["streams"] if not each["disposition"].get("attached_pic")]
     video = next((each for each in streams if each.get("codec_type") == "video" and each.get("width")), None)

@@ -1,4 +1,4 @@
-"""A locator is a row, which makes its URLs work, and a folder of segments beside the media that it publishes."""
+"""Works on the folder of segments that a locator publishes, which lies beside the media."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -15,6 +15,7 @@ _AT_ONCE = 4
 
 
 async def delete_all(folder: Folder, alive: Alive) -> None:
+    """Deletes every blob in a folder. A missing container is no error."""
     try:
         blobs = await folder.blobs()
     except OperationError as error:
@@ -25,7 +26,7 @@ async def delete_all(folder: Folder, alive: Alive) -> None:
 
 
 async def for_each_concurrently(things: Iterable[T], work: Callable[[T], Awaitable[None]], alive: Alive) -> None:
-    """A few at a time, since a film has thousands of segments and a store can be far away."""
+    """Calls `work` on a few things at a time, since a film has thousands of segments and a store can be far away."""
     left = iter(things)
 
     async def work_through() -> None:

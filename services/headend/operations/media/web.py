@@ -23,7 +23,7 @@ def url_of(public_url: str, locator: Locator, file: str) -> str:
 
 
 def locator_routes(opened: Callable[[], OperationStore], stores: Stores) -> list[web.RouteDef]:
-    """`opened` raises RefusalError while there is no database to use."""
+    """Returns the routes for published media. `opened` raises RefusalError while the store is not ready."""
 
     async def serve(request: web.Request) -> web.StreamResponse:
         token, file = request.match_info["token"], request.match_info["file"]

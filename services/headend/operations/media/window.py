@@ -13,13 +13,15 @@ _SHORTEST_SECONDS = 0.1
 
 
 class Window(Data):
+    """A range of media in seconds. With no end, it reaches to the end of the media."""
+
     start_seconds: Annotated[float, Field(ge=0)] = 0.0
     end_seconds: float | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _only_bounds(cls, given: Any) -> Any:
-        """To ignore a bound under another name would publish what was meant to be cut."""
+        """Refuses unknown fields. To ignore a bound under another name would publish what was meant to be cut."""
         for key, value in given.items() if isinstance(given, dict) else ():
             if value is not None and folded(key) not in map(folded, cls.model_fields):
                 raise ValueError(f"{quoted(key)} is not a field: use startSeconds and endSeconds")
@@ -32,7 +34,7 @@ class Window(Data):
         return self
 
     def within(self, seconds: float, field: str) -> tuple[float, float]:
-        """Its start and end in media that lasts `seconds`. Raises OperationError."""
+        """Returns the start and end in media that lasts `seconds`. Raises OperationError."""
         if self.start_seconds and self.start_seconds > seconds - _SHORTEST_SECONDS:
             message = f"data.{field}.startSeconds: the media ends at {seconds:.1f} s, so nothing is left of it"
             raise OperationError(Code.INVALID_DATA, message)

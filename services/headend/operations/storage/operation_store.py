@@ -7,7 +7,7 @@ numbered with no gap and no duplicate, and exactly one of them is final.
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
@@ -20,6 +20,7 @@ from headend.operations.storage.rows import operation_from
 from headend.operations.storage.tables import OPERATION, PUSH, RESPONSE
 from headend.sql.bulk import insert_new
 from headend.sql.database import Database, DatabaseDownError
+from headend.tasks.retries import retry
 
 KEEP_SECONDS = 30 * 86_400
 _AT_ONCE = 1_000
@@ -55,7 +56,7 @@ class OperationStore:
 
     @contextmanager
     def changes(self) -> Iterator[asyncio.Event]:
-        """An event that this process's writes set. Those of other processes must be polled for."""
+        """Yields an event that each write of this process sets. Writes of other processes must be polled for."""
         self._listeners.add(event := asyncio.Event())
         try:
             yield event
@@ -63,6 +64,7 @@ class OperationStore:
             self._listeners.discard(event)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
+        """Runs `work` in a transaction, and then wakes those who wait on `changes`."""
         result = await self.database.write(work)
         for event in self._listeners:
             event.set()
@@ -144,10 +146,7 @@ class OperationStore:
             percent = made.percent or max([operation.percent, *(each.data.get(PERCENT, 0) for each in unstored)])
             self._change(sql, operation, replace(made, responses=[*unstored, *made.responses], percent=percent), notes)
 
-        while True:
-            with suppress(DatabaseDownError):
-                return await self.write(work)
-            await asyncio.sleep(_RETRY_SECONDS)
+        await retry(lambda: self.write(work), on=DatabaseDownError, pause=_RETRY_SECONDS)
 
     def _insert(self, sql: Connection, operations: Sequence[NewOperation]) -> list[Accepted]:
         """Takes a few statements however many operations there are, since leases cannot be renewed meanwhile."""

@@ -1,4 +1,4 @@
-"""Stores responses and dead letters, each together with the duty to publish it and to push it."""
+"""Stores responses and dead letters, and queues them for the topics and webhooks in the same transaction."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -20,13 +20,16 @@ _WEBHOOKS = select(WEBHOOK.c.name)
 
 
 class Outbox:
-    """Without Kafka nobody could read a topic, so with `topics=False` nothing is kept for one."""
+    """Queues what is to be delivered. With `topics=False` there is no Kafka, so nothing is kept for a topic."""
 
     def __init__(self, *, topics: bool) -> None:
         self._topics = topics
 
     def respond(self, sql: Connection, answered: Sequence[tuple[Operation, Sequence[Response]]], now: float) -> None:
-        """Each operation's row is locked, and its `sequence` counts these responses already."""
+        """Stores responses and queues them.
+
+        Each operation must be locked, and its `sequence` must count these responses already.
+        """
         rows, events, pushes = [], [], []
         for operation, responses in answered:
             first, own = operation.sequence - len(responses) + 1, {"operation": operation.number}
@@ -42,6 +45,7 @@ class Outbox:
             sql.execute(insert_new(sql, PUSH), [push | {"webhook": name} for push in pushes for name in webhooks])
 
     def dead_letter(self, sql: Connection, key: str, value: bytes, reason: str, origin: str) -> None:
+        """Queues a message that could not be read or delivered for the dead-letter topic."""
         if self._topics:
             headers = {"headend-reason": storable(reason), "headend-origin": origin}
             key = storable(key[:MAX_ATTRIBUTE_LENGTH])
@@ -53,7 +57,7 @@ def has_records(sql: Connection, topic: str) -> bool:
 
 
 def mark_batch(sql: Connection, topic: str) -> list[OutboxRecord]:
-    """The batch that is under way, or else a new one."""
+    """Returns the batch that is under way, or else marks the oldest records as a new one."""
     own = select(OUTBOX).where(OUTBOX.c.topic == topic).order_by(OUTBOX.c.number)
     head = sql.execute(own.with_only_columns(OUTBOX.c.number, OUTBOX.c.batch).limit(_BATCH_RECORDS)).all()
     if batch := next((row.batch for row in head if row.batch), ""):
@@ -66,7 +70,7 @@ def mark_batch(sql: Connection, topic: str) -> list[OutboxRecord]:
 
 
 def delete_batch(sql: Connection, batch: str, numbers: Sequence[int] | None) -> None:
-    """Without the numbers it must look through the whole outbox."""
+    """Deletes a batch that has been appended. Without its `numbers`, the whole outbox is scanned."""
     sql.execute(OUTBOX.delete().where(OUTBOX.c.batch == batch, OUTBOX.c.number.in_(numbers) if numbers else true()))
 
 
@@ -75,7 +79,7 @@ def _records(sql: Connection, query: Select[Any]) -> list[OutboxRecord]:
 
 
 def _for_topic(event: Event) -> Mapping[str, Any]:
-    """Structured, with the attributes that a consumer routes by repeated in headers."""
+    """Writes a response as a structured CloudEvent, and repeats in headers the attributes that consumers route by."""
     value, content_type = event.body(Form.CLOUD_EVENTS)
     headers = {"ce_specversion": "1.0", "ce_id": event.id, "ce_type": event.event_type, "ce_source": SOURCE}
     headers |= {"content-type": content_type, "traceparent": event.traceparent}

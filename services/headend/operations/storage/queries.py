@@ -20,7 +20,7 @@ _LISTED = [column for column in _OP if column.name not in ("context", "data", "n
 
 
 def find(sql: Connection, request_id: str, source: str | None) -> Operation:
-    """Raises RefusalError."""
+    """Returns the operation with this id. Raises RefusalError if there is none, or several and no `source`."""
     wanted = [_OP.id == request_id] + ([] if source is None else [_OP.source == source])
     rows = (
         [] if not is_one_line(f"{request_id}{source}") else sql.execute(select(OPERATION).where(*wanted).limit(2)).all()
@@ -34,12 +34,13 @@ def find(sql: Connection, request_id: str, source: str | None) -> Operation:
 
 
 def events_of(sql: Connection, operation: Operation, after: int = 0) -> list[Event]:
+    """Returns an operation's responses in order, from the one that follows the sequence `after`."""
     its = select(RESPONSE).where(RESPONSE.c.operation == operation.number, RESPONSE.c.sequence > after)
     return [event_from(operation, response) for response in sql.execute(its.order_by(RESPONSE.c.sequence))]
 
 
 def page(sql: Connection, asked_size: int, token: str, filter_text: str) -> tuple[list[OperationSummary], str]:
-    """With the next page's token."""
+    """Returns one page of operations, newest first, and the next page's token."""
     size = page_size(asked_size, DEFAULT_PAGE, LARGEST_PAGE)
     wanted = [_OP[field] == value for field, value in parse_filter(filter_text, _FIELDS)]
     if (last := key_after(token, filter_text)).isdecimal():

@@ -13,10 +13,14 @@ _SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type count
 
 
 class _Row(SQLModel):
+    """The base of these tables, which keeps them apart from those of other services."""
+
     metadata = MetaData()
 
 
 class Operation(_Row, table=True):
+    """A request, and the state of the work on it."""
+
     __tablename__ = "operations_operation"
     __table_args__ = (
         UniqueConstraint("id", "source", name="operations_operation_request"),
@@ -33,13 +37,13 @@ class Operation(_Row, table=True):
     subject: str = Field(sa_type=Text)
     context: str = Field(sa_type=Text)  # JSON
     data: str = Field(sa_type=Text)  # JSON. It can hold a camera's password, so it is emptied at the end
-    notes: str = Field(sa_type=Text)  # JSON: what one run leaves for the next
+    notes: str = Field(sa_type=Text)  # JSON: the state that one run of the handler keeps for the next
     traceparent: str = Field(sa_type=Text)
     lane: str = Field(sa_type=Text)
     state: str = Field(sa_type=Text)
     due_time: float | None = Field(sa_type=Double)  # when a worker may take it: while it runs, the end of the lease
     lease: int  # counts the runs. Only the holder of the latest may write
-    setbacks: int  # runs that crashed, or met a passing failure
+    setbacks: int  # `failed_attempts` in records: runs that crashed, or met a transient failure
     cancel_requested: bool
     sequence: int  # of the last response
     percent: int
@@ -51,6 +55,8 @@ class Operation(_Row, table=True):
 
 
 class Response(_Row, table=True):
+    """One response of an operation."""
+
     __tablename__ = "operations_response"
 
     operation: int = Field(primary_key=True, sa_type=BigInteger)
@@ -75,6 +81,8 @@ class Outbox(_Row, table=True):
 
 
 class Webhook(_Row, table=True):
+    """A URL to which every response is pushed."""
+
     __tablename__ = "operations_webhook"
 
     name: str = Field(primary_key=True, sa_type=Text)
@@ -86,7 +94,7 @@ class Webhook(_Row, table=True):
 
 
 class Push(_Row, table=True):
-    """The next response of one operation that one webhook is owed."""
+    """The next response of one operation that is due to one webhook."""
 
     __tablename__ = "operations_push"
     __table_args__ = (Index("operations_push_due", "webhook", "due_time"),)

@@ -1,7 +1,7 @@
 // Values as people read them. An enum value that a newer server adds is shown by its own name.
 
 const PREFIX = /^(TOKEN_ROLE|ROLE|STAGE|ACTION|CAUSE|REASON|KIND|CONNECTION|DEVICE|VIDEO_CODEC|OPERATION_STATE)_/;
-const OPENERS = /^(a|the|this|there|it|no|every|someone|placement|inventory|waiting|trying) /;
+const SENTENCE_STARTS = /^(a|the|this|there|it|no|every|someone|placement|inventory|waiting|trying) /;
 
 const REASONS = {
   namespace: "in another namespace",
@@ -38,7 +38,7 @@ export const reason = (value) => REASONS[word(value)] ?? spaced(value);
 export const cause = (value) => CAUSES[word(value)] ?? spaced(value);
 
 /** A message may begin with a name, whose case must stay. */
-export const sentence = (text) => text.replace(OPENERS, capital).replace(/(?<![.?!])$/, ".");
+export const sentence = (text) => text.replace(SENTENCE_STARTS, capital).replace(/(?<![.?!])$/, ".");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const number = (value, digits = 0) => value.toLocaleString("en", { maximumFractionDigits: digits });

@@ -7,7 +7,7 @@ export function href(page, name = "", query = {}) {
 
 export const inPath = (name) => name.split("/").map(encodeURIComponent).join("/");
 
-export function currentPlace() {
+export function currentRoute() {
   const [, page, name, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)/s);
   return {
     page: page || "fleet",

@@ -19,7 +19,7 @@ from tests.support.programs import require
 from tests.support.waiting import eventually
 
 
-async def test_an_agent_joins_a_locked_cluster_and_strangers_stay_out(tmp_path):
+async def test_an_agent_joins_a_locked_cluster_and_callers_without_a_token_are_refused(tmp_path):
     files = certificates(tmp_path)
     (files / "admin").write_text(f"{ADMIN}\n")
     ca, cert, key = files / "ca.pem", files / "client.pem", files / "client.key"

@@ -12,7 +12,7 @@ from headend.v1.operations_pb2 import GetOperationRequest, SubmitOperationReques
 from headend.v1.placement_pb2 import ListAssignmentsRequest
 from headend.v1.stream_pb2 import Dvr, Stream
 from headend.v1.streamer_pb2 import Endpoints, Hardware
-from headend.web.guard import by_keyring
+from headend.web.auth_middleware import by_keyring
 from tests.access.rig import ADMIN, serving
 from tests.support.inventory import refusal
 from tests.support.waiting import eventually

@@ -18,7 +18,7 @@ from headend.cli.hosting.web_port import web_app, web_routes
 from headend.console.service import Console
 from headend.rpc.upstream import Upstream
 from headend.v1.inventory_pb2 import GetClusterRequest
-from headend.web.guard import by_keyring, route_name
+from headend.web.auth_middleware import by_keyring, route_name
 from tests.access.rig import ADMIN, outcome, serving
 
 FILES = [

@@ -135,7 +135,7 @@ async def test_a_really_compacted_topic_replays_to_the_same_state(log, kafka, ad
 
 
 @pytest.mark.parametrize("loss", ["deleted", "emptied"])
-async def test_losing_the_topic_voids_its_reader_and_deposes_its_idle_writer(log, admin, name, loss):
+async def test_losing_the_topic_fails_its_reader_and_deposes_its_idle_writer(log, admin, name, loss):
     async with log.lead(TOPIC) as writer:
         await writer.append([A])
         reader = log.read(TOPIC)
@@ -158,7 +158,7 @@ async def test_losing_the_topic_voids_its_reader_and_deposes_its_idle_writer(log
     assert await replay(log) == [B]
 
 
-async def test_a_namesake_of_the_topic_is_not_mistaken_for_it(log, kafka, admin, name, monkeypatch):
+async def test_a_recreated_topic_is_not_mistaken_for_the_original(log, kafka, admin, name, monkeypatch):
     monkeypatch.setattr("headend.eventlog.kafka.writer._INSPECT_SECONDS", 3600)
     async with log.lead(TOPIC) as writer:
         await writer.append([A])
@@ -205,7 +205,7 @@ async def test_a_topic_with_several_partitions_is_refused(log, admin, name):
         await replay(log)
 
 
-async def test_a_broker_crash_is_ridden_out_with_one_warning(private_kafka, caplog):
+async def test_a_broker_crash_is_waited_out_with_one_warning(private_kafka, caplog):
     log = KafkaLog(private_kafka.address)
     async with log.lead(TOPIC) as writer:
         await writer.append([A])
@@ -247,7 +247,7 @@ async def test_what_brokers_say_while_starting_or_changing_leader_is_waited_out(
     async def attempt():
         check(answers.pop(0))
 
-    await Brokers(f"127.0.0.1:{free_port()}").persist(attempt)
+    await Brokers(f"127.0.0.1:{free_port()}").until_answered(attempt)
     assert not answers
 
 
@@ -256,7 +256,7 @@ async def test_a_name_that_kafka_forbids_is_refused_without_waiting(log):
         await anext(log.read("no spaces"))
 
 
-async def test_a_strangers_header_that_cannot_be_decoded_stops_no_reader(log, kafka, kafka_prefix):
+async def test_another_programs_header_that_cannot_be_decoded_stops_no_reader(log, kafka, kafka_prefix):
     await write(log, [A])
     await append_latin1_header(kafka.address, kafka_prefix + TOPIC)
     await write(log, [B])

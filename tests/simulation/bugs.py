@@ -32,16 +32,16 @@ class LivenessWithoutGrace(Liveness):
 
     _last_sweep = EPOCH - 60
 
-    def deaf(self):
+    def note_missed_reports(self):
         pass
 
-    def sweep(self, pulses, now, **options):
+    def sweep(self, last_reports, now, **options):
         while self._last_sweep < now - 1:
             self._last_sweep += 1
             super().sweep((), self._last_sweep)
         self._last_sweep = now
         # In a small fleet, the guard against mass failure would hide the bug.
-        return super().sweep(pulses, now, **options | {"punctual": 100})
+        return super().sweep(last_reports, now, **options | {"punctual": 100})
 
 
 class ChannelThatDropsMinRevision(Channel):

@@ -19,7 +19,7 @@ TOKEN_ROLE_FROM_PROTO = {number: role for role, number in TOKEN_ROLE_TO_PROTO.it
 
 
 class Keyring:
-    """Without an admin token it asks nobody for one."""
+    """Identifies callers by their tokens. Without an admin token, no token is required and every caller is trusted."""
 
     def __init__(self, admin_token: str = "") -> None:
         self.required = bool(admin_token)
@@ -31,7 +31,7 @@ class Keyring:
         self._open_calls: dict[Callable[[], None], str] = {}
 
     def identify(self, authorization: str) -> Caller:
-        """From the value of an `authorization` header, which is empty if there is none."""
+        """Return the caller for the value of an `authorization` header, which is empty if there is none."""
         if not self.required:
             return TRUSTED
         if not authorization:
@@ -46,7 +46,7 @@ class Keyring:
         raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "the token is unknown, or was revoked")
 
     def caller_of(self, context: Any) -> Caller:
-        """Who makes this gRPC call."""
+        """Return the caller of a gRPC call."""
         if self.required:
             for key, value in context.invocation_metadata() or ():
                 if key == "authorization":
@@ -54,12 +54,15 @@ class Keyring:
         return self.identify("")
 
     def learn(self, records: Iterable[tuple[str, TokenRecord | None]], *, whole: bool) -> None:
-        """Tokens by id, with None for a revoked one. With `whole`, there are no others."""
-        news = dict(records)
+        """Take in tokens by id, with None for a revoked one, and end the open calls of those.
+
+        With `whole`, every token that is not listed is revoked too.
+        """
+        changes = dict(records)
         if whole:
-            news = dict.fromkeys(self._digests) | news
+            changes = dict.fromkeys(self._digests) | changes
         revoked = set()
-        for name, record in news.items():
+        for name, record in changes.items():
             if record is not None and token_id(record.sha256) != name:
                 continue  # damage that happens to parse is no revocation
             if (old := self._digests.pop(name, None)) is not None:
@@ -79,7 +82,7 @@ class Keyring:
 
     @contextmanager
     def on_revocation(self, caller: Caller, end: Callable[[], None]) -> Iterator[None]:
-        """For a call that stays open. Enter it with no `await` since `identify`."""
+        """Call `end` if the caller's token is revoked during the block. Enter it with no `await` since `identify`."""
         self._open_calls[end] = caller.token_id
         try:
             yield
@@ -88,5 +91,6 @@ class Keyring:
 
 
 def token_of(caller: Caller) -> token_pb2.Token:
+    """Describe a caller as the API's `Token`."""
     role = TOKEN_ROLE_TO_PROTO[caller.role] if caller.role else token_pb2.TOKEN_ROLE_UNSPECIFIED
     return token_pb2.Token(id=caller.token_id, role=role, streamer=caller.streamer, pending=caller.pending)

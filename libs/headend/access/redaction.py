@@ -13,7 +13,7 @@ SECRET_FIELDS = frozenset({"play_token", "publish_key", "peer_key", "archive_key
 
 
 def redacted(method: str, answer: Message | bytes) -> Message | bytes:
-    """A copy, since a handler may keep what it returns. A serialized answer stays serialized."""
+    """Return a copy without secrets, since a handler may keep what it returns. A serialized answer stays so."""
     copy = _answer_type(method).FromString(answer if isinstance(answer, bytes) else answer.SerializeToString())
     _redact(copy)
     return copy.SerializeToString() if isinstance(answer, bytes) else copy

@@ -10,6 +10,8 @@ from headend.rpc.tokens import TokenRole
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Who makes a call, as its token says. The role is None for a caller with no token."""
+
     role: TokenRole | None
     token_id: str = ""  # empty without a token
     streamer: str = ""
@@ -23,6 +25,8 @@ TRUSTED = Caller(TokenRole.ADMIN)
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """Says which callers may use one RPC or route."""
+
     roles: frozenset[TokenRole | None]
     own: bool = False  # a streamer's token counts only if the request's `streamer` is its name
     pending: bool = False  # also for a streamer that waits for approval
@@ -124,6 +128,7 @@ def rule_for(call: str) -> Rule:
 
 
 def require(rule: Rule, caller: Caller, request: object = None) -> None:
+    """Raise RefusalError, with the reason, unless the rule lets this caller make this request."""
     if rule.allows(caller):
         if rule.own and caller.role is TokenRole.STREAMER and getattr(request, "streamer", None) != caller.streamer:
             raise denied(f"this token is for the streamer {caller.streamer!r} alone")

@@ -1,7 +1,7 @@
 """How much one caller, and all callers together, may ask of one process.
 
 A caller is a token, or else an address. A whole fleet may stand behind one address, so the calls that a fleet or its
-viewers make have wide lanes of their own, which nothing else can use up.
+viewers make have large pools of their own, which nothing else can use up.
 """
 
 import time
@@ -47,20 +47,21 @@ class Rate:
         self._burst = burst
         self._clock = clock
         self._full_at: dict[Hashable, float] = {}
-        self._tidy_at = _FEW_CALLERS
+        self._prune_at = _FEW_CALLERS
 
     def __str__(self) -> str:
         return f"the limit is {self._per_second:,} a second, after a burst of {self._burst:,}"
 
     def allows(self, key: Hashable) -> bool:
+        """Take one token from the key's bucket, and tell whether there was one."""
         now = self._clock()
         full_at = max(self._full_at.get(key, now), now)
         if (full_at - now) * self._per_second > self._burst - 0.5:
             return False
         self._full_at[key] = full_at + 1 / self._per_second
-        if len(self._full_at) > self._tidy_at:
+        if len(self._full_at) > self._prune_at:
             self._full_at = {key: time for key, time in self._full_at.items() if time > now}
-            self._tidy_at = max(_FEW_CALLERS, 2 * len(self._full_at))
+            self._prune_at = max(_FEW_CALLERS, 2 * len(self._full_at))
         return True
 
 
@@ -68,8 +69,11 @@ class Rate:
 _Claim = tuple[tuple[str, Hashable], int, int]
 
 
-class _Share:
-    """Not a generator's context manager, which would be a good part of the cost of a heartbeat."""
+class _Reservation:
+    """Holds a call's claims against the limits for the length of a block.
+
+    It is a class because a generator's context manager would be a good part of the cost of a heartbeat.
+    """
 
     __slots__ = ("_claims", "_held")
 
@@ -92,6 +96,8 @@ class _Share:
 
 
 class Throttle:
+    """Limits the rate of gRPC calls, and the number and size of those that are open."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._calls = Rate(CALLS_PER_SECOND, CALLS_BURST, clock)
         self._fleet_calls = Rate(FLEET_CALLS_PER_SECOND, FLEET_CALLS_BURST, clock)
@@ -99,21 +105,23 @@ class Throttle:
         self._held: dict[tuple[str, Hashable], int] = {}
 
     def admit(self, caller: str, method: str, request: object) -> AbstractContextManager[None]:
-        """Holds the call's share until the block ends, or raises RESOURCE_EXHAUSTED."""
+        """Holds the call's reservation until the block ends, or raises RESOURCE_EXHAUSTED."""
         method = method.rpartition("/")[2]
-        lane = method if method in _FLEET_METHODS else ""
-        streamer = getattr(request, "streamer", "")[: bounds.MAX_NAME_LENGTH + 1] if lane else ""
+        pool = method if method in _FLEET_METHODS else ""
+        streamer = getattr(request, "streamer", "")[: bounds.MAX_NAME_LENGTH + 1] if pool else ""
         # First, so that one streamer's flood costs its neighbours behind the same address nothing.
         if method == "ReportStatus" and not self._reports.allows((caller, streamer)):
             raise exhausted(f"too many reports for this streamer: {self._reports}")
-        rate = self._fleet_calls if lane else self._calls
-        if not rate.allows((caller, lane)):
+        rate = self._fleet_calls if pool else self._calls
+        if not rate.allows((caller, pool)):
             raise exhausted(f"too many calls from this caller: {rate}")
         size = request.ByteSize() if isinstance(request, Message) else 0
-        return _Share(self._held, _places(caller, method, lane, streamer) + _room(caller, method, size))
+        return _Reservation(
+            self._held, _call_claims(caller, method, pool, streamer) + _byte_claims(caller, method, size)
+        )
 
 
-def _places(caller: str, method: str, lane: str, streamer: str) -> tuple[_Claim, ...]:
+def _call_claims(caller: str, method: str, pool: str, streamer: str) -> tuple[_Claim, ...]:
     if method == "WatchConfig":
         return (
             (("watches of this streamer's config", (caller, streamer)), 1, MAX_CONFIG_WATCHES_PER_STREAMER),
@@ -126,12 +134,12 @@ def _places(caller: str, method: str, lane: str, streamer: str) -> tuple[_Claim,
             (("layout watches on this server", None), 1, MAX_LAYOUT_WATCHES),
         )
     return (
-        (("open calls from this caller", (caller, lane)), 1, MAX_OPEN_CALLS_PER_CALLER),
-        (("open calls on this server", lane), 1, MAX_OPEN_CALLS),
+        (("open calls from this caller", (caller, pool)), 1, MAX_OPEN_CALLS_PER_CALLER),
+        (("open calls on this server", pool), 1, MAX_OPEN_CALLS),
     )
 
 
-def _room(caller: str, method: str, size: int) -> tuple[_Claim, ...]:
+def _byte_claims(caller: str, method: str, size: int) -> tuple[_Claim, ...]:
     if size <= SMALL_REQUEST_BYTES:
         return ()
     if method == "ReportStatus":

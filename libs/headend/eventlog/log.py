@@ -19,6 +19,8 @@ class DeposedError(LogError):
 
 
 class Record(NamedTuple):
+    """One key and its new value."""
+
     key: str
     value: bytes | None  # None deletes the key
     headers: Mapping[str, str] | None = None
@@ -32,21 +34,25 @@ class Batch(NamedTuple):
 
 
 class Writer(Protocol):
+    """Appends to one topic for as long as this process leads it."""
+
     async def append(self, records: Sequence[Record]) -> None:
-        """Store all the records durably, or none. After a LogError it is unknown which, and the writer is spent."""
+        """Store all the records durably, or none. After a LogError it is unknown which: drop the writer."""
 
     async def deposed(self) -> None:
         """Return once this writer has lost the topic, or the log: an idle writer waits on this to find out."""
 
 
 class EventLog(Protocol):
+    """Reads and leads topics."""
+
     @property
     def reachable(self) -> bool:
         """Whether the log answered lately."""
 
     @property
     def refusal(self) -> str:
-        """Says so, while the log is out of reach because of a certificate or a login. It holds no secret."""
+        """Why the log refuses our certificate or login, or an empty string. It holds no secret."""
 
     def read(self, topic: str) -> AsyncGenerator[Batch, None]:
         """Replay the topic from its start, then follow it. An empty topic yields one empty, caught-up batch.
@@ -64,6 +70,8 @@ class EventLog(Protocol):
 
 
 class Delivery(NamedTuple):
+    """A record that `Broker.consume` received, and where it was found."""
+
     record: Record
     place: str  # topic/partition/offset
     damage: str = ""  # why the record could not be decoded, in which case it is empty

@@ -25,7 +25,7 @@ KEEP_TOMBSTONES_SECONDS = 24 * 3600.0
 _POLL_SECONDS = 0.05
 _IDLE_CHECK_SECONDS = 1.0
 _BATCH_RECORDS = 5_000
-_HANDED_OVER_APPENDS = 64  # a reader further behind than this goes back to the file
+_QUEUED_APPENDS = 64  # a reader further behind than this goes back to the file
 
 
 class _Connection:
@@ -57,11 +57,11 @@ class _Connection:
             await asyncio.wrap_future(closing)
 
 
-class _Inbox:
+class _LocalAppends:
     """The appends that this process made and one reader has yet to deliver."""
 
     def __init__(self) -> None:
-        self._spans: deque[Span] = deque(maxlen=_HANDED_OVER_APPENDS)
+        self._spans: deque[Span] = deque(maxlen=_QUEUED_APPENDS)
         self._filled = asyncio.Event()
 
     def put(self, span: Span) -> None:
@@ -81,13 +81,16 @@ class _Inbox:
 
 
 class SqliteLog:
-    """Opens or creates the file at once, and raises LogError if it is no log that this version can read."""
+    """Implements `EventLog` in one file.
+
+    It opens or creates the file at once, and raises LogError if that is no log that this version can read.
+    """
 
     def __init__(self, path: Path, *, keep_tombstones: float = KEEP_TOMBSTONES_SECONDS) -> None:
         path = path.resolve()
         self._locks = path.with_name(f"{path.name}-locks")
         self._keep_tombstones = keep_tombstones
-        self._inboxes: defaultdict[str, set[_Inbox]] = defaultdict(set)
+        self._inboxes: defaultdict[str, set[_LocalAppends]] = defaultdict(set)
         self._writers: dict[str, _SqliteWriter] = {}
         try:
             self._locks.mkdir(parents=True, exist_ok=True)
@@ -110,7 +113,7 @@ class SqliteLog:
         return ""
 
     async def read(self, topic: str) -> AsyncGenerator[Batch, None]:
-        inbox = _Inbox()
+        inbox = _LocalAppends()
         self._inboxes[topic].add(inbox)
         try:
             span = await self._after(topic, 0)
@@ -143,12 +146,12 @@ class SqliteLog:
             try:
                 yield writer
             finally:
-                writer.spent.set()
+                writer.invalid.set()
                 self._writers.pop(topic, None)
 
     async def close(self) -> None:
         for writer in self._writers.values():
-            writer.spent.set()
+            writer.invalid.set()
         await asyncio.gather(self._reading.close(), self._writing.close())
 
     async def _after(self, topic: str, position: int) -> Span:
@@ -174,30 +177,32 @@ class SqliteLog:
 
 
 class _SqliteWriter:
+    """Appends under one epoch. The file refuses it once a later writer has started another."""
+
     def __init__(self, log: SqliteLog, topic: str, epoch: int) -> None:
         self._log = log
         self._topic = topic
         self._epoch = epoch
-        self.spent = asyncio.Event()
+        self.invalid = asyncio.Event()
 
     async def append(self, records: Sequence[Record]) -> None:
-        if self.spent.is_set():
+        if self.invalid.is_set():
             raise DeposedError(f"this writer no longer leads {self._topic}")
         if not records:
             return
         try:
             await self._log._append(self._topic, self._epoch, tuple(records))
         except (LogError, asyncio.CancelledError):
-            self.spent.set()
+            self.invalid.set()
             raise
 
     async def deposed(self) -> None:
         with suppress(LogError):
-            while not self.spent.is_set() and await self._log._epoch(self._topic) == self._epoch:
+            while not self.invalid.is_set() and await self._log._epoch(self._topic) == self._epoch:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_IDLE_CHECK_SECONDS):
-                        await self.spent.wait()
-        self.spent.set()
+                        await self.invalid.wait()
+        self.invalid.set()
 
 
 def _try_lock(file: IO[str]) -> bool:

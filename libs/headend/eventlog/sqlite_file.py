@@ -52,7 +52,7 @@ class Span(NamedTuple):
 
 
 class LogFile:
-    """One connection, for one thread at a time."""
+    """Reads and writes the log's tables over one connection, for one thread at a time."""
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(
@@ -107,6 +107,7 @@ class LogFile:
         return Span(start, end, records)
 
     def after(self, topic: str, position: int) -> Span:
+        """Return the records after a position. Raises LogError if the reader has missed some for good."""
         with self._transaction("DEFERRED"):
             _, head, purged = self._topic(topic)
             if position > head:

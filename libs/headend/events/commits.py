@@ -45,7 +45,7 @@ class Commit:
 
 
 class Assembler:
-    """Gathers records until a checkpoint closes them. Given the topic, it lets no damaged record hide a sound one."""
+    """Gathers records until a checkpoint closes them. Given the topic, it lets no damaged record hide an intact one."""
 
     def __init__(self, topic: str = "") -> None:
         self._topic = topic
@@ -65,12 +65,12 @@ class Assembler:
                     overlay(self._topic, self._closed, self._open)
                 else:
                     self._closed = self._open
-                # A replay's writes are old news, so only the last one's trail is kept.
+                # A replay's writes are old, so only the last one's trace context is kept.
                 earlier = self._end[1] if self._end and self._replayed else {}
                 self._open, self._end = {}, (checkpoint, joined([earlier, record.headers or {}]))
 
     def take(self) -> Commit | None:
-        """Everything that has been closed since the last take."""
+        """Return all the writes closed since the last call as one commit, or None if there are none."""
         self._replayed = True
         if self._end is None:
             return None
@@ -80,6 +80,7 @@ class Assembler:
 
 
 def checkpoint_in(record: Record | None) -> Checkpoint | None:
+    """Return the checkpoint that the record holds, or None if it is no readable checkpoint."""
     if record is None or record.key != CHECKPOINT_KEY:
         return None
     try:

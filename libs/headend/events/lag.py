@@ -9,6 +9,7 @@ from headend.telemetry.metrics import Gauge, Reading
 
 
 async def lags(events: EventLog, consumer: str, revision: Callable[[], int], *topics: str) -> AsyncIterator[Reading]:
+    """Yield, for each topic, how many revisions the consumer is behind. Yields nothing while the log is down."""
     with suppress(LogError):
         for topic in topics if events.reachable else ():
             if head := checkpoint_in(await events.last(topic)):

@@ -19,7 +19,7 @@ HTTP2_OPTIONS = (
     ("grpc.http2.ping_timeout_ms", 5_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
-    # A fixed window. To size it, gRPC would follow heartbeats with pings, which make them almost half as dear again.
+    # A fixed window. To size it, gRPC would follow heartbeats with pings, which make them almost half as costly again.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", CHUNK_BYTES),
 )
@@ -51,6 +51,7 @@ class Target:
 
 
 def open_channel(target: Target) -> grpc.aio.Channel:
+    """Open a channel that sends the target's token, if it has one, with every call."""
     if (tls := target.tls) is None:
         channel = grpc.aio.insecure_channel(target.address, options=_OPTIONS)
     else:
@@ -60,7 +61,10 @@ def open_channel(target: Target) -> grpc.aio.Channel:
 
 
 class _BearerChannel:
-    """gRPC's own call credentials need TLS, and start a thread for every call."""
+    """Adds a token to each call of a channel.
+
+    gRPC's own call credentials need TLS, and start a thread for every call.
+    """
 
     def __init__(self, channel: grpc.aio.Channel, token: str) -> None:
         self._channel = channel
@@ -75,10 +79,10 @@ class _BearerChannel:
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._channel, name)
         if name in ("unary_unary", "unary_stream", "stream_unary", "stream_stream"):
-            return lambda *args, **kwargs: self._signing(found(*args, **kwargs))
+            return lambda *args, **kwargs: self._with_token(found(*args, **kwargs))
         return found
 
-    def _signing(self, method: Callable[..., Any]) -> Callable[..., Any]:
+    def _with_token(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, metadata: Any = None, **kwargs: Any) -> Any:
             return method(*args, metadata=(self._header, *(metadata or ())), **kwargs)
 

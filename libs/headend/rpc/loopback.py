@@ -8,7 +8,7 @@ def host_of(address: str) -> str:
 
 
 def is_loopback(host: str) -> bool:
-    """No name is looked up: what it resolves to today says nothing about tomorrow."""
+    """Tell whether a host is a loopback address or `localhost`. No name is looked up, since the answer could change."""
     try:
         return ip_address(host).is_loopback
     except ValueError:

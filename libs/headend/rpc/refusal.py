@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 
 class RefusalError(Exception):
+    """Refuses a call with a gRPC status, whose message is safe to show to the caller."""
+
     def __init__(self, code: grpc.StatusCode, message: str, violations: Sequence[Violation] = ()) -> None:
         super().__init__(message)
         self.code = code
@@ -57,7 +59,7 @@ def bad_request(violations: Sequence[Violation]) -> RefusalError:
 
 
 def checked(field: str, text: str, valid: Callable[[str], T]) -> T:
-    """What `valid` makes of the field's text. Its ValueError is the caller's fault."""
+    """Return what `valid` makes of a field's text, and turn its ValueError into INVALID_ARGUMENT."""
     try:
         return valid(text)
     except ValueError as error:

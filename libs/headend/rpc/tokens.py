@@ -12,6 +12,8 @@ _TEXT = re.compile(r"[!-~]*")
 
 
 class TokenRole(StrEnum):
+    """The kinds of token. `headend.access.rules` says what each may call."""
+
     ADMIN = "admin"
     READ_ONLY = "read-only"
     STREAMER = "streamer"
@@ -19,12 +21,15 @@ class TokenRole(StrEnum):
 
 
 def new_token(role: str) -> str:
-    """The role in the text grants nothing. It tells people, secret scanners and the agent what they hold."""
+    """Make a random token.
+
+    The role in its text grants nothing: it tells people, secret scanners and the agent what they hold.
+    """
     return f"headend_{role.replace('-', '')}_{secrets.token_hex(24)}"
 
 
 def valid_token(text: str) -> str:
-    """Raises ValueError, whose message holds no part of the text."""
+    """Return the token without surrounding space, or raise a ValueError that holds no part of the text."""
     token = text.strip()
     if not _TEXT.fullmatch(token):
         raise ValueError("must be one word of ASCII letters, digits and punctuation")
@@ -34,7 +39,7 @@ def valid_token(text: str) -> str:
 
 
 def digest(token: str) -> bytes:
-    """A token is random, so a slow hash would add nothing."""
+    """Hash a token. It is random, so a slow hash would add nothing."""
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 

@@ -14,8 +14,8 @@ from headend.v1.operations_pb2_grpc import OperationsServiceStub
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 
-PATIENCE_SECONDS = 10.0
-PREVIEW_PATIENCE_SECONDS = 120.0
+TIMEOUT_SECONDS = 10.0
+PREVIEW_TIMEOUT_SECONDS = 120.0
 
 _STUBS: dict[str, Any] = {
     "inventory": InventoryServiceStub,
@@ -27,7 +27,7 @@ _DOWN = grpc.ChannelConnectivity.TRANSIENT_FAILURE
 
 
 class Upstream:
-    """A request's type names its method, and so its service."""
+    """Calls other services. The type of a request names its method, and so its service."""
 
     def __init__(self) -> None:
         self._channels: dict[str, grpc.aio.Channel] = {}
@@ -44,8 +44,8 @@ class Upstream:
     def unreachable(self) -> list[str]:
         return [name for name, channel in self._channels.items() if channel.get_state(try_to_connect=True) is _DOWN]
 
-    async def call(self, request: Message, authorization: str = "", timeout: float = PATIENCE_SECONDS) -> Any:
-        """Raises RefusalError."""
+    async def call(self, request: Message, authorization: str = "", timeout: float = TIMEOUT_SECONDS) -> Any:
+        """Make a unary call and return its answer. Any failure is raised as a RefusalError."""
         service, method = self._methods[request.DESCRIPTOR.name]
         with self._refusing(service):
             return await method(request, metadata=_metadata(authorization), timeout=timeout)
@@ -53,7 +53,7 @@ class Upstream:
     async def exchange(self, request: Message, authorization: str) -> Any:
         """For a method that streams both ways: sends one part, and joins the parts of the answer."""
         service, method = self._methods[request.DESCRIPTOR.name]
-        call = method(iter([request]), metadata=_metadata(authorization), timeout=PREVIEW_PATIENCE_SECONDS)
+        call = method(iter([request]), metadata=_metadata(authorization), timeout=PREVIEW_TIMEOUT_SECONDS)
         with self._refusing(service):
             whole, *rest = [part async for part in call]
         for part in rest:

@@ -20,10 +20,12 @@ from headend.tasks.supervision import detach
 
 log = logging.getLogger(__name__)
 
-_FAREWELL_SECONDS = 1  # a client that does not read cannot be told why its call ends
+_ABORT_SECONDS = 1  # a client that does not read cannot be told why its call ends
 
 
 class AuthInterceptor(grpc.aio.ServerInterceptor):
+    """Wraps every handler in the access checks. `idle` is set while no call other than a watch is in flight."""
+
     def __init__(self, keyring: Keyring | None = None) -> None:
         self.idle = asyncio.Event()
         self.idle.set()
@@ -40,13 +42,13 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             handler = await continuation(details)
             if handler is None or (rule_for(method) is ANYONE and method.startswith("/grpc.")):
                 return handler
-            self._handlers[method] = self._guarded(method, handler)
+            self._handlers[method] = self._wrapped(method, handler)
         return self._handlers[method]
 
-    def _guarded(self, method: str, handler: Any) -> Any:
+    def _wrapped(self, method: str, handler: Any) -> Any:
         rule = rule_for(method)
         answer = handler.unary_unary or handler.stream_unary or handler.unary_stream or handler.stream_stream
-        lasting = handler.request_streaming or handler.response_streaming
+        streaming = handler.request_streaming or handler.response_streaming
 
         def admit(request: Any, context: Any) -> Caller:
             if isinstance(request, RefusalError):
@@ -55,10 +57,10 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             require(rule, caller, request)
             return caller
 
-        def share(caller: Caller, request: Any, context: Any) -> AbstractContextManager[None]:
+        def reserve(caller: Caller, request: Any, context: Any) -> AbstractContextManager[None]:
             return self._throttle.admit(caller.token_id or address_of(context.peer()), method, request)
 
-        def shown(caller: Caller, response: Any) -> Any:
+        def visible(caller: Caller, response: Any) -> Any:
             sees_all = caller.role is TokenRole.ADMIN or (caller.role is TokenRole.STREAMER and rule.own)
             return response if sees_all else redacted(method, response)
 
@@ -70,11 +72,11 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             try:
                 caller = admit(request, context)
                 with (
-                    share(caller, request, context),
-                    self._revocable(caller, context) if lasting else nullcontext(),
+                    reserve(caller, request, context),
+                    self._revocable(caller, context) if streaming else nullcontext(),
                     call_span(method, rule, context),
                 ):
-                    return shown(caller, await answer(request, context))
+                    return visible(caller, await answer(request, context))
             except Exception as error:
                 del request
                 await _abort(method, context, error)
@@ -88,10 +90,10 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
                 request = _messages(context)
             try:
                 caller = admit(request, context)
-                with share(caller, request, context), self._revocable(caller, context):
+                with reserve(caller, request, context), self._revocable(caller, context):
                     async with aclosing(answer(request, context)) as responses:
                         async for response in responses:
-                            yield shown(caller, response)
+                            yield visible(caller, response)
             except Exception as error:
                 del request
                 await _abort(method, context, error)
@@ -103,6 +105,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         return handler._replace(request_deserializer=parse, **{kind: watch if handler.response_streaming else call})
 
     def _revocable(self, caller: Caller, context: Any) -> AbstractContextManager[None]:
+        """Return a context in which revoking the caller's token ends this call."""
         serving = asyncio.current_task()
         if serving is None or not caller.token_id:
             return nullcontext()
@@ -114,20 +117,25 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
 
 
 async def _messages(context: Any) -> AsyncIterator[Any]:
-    """gRPC's own iterator is in a cycle, and holds the last message of a refused call until the next collection."""
+    """Yield a call's requests.
+
+    gRPC's own iterator is in a reference cycle, and would hold the last message of a refused call until the next
+    collection.
+    """
     while (message := await context.read()) is not grpc.aio.EOF:
         yield message
 
 
 async def _end_revoked_call(serving: asyncio.Task[Any], context: Any) -> None:
-    """A handler may wait for hours, so its status is sent for it. It is stopped first, and does no more."""
+    """Cancel the handler and send the status for it, since a handler may wait for hours."""
     serving.cancel()
     with suppress(grpc.aio.BaseError, TimeoutError):
-        async with asyncio.timeout(_FAREWELL_SECONDS):
+        async with asyncio.timeout(_ABORT_SECONDS):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
 
 
 async def _abort(method: str, context: Any, error: Exception) -> NoReturn:
+    """End the call with a refusal's own status, or with INTERNAL for any other error."""
     count_error(method, error)
     if not isinstance(error, RefusalError):
         log.error("%s failed", method, exc_info=error)

@@ -19,13 +19,13 @@ _STATUS = "rpc.response.status_code"
 
 
 def call_span(method: str, rule: Rule, context: Any) -> AbstractContextManager[None]:
-    """For a caller that has been admitted, so that a stranger cannot fill the collector."""
+    """Return the call's span, if it gets one. Admit the caller first, so that nobody else can fill the collector."""
     if rule is OWN_REPORT:
         return nullcontext()
-    trail = {key: value for key, value in context.invocation_metadata() or () if key == TRACEPARENT}
-    if not trail and TokenRole.READ_ONLY in rule.roles:
+    trace_context = {key: value for key, value in context.invocation_metadata() or () if key == TRACEPARENT}
+    if not trace_context and TokenRole.READ_ONLY in rule.roles:
         return nullcontext()
-    return _serving(method.removeprefix("/"), trail)
+    return _serving(method.removeprefix("/"), trace_context)
 
 
 def count_error(method: str, error: Exception) -> None:
@@ -33,8 +33,8 @@ def count_error(method: str, error: Exception) -> None:
 
 
 @contextmanager
-def _serving(name: str, trail: TraceContext) -> Iterator[None]:
-    with span(name, trail, {"rpc.system.name": "grpc", "rpc.method": name}, kind=SpanKind.SERVER) as own:
+def _serving(name: str, trace_context: TraceContext) -> Iterator[None]:
+    with span(name, trace_context, {"rpc.system.name": "grpc", "rpc.method": name}, kind=SpanKind.SERVER) as own:
         try:
             yield
         except Exception as error:

@@ -18,7 +18,11 @@ _FIXED_BYTES = {1: 8, 5: 4}
 
 
 def bounded_parser(method: str, parse: Callable[[bytes], Any], *, streaming: bool) -> Callable[[bytes], Any]:
-    """gRPC parses a lone request outside any handler, where nothing may be raised, so its refusal takes its place."""
+    """Wrap a request parser so that it refuses a message with too many list entries.
+
+    gRPC parses a lone request outside any handler, where nothing may be raised, so there the refusal is returned in
+    place of the request.
+    """
 
     def bounded(data: bytes) -> Any:
         try:
@@ -46,6 +50,7 @@ def _too_many(method: str, data: bytes) -> bool:
 
 @cache
 def _first_bytes(kind: Descriptor) -> frozenset[int]:
+    """Return the bytes with which a list entry can start, anywhere in a message of this type."""
     found: set[int] = set()
     for field in kind.fields:
         if field.is_repeated:
@@ -57,6 +62,7 @@ def _first_bytes(kind: Descriptor) -> frozenset[int]:
 
 
 def _entries(kind: Descriptor, data: bytes, at: int, end: int) -> Iterator[bool]:
+    """Walk the wire format, and yield once for each list entry."""
     fields = kind.fields_by_number
     while at < end:
         tag, at = _varint(data, at)

@@ -16,12 +16,17 @@ _TERM = re.compile(r'(?:(?P<field>\w+)\s*[=:]\s*)?(?:"(?P<quoted>(?:[^"\\]|\\.)*
 
 
 class Term(NamedTuple):
+    """One condition of a filter."""
+
     field: str
     value: str
 
 
 def parse_filter(text: str, fields: Mapping[str, Collection[str] | None]) -> list[Term]:
-    """`fields` maps each field, and TEXT if bare words are allowed, to its keywords, or to None for any text."""
+    """Parse a filter, or raise INVALID_ARGUMENT.
+
+    `fields` maps each field, and TEXT if bare words are allowed, to its keywords, or to None for any text.
+    """
     if len(text) > MAX_FILTER_LENGTH or "\0" in text:
         raise invalid("filter", f"must be text of at most {MAX_FILTER_LENGTH} characters")
     text, position, terms = unicodedata.normalize("NFC", text).strip(), 0, []

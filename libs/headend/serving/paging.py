@@ -13,8 +13,11 @@ def page_size(asked: int, default: int, most: int) -> int:
 
 
 def page_token(last_key: str, query: str) -> str:
-    """`query` is whatever must stay the same from page to page, such as the filter."""
-    return base64.urlsafe_b64encode(f"{_seal(last_key, query)}:{last_key}".encode()).decode()
+    """Make the token of the page after `last_key`.
+
+    `query` is what must not change between pages, such as the filter.
+    """
+    return base64.urlsafe_b64encode(f"{_checksum(last_key, query)}:{last_key}".encode()).decode()
 
 
 def key_after(token: str, query: str) -> str:
@@ -22,13 +25,13 @@ def key_after(token: str, query: str) -> str:
     if not token:
         return ""
     try:
-        seal, _, last_key = base64.urlsafe_b64decode(token).decode().partition(":")
+        checksum, _, last_key = base64.urlsafe_b64decode(token).decode().partition(":")
     except ValueError:
-        seal = last_key = ""
-    if seal != _seal(last_key, query):
+        checksum = last_key = ""
+    if checksum != _checksum(last_key, query):
         raise invalid("page_token", "is not the next_page_token of this same query")
     return last_key
 
 
-def _seal(last_key: str, query: str) -> str:
+def _checksum(last_key: str, query: str) -> str:
     return f"{zlib.crc32(f'{query}:{last_key}'.encode()):08x}"

@@ -20,7 +20,7 @@ E = TypeVar("E", Stream, Streamer)
 
 
 async def next_part(parts: AsyncIterator[T], if_late: str) -> T | None:
-    """None after the last. `if_late` is the refusal's message, with `{seconds}` in it."""
+    """Wait for the next part, or return None after the last. `if_late` is the time-out's message, with `{seconds}`."""
     try:
         async with asyncio.timeout(MAX_PAUSE_SECONDS):
             return await anext(parts, None)
@@ -29,7 +29,7 @@ async def next_part(parts: AsyncIterator[T], if_late: str) -> T | None:
 
 
 def weight(part: Message) -> int:
-    """What it counts for against a limit in bytes."""
+    """Return the bytes that a part counts for against a limit."""
     return part.ByteSize() + 1_000  # so that empty parts cannot come for ever
 
 
@@ -54,7 +54,7 @@ def add_listed(
 
 
 def check_edge_counts(counts: Iterable[tuple[str, int]]) -> None:
-    """By namespace. Every edge of one may serve one stream, whose layout must fit in one record of the log."""
+    """Refuse a namespace with too many edges. All of them may serve one stream, whose layout must fit in one record."""
     for namespace, count in counts:
         if count > bounds.MAX_EDGES:
             raise exhausted(

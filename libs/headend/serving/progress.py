@@ -8,6 +8,8 @@ MAX_WAIT_SECONDS = 60
 
 
 class Progress:
+    """Tracks the revision that a service has reached, or why it cannot answer, and wakes the calls that wait."""
+
     def __init__(self, why_not: str) -> None:
         self.revision = 0
         self.why_not = why_not  # empty while the service can answer
@@ -18,11 +20,12 @@ class Progress:
         self._wake()
 
     def suspend(self, why_not: str) -> None:
+        """Make waiting and new calls fail with this reason until the next `advance`."""
         self.why_not = why_not
         self._wake()
 
     async def reach(self, min_revision: int) -> None:
-        """Return once the service can answer for that revision. Not knowing is UNAVAILABLE."""
+        """Return once the service can answer for that revision. Raises UNAVAILABLE if it is suspended or too slow."""
         if min_revision < 0:
             raise invalid("min_revision", "must not be negative")
         try:

@@ -30,12 +30,14 @@ _OPTIONS = (
 
 
 class Server:
+    """Serves some services on one gRPC port. It binds the port at once, and answers from `serve` on."""
+
     def __init__(
         self, services: Sequence[Service], listen: str, *, keyring: Keyring | None = None, tls: Tls | None = None
     ) -> None:
         self._services = services
-        self._gate = AuthInterceptor(keyring)
-        self._server = grpc.aio.server(options=_OPTIONS, interceptors=[self._gate])
+        self._interceptor = AuthInterceptor(keyring)
+        self._server = grpc.aio.server(options=_OPTIONS, interceptors=[self._interceptor])
         self._health = health.aio.HealthServicer()
         for service in services:
             service.register(self._server)
@@ -49,29 +51,29 @@ class Server:
 
     async def serve(self, stop: asyncio.Event) -> None:
         """Answer calls until `stop` is set, then let those in flight finish. Watches are cut, and resume elsewhere."""
-        told: dict[str, bool] = {}
-        await self._tell_health(told)
+        published: dict[str, bool] = {}
+        await self._publish_health(published)
         await self._server.start()
         try:
             while not stop.is_set():
                 await asyncio.sleep(_HEALTH_SECONDS)
-                await self._tell_health(told)
+                await self._publish_health(published)
             await self._health.enter_graceful_shutdown()
             async with asyncio.TaskGroup() as tasks:
                 stopping = tasks.create_task(self._server.stop(DRAIN_SECONDS))
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._gate.idle.wait(), DRAIN_SECONDS)
+                    await asyncio.wait_for(self._interceptor.idle.wait(), DRAIN_SECONDS)
                 # A handler has returned a moment before its answer has left.
                 await asyncio.wait([stopping], timeout=0.25)
                 await self._server.stop(None)
         finally:
             await self._server.stop(None)
 
-    async def _tell_health(self, told: dict[str, bool]) -> None:
+    async def _publish_health(self, published: dict[str, bool]) -> None:
         ready = {service.name: service.health().ready for service in self._services}
         for name, serving in (ready | {"": all(ready.values())}).items():
-            if told.get(name) != serving:
-                told[name] = serving
+            if published.get(name) != serving:
+                published[name] = serving
                 states = health_pb2.HealthCheckResponse
                 await self._health.set(name, states.SERVING if serving else states.NOT_SERVING)
 

@@ -8,13 +8,15 @@ import grpc
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    """A service that is ready may still have problems: it is then degraded."""
+    """Says whether a service can answer, and what is wrong. One that is ready and has problems is degraded."""
 
     ready: bool
     problems: tuple[str, ...] = ()
 
 
 class Service(Protocol):
+    """What the hosting process needs from each service."""
+
     @property
     def name(self) -> str:
         """The full gRPC name, such as `headend.v1.InventoryService`."""
@@ -29,5 +31,7 @@ class Service(Protocol):
 
 @runtime_checkable
 class Finishing(Protocol):
+    """A service that has work to complete before the process stops."""
+
     async def finish(self) -> None:
         """The process is about to stop. `run` goes on until this returns, which must be within 25 s."""

@@ -1,1 +1,10 @@
-"""SQLite and PostgreSQL behind one asynchronous face, with migrations."""
+"""Gives SQLite and PostgreSQL one asynchronous interface, with migrations.
+
+`database` runs a plain function as one transaction on a worker thread. `engine` opens a URL, `schema` migrates one
+service's tables, and `bulk` writes many rows at once.
+
+Invariants:
+
+- A read sees one snapshot, and a write that has returned is durable.
+- `DatabaseDownError` means try again, and a write may or may not be stored. `UnusableDatabaseError` means stop.
+"""

@@ -26,7 +26,7 @@ def execute_values(sql: Connection, statement: str, rows: Sequence[Sequence[Any]
 
 
 def insert_rows(sql: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Every row must set the same columns, and more than one."""
+    """Insert many rows. Every row must set the same columns, and more than one."""
     if rows:
         columns = list(rows[0])
         names = ", ".join(map(sql.dialect.identifier_preparer.quote, columns))

@@ -28,6 +28,8 @@ class DatabaseDownError(Exception):
 
 
 class Database:
+    """Runs transactions on one database, with one thread for writes and a few for reads."""
+
     def __init__(self, url: str | Path) -> None:
         self._engine = create_engine(url)
         self._begin_read, self._begin_write = _BEGIN[self._engine.dialect.name]
@@ -57,6 +59,7 @@ class Database:
         self._engine.dispose()
 
     def _run(self, begin: str, work: Callable[[Connection], T]) -> T:
+        """Run one transaction, and sort the driver's errors into outages and lasting failures."""
         try:
             with self._engine.begin() as connection:
                 if begin:

@@ -41,13 +41,16 @@ def create_engine(url: str | Path) -> Engine:
 
 
 def end_stalled_writers(sql: Connection) -> None:
-    """PostgreSQL's own time-out misses a client that stalls within a batch of statements, or within a long answer."""
+    """Disconnect Headend's own clients that have stalled inside a write.
+
+    PostgreSQL's time-out misses one that stalls within a batch of statements, or within a long answer.
+    """
     sql.execute(_END_STALLED, {"seconds": _IDLE_TRANSACTION_SECONDS}).close()
 
 
 def _postgresql(url: sqlalchemy.URL) -> Engine:
-    patience = {"connect_timeout": "5", "keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
-    query = {"application_name": "headend", **patience, **url.query}
+    timeouts = {"connect_timeout": "5", "keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
+    query = {"application_name": "headend", **timeouts, **url.query}
     try:
         engine = sqlalchemy.create_engine(url.set(query=query), hide_parameters=True)
     except ImportError:

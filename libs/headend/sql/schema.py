@@ -14,14 +14,14 @@ _ALEMBIC = threading.Lock()  # it keeps the running migration in globals
 
 @dataclass(frozen=True, slots=True)
 class Schema:
-    """`migrations` is an Alembic folder whose revisions are "1" up to `version`."""
+    """Describes one service's tables. `migrations` is an Alembic folder whose revisions are 1 up to `version`."""
 
     service: str
     migrations: Path
     version: int
 
     def migrate(self, connection: Connection) -> None:
-        """Safe to repeat, and to run from several processes at once."""
+        """Bring the tables up to date. It is safe to repeat, and to run from several processes at once."""
         version_table = f"{self.service}_schema"
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(version_table.encode()))))

@@ -7,10 +7,12 @@ from aiohttp import web
 
 from headend.access.rules import READERS
 from headend.serving.service import Health
-from headend.web.guard import CALLER
+from headend.web.auth_middleware import CALLER
 
 
 class Checked(Protocol):
+    """Anything whose health `/healthz` reports."""
+
     @property
     def name(self) -> str: ...
 

@@ -14,7 +14,7 @@ MAX_LINE_BYTES = 8_190
 _PROBES = ("/healthz", "/livez")
 
 
-def limiting() -> Middleware:
+def limits_middleware() -> Middleware:
     rate = Rate(REQUESTS_PER_SECOND, REQUESTS_BURST)
 
     @web.middleware

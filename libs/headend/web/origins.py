@@ -24,7 +24,10 @@ def is_console(request: web.Request) -> bool:
 
 
 def why_foreign(request: web.Request, own_hosts: Collection[str]) -> str:
-    """Empty if it is not. Any page in a browser can reach loopback, under its site's name or with its own `Origin`."""
+    """Return why the request seems to come from another site, or an empty string if it does not.
+
+    Any page in a browser can reach loopback, under its site's name or with its own `Origin`.
+    """
     try:
         host = request.url.raw_host or ""
     except ValueError:

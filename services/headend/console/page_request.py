@@ -10,7 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from headend.rpc.refusal import RefusalError, invalid
-from headend.rpc.upstream import PATIENCE_SECONDS, Upstream
+from headend.rpc.upstream import TIMEOUT_SECONDS, Upstream
 
 Json = dict[str, Any]
 
@@ -33,7 +33,7 @@ class PageRequest:
             raise invalid(key, "is not valid text") from None
         return text
 
-    async def call(self, request: Message, timeout: float = PATIENCE_SECONDS) -> Any:
+    async def call(self, request: Message, timeout: float = TIMEOUT_SECONDS) -> Any:
         return await self._upstream.call(request, self._authorization, timeout)
 
     async def call_as_json(self, request: Message) -> Json:

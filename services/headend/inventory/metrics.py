@@ -18,6 +18,7 @@ from headend.telemetry.metrics import Gauge, Reading
 async def inventory_readings(
     database: Database, relay: Relay, *, braking: bool, opened: bool
 ) -> AsyncIterator[Reading]:
+    """Yield inventory's gauges. Those that need the database are left out while it cannot be read."""
     yield Reading(Gauge.BRAKE, int(braking))
     yield Reading(Gauge.LEADER, int(relay.leading), {"topic": CLUSTER_CHANGES})
     if opened:

@@ -30,7 +30,7 @@ from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
 log = logging.getLogger(__name__)
 
 REMEMBER_REQUESTS_SECONDS = 86_400
-_TIDY_SECONDS = 1
+_HOUSEKEEPING_SECONDS = 1
 _EXPIRE_SECONDS = 3_600
 _RETRY_SECONDS = 0.5
 # Of one core. It is low because a process that is short of cores is overloaded at a small share.
@@ -38,6 +38,8 @@ _BUSY_SHARE = 0.3
 
 
 class Inventory:
+    """Runs one replica of inventory. `restored` says that the operator has just restored its database from a backup."""
+
     name = "headend.v1.InventoryService"
 
     def __init__(
@@ -50,7 +52,7 @@ class Inventory:
         keyring: Keyring | None = None,
     ) -> None:
         self._restored = restored
-        self._concerns: list[str] = []
+        self._operator_problems: list[str] = []
         self._events = events
         self._timeouts = timeouts
         self._store = Store(database)
@@ -63,7 +65,11 @@ class Inventory:
         add_InventoryServiceServicer_to_server(self._servicer, server)
 
     def health(self) -> Health:
-        problems = [text for text in (self._servicer.why_not, self._reports.trouble, self._relay.foreign) if text]
+        problems = [
+            text
+            for text in (self._servicer.why_not, self._reports.database_error, self._relay.cluster_mismatch)
+            if text
+        ]
         ready = not problems
         if not self._events.reachable:
             problems.append("the event log does not answer: writes are stored, and take effect when it is back")
@@ -71,7 +77,7 @@ class Inventory:
             problems.append(self._events.refusal)
         if self._reports.liveness.braking:
             problems.append("the brake is on: most of the fleet is silent, and is held at signal lost")
-        return Health(ready, (*problems, *self._concerns))
+        return Health(ready, (*problems, *self._operator_problems))
 
     def readings(self) -> AsyncIterator[Reading]:
         braking, opened = self._reports.liveness.braking, not self._servicer.why_not
@@ -80,7 +86,7 @@ class Inventory:
     async def run(self) -> None:
         await self._open()
         async with asyncio.TaskGroup() as tasks:
-            for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._tidy, self._expire):
+            for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._housekeep, self._expire):
                 tasks.create_task(work())
             tasks.create_task(self._token_feed.run())
 
@@ -102,6 +108,7 @@ class Inventory:
         self._servicer.why_not = ""
 
     async def _sweep(self) -> None:
+        """Look for silent streamers at each interval, and tell liveness whether this process was busy meanwhile."""
         busy = False
         while True:
             start, worked = time.monotonic(), time.process_time()
@@ -109,14 +116,16 @@ class Inventory:
             await asyncio.sleep(self._timeouts.sweep_interval)
             busy = time.process_time() - worked > _BUSY_SHARE * (time.monotonic() - start)
 
-    async def _tidy(self) -> None:
+    async def _housekeep(self) -> None:
+        """Trim the outbox, and refresh the problems that health reports."""
         while True:
-            await asyncio.sleep(_TIDY_SECONDS)
+            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             await self._relay.trim()
             with contextlib.suppress(DatabaseDownError):
-                self._concerns = await self._store.database.read(_concerns)
+                self._operator_problems = await self._store.database.read(_operator_problems)
 
     async def _expire(self) -> None:
+        """Drop old request ids and the rows of streams that were deleted long ago."""
         await repeat(lambda: self._store.write(_forget_old), on=DatabaseDownError, pause=_EXPIRE_SECONDS)
 
 
@@ -125,16 +134,16 @@ def _forget_old(write: Write) -> None:
     write.sql.execute(REQUEST.delete().where(REQUEST.c.create_time < write.now - REMEMBER_REQUESTS_SECONDS))
 
 
-def _concerns(sql: Connection) -> list[str]:
-    """What waits for an operator."""
-    concerns, columns = [], STREAMER.c
+def _operator_problems(sql: Connection) -> list[str]:
+    """Return the problems that only an operator can resolve."""
+    problems, columns = [], STREAMER.c
     if names := sql.scalars(select(columns.name).where(columns.duplicated).order_by(columns.name).limit(10)).all():
-        concerns.append(f"two processes report under one name: {', '.join(names)}")
+        problems.append(f"two processes report under one name: {', '.join(names)}")
     if restored := sql.scalar(select(CLUSTER.c.restore_time)):
         unapproved = func.coalesce(columns.cleanup_approve_time, 0) < restored
         if held := sql.scalar(select(func.count()).where(unapproved)):
-            concerns.append(
+            problems.append(
                 f"the database was restored, so {held} streamers delete no recordings: "
                 "bring the settings up to date, then run `headend approve-cleanup --all`"
             )
-    return concerns
+    return problems

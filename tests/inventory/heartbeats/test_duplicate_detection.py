@@ -6,32 +6,32 @@ from tests.support.inventory import refusal
 from tests.support.waiting import eventually
 
 
-def standings(status, *reports):
+def admissions(status, *reports):
     return [admit(status, instance, 1000 + now, Timeouts()).name.lower() for now, instance in reports]
 
 
 def test_a_restarted_process_takes_over_once_the_old_one_has_stayed_silent():
     status = StreamerStatus(connection=CONNECTION_ONLINE, instance_id="old")
-    assert standings(status, (1, "new"), (3, "new"), (5, "new")) == ["on_probation", "on_probation", "holder"]
+    assert admissions(status, (1, "new"), (3, "new"), (5, "new")) == ["unconfirmed", "unconfirmed", "holder"]
     assert status == StreamerStatus(connection=CONNECTION_ONLINE, instance_id="new")
 
 
 def test_a_duplicate_is_refused_until_the_first_loses_signal():
     status = StreamerStatus(connection=CONNECTION_ONLINE, instance_id="old")
-    assert standings(status, (1, "new"), (2, "old"), (6, "new")) == ["on_probation", "holder", "duplicate"]
+    assert admissions(status, (1, "new"), (2, "old"), (6, "new")) == ["unconfirmed", "holder", "duplicate"]
     status.connection = CONNECTION_SIGNAL_LOST
-    assert standings(status, (11, "new")) == ["holder"]
+    assert admissions(status, (11, "new")) == ["holder"]
 
 
 def test_two_duplicates_are_both_refused():
     status = StreamerStatus(connection=CONNECTION_ONLINE, instance_id="old")
     reports = (1, "second"), (1, "third"), (2, "old"), (3, "second"), (3, "third")
-    assert standings(status, *reports)[-2:] == ["duplicate", "duplicate"]
+    assert admissions(status, *reports)[-2:] == ["duplicate", "duplicate"]
 
 
 def test_a_duplicate_that_has_stopped_is_forgotten():
     status = StreamerStatus(connection=CONNECTION_ONLINE, instance_id="old")
-    standings(status, (1, "new"), (2, "old"), (8, "old"))
+    admissions(status, (1, "new"), (2, "old"), (8, "old"))
     assert not status.HasField("rival")
 
 

@@ -1,15 +1,15 @@
-from headend.inventory.heartbeats.liveness import Liveness, Pulse, Timeouts
+from headend.inventory.heartbeats.liveness import LastReport, Liveness, Timeouts
 from headend.model.streamer import Connection
 
 
 def transcript(machines, seconds, reports, sweeps=lambda now: True, can_act=lambda now: True, busy=lambda now: False):
     """Each change of connection, when machine `m` reports at the seconds at which `reports(m, now)` holds."""
     liveness, lines = Liveness(Timeouts(6, 20, 300)), []
-    pulses = {m: Pulse(m, Connection.ONLINE, 0, True) for m in machines}
+    last_reports = {m: LastReport(m, Connection.ONLINE, 0, True) for m in machines}
     for now in filter(sweeps, range(seconds)):
-        pulses |= {m: Pulse(m, Connection.ONLINE, now, True) for m in machines if reports(m, now)}
-        for m, connection in liveness.sweep(pulses.values(), now, can_act=can_act(now), busy=busy(now)).items():
-            pulses[m] = pulses[m]._replace(connection=connection)
+        last_reports |= {m: LastReport(m, Connection.ONLINE, now, True) for m in machines if reports(m, now)}
+        for m, connection in liveness.sweep(last_reports.values(), now, can_act=can_act(now), busy=busy(now)).items():
+            last_reports[m] = last_reports[m]._replace(connection=connection)
             lines.append(f"{now} {m} {connection}")
     return lines
 

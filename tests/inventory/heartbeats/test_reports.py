@@ -32,7 +32,7 @@ async def test_a_streamer_that_announces_itself_waits_for_approval(inventory):
     assert not (await get(inventory)).approved
 
 
-async def test_only_news_is_published(inventory, events):
+async def test_only_significant_changes_are_published(inventory, events):
     limits = {"network_kbps": 100_000}
     await inventory.CreateStreamer(api.CreateStreamerRequest(streamer={"name": "a", "limits": limits}))
     etag = (await get(inventory)).etag

@@ -88,7 +88,7 @@ async def test_a_lost_topic_is_filled_again(database_url, events, tmp_path):
     await empty.close()
 
 
-async def test_a_restored_database_overrules_the_topic_at_a_higher_revision(events, tmp_path):
+async def test_a_restored_database_replaces_the_topic_at_a_higher_revision(events, tmp_path):
     async with running_inventory(tmp_path / "live.db", events) as inventory:
         await published(events, await create(inventory, "kept"))
         with closing(sqlite3.connect(tmp_path / "live.db")) as live:
@@ -100,7 +100,7 @@ async def test_a_restored_database_overrules_the_topic_at_a_higher_revision(even
     assert ClusterRecord.FromString(state.values["cluster"]).HasField("restore_time")
 
 
-async def test_a_streamer_with_a_later_config_gives_a_restore_away(inventory, events):
+async def test_a_streamer_with_a_later_config_reveals_a_restore(inventory, events):
     await inventory.CreateStreamer(api.CreateStreamerRequest(streamer={"name": "a"}))
     await inventory.ReportStatus(api.ReportStatusRequest(streamer="stranger", config_revision=500))
     await refusal(

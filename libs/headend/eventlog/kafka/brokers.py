@@ -22,7 +22,7 @@ Connection = Any  # aiokafka has no type annotations
 NO_CONNECTION = (OSError, errors.KafkaConnectionError)  # TimeoutError is an OSError
 FAILURES = (OSError, errors.KafkaError)
 # These pass, though aiokafka does not call them retriable. The newer codes of a change of leader are unknown to it.
-_PASSING = (
+_TRANSIENT = (
     errors.BrokerNotAvailableError,
     errors.ConcurrentTransactions,
     errors.InvalidReplicationFactorError,
@@ -39,6 +39,7 @@ log = logging.getLogger("headend.eventlog")
 
 
 def check(error_code: int) -> None:
+    """Raise the error that a Kafka error code stands for, if any."""
     if error_code:
         raise errors.for_code(error_code)()
 
@@ -52,6 +53,8 @@ class _RefusedError(ConnectionError):
 
 
 class Brokers:
+    """Opens connections to one Kafka cluster, and tracks whether it answers."""
+
     def __init__(
         self, bootstrap_servers: str, security: Security | None = None, uncompacted: Collection[str] = ()
     ) -> None:
@@ -96,8 +99,8 @@ class Brokers:
         async with self.connect((found.host, found.port)) as connection:
             yield connection
 
-    async def persist(self, attempt: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
-        """Repeat the attempt until it works. Raises LogError when waiting cannot help, or after `timeout` seconds."""
+    async def until_answered(self, attempt: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+        """Retry the attempt until it works. Raises LogError when waiting cannot help, or after `timeout` seconds."""
         began = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
@@ -109,8 +112,9 @@ class Brokers:
         return result
 
     def pause_after(self, error: Exception, *, failing_since: float) -> float:
+        """Note a failure, and return the seconds to wait before a retry. Raises LogError if no retry can help."""
         self._check_open()
-        if not isinstance(error, NO_CONNECTION + _PASSING) and not getattr(error, "retriable", False):
+        if not isinstance(error, NO_CONNECTION + _TRANSIENT) and not getattr(error, "retriable", False):
             raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
         if isinstance(error, NO_CONNECTION) or time.monotonic() - failing_since > _SETTLING_SECONDS:
             self.failed(error)
@@ -119,12 +123,14 @@ class Brokers:
         return _RETRY_SECONDS if self._outage else _RETRY_SECONDS / 5
 
     def answered(self) -> None:
+        """Note that Kafka has answered, which ends any outage."""
         if self._outage:
             log.info("Kafka at %s answers", self._name)
         self._outage, self.refusal = False, ""
         self.reachable = not self._closed
 
     def failed(self, error: Exception) -> None:
+        """Note an outage, and log it unless it is known."""
         refusal = f"cannot use Kafka at {self._name}: {error}" if isinstance(error, _RefusedError) else self.refusal
         if refusal != self.refusal:
             self.refusal = refusal

@@ -22,7 +22,8 @@ Store = Callable[[Sequence[Delivery]], Awaitable[None]]
 
 
 async def consume(brokers: Brokers, topic: str, group: str, store: Store) -> None:
-    await brokers.persist(lambda: ensure_topic(brokers, topic))
+    """Pass each batch to `store`, and commit its offset only after `store` has returned."""
+    await brokers.until_answered(lambda: ensure_topic(brokers, topic))
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry of an outage that `brokers` tells of
     consumer = AIOKafkaConsumer(
         topic,
@@ -41,7 +42,7 @@ async def consume(brokers: Brokers, topic: str, group: str, store: Store) -> Non
                 fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=_BATCH_RECORDS)
             except UnicodeDecodeError:
                 for partition in consumer.assignment():
-                    await _pick_through(consumer, partition, store)
+                    await _consume_singly(consumer, partition, store)
                 continue
             for partition, records in fetched.items():
                 await store(list(map(_delivery, records)))
@@ -54,8 +55,8 @@ async def consume(brokers: Brokers, topic: str, group: str, store: Store) -> Non
                 await consumer.stop()
 
 
-async def _pick_through(consumer: AIOKafkaConsumer, partition: TopicPartition, store: Store) -> None:
-    """A poll that breaks loses what it had gathered, and does not say where it broke. So repeat it record by record."""
+async def _consume_singly(consumer: AIOKafkaConsumer, partition: TopicPartition, store: Store) -> None:
+    """Repeat a failed poll record by record, since it lost what it had gathered and did not say where it broke."""
     position = await consumer.committed(partition) or (await consumer.beginning_offsets([partition]))[partition]
     consumer.seek(partition, position)
     for _ in range(_BATCH_RECORDS):

@@ -33,6 +33,7 @@ class Candidate:
         self._leading = False
 
     async def win(self, coordinator: Connection) -> None:
+        """Join the group, and return once this member leads."""
         self._leading = False
         await self._join(coordinator)
         while not self._leading:
@@ -41,7 +42,7 @@ class Candidate:
             await self.heartbeat(coordinator)
 
     async def heartbeat(self, coordinator: Connection) -> None:
-        """Raises DeposedError in a leader that is one no more."""
+        """Keep the membership alive. Raises DeposedError if this member has lost the lead."""
         response = await coordinator.send(HeartbeatRequest(self.group, self._generation, self.member_id))
         if not self._accepted(response.error_code):
             await self._join(coordinator)
@@ -69,9 +70,9 @@ class Candidate:
                 self.member_id = joined.member_id
             elif self._accepted(joined.error_code):
                 self.member_id, self._generation = joined.member_id, joined.generation_id
-                verdicts = _decide({member_id: said for member_id, *_, said in joined.members})
+                assignments = _decide({member_id: said for member_id, *_, said in joined.members})
                 synced = await coordinator.send(
-                    SyncGroupRequest(self.group, self._generation, self.member_id, None, verdicts)
+                    SyncGroupRequest(self.group, self._generation, self.member_id, None, assignments)
                 )
                 if self._accepted(synced.error_code):
                     if self._leading and synced.member_assignment != _LEADS:
@@ -93,6 +94,6 @@ class Candidate:
 
 
 def _decide(claims: dict[str, bytes]) -> list[tuple[str, bytes]]:
-    """Kafka shows the claims to one member only; for the others there is nothing to decide."""
+    """Choose the leader, preferring the member that already leads. Kafka shows the claims to one member only."""
     winner = min(claims, key=lambda member_id: (claims[member_id] != _LEADS, member_id), default=None)
     return [(member_id, _LEADS if member_id == winner else _WAITS) for member_id in claims]

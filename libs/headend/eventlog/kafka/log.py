@@ -32,8 +32,8 @@ class KafkaLog:
         self._brokers = Brokers(bootstrap_servers, security, [prefix + topic for topic in uncompacted])
         self._prefix = prefix
         self._patience = timeout
-        self._standing: set[Candidate] = set()
-        self._retired: dict[str, Candidate] = {}
+        self._candidates: set[Candidate] = set()
+        self._idle_candidates: dict[str, Candidate] = {}
 
     @property
     def reachable(self) -> bool:
@@ -45,7 +45,7 @@ class KafkaLog:
 
     async def ensure(self, topic: str) -> None:
         """Create the topic if it is missing, as any other first use does."""
-        await self._brokers.persist(lambda: ensure_topic(self._brokers, self._prefix + topic), self._patience)
+        await self._brokers.until_answered(lambda: ensure_topic(self._brokers, self._prefix + topic), self._patience)
 
     async def consume(self, topic: str, group: str, store: Store) -> None:
         await consume(self._brokers, self._prefix + topic, self._prefix + group, store)
@@ -54,27 +54,27 @@ class KafkaLog:
         return follow(self._brokers, self._prefix + topic)
 
     async def last(self, topic: str) -> Record | None:
-        return await self._brokers.persist(lambda: newest(self._brokers, self._prefix + topic), self._patience)
+        return await self._brokers.until_answered(lambda: newest(self._brokers, self._prefix + topic), self._patience)
 
     @asynccontextmanager
     async def lead(self, topic: str) -> AsyncIterator[Writer]:
         name = self._prefix + topic
         # One that could not leave during an outage is still a member, and a new one would have to wait it out.
-        candidate = self._retired.pop(name, None) or Candidate(self._brokers, name)
-        self._standing.add(candidate)
+        candidate = self._idle_candidates.pop(name, None) or Candidate(self._brokers, name)
+        self._candidates.add(candidate)
         try:
             async with AsyncExitStack() as stack:
-                yield await self._brokers.persist(
+                yield await self._brokers.until_answered(
                     lambda: stack.enter_async_context(take_topic(self._brokers, name, candidate))
                 )
         finally:
-            self._standing.discard(candidate)
+            self._candidates.discard(candidate)
             await candidate.leave()
-            self._retired[name] = candidate
+            self._idle_candidates[name] = candidate
 
     async def close(self) -> None:
         try:
-            for candidate in list(self._standing):
+            for candidate in list(self._candidates):
                 await candidate.leave()
         finally:
             self._brokers.close()

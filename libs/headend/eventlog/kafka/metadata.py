@@ -1,4 +1,7 @@
-"""Version 10 of Kafka's Metadata request, which aiokafka lacks: the first to tell a topic from a later namesake."""
+"""Version 10 of Kafka's Metadata request, which aiokafka lacks.
+
+It is the first with topic ids, which tell a topic from a later one of the same name.
+"""
 
 from typing import Any
 
@@ -30,6 +33,8 @@ _TOPICS = CompactArray(
 
 
 class _Response(Response):  # type: ignore[misc]
+    """The answer to `TopicMetadataRequest`."""
+
     API_KEY = 3
     API_VERSION = 10
     SCHEMA = Schema(
@@ -44,6 +49,8 @@ class _Response(Response):  # type: ignore[misc]
 
 
 class TopicMetadataRequest(RequestStruct):  # type: ignore[misc]
+    """Asks for one topic's id and leader, without creating the topic."""
+
     API_KEY = 3
     API_VERSION = 10
     RESPONSE_TYPE = _Response

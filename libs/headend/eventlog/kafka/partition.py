@@ -38,19 +38,23 @@ _LATEST, _EARLIEST = -1, -2
 
 
 class Identity(NamedTuple):
-    """Stays the same until the topic loses records to anything but compaction."""
+    """Identifies a topic's content. It stays the same until the topic loses records to anything but compaction."""
 
     topic_id: tuple[int, int]
     start: int
 
 
 class Fetched(NamedTuple):
+    """The committed records of one fetch."""
+
     records: list[Record]
     position: int  # where the next fetch starts
     end: int  # where committed records end
 
 
 class Partition:
+    """Fetches from and produces to a topic's one partition, and notices when the topic has lost records."""
+
     def __init__(self, connection: Connection, topic: str, identity: Identity) -> None:
         self._connection = connection
         self.topic = topic
@@ -60,7 +64,7 @@ class Partition:
         return await _offset(self._connection, self.topic, _LATEST)
 
     async def fetch(self, position: int, wait: float) -> Fetched:
-        """What it returns may come from a namesake of the topic: `verify` afterwards."""
+        """Fetch from a position. Call `verify` afterwards, since the topic may have been deleted and made again."""
         wanted = [(self.topic, [(0, position, _FETCH_BYTES)])]
         response = await self._connection.send(FetchRequest(int(wait * 1000), 1, _FETCH_BYTES, _READ_COMMITTED, wanted))
         check(response.error_code)
@@ -82,6 +86,7 @@ class Partition:
         return int(offset)
 
     async def verify(self) -> None:
+        """Raise LogError if the topic was deleted, or deleted and made again."""
         await _locate(self._connection, self.topic, self.identity)
 
     def cut_short(self) -> LogError:
@@ -90,7 +95,10 @@ class Partition:
 
 @asynccontextmanager
 async def open_partition(brokers: Brokers, topic: str, known: Identity | None = None) -> AsyncIterator[Partition]:
-    """Creates a missing topic, unless it is `known` from before: then a loss or a namesake is a LogError."""
+    """Connect to the partition's leader.
+
+    A missing topic is created, unless it is `known` from before: then its loss is a LogError.
+    """
     async with brokers.connect() as connection:
         try:
             topic_id, leader = await _locate(connection, topic, known)

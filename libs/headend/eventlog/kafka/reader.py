@@ -12,11 +12,13 @@ _LONG_POLL_SECONDS = 1.0
 
 
 async def follow(brokers: Brokers, topic: str) -> AsyncGenerator[Batch, None]:
-    async def survey() -> tuple[Identity, int]:
+    """Replay the topic and then follow it, reconnecting after each outage at the same position."""
+
+    async def locate_end() -> tuple[Identity, int]:
         async with open_partition(brokers, topic) as partition:
             return partition.identity, await partition.end()
 
-    identity, replay_end = await brokers.persist(survey)
+    identity, replay_end = await brokers.until_answered(locate_end)
     position = identity.start
     if caught_up := position >= replay_end:
         yield Batch((), caught_up=True)
@@ -43,7 +45,10 @@ async def follow(brokers: Brokers, topic: str) -> AsyncGenerator[Batch, None]:
 
 
 async def newest(brokers: Brokers, topic: str) -> Record | None:
-    """Looks back from the end in growing steps, since markers and aborted records take up offsets too."""
+    """Return the last committed record.
+
+    It looks back from the end in growing steps, since markers and aborted records take up offsets too.
+    """
     async with open_partition(brokers, topic) as partition:
         end, step = await partition.end(), 2
         found = None

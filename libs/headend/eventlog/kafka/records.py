@@ -28,11 +28,11 @@ class Encoder:
         for key, value, headers in records:
             pairs = [(name, text.encode()) for name, text in headers.items()] if headers else []
             while builder.append(count, None, key.encode(), value, pairs) is None:
-                yield self._seal(builder, count)
+                yield self._finish(builder, count)
                 builder, count = self._builder(), 0
             count += 1
         if count:
-            yield self._seal(builder, count)
+            yield self._finish(builder, count)
 
     def _builder(self) -> Any:
         return DefaultRecordBatchBuilder(
@@ -45,7 +45,7 @@ class Encoder:
             batch_size=_BATCH_BYTES,
         )
 
-    def _seal(self, builder: Any, count: int) -> tuple[bytes, int]:
+    def _finish(self, builder: Any, count: int) -> tuple[bytes, int]:
         self._sequence = (self._sequence + count) % _SEQUENCES
         return bytes(builder.build()), count
 
@@ -69,7 +69,7 @@ def committed(data: bytes, aborted: Sequence[tuple[int, int]], position: int) ->
             # Compaction can leave a marker empty, so its kind is not looked at: either kind ends the transaction.
             aborting.discard(batch.producer_id)
         elif batch.producer_id not in aborting:
-            with suppress(UnicodeDecodeError):  # in a header's name, so the batch is a stranger's
+            with suppress(UnicodeDecodeError):  # in a header's name, so the batch is another program's
                 records.extend(record_of(stored) for stored in batch if stored.offset >= position)
         position = max(position, batch.next_offset)
     return records, position

@@ -9,6 +9,8 @@ from aiokafka import errors
 
 @dataclass(frozen=True, slots=True)
 class Login:
+    """The SASL credentials for the brokers."""
+
     mechanism: str  # PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512
     username: str
     password: str = field(repr=False)
@@ -16,6 +18,8 @@ class Login:
 
 @dataclass(frozen=True, slots=True)
 class Security:
+    """Says how to connect to the brokers: with or without TLS, and with or without a login."""
+
     tls: ssl.SSLContext | None = None
     login: Login | None = None
 

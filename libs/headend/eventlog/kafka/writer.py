@@ -1,4 +1,7 @@
-"""Appending in Kafka transactions. The first failure of any kind spends the writer: nothing is ever sent twice."""
+"""Appends in Kafka transactions.
+
+The first failure of any kind invalidates the writer, so nothing is ever sent twice.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
@@ -31,12 +34,14 @@ _INSPECT_SECONDS = 1.0
 
 
 class KafkaWriter:
+    """Implements `Writer` with one Kafka transaction for each append."""
+
     def __init__(self, brokers: Brokers, partition: Partition, coordinator: Connection) -> None:
         self._brokers = brokers
         self._partition = partition
         self._coordinator = coordinator
-        self._turn = asyncio.Lock()
-        self._spent = asyncio.Event()
+        self._lock = asyncio.Lock()
+        self._invalid = asyncio.Event()
         self._reason = ""
 
     async def fence(self) -> None:
@@ -50,29 +55,34 @@ class KafkaWriter:
 
     async def append(self, records: Sequence[Record]) -> None:
         check_sizes(records)
-        async with self._turn:
-            if self._spent.is_set():
+        async with self._lock:
+            if self._invalid.is_set():
                 raise DeposedError(self._reason)
             if records:
-                with self._spent_on_failure():
+                with self._invalidating_on_failure():
                     await self._transact(records)
 
     async def deposed(self) -> None:
-        await self._spent.wait()
+        await self._invalid.wait()
 
-    def spend(self, reason: str) -> None:
+    def invalidate(self, reason: str) -> None:
+        """Make every later append fail with this reason, and wake `deposed`."""
         self._reason = self._reason or reason
-        self._spent.set()
+        self._invalid.set()
 
     async def keep_checking(self, inspect: Callable[[], Awaitable[None]], interval: float) -> None:
+        """Run a check at each interval, and invalidate the writer if it fails.
+
+        An idle writer finds out no other way.
+        """
         with suppress(LogError):
-            while not self._spent.is_set():
+            while not self._invalid.is_set():
                 await asyncio.sleep(interval)
-                with self._spent_on_failure():
+                with self._invalidating_on_failure():
                     await inspect()
 
     async def inspect_topic(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await self._partition.fetch(self._end, wait=0)
             await self._partition.verify()
 
@@ -83,7 +93,7 @@ class KafkaWriter:
             if offset < self._end:
                 raise self._partition.cut_short()
             self._end = offset + count
-        # Before the commit: a lone append in a namesake of the topic would pass for the whole state.
+        # Before the commit: a lone append in a recreated copy of the topic would pass for the whole state.
         await self._partition.verify()
         check((await self._coordinator.send(EndTxnRequest(*self._producer, True))).error_code)
         # The broker acknowledges a commit before readers can see it, and a read that begins after an append must.
@@ -103,20 +113,20 @@ class KafkaWriter:
             await retry(add_partition, on=errors.ConcurrentTransactions, pause=0.001)
 
     @contextmanager
-    def _spent_on_failure(self) -> Iterator[None]:
+    def _invalidating_on_failure(self) -> Iterator[None]:
         topic = self._partition.topic
         try:
             yield
         except errors.InvalidProducerEpoch as error:
-            self.spend(f"another writer has taken {topic}")
+            self.invalidate(f"another writer has taken {topic}")
             raise DeposedError(self._reason) from error
         except FAILURES as error:
             if isinstance(error, NO_CONNECTION):
                 self._brokers.failed(error)
-            self.spend(f"cannot write to {topic}: {describe(error)}")
+            self.invalidate(f"cannot write to {topic}: {describe(error)}")
             raise LogError(self._reason) from error
         except BaseException as error:
-            self.spend(describe(error))
+            self.invalidate(describe(error))
             raise
 
 
@@ -135,7 +145,7 @@ async def take_topic(brokers: Brokers, topic: str, candidate: Candidate) -> Asyn
                 # A pause since the election may have cost the lead, and then this writer must not start.
                 await candidate.heartbeat(group)
             except DeposedError as error:
-                raise _OvertakenError(describe(error)) from error
+                raise _LostElectionError(describe(error)) from error
             heartbeats = partial(writer.keep_checking, partial(candidate.heartbeat, group), HEARTBEAT_SECONDS)
             inspections = partial(writer.keep_checking, writer.inspect_topic, _INSPECT_SECONDS)
             async with background(
@@ -144,8 +154,10 @@ async def take_topic(brokers: Brokers, topic: str, candidate: Candidate) -> Asyn
                 try:
                     yield writer
                 finally:
-                    writer.spend(f"this writer no longer leads {topic}")
+                    writer.invalidate(f"this writer no longer leads {topic}")
 
 
-class _OvertakenError(errors.KafkaError):  # type: ignore[misc]
+class _LostElectionError(errors.KafkaError):  # type: ignore[misc]
+    """The lead was lost between the election and the fencing, so the attempt starts over."""
+
     retriable = True

@@ -16,6 +16,7 @@ from headend.sql.database import Database
 
 
 def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
+    """Open Kafka if the flags name brokers, and otherwise the SQLite log in the data folder."""
     events: EventLog
     if hosting.kafka:
         from headend.eventlog.kafka import KafkaLog
@@ -33,7 +34,7 @@ def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
 
 
 def open_database(hosting: Hosting, service: ServiceName, stack: AsyncExitStack) -> Database:
-    """Each service has connections and threads of its own, so that none waits behind another's writes."""
+    """Open a service's database, with its own connections and threads so that it never waits behind another's."""
     database = Database(hosting.database or _data_file(hosting, f"{service}.db"))
     stack.callback(database.close)
     return database

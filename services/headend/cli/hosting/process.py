@@ -19,7 +19,7 @@ from headend.cli.flags.security import server_security
 from headend.cli.flags.serving import Hosting, ServiceName, Serving
 from headend.cli.hosting import assembly
 from headend.cli.hosting.log_filters import filter_library_logs
-from headend.cli.hosting.upstreams import Within, cluster_apart, console_apart
+from headend.cli.hosting.upstreams import LocalLinks, remote_cluster, remote_console
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
 from headend.eventlog.log import LogError
 from headend.events.commits import NewerFormatError
@@ -30,7 +30,7 @@ from headend.serving.service import Finishing, Service
 from headend.sql.engine import UnusableDatabaseError
 from headend.tasks.supervision import background
 from headend.telemetry.exporting import TelemetryError, exporting, keep_measuring
-from headend.web.guard import by_keyring
+from headend.web.auth_middleware import by_keyring
 
 log = logging.getLogger("headend")
 
@@ -42,6 +42,7 @@ _SWITCH_SECONDS = 0.0002
 
 
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
+    """Run the named services in this process until SIGTERM or SIGINT."""
     start_log(hosting.log_format, hosting.log_level)
     filter_library_logs()
     allow_many_open_files()
@@ -68,19 +69,19 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     async with AsyncExitStack() as stack, AsyncExitStack() as ports:
         has_pages = not {ServiceName.CONSOLE, ServiceName.OPERATIONS}.isdisjoint(names)
         web_port = WebPort(hosting, security, ports) if hosting.http or has_pages else None
-        within = Within(stack)
+        local = LocalLinks(stack)
 
         def cluster() -> Upstream:
-            return cluster_apart(hosting, security.token, stack) if isinstance(hosting, Serving) else within.cluster
+            return remote_cluster(hosting, security.token, stack) if isinstance(hosting, Serving) else local.cluster
 
         web_url = web_port.url if web_port else ""
         services = [] if only_console else await _services(names, hosting, keyring, cluster, web_url, stack)
         server = Server(services, listen, keyring=keyring, tls=security.tls) if listen else None
         console = None
         if only_console and isinstance(hosting, Serving):
-            console = console_apart(hosting, stack)
+            console = remote_console(hosting, stack)
         elif server and ServiceName.CONSOLE in names:
-            console = await within.connect(hosting, security, server.port, services, keyring)
+            console = await local.connect(hosting, security, server.port, services, keyring)
         if web_port:
             identify = console.identify if console and only_console else by_keyring(keyring)
             await web_port.serve(web_app(hosting, identify, web_routes(services, console)))
@@ -98,6 +99,7 @@ async def _services(
     web_url: str,
     stack: AsyncExitStack,
 ) -> list[Service]:
+    """Build the named services on one event log. Without inventory, the process also follows the tokens in that log."""
     events = assembly.open_log(hosting, stack)
     if keyring.required and ServiceName.INVENTORY not in names:
         await stack.enter_async_context(background(LogTokenFeed(events, keyring).run()))
@@ -111,6 +113,8 @@ async def _services(
 
 
 async def _run(services: Sequence[Service], server: Server | None, stop: asyncio.Event) -> None:
+    """Run the services until `stop` is set, then let them finish and the server drain."""
+
     async def finish() -> None:
         await stop.wait()
         await asyncio.gather(*(service.finish() for service in services if isinstance(service, Finishing)))
@@ -131,7 +135,10 @@ async def _run(services: Sequence[Service], server: Server | None, stop: asyncio
 
 
 def _exit_soon() -> None:
-    """Python waits for its threads, and one may be in a query that hangs. Every answered write is already stored."""
+    """Force the exit after a few seconds.
+
+    Python waits for its threads, and one may be in a query that hangs. Every answered write is already stored.
+    """
     timer = threading.Timer(_CLOSE_SECONDS, os._exit, [0])
     timer.daemon = True
     timer.start()

@@ -21,9 +21,10 @@ _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 _CLUSTER = ("inventory", "placement", "renderer")
 
 
-def console_apart(serving: Serving, stack: AsyncExitStack) -> Console:
+def remote_console(serving: Serving, stack: AsyncExitStack) -> Console:
+    """Build a console that reaches the other services at the addresses in the flags."""
     security = link_security(serving, insecure=serving.insecure)
-    upstream = _opened(stack)
+    upstream = _new_upstream(stack)
     for service in (*_CLUSTER, "operations"):
         address = serving.address_of(service)
         security.check_private(address, "--server-tls-ca or --server-tls")
@@ -32,9 +33,9 @@ def console_apart(serving: Serving, stack: AsyncExitStack) -> Console:
     return Console(upstream, redirect_token=security.token, exposed=exposed)
 
 
-def cluster_apart(serving: Serving, admin_token: str, stack: AsyncExitStack) -> Upstream:
-    """For operations, which acts as an admin: with the process's own admin token, unless it is given another."""
-    security, upstream = link_security(serving, insecure=serving.insecure), _opened(stack)
+def remote_cluster(serving: Serving, admin_token: str, stack: AsyncExitStack) -> Upstream:
+    """Connect operations to the other services as an admin, with the process's own token unless given another."""
+    security, upstream = link_security(serving, insecure=serving.insecure), _new_upstream(stack)
     token = security.token or admin_token
     for service in _CLUSTER:
         if token:
@@ -43,17 +44,21 @@ def cluster_apart(serving: Serving, admin_token: str, stack: AsyncExitStack) -> 
     return upstream
 
 
-class Within:
-    """The links of `headend up`. They are handed out first, and connected once the port is known."""
+class LocalLinks:
+    """Connects the services of `headend up` to each other.
+
+    The links exist first, and connect once the port is known.
+    """
 
     def __init__(self, stack: AsyncExitStack) -> None:
         self._stack = stack
-        self.cluster = _opened(stack)
-        self._for_console = _opened(stack)
+        self.cluster = _new_upstream(stack)
+        self._for_console = _new_upstream(stack)
 
     async def connect(
         self, hosting: Hosting, security: Security, port: int, services: Sequence[Service], keyring: Keyring
     ) -> Console:
+        """Point the links at this process's own server, and return the console that uses them."""
         if security.tls:
             # A process may be unable to verify its own certificate, and has no client certificate to show itself.
             address = f"unix:{self._stack.enter_context(tempfile.TemporaryDirectory(prefix='headend-'))}/grpc"
@@ -69,7 +74,7 @@ class Within:
         return Console(self._for_console)
 
 
-def _opened(stack: AsyncExitStack) -> Upstream:
+def _new_upstream(stack: AsyncExitStack) -> Upstream:
     upstream = Upstream()
     stack.push_async_callback(upstream.close)
     return upstream

@@ -16,19 +16,21 @@ from headend.console.service import Console
 from headend.rpc.loopback import host_of
 from headend.serving.service import Service
 from headend.telemetry.scraping import metrics_routes
-from headend.web.guard import Identify, guarding
+from headend.web.auth_middleware import Identify, auth_middleware
 from headend.web.health import health_routes
-from headend.web.limits import MAX_BODY_BYTES, MAX_LINE_BYTES, limiting
+from headend.web.limits import MAX_BODY_BYTES, MAX_LINE_BYTES, limits_middleware
 from headend.web.origins import add_console_headers
 
 
 @runtime_checkable
-class _Routed(Protocol):
+class _HasRoutes(Protocol):
+    """A service that also answers on the web port."""
+
     def routes(self) -> list[web.RouteDef]: ...
 
 
 class WebPort:
-    """It is bound at once, so that the services can be told its URL, and answers from `serve` on."""
+    """Binds the web port at once, so that the services can be told its URL, and answers on it from `serve` on."""
 
     def __init__(self, hosting: Hosting, security: Security, stack: AsyncExitStack) -> None:
         self._tls = security.tls.web_context if security.tls else None
@@ -57,7 +59,7 @@ def _bound(name: str, port: int) -> socket.socket:
 
 
 def web_routes(services: Sequence[Service], console: Console | None = None) -> list[web.RouteDef]:
-    """Each needs a line in `headend.access.rules.RULES`."""
+    """Collect the routes of everything in this process. Each needs a line in `headend.access.rules.RULES`."""
     from headend.renderer.service import Renderer
 
     if console and not services:
@@ -66,15 +68,16 @@ def web_routes(services: Sequence[Service], console: Console | None = None) -> l
     for part in (*services, console):
         if isinstance(part, Renderer):
             routes += redirect_routes(part.locate)
-        elif isinstance(part, _Routed):
+        elif isinstance(part, _HasRoutes):
             routes += part.routes()
     return routes
 
 
 def web_app(hosting: Hosting, identify: Identify, routes: Sequence[web.RouteDef]) -> web.Application:
+    """Build the application, with the limits and the access check in front of every route."""
     own_hosts = {host_of(hosting.http or DEFAULT_HTTP).lower(), *hosting.host_names} - {"0.0.0.0", "::"}
-    guard = guarding(identify, own_hosts, mutual=hosting.tls_client_ca is not None)
-    app = web.Application(middlewares=[limiting(), guard], client_max_size=MAX_BODY_BYTES)
+    authorize = auth_middleware(identify, own_hosts, mutual=hosting.tls_client_ca is not None)
+    app = web.Application(middlewares=[limits_middleware(), authorize], client_max_size=MAX_BODY_BYTES)
     app.on_response_prepare.append(add_console_headers)
     app.add_routes(routes)
     return app

@@ -21,25 +21,31 @@ MAX_OPEN_APPLIES = 4
 
 
 class _Listing(Generic[E]):
-    def __init__(self, shelf: Repository[E]) -> None:
-        self._shelf: Repository[E] = shelf
+    """Collects the streams, or the streamers, that one apply lists."""
+
+    def __init__(self, repository: Repository[E]) -> None:
+        self._repository: Repository[E] = repository
         self._drafts: dict[str, Draft] = {}
 
     def add(self, entities: Iterable[E]) -> None:
-        shelf = self._shelf
-        add_listed(self._drafts, entities, shelf.draft, call="apply", field=f"{shelf.noun}s", most=shelf.most)
+        repository = self._repository
+        add_listed(
+            self._drafts, entities, repository.draft, call="apply", field=f"{repository.noun}s", most=repository.most
+        )
 
     def store(self, write: Write, prune: bool) -> ApplyCounts:
-        counts = self._shelf.put(write, list(self._drafts.values()))
+        counts = self._repository.put(write, list(self._drafts.values()))
         if prune:
-            names = write.sql.scalars(select(self._shelf.table.c.name).where(self._shelf.listed))
+            names = write.sql.scalars(select(self._repository.table.c.name).where(self._repository.listed))
             unlisted = [name for name in names if name not in self._drafts]
-            self._shelf.delete(write, unlisted)
+            self._repository.delete(write, unlisted)
             counts.deleted = len(unlisted)
         return counts
 
 
 class Apply:
+    """Collects the validated parts of one `Apply` call, so that they can be stored in one transaction."""
+
     def __init__(self) -> None:
         self._streamers = _Listing(STREAMERS)
         self._streams = _Listing(STREAMS)
@@ -51,7 +57,7 @@ class Apply:
         self.entities = 0
 
     def add(self, part: ApplyRequest) -> None:
-        """The part is not kept: parsed, it can take dozens of times its size."""
+        """Validate a part and take its content. The part is not kept: parsed, it can take dozens of times its size."""
         self._streamers.add(part.streamers)
         self._streams.add(part.streams)
         self._digest.update(part.DESCRIPTOR.name.encode() + part.SerializeToString(deterministic=True))
@@ -61,10 +67,12 @@ class Apply:
             self._previews.add(part.preview_revision)
 
     def retry(self) -> Retry | None:
+        """Return what identifies a retry of this apply, or None if it has no request id."""
         checked = Retry.of(self._request_id)
         return checked and Retry(checked.request_id, self._digest.digest())
 
     def store(self, write: Write) -> ApplyResponse:
+        """Store everything, unless the apply is tied to a preview and the settings have changed since."""
         for revision in self._previews:
             if not write.cluster.edit_revision <= revision <= write.cluster.revision:
                 message = f"the settings are no longer those of revision {revision}, and nothing was stored"
@@ -74,7 +82,7 @@ class Apply:
 
 
 class OpenApplies:
-    """An apply is held in memory until it is stored. All that are open may together hold as much as one."""
+    """Bounds the memory of the applies in progress. All together may hold as much as the largest single one."""
 
     def __init__(self) -> None:
         self._open: set[Apply] = set()
@@ -89,7 +97,8 @@ class OpenApplies:
         finally:
             self._open.remove(apply)
 
-    def make_room(self, apply: Apply, part: ApplyRequest) -> None:
+    def reserve(self, apply: Apply, part: ApplyRequest) -> None:
+        """Count a part against the limits, or raise RESOURCE_EXHAUSTED."""
         apply.size += weight(part)
         apply.entities += len(part.streams) + len(part.streamers)
         if sum(each.size for each in self._open) > bounds.MAX_FILE_BYTES:

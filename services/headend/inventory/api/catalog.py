@@ -22,71 +22,75 @@ from headend.v1.inventory_pb2 import ListStreamersRequest, ListStreamsRequest
 
 @dataclass(frozen=True, slots=True)
 class Page(Generic[E]):
+    """One page of a list, with the revision at which it was read."""
+
     entities: list[E]
     next_page_token: str
     total_size: int
     revision: int
 
 
-def get(sql: Connection, shelf: Repository[E], name: str) -> E:
-    return shelf.view(existing(sql, shelf, name, "name"))
+def get(sql: Connection, repository: Repository[E], name: str) -> E:
+    return repository.view(existing(sql, repository, name, "name"))
 
 
-def page(sql: Connection, shelf: Repository[E], request: ListStreamsRequest | ListStreamersRequest) -> Page[E]:
+def page(sql: Connection, repository: Repository[E], request: ListStreamsRequest | ListStreamersRequest) -> Page[E]:
+    """Read one page. It ends early once it is large, so that it fits in one message."""
     size = paging.page_size(request.page_size, default=100, most=1_000)
-    wanted = [shelf.listed, *map(shelf.matches, parse_filter(request.filter, shelf.filter_fields))]
-    name, after = shelf.table.c.name, paging.key_after(request.page_token, request.filter)
+    wanted = [repository.listed, *map(repository.matches, parse_filter(request.filter, repository.filter_fields))]
+    name, after = repository.table.c.name, paging.key_after(request.page_token, request.filter)
     entities: list[E] = []
     weight, token = 0, ""
-    with sql.execute(select(shelf.table).where(name > after, *wanted).order_by(name).limit(size + 1)) as rows:
+    with sql.execute(select(repository.table).where(name > after, *wanted).order_by(name).limit(size + 1)) as rows:
         for row in rows:
             if len(entities) == size or weight > CHUNK_BYTES:
                 token = paging.page_token(entities[-1].name, request.filter)
                 break
-            entities.append(shelf.view(row))
+            entities.append(repository.view(row))
             weight += entities[-1].ByteSize()
-    total = sql.execute(select(func.count()).select_from(shelf.table).where(*wanted)).scalar_one()
+    total = sql.execute(select(func.count()).select_from(repository.table).where(*wanted)).scalar_one()
     return Page(entities, token, total, sql.execute(select(CLUSTER.c.revision)).scalar_one())
 
 
-def create(write: Write, shelf: Repository[E], given: E) -> E:
-    draft = _draft(shelf, given)
-    if not shelf.put(write, [draft]).created:
-        raise RefusalError(grpc.StatusCode.ALREADY_EXISTS, f"there is already a {shelf.noun} named {draft.name!r}")
-    return get(write.sql, shelf, draft.name)
+def create(write: Write, repository: Repository[E], given: E) -> E:
+    draft = _draft(repository, given)
+    if not repository.put(write, [draft]).created:
+        raise RefusalError(grpc.StatusCode.ALREADY_EXISTS, f"there is already a {repository.noun} named {draft.name!r}")
+    return get(write.sql, repository, draft.name)
 
 
-def update(write: Write, shelf: Repository[E], given: E, paths: Sequence[str]) -> E:
-    entity = shelf.view(existing(write.sql, shelf, given.name, f"{shelf.noun}.name", given.etag))
+def update(write: Write, repository: Repository[E], given: E, paths: Sequence[str]) -> E:
+    entity = repository.view(existing(write.sql, repository, given.name, f"{repository.noun}.name", given.etag))
     masks.update(entity, given, paths)
-    shelf.put(write, [_draft(shelf, entity)])
-    return get(write.sql, shelf, given.name)
+    repository.put(write, [_draft(repository, entity)])
+    return get(write.sql, repository, given.name)
 
 
-def delete(write: Write, shelf: Repository[E], name: str, etag: str) -> None:
-    existing(write.sql, shelf, name, "name", etag)
-    shelf.delete(write, [name])
+def delete(write: Write, repository: Repository[E], name: str, etag: str) -> None:
+    existing(write.sql, repository, name, "name", etag)
+    repository.delete(write, [name])
 
 
-def _draft(shelf: Repository[E], given: E) -> Draft:
+def _draft(repository: Repository[E], given: E) -> Draft:
     try:
-        return shelf.draft(given)
+        return repository.draft(given)
     except InvalidError as error:
-        raise bad_request(error.within(shelf.noun).violations) from None
+        raise bad_request(error.within(repository.noun).violations) from None
 
 
 @functools.cache
-def _listed_by_name(shelf: Repository[Any]) -> Select[Any]:
-    return by_name(shelf.table).where(shelf.listed)
+def _listed_by_name(repository: Repository[Any]) -> Select[Any]:
+    return by_name(repository.table).where(repository.listed)
 
 
-def existing(sql: Connection, shelf: Repository[E], name: str, field: str, etag: str = "") -> AnyRow:
-    checked(field, name, shelf.valid_name)
-    row = sql.execute(_listed_by_name(shelf), {"name": name}).first()
+def existing(sql: Connection, repository: Repository[E], name: str, field: str, etag: str = "") -> AnyRow:
+    """Return the named row, or refuse the call if there is none or `etag` is stale. `field` is named in errors."""
+    checked(field, name, repository.valid_name)
+    row = sql.execute(_listed_by_name(repository), {"name": name}).first()
     if row is None:
-        raise not_found(shelf.noun, name)
+        raise not_found(repository.noun, name)
     if etag and etag != str(row.revision):
         raise RefusalError(
-            grpc.StatusCode.ABORTED, f"{shelf.noun} {name!r} has changed since it was read: read it again"
+            grpc.StatusCode.ABORTED, f"{repository.noun} {name!r} has changed since it was read: read it again"
         )
     return row

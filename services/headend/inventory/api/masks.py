@@ -17,6 +17,7 @@ _NOT_SETTINGS = ("name", "etag", "status", "create_time", "update_time", "cleanu
 
 
 def update(stored: Message, given: Message, paths: Sequence[str]) -> None:
+    """Copy the fields that `paths` names into `stored`. No paths means the fields that are set, and `*` all."""
     if len(paths) > MAX_PATHS:
         raise invalid("update_mask", f"has {len(paths):,} paths; the limit is {MAX_PATHS}")
     if "*" in paths:
@@ -42,6 +43,7 @@ def _set_paths(stored: Message, given: Message) -> Iterator[str]:
 
 
 def _steps(message: Message, path: str) -> list[FieldDescriptor]:
+    """Resolve a dotted path to its fields."""
     steps = []
     fields: dict[str, Any] = dict(message.DESCRIPTOR.fields_by_name)
     for name in path.split("."):

@@ -18,7 +18,7 @@ _STATES = frozenset(StreamState.values())
 
 
 def check_report(report: ReportStatusRequest) -> None:
-    """It also puts the report in its normal form."""
+    """Refuse a bad report, and put a good one in its normal form in place."""
     report.DiscardUnknownFields()
     checked("streamer", report.streamer, valid_streamer_name)
     for field in ("lists_version", "config_version", "cluster_id", "instance_id"):

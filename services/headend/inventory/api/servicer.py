@@ -19,7 +19,7 @@ from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.edge_limit import check_edges
 from headend.inventory.storage.repository import timestamp
-from headend.inventory.storage.restores import end_hold
+from headend.inventory.storage.restores import end_deletion_hold
 from headend.inventory.storage.store import Retry, Store, Write
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
@@ -40,6 +40,8 @@ M = TypeVar("M", bound=Message)
 
 
 class InventoryServicer(InventoryServiceServicer):
+    """Implements the RPCs. The server's interceptor has checked the caller's access before any of them runs."""
+
     def __init__(
         self, store: Store, reports: Reports, relay: Relay, token_feed: DatabaseTokenFeed, health: Callable[[], Health]
     ) -> None:
@@ -138,7 +140,7 @@ class InventoryServicer(InventoryServiceServicer):
         def work(write: Write) -> api.ApproveCleanupResponse:
             if request.name == EVERY_STREAMER:
                 STREAMERS.approve_cleanup(write, write.sql.execute(STREAMERS.table.select()).all())
-                end_hold(write)
+                end_deletion_hold(write)
             else:
                 STREAMERS.approve_cleanup(write, [catalog.existing(write.sql, STREAMERS, request.name, "name")])
             return api.ApproveCleanupResponse(revision=write.settled_revision)
@@ -148,7 +150,7 @@ class InventoryServicer(InventoryServiceServicer):
     async def Apply(self, request_iterator: AsyncIterator[api.ApplyRequest], context: Any) -> api.ApplyResponse:
         with self._applies.begin() as apply:
             while (part := await next_part(request_iterator, _IF_LATE)) is not None:
-                self._applies.make_room(apply, part)
+                self._applies.reserve(apply, part)
                 await asyncio.to_thread(apply.add, part)
                 del part
             # A call that was cut short ends the loop just as a finished one does, and its cancellation follows a moment
@@ -204,9 +206,10 @@ class InventoryServicer(InventoryServiceServicer):
             raise unavailable(str(error)) from None
 
     async def _write(self, retry: Retry | None, kind: type[M], work: Callable[[Write], M]) -> M:
+        """Run a caller's write, then refresh what this process caches of the streamers and tokens that it changed."""
         self._check_open()
-        if self._relay.foreign:
-            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, self._relay.foreign)
+        if self._relay.cluster_mismatch:
+            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, self._relay.cluster_mismatch)
         edited: list[str] = []
         tokens_changed = False
 

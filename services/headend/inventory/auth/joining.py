@@ -21,6 +21,7 @@ from headend.v1.token_pb2 import TOKEN_ROLE_STREAMER, Token
 
 
 def join(write: Write, request: JoinRequest, join_token_id: str) -> Token:
+    """Register the streamer's own token as pending, and the streamer as unapproved. A repeat gets the same token."""
     checked("streamer", request.streamer, valid_streamer_name)
     checked("secret", request.secret, valid_token)
     name, hashed, sql = request.streamer, digest(request.secret.strip()), write.sql

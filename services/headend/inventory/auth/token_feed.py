@@ -13,7 +13,7 @@ from headend.tasks.retries import repeat
 
 _POLL_SECONDS = 0.5  # for the writes of other replicas
 # Every change to a token raises its revision, and a restore lowers the sum.
-_STAMP = select(func.coalesce(func.sum(TOKEN.c.revision), 0))
+_REVISION_SUM = select(func.coalesce(func.sum(TOKEN.c.revision), 0))
 
 
 class DatabaseTokenFeed(TokenFeed):
@@ -22,8 +22,8 @@ class DatabaseTokenFeed(TokenFeed):
     def __init__(self, database: Database, keyring: Keyring) -> None:
         super().__init__(keyring)
         self._database = database
-        self._stamp: int | None = None
-        self._turn = asyncio.Lock()  # or an older reading could be learnt last
+        self._revision_sum: int | None = None
+        self._lock = asyncio.Lock()  # or an older reading could be learnt last
 
     async def _follow(self) -> None:
         try:
@@ -35,12 +35,12 @@ class DatabaseTokenFeed(TokenFeed):
         """Poll now. A write that changes a token calls this, so that the change holds before the write is answered."""
         if not self.keyring.required:
             return
-        async with self._turn:
+        async with self._lock:
             try:
-                stamp = await self._database.read(lambda sql: sql.scalar(_STAMP))
-                if stamp != self._stamp:
+                revision_sum = await self._database.read(lambda sql: sql.scalar(_REVISION_SUM))
+                if revision_sum != self._revision_sum:
                     records = await self._database.read(lambda sql: list(tokens.live_records(sql)))
                     self.keyring.learn(records, whole=True)
-                self._stamp, self._caught_up = stamp, True
+                self._revision_sum, self._caught_up = revision_sum, True
             except DatabaseDownError:
                 self._caught_up = False

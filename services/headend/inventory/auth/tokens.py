@@ -22,7 +22,7 @@ LIVE = TOKEN.c.revoke_time.is_(None)
 
 
 def wanted(given: Token) -> Token:
-    """What a caller may choose of a new token."""
+    """Validate a request for a token, and return only the fields that a caller may choose."""
     role = TOKEN_ROLE_FROM_PROTO.get(given.role)
     if role is None:
         raise invalid("token.role", f"must be one of {', '.join(TokenRole)}")
@@ -51,7 +51,7 @@ def add(write: Write, token: Token, hashed: bytes) -> Token:
 
 
 def revoke(write: Write, name: str) -> None:
-    """Doing it twice is no error, so a retry is safe."""
+    """Revoke the token with this id. Doing it twice is no error, so a retry is safe."""
     change = TOKEN.update().where(TOKEN.c.id == name).values(revoke_time=write.now, revision=write.revision)
     if not (name.isalnum() and write.sql.execute(change).rowcount):
         # The text is not repeated: it may be a token, given in place of its id.
@@ -60,6 +60,7 @@ def revoke(write: Write, name: str) -> None:
 
 
 def waiting_streamers(sql: Connection) -> set[str]:
+    """Return the names of the streamers whose token waits for approval."""
     return set(sql.scalars(select(TOKEN.c.streamer).where(LIVE, TOKEN.c.pending)))
 
 
@@ -78,11 +79,13 @@ def page(sql: Connection, request: ListTokensRequest) -> ListTokensResponse:
 
 
 def live_records(sql: Connection) -> Iterator[tuple[str, TokenRecord]]:
+    """Yield the id and the record of each token that is not revoked."""
     for row in sql.execute(select(TOKEN).where(LIVE)):
         yield row.id, _record(row)
 
 
 def view(row: AnyRow) -> Token:
+    """Return the token as callers see it, without its hash."""
     return Token(
         id=row.id,
         role=TOKEN_ROLE_TO_PROTO[TokenRole(row.role)],

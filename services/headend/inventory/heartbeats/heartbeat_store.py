@@ -1,4 +1,4 @@
-"""The transactions behind liveness: storing reports, and calling the roll to find who has fallen silent."""
+"""The transactions behind liveness: storing reports and heartbeats, and finding the streamers that are overdue."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 import grpc
 from sqlalchemy import bindparam, func, select
 
-from headend.inventory.heartbeats.duplicate_detection import Standing, admit, is_contested
-from headend.inventory.heartbeats.liveness import Pulse, Timeouts
-from headend.inventory.heartbeats.status import LISTS, advanced, combined, has_lists, is_news
+from headend.inventory.heartbeats.duplicate_detection import Admission, admit, is_contested
+from headend.inventory.heartbeats.liveness import LastReport, Timeouts
+from headend.inventory.heartbeats.status import LISTS, has_lists, is_significant, merge_reports, next_status
 from headend.inventory.storage.repository import timestamp
-from headend.inventory.storage.restores import heed_claims
+from headend.inventory.storage.restores import detect_restore
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.tables import STREAMER
@@ -43,14 +43,16 @@ UPDATE_HEARTBEATS = """
 """
 
 
-class Heard(NamedTuple):
+class ReceivedReport(NamedTuple):
+    """A report and the time at which it arrived."""
+
     time: float
     report: ReportStatusRequest
 
 
 @dataclass(slots=True)
-class Known:
-    """Enough of a streamer to tell, without the database, that a report is a mere heartbeat."""
+class CachedStreamer:
+    """Holds enough of a streamer to tell, without the database, that a report is only a heartbeat."""
 
     record_revision: int
     approved: bool
@@ -69,24 +71,26 @@ class Known:
             has_lists(report)
             or is_contested(self.published, report.instance_id)
             or report.cluster_id not in ("", self.latest.cluster_id)
-            or is_news(self.published, report, self.limits)
+            or is_significant(self.published, report, self.limits)
         )
 
 
-def store_reports(write: Write, reports: Sequence[Heard], timeouts: Timeouts) -> list[Known | RefusalError]:
-    """Store reports that may be news, in order, and say for each what is now known or why it was refused."""
+def store_reports(
+    write: Write, reports: Sequence[ReceivedReport], timeouts: Timeouts
+) -> list[CachedStreamer | RefusalError]:
+    """Store reports that may be significant, in order. Return for each its new cache entry, or why it was refused."""
     names = dict.fromkeys(heard.report.streamer for heard in reports if _is_ours(write, heard.report))
     rows = {row.name: row for row in write.rows(STREAMER, names)}
     approved = [heard.report for heard in reports if (row := rows.get(heard.report.streamer)) and row.approved]
-    heed_claims(write, (report.config_revision for report in approved if _is_ours(write, report)))
-    if strangers := [name for name in names if name not in rows]:
+    detect_restore(write, (report.config_revision for report in approved if _is_ours(write, report)))
+    if newcomers := [name for name in names if name not in rows]:
         waiting = write.sql.execute(select(func.count()).where(~_columns.approved)).scalar_one()
-        admitted = strangers[: max(0, MAX_UNAPPROVED - waiting)]
+        admitted = newcomers[: max(0, MAX_UNAPPROVED - waiting)]
         STREAMERS.put(write, [STREAMERS.draft(Streamer(name=name, approved=False)) for name in admitted])
         rows |= {row.name: row for row in write.rows(STREAMER, admitted)}
 
-    entries = {name: _Entry(row) for name, row in rows.items()}
-    outcomes: list[Known | RefusalError] = []
+    entries = {name: _StreamerUpdate(row) for name, row in rows.items()}
+    outcomes: list[CachedStreamer | RefusalError] = []
     for heard in reports:
         if not _is_ours(write, heard.report):
             message = f"this streamer belongs to the cluster {heard.report.cluster_id}, not {write.cluster.cluster_id}"
@@ -96,11 +100,11 @@ def store_reports(write: Write, reports: Sequence[Heard], timeouts: Timeouts) ->
         else:
             message = f"{MAX_UNAPPROVED:,} streamers already wait for approval: approve or delete some"
             outcomes.append(exhausted(message))
-    news = [entry for entry in entries.values() if entry.is_news]
-    for entry in news:
+    significant = [entry for entry in entries.values() if entry.is_significant]
+    for entry in significant:
         entry.known.record_revision, entry.known.published = write.revision, _without_lists(entry.status)
     write.update(STREAMER, {name: entry.heartbeat() for name, entry in entries.items()})
-    STREAMERS.publish(write, [(entry.row, entry.status) for entry in news])
+    STREAMERS.publish(write, [(entry.row, entry.status) for entry in significant])
     return outcomes
 
 
@@ -108,80 +112,85 @@ def _is_ours(write: Write, report: ReportStatusRequest) -> bool:
     return report.cluster_id in ("", write.cluster.cluster_id)
 
 
-class _Entry:
-    """One streamer's row while reports are laid over it."""
+class _StreamerUpdate:
+    """Merges the reports of one transaction into one streamer's row."""
 
     def __init__(self, row: AnyRow) -> None:
-        self.row, self.known = row, _known(row)
+        self.row, self.known = row, _cached(row)
         self.status = StreamerStatus.FromString(row.status)
-        self.is_news = False
+        self.is_significant = False
         self._report_time: float | None = row.report_time
 
-    def take(self, heard: Heard, timeouts: Timeouts) -> Known | RefusalError:
+    def take(self, heard: ReceivedReport, timeouts: Timeouts) -> CachedStreamer | RefusalError:
         (time, report), known = heard, self.known
-        claims = self.status.instance_id, self.status.rival.SerializeToString()
-        standing = admit(self.status, report.instance_id, time, timeouts)
-        self.is_news |= claims != (self.status.instance_id, self.status.rival.SerializeToString())
-        if standing is Standing.DUPLICATE:
+        before = self.status.instance_id, self.status.rival.SerializeToString()
+        admission = admit(self.status, report.instance_id, time, timeouts)
+        self.is_significant |= before != (self.status.instance_id, self.status.rival.SerializeToString())
+        if admission is Admission.DUPLICATE:
             message = f"another process already reports as {report.streamer!r}: stop one, or give it its own name"
             return RefusalError(grpc.StatusCode.ALREADY_EXISTS, message)
         self._report_time = max(time, self._report_time or 0)
-        if standing is Standing.ON_PROBATION:
+        if admission is Admission.UNCONFIRMED:
             return known
         lists_version = report.lists_version if has_lists(report) else known.latest.lists_version
-        known.latest = _without_lists(combined(known.latest, report))
+        known.latest = _without_lists(merge_reports(known.latest, report))
         known.latest.lists_version = lists_version
-        if is_news(self.status, report, known.limits):
-            self.is_news, self.status = True, advanced(self.status, known.latest, report)
+        if is_significant(self.status, report, known.limits):
+            self.is_significant, self.status = True, next_status(self.status, known.latest, report)
             # Placement takes a new time beside a load for a new measurement.
             if report.HasField("load") or not self.status.HasField("load"):
                 self.status.report_time.CopyFrom(timestamp(time))
         return known
 
     def heartbeat(self) -> dict[str, object]:
+        """Return the columns that every report updates, significant or not."""
         return {"report_time": self._report_time, "latest": self.known.latest.SerializeToString()}
 
 
 def store_heartbeats(write: Write, heartbeats: Sequence[tuple[str, float, bytes, int]]) -> None:
-    """Each is a name, when it was heard, its `latest`, and the `record_revision` on which that builds."""
+    """Store heartbeats. Each is a name, its arrival time, its `latest`, and the `record_revision` that it builds on."""
     write.execute_values(UPDATE_HEARTBEATS, heartbeats)
 
 
-def call_roll(write: Write, due: float) -> tuple[list[Pulse], int]:
-    """Who is neither offline nor online with a report after `due`, and how many approved streamers are the latter."""
+def find_overdue(write: Write, due: float) -> tuple[list[LastReport], int]:
+    """Return the streamers that may need a new connection state, and the number of approved ones that are on time.
+
+    A streamer is on time if it is online and has reported after `due`. Offline streamers are in neither.
+    """
     rows = write.sql.execute(SELECT_OVERDUE, {"due": due}).all()
-    pulses = [Pulse(name, _CONNECTIONS[state], time, approved) for name, state, time, approved in rows]
-    return pulses, write.sql.execute(COUNT_PUNCTUAL, {"due": due}).scalar_one() if pulses else 0
+    last_reports = [LastReport(name, _CONNECTIONS[state], time, approved) for name, state, time, approved in rows]
+    return last_reports, write.sql.execute(COUNT_PUNCTUAL, {"due": due}).scalar_one() if last_reports else 0
 
 
-def store_verdicts(write: Write, verdicts: Mapping[str, Connection]) -> None:
+def store_connections(write: Write, connections: Mapping[str, Connection]) -> None:
+    """Store and publish the connection states that a sweep changed."""
     statuses = []
-    for row in write.rows(STREAMER, verdicts):
+    for row in write.rows(STREAMER, connections):
         status = StreamerStatus.FromString(row.status)
-        status.connection = CONNECTION_TO_PROTO[verdicts[row.name]]
-        if verdicts[row.name] is Connection.OFFLINE:
+        status.connection = CONNECTION_TO_PROTO[connections[row.name]]
+        if connections[row.name] is Connection.OFFLINE:
             status.report_time.CopyFrom(timestamp(row.report_time))
         statuses.append((row, status))
     STREAMERS.publish(write, statuses)
 
 
 def outdated(write: Write, revisions: Mapping[str, int]) -> set[str]:
-    """The streamers whose `record_revision` is no longer the given one."""
+    """Return the streamers whose `record_revision` differs from the given one."""
     current = {row[0]: row[1] for row in write.sql.execute(SELECT_REVISIONS).all()}
     return {name for name, revision in revisions.items() if current.get(name) != revision}
 
 
-def read_known(write: Write, names: Collection[str]) -> dict[str, Known | None]:
-    """With None for the deleted."""
-    return dict.fromkeys(names) | {row.name: _known(row) for row in write.rows(STREAMER, names)}
+def read_cached(write: Write, names: Collection[str]) -> dict[str, CachedStreamer | None]:
+    """Read fresh cache entries for these streamers, with None for a deleted one."""
+    return dict.fromkeys(names) | {row.name: _cached(row) for row in write.rows(STREAMER, names)}
 
 
-def _known(row: AnyRow) -> Known:
+def _cached(row: AnyRow) -> CachedStreamer:
     limits, published = Streamer.FromString(row.settings).limits, StreamerStatus.FromString(row.status)
     latest = ReportStatusRequest.FromString(row.latest)
-    return Known(row.record_revision, row.approved, limits, _without_lists(published), latest)
+    return CachedStreamer(row.record_revision, row.approved, limits, _without_lists(published), latest)
 
 
 def _without_lists(message: _Listed) -> _Listed:
-    """A fresh message: one that merely had its lists cleared would keep their memory."""
+    """Copy a message without its lists. One that merely had them cleared would keep their memory."""
     return type(message)(**{field.name: value for field, value in message.ListFields() if field.name not in LISTS})

@@ -26,7 +26,7 @@ OVERLOAD_LEAST = 3
 
 @dataclass(frozen=True, slots=True)
 class Timeouts:
-    """In seconds, counted from the last report."""
+    """The lengths of silence after which a streamer's connection changes, in seconds from its last report."""
 
     signal_lost_after: float = 6
     offline_after: float = 20
@@ -41,8 +41,8 @@ class Timeouts:
         return 1.5 * self.report_interval
 
     @property
-    def longest_excuse(self) -> float:
-        """How much of a silence our own overload may excuse. Without an end, load would hold off failover for ever."""
+    def longest_overload_grace(self) -> float:
+        """How much silence our own overload may discount. Without a bound, load would delay failover for ever."""
         return 3 * self.offline_after
 
     @property
@@ -50,7 +50,9 @@ class Timeouts:
         return min(0.5, self.signal_lost_after / 8)
 
 
-class Pulse(NamedTuple):
+class LastReport(NamedTuple):
+    """When a streamer last reported, and its stored connection state."""
+
     name: str
     connection: Connection
     report_time: float
@@ -58,6 +60,12 @@ class Pulse(NamedTuple):
 
 
 class Liveness:
+    """Decides connection states, and remembers between sweeps when inventory itself could not listen or act.
+
+    `braking` is true while most of the fleet is silent at once. Those streamers then stay at signal lost until
+    `mass_offline_after`, because the fault is more likely in inventory's own network.
+    """
+
     def __init__(self, timeouts: Timeouts) -> None:
         self.braking = False
         self._timeouts = timeouts
@@ -67,20 +75,26 @@ class Liveness:
         self._released = -math.inf
         self._overloaded = -math.inf
 
-    def deaf(self) -> None:
-        """Reports were refused or lost since the last sweep."""
+    def note_missed_reports(self) -> None:
+        """Note that reports were refused or lost, so that silence counts afresh from the next sweep."""
         self._swept = -math.inf
 
     def sweep(
-        self, pulses: Collection[Pulse], now: float, *, punctual: int = 0, can_act: bool = True, busy: bool = False
+        self,
+        last_reports: Collection[LastReport],
+        now: float,
+        *,
+        punctual: int = 0,
+        can_act: bool = True,
+        busy: bool = False,
     ) -> dict[str, Connection]:
         """The connections that change.
 
-        Approved streamers that are online and not overdue may be left out of `pulses`, and counted in `punctual`.
+        Approved streamers that are online and not overdue may be left out of `last_reports`, and counted in `punctual`.
         `can_act` is false while the event log is down. `busy` says that we worked hard since the last sweep.
         """
         timeouts, gap = self._timeouts, now - self._swept
-        present = [pulse for pulse in pulses if pulse.connection is not Connection.OFFLINE]
+        present = [last for last in last_reports if last.connection is not Connection.OFFLINE]
         late = gap > timeouts.signal_lost_after / 2
         if busy and 0 <= gap < math.inf:
             if late or self._many_are_overdue(present, punctual, now):
@@ -93,34 +107,35 @@ class Liveness:
             self._acting_since = now
         self._swept = now
 
-        silent = [pulse for pulse in present if self._is_silent(pulse, now)]
-        missing = sum(pulse.approved for pulse in silent)
-        fleet = punctual + sum(pulse.approved for pulse in present)
+        silent = [last for last in present if self._is_silent(last, now)]
+        missing = sum(last.approved for last in silent)
+        fleet = punctual + sum(last.approved for last in present)
         self.braking = missing >= BRAKE_LEAST and missing > BRAKE_SHARE * fleet
         if self.braking:
             # A fleet comes back machine by machine, so the last ones get a full time-out once the brake is off.
             self._released = now
 
         changes = {}
-        for pulse in silent:
-            heard = max(self._excused_until(pulse), self._acting_since)
+        for last in silent:
+            heard = max(self._silent_since(last), self._acting_since)
             held = self.braking and now - heard < max(timeouts.mass_offline_after, timeouts.offline_after)
             since = heard if self.braking else max(heard, self._released)
             if not held and now - since >= timeouts.offline_after:
-                changes[pulse.name] = Connection.OFFLINE
-            elif pulse.connection is Connection.ONLINE:
-                changes[pulse.name] = Connection.SIGNAL_LOST
+                changes[last.name] = Connection.OFFLINE
+            elif last.connection is Connection.ONLINE:
+                changes[last.name] = Connection.SIGNAL_LOST
         return changes
 
-    def _many_are_overdue(self, present: Collection[Pulse], punctual: int, now: float) -> bool:
-        online = [pulse for pulse in present if pulse.approved and pulse.connection is Connection.ONLINE]
-        overdue = sum(now - pulse.report_time > self._timeouts.overdue_after for pulse in online)
+    def _many_are_overdue(self, present: Collection[LastReport], punctual: int, now: float) -> bool:
+        online = [last for last in present if last.approved and last.connection is Connection.ONLINE]
+        overdue = sum(now - last.report_time > self._timeouts.overdue_after for last in online)
         return overdue >= OVERLOAD_LEAST and overdue > OVERLOAD_SHARE * (punctual + len(online))
 
-    def _excused_until(self, pulse: Pulse) -> float:
-        return max(pulse.report_time, min(self._overloaded, pulse.report_time + self._timeouts.longest_excuse))
+    def _silent_since(self, last: LastReport) -> float:
+        """Return the time from which the streamer's silence counts, which our own overload moves later."""
+        return max(last.report_time, min(self._overloaded, last.report_time + self._timeouts.longest_overload_grace))
 
-    def _is_silent(self, pulse: Pulse, now: float) -> bool:
+    def _is_silent(self, last: LastReport, now: float) -> bool:
         # Overload takes back no verdict, so it cannot release the brake.
-        heard = self._excused_until(pulse) if pulse.connection is Connection.ONLINE else pulse.report_time
+        heard = self._silent_since(last) if last.connection is Connection.ONLINE else last.report_time
         return now - max(heard, self._listening_since) >= self._timeouts.signal_lost_after

@@ -1,7 +1,7 @@
 """Takes streamers' reports and watches for silence.
 
-A mere heartbeat is answered from memory and stored with the next sweep. A report that may be news is stored before it
-is answered, together with all the others that are waiting.
+A plain heartbeat is answered from memory and stored with the next sweep. A report that may be significant is stored
+before it is answered, together with all the others that are waiting.
 """
 
 import asyncio
@@ -11,18 +11,18 @@ from collections.abc import Iterable
 
 from headend.inventory.api.report_checks import check_report
 from headend.inventory.heartbeats.heartbeat_store import (
-    Heard,
-    Known,
-    call_roll,
+    CachedStreamer,
+    ReceivedReport,
+    find_overdue,
     outdated,
-    read_known,
+    read_cached,
+    store_connections,
     store_heartbeats,
     store_reports,
-    store_verdicts,
 )
 from headend.inventory.heartbeats.liveness import Liveness, Timeouts
-from headend.inventory.heartbeats.status import combined
-from headend.inventory.storage.restores import heed_claims
+from headend.inventory.heartbeats.status import merge_reports
+from headend.inventory.storage.restores import detect_restore
 from headend.inventory.storage.store import Store, Write
 from headend.rpc.refusal import unavailable
 from headend.sql.database import DatabaseDownError
@@ -32,38 +32,41 @@ log = logging.getLogger(__name__)
 
 
 class Reports:
+    """Answers `ReportStatus` from a cache of the streamers, which each sweep brings up to date."""
+
     def __init__(self, store: Store, timeouts: Timeouts, liveness: Liveness | None = None) -> None:
-        self.trouble = ""  # why the last sweep failed
+        self.database_error = ""  # why the last sweep failed
         self.liveness = liveness or Liveness(timeouts)
         self._store = store
         self._timeouts = timeouts
-        self._known: dict[str, Known] = {}
+        self._cache: dict[str, CachedStreamer] = {}
         self._heard: dict[str, float] = {}
-        self._claims: dict[str, int] = {}  # heartbeats' config revisions that the last sweep had not seen
+        self._config_revisions: dict[str, int] = {}  # from heartbeats, and newer than the last sweep saw
         self._compared: tuple[int, dict[str, int]] | None = None  # the cluster's revision, and those known then
         self._swept = (0.0, 0)  # when the last sweep began, and the cluster's revision then
-        self._waiting: list[tuple[Heard, asyncio.Future[Known]]] = []
+        self._waiting: list[tuple[ReceivedReport, asyncio.Future[CachedStreamer]]] = []
         self._due = asyncio.Event()
         self._answer = ReportStatusResponse()
         self._answer.report_interval.FromMilliseconds(round(timeouts.report_interval * 1000))
 
     async def take(self, report: ReportStatusRequest) -> ReportStatusResponse:
+        """Validate one report and answer it."""
         check_report(report)
-        if self.trouble:
+        if self.database_error:
             # The streamer must turn to a replica that can store its heartbeats.
-            raise unavailable(self.trouble)
+            raise unavailable(self.database_error)
         name, now = report.streamer, self._store.clock()
-        known = self._known.get(name)
+        known = self._cache.get(name)
         if known is not None and known.is_from_holder(report):
             self._heard[name] = now
         if known is None or not known.is_heartbeat(report):
-            known = await self._store_soon(Heard(now, report))
+            known = await self._store_soon(ReceivedReport(now, report))
         else:
             lists_version = known.latest.lists_version
-            known.latest = combined(known.latest, report)
+            known.latest = merge_reports(known.latest, report)
             known.latest.lists_version = lists_version
             if report.config_revision > self._swept[1] and known.approved:
-                self._claims[name] = report.config_revision
+                self._config_revisions[name] = report.config_revision
         answer = ReportStatusResponse()
         answer.CopyFrom(self._answer)
         answer.approved, answer.revision = known.approved, known.record_revision
@@ -75,18 +78,19 @@ class Reports:
         return answer
 
     def forget(self, names: Iterable[str]) -> None:
-        """These streamers were edited, so their next reports must not be answered from memory."""
+        """Make the next reports of these streamers go to the database, because their settings were edited."""
         for name in names:
-            if known := self._known.get(name):
+            if known := self._cache.get(name):
                 known.published.ClearField("connection")
 
-    async def _store_soon(self, heard: Heard) -> Known:
-        stored: asyncio.Future[Known] = asyncio.get_running_loop().create_future()
+    async def _store_soon(self, heard: ReceivedReport) -> CachedStreamer:
+        stored: asyncio.Future[CachedStreamer] = asyncio.get_running_loop().create_future()
         self._waiting.append((heard, stored))
         self._due.set()
         return await stored
 
     async def keep_storing(self) -> None:
+        """Store the waiting reports in one transaction and wake their callers, for ever."""
         while True:
             await self._due.wait()
             self._due.clear()
@@ -95,51 +99,54 @@ class Reports:
             try:
                 outcomes = await self._store.write(work)
             except DatabaseDownError as error:
-                self.liveness.deaf()
+                self.liveness.note_missed_reports()
                 outcomes = [unavailable(str(error)) for _ in waiting]
             for (heard, stored), outcome in zip(waiting, outcomes, strict=True):
-                if isinstance(outcome, Known):
-                    self._known[heard.report.streamer] = outcome
+                if isinstance(outcome, CachedStreamer):
+                    self._cache[heard.report.streamer] = outcome
                 if stored.cancelled():
                     continue
-                if isinstance(outcome, Known):
+                if isinstance(outcome, CachedStreamer):
                     stored.set_result(outcome)
                 else:
                     stored.set_exception(outcome)
 
     async def sweep(self, *, can_act: bool, busy: bool = False) -> None:
+        """Store recent heartbeats, update the connections of silent streamers, and refresh the cache."""
         # Silence is judged as of this moment, however long the write then waits for its turn.
         now, heard, self._heard = self._store.clock(), self._heard, {}
-        claims, self._claims = self._claims, {}
+        reported, self._config_revisions = self._config_revisions, {}
         heartbeats = [
             (name, when, known.latest.SerializeToString(), known.record_revision)
             for name, when in heard.items()
-            if (known := self._known.get(name))
+            if (known := self._cache.get(name))
         ]
-        revisions = {name: known.record_revision for name, known in self._known.items()}
+        revisions = {name: known.record_revision for name, known in self._cache.items()}
 
-        def work(write: Write) -> tuple[int, dict[str, Known | None]]:
-            heed_claims(write, claims.values())
+        def work(write: Write) -> tuple[int, dict[str, CachedStreamer | None]]:
+            detect_restore(write, reported.values())
             store_heartbeats(write, heartbeats)
-            pulses, punctual = call_roll(write, now - self._timeouts.overdue_after)
-            verdicts = self.liveness.sweep(pulses, now, punctual=punctual, can_act=can_act, busy=busy)
-            store_verdicts(write, verdicts)
+            last_reports, punctual = find_overdue(write, now - self._timeouts.overdue_after)
+            connections = self.liveness.sweep(last_reports, now, punctual=punctual, can_act=can_act, busy=busy)
+            store_connections(write, connections)
             # The comparison reads every row, so it is made only when either side has changed.
             same = self._compared == (write.cluster.revision, revisions)
-            return write.cluster.revision, read_known(write, {*verdicts, *(() if same else outdated(write, revisions))})
+            return write.cluster.revision, read_cached(
+                write, {*connections, *(() if same else outdated(write, revisions))}
+            )
 
         try:
             revision, changed = await self._store.write(work)
         except DatabaseDownError as error:
-            if not self.trouble:
+            if not self.database_error:
                 log.warning("%s", error)
-            self.trouble = str(error)
-            self.liveness.deaf()
+            self.database_error = str(error)
+            self.liveness.note_missed_reports()
             return
-        self.trouble, self._compared = "", (revision, revisions)
+        self.database_error, self._compared = "", (revision, revisions)
         self._swept = now, revision
         for name, known in changed.items():
             if known is None:
-                self._known.pop(name, None)
+                self._cache.pop(name, None)
             else:
-                self._known[name] = known
+                self._cache[name] = known

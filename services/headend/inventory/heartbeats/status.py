@@ -1,4 +1,4 @@
-"""What a report does to a streamer's status, and whether that is news worth an event. Pure."""
+"""Merges a report into a streamer's status, and decides whether the change is worth publishing. Pure."""
 
 from headend.v1 import streamer_pb2
 from headend.v1.inventory_pb2 import ReportStatusRequest
@@ -19,8 +19,8 @@ LISTS = ("archives", "streams")
 _PARTS = ("load", "hardware", "endpoints", *LISTS)
 
 
-def laid_over(status: StreamerStatus, report: ReportStatusRequest) -> StreamerStatus:
-    """The status with whatever the report holds. What it leaves out keeps its value."""
+def merge_report(status: StreamerStatus, report: ReportStatusRequest) -> StreamerStatus:
+    """Return the status with the parts that the report holds. A part that it leaves out keeps its value."""
     result = StreamerStatus()
     result.CopyFrom(status)
     for part in _PARTS:
@@ -30,9 +30,12 @@ def laid_over(status: StreamerStatus, report: ReportStatusRequest) -> StreamerSt
     return result
 
 
-def advanced(published: StreamerStatus, latest: ReportStatusRequest, report: ReportStatusRequest) -> StreamerStatus:
-    """The status to publish for a report that is news. A load stays tied to the roles under which it was measured."""
-    status = laid_over(laid_over(published, latest), report)
+def next_status(published: StreamerStatus, latest: ReportStatusRequest, report: ReportStatusRequest) -> StreamerStatus:
+    """Return the status to publish for a significant report.
+
+    A load stays tied to the roles under which it was measured, through `changed_since_load`.
+    """
+    status = merge_report(merge_report(published, latest), report)
     status.connection = streamer_pb2.CONNECTION_ONLINE
     status.ClearField("changed_since_load")
     if status.HasField("load") and not report.HasField("load"):
@@ -48,8 +51,8 @@ def advanced(published: StreamerStatus, latest: ReportStatusRequest, report: Rep
     return status
 
 
-def combined(earlier: ReportStatusRequest, later: ReportStatusRequest) -> ReportStatusRequest:
-    """One report that says what the two said."""
+def merge_reports(earlier: ReportStatusRequest, later: ReportStatusRequest) -> ReportStatusRequest:
+    """Return one report with the fields of both. Where both have a field, the later one wins."""
     result = ReportStatusRequest()
     result.CopyFrom(earlier)
     for field, _ in later.ListFields():
@@ -62,13 +65,13 @@ def has_lists(report: ReportStatusRequest) -> bool:
     return report.HasField("archives") or report.HasField("streams")
 
 
-def is_news(published: StreamerStatus, report: ReportStatusRequest, limits: Limits) -> bool:
-    """Heartbeats are not events, and neither is a load that wavers."""
+def is_significant(published: StreamerStatus, report: ReportStatusRequest, limits: Limits) -> bool:
+    """Tell whether the report must be published. A heartbeat or a small change of load is not."""
     return (
         published.connection != streamer_pb2.CONNECTION_ONLINE
         or (report.HasField("hardware") and report.hardware != published.hardware)
         or (report.HasField("endpoints") and report.endpoints != published.endpoints)
-        or (report.HasField("load") and _moved(published, report.load, limits))
+        or (report.HasField("load") and _load_changed(published, report.load, limits))
         or (report.HasField("archives") and set(report.archives.names) != set(published.archives.names))
         or (
             report.HasField("streams")
@@ -77,7 +80,8 @@ def is_news(published: StreamerStatus, report: ReportStatusRequest, limits: Limi
     )
 
 
-def _moved(published: StreamerStatus, new: Load, limits: Limits) -> bool:
+def _load_changed(published: StreamerStatus, new: Load, limits: Limits) -> bool:
+    """Tell whether the load has moved by a whole step, or across one of the streamer's limits."""
     if published.changed_since_load or not published.HasField("load"):
         return True
     old = published.load

@@ -19,7 +19,7 @@ from headend.events.leadership import lead_forever
 from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, FORMAT, TOKEN_PREFIX
 from headend.inventory.auth.tokens import live_records
 from headend.inventory.storage.restores import note_restore, publish_cluster
-from headend.inventory.storage.store import Entry, Store, Write
+from headend.inventory.storage.store import OutboxEntry, Store, Write
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.inventory.storage.tables import CLUSTER, OUTBOX
@@ -41,12 +41,17 @@ class ForeignTopicError(Exception):
 
 
 class Relay:
+    """Publishes the outbox whenever this replica leads the topic.
+
+    Before it publishes the whole state again, it waits `report_wait_seconds` so that the streamers can report.
+    """
+
     def __init__(
-        self, store: Store, events: EventLog, roll_call_seconds: float, poll_seconds: float = _POLL_SECONDS
+        self, store: Store, events: EventLog, report_wait_seconds: float, poll_seconds: float = _POLL_SECONDS
     ) -> None:
         self._poll_seconds = poll_seconds
-        self._roll_call_seconds = roll_call_seconds
-        self.foreign = ""  # says so, while the topic is another cluster's
+        self._report_wait_seconds = report_wait_seconds
+        self.cluster_mismatch = ""  # says so, while the topic is another cluster's
         self.leading = False
         self._store = store
         self._events = events
@@ -54,7 +59,7 @@ class Relay:
         self._published = 0
         self._trimmed = 0
         self._error_log = ErrorLog(log, "changes wait in the outbox: %s")
-        self._vouched: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
+        self._unconfirmed_writes: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
 
     @property
     def last_published(self) -> int:
@@ -66,19 +71,19 @@ class Relay:
 
     def _note_error(self, error: Exception) -> None:
         if isinstance(error, ForeignTopicError):
-            self.foreign = str(error)
+            self.cluster_mismatch = str(error)
         self._error_log(error)
 
     async def _lead(self, writer: Writer) -> None:
         try:
-            await self._find_place()
+            await self._find_position()
             self._error_log.clear()
-            self.foreign, self.leading = "", True
-            await race(self._publish(writer), self._mend(), writer.deposed())
+            self.cluster_mismatch, self.leading = "", True
+            await race(self._publish(writer), self._repair_damage(), writer.deposed())
         finally:
             self.leading = False
             self._published = self._trimmed = 0
-            self._vouched.clear()
+            self._unconfirmed_writes.clear()
 
     async def trim(self) -> None:
         """Drop the outbox rows that are published, but for the newest."""
@@ -88,7 +93,8 @@ class Relay:
                 await self._store.database.write(lambda sql: sql.execute(old).close())
                 self._trimmed = published
 
-    async def _find_place(self) -> None:
+    async def _find_position(self) -> None:
+        """Find the last write that the topic holds. If it is not this database's, queue the whole state instead."""
         database = self._store.database
         self._cluster_id = await database.read(lambda sql: sql.execute(select(CLUSTER.c.cluster_id)).scalar_one())
         last = checkpoint_in(await self._events.last(CLUSTER_CHANGES))
@@ -103,11 +109,12 @@ class Relay:
         if state is not None or (oldest or 0) > 1:
             log.warning("the topic and the database disagree: publishing the database's whole state")
             # What the database remembers of the streamers may be stale, and placement would act on it.
-            await asyncio.sleep(self._roll_call_seconds)
+            await asyncio.sleep(self._report_wait_seconds)
         restored = state is not None and state.checkpoint.revision >= (oldest or 0)
         self._published = await self._store.write(functools.partial(_republish, topic=state, restored=restored)) - 1
 
     async def _is_ours(self, checkpoint: Checkpoint) -> bool:
+        """Tell whether the outbox has the checkpoint's write. Raises ForeignTopicError for another cluster's."""
         if checkpoint.cluster_id != self._cluster_id:
             raise ForeignTopicError(
                 f"the event log belongs to cluster {checkpoint.cluster_id} and the database to {self._cluster_id}: "
@@ -125,14 +132,15 @@ class Relay:
                     async with asyncio.timeout(self._poll_seconds):
                         await self._store.written.wait()
 
-    async def _mend(self) -> None:
-        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, self._vouched)) as damage:
+    async def _repair_damage(self) -> None:
+        """Follow the topic, and write again from the database each record that cannot be read."""
+        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, self._unconfirmed_writes)) as damage:
             async for keys in damage:
                 log.warning("publishing %d unreadable records again", len(keys))
                 await self._store.write(functools.partial(_publish_again, keys=keys))
 
-    async def _publish_pending(self, writer: Writer, copies: list[Entry]) -> None:
-        """All unpublished writes as one append. Placement never sees a state that has since been undone."""
+    async def _publish_pending(self, writer: Writer, copies: list[OutboxEntry]) -> None:
+        """Publish all unpublished writes as one append, so placement never sees a state that has since been undone."""
         entries = copies.copy()
         copies.clear()
         if [entry.follows for entry in entries] != [self._published, *(entry.revision for entry in entries[:-1])]:
@@ -144,20 +152,26 @@ class Relay:
             values.update(entry.records)
         last = entries[-1]
         end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
-        self._vouched.update(values)
-        trail = joined(entry.trail for entry in entries)
+        self._unconfirmed_writes.update(values)
+        trace_context = joined(entry.trace_context for entry in entries)
         counts = {"headend.revision": last.revision, "headend.writes": len(entries), "headend.records": len(values)}
-        with span("inventory.publish", trail, counts) if TRACEPARENT in trail else contextlib.nullcontext():
-            await writer.append([*map(Record, values, values.values()), checkpoint_record(end, onward(trail))])
+        with (
+            span("inventory.publish", trace_context, counts)
+            if TRACEPARENT in trace_context
+            else contextlib.nullcontext()
+        ):
+            await writer.append([*map(Record, values, values.values()), checkpoint_record(end, onward(trace_context))])
         self._published = last.revision
 
-    def read_unpublished(self, sql: Connection) -> list[Entry]:
+    def read_unpublished(self, sql: Connection) -> list[OutboxEntry]:
         """Return the rows of the outbox that follow the last published write, oldest first."""
         rows = sql.execute(SELECT_UNPUBLISHED, {"after": self._published}).all()
         if rows and self._published not in (rows[0].revision - 1, rows[0].follows):
             raise LogError("the outbox does not continue the topic")
         return [
-            Entry(row.revision, row.follows, row.write_id, msgpack.unpackb(row.records), msgpack.unpackb(row.trail))
+            OutboxEntry(
+                row.revision, row.follows, row.write_id, msgpack.unpackb(row.records), msgpack.unpackb(row.trail)
+            )
             for row in rows
         ]
 
@@ -165,8 +179,8 @@ class Relay:
 def _publish_again(write: Write, keys: set[str]) -> None:
     write.records.update(dict.fromkeys(keys - {CHECKPOINT_KEY}))
     publish_cluster(write)
-    for shelf in (STREAMERS, STREAMS):
-        write.records.update((key, value) for key, value in shelf.records(write.sql) if key in keys)
+    for repository in (STREAMERS, STREAMS):
+        write.records.update((key, value) for key, value in repository.records(write.sql) if key in keys)
     for name, record in live_records(write.sql):
         if TOKEN_PREFIX + name in keys:
             write.records[TOKEN_PREFIX + name] = record.SerializeToString()
@@ -179,8 +193,8 @@ def _republish(write: Write, topic: Commit | None, restored: bool) -> int:
         if restored:
             note_restore(write, topic.checkpoint.revision)
     publish_cluster(write)
-    for shelf in (STREAMERS, STREAMS):
-        write.records.update(shelf.records(write.sql))
+    for repository in (STREAMERS, STREAMS):
+        write.records.update(repository.records(write.sql))
     write.records.update({TOKEN_PREFIX + name: record.SerializeToString() for name, record in live_records(write.sql)})
     write.sql.execute(OUTBOX.delete())
     return write.revision

@@ -8,7 +8,7 @@ from headend.serving.parts import check_edge_counts
 
 
 def check_edges(sql: Connection) -> None:
-    """Call it at the end of a write: an apply adds before it prunes."""
+    """Refuse a write that leaves a namespace with too many edges. Call it last: an apply adds before it prunes."""
     columns = STREAMER.c
     edges = select(columns.namespace, func.count()).where(columns.kind == Kind.EDGE.value).group_by(columns.namespace)
     check_edge_counts((namespace, count) for namespace, count in sql.execute(edges).all())

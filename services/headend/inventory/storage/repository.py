@@ -24,6 +24,8 @@ class Draft(NamedTuple):
 
 
 class Repository(ABC, Generic[E]):
+    """Reads and writes one kind of named settings, so that the API treats streams and streamers alike."""
+
     noun: ClassVar[str]
     table: ClassVar[Table]
     most: ClassVar[int]
@@ -32,19 +34,19 @@ class Repository(ABC, Generic[E]):
 
     @abstractmethod
     def valid_name(self, name: str) -> str:
-        """Raises ValueError."""
+        """Return the name in its normal form, or raise ValueError."""
 
     @abstractmethod
     def draft(self, given: E) -> Draft:
-        """Raises InvalidError."""
+        """Validate settings and turn them into columns, or raise InvalidError."""
 
     @abstractmethod
     def view(self, row: AnyRow) -> E:
-        """The row as callers see it."""
+        """Return the row as callers see it."""
 
     @abstractmethod
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
-        """Create or replace."""
+        """Create or replace each entity. One whose settings are unchanged keeps its etag."""
 
     @abstractmethod
     def delete(self, write: Write, names: Collection[str]) -> None: ...
@@ -54,6 +56,7 @@ class Repository(ABC, Generic[E]):
         """Every key and value that the topic should hold."""
 
     def matches(self, term: Term) -> ColumnElement[bool]:
+        """Return the SQL condition for one term of a filter."""
         columns = self.table.c
         if term.field == TEXT:
             return columns.search.contains(term.value.casefold(), autoescape=True)
@@ -63,6 +66,7 @@ class Repository(ABC, Generic[E]):
 
 
 def label_column(labels: Sequence[str]) -> str:
+    """Join labels with a line break on both sides of each, so that a substring search matches whole labels."""
     return "\n".join(["", *labels, ""])
 
 
@@ -70,7 +74,8 @@ def timestamp(seconds: float) -> Timestamp:
     return Timestamp(seconds=int(seconds), nanos=int(seconds % 1 * 1e6) * 1000)
 
 
-def stamped(entity: E, row: AnyRow) -> E:
+def with_metadata(entity: E, row: AnyRow) -> E:
+    """Set the entity's etag and times from its row, and return it."""
     entity.etag = str(row.revision)
     entity.create_time.CopyFrom(timestamp(row.create_time))
     entity.update_time.CopyFrom(timestamp(row.update_time))

@@ -15,31 +15,33 @@ from headend.v1.events_pb2 import ClusterRecord
 
 log = logging.getLogger(__name__)
 
-# Other streamers may hold later revisions than the first one that gives the restore away.
-_REVISION_LEAP = 1_000_000
+# Other streamers may hold later revisions than the first one that reveals the restore.
+_REVISION_GAP = 1_000_000
 
 
-def heed_claims(write: Write, claims: Iterable[int]) -> None:
-    """Each is the revision of an approved streamer's config."""
-    # One wild claim must not lift the cluster to revisions that no other streamer may report.
-    seen = max((claim for claim in claims if claim < MAX_REVISION // 2), default=0)
+def detect_restore(write: Write, revisions: Iterable[int]) -> None:
+    """Note a restore if an approved streamer reports a config revision that this database has not reached."""
+    # One absurd revision must not lift the cluster to revisions that no other streamer may report.
+    seen = max((revision for revision in revisions if revision < MAX_REVISION // 2), default=0)
     if seen > write.cluster.revision:
         note_restore(write, seen)
 
 
 def note_restore(write: Write, seen_revision: int = 0) -> None:
+    """Hold all deletion of archives, and raise the revision past any that the fleet may have seen."""
     log.warning("the database was restored from a backup: no archive is deleted until `headend approve-cleanup --all`")
-    write.revision = max(write.revision, seen_revision) + _REVISION_LEAP
+    write.revision = max(write.revision, seen_revision) + _REVISION_GAP
     write.sql.execute(CLUSTER.update(), {"restore_time": write.now})
     publish_cluster(write)
 
 
-def end_hold(write: Write) -> None:
+def end_deletion_hold(write: Write) -> None:
     write.sql.execute(CLUSTER.update(), {"restore_time": None})
     publish_cluster(write)
 
 
 def publish_cluster(write: Write) -> None:
+    """Add the cluster's record, with its secret and any restore time, to the write."""
     cluster = write.sql.execute(CLUSTER.select()).one()
     record = ClusterRecord(secret=cluster.secret, restore_time=cluster.restore_time and timestamp(cluster.restore_time))
     write.records[CLUSTER_KEY] = record.SerializeToString()

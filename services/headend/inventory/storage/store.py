@@ -75,6 +75,7 @@ class Write:
 # Building a statement takes longer than running it.
 @functools.cache
 def by_name(table: Table) -> Select[Any]:
+    """Return the cached statement that selects one row by `name`."""
     return select(table).where(table.c.name == bindparam("name"))
 
 
@@ -88,19 +89,19 @@ def _update(table: Table) -> Update:
     return table.update().where(table.c.name == bindparam("key"))
 
 
-class Entry(NamedTuple):
+class OutboxEntry(NamedTuple):
     """A row of the outbox."""
 
     revision: int
     follows: int
     write_id: str
     records: Mapping[str, bytes | None]
-    trail: TraceContext
+    trace_context: TraceContext
 
 
 @dataclass(frozen=True, slots=True)
 class Retry:
-    """What tells a retry from a new request."""
+    """Identifies a request by its id and a hash of its content, to tell a retry from a reuse of the id."""
 
     request_id: str
     digest: bytes
@@ -118,6 +119,8 @@ class Retry:
 
 
 class Store:
+    """Runs inventory's write transactions, and tells the relay of each new outbox row."""
+
     def __init__(
         self, database: Database, *, clock: Callable[[], float] = time.time, write_type: type[Write] = Write
     ) -> None:
@@ -125,10 +128,10 @@ class Store:
         self.clock = clock  # in seconds since the epoch
         self._write_type = write_type
         self.written = asyncio.Event()  # the outbox has a new row
-        self._copies: list[Entry] | None = None
+        self._copies: list[OutboxEntry] | None = None
 
     @contextmanager
-    def copying_entries(self) -> Iterator[list[Entry]]:
+    def copying_entries(self) -> Iterator[list[OutboxEntry]]:
         """A list that gets this process's outbox rows as they commit. It may miss some: only the table has all."""
         self._copies = []
         try:
@@ -137,8 +140,9 @@ class Store:
             self._copies = None
 
     async def write(self, work: Callable[[Write], T]) -> T:
-        trail = first_trail(self.clock())
-        result, entry = await self.database.write(lambda sql: _transact(self._begin(sql), work, trail))
+        """Run `work` in one transaction, and commit the records that it leaves in `Write.records` to the outbox."""
+        trace_context = first_trail(self.clock())
+        result, entry = await self.database.write(lambda sql: _transact(self._begin(sql), work, trace_context))
         if entry:
             if self._copies is not None:
                 self._copies.append(entry)
@@ -168,14 +172,14 @@ class Store:
         return self._write_type(sql, self.clock(), cluster, cluster.revision + 1)
 
 
-def _transact(write: Write, work: Callable[[Write], T], trail: TraceContext) -> tuple[T, Entry | None]:
+def _transact(write: Write, work: Callable[[Write], T], trace_context: TraceContext) -> tuple[T, OutboxEntry | None]:
     sql, cluster = write.sql, write.cluster
     result = work(write)
     if write.settled_revision == cluster.revision:
         return result, None
-    entry = Entry(write.revision, cluster.revision, secrets.token_hex(8), write.records, trail)
+    entry = OutboxEntry(write.revision, cluster.revision, secrets.token_hex(8), write.records, trace_context)
     row = {"revision": entry.revision, "follows": entry.follows, "write_id": entry.write_id}
-    write.insert(OUTBOX, [row | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trail)}])
+    write.insert(OUTBOX, [row | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trace_context)}])
     edit_revision = write.revision if write.edited else cluster.edit_revision
     sql.execute(_ADVANCE, {"revision": write.revision, "edit_revision": edit_revision})
     return result, entry

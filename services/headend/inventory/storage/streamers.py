@@ -8,8 +8,8 @@ from sqlalchemy import Connection, bindparam, select
 
 from headend.events.topics import STREAMER_PREFIX
 from headend.inventory.auth.tokens import waiting_streamers
-from headend.inventory.heartbeats.status import laid_over
-from headend.inventory.storage.repository import Draft, Repository, label_column, stamped, timestamp
+from headend.inventory.heartbeats.status import merge_report
+from headend.inventory.storage.repository import Draft, Repository, label_column, timestamp, with_metadata
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import STREAMER
 from headend.model import bounds
@@ -32,6 +32,8 @@ _NEVER_REPORTED = {
 
 
 class Streamers(Repository[Streamer]):
+    """Stores streamers. A row holds both the operator's settings and the last published status."""
+
     noun = "streamer"
     table = STREAMER
     most = bounds.MAX_STREAMERS
@@ -63,10 +65,10 @@ class Streamers(Repository[Streamer]):
 
     def view(self, row: AnyRow) -> Streamer:
         streamer = _published(row._asdict())
-        streamer.status.CopyFrom(laid_over(streamer.status, ReportStatusRequest.FromString(row.latest)))
+        streamer.status.CopyFrom(merge_report(streamer.status, ReportStatusRequest.FromString(row.latest)))
         if row.report_time is not None:
             streamer.status.report_time.CopyFrom(timestamp(row.report_time))
-        return stamped(streamer, row)
+        return with_metadata(streamer, row)
 
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
         # An apply that was written before a machine joined under one of its names is no approval of that machine.
@@ -95,6 +97,7 @@ class Streamers(Repository[Streamer]):
         return self.draft(streamer)
 
     def publish(self, write: Write, statuses: Iterable[tuple[AnyRow, StreamerStatus]]) -> None:
+        """Store these statuses and add their records to the write."""
         changes = []
         for row, status in statuses:
             connection = CONNECTION_FROM_PROTO[status.connection].value

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from sqlalchemy import Connection, select
 
 from headend.events.topics import STREAM_PREFIX
-from headend.inventory.storage.repository import Draft, Repository, label_column, stamped, timestamp
+from headend.inventory.storage.repository import Draft, Repository, label_column, timestamp, with_metadata
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import STREAM
 from headend.model import bounds
@@ -25,6 +25,8 @@ _STOPS_NOW = 0.0
 
 
 class Streams(Repository[Stream]):
+    """Stores streams. A deleted stream keeps a row for 30 days, because its archive's grace period counts from then."""
+
     noun = "stream"
     table = STREAM
     most = bounds.MAX_STREAMS
@@ -46,7 +48,7 @@ class Streams(Repository[Stream]):
         return Draft(stream.name, columns)
 
     def view(self, row: AnyRow) -> Stream:
-        return stamped(Stream.FromString(row.settings), row)
+        return with_metadata(Stream.FromString(row.settings), row)
 
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
         before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}

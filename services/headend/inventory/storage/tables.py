@@ -11,6 +11,8 @@ _NAME = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 class _Row(SQLModel):
+    """Gives inventory's tables metadata of their own, apart from those of other services."""
+
     metadata = MetaData()
 
 
@@ -27,6 +29,8 @@ class Cluster(_Row, table=True):
 
 
 class _Declared(_Row):
+    """The columns that streams and streamers share."""
+
     name: str = Field(primary_key=True, sa_type=_NAME)
     namespace: str = Field(sa_type=Text)
     labels: str = Field(sa_type=Text)  # each between line breaks
@@ -38,6 +42,8 @@ class _Declared(_Row):
 
 
 class Stream(_Declared, table=True):
+    """One row for each stream, including those deleted lately."""
+
     __tablename__ = "inventory_stream"
 
     recording_stop_time: float | None = Field(sa_type=Double)
@@ -45,6 +51,8 @@ class Stream(_Declared, table=True):
 
 
 class Streamer(_Declared, table=True):
+    """One row for each streamer, with its settings and its status."""
+
     __tablename__ = "inventory_streamer"
 
     kind: str = Field(sa_type=Text)
@@ -64,10 +72,10 @@ class Outbox(_Row, table=True):
     __tablename__ = "inventory_outbox"
 
     revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
-    follows: int = Field(sa_type=BigInteger)  # the revision before: they leap after a restore
+    follows: int = Field(sa_type=BigInteger)  # the revision before: they jump after a restore
     write_id: str = Field(sa_type=Text)
     records: bytes  # MessagePack: a map from key to value
-    trail: bytes  # MessagePack: the headers of its checkpoint
+    trail: bytes  # MessagePack: the trace context, which becomes the headers of its checkpoint
 
 
 class Request(_Row, table=True):
@@ -82,7 +90,7 @@ class Request(_Row, table=True):
 
 
 class Token(_Row, table=True):
-    """A token's text is never stored."""
+    """One row for each token, revoked or not. It holds the token's hash and never its text."""
 
     __tablename__ = "inventory_token"
 

@@ -20,19 +20,24 @@ _TELL_READERS_MORE = ("GET /healthz",)
 
 
 def route_name(route: web.AbstractRoute) -> str:
-    """As the table of rules has it."""
+    """Return the route's key in the table of rules."""
     return f"{'GET' if route.method == 'HEAD' else route.method} {route.resource.canonical if route.resource else ''}"
 
 
 def by_keyring(keyring: Keyring) -> Identify:
+    """Identify callers with this process's own keyring, as opposed to asking inventory."""
+
     async def identify(authorization: str) -> Caller:
         return keyring.identify(authorization)
 
     return identify
 
 
-def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) -> Middleware:
-    """A handler finds who asks in `request[CALLER]`. With `mutual`, no client certificate means anonymous."""
+def auth_middleware(identify: Identify, own_hosts: Collection[str], *, mutual: bool) -> Middleware:
+    """Make the middleware that checks each request against its route's rule.
+
+    A handler finds the caller in `request[CALLER]`. With `mutual`, a request without a client certificate is anonymous.
+    """
 
     async def caller_of(request: web.Request) -> Caller:
         if mutual and not request.get_extra_info("peercert"):
@@ -43,7 +48,7 @@ def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) ->
         return caller
 
     @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def authorize(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.match_info.http_exception is not None:
             raise request.match_info.http_exception
         route = route_name(request.match_info.route)
@@ -64,4 +69,4 @@ def guarding(identify: Identify, own_hosts: Collection[str], *, mutual: bool) ->
         request[CALLER] = caller
         return await handler(request)
 
-    return guard
+    return authorize

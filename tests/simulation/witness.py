@@ -134,8 +134,8 @@ def _excuses(planner):
     state = planner.state
     return [
         *(("R7", f"is overloaded, and ('{name}',") for name in state.pinned),
-        *(("R7", f"{name} is overloaded") for name in state.spared),
-        *(("R4", f"passed over the preferred {name}") for name in state.distrusted),
+        *(("R7", f"{name} is overloaded") for name in state.relief_exempt),
+        *(("R4", f"passed over the preferred {name}") for name in state.flapping),
     ]
 
 

@@ -42,7 +42,7 @@ async def store_plan(writer: Writer, outcome: Outcome, start_ns: int) -> None:
 
 def unmet_readings(planner: Planner) -> list[Reading]:
     """Taken after each step, so that a scrape never waits for a plan."""
-    parked = planner.state.waiting.parked
+    parked = planner.state.waiting.blocked
     return [
         *(Reading(Gauge.UNMET_DEMANDS, len(parked[role]), {"role": role.value}) for role in COUNTED_ROLES),
         Reading(Gauge.UNMET_REMNANTS, len(planner.state.unmet_remnants)),

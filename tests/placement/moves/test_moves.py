@@ -183,7 +183,7 @@ def test_a_paced_drain_stops_nothing_moves_all_that_can_move_and_ends_where_its_
         before = counted(paced.planner)
         at_once.plan(cluster)
         while True:
-            paced.planner.pace(MoveLimit(1, set()))
+            paced.planner.limit_moves(MoveLimit(1, set()))
             changes = paced.plan(cluster)["changes"]
             drained = {row["stream"] for row in changes if row["cause"] == "drain"}
             moved += len(drained)

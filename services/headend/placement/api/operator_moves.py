@@ -93,7 +93,7 @@ async def _propose(view: View, namespace: str | None, most: int) -> list[Proposa
     """The search runs on a copy, so failover does not wait for it, and in turns, so it ends when the caller leaves."""
     async with view.at_rest():
         state = view.planner.state
-        if namespace is not None and all(traits.namespace != namespace for traits in state.fleet.census):
+        if namespace is not None and all(traits.namespace != namespace for traits in state.fleet.class_counts):
             raise invalid("namespace", f"no streamer is in the namespace {namespace!r}")
         proposals: Iterator[Proposal] = Balance(state).proposals(namespace)
     found: list[Proposal] = []

@@ -42,7 +42,7 @@ def _counts(view: View) -> SummarizeLayoutResponse:
     summary = SummarizeLayoutResponse(
         revision=view.revision,
         streams=len(state.streams),
-        streams_off_air=len(state.waiting.parked[Role.INGEST]),
+        streams_off_air=len(state.waiting.blocked[Role.INGEST]),
         streams_waiting=len(view.planner.waiting()),
         handovers=view.scheduler.handovers,
     )

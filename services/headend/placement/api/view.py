@@ -86,5 +86,5 @@ class View:
     def waiting_from(self, first: str, role: Role | None) -> Iterator[str]:
         """With a role, it may leave out the streams that do not wait for that one."""
         names = self._waiting_order.starting_at(first, self.planner.waiting())
-        parked = self.planner.state.waiting.parked
+        parked = self.planner.state.waiting.blocked
         return filter(parked[role].__contains__, names) if role in parked else names

@@ -52,11 +52,11 @@ class MoveBudget:
         in_flight = {*moving, *self._begun}
         # A rebalance has a caller waiting, and a drain may take hours.
         pace = MoveLimit(self._most, set(in_flight), drains=not self._errands)
-        planner.pace(pace)
+        planner.limit_moves(pace)
         changes = planner.plan()
         still = []
         for move in overdue:  # each has a place already
-            changes += (moved := planner.move_on(move))
+            changes += (moved := planner.reassign_failed(move))
             still += [] if moved else [move]
         if self._errands:
             changes += self._run_errands(planner, pace, still)

@@ -1,4 +1,4 @@
-"""The planner's face: edits go in, `plan` decides, and every question is answered as of the last plan."""
+"""The planner's interface. Callers put edits in, `plan` decides, and questions are answered as of the last plan."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from headend.model.stream import Stream
 from headend.model.streamer import Status, Streamer
 from headend.placement.planner.queries.unmet import unmet_demands
 from headend.placement.planner.rules.load import NO_ROOM
-from headend.placement.planner.state.edits import Intake
+from headend.placement.planner.state.edits import EditBatch
 from headend.placement.planner.state.planner_state import State
-from headend.placement.planner.steps.changes import conclude
+from headend.placement.planner.steps.changes import collect_changes
 from headend.placement.planner.steps.draining import Draining
 from headend.placement.planner.steps.move_limit import MoveLimit
-from headend.placement.planner.steps.order import settle
+from headend.placement.planner.steps.order import decide_counted_roles
 from headend.placement.planner.steps.relief import Relief
 from headend.placement.planner.steps.review import review
 
@@ -37,7 +37,7 @@ class Planner:
 
     @property
     def state(self) -> State:
-        """To be read, and not changed."""
+        """The planner's state, which callers may read and must not change."""
         return self._state
 
     def put_stream(self, stream: Stream) -> None:
@@ -52,7 +52,10 @@ class Planner:
         self._state.pinned.discard(name)
 
     def put_streamer(self, streamer: Streamer, status: Status) -> None:
-        """A status equal to the current one is the same measurement, so it keeps its meaning of `running=None`."""
+        """Adds or updates a streamer.
+
+        A status equal to the current one is the same measurement, so its `running=None` keeps the meaning that it had.
+        """
         known = self._state.streamers.get(streamer.name)
         if known is not None and known.settings == streamer and known.status == status:
             self._streamers.pop(streamer.name, None)
@@ -63,38 +66,38 @@ class Planner:
         self._streamers[name] = None
 
     def pin(self, stream: str, pinned: bool) -> None:
-        """Keep network and CPU relief from moving a stream, or let it again. Every other cause still moves it."""
+        """Keeps network and CPU relief from moving a stream, or lifts that. Every other cause still moves it."""
         state = self._state
         if pinned:
             state.pinned.add(stream)
         elif stream in state.pinned:
             state.pinned.remove(stream)
-            state.unsettled.update(state.layout.counted_of.get(stream, ()))
+            state.changed_streamers.update(state.layout.counted_of.get(stream, ()))
 
-    def spare(self, streamer: str, spared: bool) -> None:
-        """Keep network and CPU relief from moving anything off a streamer, or let it again."""
+    def exempt_from_relief(self, streamer: str, exempt: bool) -> None:
+        """Keeps network and CPU relief from moving anything off a streamer, or lifts that."""
         state = self._state
-        if spared:
-            state.spared.add(streamer)
-        elif streamer in state.spared:
-            state.spared.remove(streamer)
-            state.unsettled.add(streamer)
+        if exempt:
+            state.relief_exempt.add(streamer)
+        elif streamer in state.relief_exempt:
+            state.relief_exempt.remove(streamer)
+            state.changed_streamers.add(streamer)
 
-    def distrust(self, streamer: str, distrusted: bool) -> None:
-        """Rank a streamer below all others for open demands, and keep relief from moving to it. Or no longer."""
+    def mark_flapping(self, streamer: str, flapping: bool) -> None:
+        """Marks or unmarks a streamer that keeps going offline. It ranks last, and relief moves nothing to it."""
         state = self._state
-        (state.distrusted.add if distrusted else state.distrusted.discard)(streamer)
-        if (known := state.streamers.get(streamer)) and known.distrusted != distrusted:
-            known.distrusted = distrusted
-            state.ranking.outdate(known)
-            state.opened[streamer] = NO_ROOM  # so that relief which was stuck looks at it again
+        (state.flapping.add if flapping else state.flapping.discard)(streamer)
+        if (known := state.streamers.get(streamer)) and known.flapping != flapping:
+            known.flapping = flapping
+            state.ranking.invalidate(known)
+            state.room_before[streamer] = NO_ROOM  # so that relief which was stuck looks at it again
 
-    def pace(self, pace: MoveLimit | None) -> None:
-        """With no pace, one plan takes every drain as far as it can go."""
-        self._draining.pace = pace
+    def limit_moves(self, move_limit: MoveLimit | None) -> None:
+        """Limits the moves that drains make. With no limit, one plan takes every drain as far as it can go."""
+        self._draining.move_limit = move_limit
 
     def drain_is_paused(self) -> bool:
-        """Whether the pace held back a move in the last plan."""
+        """Tells whether the move limit held back a move in the last plan."""
         return self._draining.paused
 
     def rebalance(self, move: Move) -> list[Change]:
@@ -104,14 +107,18 @@ class Planner:
         state.move(state.streams[move.stream], source, target, Cause.REBALANCE)
         return self.plan()
 
-    def move_on(self, failed: Move) -> list[Change]:
-        """Take a role that never came live off its new streamer, if that is cordoned and there is another place."""
+    def reassign_failed(self, failed: Move) -> list[Change]:
+        """Moves a role that never came live off its new streamer, if that is cordoned and there is another place."""
         state = self._state
         source = state.streamers.get(failed.target)
-        if source is None or source.closure is not Reason.CORDONED or source.held.get(failed.stream) is not failed.role:
+        if (
+            source is None
+            or source.closed_reason is not Reason.CORDONED
+            or source.held.get(failed.stream) is not failed.role
+        ):
             return []
         stream = state.streams[failed.stream]
-        if (target := state.ranking.winner_or_backup(stream, failed.role)) is None:
+        if (target := state.ranking.winner_or_promotion(stream, failed.role)) is None:
             return []
         state.move(stream, source, target, Cause.DRAIN)
         return self.plan()
@@ -120,35 +127,35 @@ class Planner:
         """Take in the edits, and return the difference from the last layout: by stream, removals first."""
         state, streamers, streams = self._state, self._streamers, self._streams
         self._streamers, self._streams = {}, {}
-        intake = Intake(state)
-        intake.take(streamers, streams)
-        for name in sorted(intake.in_question):
+        edits = EditBatch(state)
+        edits.apply(streamers, streams)
+        for name in sorted(edits.to_review):
             review(state, name)
         for name in streamers:
             if name not in state.streamers:
                 state.layout.counted_on.pop(name, None)
-        settle(state, self._relief, self._draining)
-        return conclude(state)
+        decide_counted_roles(state, self._relief, self._draining)
+        return collect_changes(state)
 
     def layout_of(self, stream: str) -> Mapping[str, Role]:
-        """The stream's role on each streamer. A copy."""
+        """Returns a copy of the stream's role on each streamer."""
         return self._state.layout.of(stream)
 
     def roles_on(self, streamer: str) -> Mapping[str, Role]:
-        """The streamer's role for each stream. A copy."""
+        """Returns a copy of the streamer's role for each stream."""
         return self._state.layout.on(streamer)
 
     def assignments(self) -> Iterator[Assignment]:
-        """Sorted. Read it to the end before the next `plan`."""
+        """Yields every assignment, sorted. Read to the end before the next `plan`."""
         return self._state.layout.assignments()
 
     def waiting(self) -> Set[str]:
-        """The names of the streams, and of the orphans, that have an unmet demand. A copy."""
+        """Returns the names of the streams and orphans that have an unmet demand."""
         return set(self.each_waiting())
 
     def each_waiting(self) -> Iterator[str]:
-        """The same without the copy, so a name may come more than once. Be done with it before the next `plan`."""
-        return chain(*self._state.waiting.parked.values(), self._state.unmet_remnants)
+        """Yields the names in `waiting`, some perhaps twice, without a copy. Finish before the next `plan`."""
+        return chain(*self._state.waiting.blocked.values(), self._state.unmet_remnants)
 
     def unmet(self, streams: Iterable[str] | None = None) -> Iterator[UnmetDemand]:
         """The unmet demands of these streams, or of all, sorted by stream."""
@@ -157,12 +164,15 @@ class Planner:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """Holds the result of planning a whole cluster: the layout, how it differs from the last, and what is unmet."""
+
     assignments: Sequence[Assignment]
     changes: Sequence[Change]
     unmet: Sequence[UnmetDemand]
 
 
 def plan_cluster(cluster: Cluster) -> Plan:
+    """Plans a cluster once, starting from the assignments that it holds."""
     planner, default_status = Planner(cluster.assignments), Status()
     for streamer in cluster.streamers:
         planner.put_streamer(streamer, cluster.statuses.get(streamer.name, default_status))

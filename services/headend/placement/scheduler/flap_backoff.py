@@ -114,8 +114,8 @@ class FlapBackoff:
     def restrain(self, planner: Planner, now: float) -> None:
         """Due before each plan."""
         self._moved.tell(planner.pin, now)
-        self._unloaded.tell(planner.spare, now)
-        self._unsteady.tell(planner.distrust, now)
+        self._unloaded.tell(planner.exempt_from_relief, now)
+        self._unsteady.tell(planner.mark_flapping, now)
 
 
 def _strikes_in(value: bytes) -> Iterator[_Strike]:

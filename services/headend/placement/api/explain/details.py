@@ -3,7 +3,7 @@
 from headend.model.layout import Reason, Role
 from headend.model.wording import counted
 from headend.placement.api.wording import some
-from headend.placement.planner.queries.verdicts import Verdict, need_of, projection
+from headend.placement.planner.queries.verdicts import Verdict, projection
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import preferences_met
 from headend.placement.planner.rules.load import StreamerState
@@ -25,7 +25,7 @@ _SAID_PLAINLY = {
 def counted_or_edge(verdict: Verdict, stream: StreamState, role: Role) -> pb.Verdict:
     streamer, reason = verdict.streamer, verdict.reason
     message = _numbers(verdict, stream.name, projection(streamer, stream, role))
-    message.preferences_met = preferences_met(need_of(stream, role).labels, streamer.traits.labels)
+    message.preferences_met = preferences_met(stream.constraints[role].labels, streamer.node_class.labels)
     if reason:
         message.detail = _refusal(reason, streamer, stream, role, message)
     elif role is Role.EDGE:
@@ -64,7 +64,7 @@ def _numbers(verdict: Verdict, stream: str, projected: tuple[float, float]) -> p
 
 
 def _refusal(reason: Reason, streamer: StreamerState, stream: StreamState, role: Role, numbers: pb.Verdict) -> str:
-    need, traits = need_of(stream, role), streamer.traits
+    need, traits = stream.constraints[role], streamer.node_class
     match reason:
         case Reason.NAMESPACE:
             return f"is in {_namespace(traits.namespace)}, and the stream in {_namespace(need.namespace)}"
@@ -93,12 +93,12 @@ def _namespace(name: str) -> str:
 
 def _standing(verdict: Verdict, stream: StreamState, role: Role, numbers: pb.Verdict) -> str:
     """What counts in the ranking, in its order."""
-    streamer, writes = verdict.streamer, stream.need(role).writes
+    streamer, writes = verdict.streamer, stream.constraints[role].writes
     over = numbers.cpu_percent > numbers.cpu_limit_percent
     limit = f" of {numbers.network_limit_kbps:,}" if numbers.HasField("network_limit_kbps") else ""
     parts = (
         not verdict.holds and streamer.name in stream.holders and "its backup is promoted if no other can take this",
-        streamer.distrusted and "ranks last, since it keeps going offline",
+        streamer.flapping and "ranks last, since it keeps going offline",
         numbers.preferences_met and f"meets {counted(numbers.preferences_met, 'preference')}",
         writes and numbers.has_archive and "has the archive",
         f"CPU {numbers.cpu_percent:.3g}%" + (f" (over its {numbers.cpu_limit_percent:g}%)" if over else ""),

@@ -126,7 +126,7 @@ def _why_it_stays(state: State, stream: StreamState, role: Role, own: Verdict, f
     if limit := _limit_passed(holder, stream, role):
         if stream.name in state.pinned:
             return f"{name} is over its {limit} limit, but relief moved this stream lately and lets it rest."
-        if name in state.spared:
+        if name in state.relief_exempt:
             return f"{name} is over its {limit} limit, but relief unloaded it lately and waits before moving more."
         return f"{name} is over its {limit} limit, but no steady streamer could take the role within its own limits."
     if rival and rival.rank < own.rank:

@@ -54,7 +54,7 @@ def harms(before: Mapping[str, Standing], state: State, changes: Sequence[Change
 
 def _standing(state: State, stream: StreamState) -> Standing:
     on_air = bool(stream.ingests) and not state.missing(stream, INGEST)
-    writers = (name for name, role in stream.holders.items() if stream.need(role).writes)
+    writers = (name for name, role in stream.holders.items() if stream.constraints[role].writes)
     recorded = on_air and any(not state.streamers[name].offline for name in writers)
     derived = state.layout.derived_of.get(stream.name, NO_ROLES)
     playable = frozenset(

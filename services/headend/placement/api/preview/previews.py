@@ -11,7 +11,7 @@ from headend.placement.api.preview.impact import harms, standings
 from headend.placement.api.preview.request import PreviewRequest
 from headend.placement.api.preview.sandbox import PlannerSandbox
 from headend.placement.api.view import View
-from headend.placement.planner.queries.losses import stranded_by_loss
+from headend.placement.planner.queries.losses import off_air_after_loss
 from headend.placement.scheduler.layouts import change_to_proto
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import exhausted
@@ -96,7 +96,7 @@ def _spread(parts: list[api.PreviewChangeResponse], field: str, entries: Iterabl
 
 def _critical_streamers(twin: PlannerSandbox) -> api.ListCriticalStreamersResponse:
     planner = twin.start()
-    losses = [(name, stranded) for name in sorted(twin.machines) if (stranded := stranded_by_loss(planner, name))]
+    losses = [(name, stranded) for name in sorted(twin.machines) if (stranded := off_air_after_loss(planner, name))]
     losses.sort(key=lambda loss: -len(loss[1]))
     answer = api.ListCriticalStreamersResponse(revision=twin.revision)
     for name, stranded in losses:

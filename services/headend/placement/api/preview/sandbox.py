@@ -28,7 +28,7 @@ class PlannerSandbox:
         self._layouts = dict(view.layouts)
         self._overdue = view.scheduler.overdue()
         self._bitrates = view.scheduler.bitrates.copy()
-        self._pinned, self._spared, self._distrusted = set(state.pinned), set(state.spared), set(state.distrusted)
+        self._pinned, self._spared, self._distrusted = set(state.pinned), set(state.relief_exempt), set(state.flapping)
 
     def start(self) -> Planner:
         """Its drains stand still."""
@@ -37,11 +37,15 @@ class PlannerSandbox:
             planner.put_streamer(machine.streamer, machine.status)
         for stream in self.streams.values():
             planner.put_stream(stream)
-        holds = (planner.pin, self._pinned), (planner.spare, self._spared), (planner.distrust, self._distrusted)
+        holds = (
+            (planner.pin, self._pinned),
+            (planner.exempt_from_relief, self._spared),
+            (planner.mark_flapping, self._distrusted),
+        )
         for hold, names in holds:
             for name in names:
                 hold(name, True)
-        planner.pace(MoveLimit(0, set()))
+        planner.limit_moves(MoveLimit(0, set()))
         planner.plan()
         return planner
 
@@ -60,8 +64,8 @@ class PlannerSandbox:
             planner.put_streamer(machine.streamer, machine.status)
         for machine in map(machines.__getitem__, lost):
             planner.put_streamer(machine.streamer, replace(machine.status, connection=Connection.OFFLINE))
-        planner.pace(None)
+        planner.limit_moves(None)
         changes = planner.plan()
         for move in self._overdue:
-            changes += planner.move_on(move)
+            changes += planner.reassign_failed(move)
         return changes

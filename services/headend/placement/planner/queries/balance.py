@@ -14,10 +14,10 @@ from headend.model.stream import PUBLISH_SOURCE
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import preferences_met
 from headend.placement.planner.rules.load import StreamerState, refusal
-from headend.placement.planner.rules.ranking import Ranking
 from headend.placement.planner.state.claims import Claims, claims_of
 from headend.placement.planner.state.fleet import Fleet
 from headend.placement.planner.state.planner_state import State
+from headend.placement.planner.state.ranking_index import RankingIndex
 
 # Loads that differ by less than this share of the heavier are even: measurements waver by as much.
 TOLERANCE: Final = 0.05
@@ -25,45 +25,52 @@ _ROUNDING: Final = 1e-9
 
 
 class Proposal(NamedTuple):
+    """Describes one move of a rebalance, and what it gains."""
+
     move: Move
     gain: str  # for people
     frees_room: bool  # which other work takes, so the proposals after it may not be possible
 
 
 def obstacle(move: Move, streams: Mapping[str, StreamState], streamers: Mapping[str, StreamerState]) -> str:
-    """Why the move would break a rule or call for relief. Empty if it can be made."""
+    """Returns why the move would break a rule or call for relief, or "" if it can be made."""
     stream, source, target = streams.get(move.stream), streamers.get(move.source), streamers.get(move.target)
     if stream is None or source is None or stream.holders.get(move.source) is not move.role:
         return "the role is no longer there"
     if target is None:
         return f"there is no streamer named {move.target!r}"
-    if source.closure:
-        return f"{source.name} is {source.closure}"
+    if source.closed_reason:
+        return f"{source.name} is {source.closed_reason}"
     if target.name in stream.holders:
         return f"{target.name} already holds a role of the stream"
     if reason := refusal(stream, move.role, target):
         return f"{target.name} turns it down: {reason}"
     if stream.cost(move.role)[1] > target.cpu_room:
         return f"{target.name} would pass its CPU limit"
-    if target.distrusted:
+    if target.flapping:
         return f"{target.name} keeps going offline"
-    return _harm(stream, move.role, source)
+    return _cost_to_viewers(stream, move.role, source)
 
 
 def is_made(move: Move, streams: Mapping[str, StreamState]) -> bool:
+    """Tells whether the layout already shows the move."""
     stream = streams.get(move.stream)
     return stream is not None and stream.holders.get(move.target) is move.role and move.source not in stream.holders
 
 
 class Balance:
-    """Making one is quick, and needs the planner at rest. Using it does not, and can be done once."""
+    """Searches for moves on a snapshot of the planner's state.
+
+    Taking the snapshot is quick, and must happen between runs. The search may run while the planner goes on, and can be
+    done once.
+    """
 
     def __init__(self, state: State) -> None:
         self._originals = dict(state.streams)
         self._dvr_namespaces, self._asked_words = set(state.dvr_namespaces), set(state.fleet.asked_words)
         self._streams: dict[str, StreamState] = {}
         self._fleet = Fleet()
-        self._ranking = Ranking(self._fleet)
+        self._ranking = RankingIndex(self._fleet)
         self._moved: set[str] = set()
         self._claims = claims_of(state)
         for name, original in state.streamers.items():
@@ -71,13 +78,13 @@ class Balance:
             streamer.held = dict(original.held)
 
     def proposals(self, namespace: str | None = None) -> Iterator[Proposal]:
-        """Each counts on those before it. Preferences come first, then the heaviest streamers."""
+        """Yields moves that each assume those before. Preferences come first, then the heaviest streamers."""
         self._index()
         claims = Claims(self._claims, self._stream)
         sources = [
             streamer
             for _, streamer in sorted(self._fleet.streamers.items())
-            if streamer.closure is None and namespace in (None, streamer.traits.namespace)
+            if streamer.closed_reason is None and namespace in (None, streamer.node_class.namespace)
         ]
         found = True
         while found:
@@ -91,7 +98,7 @@ class Balance:
 
     def _index(self) -> None:
         for name, streamer in self._fleet.streamers.items():
-            self._fleet.enlist(streamer)
+            self._fleet.add_to_pool(streamer)
             self._fleet.archives.add(name, streamer.status.archives)
             for stream, role in streamer.held.items():
                 self._stream(stream).holders[name] = role
@@ -104,7 +111,7 @@ class Balance:
         return self._streams[name]
 
     def _for_preferences(self, sources: list[StreamerState], claims: Claims) -> Iterator[Proposal]:
-        if not any(traits.labels.words for traits in self._fleet.pools):
+        if not any(node_class.labels.words for node_class in self._fleet.pools):
             return
         for source in sorted(sources, key=lambda streamer: -streamer.load):
             for stream, role in self._movable(source):
@@ -119,7 +126,7 @@ class Balance:
         while heap:
             load, name = heappop(heap)
             source = self._fleet.streamers[name]
-            if source.load == -load and (move := self._lightening(source)):
+            if source.load == -load and (move := self._best_move_off(source)):
                 target = self._fleet.streamers[move.target]
                 gap = source.load - target.load
                 let_in = self._make(move, claims)
@@ -127,8 +134,8 @@ class Balance:
                 heappush(heap, (-target.load, target.name))
                 yield _proposal(move, let_in, f"gap in load: {gap:.3f} -> {abs(source.load - target.load):.3f}")
 
-    def _lightening(self, source: StreamerState) -> Move | None:
-        """Of the roles that would help, the one that leaves the pair most even, so that few have to move."""
+    def _best_move_off(self, source: StreamerState) -> Move | None:
+        """Returns the move off this streamer that leaves the pair most even, so that few roles have to move."""
         best: tuple[tuple[bool, bool, float], Move] | None = None
         for stream, role in self._movable(source):
             cost = stream.cost(role)
@@ -137,29 +144,29 @@ class Balance:
                 helps = peak < source.load - _ROUNDING and target.load < source.load * (1 - TOLERANCE)
                 if helps and _met(stream, role, target) >= _met(stream, role, source):
                     # A recording that moves leaves its archive in two places.
-                    price = (stream.name in self._moved, stream.need(role).writes, peak)
-                    if best is None or price < best[0]:
-                        best = price, Move(stream.name, role, source.name, target.name)
+                    penalty = (stream.name in self._moved, stream.constraints[role].writes, peak)
+                    if best is None or penalty < best[0]:
+                        best = penalty, Move(stream.name, role, source.name, target.name)
                     break
         return best[1] if best else None
 
     def _targets(self, stream: StreamState, role: Role) -> Iterator[StreamerState]:
-        """The winner. It may have won by an old archive and be heavy, so then the lightest too."""
+        """Yields the winner. If that won by an old archive it may be heavy, so the lightest follows."""
         if winner := self._ranking.winner(stream, role, spare_cpu_only=True):
             yield winner
             if stream.name in winner.status.archives:
-                shortlist = self._ranking.shortlist(stream.need(role))
-                if lightest := shortlist.best(*stream.cost(role), stream.holders, spare_cpu_only=True):
+                candidates = self._ranking.candidates(stream.constraints[role])
+                if lightest := candidates.best(*stream.cost(role), stream.holders, spare_cpu_only=True):
                     yield lightest
 
     def _movable(self, source: StreamerState) -> list[tuple[StreamState, Role]]:
-        """The lowest priority first."""
+        """Returns the streamer's roles that can move at no cost to viewers, lowest priority first."""
         held = [(self._streams[name], role) for name, role in source.held.items()]
         held.sort(key=lambda pair: (pair[0].settings.priority, pair[0].name))
-        return [(stream, role) for stream, role in held if not _harm(stream, role, source)]
+        return [(stream, role) for stream, role in held if not _cost_to_viewers(stream, role, source)]
 
     def _make(self, move: Move, claims: Claims) -> list[str]:
-        """Returns the streams that could take the room which it frees."""
+        """Applies a move to the snapshot, and returns the streams that could take the room which it frees."""
         stream, streamers = self._streams[move.stream], self._fleet.streamers
         source, target = streamers[move.source], streamers[move.target]
         kbps, cpu = stream.cost(move.role)
@@ -168,8 +175,8 @@ class Balance:
         stream.holders[target.name] = target.held[stream.name] = move.role
         source.shift(-kbps, -cpu)
         target.shift(kbps, cpu)
-        self._ranking.outdate(source)
-        self._ranking.outdate(target)
+        self._ranking.invalidate(source)
+        self._ranking.invalidate(target)
         self._moved.add(stream.name)
         return sorted(name for name, role in claims.met_by(source) - met if (name, role) != move[:2])
 
@@ -179,11 +186,11 @@ def _proposal(move: Move, let_in: list[str], gain: str) -> Proposal:
 
 
 def _met(stream: StreamState, role: Role, streamer: StreamerState) -> int:
-    return preferences_met(stream.need(role).labels, streamer.traits.labels)
+    return preferences_met(stream.constraints[role].labels, streamer.node_class.labels)
 
 
-def _harm(stream: StreamState, role: Role, source: StreamerState) -> str:
-    """What viewers would lose by the move, wherever it led. No gain is worth that."""
+def _cost_to_viewers(stream: StreamState, role: Role, source: StreamerState) -> str:
+    """Returns what viewers would lose by any move of the role, or "". No gain in balance is worth that."""
     if role is Role.INGEST and all(url == PUBLISH_SOURCE for url in stream.settings.sources):
         return "its encoder would have to reconnect"
     if stream.settings.dvr is not None and stream.name in source.status.archives and not source.settings.private_url:

@@ -9,8 +9,8 @@ from headend.placement.planner.planner import Planner
 from headend.placement.planner.rules.demands import INGEST
 
 
-def stranded_by_loss(planner: Planner, name: str) -> list[str]:
-    """The streams that are on the air, and would not be once the streamer had gone offline. Sorted."""
+def off_air_after_loss(planner: Planner, name: str) -> list[str]:
+    """Returns, sorted, the streams that would go off the air if the streamer went offline."""
     state = planner.state
     streamer = state.streamers[name]
     if streamer.offline or INGEST not in streamer.held.values():
@@ -19,7 +19,7 @@ def stranded_by_loss(planner: Planner, name: str) -> list[str]:
     ingested = [stream for stream, role in streamer.held.items() if role is INGEST]
     planner.put_streamer(settings, replace(status, connection=Connection.OFFLINE))
     changes = [change for change in planner.plan() if change.role in COUNTED_ROLES]
-    stranded = sorted(stream for stream in ingested if state.missing(state.streams[stream], INGEST))
+    off_air = sorted(stream for stream in ingested if state.missing(state.streams[stream], INGEST))
     for action, stream, holder, role, _ in reversed(changes):
         if action is Action.ADD:
             state.release(stream, holder, Cause.NO_DEMAND)
@@ -29,4 +29,4 @@ def stranded_by_loss(planner: Planner, name: str) -> list[str]:
         state.reopen(state.streams[stream])
     planner.put_streamer(settings, status)
     planner.plan()
-    return stranded
+    return off_air

@@ -5,8 +5,8 @@ from typing import Final, NamedTuple
 
 from headend.model.layout import Reason, Role
 from headend.model.roles import COUNTED_ROLES
-from headend.placement.planner.rules.demands import BACKUP, CPU_UNITS_PER_PERCENT, StreamState
-from headend.placement.planner.rules.fit import Constraints, misfit
+from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, EDGE, StreamState
+from headend.placement.planner.rules.fit import fit_failure
 from headend.placement.planner.rules.load import StreamerState, refusal
 from headend.placement.planner.rules.ranking import rank
 from headend.placement.planner.state.layout import NO_ROLES
@@ -16,27 +16,27 @@ _NEAREST_MISS_FIRST: Final = {reason: -place for place, reason in enumerate(Reas
 
 
 class Verdict(NamedTuple):
+    """Says whether one streamer holds a role, why it may not take it, or else where it ranks."""
+
     streamer: StreamerState
     holds: bool
     reason: Reason | None
     rank: int = 0  # from 1, among those that pass
 
 
-def need_of(stream: StreamState, role: Role) -> Constraints:
-    return stream.need(role) if role in COUNTED_ROLES else stream.needs.edge
-
-
 def verdicts(state: State, stream: StreamState, role: Role) -> list[Verdict]:
-    """For a counted role or the edge. The holders, then the best of those that pass, then the nearest miss."""
+    """Judges every streamer for a counted or edge role: holders first, then by rank, then the nearest miss."""
     found = _counted(state, stream, role) if role in COUNTED_ROLES else _edges(state, stream)
     found.sort(key=lambda v: (not v.holds, v.reason is not None, v.rank, _missed_by(v), v.streamer.name))
     return found
 
 
-def projection(streamer: StreamerState, stream: StreamState | None = None, role: Role = BACKUP) -> tuple[float, float]:
-    """Its kbit/s and CPU percent. With a stream, as they would be if it held that role of it."""
+def projection(
+    streamer: StreamerState, stream: StreamState | None = None, role: Role | None = None
+) -> tuple[float, float]:
+    """Returns the projected kbit/s and CPU percent. With a stream, as they would be if it held that role."""
     kbps, cpu = streamer.unmeasured_kbps, streamer.unmeasured_cpu
-    if stream is not None and role in COUNTED_ROLES:
+    if stream is not None and role is not None and role in COUNTED_ROLES:
         held = stream.holders.get(streamer.name)
         more, less = stream.cost(role), stream.cost(held) if held else (0, 0)
         kbps, cpu = kbps + more[0] - less[0], cpu + more[1] - less[1]
@@ -49,25 +49,26 @@ def _missed_by(verdict: Verdict) -> int:
 
 
 def _counted(state: State, stream: StreamState, role: Role) -> list[Verdict]:
-    """A holder is ranked as it would be without the role, or its own cost would count against it."""
+    """Judges a counted role. A holder is ranked without the role, or its own cost would count against it."""
     unplaced = copy(stream)
     unplaced.holders = {name: held for name, held in stream.holders.items() if held is not role}
     found, passing = [], []
     for name, streamer in state.streamers.items():
         if holds := stream.holders.get(name) is role:
-            reason, rival = streamer.absence, _without(streamer, stream, role)
+            reason, candidate = streamer.connection_reason, _without(streamer, stream, role)
         else:
-            reason, rival = refusal(stream, role, streamer), streamer
+            reason, candidate = refusal(stream, role, streamer), streamer
         if reason:
             found.append(Verdict(streamer, holds, reason))
         else:
             is_promotion = name in unplaced.holders
-            passing.append(((is_promotion, rank(unplaced, role, rival)), streamer, holds))
+            passing.append(((is_promotion, rank(unplaced, role, candidate)), streamer, holds))
     passing.sort(key=lambda entry: entry[0])
     return found + [Verdict(streamer, holds, None, place) for place, (_, streamer, holds) in enumerate(passing, 1)]
 
 
 def _without(streamer: StreamerState, stream: StreamState, role: Role) -> StreamerState:
+    """Returns a copy of the streamer that does not hold the role."""
     lighter = copy(streamer)
     lighter.held = {name: held for name, held in streamer.held.items() if name != stream.name}
     kbps, cpu = stream.cost(role)
@@ -78,6 +79,6 @@ def _without(streamer: StreamerState, stream: StreamState, role: Role) -> Stream
 def _edges(state: State, stream: StreamState) -> list[Verdict]:
     roles = state.layout.derived_of.get(stream.name, NO_ROLES)
     return [
-        Verdict(streamer, roles.get(name) is Role.EDGE, misfit(stream.needs.edge, streamer.traits))
+        Verdict(streamer, roles.get(name) is EDGE, fit_failure(stream.constraints[EDGE], streamer.node_class))
         for name, streamer in state.streamers.items()
     ]

@@ -1,6 +1,7 @@
-"""Whether a streamer could ever hold a role, whatever its load or connection.
+"""Decides whether a streamer could ever hold a role, whatever its load or connection.
 
-A role is reduced to its `Need` and a streamer to its `Traits`. Both are values, so equal ones are judged once.
+A role is reduced to its `Constraints` and a streamer to its `NodeClass`. Both are values, so equal ones are judged
+once.
 """
 
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ REQUIRED, PREFERRED = "required_", "preferred_"
 
 
 class Labels(NamedTuple):
-    """Bare words: all of them, and those written with each prefix."""
+    """Holds the words of some labels without their prefixes: all of them, the required and the preferred."""
 
     words: frozenset[str] = frozenset()
     required: frozenset[str] = frozenset()
@@ -21,6 +22,8 @@ class Labels(NamedTuple):
 
 
 class Constraints(NamedTuple):
+    """Says what a role asks of a streamer. Demands with equal constraints share their candidates."""
+
     namespace: str
     kind: Kind
     labels: Labels
@@ -29,6 +32,8 @@ class Constraints(NamedTuple):
 
 
 class NodeClass(NamedTuple):
+    """Holds the properties of a streamer that decide fit. Streamers of one class are checked together."""
+
     namespace: str
     kind: Kind
     approved: bool
@@ -37,7 +42,7 @@ class NodeClass(NamedTuple):
     archive: bool = False
 
     def bare(self) -> "NodeClass":
-        """Only what is checked before labels."""
+        """Returns the class with only the properties that are checked before labels."""
         return NodeClass(self.namespace, self.kind, self.approved)
 
 
@@ -54,31 +59,34 @@ def parse_labels(labels: Iterable[str]) -> Labels:
 
 
 def labels_fit(ours: Labels, theirs: Labels) -> bool:
+    """Tells whether each side has every word that the other requires."""
     return ours.required <= theirs.words and theirs.required <= ours.words
 
 
 def preferences_met(ours: Labels, theirs: Labels) -> int:
+    """Counts the words that one side prefers and the other has."""
     return len((ours.preferred & theirs.words) | (theirs.preferred & ours.words))
 
 
-def misfit(need: Constraints, traits: NodeClass) -> Reason | None:
-    if need.namespace != traits.namespace:
+def fit_failure(constraints: Constraints, node_class: NodeClass) -> Reason | None:
+    """Returns the first check of fit that the node class fails, or None if it fits."""
+    if constraints.namespace != node_class.namespace:
         return Reason.NAMESPACE
-    if need.kind is not traits.kind:
+    if constraints.kind is not node_class.kind:
         return Reason.NODE_ROLE
-    if not traits.approved:
+    if not node_class.approved:
         return Reason.NOT_APPROVED
-    if not labels_fit(need.labels, traits.labels):
+    if not labels_fit(constraints.labels, node_class.labels):
         return Reason.LABELS
-    if need.gpu and not traits.gpu:
+    if constraints.gpu and not node_class.gpu:
         return Reason.NO_GPU
-    if need.writes and not traits.archive:
+    if constraints.writes and not node_class.archive:
         return Reason.NO_ARCHIVE
     return None
 
 
-def choosiest_first(need: Constraints) -> tuple[object, ...]:
-    """A total order of needs in which one that asks for more comes sooner."""
-    words, required, preferred = need.labels
-    asks = (-len(required), -need.gpu, -need.writes, -len(preferred))
-    return (*asks, need.namespace, need.kind, sorted(required), sorted(preferred), sorted(words))
+def most_constrained_first(constraints: Constraints) -> tuple[object, ...]:
+    """Returns a sort key that puts stricter constraints first, because fewer streamers can meet them."""
+    words, required, preferred = constraints.labels
+    asks = (-len(required), -constraints.gpu, -constraints.writes, -len(preferred))
+    return (*asks, constraints.namespace, constraints.kind, sorted(required), sorted(preferred), sorted(words))

@@ -1,13 +1,14 @@
-"""A streamer's projected load, and whether it may take one more counted role."""
+"""Projects a streamer's load, and decides whether it may take one more counted role."""
 
 from collections.abc import Mapping
 from math import inf
 from typing import Final, NamedTuple
 
 from headend.model.layout import Reason, Role
+from headend.model.roles import PROMOTED_FROM
 from headend.model.streamer import Connection, Kind, Status, Streamer
-from headend.placement.planner.rules.demands import BACKUP, CPU_UNITS_PER_PERCENT, StreamState
-from headend.placement.planner.rules.fit import NodeClass, misfit, parse_labels
+from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, StreamState
+from headend.placement.planner.rules.fit import NodeClass, fit_failure, parse_labels
 
 _ROUNDING: Final = 1e-6
 # What the traffic of a streamer with no network limit is a share of.
@@ -15,7 +16,7 @@ _NOMINAL_KBPS: Final = 1_000_000
 
 
 class Room(NamedTuple):
-    """The costliest role that a streamer would take: kbit/s, kbit/s if the role writes, and CPU units."""
+    """Describes the costliest role that a streamer would take: kbit/s, kbit/s if the role writes, and CPU units."""
 
     kbps: float
     writing_kbps: float
@@ -28,7 +29,7 @@ class Room(NamedTuple):
 NO_ROOM: Final = Room(-inf, -inf, -inf)
 
 
-def traits_of(settings: Streamer, status: Status) -> NodeClass:
+def node_class_of(settings: Streamer, status: Status) -> NodeClass:
     labels = parse_labels(settings.labels)
     return NodeClass(
         settings.namespace, settings.kind, settings.approved, labels, status.gpus > 0, status.archive_disks > 0
@@ -36,12 +37,17 @@ def traits_of(settings: Streamer, status: Status) -> NodeClass:
 
 
 class StreamerState:
-    """`held` is the layout's own map from stream to counted role."""
+    """Holds a streamer's settings and status, and its projected load.
+
+    Measurements lag behind decisions, so the projection is the measured load, plus the cost of the roles held, less the
+    cost of the roles that ran during the measurement. `held` maps each stream to its counted role. It is the layout's
+    own map, and not a copy.
+    """
 
     def __init__(self, settings: Streamer, status: Status, held: dict[str, Role]) -> None:
         self.name = settings.name
         self.held = held
-        self.distrusted = False
+        self.flapping = False
         self.running: Mapping[str, Role] = {}
         # The cost of `held` less the cost of `running`: what the measurement does not show yet.
         self.unmeasured_kbps = 0
@@ -52,12 +58,14 @@ class StreamerState:
         limits, connection = settings.limits, status.connection
         self.settings = settings
         self.status = status
-        self.traits = traits_of(settings, status)
+        self.node_class = node_class_of(settings, status)
         self.online = connection is Connection.ONLINE
         self.offline = connection is Connection.OFFLINE
         self.frozen = connection is Connection.SIGNAL_LOST and settings.approved and settings.kind is not Kind.EDGE
-        self.absence = None if self.online else Reason.OFFLINE if self.offline else Reason.SIGNAL_LOST
-        self.closure = self.absence or (Reason.CORDONED if settings.cordoned or settings.draining else None)
+        self.connection_reason = None if self.online else Reason.OFFLINE if self.offline else Reason.SIGNAL_LOST
+        self.closed_reason = self.connection_reason or (
+            Reason.CORDONED if settings.cordoned or settings.draining else None
+        )
         self.slots = inf if limits.streams is None else limits.streams
         self.archive_full = status.dvr_percent >= limits.dvr_percent
         self.archive_load = status.dvr_percent / 100
@@ -67,7 +75,7 @@ class StreamerState:
         self.shift(0, 0)
 
     def shift(self, kbps: int, cpu: int) -> None:
-        """Add to the projection."""
+        """Adds a cost to the projected load. A negative cost lowers it."""
         self.unmeasured_kbps += kbps
         self.unmeasured_cpu += cpu
         network = self.status.network_kbps + self.unmeasured_kbps
@@ -77,18 +85,18 @@ class StreamerState:
         self.load: float = cpu_percent / 100 + network / self._kbps_scale
 
     def weight(self, kbps: int, cpu: int) -> float:
-        """What a role of this cost adds to `load`."""
+        """Returns what a role of this cost adds to `load`."""
         return cpu / CPU_UNITS_PER_PERCENT / 100 + kbps / self._kbps_scale
 
     def room(self) -> Room:
-        if self.closure or len(self.held) >= self.slots:
+        if self.closed_reason or len(self.held) >= self.slots:
             return NO_ROOM
         return Room(self.kbps_room, -inf if self.archive_full else self.kbps_room, self.cpu_room)
 
-    def turns_away(self, kbps: float, writes: bool, slots: int = 1) -> Reason | None:
-        """Why it takes no more work of this size, even work that fits it."""
-        if self.closure:
-            return self.closure
+    def refuses(self, kbps: float, writes: bool, slots: int = 1) -> Reason | None:
+        """Returns why the streamer takes no new work of this size, even work that fits, or None if it does."""
+        if self.closed_reason:
+            return self.closed_reason
         if len(self.held) + slots > self.slots:
             return Reason.STREAM_LIMIT
         if kbps > self.kbps_room:
@@ -99,13 +107,13 @@ class StreamerState:
 
 
 def refusal(stream: StreamState, role: Role, streamer: StreamerState) -> Reason | None:
-    """Why the streamer cannot take this counted role now, by promotion or otherwise."""
-    need = stream.need(role)
-    if reason := misfit(need, streamer.traits):
+    """Returns why the streamer cannot take this counted role now, by promotion or otherwise, or None if it can."""
+    constraints = stream.constraints[role]
+    if reason := fit_failure(constraints, streamer.node_class):
         return reason
     held, kbps = stream.holders.get(streamer.name), stream.cost(role)[0]
     if held is None:
-        return streamer.turns_away(kbps, need.writes)
-    if held is BACKUP and role is not BACKUP:
-        return streamer.turns_away(kbps - stream.cost(BACKUP)[0], writes=False, slots=0)
-    return streamer.closure or Reason.ALREADY_ASSIGNED
+        return streamer.refuses(kbps, constraints.writes)
+    if held in PROMOTED_FROM[role]:
+        return streamer.refuses(kbps - stream.cost(held)[0], writes=False, slots=0)
+    return streamer.closed_reason or Reason.ALREADY_ASSIGNED

@@ -14,15 +14,17 @@ from headend.placement.planner.state.planner_state import State
 
 
 class Remnant(NamedTuple):
+    """Says what one archive gets: a role or none, and the demand that stays unmet, with its reason."""
+
     role: Role | None
     unmet: tuple[Role, Reason] | None = None
 
 
 def remnants_of(state: State, name: str) -> Iterator[tuple[str, Remnant]]:
-    """By streamer. The name may be an orphan's."""
+    """Yields each streamer that has a remnant of the stream or orphan, with what the remnant gets."""
     counted, derived = state.layout.counted_of.get(name, NO_ROLES), state.layout.derived_of.get(name, NO_ROLES)
     holders, room = state.fleet.archives.of(name), bounds.MAX_REMNANTS
-    # Past the limit, the last by name wait their turn with their archives untouched.
+    # Past the limit, the last by name wait, with their archives untouched.
     for holder in sorted(holders) if len(holders) > room else holders:
         if holder not in counted:
             remnant = _remnant(state.streams.get(name), state.streamers[holder], derived.get(holder))
@@ -31,27 +33,32 @@ def remnants_of(state: State, name: str) -> Iterator[tuple[str, Remnant]]:
 
 
 def _remnant(stream: StreamState | None, streamer: StreamerState, held: Role | None) -> Remnant:
+    """Decides one remnant. `held` is the remnant role that the streamer has now, which a frozen one may keep."""
     in_use = due = False
     if stream is not None and stream.settings.dvr is not None and not stream.settings.disabled:
-        need, traits = stream.needs.copy, streamer.traits
-        in_use, due = True, need.namespace == traits.namespace and labels_fit(need.labels, traits.labels)
+        constraints, node_class = stream.constraints[Role.DVR_BACKUP], streamer.node_class
+        in_use, due = (
+            True,
+            constraints.namespace == node_class.namespace and labels_fit(constraints.labels, node_class.labels),
+        )
     if streamer.frozen:
         if held is Role.DVR_PARTS and in_use:
             return Remnant(held)
         if held is Role.DVR_CLEANUP:
             return Remnant(held, (Role.DVR_PARTS, Reason.SIGNAL_LOST) if due else None)
-    if reason := _out_of_reach(streamer):
+    if reason := _remnant_refusal(streamer):
         return Remnant(None, (Role.DVR_CLEANUP, reason))
     if due and streamer.settings.private_url:
         return Remnant(Role.DVR_PARTS)
     return Remnant(Role.DVR_CLEANUP, (Role.DVR_PARTS, Reason.NO_ADDRESS) if due else None)
 
 
-def _out_of_reach(streamer: StreamerState) -> Reason | None:
-    if streamer.traits.kind is Kind.EDGE:
+def _remnant_refusal(streamer: StreamerState) -> Reason | None:
+    """Returns why the streamer can take no remnant role, or None if it can."""
+    if streamer.node_class.kind is Kind.EDGE:
         return Reason.NODE_ROLE
-    if not streamer.traits.approved:
+    if not streamer.node_class.approved:
         return Reason.NOT_APPROVED
-    if not streamer.traits.archive:
+    if not streamer.node_class.archive:
         return Reason.NO_ARCHIVE
-    return streamer.absence
+    return streamer.connection_reason

@@ -1,4 +1,4 @@
-"""Takes edits of streams and streamers into the state, and finds the streams that they put in question."""
+"""Applies edits of streams and streamers to the state, and finds the streams whose roles must be reviewed."""
 
 from collections.abc import Mapping
 
@@ -6,23 +6,24 @@ from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
 from headend.model.stream import Stream
 from headend.model.streamer import Kind, Status, Streamer
-from headend.placement.planner.rules.demands import StreamState
+from headend.placement.planner.rules.demands import EDGE, StreamState
 from headend.placement.planner.rules.fit import NodeClass
 from headend.placement.planner.rules.load import NO_ROOM, StreamerState
 from headend.placement.planner.state.planner_state import State
 
 
-class Intake:
-    """One run's edits. None stands for a removal."""
+class EditBatch:
+    """Applies the edits of one run, and collects in `to_review` the streams that they affect."""
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.in_question: set[str] = set()  # streams whose counted roles have to be reviewed
-        self._changed_traits: list[NodeClass] = []
+        self.to_review: set[str] = set()  # streams whose counted roles have to be reviewed
+        self._changed_classes: list[NodeClass] = []
 
-    def take(
+    def apply(
         self, streamers: Mapping[str, tuple[Streamer, Status] | None], streams: Mapping[str, Stream | None]
     ) -> None:
+        """Applies the edits. None stands for a removal."""
         # Streamers come first, because what a stream needs and costs depends on the fleet.
         known_words = len(self._state.fleet.asked_words)
         for name in sorted(streamers):
@@ -30,11 +31,11 @@ class Intake:
                 self._remove_streamer(name)
             else:
                 self._put_streamer(*edit)
-        if self._changed_traits:
+        if self._changed_classes:
             streams = {**self._affected_by_fleet(len(self._state.fleet.asked_words) > known_words), **streams}
         for name, settings in streams.items():
             self._set_stream(name, settings)
-        self.in_question.update(streams)
+        self.to_review.update(streams)
 
     def _put_streamer(self, settings: Streamer, status: Status) -> None:
         state, name = self._state, settings.name
@@ -42,17 +43,17 @@ class Intake:
         if streamer is None:
             self._add_streamer(settings, status)
             return
-        old_settings, old_status, old_traits = streamer.settings, streamer.status, streamer.traits
+        old_settings, old_status, old_class = streamer.settings, streamer.status, streamer.node_class
         state.will_change(streamer)
         streamer.update(settings, status)
         if status != old_status:
             self._set_running(streamer, streamer.held if status.running is None else status.running)
             self._set_archives(name, old_status.archives, status.archives)
-        if streamer.traits != old_traits:
-            self._delist(name, old_traits)
-            self._enlist(streamer)
+        if streamer.node_class != old_class:
+            self._unindex(name, old_class)
+            self._index(streamer)
         elif status.connection is not old_status.connection:
-            self.in_question.update(streamer.held)
+            self.to_review.update(streamer.held)
         elif settings.private_url == old_settings.private_url:
             return
         for stream in status.archives:
@@ -62,36 +63,39 @@ class Intake:
         state, name = self._state, settings.name
         streamer = StreamerState(settings, status, state.layout.counted_on.setdefault(name, {}))
         state.streamers[name] = streamer
-        streamer.distrusted = name in state.distrusted
+        streamer.flapping = name in state.flapping
         self._set_running(streamer, streamer.held if status.running is None else status.running)
         self._set_archives(name, frozenset(), status.archives)
-        self._enlist(streamer)
+        self._index(streamer)
         state.will_change(streamer)
 
     def _remove_streamer(self, name: str) -> None:
         if streamer := self._state.streamers.pop(name, None):
             self._set_running(streamer, {})
             self._set_archives(name, streamer.status.archives, frozenset())
-            self._delist(name, streamer.traits)
-            self._state.unsettled.add(name)
+            self._unindex(name, streamer.node_class)
+            self._state.changed_streamers.add(name)
 
-    def _enlist(self, streamer: StreamerState) -> None:
-        self._state.fleet.enlist(streamer)
-        self._state.ranking.admit(streamer)
-        self._state.opened[streamer.name] = NO_ROOM
-        self._changed_traits.append(streamer.traits)
+    def _index(self, streamer: StreamerState) -> None:
+        """Adds a streamer to the indexes under its current node class."""
+        self._state.fleet.add_to_pool(streamer)
+        self._state.ranking.add(streamer)
+        self._state.room_before[streamer.name] = NO_ROOM
+        self._changed_classes.append(streamer.node_class)
 
-    def _delist(self, name: str, traits: NodeClass) -> None:
+    def _unindex(self, name: str, node_class: NodeClass) -> None:
+        """Takes a streamer out of the indexes, and has every role that it holds looked at again."""
         state = self._state
-        state.fleet.delist(name, traits)
-        state.ranking.expel(name)
-        state.opened.pop(name, None)
-        self._changed_traits.append(traits)
-        self.in_question.update(state.layout.counted_on[name])
+        state.fleet.remove_from_pool(name, node_class)
+        state.ranking.remove(name)
+        state.room_before.pop(name, None)
+        self._changed_classes.append(node_class)
+        self.to_review.update(state.layout.counted_on[name])
         for stream in state.layout.derived_on.get(name, ()):
             state.layout.touch(stream)
 
     def _set_running(self, streamer: StreamerState, running: Mapping[str, Role]) -> None:
+        """Records what ran during the measurement, and corrects the projected load by the difference."""
         old = streamer.running
         if running == old:
             return
@@ -112,12 +116,16 @@ class Intake:
             self._state.layout.touch(stream)
 
     def _affected_by_fleet(self, new_words: bool) -> dict[str, Stream]:
-        """The streams whose needs or costs the fleet has changed. Those that may gain an edge are touched."""
+        """Returns the streams whose constraints or costs have changed. Touches those that may gain an edge."""
         state, fleet = self._state, self._state.fleet
         dvr_namespaces = fleet.namespaces_with(Kind.DVR)
         switched = dvr_namespaces ^ state.dvr_namespaces
         state.dvr_namespaces, state.edge_namespaces = dvr_namespaces, fleet.namespaces_with(Kind.EDGE)
-        edged = {traits.namespace for traits in self._changed_traits if traits.kind is Kind.EDGE and traits.approved}
+        edged = {
+            node_class.namespace
+            for node_class in self._changed_classes
+            if node_class.kind is Kind.EDGE and node_class.approved
+        }
         affected = {}
         if switched or edged or new_words:
             for name, stream in state.streams.items():
@@ -125,7 +133,8 @@ class Intake:
                 if settings.namespace in edged:
                     state.layout.touch(name)
                 if (settings.dvr and settings.namespace in switched) or (
-                    new_words and not fleet.asked_words.intersection(settings.labels) <= stream.needs.edge.labels.words
+                    new_words
+                    and not fleet.asked_words.intersection(settings.labels) <= stream.constraints[EDGE].labels.words
                 ):
                     affected[name] = settings
         return affected
@@ -141,13 +150,16 @@ class Intake:
                 state.waiting.forget(name, role)
         for holder, role in holders.items():
             if streamer := state.streamers.get(holder):
-                self._reprice(streamer, role, old, new)
-                state.unsettled.add(holder)
+                self._replace_cost(streamer, role, old, new)
+                state.changed_streamers.add(holder)
         for runner in state.fleet.running.of(name):
             streamer = state.streamers[runner]
-            self._reprice(streamer, streamer.running[name], new, old)
+            self._replace_cost(streamer, streamer.running[name], new, old)
 
-    def _reprice(self, streamer: StreamerState, role: Role, less: StreamState | None, more: StreamState | None) -> None:
+    def _replace_cost(
+        self, streamer: StreamerState, role: Role, less: StreamState | None, more: StreamState | None
+    ) -> None:
+        """Replaces a role's cost under one version of a stream with its cost under another."""
         old_kbps, old_cpu = less.cost(role) if less else (0, 0)
         new_kbps, new_cpu = more.cost(role) if more else (0, 0)
         if old_kbps != new_kbps or old_cpu != new_cpu:

@@ -14,6 +14,8 @@ ROLE_ORDER: Final = {role: position for position, role in enumerate(Role)}
 
 
 class Layout:
+    """Holds every assignment by stream (`_of`) and by streamer (`_on`), and records what this run changes."""
+
     def __init__(self, previous: Iterable[Assignment]) -> None:
         # The inner maps of these two are shared with the states of streams and streamers, and live as long.
         self.counted_of: dict[str, dict[str, Role]] = {}
@@ -25,9 +27,9 @@ class Layout:
         self.ended_by: dict[tuple[str, str], Cause] = {}
         # A streamer holds one role for a stream. Any other that `previous` gives it ends in the first run.
         self.surplus: dict[str, list[Assignment]] = {}
-        self._adopt(previous)
+        self._load(previous)
 
-    def _adopt(self, previous: Iterable[Assignment]) -> None:
+    def _load(self, previous: Iterable[Assignment]) -> None:
         derived: dict[str, dict[str, Role]] = {}
         last_stream = last_streamer = None
         rows = [(stream, streamer, ROLE_ORDER[role], role) for stream, streamer, role in previous]
@@ -42,15 +44,17 @@ class Layout:
         self.derived_of.update(derived)
 
     def touch(self, stream: str) -> None:
-        """Have the stream's derived roles and changes worked out. Due before its counted roles change."""
+        """Marks a stream, so that its derived roles and changes are worked out. Call it before its roles change."""
         if stream not in self.before:
             holders = self.counted_of.get(stream)
             self.before[stream] = dict(holders) if holders else NO_ROLES
 
     def of(self, stream: str) -> dict[str, Role]:
+        """Returns the stream's role on each streamer."""
         return {**self.counted_of.get(stream, NO_ROLES), **self.derived_of.get(stream, NO_ROLES)}
 
     def on(self, streamer: str) -> dict[str, Role]:
+        """Returns the streamer's role for each stream."""
         return {**self.counted_on.get(streamer, NO_ROLES), **self.derived_on.get(streamer, NO_ROLES)}
 
     def assignments(self) -> Iterator[Assignment]:

@@ -6,38 +6,38 @@ These steps keep the layout, the projections, the ranking and the waiting demand
 from collections.abc import Iterable
 
 from headend.model.layout import Assignment, Cause, Role
-from headend.model.roles import COUNTED_ROLES
-from headend.placement.planner.rules.demands import BACKUP, INGEST, StreamState
+from headend.model.roles import PROMOTED_FROM
+from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.rules.load import NO_ROOM, Room, StreamerState
-from headend.placement.planner.rules.ranking import Ranking
 from headend.placement.planner.state.fleet import Fleet
 from headend.placement.planner.state.layout import Layout
+from headend.placement.planner.state.ranking_index import RankingIndex
 from headend.placement.planner.state.waiting import Waiting
-
-_INGEST_ALONE = (INGEST,)
 
 
 class State:
+    """Holds the streams, streamers, layout and waiting demands, which all steps of a run share."""
+
     def __init__(self, previous: Iterable[Assignment]) -> None:
         self.streams: dict[str, StreamState] = {}
         self.fleet = Fleet()
         self.streamers = self.fleet.streamers
         self.layout = Layout(previous)
-        self.ranking = Ranking(self.fleet)
+        self.ranking = RankingIndex(self.fleet)
         self.waiting = Waiting()
-        self.pinned: set[str] = set()  # streams
-        self.spared: set[str] = set()  # streamers
-        self.distrusted: set[str] = set()  # streamers
+        self.pinned: set[str] = set()  # streams that relief may not move
+        self.relief_exempt: set[str] = set()  # streamers that relief may not unload
+        self.flapping: set[str] = set()  # streamers that keep going offline
         self.dvr_namespaces: set[str] = set()
         self.edge_namespaces: set[str] = set()
         self.unmet_remnants: set[str] = set()  # streams
         # Streamers that may have gained room, with the least that each had since waiting work last looked.
-        self.opened: dict[str, Room] = {}
+        self.room_before: dict[str, Room] = {}
         # Streamers that relief has to look at.
-        self.unsettled: set[str] = set()
+        self.changed_streamers: set[str] = set()
 
     def missing(self, stream: StreamState, role: Role) -> int:
-        """How many of a counted role are called for and not filled on an online or frozen streamer."""
+        """Returns how many of a counted role are called for and not filled on an online or frozen streamer."""
         if role is INGEST:
             count = stream.ingests
         elif not ((count := stream.wanted(role)) and stream.has_ingest()):
@@ -48,40 +48,41 @@ class State:
         return count if count > 0 else 0
 
     def reopen(self, stream: StreamState) -> None:
-        """Have the stream's open demands tried. Due after its settings or its holders change."""
+        """Queues the stream's open demands to be tried. Call it after its settings or its holders change."""
         name, waiting = stream.name, self.waiting
-        for role in COUNTED_ROLES if stream.settings.dvr else _INGEST_ALONE:
-            if name in waiting.parked[role] or name in waiting.fresh[role]:
+        for role in stream.possible_roles:
+            if name in waiting.blocked[role] or name in waiting.untried[role]:
                 waiting.forget(name, role)
             if self.missing(stream, role):
-                waiting.fresh[role][name] = stream
+                waiting.untried[role][name] = stream
 
     def will_change(self, streamer: StreamerState) -> None:
-        """Due before every change to a streamer other than its taking on a role."""
+        """Records a streamer's room before a change. Call it for every change other than its taking on a role."""
         name = streamer.name
-        least = self.opened.get(name)
+        least = self.room_before.get(name)
         if least is not NO_ROOM:
             room = streamer.room()
-            self.opened[name] = room if least is None or room is NO_ROOM else Room(*map(min, least, room))
-        self.ranking.outdate(streamer)
-        self.unsettled.add(name)
+            self.room_before[name] = room if least is None or room is NO_ROOM else Room(*map(min, least, room))
+        self.ranking.invalidate(streamer)
+        self.changed_streamers.add(name)
 
     def hold(self, stream: StreamState, role: Role, streamer: StreamerState) -> None:
+        """Gives a streamer a counted role and adds its cost. The caller has checked that it may take it."""
         self.layout.touch(stream.name)
         stream.holders[streamer.name] = streamer.held[stream.name] = role
         kbps, cpu = stream.cost(role)
         streamer.shift(kbps, cpu)
         if streamer.cpu_room < 0:
-            self.unsettled.add(streamer.name)
+            self.changed_streamers.add(streamer.name)
 
     def release(self, stream_name: str, streamer_name: str, cause: Cause) -> None:
-        """End a counted role. The stream, the streamer or both may be gone."""
+        """Ends a counted role. The stream, the streamer or both may be gone."""
         layout = self.layout
         layout.touch(stream_name)
         layout.ended_by.setdefault((stream_name, streamer_name), cause)
         holders = layout.counted_of[stream_name]
         # A role that was stuck on an overloaded streamer may be able to move to the one that this frees.
-        self.unsettled.update(holders)
+        self.changed_streamers.update(holders)
         role = holders.pop(streamer_name)
         if streamer := self.streamers.get(streamer_name):
             if streamer.online:  # otherwise it has no room before or after, and its return is a change of its own
@@ -92,20 +93,22 @@ class State:
         del layout.counted_on[streamer_name][stream_name]
 
     def assign(self, stream: StreamState, role: Role, streamer: StreamerState) -> None:
-        """Fill a demand. The role replaces a backup on this streamer, and its like on an offline one."""
+        """Fills a demand. The role replaces a promoted role on this streamer, and the same role on an offline one."""
         if stream.holders:
-            if stream.holders.get(streamer.name) is BACKUP:
+            if stream.holders.get(streamer.name) in PROMOTED_FROM[role]:
                 self.release(stream.name, streamer.name, Cause.PROMOTION)
             holders = stream.holders_of(role)
             if len(holders) >= stream.wanted(role):
                 offline = min(name for name in holders if self.streamers[name].offline)
                 self.release(stream.name, offline, Cause.STREAMER_OFFLINE)
         self.hold(stream, role, streamer)
-        # A stream that does not record has no other demand, and one that was never parked has nothing to forget.
-        if stream.settings.dvr or stream.name in self.waiting.parked[role] or stream.name in self.waiting.fresh[role]:
+        # There is nothing to update if this is the stream's only role and the demand was never queued.
+        name, waiting = stream.name, self.waiting
+        if len(stream.possible_roles) > 1 or name in waiting.blocked[role] or name in waiting.untried[role]:
             self.reopen(stream)
 
     def move(self, stream: StreamState, source: StreamerState, target: StreamerState, cause: Cause) -> None:
+        """Moves the stream's role from one streamer to another, promoting the target if it holds a role."""
         role = stream.holders[source.name]
         self.release(stream.name, source.name, cause)
         if target.name in stream.holders:

@@ -1,7 +1,7 @@
-"""Counted demands that are not filled.
+"""Queues the counted demands that are not filled.
 
-A demand is *fresh* until it has been tried, and then *parked*. No streamer can take a parked demand, so one is tried
-again only when its stream changes, or when a streamer that fits it gains just the room that it lacked.
+A demand is *untried* at first, and *blocked* once no streamer could take it. A blocked demand is tried again only when
+its stream changes, or when a streamer that fits it gains the room that it lacked.
 """
 
 from bisect import bisect_left, insort
@@ -10,65 +10,76 @@ from math import inf
 from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import StreamState
-from headend.placement.planner.rules.fit import Constraints, NodeClass, misfit
+from headend.placement.planner.rules.fit import Constraints, NodeClass, fit_failure
 from headend.placement.planner.rules.load import Room
 
-# Demands of one role are tried a group at a time: a priority and a need.
+# Demands of one role are tried a group at a time: a priority and constraints.
 Group = tuple[int, Constraints]
-# A group's parked demands in order: kbit/s (negated, so the costliest is first) and stream.
+# A group's blocked demands in order: kbit/s (negated, so the costliest is first) and stream.
 Queue = list[tuple[float, str]]
 
 
-def _shelf(need: Constraints) -> tuple[str, str | None]:
-    """A streamer can fit the need only if it has this namespace and this word."""
-    return need.namespace, min(need.labels.required, default=None)
+def _bucket_key(constraints: Constraints) -> tuple[str, str | None]:
+    """Returns an index key. A streamer can fit the constraints only if it has this namespace and this word."""
+    return constraints.namespace, min(constraints.labels.required, default=None)
 
 
 class Waiting:
+    """Holds the untried and the blocked demands of each role."""
+
     def __init__(self) -> None:
-        self.fresh: dict[Role, dict[str, StreamState]] = {role: {} for role in COUNTED_ROLES}
+        self.untried: dict[Role, dict[str, StreamState]] = {role: {} for role in COUNTED_ROLES}
         # Groups to try again, each for its demands above so many kbit/s.
-        self.woken: dict[Role, dict[Group, float]] = {role: {} for role in COUNTED_ROLES}
-        self.parked: dict[Role, dict[str, StreamState]] = {role: {} for role in COUNTED_ROLES}
-        self._shelves: dict[tuple[str, str | None], dict[tuple[Role, int, Constraints], Queue]] = {}
+        self.unblocked: dict[Role, dict[Group, float]] = {role: {} for role in COUNTED_ROLES}
+        self.blocked: dict[Role, dict[str, StreamState]] = {role: {} for role in COUNTED_ROLES}
+        self._buckets: dict[tuple[str, str | None], dict[tuple[Role, int, Constraints], Queue]] = {}
 
-    def is_due(self, role: Role) -> bool:
-        return bool(self.fresh[role] or self.woken[role])
+    def has_work(self, role: Role) -> bool:
+        """Tells whether the role has demands to try."""
+        return bool(self.untried[role] or self.unblocked[role])
 
-    def next_parked(self, role: Role, group: Group, start: tuple[float, str]) -> StreamState | None:
+    def next_blocked(self, role: Role, group: Group, start: tuple[float, str]) -> StreamState | None:
         """The group's first demand at or after a position in its queue."""
-        queue = self._shelves.get(_shelf(group[1]), {}).get((role, *group), [])
+        queue = self._buckets.get(_bucket_key(group[1]), {}).get((role, *group), [])
         position = bisect_left(queue, start)
-        return self.parked[role][queue[position][1]] if position < len(queue) else None
+        return self.blocked[role][queue[position][1]] if position < len(queue) else None
 
-    def park(self, stream: StreamState, role: Role) -> None:
-        self.fresh[role].pop(stream.name, None)
-        if stream.name not in self.parked[role]:
-            self.parked[role][stream.name] = stream
-            need = stream.need(role)
-            queue = self._shelves.setdefault(_shelf(need), {}).setdefault((role, stream.settings.priority, need), [])
+    def block(self, stream: StreamState, role: Role) -> None:
+        """Records that no streamer can take the demand."""
+        self.untried[role].pop(stream.name, None)
+        if stream.name not in self.blocked[role]:
+            self.blocked[role][stream.name] = stream
+            constraints = stream.constraints[role]
+            queue = self._buckets.setdefault(_bucket_key(constraints), {}).setdefault(
+                (role, stream.settings.priority, constraints), []
+            )
             insort(queue, (-stream.cost(role)[0], stream.name))
 
     def forget(self, name: str, role: Role) -> None:
-        self.fresh[role].pop(name, None)
-        if (stream := self.parked[role].pop(name, None)) is None:
+        """Drops a demand, whether untried or blocked."""
+        self.untried[role].pop(name, None)
+        if (stream := self.blocked[role].pop(name, None)) is None:
             return
-        need = stream.need(role)
-        shelf, key = self._shelves[_shelf(need)], (role, stream.settings.priority, need)
-        del shelf[key][bisect_left(shelf[key], (-stream.cost(role)[0], name))]
-        if not shelf[key]:
-            del shelf[key]
-        if not shelf:
-            del self._shelves[_shelf(need)]
+        constraints = stream.constraints[role]
+        bucket, key = self._buckets[_bucket_key(constraints)], (role, stream.settings.priority, constraints)
+        del bucket[key][bisect_left(bucket[key], (-stream.cost(role)[0], name))]
+        if not bucket[key]:
+            del bucket[key]
+        if not bucket:
+            del self._buckets[_bucket_key(constraints)]
 
-    def wake(self, traits: NodeClass, had: Room, has: Room) -> None:
-        """A streamer's room has grown: wake the groups with a demand that it lets in now and did not before."""
+    def unblock(self, node_class: NodeClass, had: Room, has: Room) -> None:
+        """Unblocks the groups with a demand that fits a streamer's new room and did not fit its old."""
         if has.kbps <= had.kbps and has.writing_kbps <= had.writing_kbps:
             return
-        for word in (None, *traits.labels.words):
-            for (role, priority, need), queue in self._shelves.get((traits.namespace, word), {}).items():
-                floor = had.kbps_for(need.writes)
-                position = bisect_left(queue, (-has.kbps_for(need.writes), ""))
-                if position < len(queue) and -queue[position][0] > floor and misfit(need, traits) is None:
-                    woken = self.woken[role]
-                    woken[priority, need] = min(floor, woken.get((priority, need), inf))
+        for word in (None, *node_class.labels.words):
+            for (role, priority, constraints), queue in self._buckets.get((node_class.namespace, word), {}).items():
+                floor = had.kbps_for(constraints.writes)
+                position = bisect_left(queue, (-has.kbps_for(constraints.writes), ""))
+                if (
+                    position < len(queue)
+                    and -queue[position][0] > floor
+                    and fit_failure(constraints, node_class) is None
+                ):
+                    unblocked = self.unblocked[role]
+                    unblocked[priority, constraints] = min(floor, unblocked.get((priority, constraints), inf))

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Final
 
 from headend.model.layout import Action, Cause, Change, Role
-from headend.placement.planner.rules.demands import BACKUP
+from headend.model.roles import PROMOTABLE_ROLES
+from headend.placement.planner.rules.demands import EDGE
 from headend.placement.planner.rules.remnants import remnants_of
 from headend.placement.planner.state.layout import NO_ROLES
 from headend.placement.planner.state.planner_state import State
@@ -12,11 +13,10 @@ from headend.placement.planner.state.planner_state import State
 _ADD: Final = Action.ADD
 _REMOVE: Final = Action.REMOVE
 _DEMAND: Final = Cause.DEMAND
-_EDGE: Final = Role.EDGE
 
 
-def conclude(state: State) -> list[Change]:
-    """By stream. A stream's removals come before its additions, so the changes can be applied in order."""
+def collect_changes(state: State) -> list[Change]:
+    """Returns the run's changes by stream. Removals come before additions, so they can be applied in order."""
     layout, changes = state.layout, list[Change]()
     may_derive = state.edge_namespaces or state.fleet.archives or state.unmet_remnants
     for name in sorted(layout.before):
@@ -44,10 +44,11 @@ def conclude(state: State) -> list[Change]:
 
 
 def _derive(state: State, name: str) -> Mapping[str, Role]:
+    """Returns the stream's edge and remnant roles, and records whether it has an unmet remnant."""
     roles: dict[str, Role] = {}
     stream = state.streams.get(name)
     if stream is not None and stream.settings.namespace in state.edge_namespaces and stream.has_ingest():
-        roles = dict.fromkeys(state.ranking.shortlist(stream.needs.edge).members, _EDGE)
+        roles = dict.fromkeys(state.ranking.candidates(stream.constraints[EDGE]).members, EDGE)
     state.unmet_remnants.discard(name)
     if state.fleet.archives.of(name):
         for streamer, remnant in remnants_of(state, name):
@@ -66,6 +67,7 @@ def _counted_changes(
     removed: list[Change],
     added: list[Change],
 ) -> None:
+    """Appends the changes of counted roles. An addition takes the cause of the removal that it replaces."""
     causes: dict[Role, list[Cause]] = {}  # of the removals that no addition has been paired with yet
     for streamer in sorted(before):
         if after.get(streamer) is not (role := before[streamer]):
@@ -74,7 +76,7 @@ def _counted_changes(
             causes.setdefault(role, []).append(cause)
     for streamer in sorted(after):
         if (held := before.get(streamer)) is not (role := after[streamer]):
-            if held is BACKUP and state.layout.ended_by[name, streamer] is Cause.PROMOTION:
+            if held in PROMOTABLE_ROLES and state.layout.ended_by[name, streamer] is Cause.PROMOTION:
                 cause = Cause.PROMOTION
             else:
                 cause = causes[role].pop(0) if causes.get(role) else _DEMAND
@@ -91,18 +93,19 @@ def _derived_changes(
 ) -> None:
     remnant = Cause.REMNANT if name in state.streams else Cause.ORPHAN
     for streamer, role in sorted(before.items() - after.items()):
-        replaced = role is not _EDGE and streamer in after and after[streamer] is not _EDGE
+        replaced = role is not EDGE and streamer in after and after[streamer] is not EDGE
         cause = remnant if replaced else _why_ended(state, name, streamer, role)
         removed.append(Change(_REMOVE, name, streamer, role, cause))
     for streamer, role in sorted(after.items() - before.items()):
-        added.append(Change(_ADD, name, streamer, role, _DEMAND if role is _EDGE else remnant))
+        added.append(Change(_ADD, name, streamer, role, _DEMAND if role is EDGE else remnant))
 
 
 def _why_ended(state: State, name: str, streamer_name: str, role: Role) -> Cause:
+    """Returns the cause for which an edge or remnant role ended."""
     stream, streamer = state.streams.get(name), state.streamers.get(streamer_name)
     if streamer is None:
         return Cause.STREAMER_REMOVED
-    if role is _EDGE:
+    if role is EDGE:
         return Cause.STREAM_REMOVED if stream is None else Cause.NO_FIT if stream.has_ingest() else Cause.NO_DEMAND
     if name not in streamer.status.archives:
         return Cause.ARCHIVE_GONE
@@ -112,6 +115,7 @@ def _why_ended(state: State, name: str, streamer_name: str, role: Role) -> Cause
 
 
 def _drop_surplus(state: State, name: str, removed: list[Change], added: list[Change]) -> None:
+    """Ends the extra roles that the previous layout gave one streamer, unless this run assigned them."""
     for _, streamer, role in state.layout.surplus.pop(name):
         if regained := [change for change in added if (change.streamer, change.role) == (streamer, role)]:
             added.remove(regained[0])

@@ -17,29 +17,31 @@ from headend.placement.planner.state.planner_state import State
 _GIVEN_UP_FIRST: Final = COUNTED_ROLES[::-1]
 
 
-def shed_ingests(state: State, crowded: Iterable[StreamerState]) -> None:
-    _shed(state, crowded, (INGEST,), move_ingests=False)
+def shed_ingests(state: State, over_limit: Iterable[StreamerState]) -> None:
+    """Ends the ingests that by themselves pass a streamer's limit."""
+    _shed(state, over_limit, (INGEST,), move_ingests=False)
 
 
-def shed_the_rest(state: State, crowded: Iterable[StreamerState]) -> None:
-    _shed(state, crowded, _GIVEN_UP_FIRST, move_ingests=True)
+def shed_the_rest(state: State, over_limit: Iterable[StreamerState]) -> None:
+    """Removes the remaining excess: first what has another place, and then in reverse order of placing."""
+    _shed(state, over_limit, _GIVEN_UP_FIRST, move_ingests=True)
 
 
-def _shed(state: State, crowded: Iterable[StreamerState], roles: tuple[Role, ...], move_ingests: bool) -> None:
+def _shed(state: State, over_limit: Iterable[StreamerState], roles: tuple[Role, ...], move_ingests: bool) -> None:
     """What leaves becomes an open demand, and competes with the others in the usual order.
 
     Places are reserved meanwhile, so that two roles do not both count on the same one.
     """
     reserved: list[tuple[StreamState, Role, StreamerState]] = []
     shed: list[StreamState] = []
-    for streamer in crowded:
+    for streamer in over_limit:
         held = [(state.streams[name], role) for name, role in streamer.held.items() if role in roles]
         held.sort(key=lambda pair: (roles.index(pair[1]), pair[0].settings.priority, pair[0].name))
         excess, immovable = len(held) - int(streamer.slots), []
         for stream, role in held:
             if excess <= 0:
                 break
-            target = state.ranking.winner_or_backup(stream, role)
+            target = state.ranking.winner_or_promotion(stream, role)
             if target is None:
                 immovable.append(stream)
                 continue

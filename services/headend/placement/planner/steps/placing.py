@@ -1,4 +1,4 @@
-"""Fills the open demands of one role: higher priority first, then the choosiest need, then the costliest."""
+"""Fills the open demands of one role: higher priority first, then the most constrained, then the costliest."""
 
 from collections import defaultdict
 from heapq import heappush
@@ -6,74 +6,80 @@ from math import inf
 from operator import attrgetter
 
 from headend.model.layout import Role
+from headend.model.roles import FEEDING_ROLES, SOURCE_ROLES
 from headend.placement.planner.rules.demands import INGEST, StreamState
-from headend.placement.planner.rules.fit import choosiest_first
+from headend.placement.planner.rules.fit import most_constrained_first
 from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.state.waiting import Group
 from headend.placement.planner.steps.matching import Matching
 
 
 class Placing:
-    """Lives for one run."""
+    """Fills demands during one run, and remembers which ingests found no place."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._matching = Matching(state)
         # Groups that an ingest was left waiting in.
-        self.stranded: set[Group] = set()
+        self.unplaced_groups: set[Group] = set()
         # A heap of the streams that found no ingest and still hold copies: priority and name.
-        self.dark: list[tuple[int, str]] = []
+        self.without_ingest: list[tuple[int, str]] = []
 
     def place(self, role: Role) -> None:
+        """Tries every untried or unblocked demand of the role."""
         waiting = self._state.waiting
-        fresh: defaultdict[Group, list[StreamState]] = defaultdict(list)
-        for stream in waiting.fresh[role].values():
-            fresh[stream.settings.priority, stream.need(role)].append(stream)
-        woken = waiting.woken[role]
-        waiting.fresh[role], waiting.woken[role] = {}, {}
-        self._matching.hope_again()
-        for group in sorted(fresh.keys() | woken.keys(), key=lambda group: (-group[0], choosiest_first(group[1]))):
-            if group in woken:
-                self._retry(role, group, woken[group])
-            for stream in _costliest_first(fresh.get(group, []), role):
+        untried: defaultdict[Group, list[StreamState]] = defaultdict(list)
+        for stream in waiting.untried[role].values():
+            untried[stream.settings.priority, stream.constraints[role]].append(stream)
+        unblocked = waiting.unblocked[role]
+        waiting.untried[role], waiting.unblocked[role] = {}, {}
+        self._matching.forget_failures()
+        for group in sorted(
+            untried.keys() | unblocked.keys(), key=lambda group: (-group[0], most_constrained_first(group[1]))
+        ):
+            if group in unblocked:
+                self._retry(role, group, unblocked[group])
+            for stream in _costliest_first(untried.get(group, []), role):
                 self._fill(stream, role)
 
     def _retry(self, role: Role, group: Group, floor_kbps: float) -> None:
-        """Go down a group's parked demands, skipping all that are too costly for the room that is left."""
-        state, need = self._state, group[1]
+        """Tries a group's blocked demands in order, skipping all that are too costly for the room that is left."""
+        state, constraints = self._state, group[1]
         start = (-inf, "")
-        while stream := state.waiting.next_parked(role, group, start):
+        while stream := state.waiting.next_blocked(role, group, start):
             kbps = stream.cost(role)[0]
             if kbps <= floor_kbps:
                 return
             start = (-kbps, stream.name + "\0")
-            if not self._fill(stream, role) and (role is not INGEST or not self._matching.may_help(need)):
+            if not self._fill(stream, role) and (role is not INGEST or not self._matching.may_help(constraints)):
                 state.ranking.winner(stream, role)  # a search for room may have asked about other streams since
-                start = max(start, (-state.ranking.shortlist(need).widest_kbps, ""))
+                start = max(start, (-state.ranking.candidates(constraints).max_free_kbps, ""))
 
     def _fill(self, stream: StreamState, role: Role) -> bool:
+        """Assigns what the stream lacks of the role. If a place is missing, blocks the demand and returns False."""
         state = self._state
         for _ in range(state.missing(stream, role)):
-            streamer = state.ranking.winner_or_backup(stream, role)
+            streamer = state.ranking.winner_or_promotion(stream, role)
             if role is INGEST:
                 streamer = streamer or self._matching.make_room(stream)
                 if streamer is None:
-                    self._strand(stream)
+                    self._note_unplaced(stream)
                 elif streamer.name not in stream.holders:
                     self._matching.note(stream, streamer)
             if streamer is None:
-                state.waiting.park(stream, role)
+                state.waiting.block(stream, role)
                 return False
             state.assign(stream, role, streamer)
         return True
 
-    def _strand(self, stream: StreamState) -> None:
-        self.stranded.add((stream.settings.priority, stream.needs.ingest))
+    def _note_unplaced(self, stream: StreamState) -> None:
+        self.unplaced_groups.add((stream.settings.priority, stream.constraints[INGEST]))
         if stream.holders and not stream.has_ingest():
-            heappush(self.dark, (stream.settings.priority, stream.name))
+            heappush(self.without_ingest, (stream.settings.priority, stream.name))
 
 
 def _costliest_first(streams: list[StreamState], role: Role) -> list[StreamState]:
-    """Equals stay in the order of their names."""
-    cost = attrgetter("ingest_cpu", "ingest_kbps") if role is INGEST else attrgetter("settings.bitrate_kbps")
+    """Sorts streams by the role's CPU and then its traffic, highest first. Equals go by name."""
+    kbps = "ingest_kbps" if role in FEEDING_ROLES else "settings.bitrate_kbps"
+    cost = attrgetter("ingest_cpu", kbps) if role in SOURCE_ROLES else attrgetter(kbps)
     return sorted(sorted(streams, key=attrgetter("name")), key=cost, reverse=True)

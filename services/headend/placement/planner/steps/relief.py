@@ -5,20 +5,20 @@ from math import inf
 from typing import Final
 
 from headend.model.layout import Cause
-from headend.placement.planner.rules.fit import Constraints, NodeClass, choosiest_first, misfit
+from headend.placement.planner.rules.fit import Constraints, NodeClass, fit_failure, most_constrained_first
 from headend.placement.planner.rules.load import Room, StreamerState
 from headend.placement.planner.state.planner_state import State
 
 # In the order of the two parts of a cost.
 _MEASURES: Final = (Cause.NETWORK_LIMIT, Cause.CPU_LIMIT)
 
-# A need, and the powers of two of a cost's parts: roles are grouped so that bounds on their cost stay tight.
+# Constraints, and the powers of two of a cost's parts: roles are grouped so that bounds on their cost stay tight.
 _Key = tuple[Constraints, int, int]
 
 
 @dataclass(slots=True)
 class _Stuck:
-    """Similar roles that found nowhere to move: where they are, and bounds on what they cost."""
+    """Groups similar roles that found nowhere to move: where they are, and bounds on what they cost."""
 
     streamers: dict[str, None] = field(default_factory=dict)  # longest stuck first
     least_kbps: float = inf
@@ -32,6 +32,7 @@ class _Stuck:
         self.least_cpu, self.most_cpu = min(self.least_cpu, cpu), max(self.most_cpu, cpu)
 
     def may_gain(self, writes: bool, had: Room, has: Room) -> bool:
+        """Tells whether a streamer's new room may admit one of these roles where its old room did not."""
         kbps_had, kbps_has = had.kbps_for(writes), has.kbps_for(writes)
         if kbps_has < self.least_kbps or has.cpu < self.least_cpu:
             return False
@@ -39,34 +40,38 @@ class _Stuck:
 
 
 class Relief:
-    """Remembers what is stuck, so that an overloaded streamer is looked at again only when that may help."""
+    """Unloads overloaded streamers. It remembers what is stuck, and retries only when that may help."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._stuck: dict[_Key, _Stuck] = {}
         self._stuck_on: dict[str, set[_Key]] = {}
-        self._woken: set[_Key] = set()
+        self._unblocked: set[_Key] = set()
 
-    def is_due(self) -> bool:
-        return bool(self._state.unsettled or self._woken)
+    def has_work(self) -> bool:
+        return bool(self._state.changed_streamers or self._unblocked)
 
-    def wake(self, traits: NodeClass, had: Room, has: Room) -> None:
-        """A streamer's room may have grown."""
+    def unblock(self, node_class: NodeClass, had: Room, has: Room) -> None:
+        """Marks for a retry the stuck roles that a streamer's new room may admit."""
         for key, stuck in self._stuck.items():
-            if stuck.may_gain(key[0].writes, had, has) and misfit(key[0], traits) is None:
-                self._woken.add(key)
+            if stuck.may_gain(key[0].writes, had, has) and fit_failure(key[0], node_class) is None:
+                self._unblocked.add(key)
 
     def relieve(self) -> None:
+        """Examines every streamer that has changed, and then those whose stuck roles may have a place."""
         state = self._state
-        names, state.unsettled = sorted(state.unsettled), set()
+        names, state.changed_streamers = sorted(state.changed_streamers), set()
         for name in names:
             self._examine(name)
-        keys, self._woken = sorted(self._woken, key=lambda key: (choosiest_first(key[0]), -key[1], -key[2])), set()
+        keys, self._unblocked = (
+            sorted(self._unblocked, key=lambda key: (most_constrained_first(key[0]), -key[1], -key[2])),
+            set(),
+        )
         for key in keys:
             if stuck := self._stuck.get(key):
                 for name in list(stuck.streamers):
                     state.ranking.refresh()
-                    if state.ranking.shortlist(key[0]).best(stuck.least_kbps, stuck.least_cpu, (), True) is None:
+                    if state.ranking.candidates(key[0]).best(stuck.least_kbps, stuck.least_cpu, (), True) is None:
                         break
                     self._examine(name)
 
@@ -76,12 +81,13 @@ class Relief:
             if not self._stuck[key].streamers:
                 del self._stuck[key]
         streamer = self._state.streamers.get(name)
-        if streamer is not None and streamer.online and name not in self._state.spared:
+        if streamer is not None and streamer.online and name not in self._state.relief_exempt:
             for measure in range(len(_MEASURES)):
                 if _is_over(streamer, measure):
                     self._unload(streamer, measure)
 
     def _unload(self, streamer: StreamerState, measure: int) -> None:
+        """Moves roles off, costliest first, until the streamer is within its limit on this measure."""
         state = self._state
         movable = [(state.streams[name], role) for name, role in streamer.held.items() if name not in state.pinned]
         movable.sort(key=lambda pair: (-pair[0].cost(pair[1])[measure], pair[0].settings.priority, pair[0].name))
@@ -92,7 +98,7 @@ class Relief:
             if target := state.ranking.winner(stream, role, spare_cpu_only=True):
                 state.move(stream, streamer, target, _MEASURES[measure])
                 continue
-            key = stream.need(role), cost[0].bit_length(), cost[1].bit_length()
+            key = stream.constraints[role], cost[0].bit_length(), cost[1].bit_length()
             if key not in self._stuck:
                 self._stuck[key] = _Stuck()
             self._stuck[key].add(streamer.name, *cost)

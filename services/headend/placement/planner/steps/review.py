@@ -3,14 +3,17 @@
 from headend.model.layout import Cause, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import StreamState
-from headend.placement.planner.rules.fit import misfit
+from headend.placement.planner.rules.fit import fit_failure
 from headend.placement.planner.rules.load import StreamerState
 from headend.placement.planner.rules.ranking import rank
 from headend.placement.planner.state.planner_state import State
 
 
 def review(state: State, name: str) -> None:
-    """Copies are judged as if the stream had its ingest: whether it gets one is not known yet."""
+    """Ends the stream's counted roles that must go, and queues its open demands.
+
+    Copies are judged as if the stream had its ingest, because whether it gets one is not known yet.
+    """
     state.layout.touch(name)
     stream = state.streams.get(name)
     if stream is None:
@@ -32,13 +35,13 @@ def _cause_to_end(stream: StreamState, role: Role, streamer: StreamerState | Non
         return Cause.STREAMER_REMOVED
     if not stream.wanted(role):
         return Cause.NO_DEMAND
-    if not streamer.frozen and misfit(stream.need(role), streamer.traits):
+    if not streamer.frozen and fit_failure(stream.constraints[role], streamer.node_class):
         return Cause.NO_FIT
     return None
 
 
 def _trim(state: State, stream: StreamState, role: Role) -> None:
-    """Of more holders than are called for, the offline ones go first, then the lowest in rank. Frozen ones stay."""
+    """Ends the holders beyond those called for: offline ones first, then the lowest in rank. Frozen ones stay."""
     holders = stream.holders_of(role)
     if (excess := len(holders) - stream.wanted(role)) > 0:
         free_to_go = [streamer for name in holders if not (streamer := state.streamers[name]).frozen]

@@ -3,14 +3,14 @@
 import pytest
 
 from headend.agent.control.data_folder import ConfigFile
-from headend.agent.control.wire import archives_to_report, duty_from_proto, statuses_to_proto
-from headend.agent.reconcile.access import OwnKeys, Request, Visitor, admitted
+from headend.agent.control.wire import archives_to_report, desired_stream_from_proto, statuses_to_proto
+from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize
 from headend.agent.reconcile.bitrate import Bitrate
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.load import Counters, Load, LoadMeter
 from headend.agent.reconcile.paths import State
 from headend.agent.reconcile.reconciler import Status
-from headend.agent.reconcile.sources import media_source, scrubbed
+from headend.agent.reconcile.sources import media_source, redact_secrets
 from headend.agent.settings import StartError
 from headend.agent.transcode.arguments import ffmpeg_arguments
 from headend.client import Config
@@ -44,11 +44,11 @@ def test_a_source_is_given_to_mediamtx_with_the_meaning_that_it_was_typed_with(t
 def test_an_error_loses_the_secrets_of_its_source_wherever_they_show():
     source = "http://admin:open%20sesame@cam:80/key-in-path.m3u8?sig=abcdef"
     error = f'Get "{source}": no "open sesame", abcdef or /key-in-path.m3u8 at https://cdn/x?other=1: refused'
-    assert scrubbed(error, [source]) == 'Get "http://cam:80": no "***", *** or *** at https://cdn: refused'
+    assert redact_secrets(error, [source]) == 'Get "http://cam:80": no "***", *** or *** at https://cdn: refused'
 
 
 KEYS = {"publish_key": "push", "peer_key": "peer"}
-DUTIES = {
+STREAMS = {
     "open": DesiredStream("open", Role.EDGE, peer_key="peer"),
     "open/paid": DesiredStream("open/paid", Role.INGEST, ("publish://",), play_token="a+b c", **KEYS),
     "pulled": DesiredStream("pulled", Role.INGEST, ("rtsp://cam",), **KEYS),
@@ -59,34 +59,34 @@ DUTIES = {
 
 
 @pytest.mark.parametrize(
-    ("asked", "visitor"),
+    ("asked", "client"),
     [
         (Request("api"), None),
         (Request("api", password="ffmpeg"), None),
-        (Request("api", bearer="api"), Visitor.AGENT),
-        (Request("read", "open"), Visitor.VIEWER),
+        (Request("api", bearer="api"), ClientKind.AGENT),
+        (Request("read", "open"), ClientKind.VIEWER),
         (Request("playback", "open"), None),
         (Request("publish", "open", "peer"), None),
         (Request("read", "open/paid"), None),
         (Request("read", "open/paid", "push"), None),
-        (Request("read", "open/paid", query="x=1&token=a%2Bb+c"), Visitor.VIEWER),
-        (Request("read", "open/paid", query="token=a+b%20c"), Visitor.VIEWER),
-        (Request("read", "open/paid", "peer"), Visitor.PEER),
-        (Request("publish", "open/paid", "push"), Visitor.ENCODER),
+        (Request("read", "open/paid", query="x=1&token=a%2Bb+c"), ClientKind.VIEWER),
+        (Request("read", "open/paid", query="token=a+b%20c"), ClientKind.VIEWER),
+        (Request("read", "open/paid", "peer"), ClientKind.PEER),
+        (Request("publish", "open/paid", "push"), ClientKind.ENCODER),
         (Request("publish", "open/paid", "a+b c"), None),
         (Request("publish", "pulled", "push"), None),
         (Request("publish", "keyless"), None),
         (Request("publish", "small", "push"), None),
-        (Request("publish", "small", "ffmpeg"), Visitor.AGENT),
-        (Request("publish", "small/_in", "push"), Visitor.ENCODER),
+        (Request("publish", "small", "ffmpeg"), ClientKind.AGENT),
+        (Request("publish", "small/_in", "push"), ClientKind.ENCODER),
         (Request("read", "small/_in"), None),
         (Request("read", "copy"), None),
         (Request("read", "copy/_alt"), None),
         (Request("publish", "_generation/1"), None),
     ],
 )
-def test_each_key_opens_only_what_it_is_for(asked, visitor):
-    assert admitted(asked, DUTIES, OwnKeys("api", "ffmpeg")) is visitor
+def test_each_key_opens_only_what_it_is_for(asked, client):
+    assert authorize(asked, STREAMS, LocalKeys("api", "ffmpeg")) is client
 
 
 @pytest.mark.parametrize(("codec", "encoder"), [(VideoCodec.H264, "h264_nvenc"), (VideoCodec.H265, "hevc_nvenc")])
@@ -95,7 +95,7 @@ def test_a_gpu_encodes_with_nvenc(codec, encoder):
     assert arguments[arguments.index("-c:v") + 1] == encoder
 
 
-def test_a_bitrate_that_wobbles_is_told_once_and_one_that_doubles_is_followed():
+def test_a_bitrate_that_fluctuates_is_reported_once_and_one_that_doubles_is_followed():
     bitrate, total, told = Bitrate(), 1, []
     for turn, kbps in enumerate([4000, 4000, *[4500, 3500] * 20, *[8000] * 20]):
         total += kbps * 125 * 5
@@ -105,7 +105,7 @@ def test_a_bitrate_that_wobbles_is_told_once_and_one_that_doubles_is_followed():
     assert 6400 < told[-1] <= 8000
 
 
-def test_load_is_smoothed_and_after_a_change_of_roles_owes_nothing_to_the_time_before():
+def test_load_is_smoothed_and_after_a_change_of_roles_ignores_earlier_samples():
     meter = LoadMeter()
     for second, busy in [(0, 0), (2, 2), (4, 3)]:
         meter.count(Counters(busy, second, second * 125_000), second)
@@ -127,8 +127,8 @@ def test_a_report_of_very_many_streams_is_one_that_inventory_takes_and_keeps_eve
 
 
 def test_a_machine_without_an_archive_that_is_told_to_record_says_so():
-    duty = duty_from_proto(StreamConfig(name="cam", role=ROLE_INGEST, record=True), None)
-    assert (duty.recording, duty.flaw) == (None, "cannot record: the agent was started without --archive")
+    desired = desired_stream_from_proto(StreamConfig(name="cam", role=ROLE_INGEST, record=True), None)
+    assert (desired.recording, desired.config_error) == (None, "cannot record: the agent was started without --archive")
 
 
 CONFIG = Config({"cam": StreamConfig(name="cam", sources=["rtsp://a\n\n\nb"])}, "v", 7, "ours")

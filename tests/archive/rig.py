@@ -101,7 +101,7 @@ async def running(disk, *streams, more_disks=()):
     if streams:
         machine.configure(*streams)
     run = machine.archives.run(
-        "127.0.0.1", machine.port, current=machine._current, cleared=lambda: True, changed=machine._changed
+        "127.0.0.1", machine.port, current=machine._current, may_delete=lambda: True, changed=machine._changed
     )
     task = asyncio.create_task(run)
     try:

@@ -54,7 +54,7 @@ async def test_nothing_goes_without_an_instruction_that_is_due(root, old):
 
 
 @pytest.mark.parametrize("instruction", [keep, gone])
-async def test_deleting_an_archive_spares_nested_streams_links_and_foreign_files(root, old, tmp_path, instruction):
+async def test_deleting_an_archive_keeps_nested_streams_links_and_foreign_files(root, old, tmp_path, instruction):
     own = [*old("a", 2), *old("a/_alt")]
     name = own[0].name
     spared = [*old("a/b"), *old("a/b/_alt"), *old("a/_alt/deeper"), *old("_top"), *old("."), *old("../outside")]
@@ -174,7 +174,7 @@ async def test_a_disk_that_is_away_for_a_moment_keeps_its_archives(root, old, tm
 
 async def test_a_disk_that_stays_away_is_given_up(root, old, tmp_path, monkeypatch):
     old("cam")
-    monkeypatch.setattr(disk, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(disk, "_LOST_AFTER_SECONDS", 0)
     async with running(root, more_disks=[tmp_path / "other"]) as machine:
         assert machine.archives.folder_for("cam") == root
         root.rename(tmp_path / "away")

@@ -16,7 +16,7 @@ def pulls_from(agent, other):
     return any(each.raddr and each.raddr.port == other.ports[0] for each in connections)
 
 
-async def test_an_ingest_that_was_cut_off_and_replaced_stops_on_its_return_and_nobody_turns_back(tmp_path):
+async def test_an_ingest_that_was_cut_off_and_replaced_stops_on_its_return_and_nobody_switches_back(tmp_path):
     async with (
         running_up(tmp_path, *QUICK) as server,
         Agent(tmp_path, "old", server, archive=False) as old,

@@ -1,1 +1,22 @@
-"""Makes one machine a streamer: runs MediaMTX and ffmpeg as its config says, and reports what they do."""
+"""Makes one machine a streamer: runs MediaMTX and ffmpeg as its config says, and reports what they do.
+
+The agent is a list of components (`component`), which `service` connects and starts. `loop` makes a pass once a second,
+and sooner when something changes:
+
+1. Each component adds what it sees to the `Observations`.
+2. The `reconcile` package turns the desired streams and those observations into a `Plan`.
+3. Each component applies its part of the plan.
+4. The streams' statuses go into the next report to inventory.
+
+`control` talks to the control plane, `mediamtx` and `transcode` run those programs, and `archive` looks after the
+recordings. To add a part, write a `Component` in a file of its own and list it in `service`. What it sees is a field of
+`Observations`, what it must run is a field of `Plan`, and the decision between them belongs in `reconcile`.
+
+Invariants:
+
+- Streams keep running without the control plane, and a restarted agent starts from its saved config.
+- The agent reports nothing until MediaMTX runs, and reports a config as applied only once MediaMTX has it.
+- An agent whose name another agent holds runs and deletes nothing.
+- No source's password appears in a log, a report or a command line.
+- An unexpected error in a background task ends the agent, and no child process outlives it.
+"""

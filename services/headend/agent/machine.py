@@ -14,6 +14,7 @@ _GPU_SECONDS = 5.0
 
 
 def read_counters() -> Counters:
+    """Read the machine's total CPU time and network traffic."""
     times = psutil.cpu_times()._asdict()
     # Linux counts a guest's time twice.
     total = sum(times.values()) - times.get("guest", 0) - times.get("guest_nice", 0)
@@ -25,6 +26,7 @@ def read_counters() -> Counters:
 
 
 async def count_gpus() -> int:
+    """Count the GPUs that `nvidia-smi` lists. Without that program, or without an answer, there are none."""
     if (program := shutil.which("nvidia-smi")) is None:
         return 0
     process = await asyncio.create_subprocess_exec(program, "--list-gpus", stdout=asyncio.subprocess.PIPE)
@@ -43,6 +45,7 @@ def find_program(name: str) -> str:
 
 
 def require_port(host: str, port: int, purpose: str, kind: socket.SocketKind = socket.SOCK_STREAM) -> None:
+    """Raise StartError, naming `purpose`, if the port cannot be listened on."""
     with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, kind) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
         try:

@@ -15,6 +15,8 @@ class StartError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Ports:
+    """The agent's ports, which count up from `--base-port` in this order."""
+
     rtsp: int
     hls: int
     rtmp: int
@@ -26,6 +28,8 @@ class Ports:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The values of the flags of `headend agent`."""
+
     name: str
     inventories: tuple[Target, ...]
     renderers: tuple[Target, ...]
@@ -46,4 +50,5 @@ class Settings:
 
 
 def address(host: str, port: int) -> str:
+    """Join a host and a port, with brackets around an IPv6 address."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,4 +1,4 @@
-"""The agent's hold on a real MediaMTX, without video."""
+"""The agent's control of a real MediaMTX, without video."""
 
 import asyncio
 import contextlib
@@ -8,9 +8,10 @@ import pytest
 
 from headend.agent.mediamtx import server as server_module
 from headend.agent.mediamtx.auth_server import AuthServer
-from headend.agent.mediamtx.config_bisect import refused_paths
+from headend.agent.mediamtx.config_bisect import find_rejected_paths
 from headend.agent.mediamtx.server import MediaServer
-from headend.agent.reconcile.access import OwnKeys
+from headend.agent.reconcile.access import LocalKeys
+from headend.agent.reconcile.errors import ErrorKind
 from headend.agent.reconcile.paths import MediaPath
 from headend.agent.reconcile.sources import media_source
 from headend.agent.settings import LOOPBACK, Settings
@@ -31,7 +32,7 @@ def children():
 async def server(tmp_path, children):
     settings = Settings("a", (), (), tmp_path, (), free_ports(10)[0], LOOPBACK, LOOPBACK)
     server = MediaServer(str(require("mediamtx")), settings, children, "key", lambda: None)
-    async with AuthServer({}, OwnKeys("key", ""), lambda: None).listening(settings.ports.access):
+    async with AuthServer({}, LocalKeys("key", ""), lambda: None).listening(settings.ports.access):
         running = asyncio.create_task(server.run())
         yield server
         running.cancel()
@@ -40,12 +41,12 @@ async def server(tmp_path, children):
 
 async def applied(server, paths):
     async def settles():
-        server.want(paths)
-        await server.observe()
+        server.set_paths(paths)
+        await server.read_paths()
         return server.settled
 
     await eventually(settles)
-    return await server.observe()
+    return await server.read_paths()
 
 
 async def test_many_paths_arrive_and_a_change_right_after_them_is_not_dropped(server):
@@ -56,31 +57,33 @@ async def test_many_paths_arrive_and_a_change_right_after_them_is_not_dropped(se
     await applied(server, paths | {"late": MediaPath(f"{source}/late")})
 
     async def late_fails():
-        return "connection refused" in (await server.observe())["late"].error
+        error = (await server.read_paths())["late"].error
+        return error and error.kind is ErrorKind.SOURCE and "connection refused" in error.text
 
     await eventually(late_fails)
 
 
-async def test_a_path_that_makes_mediamtx_exit_is_set_aside_and_the_rest_run(server):
+async def test_a_path_that_makes_mediamtx_exit_is_excluded_and_the_rest_run(server):
     await applied(server, {})
     good = {name: MediaPath() for name in "abc"}
-    seen = await applied(server, good | {"bad": MediaPath("rtsp://admin:hunter2%zz@127.0.0.1/cam")})
-    assert seen["bad"].error.startswith("MediaMTX refuses it: ")
-    assert "hunter2" not in seen["bad"].error
-    assert [seen[name].error for name in good] == ["", "", ""]
-    assert (await applied(server, good | {"bad": MediaPath()}))["bad"].error == ""
+    observed = await applied(server, good | {"bad": MediaPath("rtsp://admin:hunter2%zz@127.0.0.1/cam")})
+    assert observed["bad"].error.kind is ErrorKind.CONFIG
+    assert observed["bad"].error.text.startswith("MediaMTX refuses it: ")
+    assert "hunter2" not in observed["bad"].error.text
+    assert [observed[name].error for name in good] == [None, None, None]
+    assert (await applied(server, good | {"bad": MediaPath()}))["bad"].error is None
 
 
-async def test_mediamtx_is_replaced_for_staying_silent_and_not_for_one_failure_after_a_pause(
+async def test_mediamtx_is_replaced_for_not_answering_and_not_for_one_failure_after_a_pause(
     server, monkeypatch, caplog
 ):
     await applied(server, {"cam": MediaPath()})
     with monkeypatch.context() as patch:
         patch.setattr(server_module, "_HUNG_SECONDS", 0)
         patch.setattr(server_module, "_ALL_ON_ONE_PAGE", {"itemsPerPage": "refused"})
-        await server.observe()
+        await server.read_paths()
         assert "has not answered" not in caplog.text
-        await server.observe()
+        await server.read_paths()
         await eventually(lambda: server.problem == "MediaMTX stopped: exit status -9")
     assert "cam" in await applied(server, {"cam": MediaPath()})
 
@@ -104,5 +107,5 @@ async def test_mediamtx_reads_every_source_that_the_agent_lets_through(tmp_path,
         with contextlib.suppress(ValueError):
             paths[f"cam{len(paths)}"] = MediaPath(media_source(url))
     paths |= {name: MediaPath() for name in ("a.", "a..", "a../b", "0", "a/all", "null", "1e3", "a/_in", "x" * 200)}
-    refused = await refused_paths(str(require("mediamtx")), children, tmp_path / "trial.yml", paths)
+    refused = await find_rejected_paths(str(require("mediamtx")), children, tmp_path / "trial.yml", paths)
     assert {name: paths[name].source for name in refused} == {}

@@ -1,33 +1,35 @@
 from headend.agent.reconcile.deletion_guard import DeletionGuard
 
 
-def cleared_seconds(interval=1, **phases):
+def allowed_seconds(interval=1, **phases):
     """Each phase is the seconds in which the agent asks, and is named for how things stand."""
-    clearance = DeletionGuard(0)
+    guard = DeletionGuard(0)
     return [
         now
         for word, seconds in phases.items()
         for now in seconds
-        if clearance.granted(now, heard=word == "heard", duplicate=word == "duplicate", report_interval=interval)
+        if guard.allows_deletion(
+            now, connected=word == "connected", duplicate=word == "duplicate", report_interval=interval
+        )
     ]
 
 
 def test_a_saved_config_deletes_only_once_the_control_plane_has_had_ten_minutes_to_answer():
-    assert cleared_seconds(down=range(602)) == [600, 601]
+    assert allowed_seconds(down=range(602)) == [600, 601]
 
 
 def test_an_agent_that_was_accepted_goes_on_deleting_through_an_outage():
-    assert cleared_seconds(heard=range(7), down=range(7, 9)) == [5, 6, 7, 8]
+    assert allowed_seconds(connected=range(7), down=range(7, 9)) == [5, 6, 7, 8]
 
 
-def test_a_duplicate_deletes_nothing_on_probation_or_however_long_it_waits():
-    assert cleared_seconds(heard=range(5), duplicate=range(5, 2000)) == []
+def test_a_duplicate_deletes_nothing_before_it_is_detected_or_however_long_it_waits():
+    assert allowed_seconds(connected=range(5), duplicate=range(5, 2000)) == []
 
 
-def test_probation_outlasts_inventorys_verdict_when_reports_are_far_apart():
-    assert cleared_seconds(20, heard=range(50), duplicate=range(50, 70)) == []
-    assert cleared_seconds(20, heard=range(62)) == [60, 61]
+def test_the_wait_outlasts_duplicate_detection_when_reports_are_far_apart():
+    assert allowed_seconds(20, connected=range(50), duplicate=range(50, 70)) == []
+    assert allowed_seconds(20, connected=range(62)) == [60, 61]
 
 
 def test_an_agent_that_wakes_from_a_pause_does_not_trust_the_config_that_it_had():
-    assert cleared_seconds(heard=[*range(6), *range(9000, 9006)]) == [5, 9005]
+    assert allowed_seconds(connected=[*range(6), *range(9000, 9006)]) == [5, 9005]

@@ -1,4 +1,18 @@
-"""The recordings on a streamer's disks: finding them, deleting them when told to, and serving them."""
+"""Looks after the recordings on a streamer's disks: finds them, serves them, and deletes them when they are due.
+
+Twice a second, `archives` scans each `disk` for folders of segments, asks `retention` what may go, and has `deletion`
+remove it. `server` answers HTTP requests: `segments` joins files into spans, and `playback` turns a range into one
+fragmented MP4. `component` connects all this to the agent's loop.
+
+Invariants:
+
+- Nothing is deleted without an instruction in the config, and a whole archive only by a config that is confirmed
+  current.
+- A segment goes only when all of it is due, and never while it may still be written.
+- When a disk fills, recording stops with an error. Older recordings are kept until their retention ends.
+- If orphans that no delete accounts for are most of the archive, they are kept until an operator approves.
+- No link below a disk's root is followed, and no file but a segment is deleted.
+"""
 
 from headend.agent.archive.archives import Archives
 from headend.agent.archive.retention import segment_duration

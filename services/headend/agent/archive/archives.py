@@ -1,4 +1,4 @@
-"""All of a machine's archives: the shell that looks at the disks, asks `retention`, and acts."""
+"""All of a machine's archives: scans the disks, asks `retention` what is due, and deletes it."""
 
 import asyncio
 import logging
@@ -15,8 +15,9 @@ from headend.agent.archive.disk import Disk
 from headend.agent.archive.folder import Folder
 from headend.agent.archive.held_orphans import load_hold, save_hold
 from headend.agent.archive.retention import EVERYTHING, Instruction, cutoff, next_hold
-from headend.agent.archive.server import Served, serving
+from headend.agent.archive.server import ServedArchive, serving
 from headend.client import Config
+from headend.tasks.retries import repeat
 from headend.v1.renderer_pb2 import StreamConfig
 
 _PAUSE_SECONDS = 0.5
@@ -26,9 +27,10 @@ log = logging.getLogger(__name__)
 
 
 class Archives:
-    """Looks at the disks once as it is made, so that `names` and `folder_for` are right from the start.
+    """The archives on all of a machine's disks. `streamer` is the machine's name, for messages.
 
-    Raises ValueError if one folder lies inside another. `streamer` is this machine's name, for messages.
+    It scans once as it is made, so that `names` and `folder_for` are right from the start. Raises ValueError if one
+    folder lies inside another.
     """
 
     def __init__(self, folders: Sequence[Path], state_dir: Path, streamer: str = "STREAMER") -> None:
@@ -46,7 +48,7 @@ class Archives:
         self._streams: Mapping[str, StreamConfig] = {}
         self._chosen: dict[str, Disk] = {}
         self._stopped = False
-        self._clock, self._doubting = AgeingClock(*_clocks()), False
+        self._clock, self._ignoring_leap = AgeingClock(*_clocks()), False
         self._archives = self._scan()
         self.names = frozenset(self._archives)
         self.errors: Mapping[str, str] = {}
@@ -58,13 +60,16 @@ class Archives:
 
     @property
     def dvr_percent(self) -> float:
-        """Of all the disks together, each file system counted once."""
+        """How full the disks are together, with each file system counted once."""
         disks = {disk.device: disk for disk in self._disks if not disk.lost}.values()
         used, free = sum(disk.used for disk in disks), sum(disk.free for disk in disks)
         return 100 * used / (used + free) if used + free else 0.0
 
     def folder_for(self, name: str) -> Path:
-        """The one of `folders` below which to record this stream. Raises LookupError if there are none."""
+        """Return the archive folder in which to record a stream: where its newest segment is, or else the emptiest.
+
+        Raises LookupError if the machine has none.
+        """
         if not self._disks:
             raise LookupError("this machine has no archive folder")
         disks = [disk for disk in self._disks if not disk.lost] or self._disks
@@ -88,32 +93,38 @@ class Archives:
         port: int,
         *,
         current: Callable[[], bool],
-        cleared: Callable[[], bool],
+        may_delete: Callable[[], bool],
         changed: Callable[[], None],
     ) -> None:
-        """Scans, serves and, while `cleared`, deletes, until cancelled. The callbacks are called on the event loop."""
+        """Scan, serve and, while `may_delete`, delete, until cancelled.
+
+        `current` says whether the config is confirmed as up to date. `changed` is called when `names` or `errors`
+        change. All three are called on the event loop.
+        """
+
+        async def scan_and_delete() -> None:
+            self._archives = await asyncio.to_thread(self._scan)
+            if self.names != self._archives.keys():
+                self.names = frozenset(self._archives)
+                changed()
+            errors = await asyncio.to_thread(self._apply_retention, self._streams, current(), may_delete())
+            if self.errors != errors:
+                self.errors = errors
+                changed()
+
         self._stopped = False
         try:
             async with serving(host, port, self._served):
-                while True:
-                    self._archives = await asyncio.to_thread(self._scan)
-                    if self.names != self._archives.keys():
-                        self.names = frozenset(self._archives)
-                        changed()
-                    errors = await asyncio.to_thread(self._retain, self._streams, current(), cleared())
-                    if self.errors != errors:
-                        self.errors = errors
-                        changed()
-                    await asyncio.sleep(_PAUSE_SECONDS)
+                await repeat(scan_and_delete, pause=_PAUSE_SECONDS)
         finally:
             self._stopped = True
 
-    def _served(self, name: str) -> Served | None:
+    def _served(self, name: str) -> ServedArchive | None:
         stream = self._streams.get(name)
         if not (stream and stream.serve_archive and stream.archive_key):
             return None
-        readable = not any(disk.trouble_with(name) for disk in self._disks)
-        return Served(stream.archive_key.encode(), self._archives.get(name, ()), readable)
+        readable = not any(disk.read_error(name) for disk in self._disks)
+        return ServedArchive(stream.archive_key.encode(), self._archives.get(name, ()), readable)
 
     def _scan(self) -> Mapping[str, Sequence[Folder]]:
         archives: dict[str, list[Folder]] = {}
@@ -124,11 +135,11 @@ class Archives:
                     archives.setdefault(folder.stream, []).append(folder)
         return archives
 
-    def _retain(self, streams: Mapping[str, StreamConfig], current: bool, cleared: bool) -> dict[str, str]:
+    def _apply_retention(self, streams: Mapping[str, StreamConfig], current: bool, may_delete: bool) -> dict[str, str]:
         """Deletes what is due, and returns the errors by stream."""
         named = (self._archives.keys() | (self._held or ())) & streams.keys()
         instructions = {name: _instruction(streams[name]) for name in named}
-        waiting = self._waiting(instructions, current)
+        waiting = self._held_orphans(instructions, current)
         errors, now = {}, self._now()
         self.needs_current = any(
             cutoff(instruction, now, current=True) == EVERYTHING or name in (self._held or ())
@@ -136,29 +147,29 @@ class Archives:
         )
         deadline = time.monotonic() + _DELETING_SECONDS
         for name in sorted(self._archives):
-            troubles = {disk.root: disk.trouble_with(name) for disk in self._disks}
-            if trouble := next(filter(None, (troubles[folder.root] for folder in self._archives[name])), None):
-                errors[name] = trouble
+            read_errors = {disk.root: disk.read_error(name) for disk in self._disks}
+            if read_error := next(filter(None, (read_errors[folder.root] for folder in self._archives[name])), None):
+                errors[name] = read_error
             elif name in waiting:
                 errors[name] = waiting[name]
-            elif cleared and name in instructions:
+            elif may_delete and name in instructions:
                 try:
                     self._delete(streams[name], instructions[name], now, current, deadline)
                 except OSError as error:
                     errors[name] = f"cannot delete old recordings: {error.strerror}"
         return errors
 
-    def _waiting(self, instructions: Mapping[str, Instruction], current: bool) -> dict[str, str]:
+    def _held_orphans(self, instructions: Mapping[str, Instruction], current: bool) -> dict[str, str]:
         """The orphans that must be kept for now, each with the reason."""
         orphans = frozenset(name for name, instruction in instructions.items() if instruction.unaccounted)
         if self._held is None and not orphans:
             return {}
         held = orphans if self._held is None else self._held
-        weighed = not any(disk.unreadable for disk in self._disks)
+        measured = not any(disk.unreadable for disk in self._disks)
         try:
             held = next_hold(held, instructions, self._archives.keys(), self._size, current=current)
         except OSError:
-            weighed = False
+            measured = False
         self._held = held
         unsaved = ""
         if held != self._saved:
@@ -171,18 +182,19 @@ class Archives:
             "no delete accounts for most of this machine's archive, so cleanup waits for"
             f" `headend approve-cleanup {self._streamer}`{unsaved}"
         )
-        unweighed = {} if weighed else dict.fromkeys(orphans, "cleanup waits until every archive folder can be read")
-        return unweighed | dict.fromkeys(held & orphans, approval)
+        unmeasured = {} if measured else dict.fromkeys(orphans, "cleanup waits until every archive folder can be read")
+        return unmeasured | dict.fromkeys(held & orphans, approval)
 
     def _size(self, name: str) -> int:
         return sum(folder.size for folder in self._archives[name])
 
     def _now(self) -> int:
+        """Return the time by which recordings age, and log a leap of the wall clock once."""
         wall, monotonic = _clocks()
         now = self._clock.now(wall, monotonic)
-        if now != wall and not self._doubting:
+        if now != wall and not self._ignoring_leap:
             log.warning("the clock leapt %d s ahead; for an hour, recordings age as if it had not", (wall - now) / 1e6)
-        self._doubting = now != wall
+        self._ignoring_leap = now != wall
         return now
 
     def _delete(self, stream: StreamConfig, instruction: Instruction, now: int, current: bool, deadline: float) -> None:
@@ -191,16 +203,19 @@ class Archives:
         # Each stream gets a moment even past the deadline, so that a large archive starves no other.
         deadline = max(deadline, time.monotonic() + _DELETING_SECONDS / 100)
 
-        def go_on() -> bool:
+        def keep_going() -> bool:
             return not self._stopped and self._streams.get(stream.name) is stream and time.monotonic() < deadline
 
         wall = time.time_ns() // 1000  # files are stamped by it, right or wrong
-        deleted = sum(delete_before(folder, before, instruction, wall, go_on) for folder in self._archives[stream.name])
+        deleted = sum(
+            delete_before(folder, before, instruction, wall, keep_going) for folder in self._archives[stream.name]
+        )
         if deleted and before == EVERYTHING:
             log.info("deleted %d segments of %s, whose grace period is over", deleted, stream.name)
 
 
 def _clocks() -> tuple[int, int]:
+    """Return the wall clock and the monotonic clock, in microseconds."""
     return time.time_ns() // 1000, time.monotonic_ns() // 1000
 
 

@@ -10,18 +10,20 @@ from headend.agent.archive.retention import EVERYTHING, Instruction, may_be_open
 from headend.agent.archive.segments import Segment, latest_time
 
 
-def delete_before(folder: Folder, cutoff: int, instruction: Instruction, now: int, go_on: Callable[[], bool]) -> int:
-    """Deletes the segments that ended before `cutoff`, oldest first, and returns how many.
+def delete_before(
+    folder: Folder, cutoff: int, instruction: Instruction, now: int, keep_going: Callable[[], bool]
+) -> int:
+    """Delete the segments that ended before `cutoff`, oldest first, and return how many.
 
-    `go_on` is asked before each, so that a withdrawn instruction takes no more. A segment that cannot be deleted
-    does not spare the others: its error is raised at the end.
+    `keep_going` is asked before each, so that deletion stops when its instruction is withdrawn. If a segment cannot be
+    deleted, the others still are, and its error is raised at the end.
     """
     if folder.starts[0] >= cutoff:
         return 0
     deleted, failure = 0, None
     with opened(folder.root, folder.path) as descriptor:
         for start in folder.starts:
-            if start >= cutoff or not go_on():
+            if start >= cutoff or not keep_going():
                 break
             try:
                 status = os.lstat(segment_name(start), dir_fd=descriptor)

@@ -1,4 +1,4 @@
-"""One archive disk, and what it held at the latest look. A folder is listed again only when it has changed."""
+"""One archive disk, and what it held at the latest scan. A folder is listed again only when it has changed."""
 
 import logging
 import os
@@ -12,14 +12,17 @@ from headend.agent.archive.folder import Folder, opened, segment_start
 from headend.model.names import valid_stream_name
 
 # For this long, a disk that cannot be read is taken to hold what it held.
-_PATIENCE_SECONDS = 600
+_LOST_AFTER_SECONDS = 600
 # File systems keep coarse times: a folder that changed this lately may change again under the same time.
 _SETTLED_NANOS = 2_000_000_000
 log = logging.getLogger(__name__)
 
 
 class Disk:
-    """One thread scans. Others may read the attributes, which are replaced and never changed."""
+    """The folders and the free space of one archive folder, as last scanned.
+
+    One thread scans. Others may read the attributes, which are replaced and never changed in place.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -35,29 +38,29 @@ class Disk:
             status, usage = os.stat(self.root), shutil.disk_usage(self.root)
             folders, unreadable = self._walk()
         except OSError as error:
-            self._missed(error.strerror or "unreadable")
+            self._mark_unreadable(error.strerror or "unreadable")
             return
         replaced = (status.st_dev, status.st_ino) != (self.device, self._inode)
         if replaced and _holds_segments(self.folders) and not _holds_segments(folders):
-            self._missed("it is empty, as if unmounted")
+            self._mark_unreadable("it is empty, as if unmounted")
             return
-        self._note(unreadable)
+        self._set_unreadable(unreadable)
         self.folders, self.used, self.free, self.lost = folders, usage.used, usage.free, False
         self.device, self._inode, self._seen = status.st_dev, status.st_ino, time.monotonic()
 
-    def trouble_with(self, stream: str) -> str | None:
-        """Why some of this stream's archive may be out of sight."""
+    def read_error(self, stream: str) -> str | None:
+        """Return why some of a stream's archive cannot be read, or None if all of it can."""
         for path, why in self.unreadable.items():
             if not path or f"{stream}/".startswith(f"{path}/") or path.startswith(f"{stream}/_"):
                 return f"cannot read {self.root / path}: {why}"
         return None
 
-    def _missed(self, why: str) -> None:
-        self._note({"": why})
-        if time.monotonic() - self._seen > _PATIENCE_SECONDS:
+    def _mark_unreadable(self, why: str) -> None:
+        self._set_unreadable({"": why})
+        if time.monotonic() - self._seen > _LOST_AFTER_SECONDS:
             self.folders, self.lost = {}, True
 
-    def _note(self, unreadable: Mapping[str, str]) -> None:
+    def _set_unreadable(self, unreadable: Mapping[str, str]) -> None:
         for path in unreadable.keys() - self.unreadable.keys():
             log.warning("cannot read %s: %s", self.root / path, unreadable[path])
         self.unreadable = unreadable
@@ -67,7 +70,7 @@ class Disk:
         while waiting:
             path = waiting.pop()
             try:
-                folder = self._look(path)
+                folder = self._list_folder(path)
             except OSError as error:
                 if not path:
                     raise
@@ -81,7 +84,7 @@ class Disk:
                 waiting += folder.children
         return folders, unreadable
 
-    def _look(self, path: str) -> Folder | None:
+    def _list_folder(self, path: str) -> Folder | None:
         status = os.lstat(f"{self.root}/{path}")
         if not stat.S_ISDIR(status.st_mode):
             return None
@@ -103,6 +106,7 @@ class Disk:
 
 
 def _owner(path: str) -> str:
+    """Return the stream to which a folder belongs, or "" if its path is no stream's."""
     parent, _, last = path.rpartition("/")
     try:
         return valid_stream_name(parent if last.startswith("_") else path)

@@ -14,6 +14,7 @@ _SEGMENT = re.compile(r"([1-9][0-9]{0,10})-([0-9]{6})\.mp4")
 
 
 def segment_start(file_name: str) -> int | None:
+    """Return the start time in a segment's file name, in microseconds, or None for any other file."""
     parts = _SEGMENT.fullmatch(file_name)
     return int(parts[1] + parts[2]) if parts else None
 
@@ -24,7 +25,7 @@ def segment_name(start: int) -> str:
 
 @contextmanager
 def opened(root: Path, path: str) -> Iterator[int]:
-    """The descriptor of a file or folder at `path` below `root`."""
+    """Open the file or folder at `path` below `root` without following links, and yield its descriptor."""
     descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for part in filter(None, path.split("/")):

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def load_hold(path: Path) -> frozenset[str] | None:
-    """None when there is a file and it cannot be understood, so that anything may have been held."""
+    """Return the held orphans' names, or None if the file cannot be understood, so that any may have been held."""
     try:
         match json.loads(path.read_bytes()):
             case {"version": version, "held": list(names)} if version == _VERSION:

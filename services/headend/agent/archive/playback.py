@@ -15,9 +15,9 @@ _HOLE = SECOND // 4
 
 
 def play(recordings: Sequence[Recording], start: int, end: int) -> Generator[bytes, None, None]:
-    """From the keyframe at or before `start`, or else the first after it, until `end` or the first break.
+    """Yield the MP4 from the keyframe at or before `start`, or else the first after it, until `end` or the first gap.
 
-    Yields nothing if there is no video in the range.
+    It yields nothing if there is no video in the range.
     """
     for recording in sorted(
         recordings, key=lambda recording: (max(recording.start, start + _ROUNDING), -recording.end)
@@ -30,7 +30,7 @@ def play(recordings: Sequence[Recording], start: int, end: int) -> Generator[byt
 
 
 def _keyframe(segments: Sequence[Segment], start: int, end: int) -> int | None:
-    """Its place in the run, which unlike the wall clock never steps back."""
+    """Return the time of the keyframe to start from, counted within the run, since the wall clock may step back."""
     keyframe, reached = None, None
     for header, _, shift, samples in _fragments(segments):
         for sample in samples:
@@ -73,7 +73,7 @@ def _from_keyframe(segments: Sequence[Segment], keyframe: int, end: int) -> Iter
 
 
 def _fragments(segments: Sequence[Segment]) -> Iterator[tuple[Header, int, int, list[Sample]]]:
-    """With each comes its open file, and what to add to a wall time for the place in the run."""
+    """Yield each fragment's header, open file, offset from wall time to time in the run, and samples."""
     for segment in segments:
         with suppress(FileNotFoundError), segment.open() as file:
             if header := read_header(file):

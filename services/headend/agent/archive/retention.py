@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 # How long a folder's newest segment must lie unchanged to count as finished. A stalled source keeps its file open.
-_QUIET_WHILE_RECORDING = 60_000_000
-_QUIET = 2_000_000
+_IDLE_WHILE_RECORDING = 60_000_000
+_IDLE = 2_000_000
 # Few steps, since a change of segment length restarts the recorder.
 _SEGMENT_DURATIONS = (
     (timedelta(hours=6), timedelta(minutes=10)),
@@ -27,12 +27,15 @@ class Instruction:
 
 
 def segment_duration(retention: timedelta) -> timedelta:
-    """Segments go whole, so their length is how far an archive may outlive its retention."""
+    """Return the segment length for a retention. Segments are deleted whole, so an archive may outlive it by this."""
     return next((duration for least, duration in _SEGMENT_DURATIONS if retention >= least), timedelta(seconds=1))
 
 
 def cutoff(instruction: Instruction, now: int, *, current: bool) -> int | None:
-    """What ended before this time goes. A config that may be out of date never takes a whole archive."""
+    """Return the time before which segments are deleted, or None to keep all.
+
+    A config that may be out of date never deletes a whole archive.
+    """
     if instruction.max_age is not None and instruction.max_age > 0:
         return now - instruction.max_age
     if instruction.delete_time is not None and instruction.delete_time <= now and current and not instruction.recording:
@@ -42,7 +45,7 @@ def cutoff(instruction: Instruction, now: int, *, current: bool) -> int | None:
 
 def may_be_open(instruction: Instruction, modified: int, now: int) -> bool:
     """Whether the recorder may still be writing the newest segment of a folder."""
-    return abs(now - modified) < (_QUIET_WHILE_RECORDING if instruction.recording else _QUIET)
+    return abs(now - modified) < (_IDLE_WHILE_RECORDING if instruction.recording else _IDLE)
 
 
 def next_hold(
@@ -53,10 +56,11 @@ def next_hold(
     *,
     current: bool,
 ) -> frozenset[str]:
-    """The orphans that wait for an operator.
+    """Return the orphans that must wait for an operator's approval.
 
-    Only a current config that names an archive and accounts for it releases it. Silence, a missing disk and a new
-    balance do not. While any waits, every other unaccounted orphan waits with it.
+    Unaccounted orphans are held when they are most of the archives, by count or by bytes. While any is held, every
+    other is held with it. Only a current config that names an archive and accounts for it releases it. A config that
+    omits it, a missing disk and a change in the proportions do not.
     """
     kept = frozenset(name for name in held if not current or name not in instructions or instructions[name].unaccounted)
     orphans = {name for name in archives if name in instructions and instructions[name].unaccounted}

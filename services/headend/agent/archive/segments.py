@@ -36,18 +36,22 @@ class Recording:
 
 
 class _Summary(NamedTuple):
+    """What a segment's header says."""
+
     tracks: int  # a hash
     duration: int
     run: Run | None
 
 
 class _Contents(NamedTuple):
+    """What reading all of a segment's fragments shows."""
+
     playable: tuple[int, int] | None  # from the first keyframe to the end of the last frame
     latest: int  # the end of any track
 
 
 def latest_time(segment: Segment) -> int:
-    """No part of the segment is later than this."""
+    """Return a time that no part of the segment is later than."""
     summary = _summary(segment)
     if summary is None:
         return segment.start
@@ -55,7 +59,7 @@ def latest_time(segment: Segment) -> int:
 
 
 def recordings(folder: Folder, start: int, end: int) -> Iterator[Recording]:
-    """Those that reach into the range. They may begin before it and end after it."""
+    """Yield a folder's recordings that reach into the range. They may begin before it and end after it."""
     for chain in _chains(folder, start, end):
         # Only the ends are read through: there a recorder waits for its first keyframe, and there a crash cuts it off.
         first = next(filter(None, map(_playable, chain)), None)
@@ -65,6 +69,7 @@ def recordings(folder: Folder, start: int, end: int) -> Iterator[Recording]:
 
 
 def _chains(folder: Folder, start: int, end: int) -> list[list[Segment]]:
+    """Group the segments around a range into sequences in which each continues the one before."""
     # The segment that holds `start` may open with sound alone, and leave the keyframe to the one before.
     starts = folder.starts[max(0, bisect_left(folder.starts, start) - 2) : bisect_left(folder.starts, end)]
     chains: list[list[Segment]] = []

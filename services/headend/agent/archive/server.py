@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Served:
+class ServedArchive:
     """One stream's archive on this machine."""
 
     key: bytes
@@ -27,11 +27,12 @@ class Served:
     readable: bool
 
     def __repr__(self) -> str:
-        return f"Served({len(self.folders)} folders)"
+        return f"ServedArchive({len(self.folders)} folders)"
 
 
 @asynccontextmanager
-async def serving(host: str, port: int, find: Callable[[str], Served | None]) -> AsyncIterator[None]:
+async def serving(host: str, port: int, find: Callable[[str], ServedArchive | None]) -> AsyncIterator[None]:
+    """Serve archives over HTTP while the block runs. `find` returns a stream's archive, if it is served here."""
     # Its own few threads, so that readers cannot hold up the rest of the agent.
     threads = ThreadPoolExecutor(4, "archive-read")
     handlers = _Handlers(find, threads)
@@ -49,19 +50,21 @@ async def serving(host: str, port: int, find: Callable[[str], Served | None]) ->
 
 
 class _Handlers:
-    def __init__(self, find: Callable[[str], Served | None], threads: ThreadPoolExecutor) -> None:
+    """The HTTP handlers, which read the disks in threads."""
+
+    def __init__(self, find: Callable[[str], ServedArchive | None], threads: ThreadPoolExecutor) -> None:
         self._find = find
         self._threads = threads
 
     async def spans(self, request: web.Request) -> web.Response:
-        served, start, end = self._admit(request)
+        served, start, end = self._authorize(request)
         found, complete = await asyncio.get_running_loop().run_in_executor(self._threads, _search, served, start, end)
         spans = sorted((max(recording.start, start), min(recording.end, end)) for recording in found)
         rows = [{"start": to_text(from_micros(first)), "end": to_text(from_micros(last))} for first, last in spans]
         return web.json_response({"spans": rows, "complete": complete})
 
     async def video(self, request: web.Request) -> web.StreamResponse:
-        served, start, end = self._admit(request)
+        served, start, end = self._authorize(request)
         loop = asyncio.get_running_loop()
         found, complete = await loop.run_in_executor(self._threads, _search, served, start, end)
         fragments = play(found, start, end)
@@ -81,7 +84,8 @@ class _Handlers:
             raise web.HTTPServiceUnavailable(text="some of this archive cannot be read")
         return web.Response(status=204)
 
-    def _admit(self, request: web.Request) -> tuple[Served, int, int]:
+    def _authorize(self, request: web.Request) -> tuple[ServedArchive, int, int]:
+        """Check the request's key and range, and return the archive and the range in microseconds."""
         served = self._find(request.query.get("stream", ""))
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         if not (
@@ -100,7 +104,8 @@ class _Handlers:
         return served, start, end
 
 
-def _search(served: Served, start: int, end: int) -> tuple[list[Recording], bool]:
+def _search(served: ServedArchive, start: int, end: int) -> tuple[list[Recording], bool]:
+    """Return the recordings in a range, and whether all of the archive could be read."""
     found: list[Recording] = []
     complete = served.readable
     for folder in served.folders:

@@ -3,13 +3,19 @@
 import asyncio
 from dataclasses import replace
 
+from headend.agent.component import Component
 from headend.agent.control.data_folder import write_private
 from headend.agent.settings import Settings, StartError
 from headend.client import join, new_streamer_token
 from headend.rpc.tokens import JOIN_PREFIX, valid_token
 
 
-class Credentials:
+class Credentials(Component):
+    """Chooses the agent's token, and provides the targets of inventory and the renderer that carry it.
+
+    With a join token, the agent makes a token of its own and saves it before it joins, so a crash cannot lose it.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self._name = settings.name
         self._file = settings.data / "token"
@@ -26,7 +32,8 @@ class Credentials:
         self.inventories = tuple(replace(target, token=token) for target in settings.inventories)
         self.renderers = tuple(replace(target, token=token) for target in settings.renderers)
 
-    async def join(self) -> None:
+    async def run(self) -> None:
+        """Join the cluster, if the agent was given a join token."""
         if self._join_token:
             await join(self._name, self.inventories, self._join_token)
             self.usable.set()

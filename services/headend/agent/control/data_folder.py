@@ -15,6 +15,7 @@ _FORMAT = b"headend-agent-config 1"
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Create the data folder and lock it. Raises StartError if another agent holds the lock."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:
@@ -25,14 +26,17 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def write_private(file: Path, content: bytes, *, durable: bool) -> None:
-    """A reader finds the old content or the new. With `durable`, so does a reader after a power cut."""
-    draft = file.with_name(f"{file.name}.new")
-    with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
+    """Replace a file atomically with one that only its owner can read.
+
+    With `durable`, the new content also survives a power cut.
+    """
+    temporary = file.with_name(f"{file.name}.new")
+    with open(temporary, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
         output.write(content)
         if durable:
             output.flush()
             os.fsync(output.fileno())
-    draft.replace(file)
+    temporary.replace(file)
     if durable:
         folder = os.open(file.parent, os.O_RDONLY)
         try:
@@ -42,7 +46,7 @@ def write_private(file: Path, content: bytes, *, durable: bool) -> None:
 
 
 class ConfigFile:
-    """Three lines (the format, the streamer's name, a CRC-32), then `Config.to_bytes()`."""
+    """The saved config: three lines (the format, the streamer's name, a CRC-32), then `Config.to_bytes()`."""
 
     def __init__(self, folder: Path, streamer: str) -> None:
         self.path = folder / "config"
@@ -53,7 +57,10 @@ class ConfigFile:
         write_private(self.path, b"\n".join([_FORMAT, self._streamer, _checksum(body), body]), durable=True)
 
     def load(self) -> Config | None:
-        """Going on without a config that cannot be read would forget which cluster the archives belong to."""
+        """Return the saved config, or None if there is none.
+
+        One that cannot be read raises StartError: going on would forget which cluster the archives belong to.
+        """
         try:
             content = self.path.read_bytes()
         except FileNotFoundError:

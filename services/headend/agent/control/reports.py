@@ -1,4 +1,4 @@
-"""Tells inventory, and the log, how the machine and its streams are doing."""
+"""Reports to inventory, and logs, how the machine and its streams are doing."""
 
 import logging
 from collections.abc import Mapping
@@ -12,12 +12,14 @@ from headend.agent.reconcile.reconciler import Status
 from headend.client import Config, Reporter
 from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
-from headend.v1.streamer_pb2 import Hardware, Load
+from headend.v1.streamer_pb2 import Endpoints, Hardware, Load
 
 log = logging.getLogger(__name__)
 
 
-class Reports:
+class StatusReports:
+    """Keeps the reporter's content up to date. The long lists are rebuilt only when they change."""
+
     def __init__(self, reporter: Reporter, archives: Archives, gpus: int) -> None:
         self._reporter, self._archives, self._gpus = reporter, archives, gpus
         self._meter = LoadMeter()
@@ -25,7 +27,15 @@ class Reports:
         self._counted: dict[str, Role] = {}
         self._archive_names: frozenset[str] | None = None
 
-    def tell_streams(self, statuses: Mapping[str, Status], applied: Config | None, now: float) -> None:
+    async def run(self) -> None:
+        """Send reports until cancelled."""
+        await self._reporter.run()
+
+    def update_endpoints(self, endpoints: Endpoints) -> None:
+        self._reporter.update(endpoints=endpoints)
+
+    def update_streams(self, statuses: Mapping[str, Status], applied: Config | None, now: float) -> None:
+        """Set the streams' statuses and log their changes. `applied` is None while the config is not in force."""
         if statuses != self._statuses:
             _log_changes(self._statuses or {}, statuses)
             self._statuses = statuses
@@ -36,12 +46,13 @@ class Reports:
             self._reporter.update(streams=statuses_to_proto(statuses))
         self._reporter.update(applied=applied)
 
-    def tell_archives(self) -> None:
+    def update_archives(self) -> None:
         if self._archives.names != self._archive_names:
             self._archive_names = self._archives.names
             self._reporter.update(archives=archives_to_report(self._archive_names))
 
-    def tell_machine(self, now: float) -> None:
+    def update_machine(self, now: float) -> None:
+        """Set the hardware, and the load once it has been measured under the current roles."""
         self._reporter.update(hardware=Hardware(gpus=self._gpus, archive_disks=self._archives.disks))
         if now >= self._meter.due:
             self._meter.count(read_counters(), now)

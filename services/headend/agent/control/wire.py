@@ -1,4 +1,4 @@
-"""Between the API's messages and the core's values."""
+"""Converts between the API's messages and the values of `reconcile`."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
@@ -22,13 +22,16 @@ _FRAMING_BYTES = 3
 _STATE_TO_PROTO, _ = paired(State, StreamState.Value, "STREAM_STATE")
 
 
-def duty_from_proto(stream: StreamConfig, folder_for: Callable[[str], Path] | None) -> DesiredStream:
-    """`folder_for` is None on a machine without an archive disk. Raises ValueError for what cannot even be reported."""
+def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], Path] | None) -> DesiredStream:
+    """Convert a stream's config. `folder_for` is None on a machine without an archive disk.
+
+    Raises ValueError for a name or role that could not even be reported.
+    """
     if stream.role not in ROLE_FROM_PROTO:
         raise ValueError(f"its role, {stream.role}, is unknown to this version")
-    name, recording, flaw = valid_stream_name(stream.name), None, ""
+    name, recording, config_error = valid_stream_name(stream.name), None, ""
     if stream.record and folder_for is None:
-        flaw = "cannot record: the agent was started without --archive"
+        config_error = "cannot record: the agent was started without --archive"
     elif stream.record and folder_for is not None:
         retention = timedelta(seconds=stream.retention.max_age.seconds) or Dvr().retention
         recording = Recording(str(folder_for(name)), segment_duration(retention).total_seconds())
@@ -43,13 +46,16 @@ def duty_from_proto(stream: StreamConfig, folder_for: Callable[[str], Path] | No
         play_token=stream.play_token,
         publish_key=stream.publish_key,
         peer_key=stream.peer_key,
-        flaw=flaw,
+        config_error=config_error,
     )
 
 
 def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
-    """As much as fits one report. Errors are shortened before any stream is left out, and edges are left out first."""
-    told = {name: status for name, status in statuses.items() if status.state is not State.IDLE or status.error}
+    """Convert as many statuses as fit one report.
+
+    Errors are shortened before any stream is left out, and edges are left out first.
+    """
+    reported = {name: status for name, status in statuses.items() if status.state is not State.IDLE or status.error}
     entries = [
         StreamStatus(
             name=name,
@@ -59,7 +65,7 @@ def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
             bitrate_kbps=status.bitrate_kbps,
             ingest=status.ingest,
         )
-        for name, status in told.items()
+        for name, status in reported.items()
     ]
     for longest in (bounds.MAX_ERROR_LENGTH, 120, 30, 1):
         for entry in entries:
@@ -74,16 +80,17 @@ def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
 
 
 def archives_to_report(names: Iterable[str]) -> list[str]:
-    """As many as fit one report. One that is left out gets no instruction, and so is kept."""
-    told, size = [], 0
+    """Return as many names as fit one report. An archive that is left out gets no instruction, and so is kept."""
+    reported, size = [], 0
     for name in sorted(names):
         if (size := size + len(name) + _FRAMING_BYTES) > bounds.MAX_REPORTED_ARCHIVES_BYTES:
             break
-        told.append(name)
-    return told
+        reported.append(name)
+    return reported
 
 
 def endpoints(settings: Settings) -> Endpoints:
+    """Return the URLs at which others reach this machine."""
     host, ports = settings.advertise, settings.ports
     return Endpoints(
         rtsp_url=f"rtsp://{address(host, ports.rtsp)}",

@@ -1,27 +1,32 @@
-"""Answers MediaMTX, which asks about every client. So a changed key needs no reload, and disturbs nobody."""
+"""Answers MediaMTX's access check for every client, so that a changed key needs no reload and disturbs nobody."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from aiohttp import web
 
-from headend.agent.reconcile.access import OwnKeys, Request, Visitor, admitted
+from headend.agent.component import Component
+from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize
 from headend.agent.reconcile.desired import DesiredStream
-from headend.agent.reconcile.paths import stream_of
+from headend.agent.reconcile.paths import Observations, stream_of
 from headend.agent.settings import LOOPBACK
+from headend.client import Update
 
 
-class AuthServer:
-    def __init__(self, duties: Mapping[str, DesiredStream], own: OwnKeys, changed: Callable[[], None]) -> None:
-        self.viewers: dict[str, float] = {}
-        self.encoders: dict[str, float] = {}
-        self._duties, self._own, self._changed = duties, own, changed
+class AuthServer(Component):
+    """Serves `access.authorize` over HTTP on loopback, and notes when each stream last had a viewer or an encoder."""
+
+    def __init__(self, streams: Mapping[str, DesiredStream], keys: LocalKeys, changed: Callable[[], None]) -> None:
+        self._viewers: dict[str, float] = {}
+        self._encoders: dict[str, float] = {}
+        self._streams, self._keys, self._changed = streams, keys, changed
 
     @asynccontextmanager
     async def listening(self, port: int) -> AsyncIterator[None]:
         app = web.Application()
-        app.router.add_post("/", self._answer)
+        app.router.add_post("/", self._handle)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:
@@ -30,17 +35,21 @@ class AuthServer:
         finally:
             await runner.cleanup()
 
-    def forget(self, stream: str) -> None:
-        self.viewers.pop(stream, None)
-        self.encoders.pop(stream, None)
+    def configure(self, update: Update) -> None:
+        for name in update.removed:
+            self._viewers.pop(name, None)
+            self._encoders.pop(name, None)
 
-    async def _answer(self, call: web.Request) -> web.Response:
+    async def observe(self, observed: Observations) -> Observations:
+        return replace(observed, viewers=self._viewers, encoders=self._encoders)
+
+    async def _handle(self, call: web.Request) -> web.Response:
         asked = await call.json()
         request = Request(*(asked.get(field) or "" for field in ("action", "path", "password", "token", "query")))
-        visitor = admitted(request, self._duties, self._own)
-        if visitor is Visitor.VIEWER:
-            self.viewers[request.path] = time.monotonic()
-        elif visitor is Visitor.ENCODER:
-            self.encoders[stream_of(request.path)] = time.monotonic()
+        client = authorize(request, self._streams, self._keys)
+        if client is ClientKind.VIEWER:
+            self._viewers[request.path] = time.monotonic()
+        elif client is ClientKind.ENCODER:
+            self._encoders[stream_of(request.path)] = time.monotonic()
             self._changed()
-        return web.Response(status=401 if visitor is None else 204)
+        return web.Response(status=401 if client is None else 204)

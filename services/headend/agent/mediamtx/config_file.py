@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from headend.agent.reconcile.paths import MediaPath
 from headend.agent.settings import LOOPBACK, Settings, address
 
-_SILENT = dict.fromkeys(("api", "rtsp", "rtmp", "hls", "srt", "webrtc", "playback", "metrics", "pprof"), False)
+_LISTENERS_OFF = dict.fromkeys(("api", "rtsp", "rtmp", "hls", "srt", "webrtc", "playback", "metrics", "pprof"), False)
 _PATH_DEFAULTS = {
     "overridePublisher": False,
     "rtspTransport": "tcp",
@@ -14,15 +14,16 @@ _PATH_DEFAULTS = {
     "recordPartDuration": "500ms",  # what a crash can lose
     "recordDeleteAfter": "0s",  # only the agent deletes
 }
-_COUNTLESS = 1_000_000_000
+_UNLIMITED_READERS = 1_000_000_000
 
 
-def marker(generation: int) -> str:
-    """A path that no one may use. When MediaMTX lists it, it has read the file that named it."""
+def marker_path(generation: int) -> str:
+    """Return the name of an unusable path that marks one config file. Once MediaMTX lists it, it has read the file."""
     return f"_generation/{generation}"
 
 
-def document(settings: Settings, paths: Mapping[str, MediaPath], generation: int) -> bytes:
+def render_config(settings: Settings, paths: Mapping[str, MediaPath], generation: int) -> bytes:
+    """Return the config file with which MediaMTX serves `paths`."""
     host, ports = settings.host, settings.ports
     servers = {
         "authMethod": "http",
@@ -42,17 +43,17 @@ def document(settings: Settings, paths: Mapping[str, MediaPath], generation: int
         "srt": True,
         "srtAddress": address(host, ports.srt),
     }
-    return _encoded(servers, {marker(generation): {}} | {name: _entry(path) for name, path in paths.items()})
+    return _encoded(servers, {marker_path(generation): {}} | {name: _entry(path) for name, path in paths.items()})
 
 
-def trial_document(paths: Mapping[str, MediaPath]) -> bytes:
-    """For learning whether MediaMTX accepts these paths. With it, MediaMTX listens nowhere and pulls nothing."""
+def render_validation_config(paths: Mapping[str, MediaPath]) -> bytes:
+    """Return a config file that only tests whether MediaMTX accepts `paths`: it listens nowhere and pulls nothing."""
     idle = {name: _entry(path) | {"sourceOnDemand": bool(path.source)} for name, path in paths.items()}
     return _encoded({}, idle)
 
 
 def _encoded(servers: Mapping[str, object], paths: Mapping[str, object]) -> bytes:
-    whole = {**_SILENT, **servers, "pathDefaults": _PATH_DEFAULTS, "paths": paths}
+    whole = {**_LISTENERS_OFF, **servers, "pathDefaults": _PATH_DEFAULTS, "paths": paths}
     return json.dumps(whole, ensure_ascii=False).encode()
 
 
@@ -61,7 +62,7 @@ def _entry(path: MediaPath) -> dict[str, object]:
     if path.on_demand:
         entry["sourceOnDemand"] = True
     if path.attempt:
-        entry["maxReaders"] = _COUNTLESS + path.attempt  # a change that restarts the path and does nothing else
+        entry["maxReaders"] = _UNLIMITED_READERS + path.attempt  # a change that restarts the path and does nothing else
     if path.recording is not None:
         entry["record"] = True
         entry["recordPath"] = f"{path.recording.folder}/%path/%s-%f"

@@ -13,8 +13,11 @@ from headend.model.stream import PUBLISH_SOURCE
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class OwnKeys:
-    """Made anew for each run of the agent. The transcoders' shows in the process list, so it opens little."""
+class LocalKeys:
+    """The keys with which the agent and its transcoders call MediaMTX, made anew at each start.
+
+    The transcoders' key shows in the process list, so it opens only the paths of transcoded streams.
+    """
 
     api: str
     transcoder: str
@@ -22,6 +25,8 @@ class OwnKeys:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """What a client asks of MediaMTX, and the credentials that it sent."""
+
     action: str
     path: str = ""
     password: str = field(default="", repr=False)
@@ -29,35 +34,43 @@ class Request:
     query: str = field(default="", repr=False)
 
     def presents(self, key: str) -> bool:
+        """Return whether the client sent `key` as its password, bearer token or `token` parameter."""
         tokens = [pair.removeprefix("token=") for pair in self.query.split("&") if pair.startswith("token=")]
         # People write a space as '+', and also paste a key with a '+' in it as it is.
-        offers = [self.password, self.bearer, *map(unquote, tokens), *map(unquote_plus, tokens)]
-        return bool(key) and any(compare_digest(offer.encode(errors="replace"), key.encode()) for offer in offers)
+        candidates = [self.password, self.bearer, *map(unquote, tokens), *map(unquote_plus, tokens)]
+        return bool(key) and any(
+            compare_digest(candidate.encode(errors="replace"), key.encode()) for candidate in candidates
+        )
 
 
-class Visitor(Enum):
+class ClientKind(Enum):
+    """Who an authorized client is."""
+
     AGENT = auto()
     PEER = auto()
     VIEWER = auto()
     ENCODER = auto()
 
 
-def admitted(request: Request, duties: Mapping[str, DesiredStream], own: OwnKeys) -> Visitor | None:
+def authorize(request: Request, streams: Mapping[str, DesiredStream], keys: LocalKeys) -> ClientKind | None:
+    """Return what kind of client makes the request, or None if it is refused."""
     if request.action == "api":
-        return Visitor.AGENT if request.presents(own.api) else None
-    if (duty := duties.get(stream_of(request.path))) is None:
+        return ClientKind.AGENT if request.presents(keys.api) else None
+    if (desired := streams.get(stream_of(request.path))) is None:
         return None
-    inlet = duty.name if duty.transcode is None else input_path(duty.name)
+    source_path = desired.name if desired.transcode is None else input_path(desired.name)
     asked = (request.action, request.path)
-    if duty.transcode is not None and asked in (("read", inlet), ("publish", duty.name)):
-        return Visitor.AGENT if request.presents(own.transcoder) else None
-    if asked == ("publish", inlet):
-        return Visitor.ENCODER if PUBLISH_SOURCE in duty.sources and request.presents(duty.publish_key) else None
-    if asked != ("read", duty.name):
+    if desired.transcode is not None and asked in (("read", source_path), ("publish", desired.name)):
+        return ClientKind.AGENT if request.presents(keys.transcoder) else None
+    if asked == ("publish", source_path):
+        return (
+            ClientKind.ENCODER if PUBLISH_SOURCE in desired.sources and request.presents(desired.publish_key) else None
+        )
+    if asked != ("read", desired.name):
         return None
     # Also on a backup: peers may ask it a moment before it learns that it is the ingest, and a refusal takes seconds.
-    if request.presents(duty.peer_key):
-        return Visitor.PEER
-    if duty.role in VIEWER_ROLES and (not duty.play_token or request.presents(duty.play_token)):
-        return Visitor.VIEWER
+    if request.presents(desired.peer_key):
+        return ClientKind.PEER
+    if desired.role in VIEWER_ROLES and (not desired.play_token or request.presents(desired.play_token)):
+        return ClientKind.VIEWER
     return None

@@ -8,13 +8,15 @@ from headend.model.stream import Transcode
 
 @dataclass(frozen=True, slots=True)
 class Recording:
+    """Where a stream is recorded, and in segments of what length."""
+
     folder: str
     segment_seconds: float
 
 
 @dataclass(frozen=True, slots=True)
 class DesiredStream:
-    """Its repr leaves out the sources and the keys."""
+    """One stream's role and settings on this machine. Its repr leaves out the sources and the keys."""
 
     name: str
     role: Role
@@ -26,4 +28,4 @@ class DesiredStream:
     play_token: str = field(default="", repr=False)
     publish_key: str = field(default="", repr=False)
     peer_key: str = field(default="", repr=False)
-    flaw: str = ""  # what this machine cannot do of what the config asks
+    config_error: str = ""  # what this machine cannot do of what the config asks

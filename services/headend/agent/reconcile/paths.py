@@ -1,4 +1,4 @@
-"""The words in which the core and MediaMTX meet: paths that are wanted, and paths that are seen.
+"""The values that the reconciler exchanges with the components: wanted paths, observations and plans.
 
 No segment of a stream's name starts with `_`, so a private path can never be another stream's.
 """
@@ -8,24 +8,28 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from headend.agent.reconcile.desired import Recording
+from headend.agent.reconcile.errors import MediaError
 
 
 def input_path(stream: str) -> str:
-    """Where the video of a transcoded stream waits for ffmpeg."""
+    """Return the private path from which ffmpeg reads a transcoded stream."""
     return f"{stream}/_in"
 
 
-def spare_path(stream: str) -> str:
-    """Takes turns with the stream's own path as a recorder goes from one ingest to the next."""
+def alternate_path(stream: str) -> str:
+    """Return the private path that a recorder alternates with the stream's own, to pull from two ingests at once."""
     return f"{stream}/_alt"
 
 
 def stream_of(path: str) -> str:
+    """Return the stream to which a path belongs."""
     return path.partition("/_")[0]
 
 
 @dataclass(frozen=True, slots=True)
 class MediaPath:
+    """The settings of one MediaMTX path."""
+
     source: str = field(default="", repr=False)  # empty for a path that is pushed to
     on_demand: bool = False
     recording: Recording | None = None
@@ -33,18 +37,17 @@ class MediaPath:
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class ObservedPath:
     """A path as MediaMTX runs it."""
 
     path: MediaPath
     ready: bool = False
     inbound_bytes: int = 0
-    error: str = ""  # why its source last failed, unless video has come since
-    error_time: float = 0.0
+    error: MediaError | None = None  # why its source last failed, unless video has come since
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
+class ProbeResult:
     """An ingest's answer to whether it has a stream's video."""
 
     time: float  # when it was asked
@@ -53,24 +56,28 @@ class Probe:
 
 @dataclass(frozen=True, slots=True)
 class Observations:
-    paths: Mapping[str, Seen] = field(default_factory=dict)
-    probes: Mapping[str, Probe] = field(default_factory=dict, repr=False)  # by URL
+    """Everything that the components saw in one pass."""
+
+    paths: Mapping[str, ObservedPath] = field(default_factory=dict)
+    probes: Mapping[str, ProbeResult] = field(default_factory=dict, repr=False)  # by URL
     written: frozenset[str] = frozenset()  # of the paths asked about, those that have begun a segment
     viewers: Mapping[str, float] = field(default_factory=dict)  # when one was last let in, by stream
     encoders: Mapping[str, float] = field(default_factory=dict)  # when one last came with the right key, by stream
     transcoder_errors: Mapping[str, str] = field(default_factory=dict)  # by stream
-    recording_errors: Mapping[str, str] = field(default_factory=dict)  # by path
+    recording_errors: Mapping[str, MediaError] = field(default_factory=dict)  # by path
     archive_errors: Mapping[str, str] = field(default_factory=dict)  # by stream
     server_error: str = ""  # why MediaMTX is not running
 
-    def of(self, name: str, path: MediaPath) -> Seen:
-        """What is seen of an earlier source under the same name says nothing about this one."""
-        seen = self.paths.get(name)
-        same = seen is not None and (seen.path.source, seen.path.attempt) == (path.source, path.attempt)
-        return seen if seen is not None and same else Seen(path)
+    def of(self, name: str, path: MediaPath) -> ObservedPath:
+        """Return the state of a path. What was seen of an earlier source under the same name does not count."""
+        observed = self.paths.get(name)
+        same = observed is not None and (observed.path.source, observed.path.attempt) == (path.source, path.attempt)
+        return observed if observed is not None and same else ObservedPath(path)
 
 
 class State(StrEnum):
+    """How a stream is doing on this machine."""
+
     STARTING = "starting"
     LIVE = "live"
     IDLE = "idle"
@@ -78,7 +85,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class StreamPlan:
     """What one stream needs now, and how it is doing."""
 
     state: State

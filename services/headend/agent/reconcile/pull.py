@@ -1,7 +1,7 @@
-"""A recorder, a backup or an edge: pulling from the ingest, and turning from one ingest to the next.
+"""A recorder, a backup or an edge: pulling from the ingest, and switching from one ingest to the next.
 
-After a failed pull MediaMTX waits a fixed 5 s. So the ingest is probed: a puller turns to a new one when it has video,
-and a failed pull is started afresh as soon as it would succeed. A recorder keeps its old pull until the new one has
+After a failed pull MediaMTX waits a fixed 5 s. So the ingest is probed: a pull switches to a new ingest when that has
+video, and a failed pull is restarted as soon as it would succeed. A recorder keeps its old pull until the new one has
 begun a segment, which takes a keyframe.
 """
 
@@ -9,56 +9,62 @@ import math
 from dataclasses import dataclass, replace
 
 from headend.agent.reconcile.desired import DesiredStream
-from headend.agent.reconcile.paths import MediaPath, Observations, Seen, State, Step, spare_path
+from headend.agent.reconcile.paths import MediaPath, Observations, ObservedPath, State, StreamPlan, alternate_path
 from headend.agent.reconcile.sources import peer_source
 
-TURN_PATIENCE_SECONDS = 10.0  # with no video from either ingest, how long the turn waits for a probe
+SWITCH_TIMEOUT_SECONDS = 10.0  # with no video from either ingest, how long a switch waits for a probe
 OVERLAP_SECONDS = 30.0  # the longest that two pulls record side by side
 RESTART_GAP_SECONDS = 5.0
-AUDIENCE_SECONDS = 30.0  # an edge counts as watched for this long after a viewer came
+VIEWER_TIMEOUT_SECONDS = 30.0  # an edge counts as watched for this long after a viewer came
 
 
 @dataclass(frozen=True, slots=True)
 class _Pull:
+    """One MediaMTX path that pulls from one ingest."""
+
     ingest: str
     name: str
     path: MediaPath
 
 
-class Pulling:
+class PullReconciler:
+    """Keeps one stream pulled from its ingest. During a switch, a recorder has a second, outgoing pull."""
+
     def __init__(self) -> None:
         self._address = ("", "")
         self._url = ""
         self._url_error = "has no RTSP address yet"
         self._pull: _Pull | None = None
         self._outgoing: _Pull | None = None
-        self._told_time = 0.0  # when the address last changed
+        self._address_time = 0.0  # when the address last changed
         self._overlap_end = math.inf
         self._restart_time = -math.inf
 
-    def step(self, duty: DesiredStream, seen: Observations, now: float) -> Step:
-        if (duty.ingest_url, duty.peer_key) != self._address:
-            self._take_address(duty, now)
-        on_demand = duty.recording is None
-        watched = not on_demand or now - seen.viewers.get(duty.name, -math.inf) < AUDIENCE_SECONDS
-        wanted = _Pull(duty.ingest, duty.name, MediaPath(self._url, on_demand, duty.recording))
+    def step(self, desired: DesiredStream, observed: Observations, now: float) -> StreamPlan:
+        """Advance to `now`, and return the stream's paths and state."""
+        if (desired.ingest_url, desired.peer_key) != self._address:
+            self._set_address(desired, now)
+        on_demand = desired.recording is None
+        watched = not on_demand or now - observed.viewers.get(desired.name, -math.inf) < VIEWER_TIMEOUT_SECONDS
+        wanted = _Pull(desired.ingest, desired.name, MediaPath(self._url, on_demand, desired.recording))
         if self._url:
-            self._turn(wanted, watched, seen, now)
+            self._switch(wanted, watched, observed, now)
         if self._pull is None:
-            return Step(State.FAILING, f"ingest {duty.ingest}: {self._url_error}")
+            return StreamPlan(State.FAILING, f"ingest {desired.ingest}: {self._url_error}")
         if watched:
-            self._restart(self._pull, seen, now)
-        self._end_overlap(self._pull, seen, now)
-        return self._outcome(duty, self._pull, watched, seen)
+            self._restart(self._pull, observed, now)
+        self._end_overlap(self._pull, observed, now)
+        return self._stream_plan(desired, self._pull, watched, observed)
 
-    def _take_address(self, duty: DesiredStream, now: float) -> None:
-        self._address, self._told_time = (duty.ingest_url, duty.peer_key), now
+    def _set_address(self, desired: DesiredStream, now: float) -> None:
+        self._address, self._address_time = (desired.ingest_url, desired.peer_key), now
         try:
-            self._url = peer_source(duty.ingest_url, duty.name, duty.peer_key)
+            self._url = peer_source(desired.ingest_url, desired.name, desired.peer_key)
         except ValueError as error:
             self._url, self._url_error = "", str(error)
 
-    def _turn(self, wanted: _Pull, watched: bool, seen: Observations, now: float) -> None:
+    def _switch(self, wanted: _Pull, watched: bool, observed: Observations, now: float) -> None:
+        """Make `wanted` the current pull, unless its ingest has no video yet and waiting for it is better."""
         if self._pull is None:
             self._pull = wanted
             return
@@ -67,46 +73,56 @@ class Pulling:
         if replace(self._pull.path, attempt=0) == wanted.path:
             self._pull = replace(self._pull, ingest=wanted.ingest)
             return
-        working = next((pull for pull in (self._outgoing, self._pull) if pull and _seen(pull, seen).ready), None)
-        probe = seen.probes.get(self._url)
+        working = next(
+            (pull for pull in (self._outgoing, self._pull) if pull and _observed(pull, observed).ready), None
+        )
+        probe = observed.probes.get(self._url)
         has_video = self._url == self._pull.path.source or (probe is not None and not probe.error)
-        if not has_video and (working or (watched and now - self._told_time < TURN_PATIENCE_SECONDS)):
+        if not has_video and (working or (watched and now - self._address_time < SWITCH_TIMEOUT_SECONDS)):
             return
         self._outgoing = working if wanted.path.recording else None
         if self._outgoing is not None and self._outgoing.name == wanted.name:
-            wanted = replace(wanted, name=spare_path(wanted.name))
+            wanted = replace(wanted, name=alternate_path(wanted.name))
         self._pull, self._overlap_end, self._restart_time = wanted, math.inf, -math.inf
 
-    def _restart(self, pull: _Pull, seen: Observations, now: float) -> None:
-        path, probe = _seen(pull, seen), seen.probes.get(pull.path.source)
-        would_succeed = path.error and probe is not None and not probe.error and probe.time > path.error_time
+    def _restart(self, pull: _Pull, observed: Observations, now: float) -> None:
+        """Restart a failed pull once a later probe has found video."""
+        path, probe = _observed(pull, observed), observed.probes.get(pull.path.source)
+        would_succeed = path.error and probe is not None and not probe.error and probe.time > path.error.time
         if would_succeed and now - self._restart_time >= RESTART_GAP_SECONDS:
             self._pull = replace(pull, path=replace(pull.path, attempt=pull.path.attempt + 1))
             self._restart_time = now
 
-    def _end_overlap(self, pull: _Pull, seen: Observations, now: float) -> None:
-        if self._outgoing is not None and _seen(pull, seen).ready:
+    def _end_overlap(self, pull: _Pull, observed: Observations, now: float) -> None:
+        """Drop the outgoing pull once the new one records, the overlap times out, or the outgoing one fails."""
+        if self._outgoing is not None and _observed(pull, observed).ready:
             self._overlap_end = min(self._overlap_end, now + OVERLAP_SECONDS)
-            if pull.name in seen.written or now >= self._overlap_end or not _seen(self._outgoing, seen).ready:
+            if (
+                pull.name in observed.written
+                or now >= self._overlap_end
+                or not _observed(self._outgoing, observed).ready
+            ):
                 self._outgoing = None
 
-    def _outcome(self, duty: DesiredStream, pull: _Pull, watched: bool, seen: Observations) -> Step:
+    def _stream_plan(self, desired: DesiredStream, pull: _Pull, watched: bool, observed: Observations) -> StreamPlan:
         pulls = [pull] if self._outgoing is None else [self._outgoing, pull]
-        paths, newest = {each.name: each.path for each in pulls}, _seen(pull, seen)
-        turning = pull.path.source != self._url
-        probe = self._url if turning or (watched and newest.error) else ""
+        paths, newest = {each.name: each.path for each in pulls}, _observed(pull, observed)
+        switching = pull.path.source != self._url
+        probe = self._url if switching or (watched and newest.error) else ""
         awaited = pull.name if self._outgoing is not None else ""
         for each in pulls:
-            if (path := _seen(each, seen)).ready:
-                return Step(State.LIVE, "", paths, path.inbound_bytes, each.ingest, probe=probe, awaits_segment=awaited)
-        error = self._url_error if not self._url else "" if turning else newest.error
-        if (answer := seen.probes.get(probe)) is not None:
+            if (path := _observed(each, observed)).ready:
+                return StreamPlan(
+                    State.LIVE, "", paths, path.inbound_bytes, each.ingest, probe=probe, awaits_segment=awaited
+                )
+        error = self._url_error if not self._url else "" if switching or newest.error is None else newest.error.text
+        if (answer := observed.probes.get(probe)) is not None:
             error = answer.error or error
         if not watched and self._url:
-            return Step(State.IDLE, "", paths)
-        state = State.FAILING if error else State.STARTING if turning or duty.recording else State.IDLE
-        return Step(state, error and f"ingest {duty.ingest}: {error}", paths, probe=probe)
+            return StreamPlan(State.IDLE, "", paths)
+        state = State.FAILING if error else State.STARTING if switching or desired.recording else State.IDLE
+        return StreamPlan(state, error and f"ingest {desired.ingest}: {error}", paths, probe=probe)
 
 
-def _seen(pull: _Pull, seen: Observations) -> Seen:
-    return seen.of(pull.name, pull.path)
+def _observed(pull: _Pull, observed: Observations) -> ObservedPath:
+    return observed.of(pull.name, pull.path)

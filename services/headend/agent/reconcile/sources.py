@@ -22,7 +22,10 @@ _SHORTEST_SECRET = 4  # hiding anything shorter would give it away by the holes 
 
 
 def media_source(source: str) -> str:
-    """Empty for a push. Raises ValueError, whose text holds no part of the URL."""
+    """Return the URL to give MediaMTX for a source, or "" for a push.
+
+    Raises ValueError, whose text holds no part of the URL.
+    """
     source = valid_source(source)
     parts = _URL.fullmatch(source)
     if source == PUBLISH_SOURCE or parts is None:
@@ -43,7 +46,7 @@ def media_source(source: str) -> str:
 
 
 def peer_source(ingest_url: str, stream: str, key: str) -> str:
-    """Raises ValueError if the ingest has no RTSP address."""
+    """Return the URL at which to pull a stream from its ingest. Raises ValueError if that has no RTSP address."""
     scheme, _, address = ingest_url.rstrip("/").partition("://")
     if scheme not in ("rtsp", "rtsps"):
         raise ValueError("has no RTSP address yet")
@@ -51,7 +54,7 @@ def peer_source(ingest_url: str, stream: str, key: str) -> str:
     return media_source(f"{scheme}://{credentials}{address}/{stream}")
 
 
-def scrubbed(text: str, urls: Iterable[str] = ()) -> str:
+def redact_secrets(text: str, urls: Iterable[str] = ()) -> str:
     """Cuts every URL down to its host and port, and hides what may be secret in `urls` wherever else it shows."""
     text = _URL_IN_TEXT.sub(r"\1\2", text)
     for parts in filter(None, map(_URL.fullmatch, urls)):
@@ -65,7 +68,7 @@ def scrubbed(text: str, urls: Iterable[str] = ()) -> str:
 
 
 def _escaped(text: str, kept: str = "") -> str:
-    """`%40` stays an escape, as in any URL. A `%` that starts none stands for itself."""
+    """Percent-encode `text`, except for `kept`. `%40` stays an escape, and a `%` that starts none stands for itself."""
     return quote(_LONE_PERCENT.sub("%25", text), safe=kept + "%")
 
 

@@ -1,0 +1,62 @@
+"""The agent's loop: observe, plan, apply, report."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from headend.agent.component import Component
+from headend.agent.control.desired_config import DesiredConfig
+from headend.agent.control.reports import StatusReports
+from headend.agent.mediamtx.server import MediaServer
+from headend.agent.reconcile.paths import Observations
+from headend.agent.reconcile.reconciler import Plan, Reconciler
+
+_INTERVAL_SECONDS = 1.0
+_OVERLAP_INTERVAL_SECONDS = 0.2  # while a recorder waits for its first segment from a new ingest
+_SHORTEST_PAUSE_SECONDS = 0.03
+
+
+class ReconcileLoop:
+    """Brings the components in line with the desired config, once a second and whenever `changed` is set."""
+
+    def __init__(
+        self,
+        desired: DesiredConfig,
+        components: Sequence[Component],
+        server: MediaServer,
+        reports: StatusReports,
+        changed: asyncio.Event,
+    ) -> None:
+        self._desired, self._components, self._server = desired, components, server
+        self._reports, self._changed = reports, changed
+        self._reconciler = Reconciler()
+
+    async def run_pass(self) -> None:
+        """Check and reconcile once, then wait until the next pass is due."""
+        self._changed.clear()
+        for component in self._components:
+            component.check()
+        started = time.process_time()
+        plan = await self.reconcile()
+        # With very many streams a pass is long, and MediaMTX's access checks must still get their answers.
+        await asyncio.sleep(min(max(2 * (time.process_time() - started), _SHORTEST_PAUSE_SECONDS), _INTERVAL_SECONDS))
+        if self._server.settled:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_OVERLAP_INTERVAL_SECONDS if plan.awaited_segments else _INTERVAL_SECONDS):
+                    await self._changed.wait()
+
+    async def reconcile(self) -> Plan:
+        """Observe every component, plan, apply the plan to every component, and update the report."""
+        observed = Observations()
+        for component in self._components:
+            observed = await component.observe(observed)
+        # Another config may arrive while the plan is applied. Only the one that was planned may count as applied.
+        now, config = time.monotonic(), self._desired.config
+        plan = self._reconciler.plan(self._desired.streams, observed, now)
+        for component in self._components:
+            await component.apply(plan)
+        applied = self._server.settled and not self._desired.suspended
+        self._reports.update_streams(plan.statuses, config if applied else None, now)
+        self._reports.update_machine(now)
+        return plan

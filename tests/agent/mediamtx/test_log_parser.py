@@ -1,0 +1,47 @@
+"""How lines of MediaMTX's log are classified, and which errors are kept."""
+
+import pytest
+
+from headend.agent.mediamtx.log_parser import Event, LogParser, parse_line
+from headend.agent.reconcile.errors import ErrorKind, MediaError
+from headend.agent.reconcile.paths import MediaPath
+
+AT = "2030/01/31 12:00:00"
+
+
+@pytest.mark.parametrize(
+    ("line", "event", "kind"),
+    [
+        (f"{AT} ERR [path cam] [RTSP source] bad status code: 401", Event.ERROR, ErrorKind.SOURCE),
+        (f"{AT} ERR [path cam] [recorder] no space left on device", Event.ERROR, ErrorKind.RECORDING),
+        (f"{AT} ERR listen tcp :8554: address already in use", Event.ERROR, ErrorKind.SERVER),
+        ("ERR: 'x' is not a valid URL", Event.ERROR, ErrorKind.CONFIG),
+        ("panic: runtime error", Event.ERROR, ErrorKind.CRASH),
+        (f"{AT} WAR [path cam] [recorder] skipping track 2", Event.WARNING, None),
+        (f"{AT} INF [path cam] [RTSP source] started", Event.SOURCE_STARTED, None),
+        (f"{AT} INF [path cam] stream is available and online", Event.PATH_READY, None),
+        (f"{AT} INF configuration loaded from /ERR/mediamtx.yml", Event.CONFIG_LOADED, None),
+        (f"{AT} INF reloading configuration (file changed)", Event.CONFIG_RELOADING, None),
+        (f"{AT} ERR [API] path not found", Event.OTHER, None),
+    ],
+)
+def test_a_line_is_classified_by_what_it_announces(line, event, kind):
+    entry = parse_line(line, 0)
+    assert (entry.event, entry.error and entry.error.kind) == (event, kind)
+
+
+def test_a_source_error_is_kept_without_its_password_and_local_port_until_video_comes():
+    parser = LogParser()
+    parser.expect({"cam": MediaPath("rtsp://admin:hunter2@cam/1")})
+    assert parser.read(f"{AT} ERR [path cam] [RTSP source] read tcp 10.0.0.1:4711->10.0.0.2:554: hunter2", 7)
+    assert parser.source_error("cam") == MediaError(ErrorKind.SOURCE, "read tcp 10.0.0.2:554: ***", 7)
+    parser.read(f"{AT} INF [path cam] stream is available and online", 8)
+    assert parser.source_error("cam") is None
+
+
+def test_a_recording_error_expires_unless_it_is_repeated():
+    parser = LogParser()
+    parser.expect({"cam": MediaPath()})
+    parser.read(f"{AT} ERR [path cam] [recorder] disk full", 0)
+    assert parser.recording_errors(14) == {"cam": MediaError(ErrorKind.RECORDING, "cannot record: disk full", 0)}
+    assert parser.recording_errors(15) == {}

@@ -1,4 +1,4 @@
-"""Records that a stranger wrote."""
+"""Unreadable records, such as another program might write to the topics."""
 
 import pytest
 
@@ -34,11 +34,11 @@ def test_garbage_under_every_key_of_both_topics_changes_no_config(garbage, readi
         if revision == 2 or reading == "following":
             step = pairing.take("one", 0)
             rendered(step.settings, step.layouts, fleet, whole=step.whole)
-    assert (step.revision, configs(fleet), fleet.keyless) == (2, configs(rendered(SETTINGS, LAYOUTS)), False)
+    assert (step.revision, configs(fleet), fleet.secret_unreadable) == (2, configs(rendered(SETTINGS, LAYOUTS)), False)
 
 
 def test_no_config_is_fit_to_send_until_the_clusters_secret_has_been_read():
     fleet = rendered(SETTINGS | {"cluster": b"\xff"}, LAYOUTS)
-    assert fleet.keyless
-    assert not rendered(cluster(), {}, fleet).keyless
+    assert fleet.secret_unreadable
+    assert not rendered(cluster(), {}, fleet).secret_unreadable
     assert configs(fleet) == configs(rendered(SETTINGS, LAYOUTS))

@@ -116,13 +116,13 @@ def test_edges_share_one_entry_also_with_one_that_joins_later():
     assert len({id(fleet.config(edge).entries["cam"]) for edge in "def"}) == 1
 
 
-def test_the_journal_forgets_versions_past_its_steps_and_past_its_size():
+def test_the_history_forgets_versions_past_its_steps_and_past_its_size():
     fleet, versions = applied({}, layout("cam", a="ingest")), []
-    for n in range(config_module.MAX_JOURNAL_STEPS + 2):
+    for n in range(config_module.MAX_HISTORY_STEPS + 2):
         versions.append(applied(stream("cam", play_token=str(n)), {}, fleet).config("a").version)
     assert [fleet.config("a").since(version).snapshot for version in versions[:2]] == [True, False]
 
-    names = [f"cam{n}" for n in range(config_module.MIN_JOURNAL_NAMES + 1)]
+    names = [f"cam{n}" for n in range(config_module.MIN_HISTORY_NAMES + 1)]
     applied(merged(*map(stream, names)), merged(*(layout(name, a="ingest") for name in names)), fleet)
     full = fleet.config("a").version
     applied(merged(*(stream(name, play_token="t") for name in names)), {}, fleet)

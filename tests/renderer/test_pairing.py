@@ -40,7 +40,7 @@ def test_a_second_layout_under_the_same_revision_is_released():
 def test_a_layout_whose_settings_were_merged_with_later_ones_goes_with_the_nearest_on_request():
     pairing = fed([1, 4, 5], [2])
     assert pairing.take("", 0) is None
-    assert pairing.overtaken("", 0)
+    assert pairing.has_inexact_pair("", 0)
     step = pairing.take("", 0, exact=False)
     assert (list(step.settings), step.revision, step.settings_ahead) == (["k1", "k4"], 2, True)
     step = fed([], [3], pairing).take("one", 2, exact=False)

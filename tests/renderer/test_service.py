@@ -8,7 +8,7 @@ from headend.eventlog.log import LogError
 from headend.eventlog.sqlite import SqliteLog
 from headend.events.commits import NewerFormatError, checkpoint_record
 from headend.events.topics import CLUSTER_CHANGES
-from headend.renderer import feed
+from headend.renderer import step_reader
 from headend.renderer.service import Renderer
 from headend.rpc.channel import CHUNK_BYTES
 from headend.v1.events_pb2 import Checkpoint
@@ -20,8 +20,8 @@ from tests.support.waiting import eventually
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(feed, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(feed, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(step_reader, "EXACT_PAIR_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(step_reader, "RETRY_SECONDS", 0.01)
 
 
 @pytest.fixture

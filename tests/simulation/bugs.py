@@ -6,8 +6,8 @@ from headend.events.topics import STREAM_PREFIX
 from headend.inventory.heartbeats.liveness import Liveness
 from headend.inventory.outbox.relay import Relay
 from headend.placement.scheduler.scheduler import Scheduler
-from headend.renderer.facts import NOWHERE
 from headend.renderer.fleet import Fleet
+from headend.renderer.inputs import EMPTY_LAYOUT
 from headend.serving.progress import Progress
 from tests.simulation.clock import EPOCH
 from tests.simulation.log import Topic
@@ -69,4 +69,4 @@ class FleetThatMissesSettings(Fleet):
 
     def _placed(self, key):
         found = key.startswith(STREAM_PREFIX) and self.stream(key.removeprefix(STREAM_PREFIX))
-        return found and found[1] is not NOWHERE
+        return found and found[1] is not EMPTY_LAYOUT

@@ -10,7 +10,7 @@ from headend.model.streamer import Status, Streamer
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
-    """A streamer that is missing from `statuses` has the default status."""
+    """Holds the planner's whole input. A streamer that is missing from `statuses` has the default status."""
 
     streamers: Sequence[Streamer] = ()
     streams: Sequence[Stream] = ()

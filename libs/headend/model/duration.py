@@ -27,7 +27,7 @@ _PARTS = re.compile(rf"(?:{_PART.pattern}){{1,6}}")
 
 
 def parse_duration(text: str) -> timedelta:
-    """Raises ValueError, with a message for the person who typed it."""
+    """Reads a duration. Raises ValueError, with a message for the person who typed it."""
     text = text.strip()
     if re.fullmatch(_NUMBER, text):
         raise ValueError(f"{text} is ambiguous without a unit: write {text}s, {text}m, {text}h or {text}d")

@@ -8,7 +8,7 @@ _LONGEST_QUOTE = 60
 
 
 class Violation(NamedTuple):
-    """`field` is a path such as `dvr.backups` or `sources[0]`."""
+    """Says what is wrong with one field. `field` is a path such as `dvr.backups` or `sources[0]`."""
 
     field: str
     message: str
@@ -18,7 +18,7 @@ class Violation(NamedTuple):
 
 
 class InvalidError(ValueError):
-    """The caller's input is at fault."""
+    """Reports that the caller's input is at fault, with every violation that was found."""
 
     def __init__(self, violations: Iterable[Violation]) -> None:
         self.violations: Sequence[Violation] = tuple(violations)
@@ -28,19 +28,20 @@ class InvalidError(ValueError):
         return "; ".join(map(str, self.violations))
 
     def within(self, parent: str) -> "InvalidError":
-        """The same violations, seen from the message or file that holds the value under `parent`."""
+        """Returns the same violations, with `parent` put in front of each field's path."""
         return InvalidError(
             Violation(f"{parent}.{field}" if field else parent, message) for field, message in self.violations
         )
 
 
 def quoted(text: str) -> str:
-    """The user's text for a message, unless it may be a URL in the wrong field, with a password in it."""
+    """Quotes the user's text for a message. Text that is long, or may be a URL with a password, is left out."""
     if "://" in text or "@" in text or len(text) > _LONGEST_QUOTE:
         return "the value"
     return repr(text)
 
 
 def near_match(text: str, choices: Iterable[str]) -> str | None:
+    """Returns the choice that the text is probably a misspelling of, if there is one."""
     matches = get_close_matches(text[:_LONGEST_QUOTE].casefold(), list(choices), n=1)
     return matches[0] if matches else None

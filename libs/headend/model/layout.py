@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Role(StrEnum):
+    """Names what a streamer does for a stream. `headend.model.roles` says what each role means."""
+
     INGEST = "ingest"
     DVR_RECORD = "dvr_record"
     DVR_BACKUP = "dvr_backup"
@@ -20,6 +22,8 @@ COUNTED_ROLES = (Role.INGEST, Role.DVR_RECORD, Role.DVR_BACKUP)
 
 
 class Action(StrEnum):
+    """Says whether a change begins or ends an assignment."""
+
     ADD = "add"
     REMOVE = "remove"
 
@@ -65,12 +69,16 @@ class Reason(StrEnum):
 
 # Tuples, because a large plan makes hundreds of thousands of these two.
 class Assignment(NamedTuple):
+    """Says that a streamer holds a role of a stream."""
+
     stream: str
     streamer: str
     role: Role
 
 
 class Change(NamedTuple):
+    """Describes one assignment that began or ended, and why."""
+
     action: Action
     stream: str
     streamer: str
@@ -79,6 +87,8 @@ class Change(NamedTuple):
 
 
 class Move(NamedTuple):
+    """Describes a stream's role going from the streamer `source` to the streamer `target`."""
+
     stream: str
     role: Role
     source: str
@@ -87,7 +97,10 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class UnmetDemand:
-    """`streamer` is set for the remnant roles alone, whose demand is tied to one machine."""
+    """Describes a role that a stream calls for and lacks. `reasons` counts the streamers that refuse it.
+
+    `streamer` is set only for the remnant roles, whose demand is tied to one machine.
+    """
 
     stream: str
     role: Role

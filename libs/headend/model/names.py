@@ -59,7 +59,7 @@ def valid_title(title: str) -> str:
 
 
 def valid_key(key: str) -> str:
-    """A play token or a publish key."""
+    """Checks a play token or a publish key."""
     require_length(key, bounds.MAX_KEY_LENGTH)
     require_one_line(key)
     if key == HIDDEN:
@@ -85,6 +85,7 @@ def _require_name(name: str) -> None:
 
 @lru_cache(maxsize=4096)
 def _word(text: str) -> str:
+    """Checks a label or a namespace, and returns it in Unicode NFC."""
     # Normalising a long run of combining marks is quadratic, so the length is checked first.
     require_length(text, bounds.MAX_WORD_LENGTH)
     word = unicodedata.normalize("NFC", text)

@@ -8,11 +8,15 @@ PUBLISH_SOURCE = "publish://"
 
 
 class Device(StrEnum):
+    """Names the hardware that transcodes."""
+
     CPU = "cpu"
     GPU = "gpu"
 
 
 class VideoCodec(StrEnum):
+    """Names the codec that a transcode puts out."""
+
     H264 = "h264"
     H265 = "h265"
 
@@ -32,13 +36,15 @@ class Transcode:
 
 @dataclass(frozen=True, slots=True)
 class Dvr:
+    """Says how long a stream's recordings are kept, and on how many further streamers."""
+
     retention: timedelta = timedelta(days=7)
     backups: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Stream:
-    """Its repr leaves out the sources, the token and the key, so that no log or traceback shows them."""
+    """Holds a stream's settings. Its repr leaves out the sources, the token and the key, so that no log shows them."""
 
     name: str
     title: str = ""
@@ -56,6 +62,7 @@ class Stream:
 
     @property
     def expected_cpu_percent(self) -> float:
+        """The share of a machine that the ingest should cost: as declared, or else a default."""
         if self.cpu_percent is not None:
             return self.cpu_percent
         return 10.0 if self.transcode is not None and self.transcode.device is Device.CPU else 0.1

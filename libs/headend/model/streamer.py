@@ -8,12 +8,16 @@ from headend.model.layout import Role
 
 
 class Kind(StrEnum):
+    """Says what a machine is for, which decides the roles that it may take."""
+
     STREAMER = "streamer"
     DVR = "dvr"
     EDGE = "edge"
 
 
 class Connection(StrEnum):
+    """Says whether a machine is reporting. With its signal lost it keeps its roles, and offline they move."""
+
     ONLINE = "online"
     SIGNAL_LOST = "signal_lost"
     OFFLINE = "offline"
@@ -21,7 +25,7 @@ class Connection(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """None means no limit, which is not the same as 0."""
+    """Says how much work a streamer may be given. None means no limit, which is not the same as 0."""
 
     streams: int | None = None
     network_kbps: int | None = None
@@ -31,6 +35,8 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Streamer:
+    """Holds the settings that an operator declares for a machine."""
+
     name: str
     kind: Kind = Kind.STREAMER
     namespace: str = ""
@@ -45,7 +51,7 @@ class Streamer:
 
 @dataclass(frozen=True, slots=True)
 class Status:
-    """The three loads are for the whole machine, viewers and other programs included."""
+    """Holds what a machine reports. The three loads are for the whole machine, viewers and other programs included."""
 
     connection: Connection = Connection.ONLINE
     gpus: int = 0

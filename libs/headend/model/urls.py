@@ -44,7 +44,7 @@ def valid_source(url: str) -> str:
 
 
 def valid_address(url: str) -> str:
-    """A base to which a stream's name is appended. Empty means that there is none."""
+    """Checks a streamer's base URL, to which a stream's name is appended. Empty means that there is none."""
     if not url:
         return ""
     scheme, tail = _split(url)
@@ -61,7 +61,7 @@ def valid_address(url: str) -> str:
 
 
 def redacted_source(url: str) -> str:
-    """The scheme, host and port alone. Cameras take passwords in the path and the query too."""
+    """Hides all but a source's scheme, host and port. Cameras take passwords in the path and the query too."""
     scheme, _, tail = url.partition("://")
     if url == PUBLISH_SOURCE:
         return url

@@ -1,7 +1,7 @@
-"""The one judge of streams, streamers and statuses, for the cluster file and the API alike.
+"""Validates streams, streamers and statuses, for the cluster file and the API alike.
 
-Each function returns the value in its normal form, or raises InvalidError with everything that is wrong with it.
-A value that is already normal is returned itself, since one Apply may hold 100,000 of them.
+Each function returns the value in its normal form, or raises InvalidError with everything that is wrong with it. A
+value that is already normal is returned itself, since one Apply may hold 100,000 of them.
 """
 
 from collections.abc import Callable
@@ -24,6 +24,8 @@ from headend.model.urls import valid_address, valid_source
 
 
 class _Violations(list[Violation]):
+    """Collects what is wrong with one value. Each method checks a field, so that all faults are reported at once."""
+
     __slots__ = ()
 
     def text(self, field: str, value: str, valid: Callable[[str], str]) -> str:

@@ -11,7 +11,7 @@ REASON_TO_PROTO, REASON_FROM_PROTO = paired(Reason, layout_pb2.Reason.Value, "RE
 
 
 def unmet_to_proto(demand: UnmetDemand) -> layout_pb2.UnmetDemand:
-    """The reasons come in the order in which the checks run."""
+    """Writes an unmet demand, with its reasons in the order in which the checks run."""
     return layout_pb2.UnmetDemand(
         stream=demand.stream,
         role=ROLE_TO_PROTO[demand.role],

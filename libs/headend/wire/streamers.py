@@ -39,7 +39,7 @@ def streamer_to_proto(streamer: Streamer) -> streamer_pb2.Streamer:
 
 
 def streamer_from_proto(message: streamer_pb2.Streamer) -> Streamer:
-    """For a message that Headend wrote itself. Anyone else's goes through `checked_streamer`."""
+    """Reads a message that Headend wrote itself. Anyone else's goes through `checked_streamer`."""
     limits = message.limits
     return Streamer(
         name=message.name,
@@ -61,7 +61,7 @@ def streamer_from_proto(message: streamer_pb2.Streamer) -> Streamer:
 
 
 def checked_streamer(message: streamer_pb2.Streamer) -> Streamer:
-    """The streamer in its normal form. Raises InvalidError, whose fields are paths within the message."""
+    """Reads and validates a streamer. Raises InvalidError, whose fields are paths within the message."""
     streamer = streamer_from_proto(message)
     violations = unknown_value("kind", message.kind, KIND_FROM_PROTO)
     try:
@@ -74,7 +74,10 @@ def checked_streamer(message: streamer_pb2.Streamer) -> Streamer:
 
 
 def status_from_proto(message: streamer_pb2.StreamerStatus) -> Status:
-    """With no connection it has never reported, so it is offline. `running` has the counted roles within the load."""
+    """Reads a status. A machine with no connection has never reported, so it is offline.
+
+    `running` gets the counted roles that ran while the load was measured.
+    """
     running = None
     if message.HasField("streams"):
         measured = (*message.streams.entries, *message.changed_since_load) if message.HasField("load") else ()

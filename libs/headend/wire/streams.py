@@ -43,7 +43,7 @@ def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
 
 
 def stream_from_proto(message: stream_pb2.Stream) -> Stream:
-    """For a message that Headend wrote itself. Anyone else's goes through `checked_stream`."""
+    """Reads a message that Headend wrote itself. Anyone else's goes through `checked_stream`."""
     has = message.HasField
     # Slicing a repeated field is several times faster than iterating over it.
     return Stream(
@@ -64,7 +64,7 @@ def stream_from_proto(message: stream_pb2.Stream) -> Stream:
 
 
 def checked_stream(message: stream_pb2.Stream) -> Stream:
-    """The stream in its normal form. Raises InvalidError, whose fields are paths within the message."""
+    """Reads and validates a stream. Raises InvalidError, whose fields are paths within the message."""
     stream = stream_from_proto(message)
     violations: list[Violation] = []
     if stream.transcode is not None:

@@ -1,4 +1,16 @@
-"""Turns settings and layout into each streamer's config. It keeps nothing durable.
+"""Turns settings and layouts into each streamer's config, and says where streams can be watched.
 
-`feed` and `service` are the shell. The rest is the pure core.
+The renderer stores nothing. It rebuilds its state from the two topics, in this order:
+
+- `step_reader` reads the topics, and `pairing` matches each layout with the settings for which it was planned.
+- `fleet` applies each pair: it finds the streams that changed, and `entries` renders one entry for each holder.
+- `config` keeps each streamer's entries, a version, and a short history of changes.
+- `service` sends each watcher the difference from its version, or a snapshot, and answers through `locating`.
+
+`step_reader`, `deliveries` and `service` do I/O or read the clock. The rest is pure. These always hold:
+
+- A layout is never rendered before its settings, and a step is seen whole or not at all.
+- Within one cluster, the revision that is served never goes back.
+- Equal input gives equal configs, versions and keys on every replica.
+- An unreadable record leaves the last readable one in force, and never causes a deletion.
 """

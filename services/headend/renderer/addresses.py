@@ -13,13 +13,15 @@ _SRT = ("srt://",)
 
 
 class PeerAddress(NamedTuple):
+    """Holds the URLs at which other streamers reach a machine: its base, its RTSP server and its archive."""
+
     url: str = ""
     rtsp_url: str = ""
     archive_url: str = ""
 
 
 class PublicAddress(NamedTuple):
-    """What a stream's name is appended to. Empty for a protocol that the machine does not offer."""
+    """Holds the URL to which a stream's name is appended, for each protocol. It is empty if not offered."""
 
     rtsp: str = ""
     hls: str = ""
@@ -28,16 +30,18 @@ class PublicAddress(NamedTuple):
 
 
 def peer_address(streamer: Streamer) -> PeerAddress:
+    """Returns where peers reach the streamer. What the operator declared wins over what the machine reported."""
     reported = streamer.status.endpoints
     declared = without_credentials(streamer.private_url or streamer.public_url)
     return PeerAddress(
         declared or without_credentials(reported.rtsp_url),
-        declared if _speaks(declared, _RTSP) else _on_host_of(declared, reported.rtsp_url),
+        declared if _has_scheme(declared, _RTSP) else _on_host_of(declared, reported.rtsp_url),
         _on_host_of(declared, reported.archive_url),
     )
 
 
 def public_address(streamer: Streamer) -> PublicAddress:
+    """Returns where viewers reach the streamer: the public URL, else what it reported, else the private URL."""
     public, private, reported = (
         without_credentials(streamer.public_url),
         without_credentials(streamer.private_url),
@@ -45,10 +49,10 @@ def public_address(streamer: Streamer) -> PublicAddress:
     )
 
     def base(schemes: tuple[str, ...], endpoint: str) -> str:
-        if _speaks(public, schemes):
+        if _has_scheme(public, schemes):
             url = public
         else:
-            url = _on_host_of(public, endpoint) or (private if not public and _speaks(private, schemes) else "")
+            url = _on_host_of(public, endpoint) or (private if not public and _has_scheme(private, schemes) else "")
         return url.rstrip("/")
 
     return PublicAddress(
@@ -59,12 +63,12 @@ def public_address(streamer: Streamer) -> PublicAddress:
     )
 
 
-def _speaks(url: str, schemes: tuple[str, ...]) -> bool:
+def _has_scheme(url: str, schemes: tuple[str, ...]) -> bool:
     return url.lower().startswith(schemes)
 
 
 def _on_host_of(declared: str, endpoint: str) -> str:
-    """The reported endpoint, under the host that the operator gave, if any."""
+    """Returns the reported endpoint, with its host replaced by the declared one if there is any."""
     if not (declared and endpoint):
         return without_credentials(endpoint)
     try:

@@ -1,4 +1,4 @@
-"""One streamer's config, its version, and the way to it from an earlier version.
+"""Holds one streamer's config and its version, and works out the difference from an earlier version.
 
 The version comes from the sum of the entries' hashes, so it does not depend on the order in which they came. It is
 shown to callers who may not see camera passwords, and is keyed with the cluster's secret so they cannot test guesses.
@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from headend.renderer.keys import signature
 
-MAX_JOURNAL_STEPS = 32
-MIN_JOURNAL_NAMES = 1_024
+MAX_HISTORY_STEPS = 32
+MIN_HISTORY_NAMES = 1_024
 _HASH_BYTES = 16
 _FRESH_HASH = blake2b(digest_size=_HASH_BYTES)  # a copy costs less than a new one
 
 
 class Update(NamedTuple):
-    """What a client lacks. Later changes of the config leave it as it is."""
+    """Holds what a client lacks. Later changes of the config do not alter it."""
 
     entries: Sequence[bytes]
     removed: Sequence[str]
@@ -27,7 +27,7 @@ class Update(NamedTuple):
 
 
 class Edit:
-    """Changes to one config, gathered out of the watchers' sight. It takes each stream once."""
+    """Collects the changes to one config, which watchers do not see until it is applied. Give it each stream once."""
 
     __slots__ = ("entries", "hash_change", "removed")
 
@@ -47,33 +47,35 @@ class Edit:
 
 
 class Config:
-    __slots__ = ("_journal", "_names", "_total", "entries", "version")
+    """Holds one streamer's entries by stream, and the names that changed in its recent versions."""
+
+    __slots__ = ("_history", "_names", "_total", "entries", "version")
 
     def __init__(self) -> None:
         self.entries: dict[str, bytes] = {}
         self._total = 0
         self.version = _version(0, b"")
-        self._journal: list[tuple[str, tuple[str, ...]]] = []  # a version, and the names that changed after it
+        self._history: list[tuple[str, tuple[str, ...]]] = []  # a version, and the names that changed after it
         self._names: list[str] | None = None
 
     def apply(self, edit: Edit, secret: bytes) -> None:
         self.entries.update(edit.entries)
         for name in edit.removed:
             del self.entries[name]
-        self._journal.append((self.version, (*edit.entries, *edit.removed)))
+        self._history.append((self.version, (*edit.entries, *edit.removed)))
         self._total += edit.hash_change
         self.version = _version(self._total, secret)
         self._names = None
         # Past the size of the config itself, a snapshot is the cheaper answer.
-        room = max(MIN_JOURNAL_NAMES, len(self.entries)) - sum(len(names) for _, names in self._journal)
-        while len(self._journal) > (1 if room < 0 else MAX_JOURNAL_STEPS):
-            room += len(self._journal.pop(0)[1])
+        room = max(MIN_HISTORY_NAMES, len(self.entries)) - sum(len(names) for _, names in self._history)
+        while len(self._history) > (1 if room < 0 else MAX_HISTORY_STEPS):
+            room += len(self._history.pop(0)[1])
 
     def since(self, version: str) -> Update:
-        """A difference if the version is known, else a snapshot."""
+        """Returns the difference from a version that is in the history, and otherwise a snapshot."""
         entries, known = self.entries, self.version
         steps = []
-        for before, names in reversed(self._journal):
+        for before, names in reversed(self._history):
             if known == version:
                 break
             known = before
@@ -85,7 +87,7 @@ class Config:
         return Update([entries[name] for name in changed if name in entries], removed, self.version, snapshot=False)
 
     def names(self) -> Sequence[str]:
-        """In order."""
+        """Returns the streams' names, sorted."""
         if self._names is None:
             self._names = sorted(self.entries)
         return self._names

@@ -1,4 +1,4 @@
-"""Follows a write over its last stretch: from the step that changed a config until a watch has sent it."""
+"""Times and traces the last part of a write: from the step that changed a config until a watch has sent it."""
 
 import time
 from collections.abc import Hashable, Iterable
@@ -10,30 +10,34 @@ from headend.telemetry.trace_context import TRACEPARENT, WRITE_TIME, TraceContex
 # One write can change every config. All are timed, and only this many get spans.
 MAX_SPANS = 20
 
-Debt = tuple[TraceContext, int]  # and since when it is owed, in nanoseconds
+PendingDelivery = tuple[TraceContext, int]  # the write's trace, and when its config changed, in nanoseconds
 
 
 class Deliveries:
+    """Remembers, for each watch, the writes that it has not sent yet."""
+
     def __init__(self) -> None:
-        self._owed: dict[Hashable, Debt] = {}
+        self._pending: dict[Hashable, PendingDelivery] = {}
 
-    def owe(self, watches: Iterable[Hashable], trail: TraceContext) -> None:
+    def add(self, watches: Iterable[Hashable], trace: TraceContext) -> None:
+        """Records that these watches have a write to send."""
         now = time.time_ns()
-        untraced = {WRITE_TIME: trail[WRITE_TIME]} if WRITE_TIME in trail else {}
+        untraced = {WRITE_TIME: trace[WRITE_TIME]} if WRITE_TIME in trace else {}
         for count, watch in enumerate(watches):
-            older, since = self._owed.get(watch, ({}, now))
-            self._owed[watch] = joined([older, trail if count < MAX_SPANS else untraced]), since
+            older, since = self._pending.get(watch, ({}, now))
+            self._pending[watch] = joined([older, trace if count < MAX_SPANS else untraced]), since
 
-    def take(self, watch: Hashable) -> Debt | None:
-        """Before the config is read, so that a later step is owed anew."""
-        return self._owed.pop(watch, None)
+    def take(self, watch: Hashable) -> PendingDelivery | None:
+        """Removes and returns a watch's pending writes. Call it before reading the config, or one may be missed."""
+        return self._pending.pop(watch, None)
 
 
-def delivered(debt: Debt, streamer: str, revision: int) -> None:
-    trail, since = debt
-    if (written := write_time_in(trail)) is not None:
+def record_delivery(pending: PendingDelivery, streamer: str, revision: int) -> None:
+    """Records the delay and the span of writes that a watch has sent."""
+    trace, since = pending
+    if (written := write_time_in(trace)) is not None:
         DELIVERY.record(max(0, time.time() - written))
-    if TRACEPARENT in trail:
+    if TRACEPARENT in trace:
         attributes: dict[str, str | int] = {"headend.revision": revision, "headend.streamer": streamer}
-        with span("renderer.deliver", trail, attributes, start_ns=since):
+        with span("renderer.deliver", trace, attributes, start_ns=since):
             pass

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from headend.model.roles import COPY_ROLES, REMNANT_ROLES
 from headend.model.stream import PUBLISH_SOURCE, Dvr
-from headend.renderer.facts import UNLISTED, Holder, Layout, Machine, Terms
+from headend.renderer.inputs import UNKNOWN_MACHINE, Holder, Layout, Machine, MachineSettings
 from headend.renderer.keys import Purpose, derive_key
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_EDGE, ROLE_INGEST
@@ -27,7 +27,7 @@ _PEER = Purpose.PEER  # looking it up on the enum shows in a large render
 
 @dataclass(slots=True)
 class RenderContext:
-    """What an entry depends on besides its own stream."""
+    """Holds what an entry depends on besides its own stream."""
 
     archive_grace: timedelta
     secret: bytes = field(default=b"", repr=False)
@@ -38,17 +38,17 @@ class RenderContext:
     restore_nanos: int = 0  # when the database was found restored, until every cleanup has been approved
 
 
-def render(name: str, record: StreamRecord | None, layout: Layout, around: RenderContext) -> dict[str, bytes]:
-    """Each streamer's entry for one stream. `record` is None when the topic holds none."""
+def render(name: str, record: StreamRecord | None, layout: Layout, context: RenderContext) -> dict[str, bytes]:
+    """Returns each streamer's entry for one stream. `record` is None when the topic holds none."""
     if record is None or record.HasField("delete_time"):
-        return _orphaned(name, record, layout, around)
-    stream, machines = record.stream, around.machines
+        return _orphaned(name, record, layout, context)
+    stream, machines = record.stream, context.machines
     records, sources = stream.HasField("dvr"), stream.sources[:]
     ingest = layout.ingest if sources else ""
-    serving = archive_peers(stream, layout, around) if records else {}
+    serving = archive_peers(stream, layout, context) if records else {}
     # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
-    peer_key = derive_key(around.secret, _PEER, name) if ingest else ""
-    archive_key = derive_key(around.secret, Purpose.ARCHIVE, name) if serving else ""
+    peer_key = derive_key(context.secret, _PEER, name) if ingest else ""
+    archive_key = derive_key(context.secret, Purpose.ARCHIVE, name) if serving else ""
 
     entries = {}
     for streamer, role, _ in layout.holders:
@@ -60,21 +60,21 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Rende
             if stream.HasField("transcode"):
                 config.transcode.CopyFrom(stream.transcode)
             if PUBLISH_SOURCE in sources:
-                config.publish_key = publish_key(stream, around.secret)
+                config.publish_key = publish_key(stream, context.secret)
             if play_token := stream.play_token:
                 config.play_token = play_token
             if records:
-                config.record = _writes(streamer, stream, layout, around)
+                config.record = _writes(streamer, stream, layout, context)
             config.peer_key = peer_key
         elif role in _COPIES and ingest:
             config.ingest.CopyFrom(_peer(ingest, machines))
             config.record, config.peer_key = records, peer_key
         elif role not in _REMNANTS:
             continue
-        machine = machines.get(streamer, UNLISTED)
+        machine = machines.get(streamer, UNKNOWN_MACHINE)
         holds_archive = role != ROLE_INGEST or streamer in serving or name in machine.archives
-        if holds_archive and _may_delete(machine.terms, around):
-            _retain(config.retention, record, machine.terms, around.archive_grace)
+        if holds_archive and _may_delete(machine.settings, context):
+            _retain(config.retention, record, machine.settings, context.archive_grace)
         if serving and role != ROLE_DVR_CLEANUP:
             if streamer in serving:
                 config.serve_archive, config.archive_key = True, archive_key
@@ -95,7 +95,10 @@ def render(name: str, record: StreamRecord | None, layout: Layout, around: Rende
 
 
 def render_unreadable(name: str, layout: Layout) -> dict[str, bytes]:
-    """Placement takes the archives of a stream that it cannot read for orphans. They are kept, with no deadline."""
+    """Returns the entries of a stream whose record cannot be read.
+
+    Placement treats its archives as orphans. They get no deadline, so that nothing is deleted.
+    """
     entry = _framed(StreamConfig(name=name, role=ROLE_DVR_CLEANUP))
     return {holder.streamer: entry for holder in _cleanups(layout)}
 
@@ -104,52 +107,57 @@ def publish_key(stream: Stream, secret: bytes) -> str:
     return stream.publish_key or derive_key(secret, Purpose.PUBLISH, stream.name)
 
 
-def archive_peers(stream: Stream, layout: Layout, around: RenderContext) -> dict[str, Peer]:
-    """The machines from which the stream's timeline is read. There are none unless it records."""
+def archive_peers(stream: Stream, layout: Layout, context: RenderContext) -> dict[str, Peer]:
+    """Returns the machines from which the stream's timeline is read. There are none unless it records."""
     peers = {}
     runs = bool(layout.ingest and stream.sources)
     for streamer, role, _ in layout.holders if stream.HasField("dvr") else ():
-        machine = around.machines.get(streamer, UNLISTED)
+        machine = context.machines.get(streamer, UNKNOWN_MACHINE)
         if role == ROLE_INGEST:
-            serves = runs and (stream.name in machine.archives or _writes(streamer, stream, layout, around))
+            serves = runs and (stream.name in machine.archives or _writes(streamer, stream, layout, context))
         else:
             serves = role == ROLE_DVR_PARTS or (runs and role in _COPIES)
         if serves:
-            peers[streamer] = _shared_peer(streamer, *machine.terms.address)
+            peers[streamer] = _shared_peer(streamer, *machine.settings.address)
     return peers
 
 
-def _writes(ingest: str, stream: Stream, layout: Layout, around: RenderContext) -> bool:
-    """For a stream that records."""
-    if stream.namespace not in around.dvr_namespaces:
+def _writes(ingest: str, stream: Stream, layout: Layout, context: RenderContext) -> bool:
+    """Tells whether the ingest writes the archive itself, for a stream that records."""
+    if stream.namespace not in context.dvr_namespaces:
         return True
-    machine = around.machines.get(ingest, UNLISTED)
+    machine = context.machines.get(ingest, UNKNOWN_MACHINE)
     if stream.name not in machine.archives:
         return False
-    if ingest in layout.leaving and machine.terms.namespace != stream.namespace:
+    if ingest in layout.leaving and machine.settings.namespace != stream.namespace:
         return True  # the recorder of the new namespace is only starting
-    return around.unplanned and all(holder.role != ROLE_DVR_RECORD for holder in layout.holders)
+    return context.unplanned and all(holder.role != ROLE_DVR_RECORD for holder in layout.holders)
 
 
-def _orphaned(name: str, record: StreamRecord | None, layout: Layout, around: RenderContext) -> dict[str, bytes]:
+def _orphaned(name: str, record: StreamRecord | None, layout: Layout, context: RenderContext) -> dict[str, bytes]:
+    """Returns the cleanup entries of a stream that is deleted or unknown, with the time to delete its archive."""
     deleted = record.delete_time.ToNanoseconds() if record else 0
     entries = {}
     for holder in _cleanups(layout):
         config = StreamConfig(name=name, role=ROLE_DVR_CLEANUP)
-        terms = around.machines.get(holder.streamer, UNLISTED).terms
-        if (since := max(deleted, holder.assign_nanos)) and _may_delete(terms, around):
-            _set_deadline(config.retention, since, terms, around.archive_grace)
-            config.retention.unaccounted = record is None and terms.cleanup_approve_nanos <= since
+        settings = context.machines.get(holder.streamer, UNKNOWN_MACHINE).settings
+        if (since := max(deleted, holder.assign_nanos)) and _may_delete(settings, context):
+            _set_deadline(config.retention, since, settings, context.archive_grace)
+            config.retention.unaccounted = record is None and settings.cleanup_approve_nanos <= since
         entries[holder.streamer] = _framed(config)
     return entries
 
 
-def _may_delete(terms: Terms, around: RenderContext) -> bool:
-    """A restored database may remember a shorter retention, or not know a stream at all."""
-    return not around.restore_nanos or terms.cleanup_approve_nanos > around.restore_nanos
+def _may_delete(settings: MachineSettings, context: RenderContext) -> bool:
+    """Tells whether the machine may delete recordings. After a restore, that waits for an operator's approval.
+
+    A restored database may remember a shorter retention, or not know a stream at all.
+    """
+    return not context.restore_nanos or settings.cleanup_approve_nanos > context.restore_nanos
 
 
-def _retain(retention: Retention, record: StreamRecord, terms: Terms, grace: timedelta) -> None:
+def _retain(retention: Retention, record: StreamRecord, settings: MachineSettings, grace: timedelta) -> None:
+    """Sets the maximum age of a stream that records, or the time to delete the archive of one that has stopped."""
     if record.stream.HasField("dvr"):
         max_age = record.stream.dvr.retention
         if max_age.seconds > 0 or max_age.nanos > 0:
@@ -157,12 +165,12 @@ def _retain(retention: Retention, record: StreamRecord, terms: Terms, grace: tim
         else:  # never 0, which would delete everything
             retention.max_age.FromTimedelta(Dvr().retention)
     elif record.HasField("recording_stop_time"):
-        _set_deadline(retention, record.recording_stop_time.ToNanoseconds(), terms, grace)
+        _set_deadline(retention, record.recording_stop_time.ToNanoseconds(), settings, grace)
 
 
-def _set_deadline(retention: Retention, since_nanos: int, terms: Terms, grace: timedelta) -> None:
+def _set_deadline(retention: Retention, since_nanos: int, settings: MachineSettings, grace: timedelta) -> None:
     # A grace period must not run out during the hold after a restore, or while the restore had dropped the machine.
-    since_nanos = max(since_nanos, terms.cleanup_approve_nanos, terms.create_nanos)
+    since_nanos = max(since_nanos, settings.cleanup_approve_nanos, settings.create_nanos)
     deadline = retention.delete_time
     deadline.seconds, deadline.nanos = divmod(since_nanos + grace // timedelta(microseconds=1) * 1_000, 10**9)
 
@@ -172,15 +180,16 @@ def _cleanups(layout: Layout) -> list[Holder]:
 
 
 def _peer(streamer: str, machines: Mapping[str, Machine]) -> Peer:
-    url, rtsp_url, _ = machines.get(streamer, UNLISTED).terms.address
+    url, rtsp_url, _ = machines.get(streamer, UNKNOWN_MACHINE).settings.address
     return _shared_peer(streamer, url, rtsp_url, "")
 
 
 @lru_cache(maxsize=8192)
 def _shared_peer(streamer: str, url: str, rtsp_url: str, archive_url: str) -> Peer:
-    """Copy it, and never change it."""
+    """Returns a cached message. Copy it, and never change it."""
     return Peer(streamer=streamer, url=url, rtsp_url=rtsp_url, archive_url=archive_url)
 
 
 def _framed(config: StreamConfig) -> bytes:
+    """Serializes a config as one element of a response's `streams`."""
     return WatchConfigResponse(streams=[config]).SerializeToString()

@@ -12,7 +12,7 @@ from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, STREAM_PREFIX, S
 from headend.events.validation import is_damaged, parse_record
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import RenderContext, render, render_unreadable
-from headend.renderer.facts import NOWHERE, UNLISTED, Layout, layout_of, machine_of
+from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, layout_of, machine_of
 from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import StreamLayout
@@ -27,13 +27,15 @@ _EMPTY = Config()
 
 
 class Fleet:
+    """Holds the streams, layouts and machines of the last step, and the config rendered from them for each streamer."""
+
     def __init__(self, archive_grace: timedelta) -> None:
         self.cluster_id = ""
         self.revision = 0
-        self.keyless = False  # the cluster's secret cannot be read, so no config is fit to be sent
+        self.secret_unreadable = False  # the cluster's secret cannot be read, so no config is fit to be sent
         self.changed: Iterable[str] = ()  # the streamers whose configs the last step changed
         self._configs: dict[str, Config] = {}
-        self._around = RenderContext(archive_grace)
+        self._context = RenderContext(archive_grace)
         self._records: dict[str, bytes] = {}  # a parsed message takes several times the memory
         self._recording: dict[str, str] = {}  # the namespace of each stream that records
         self._layouts: dict[str, Layout] = {}
@@ -42,28 +44,31 @@ class Fleet:
         return self._configs.get(streamer, _EMPTY)
 
     def knows(self, streamer: str) -> bool:
-        return streamer in self._around.machines or streamer in self._configs
+        return streamer in self._context.machines or streamer in self._configs
 
     def stream(self, name: str) -> tuple[Stream, Layout, RenderContext] | None:
-        """All that is needed to locate it. None if there is no such stream, or it cannot be read."""
+        """Returns all that is needed to locate a stream, or None if it does not exist or cannot be read."""
         try:
             record = parse_record(StreamRecord, name, self._records[name])
         except (KeyError, DecodeError):
             return None
         if record.HasField("delete_time"):
             return None
-        return record.stream, self._layouts.get(name, NOWHERE), self._around
+        return record.stream, self._layouts.get(name, EMPTY_LAYOUT), self._context
 
     def apply(self, step: Step) -> Iterator[None]:
-        """Run it to its end before the next. It yields where the caller may pause, and all shows after the last."""
-        settings, layouts = self._completed(step) if step.whole else (step.settings, step.layouts)
+        """Applies a step, and yields wherever the caller may pause. Run it to its end before the next step.
+
+        The configs change only after the last yield, so a watcher never sees half a step.
+        """
+        settings, layouts = self._as_difference(step) if step.whole else (step.settings, step.layouts)
         records: Values = {}
         stale: dict[str, None] = {}  # the streams to render, in an order that does not vary from run to run
         edits: defaultdict[str, Edit] = defaultdict(Edit)
-        secret = self._around.secret
+        secret = self._context.secret
         if CLUSTER_KEY in settings and self._set_cluster(settings[CLUSTER_KEY]):
             stale.update(dict.fromkeys(self._layouts))
-        if secret != self._around.secret:  # every version is keyed with it
+        if secret != self._context.secret:  # every version is keyed with it
             edits.update((streamer, Edit()) for streamer, config in self._configs.items() if config.entries)
         dvr_changed = False
         work = 0
@@ -77,7 +82,7 @@ class Fleet:
             if (work := work + 1) >= 4 * SLICE:
                 work = 0
                 yield
-        self._survey(step, dvr_changed, stale)
+        self._mark_dvr_changes(step, dvr_changed, stale)
         for key in layouts:
             if key.startswith(STREAM_PREFIX):
                 stale[intern(key[len(STREAM_PREFIX) :])] = None
@@ -89,30 +94,30 @@ class Fleet:
                 yield
         self._publish(step, edits)
 
-    def _completed(self, step: Step) -> tuple[Values, Values]:
-        """A whole state as a difference from the one held."""
+    def _as_difference(self, step: Step) -> tuple[Values, Values]:
+        """Turns a whole state into a difference from the one held, by adding a removal for all that it lacks."""
         settings: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._records)
-        settings.update(dict.fromkeys(STREAMER_PREFIX + name for name in self._around.machines))
+        settings.update(dict.fromkeys(STREAMER_PREFIX + name for name in self._context.machines))
         settings[CLUSTER_KEY] = None
         layouts: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._layouts)
         return settings | step.settings, layouts | step.layouts
 
     def _set_cluster(self, value: bytes | None) -> bool:
-        """True if it changed, and with it every key or every retention."""
-        around, damaged = self._around, is_damaged(CLUSTER_CHANGES, CLUSTER_KEY, value)
-        self.keyless = damaged and not around.secret
+        """Takes in the cluster's record, and tells whether every key or every retention has changed."""
+        context, damaged = self._context, is_damaged(CLUSTER_CHANGES, CLUSTER_KEY, value)
+        self.secret_unreadable = damaged and not context.secret
         if damaged:
             log.warning("skipped the unreadable record of the cluster")
             return False
         record = ClusterRecord.FromString(value or b"")
-        before = around.secret, around.restore_nanos
-        around.secret, around.restore_nanos = record.secret, record.restore_time.ToNanoseconds()
-        return (around.secret, around.restore_nanos) != before
+        before = context.secret, context.restore_nanos
+        context.secret, context.restore_nanos = record.secret, record.restore_time.ToNanoseconds()
+        return (context.secret, context.restore_nanos) != before
 
     def _set_machine(self, streamer: str, value: bytes | None, stale: dict[str, None]) -> bool:
         """Mark the streams that the change touches, and tell whether it touches the set of DVR streamers."""
-        machines = self._around.machines
-        old, new = machines.get(streamer, UNLISTED), UNLISTED
+        machines = self._context.machines
+        old, new = machines.get(streamer, UNKNOWN_MACHINE), UNKNOWN_MACHINE
         if value is None:
             machines.pop(streamer, None)
         else:
@@ -122,37 +127,37 @@ class Fleet:
                 log.warning("skipped the unreadable record of the streamer %r", streamer)
                 return False
         entries = self.config(streamer).entries
-        if new.terms != old.terms:
+        if new.settings != old.settings:
             stale.update((name, None) for name in entries if streamer not in self._layouts[name].edges)
         stale.update((name, None) for name in sorted(old.archives ^ new.archives) if name in entries)
         self._forget_if_unused(streamer)
         return new.dvr_namespace != old.dvr_namespace
 
-    def _survey(self, step: Step, dvr_changed: bool, stale: dict[str, None]) -> None:
+    def _mark_dvr_changes(self, step: Step, dvr_changed: bool, stale: dict[str, None]) -> None:
         """Find the namespaces in which ingests may start or stop writing, and mark their streams."""
-        around = self._around
+        context = self._context
         touched: set[str] = set()
         if dvr_changed:
-            namespaces = {m.dvr_namespace for m in around.machines.values() if m.dvr_namespace is not None}
-            touched, around.dvr_namespaces = namespaces.symmetric_difference(around.dvr_namespaces), namespaces
-        unplanned = step.settings_ahead and (step.whole or around.unplanned)
-        if unplanned != around.unplanned:
-            around.unplanned = unplanned
-            touched.update(around.dvr_namespaces)
+            namespaces = {m.dvr_namespace for m in context.machines.values() if m.dvr_namespace is not None}
+            touched, context.dvr_namespaces = namespaces.symmetric_difference(context.dvr_namespaces), namespaces
+        unplanned = step.settings_ahead and (step.whole or context.unplanned)
+        if unplanned != context.unplanned:
+            context.unplanned = unplanned
+            touched.update(context.dvr_namespaces)
         if touched:
             stale.update((name, None) for name, namespace in self._recording.items() if namespace in touched)
 
     def _refresh(self, name: str, records: Values, layouts: Values, edits: defaultdict[str, Edit]) -> int:
         """Take in one stream's new records, and note how its entries change. Returns how many it has."""
-        before = layout = self._layouts.get(name, NOWHERE)
+        before = layout = self._layouts.get(name, EMPTY_LAYOUT)
         if (key := STREAM_PREFIX + name) in layouts:
             layout = self._set_layout(name, layouts[key])
         try:
-            entries = render(name, self._record(name, records), layout, self._around)
+            entries = render(name, self._record(name, records), layout, self._context)
         except DecodeError:
             entries = render_unreadable(name, layout)
 
-        if before is NOWHERE:
+        if before is EMPTY_LAYOUT:
             for streamer, entry in entries.items():
                 edits[streamer].replace(name, None, entry)
             return len(entries)
@@ -170,19 +175,19 @@ class Fleet:
 
     def _set_layout(self, name: str, value: bytes | None) -> Layout:
         try:
-            layout = NOWHERE if value is None else layout_of(parse_record(StreamLayout, name, value))
+            layout = EMPTY_LAYOUT if value is None else layout_of(parse_record(StreamLayout, name, value))
         except DecodeError:
             log.warning("skipped the unreadable layout of the stream %r", name)
-            return self._layouts.get(name, NOWHERE)
-        if layout == NOWHERE:
+            return self._layouts.get(name, EMPTY_LAYOUT)
+        if layout == EMPTY_LAYOUT:
             self._layouts.pop(name, None)
         else:
             self._layouts[name] = layout
         return layout
 
-    def _record(self, name: str, news: Values) -> StreamRecord | None:
-        """The stream's last readable record. Raises DecodeError if it has only had an unreadable one."""
-        value = news[name] if name in news else self._records.get(name)
+    def _record(self, name: str, updates: Values) -> StreamRecord | None:
+        """Returns the stream's last readable record. Raises DecodeError if it has only had an unreadable one."""
+        value = updates[name] if name in updates else self._records.get(name)
         if value is None:
             self._records.pop(name, None)
             self._recording.pop(name, None)
@@ -204,10 +209,10 @@ class Fleet:
         for streamer, edit in edits.items():
             if streamer not in self._configs:
                 self._configs[streamer] = Config()
-            self._configs[streamer].apply(edit, self._around.secret)
+            self._configs[streamer].apply(edit, self._context.secret)
             self._forget_if_unused(streamer)
         self.cluster_id, self.revision, self.changed = step.cluster_id, step.revision, tuple(edits)
 
     def _forget_if_unused(self, streamer: str) -> None:
-        if streamer not in self._around.machines and not self.config(streamer).entries:
+        if streamer not in self._context.machines and not self.config(streamer).entries:
             self._configs.pop(streamer, None)

@@ -9,13 +9,15 @@ _KEY_BYTES = 18  # a multiple of 3, so the text needs no padding
 
 
 class Purpose(bytes, Enum):
+    """Says what a key opens. Each purpose gives another key, so that holding one grants no other."""
+
     PEER = b"peer"
     ARCHIVE = b"archive"
     PUBLISH = b"publish"
 
 
 def derive_key(secret: bytes, purpose: Purpose, stream: str) -> str:
-    """URL-safe text. Without a secret there is no key, because anybody could work it out."""
+    """Returns a key as URL-safe text. Without a secret there is no key, because anybody could work it out."""
     if not secret:
         return ""
     return urlsafe_b64encode(signature(secret, purpose + b" " + stream.encode())[:_KEY_BYTES]).decode()

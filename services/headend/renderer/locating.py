@@ -2,7 +2,7 @@
 
 from headend.model.stream import PUBLISH_SOURCE
 from headend.renderer.entries import RenderContext, archive_peers, publish_key
-from headend.renderer.facts import UNLISTED, Layout, Machine
+from headend.renderer.inputs import UNKNOWN_MACHINE, Layout, Machine
 from headend.renderer.keys import Purpose, derive_key
 from headend.v1.layout_pb2 import ROLE_DVR_BACKUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_INGEST
 from headend.v1.renderer_pb2 import LocateArchiveResponse, LocateStreamResponse
@@ -13,44 +13,45 @@ def is_pushed(stream: Stream) -> bool:
     return PUBLISH_SOURCE in stream.sources
 
 
-def locate_viewer(stream: Stream, layout: Layout, around: RenderContext, turn: int) -> LocateStreamResponse | None:
-    """Successive turns go round the edges. None if no machine will do."""
-    edges = [edge for edge, machine in _online(layout.edges, around) if _plays(machine, stream.name)]
+def locate_viewer(stream: Stream, layout: Layout, context: RenderContext, turn: int) -> LocateStreamResponse | None:
+    """Returns where to watch: an edge, chosen round robin by `turn`, else the ingest. None if none is online."""
+    edges = [edge for edge, machine in _online(layout.edges, context) if _can_serve(machine, stream.name)]
     if edges:
         streamer = edges[turn % len(edges)]
-    elif ingests := _online((layout.ingest, *_ingests(layout)), around):
+    elif ingests := _online((layout.ingest, *_ingests(layout)), context):
         streamer = ingests[0][0]
     else:
         return None
-    location = _location(stream.name, streamer, around, "read")
-    if hls := around.machines[streamer].public.hls:
+    location = _location(stream.name, streamer, context, "read")
+    if hls := context.machines[streamer].public.hls:
         location.hls_url = f"{hls}/{stream.name}/index.m3u8"
     return location
 
 
-def locate_encoder(stream: Stream, layout: Layout, around: RenderContext) -> LocateStreamResponse | None:
-    """Never a machine that is handing over, which would soon drop the encoder."""
-    ingests = _online(tuple(name for name in _ingests(layout) if name not in layout.leaving), around)
+def locate_encoder(stream: Stream, layout: Layout, context: RenderContext) -> LocateStreamResponse | None:
+    """Returns where to push. That is never a machine that is handing over, which would soon drop the encoder."""
+    ingests = _online(tuple(name for name in _ingests(layout) if name not in layout.leaving), context)
     if not ingests:
         return None
     # The stream's own path is then the transcoder's to publish.
     path = f"{stream.name}/_in" if stream.HasField("transcode") else stream.name
-    location = _location(path, ingests[0][0], around, "publish")
-    location.publish_key = publish_key(stream, around.secret)
+    location = _location(path, ingests[0][0], context, "publish")
+    location.publish_key = publish_key(stream, context.secret)
     return location
 
 
-def locate_archive(stream: Stream, layout: Layout, around: RenderContext) -> LocateArchiveResponse:
+def locate_archive(stream: Stream, layout: Layout, context: RenderContext) -> LocateArchiveResponse:
+    """Returns the machines that serve the archive, most complete first, and those that are not online."""
     roles = {streamer: role for streamer, role, _ in layout.holders}
     best_first = [ROLE_DVR_RECORD, ROLE_INGEST, ROLE_DVR_BACKUP, ROLE_DVR_PARTS]
-    if stream.namespace in around.dvr_namespaces:  # the ingest holds only what it wrote earlier
+    if stream.namespace in context.dvr_namespaces:  # the ingest holds only what it wrote earlier
         best_first[1:3] = ROLE_DVR_BACKUP, ROLE_INGEST
-    serving = archive_peers(stream, layout, around)
-    peers, machines = serving.values(), around.machines.items() if stream.HasField("dvr") else ()
+    serving = archive_peers(stream, layout, context)
+    peers, machines = serving.values(), context.machines.items() if stream.HasField("dvr") else ()
     absent = (name for name, machine in machines if not machine.online and stream.name in machine.archives)
     return LocateArchiveResponse(
         peers=sorted(peers, key=lambda peer: (best_first.index(roles[peer.streamer]), peer.streamer in layout.leaving)),
-        archive_key=derive_key(around.secret, Purpose.ARCHIVE, stream.name),
+        archive_key=derive_key(context.secret, Purpose.ARCHIVE, stream.name),
         absent_streamers=sorted(name for name in absent if name not in serving),
     )
 
@@ -59,17 +60,17 @@ def _ingests(layout: Layout) -> list[str]:
     return [streamer for streamer, role, _ in layout.holders if role == ROLE_INGEST]
 
 
-def _plays(edge: Machine, name: str) -> bool:
+def _can_serve(edge: Machine, name: str) -> bool:
     return any(edge.public) and name not in edge.failing
 
 
-def _online(streamers: tuple[str, ...], around: RenderContext) -> list[tuple[str, Machine]]:
-    machines = ((streamer, around.machines.get(streamer, UNLISTED)) for streamer in streamers)
+def _online(streamers: tuple[str, ...], context: RenderContext) -> list[tuple[str, Machine]]:
+    machines = ((streamer, context.machines.get(streamer, UNKNOWN_MACHINE)) for streamer in streamers)
     return [(streamer, machine) for streamer, machine in machines if machine.online]
 
 
-def _location(name: str, streamer: str, around: RenderContext, action: str) -> LocateStreamResponse:
-    rtsp, _, rtmp, srt = around.machines[streamer].public
+def _location(name: str, streamer: str, context: RenderContext, action: str) -> LocateStreamResponse:
+    rtsp, _, rtmp, srt = context.machines[streamer].public
     return LocateStreamResponse(
         streamer=streamer,
         rtsp_url=rtsp and f"{rtsp}/{name}",

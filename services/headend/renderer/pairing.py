@@ -17,12 +17,12 @@ from headend.v1.events_pb2 import Checkpoint
 MAX_HELD_COMMITS = 1_000
 
 Values = dict[str, bytes | None]
-_Mark = tuple[str, int, str]
+_Position = tuple[str, int, str]
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """The records of both topics that lead from one state to the next."""
+    """Holds the records of both topics that lead from one state to the next."""
 
     settings: Values
     layouts: Values
@@ -30,47 +30,48 @@ class Step:
     revision: int  # the layout's
     whole: bool = False  # whatever it does not list is gone
     settings_ahead: bool = False
-    trail: TraceContext = field(default_factory=dict, compare=False)  # of the writes that the layouts answer
+    trace: TraceContext = field(default_factory=dict, compare=False)  # of the writes that the layouts answer
 
 
-class _Held:
-    """One topic's commits that have not been released, oldest first."""
+class _CommitQueue:
+    """Queues one topic's commits that have not been released, oldest first."""
 
     def __init__(self, topic: str) -> None:
         self._topic = topic
-        self.marks: deque[_Mark] = deque()
+        self.positions: deque[_Position] = deque()
         self._values: deque[Values] = deque()
-        self._trails: deque[TraceContext] = deque()
+        self._traces: deque[TraceContext] = deque()
 
     def add(self, commit: Commit) -> None:
-        self.marks.append(_mark(commit.checkpoint))
+        self.positions.append(_position(commit.checkpoint))
         self._values.append(dict(commit.values))
-        self._trails.append(commit.headers)
-        if len(self.marks) > MAX_HELD_COMMITS:
-            mark = self.marks[1]
-            values, trail = self.release(2)
+        self._traces.append(commit.headers)
+        if len(self.positions) > MAX_HELD_COMMITS:
+            position = self.positions[1]
+            values, trace = self.release(2)
             self._values.appendleft(values)
-            self._trails.appendleft(trail)
-            self.marks.appendleft(mark)
+            self._traces.appendleft(trace)
+            self.positions.appendleft(position)
 
     def release(self, count: int) -> tuple[Values, TraceContext]:
+        """Removes the oldest commits, and returns their merged values and traces."""
         merged: Values = {}
         for _ in range(count):
-            self.marks.popleft()
+            self.positions.popleft()
             if merged:
                 overlay(self._topic, merged, self._values.popleft())
             else:
                 merged = self._values.popleft()
-        return merged, joined([self._trails.popleft() for _ in range(count)])
+        return merged, joined([self._traces.popleft() for _ in range(count)])
 
 
 class Pairing:
-    """Serves one replay of the two topics. It never steps back to an older revision of the cluster being served."""
+    """Pairs the commits of one replay of the two topics. It never steps back within the cluster being served."""
 
     def __init__(self) -> None:
-        self._settings = _Held(CLUSTER_CHANGES)
-        self._layouts = _Held(ASSIGNMENTS)
-        self._released: _Mark | None = None  # the settings' mark
+        self._settings = _CommitQueue(CLUSTER_CHANGES)
+        self._layouts = _CommitQueue(ASSIGNMENTS)
+        self._released: _Position | None = None  # the position of the settings last released
 
     def add_settings(self, commit: Commit) -> None:
         self._settings.add(commit)
@@ -79,42 +80,46 @@ class Pairing:
         self._layouts.add(commit)
 
     def take(self, cluster_id: str, revision: int, *, exact: bool = True) -> Step | None:
-        """The furthest step after the state being served. Unless `exact`, its settings may be ahead of its layout."""
+        """Returns the furthest step after the state being served. Unless `exact`, its settings may be ahead."""
         found = self._find(cluster_id, revision, exact)
         if found is None:
             return None
         settings, layouts = found
-        planned, whole = self._layouts.marks[layouts - 1], self._released is None
+        planned, whole = self._layouts.positions[layouts - 1], self._released is None
         if settings:
-            self._released = self._settings.marks[settings - 1]
+            self._released = self._settings.positions[settings - 1]
         values, _ = self._settings.release(settings)
-        plans, trail = self._layouts.release(layouts)
+        plans, trace = self._layouts.release(layouts)
         ahead = planned != self._released
         # A replay ends in a write that may be days old.
-        return Step(values, plans, planned[0], planned[1], whole, ahead, {} if whole else trail)
+        return Step(values, plans, planned[0], planned[1], whole, ahead, {} if whole else trace)
 
-    def overtaken(self, cluster_id: str, revision: int) -> bool:
-        """Whether a layout is held that only a take that is not exact can release."""
+    def has_inexact_pair(self, cluster_id: str, revision: int) -> bool:
+        """Tells whether `take` would release a layout if it did not have to be exact."""
         return self._find(cluster_id, revision, exact=False) is not None
 
     def _find(self, cluster_id: str, revision: int, exact: bool) -> tuple[int, int] | None:
-        """How many commits of the settings, and of the layouts, to release."""
-        if not self._layouts.marks:
+        """Returns how many commits of the settings, and of the layouts, to release."""
+        if not self._layouts.positions:
             return None
-        counts = {mark: count for count, mark in enumerate((self._released, *self._settings.marks)) if mark}
+        counts = {
+            position: count for count, position in enumerate((self._released, *self._settings.positions)) if position
+        }
         if not counts:
             return None
-        newest = self._settings.marks[-1] if self._settings.marks else next(iter(counts))
-        for back, planned in enumerate(reversed(self._layouts.marks)):
+        newest = self._settings.positions[-1] if self._settings.positions else next(iter(counts))
+        for back, planned in enumerate(reversed(self._layouts.positions)):
             if planned[0] != newest[0] or (planned[0] == cluster_id and planned[1] < revision):
                 continue
-            layouts = len(self._layouts.marks) - back
+            layouts = len(self._layouts.positions) - back
             if planned in counts:
                 return counts[planned], layouts
             if not exact and planned[1] < newest[1]:
-                return next(n for mark, n in counts.items() if mark[0] == planned[0] and mark[1] > planned[1]), layouts
+                return next(
+                    n for position, n in counts.items() if position[0] == planned[0] and position[1] > planned[1]
+                ), layouts
         return None
 
 
-def _mark(checkpoint: Checkpoint) -> _Mark:
+def _position(checkpoint: Checkpoint) -> _Position:
     return checkpoint.cluster_id, checkpoint.revision, checkpoint.write_id

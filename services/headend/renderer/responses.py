@@ -10,7 +10,7 @@ _NAME_FRAMING_BYTES = 3
 
 
 def chunks(update: Update, cluster_id: str, revision: int, chunk_bytes: int) -> Iterator[bytes]:
-    """At least one `WatchConfigResponse`. Each is made only when it is asked for."""
+    """Yields an update as one or more `WatchConfigResponse`s. Each is made only when it is asked for."""
     entries: list[bytes] = []
     removed: list[str] = []
     size = 0
@@ -42,7 +42,7 @@ def chunks(update: Update, cluster_id: str, revision: int, chunk_bytes: int) -> 
 
 
 def page(config: Config, after: str, most: int, chunk_bytes: int) -> tuple[bytes, str]:
-    """The `streams` of a `GetConfigResponse`, and the last name among them if more follow."""
+    """Returns the `streams` of a `GetConfigResponse`, and the last name among them if more follow."""
     names = config.names()
     start = bisect_right(names, after)
     entries, size = [], 0

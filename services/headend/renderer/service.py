@@ -1,4 +1,4 @@
-"""`headend.v1.RendererService`."""
+"""Serves `headend.v1.RendererService` from the configs that it renders as the topics change."""
 
 import asyncio
 from collections import defaultdict
@@ -14,17 +14,18 @@ from headend.events.lag import lags
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import locating, responses
-from headend.renderer.deliveries import Deliveries, delivered
+from headend.renderer.deliveries import Deliveries, record_delivery
 from headend.renderer.entries import RenderContext
-from headend.renderer.facts import Layout
-from headend.renderer.feed import Feed
 from headend.renderer.fleet import Fleet
+from headend.renderer.inputs import Layout
 from headend.renderer.pairing import Step
+from headend.renderer.step_reader import StepReader
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, checked, not_found, unavailable
 from headend.serving import paging
 from headend.serving.progress import Progress
 from headend.serving.service import Health
+from headend.tasks.supervision import race
 from headend.telemetry.metrics import Gauge, Reading
 from headend.telemetry.spans import onward, span
 from headend.telemetry.trace_context import TRACEPARENT
@@ -43,6 +44,8 @@ MAX_PAGE_SIZE = 10_000
 
 
 class Renderer:
+    """Runs the renderer: it applies each step, wakes the watches whose config changed, and answers the calls."""
+
     name = "headend.v1.RendererService"
 
     def __init__(
@@ -56,7 +59,7 @@ class Renderer:
     ) -> None:
         self._chunk_bytes = chunk_bytes
         self._events = events
-        self._feed = Feed(events)
+        self._reader = StepReader(events)
         self._fleet = fleet_type(archive_grace)
         self._progress = progress_type("the renderer has not yet read the settings and a layout of the same cluster")
         self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
@@ -74,22 +77,14 @@ class Renderer:
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
 
     async def run(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._feed.run())
-                tasks.create_task(self._render())
-        except ExceptionGroup as group:
-            error: Exception = group
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            raise error from None
+        await race(self._reader.run(), self._render())
 
     def health(self) -> Health:
         if self._events.refusal:
             return Health(ready=not self._progress.why_not, problems=(self._events.refusal,))
         if self._progress.why_not:
             return Health(ready=False, problems=(self._progress.why_not,))
-        if self._feed.lost or not self._events.reachable:
+        if self._reader.lost or not self._events.reachable:
             return Health(
                 ready=True, problems=(f"cannot follow the event log: serving revision {self._fleet.revision}",)
             )
@@ -102,22 +97,23 @@ class Renderer:
 
     async def _render(self) -> None:
         while True:
-            await self._take(await self._feed.step_after(self._fleet.cluster_id, self._fleet.revision))
+            await self._apply_step(await self._reader.step_after(self._fleet.cluster_id, self._fleet.revision))
 
-    async def _take(self, step: Step) -> None:
+    async def _apply_step(self, step: Step) -> None:
+        """Applies a step, letting calls run in between, and wakes the watches that it affects."""
         fleet, cluster_id = self._fleet, self._fleet.cluster_id
-        traced = TRACEPARENT in step.trail
-        with span("renderer.render", step.trail, {"headend.revision": step.revision}) if traced else nullcontext():
+        traced = TRACEPARENT in step.trace
+        with span("renderer.render", step.trace, {"headend.revision": step.revision}) if traced else nullcontext():
             for _ in fleet.apply(step):
                 await asyncio.sleep(0)
-            trail = onward(step.trail)
-        if fleet.keyless:
+            trace = onward(step.trace)
+        if fleet.secret_unreadable:
             self._progress.suspend("the renderer cannot read the record of the cluster")
             return
         self._progress.advance(fleet.revision)
         streamers = fleet.changed if fleet.cluster_id == cluster_id else self._watches
         watches = [woken for streamer in streamers for woken in self._watches.get(streamer, ())]
-        self._deliveries.owe(watches, trail)
+        self._deliveries.add(watches, trace)
         for woken in watches:
             woken.set()
 
@@ -130,15 +126,15 @@ class Renderer:
         try:
             while True:
                 woken.clear()
-                debt, revision, config = self._deliveries.take(woken), fleet.revision, fleet.config(streamer)
+                pending, revision, config = self._deliveries.take(woken), fleet.revision, fleet.config(streamer)
                 if config.version != version or fleet.cluster_id != cluster_id:
                     update, version, cluster_id = config.since(version), config.version, fleet.cluster_id
                     # gRPC's flow control holds a slow client here, with one update and no queue.
                     for chunk in responses.chunks(update, cluster_id, revision, self._chunk_bytes):
                         yield chunk
                     del update, chunk  # they may be large, and the wait long
-                    if debt:
-                        delivered(debt, streamer, revision)
+                    if pending:
+                        record_delivery(pending, streamer, revision)
                 await woken.wait()
         finally:
             self._deliveries.take(woken)
@@ -167,11 +163,11 @@ class Renderer:
         return (await self.locate(request)).SerializeToString()
 
     async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
-        stream, layout, around = await self._stream(request.name, request.min_revision)
+        stream, layout, context = await self._stream(request.name, request.min_revision)
         if not request.publish:
-            location = locating.locate_viewer(stream, layout, around, next(self._turns))
+            location = locating.locate_viewer(stream, layout, context, next(self._turns))
         elif locating.is_pushed(stream):
-            location = locating.locate_encoder(stream, layout, around)
+            location = locating.locate_encoder(stream, layout, context)
         else:
             message = f"the stream {stream.name!r} cannot be pushed to: add publish:// to its sources"
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message)

@@ -1,4 +1,4 @@
-"""Reads the two topics and hands out their steps, starting again from a replay when the log was lost."""
+"""Reads the two topics and gives out their steps. After a failure of the log, it replays them."""
 
 import asyncio
 import logging
@@ -9,15 +9,19 @@ from headend.eventlog.log import EventLog, LogError
 from headend.events.commits import Assembler, Commit
 from headend.events.topics import ASSIGNMENTS, CHECKPOINT_KEY, CLUSTER_CHANGES
 from headend.renderer.pairing import Pairing, Step
+from headend.tasks.retries import repeat
+from headend.tasks.supervision import race
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.5
 # How long a layout waits for a later one that pairs exactly with the settings.
-PATIENCE_SECONDS = 1.0
+EXACT_PAIR_WAIT_SECONDS = 1.0
 
 
-class Feed:
+class StepReader:
+    """Follows the settings and the layouts in `run`, and gives the paired steps to the caller of `step_after`."""
+
     def __init__(self, events: EventLog) -> None:
         self._events = events
         self._pairing = Pairing()
@@ -25,18 +29,20 @@ class Feed:
         self.lost = False  # from a failure of the log until a replay has caught up with what is served
 
     async def run(self) -> None:
-        while True:
-            try:
-                async with asyncio.TaskGroup() as readers:
-                    readers.create_task(self._read(CLUSTER_CHANGES, self._pairing.add_settings))
-                    readers.create_task(self._read(ASSIGNMENTS, self._pairing.add_layouts))
-            except* LogError as errors:
-                if not self.lost:
-                    log.warning("replaying the event log, which failed: %s", errors.exceptions[0])
-            self._pairing, self.lost = Pairing(), True
-            await asyncio.sleep(RETRY_SECONDS)
+        """Reads both topics for ever, and replays them from the start after each failure of the log."""
+        await repeat(self._read_both, on=LogError, pause=RETRY_SECONDS, on_error=self._discard_replay)
+
+    async def _read_both(self) -> None:
+        pairing = self._pairing
+        await race(self._read(CLUSTER_CHANGES, pairing.add_settings), self._read(ASSIGNMENTS, pairing.add_layouts))
+
+    def _discard_replay(self, error: Exception) -> None:
+        if not self.lost:
+            log.warning("replaying the event log, which failed: %s", error)
+        self._pairing, self.lost = Pairing(), True
 
     async def step_after(self, cluster_id: str, revision: int) -> Step:
+        """Waits for the next step after the state being served. It prefers an exact pair, for a short while."""
         now, deadline = asyncio.get_running_loop().time, None
         while True:
             self._arrived.clear()
@@ -46,17 +52,17 @@ class Feed:
             if step is not None:
                 self.lost = False
                 return step
-            overtaken = self._pairing.overtaken(cluster_id, revision)
-            deadline = (deadline or now() + PATIENCE_SECONDS) if overtaken else None
+            has_inexact_pair = self._pairing.has_inexact_pair(cluster_id, revision)
+            deadline = (deadline or now() + EXACT_PAIR_WAIT_SECONDS) if has_inexact_pair else None
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await self._arrived.wait()
 
     async def _read(self, topic: str, add: Callable[[Commit], None]) -> None:
-        """Keeps the commits of one batch apart: any of them may be the one that is planned."""
+        """Passes on one topic's commits. After the replay each comes alone, since any may be the planned one."""
         assembler, replayed = Assembler(topic), False
 
-        def hand_over() -> None:
+        def emit_commit() -> None:
             if commit := assembler.take():
                 add(commit)
                 self._arrived.set()
@@ -67,8 +73,8 @@ class Feed:
                 if replayed:
                     for end in [i + 1 for i, record in enumerate(records) if record.key == CHECKPOINT_KEY]:
                         assembler.add(records[start:end])
-                        hand_over()
+                        emit_commit()
                         start = end
                 assembler.add(records[start:])
                 if replayed := caught_up:
-                    hand_over()
+                    emit_commit()

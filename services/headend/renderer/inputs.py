@@ -1,4 +1,4 @@
-"""The little of a streamer, and of a stream's layout, on which configs and locations depend."""
+"""Reduces a streamer, and a stream's layout, to the few values on which configs and locations depend."""
 
 from functools import lru_cache
 from sys import intern
@@ -9,8 +9,8 @@ from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, ROLE_INGEST, Role
 from headend.v1.streamer_pb2 import CONNECTION_ONLINE, KIND_DVR, KIND_EDGE, STREAM_STATE_FAILING, Streamer
 
 
-class Terms(NamedTuple):
-    """Any entry of a stream in which the machine holds more than an edge role may depend on these."""
+class MachineSettings(NamedTuple):
+    """Holds the settings of a machine that entries depend on. A change renders again all but its edge roles."""
 
     address: PeerAddress = PeerAddress()
     namespace: str = ""
@@ -19,7 +19,9 @@ class Terms(NamedTuple):
 
 
 class Machine(NamedTuple):
-    terms: Terms = Terms()
+    """Holds what the renderer knows of one streamer."""
+
+    settings: MachineSettings = MachineSettings()
     dvr_namespace: str | None = None  # set for an approved DVR streamer
     archives: frozenset[str] = frozenset()
     # No config depends on the rest.
@@ -28,19 +30,21 @@ class Machine(NamedTuple):
     failing: frozenset[str] = frozenset()  # for an edge alone
 
 
-UNLISTED = Machine()
+UNKNOWN_MACHINE = Machine()
 
 
 class Holder(NamedTuple):
+    """Names a streamer and the role, other than edge, that it runs for a stream."""
+
     streamer: str
     role: Role.ValueType
     assign_nanos: int  # for a cleanup alone; 0 when unknown
 
 
 class Layout(NamedTuple):
-    """The roles to run. A streamer that is handing one over still has it, in place of whatever it is assigned.
+    """Holds the roles to run for one stream. A streamer that is handing one over keeps it, in place of any other.
 
-    Edges are apart: they all get the same entry, and no other entry mentions them.
+    Edges are kept apart, because they all get the same entry and no other entry mentions them.
     """
 
     holders: tuple[Holder, ...] = ()
@@ -49,7 +53,7 @@ class Layout(NamedTuple):
     leaving: tuple[str, ...] = ()  # the holders that are handing over
 
 
-NOWHERE = Layout()
+EMPTY_LAYOUT = Layout()
 
 
 def machine_of(streamer: Streamer) -> Machine:
@@ -57,7 +61,7 @@ def machine_of(streamer: Streamer) -> Machine:
     approved = streamer.approved or not streamer.HasField("approved")
     served = status.streams.entries if streamer.kind == KIND_EDGE else ()
     return Machine(
-        Terms(
+        MachineSettings(
             peer_address(streamer),
             streamer.namespace,
             streamer.cleanup_approve_time.ToNanoseconds(),
@@ -86,7 +90,7 @@ def layout_of(message: StreamLayout) -> Layout:
 
 @lru_cache(maxsize=8192)
 def _shared(holders: tuple[tuple[str, Role.ValueType, int], ...], edges: tuple[str, ...]) -> Layout:
-    """Most streams lie on the same machines as some other, and then cost no memory here."""
+    """Returns a cached layout. Most streams lie on the same machines as some other, and then cost no memory here."""
     return Layout(
         tuple(Holder(intern(name), role, since) for name, role, since in holders),
         tuple(map(intern, edges)),
@@ -95,6 +99,7 @@ def _shared(holders: tuple[tuple[str, Role.ValueType, int], ...], edges: tuple[s
 
 
 def _handing_over(assigned: Layout, message: StreamLayout) -> Layout:
+    """Returns the assigned layout with the old side of each handover added."""
     leaving = {handover.from_streamer: handover.role for handover in message.handovers}
     holders = [holder for holder in assigned.holders if holder.streamer not in leaving]
     holders += [Holder(streamer, role, 0) for streamer, role in leaving.items()]

@@ -22,8 +22,8 @@ STREAMS = {
 def imported(data, present=None, shared=(), prefix="", **options):
     sheet = parse_sheet(data if isinstance(data, bytes) else data.encode(), "file", **options)
     result = merge(sheet, present or {}, parse_settings(shared), prefix)
-    if result.flaws:
-        raise sheet.error(result.flaws)
+    if result.problems:
+        raise sheet.error(result.problems)
     return {outcome.after.name: outcome.after for outcome in result.outcomes}
 
 

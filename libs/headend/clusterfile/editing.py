@@ -10,7 +10,7 @@ from headend.clusterfile.errors import format_path
 from headend.clusterfile.schema import cluster_from_tree
 from headend.clusterfile.tree import Tree
 from headend.clusterfile.values import boolean
-from headend.clusterfile.walk import TooManyFaultsError, Unshown, Walk
+from headend.clusterfile.walk import HiddenKey, TooManyProblemsError, Walk
 from headend.clusterfile.writing import settings_of
 from headend.model.errors import InvalidError, Violation
 from headend.model.stream import Dvr, Stream, Transcode
@@ -27,7 +27,7 @@ _PAIR = re.compile(r"\s*(\w+(?:\.\w+)?)\s*=(.*)", re.DOTALL)
 
 
 def parse_settings(pairs: Iterable[str]) -> Settings:
-    """From `FIELD=VALUE`. A URL may hold a comma, so several sources take a pair each."""
+    """Parses `FIELD=VALUE` pairs. A URL may hold a comma, so several sources take a pair each."""
     settings: dict[str, Any] = {}
     for pair in pairs:
         if not (parts := _PAIR.fullmatch(pair)):
@@ -48,7 +48,7 @@ def split_labels(text: str) -> tuple[str, ...]:
 
 
 def edited(entity: E, settings: Settings) -> E:
-    """Raises InvalidError, whose fields are paths within the entity."""
+    """Returns a copy of the entity with the settings applied. Raises InvalidError, with paths within the entity."""
     tree = _as_read(settings_of(entity))
     # A switch comes before the fields within it, in whichever order they were given.
     for path, value in sorted(settings.items()):
@@ -65,7 +65,10 @@ def edited(entity: E, settings: Settings) -> E:
 
 
 def patched(stream: Stream, patch: Mapping[str, Any]) -> Stream:
-    """By a JSON merge patch, whose field names may be in any case, with or without underscores. Raises InvalidError."""
+    """Returns a copy of the stream with a JSON merge patch applied, or raises InvalidError.
+
+    The patch's field names may be in any case, with or without underscores.
+    """
     return _from_tree(stream, _merged(_as_read(settings_of(stream)), patch))
 
 
@@ -84,12 +87,12 @@ def _merged(present: Any, patch: Any) -> Any:
 
 def _from_tree(entity: E, tree: Tree) -> E:
     walk = Walk()
-    with suppress(TooManyFaultsError):
+    with suppress(TooManyProblemsError):
         cluster = cluster_from_tree(walk, {"streams" if isinstance(entity, Stream) else "streamers": [tree]})
-    if walk.faults:
+    if walk.problems:
         raise InvalidError(
-            Violation(format_path(tuple(step for step in path[2:] if not isinstance(step, Unshown))), message)
-            for path, message, _ in walk.faults
+            Violation(format_path(tuple(step for step in path[2:] if not isinstance(step, HiddenKey))), message)
+            for path, message, _ in walk.problems
         )
     return cluster.streams[0] if isinstance(entity, Stream) else cluster.streamers[0]
 
@@ -99,6 +102,7 @@ def changed_fields(before: E, after: E) -> list[str]:
 
 
 def _switched(path: str, present: Tree, value: str | tuple[str, ...]) -> Tree:
+    """Returns the tree of `dvr` or `transcode` after it is set to on or off. Setting it on keeps its fields."""
     try:
         return (present or {}) if value and boolean(str(value)) else None
     except ValueError:
@@ -106,6 +110,7 @@ def _switched(path: str, present: Tree, value: str | tuple[str, ...]) -> Tree:
 
 
 def _as_read(value: Any) -> Any:
+    """Converts settings to the tree that parsing them from a file would give, in which every value is text."""
     if isinstance(value, dict):
         return {key: _as_read(item) for key, item in value.items()}
     return list(map(_as_read, value)) if isinstance(value, list | tuple) else value if value is None else str(value)

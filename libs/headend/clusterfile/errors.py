@@ -9,24 +9,27 @@ FieldPath = tuple[str | int, ...]
 
 
 class Position(NamedTuple):
-    """Both count from 1."""
+    """A place in a file. Lines and columns count from 1."""
 
     line: int
     column: int
 
     @staticmethod
     def after(text: str) -> "Position":
+        """Returns the position of the character that would follow `text`."""
         return Position(text.count("\n") + 1, len(text) - text.rfind("\n"))
 
 
 class Problem(NamedTuple):
+    """One thing that is wrong with a file, with its field and, if it is known, its position."""
+
     position: Position | None
     field: str
     message: str
 
 
 class ClusterFileError(InvalidError):
-    """`truncated` says that reading stopped at the limit on reported problems."""
+    """A file cannot be used. `problems` says why, and `truncated` that there may be more than are listed."""
 
     def __init__(self, file: str, problems: Sequence[Problem], *, truncated: bool = False) -> None:
         super().__init__(Violation(problem.field, problem.message) for problem in problems)
@@ -56,5 +59,6 @@ def format_path(path: FieldPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
-def refusal(file: str, message: str, place: str = "") -> ClusterFileError:
+def file_error(file: str, message: str, place: str = "") -> ClusterFileError:
+    """Builds the error for a single problem that has no line and column."""
     return ClusterFileError(file, [Problem(None, place, message)])

@@ -23,7 +23,10 @@ def parse_json(text: str) -> Tree:
 
 
 def as_yaml(text: str) -> str:
-    """The same structure at the same positions, for the YAML parser, which alone can say where a value stands."""
+    """Rewrites JSON so that the YAML parser accepts it, with every value at the same position.
+
+    Only the YAML parser can report where a value stands.
+    """
     return _NOT_YAML.sub(lambda found: "_" * len(found[0]), text.replace("\t", " "))
 
 

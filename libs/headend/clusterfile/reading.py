@@ -13,13 +13,13 @@ from headend.clusterfile.errors import (
     MalformedError,
     Position,
     Problem,
+    file_error,
     format_path,
-    refusal,
 )
 from headend.clusterfile.json_tree import as_yaml, parse_json
 from headend.clusterfile.schema import cluster_from_tree
 from headend.clusterfile.tree import Positions, Tree, is_empty, position_of
-from headend.clusterfile.walk import Fault, TooManyFaultsError, Unshown, Walk
+from headend.clusterfile.walk import FieldProblem, HiddenKey, TooManyProblemsError, Walk
 from headend.clusterfile.yaml_tree import parse_yaml
 from headend.model import bounds
 from headend.model.cluster import Cluster
@@ -28,7 +28,7 @@ _READ_BYTES = 2**20
 
 
 def read_cluster(path: str | PathLike[str]) -> Cluster:
-    """`-` is standard input. Raises ClusterFileError, also when the file cannot be read."""
+    """Reads a cluster file, or standard input for `-`. Raises ClusterFileError, also if it cannot be opened."""
     name = fspath(path)
     try:
         if name == "-":
@@ -38,14 +38,14 @@ def read_cluster(path: str | PathLike[str]) -> Cluster:
             _check_size(os.fstat(file.fileno()).st_size, name)
             return parse_cluster(_read(file, name), name)
     except OSError as error:
-        raise refusal(name, f"cannot be read: {error.strerror}") from None
+        raise file_error(name, f"cannot be read: {error.strerror}") from None
     except MemoryError:
         pass  # leaving this block frees what was read
-    raise refusal(name, "is too large for the memory that this process may use")
+    raise file_error(name, "is too large for the memory that this process may use")
 
 
 def _read(file: BinaryIO, name: str) -> bytes:
-    """In pieces, because one read up to the limit would set that much memory aside for the smallest file."""
+    """Reads a file in pieces, because one read up to the size limit would reserve that much memory for any file."""
     pieces, size = [], 0
     while piece := file.read(_READ_BYTES):
         pieces.append(piece)
@@ -56,15 +56,15 @@ def _read(file: BinaryIO, name: str) -> bytes:
 
 def _check_size(size: int, name: str) -> None:
     if size > bounds.MAX_FILE_BYTES:
-        raise refusal(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
+        raise file_error(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
 
 
 def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
-    """`name` labels the problems. If it ends in `.json`, the data is not tried as YAML."""
+    """Parses the bytes of a cluster file. `name` labels the problems, and if it ends in `.json`, YAML is not tried."""
     _check_size(len(data), name)
     # A value takes many times its size once parsed, and the JSON parser cannot be stopped halfway.
     if sum(map(data.count, (b",", b"[", b"{"))) > bounds.MAX_VALUES:
-        raise refusal(name, f"has more values than the limit of {bounds.MAX_VALUES:,}, going by commas and brackets")
+        raise file_error(name, f"has more values than the limit of {bounds.MAX_VALUES:,}, going by commas and brackets")
     try:
         text = _decode(data)
         root, is_json = _parse(text, only_json=name.lower().endswith(".json"))
@@ -72,16 +72,16 @@ def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
         raise ClusterFileError(name, [error.problem]) from None
     # A failed export leaves an empty file, and pruning to it would delete everything.
     if is_empty(root):
-        raise refusal(name, "is empty; for a cluster with nothing in it, write {}")
+        raise file_error(name, "is empty; for a cluster with nothing in it, write {}")
     walk = Walk()
     truncated = False
     try:
         cluster = cluster_from_tree(walk, root)
-        if not walk.faults:
+        if not walk.problems:
             return cluster
-    except TooManyFaultsError:
+    except TooManyProblemsError:
         truncated = True
-    raise ClusterFileError(name, _located(walk.faults, as_yaml(text) if is_json else text), truncated=truncated)
+    raise ClusterFileError(name, _located(walk.problems, as_yaml(text) if is_json else text), truncated=truncated)
 
 
 def _decode(data: bytes) -> str:
@@ -105,7 +105,8 @@ def _parse(text: str, *, only_json: bool) -> tuple[Tree, bool]:
         raise
 
 
-def _located(faults: Sequence[Fault], text: str) -> list[Problem]:
+def _located(found: Sequence[FieldProblem], text: str) -> list[Problem]:
+    """Gives each problem its line and column, by parsing the text again, and sorts them by position."""
     positions: Positions = {}
     try:
         root = parse_yaml(text, positions)
@@ -113,10 +114,10 @@ def _located(faults: Sequence[Fault], text: str) -> list[Problem]:
         root, positions = None, {}
 
     def shown(path: FieldPath) -> str:
-        return format_path(tuple(step for step in path if not isinstance(step, Unshown)))
+        return format_path(tuple(step for step in path if not isinstance(step, HiddenKey)))
 
     problems = []
-    for path, message, earlier in faults:
+    for path, message, earlier in found:
         if earlier is not None:
             first = position_of(earlier, root, positions)
             message += f"; the first is {shown(earlier)}" + (f", on line {first.line}" if first else "")

@@ -1,4 +1,4 @@
-"""The fields of the cluster file. Their types are here; what values they may take is the model's business."""
+"""The fields of the cluster file. Their types are here; what values they may take is for the model to check."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 from headend.clusterfile.errors import FieldPath
 from headend.clusterfile.tree import Tree
 from headend.clusterfile.values import boolean, describe, duration, integer, keyword, number, percent, text
-from headend.clusterfile.walk import Fields, Nested, Unshown, Walk
+from headend.clusterfile.walk import Fields, HiddenKey, Nested, Walk
 from headend.model import bounds
 from headend.model.cluster import Cluster
 from headend.model.errors import quoted
@@ -27,10 +27,10 @@ def _record(make: Callable[..., object], table: Fields) -> Nested:
 
 def _texts(most: int) -> Nested:
     def read(walk: Walk, value: Tree, path: FieldPath) -> tuple[str, ...]:
-        faults = len(walk.faults)
+        before = len(walk.problems)
         texts = walk.items(value, path, lambda item, _: text(item), most)
         # With an item left out, the model would name the wrong indexes.
-        return tuple(texts) if len(walk.faults) == faults else ()
+        return tuple(texts) if len(walk.problems) == before else ()
 
     return Nested(read)
 
@@ -51,7 +51,7 @@ def _running(walk: Walk, value: Tree, path: FieldPath) -> dict[str, Role]:
         try:
             running[_stream_name(name)] = _role(role)
         except ValueError as error:
-            walk.note((*path, name if quoted(name) == repr(name) else Unshown(name)), str(error))
+            walk.note((*path, name if quoted(name) == repr(name) else HiddenKey(name)), str(error))
     return running
 
 
@@ -112,7 +112,7 @@ _ASSIGNMENT: Fields = {
 
 
 def cluster_from_tree(walk: Walk, root: Tree) -> Cluster:
-    """The result means nothing if the walk has noted a fault."""
+    """Builds a cluster from a parsed file. Discard the result if `walk` has noted a problem."""
     if isinstance(root, dict):
         root = {key: value for key, value in root.items() if not key.startswith("x-")}
     statuses: dict[str, Status] = {}
@@ -138,6 +138,7 @@ def _entries(read: Callable[[Tree, FieldPath], object], most: int) -> Nested:
 
 
 def _named(walk: Walk, seen: dict[str, FieldPath], value: Tree, path: FieldPath, table: Fields) -> dict[str, Any]:
+    """Reads the fields of a stream or a streamer, and notes a name that an earlier entry has."""
     given = walk.fields(value, path, table, ("name",))
     name = given.setdefault("name", "")
     if name and (first := seen.setdefault(name, path)) != path:

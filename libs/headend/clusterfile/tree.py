@@ -24,7 +24,7 @@ def is_empty(value: Tree) -> bool:
 
 
 def position_of(path: FieldPath, root: Tree, positions: Positions) -> Position | None:
-    """The place of the last step of the path that the file has."""
+    """Returns the position of the field at `path`, or of its nearest parent if the file lacks the field."""
     position = positions.get((id(None), 0))
     node = root
     for step in path:

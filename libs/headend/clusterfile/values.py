@@ -78,6 +78,7 @@ def duration(value: Tree) -> timedelta:
 
 
 def keyword(enum: type[E]) -> Callable[[Tree], E]:
+    """Returns a function that reads a member of the enum, and suggests the nearest one for a mistyped word."""
     members = {member.value: member for member in enum}
 
     def read(value: Tree) -> E:
@@ -93,5 +94,5 @@ def keyword(enum: type[E]) -> Callable[[Tree], E]:
 
 
 def _folded(word: str) -> str:
-    """In any letter case, and in the full-width letters of an East Asian keyboard."""
+    """Normalises a word's case, and the full-width letters that an East Asian keyboard types."""
     return unicodedata.normalize("NFKC", word.strip()[:_LONGEST_WORD]).lower()

@@ -13,20 +13,20 @@ from headend.model.errors import InvalidError, near_match, quoted
 T = TypeVar("T")
 
 
-class Fault(NamedTuple):
-    """`earlier` is the entry that this one repeats."""
+class FieldProblem(NamedTuple):
+    """A problem at a path in the tree, whose position is not yet known. `earlier` is the entry that it repeats."""
 
     path: FieldPath
     message: str
     earlier: FieldPath | None = None
 
 
-class TooManyFaultsError(Exception):
-    pass
+class TooManyProblemsError(Exception):
+    """Stops the walk, because the limit on reported problems is reached."""
 
 
 class Nested(NamedTuple):
-    """Reads a list or a mapping, whose parts may have faults of their own."""
+    """Reads a list or a mapping, whose parts may have problems of their own."""
 
     read: Callable[["Walk", Tree, FieldPath], object]
 
@@ -35,16 +35,18 @@ Fields = Mapping[str, Callable[[Tree], object] | Nested]
 
 
 class Walk:
+    """Reads the mappings and lists of a tree, and collects the problems, so that one run reports them all."""
+
     def __init__(self) -> None:
-        self.faults: list[Fault] = []
+        self.problems: list[FieldProblem] = []
 
     def note(self, path: FieldPath, message: str, earlier: FieldPath | None = None) -> None:
-        if len(self.faults) == bounds.MAX_REPORTED_VIOLATIONS:
-            raise TooManyFaultsError
-        self.faults.append(Fault(path, message, earlier))
+        if len(self.problems) == bounds.MAX_REPORTED_VIOLATIONS:
+            raise TooManyProblemsError
+        self.problems.append(FieldProblem(path, message, earlier))
 
     def fields(self, value: Tree, path: FieldPath, table: Fields, required: tuple[str, ...] = ()) -> dict[str, Any]:
-        """The fields that are given and well formed. Raises ValueError if the value is no mapping."""
+        """Returns the fields that are given and well formed. Raises ValueError if the value is no mapping."""
         if not isinstance(value, dict):
             raise ValueError(
                 f"must be a mapping with fields such as {', '.join(list(table)[:3])}, not {describe(value)}"
@@ -65,7 +67,7 @@ class Walk:
         return given
 
     def items(self, value: Tree, path: FieldPath, read: Callable[[Tree, FieldPath], T], most: int) -> list[T]:
-        """The items that are well formed. Raises ValueError if the value is no list."""
+        """Returns the items that are well formed. Raises ValueError if the value is no list."""
         if not isinstance(value, list):
             raise ValueError(f"must be a list, not {describe(value)}: use [ ], or start each entry with '- '")
         if len(value) > most:
@@ -79,13 +81,14 @@ class Walk:
         return items
 
     def validated(self, value: T, path: FieldPath, valid: Callable[[T], T]) -> T:
+        """Runs one of the model's checks on a record, and notes each violation at its field's path."""
         try:
             return valid(value)
         except InvalidError as error:
             for field, message in error.violations:
                 steps = (int(step) if step.isdigit() else step for step in re.findall(r"\w+", field))
                 place = (*path, *steps)
-                if all(fault.path != place for fault in self.faults):
+                if all(problem.path != place for problem in self.problems):
                     self.note(place, message)
             return value
 
@@ -95,7 +98,7 @@ class Walk:
         # In `{publish_key:abcd}` all of it is part of a field's name.
         if quoted(key) != repr(key) or re.search(r"[:=]|(key|token)\s", key) or (value is None and guess is None):
             self.note(
-                (*path, Unshown(key)), "unknown field: put a space after ':', and quotes around text with a comma"
+                (*path, HiddenKey(key)), "unknown field: put a space after ':', and quotes around text with a comma"
             )
         elif guess:
             self.note((*path, key), f"unknown field; did you mean {guess!r}?")
@@ -103,7 +106,7 @@ class Walk:
             self.note((*path, key), f"unknown field; the fields here are {', '.join(table)}")
 
 
-class Unshown(str):
-    """A step of a path that locates a fault, and is left out of its message."""
+class HiddenKey(str):
+    """A key that may hold a secret. It serves to locate a problem, and is left out of the message."""
 
     __slots__ = ()

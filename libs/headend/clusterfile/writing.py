@@ -15,7 +15,11 @@ _UNWRAPPED = 2**30
 
 
 def settings_of(record: Any, *, defaults: bool = False) -> dict[str, Any]:
-    """A stream or a streamer in the file's words. A retention is written even at its default: evidence hangs on it."""
+    """Returns a stream's or a streamer's settings as the file spells them.
+
+    Defaults are left out unless `defaults` is set. A retention is always written, because it decides when recordings
+    are deleted.
+    """
     return {
         field.name: _plain(value, defaults)
         for field in fields(record)

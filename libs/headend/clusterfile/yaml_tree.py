@@ -23,7 +23,10 @@ _FALSE_SPACE = re.compile(r"(?:^ *-?|:)\xa0")
 
 
 def parse_yaml(text: str, positions: Positions | None = None) -> Tree:
-    """Noting positions is slow, so a file is read again for them once it is known to have a problem."""
+    """Parses YAML into a tree, and fills `positions` if it is given.
+
+    Noting positions is slow, so it is done in a second pass, and only for a file that has a problem.
+    """
     try:
         return _Builder(text, positions).document()
     except yaml.MarkedYAMLError as error:
@@ -66,6 +69,8 @@ def _position(event: yaml.Event) -> Position:
 
 
 class _Builder:
+    """Builds one document's tree from parser events, and enforces the limits on values, nesting and aliases."""
+
     def __init__(self, text: str, positions: Positions | None) -> None:
         # It returns None only after the end of the stream, where reading stops.
         self._next = cast(Callable[[], yaml.Event], yaml.CBaseLoader(text).get_event)

@@ -1,4 +1,4 @@
-"""Where the standard OTEL_* variables say to send. Unlike the SDK's own default, silence means nowhere."""
+"""Reads the standard OTEL_* variables. If none names a collector nothing is sent, unlike the SDK's default."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -6,12 +6,17 @@ from typing import Literal
 
 
 class Protocol(StrEnum):
+    """The OTLP transports, spelled as in OTEL_EXPORTER_OTLP_PROTOCOL."""
+
     GRPC = "grpc"
     HTTP = "http/protobuf"
 
 
 def protocol_for(signal: Literal["TRACES", "METRICS"], variables: Mapping[str, str]) -> Protocol | None:
-    """None if the signal is not to be sent. A ValueError names the variable that is wrong, and never quotes it."""
+    """Returns the protocol by which to send a signal, or None if it is not to be sent.
+
+    A ValueError names the variable that is wrong. It never quotes the value, which may hold a key.
+    """
 
     def otlp(setting: str) -> tuple[str, str]:
         names = (f"OTEL_EXPORTER_OTLP_{signal}_{setting}", f"OTEL_EXPORTER_OTLP_{setting}")

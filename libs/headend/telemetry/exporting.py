@@ -36,7 +36,7 @@ class TelemetryError(Exception):
 
 @contextmanager
 def exporting(service_name: str) -> Iterator[None]:
-    """Once in a process, and before its services are made."""
+    """Sets up the SDK, and flushes it when the block ends. Enter it once in a process, before making services."""
     logging.getLogger("opentelemetry.exporter").setLevel(logging.ERROR)  # it warns of every retry
     logging.getLogger("opentelemetry.util.re").addFilter(_without_the_header)
     providers: list[MeterProvider | TracerProvider] = []

@@ -8,7 +8,10 @@ from opentelemetry import trace
 
 
 def start_logging(level: str, *, as_json: bool) -> None:
-    """The level is for our own lines. Libraries stay at warnings, because their debug lines quote what they send."""
+    """Sends the log to standard error, with Headend's own loggers at `level`.
+
+    Libraries stay at warnings, because their debug lines quote what they send.
+    """
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if as_json else TextFormatter())
     logging.basicConfig(handlers=[handler])
@@ -17,6 +20,8 @@ def start_logging(level: str, *, as_json: bool) -> None:
 
 
 class TextFormatter(logging.Formatter):
+    """Formats a record as a line of text, with the trace's id if there is one."""
+
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
 
@@ -26,6 +31,8 @@ class TextFormatter(logging.Formatter):
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats a record as one JSON object, with the ids of the trace and the span if there are any."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

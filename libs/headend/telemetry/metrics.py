@@ -35,6 +35,8 @@ PLAN = _meter.create_histogram(
 
 
 class Gauge(Enum):
+    """Every gauge, with its name and its description."""
+
     STREAMERS = "headend.streamers", "Streamers by the state of their connection."
     UNAPPROVED_STREAMERS = "headend.unapproved_streamers", "Streamers that wait for approval."
     BRAKE = "headend.brake", "1 while most of the fleet is silent, and failover is held back."
@@ -48,6 +50,8 @@ class Gauge(Enum):
 
 
 class Reading(NamedTuple):
+    """One gauge's current value, for one set of labels."""
+
     gauge: Gauge
     value: float
     labels: Mapping[str, str] | None = None
@@ -55,8 +59,10 @@ class Reading(NamedTuple):
 
 @runtime_checkable
 class Measured(Protocol):
+    """A service that gives values for gauges."""
+
     def readings(self) -> AsyncIterator[Reading]:
-        """What is not known is left out, and never given as 0. What may be slow comes last."""
+        """Yields the current values, with the slow ones last. A value that is not known is left out, never 0."""
 
 
 _readings: Sequence[Reading] = ()  # replaced whole, because an exporter's thread reads it

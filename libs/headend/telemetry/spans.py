@@ -22,6 +22,7 @@ _tracer: trace.Tracer | None = None
 
 
 def record_with(tracer: trace.Tracer | None) -> None:
+    """Sets the tracer that records spans. With None, spans have ids and are not recorded."""
     global _tracer
     _tracer = tracer
 
@@ -29,16 +30,16 @@ def record_with(tracer: trace.Tracer | None) -> None:
 @contextmanager
 def span(
     name: str,
-    trail: TraceContext,
+    trace_context: TraceContext,
     attributes: Mapping[str, str | int],
     *,
     kind: SpanKind = SpanKind.INTERNAL,
     start_ns: int | None = None,
 ) -> Iterator[Span]:
-    """The next span on the trail, or the first of a new trace. Do not hold one across a generator's `yield`."""
-    parent = _context(trail.get(TRACEPARENT, ""))
+    """Opens a span that continues `trace_context`, or begins a trace. Do not hold one across a generator's `yield`."""
+    parent = _context(trace_context.get(TRACEPARENT, ""))
     if _tracer is not None:
-        links = [Link(trace.get_current_span(_context(each)).get_span_context()) for each in links_in(trail)]
+        links = [Link(trace.get_current_span(_context(each)).get_span_context()) for each in links_in(trace_context)]
         own = _tracer.start_span(name, parent, kind, attributes, links, start_ns)
     elif not (own := trace.get_current_span(parent)).get_span_context().is_valid:
         own = NonRecordingSpan(SpanContext(secrets.randbits(128), secrets.randbits(64), is_remote=False))
@@ -53,15 +54,15 @@ def span(
 
 
 def first_trail(write_time: float) -> TraceContext:
-    """For a write that is made now, within the current span if there is one."""
+    """Returns the trace context of a new write: its time, and the current span if there is one."""
     return onward({WRITE_TIME: repr(write_time)})
 
 
-def onward(trail: TraceContext) -> TraceContext:
-    """What to pass on, from within the span that was begun on this trail."""
-    if _tracer is None and TRACEPARENT in trail:
-        return trail
-    after = {WRITE_TIME: trail[WRITE_TIME]} if WRITE_TIME in trail else {}
+def onward(trace_context: TraceContext) -> TraceContext:
+    """Returns the trace context to pass to the next step. Call it within the span that continues `trace_context`."""
+    if _tracer is None and TRACEPARENT in trace_context:
+        return trace_context
+    after = {WRITE_TIME: trace_context[WRITE_TIME]} if WRITE_TIME in trace_context else {}
     _W3C.inject(after)
     return after
 

@@ -15,13 +15,18 @@ WRITE_TIME = "headend-write-time"  # seconds since the epoch
 MAX_LINKS = 32
 
 
-def joined(trails: Iterable[TraceContext]) -> TraceContext:
-    """The trail of a batch. One trace goes on, the others become links, and the oldest write gives the time."""
-    parts = [trail for trail in trails if trail]
+def joined(trace_contexts: Iterable[TraceContext]) -> TraceContext:
+    """Returns the trace context of a batch of writes.
+
+    One trace continues, the others become links, and the oldest write gives the time.
+    """
+    parts = [trace_context for trace_context in trace_contexts if trace_context]
     if len(parts) < 2:
         return parts[0] if parts else {}
-    batch = dict(max(parts, key=_claim))
-    others = dict.fromkeys(each for trail in parts for each in (trail.get(TRACEPARENT), *links_in(trail)))
+    batch = dict(max(parts, key=_precedence))
+    others = dict.fromkeys(
+        each for trace_context in parts for each in (trace_context.get(TRACEPARENT), *links_in(trace_context))
+    )
     if links := [each for each in others if each and each != batch.get(TRACEPARENT)]:
         batch[LINKS] = ",".join(links[:MAX_LINKS])
     if times := [time for time in map(write_time_in, parts) if time is not None]:
@@ -29,19 +34,19 @@ def joined(trails: Iterable[TraceContext]) -> TraceContext:
     return batch
 
 
-def links_in(trail: TraceContext) -> list[str]:
-    return trail[LINKS].split(",")[:MAX_LINKS] if LINKS in trail else []
+def links_in(trace_context: TraceContext) -> list[str]:
+    return trace_context[LINKS].split(",")[:MAX_LINKS] if LINKS in trace_context else []
 
 
-def write_time_in(trail: TraceContext) -> float | None:
+def write_time_in(trace_context: TraceContext) -> float | None:
     try:
-        time = float(trail[WRITE_TIME])
+        time = float(trace_context[WRITE_TIME])
     except (KeyError, ValueError):
         return None
     return time if math.isfinite(time) else None
 
 
-def _claim(trail: TraceContext) -> tuple[bool, bool]:
-    """A sampled trace goes before one that is not."""
-    parent = trail.get(TRACEPARENT, "")
+def _precedence(trace_context: TraceContext) -> tuple[bool, bool]:
+    """Ranks the trace contexts of a batch, so that a sampled trace continues rather than one that is not."""
+    parent = trace_context.get(TRACEPARENT, "")
     return bool(parent), parent.endswith(tuple("13579bdf"))

@@ -72,6 +72,8 @@ def _root(
 
 
 def _with_exit_codes(command: Callable[P, None]) -> Callable[P, None]:
+    """Wraps a command so that each expected failure prints one message and gives its exit code."""
+
     @wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:

@@ -7,6 +7,8 @@ from typer.core import TyperGroup
 
 
 class Section(StrEnum):
+    """A heading in `headend --help`."""
+
     ASK = "Ask"
     SETTINGS = "Change settings"
     MACHINES = "Look after machines"
@@ -16,7 +18,10 @@ class Section(StrEnum):
 
 
 class SectionedGroup(TyperGroup):
-    """Typer draws sections only through Rich, which would read the brackets in help texts as markup."""
+    """Lists the commands under their headings, as plain text.
+
+    Typer draws sections only through Rich, which would read the brackets in help texts as markup.
+    """
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))

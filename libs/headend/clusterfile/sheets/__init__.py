@@ -1,4 +1,14 @@
-"""Streams from a CSV sheet of cameras or an M3U playlist of channels."""
+"""Imports streams from a CSV sheet of cameras or an M3U playlist of channels.
+
+`reading` decodes the file, and `table` or `playlist` turns it into entries. `naming` matches each entry that has no
+name with an existing stream, or generates a name. `merging` applies each entry to its stream.
+
+Invariants:
+
+- Importing a file again changes nothing, in whatever order its entries are.
+- A setting that an entry does not give keeps its value, and no stream is deleted.
+- An invalid entry is reported with its row or line, and does not affect the others.
+"""
 
 from headend.clusterfile.sheets.entries import Sheet
 from headend.clusterfile.sheets.merging import Imported, merge

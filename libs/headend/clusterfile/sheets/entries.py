@@ -19,7 +19,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Flaw:
+class EntryProblem:
     """Why one entry cannot be imported."""
 
     place: int
@@ -29,18 +29,18 @@ class Flaw:
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    """`unit` is what a place counts: rows or lines. `notes` say what was passed over."""
+    """A parsed sheet or playlist. `unit` is "row" or "line", and `notes` say what was ignored."""
 
     file: str
     unit: str
     entries: Sequence[Entry]
-    flaws: Sequence[Flaw]
+    problems: Sequence[EntryProblem]
     notes: Sequence[str]
 
-    def error(self, flaws: Sequence[Flaw]) -> ClusterFileError:
+    def error(self, problems: Sequence[EntryProblem]) -> ClusterFileError:
         most = bounds.MAX_REPORTED_VIOLATIONS
-        problems = [
-            Problem(None, ", ".join(filter(None, (f"{self.unit} {flaw.place}", flaw.field))), flaw.message)
-            for flaw in flaws[:most]
+        listed = [
+            Problem(None, ", ".join(filter(None, (f"{self.unit} {problem.place}", problem.field))), problem.message)
+            for problem in problems[:most]
         ]
-        return ClusterFileError(self.file, problems, truncated=len(flaws) > most)
+        return ClusterFileError(self.file, listed, truncated=len(problems) > most)

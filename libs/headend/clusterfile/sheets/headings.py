@@ -42,7 +42,7 @@ FIELDS = tuple(_SPELLINGS)
 
 
 def folded(heading: str) -> str:
-    """Without case, spaces and punctuation."""
+    """Normalises a heading for comparison, by dropping case, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", heading[:_LONGEST]).casefold()))
 
 

@@ -1,4 +1,4 @@
-"""Lays a sheet over the streams of a cluster. What an entry does not give stays as it is."""
+"""Applies a sheet to the streams of a cluster. A setting that an entry does not give keeps its value."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from headend.clusterfile.editing import Settings, edited
-from headend.clusterfile.sheets.entries import Entry, Flaw, Sheet
+from headend.clusterfile.sheets.entries import Entry, EntryProblem, Sheet
 from headend.clusterfile.sheets.naming import Identity, identity, names_for
 from headend.model.errors import InvalidError, Violation
 from headend.model.stream import Stream
@@ -18,6 +18,8 @@ _NO_SOURCE = "is required for a new stream. If the sheet has it, name its column
 
 
 class Outcome(NamedTuple):
+    """One entry's stream before and after the import. `before` is None for a new stream."""
+
     place: int
     before: Stream | None
     after: Stream
@@ -25,24 +27,24 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Imported:
-    """`repeats` are the places of entries that say again what an earlier one said."""
+    """The result of a merge. `repeats` are the rows or lines of entries that duplicate an earlier one."""
 
     outcomes: Sequence[Outcome]
-    flaws: Sequence[Flaw]
+    problems: Sequence[EntryProblem]
     repeats: Sequence[int]
 
 
 def merge(sheet: Sheet, streams: Mapping[str, Stream], shared: Settings, prefix: str = "") -> Imported:
-    """`shared` are settings for every entry that does not give them itself."""
-    edited(_BLANK, shared)  # a fault in these is told once, and not for every entry
-    flaws, repeats = list(sheet.flaws), []
+    """Applies each entry to its stream, or to a new one. `shared` are defaults for the settings that an entry lacks."""
+    edited(_BLANK, shared)  # a problem in these is told once, and not for every entry
+    problems, repeats = list(sheet.problems), []
     entries: dict[str | Identity, Entry] = {}
     for entry in sheet.entries:
         entry = replace(entry, name=entry.name and prefix + entry.name, settings=_with_shared(entry.settings, shared))
         try:
             key = entry.name or _identity(entry.settings)
         except InvalidError as error:
-            flaws += _flaws(entry, error)
+            problems += _problems(entry, error)
             continue
         if (first := entries.setdefault(key, entry)) is entry:
             continue
@@ -51,7 +53,9 @@ def merge(sheet: Sheet, streams: Mapping[str, Stream], shared: Settings, prefix:
             repeats.append(entry.place)
         else:
             same = "name" if entry.name else "title and address"
-            flaws.append(Flaw(entry.place, "", f"has the {same} of {sheet.unit} {first.place}, with other settings"))
+            problems.append(
+                EntryProblem(entry.place, "", f"has the {same} of {sheet.unit} {first.place}, with other settings")
+            )
 
     given = {key for key in entries if isinstance(key, str)}
     names = names_for({key for key in entries if isinstance(key, Identity)}, streams, given, prefix)
@@ -60,10 +64,10 @@ def merge(sheet: Sheet, streams: Mapping[str, Stream], shared: Settings, prefix:
         name = key if isinstance(key, str) else names[key]
         before = streams.get(name)
         try:
-            outcomes.append(Outcome(entry.place, before, _laid_over(before, name, entry)))
+            outcomes.append(Outcome(entry.place, before, _apply_entry(before, name, entry)))
         except InvalidError as error:
-            flaws += _flaws(entry, error)
-    return Imported(outcomes, sorted(flaws, key=lambda flaw: flaw.place), repeats)
+            problems += _problems(entry, error)
+    return Imported(outcomes, sorted(problems, key=lambda problem: problem.place), repeats)
 
 
 def _with_shared(own: Settings, shared: Settings) -> Settings:
@@ -72,11 +76,11 @@ def _with_shared(own: Settings, shared: Settings) -> Settings:
 
 
 def _identity(settings: Settings) -> Identity:
-    telling = {field: settings[field] for field in ("title", "sources", "namespace") if field in settings}
-    return identity(edited(_BLANK, telling), with_namespace="namespace" in settings)
+    identifying = {field: settings[field] for field in ("title", "sources", "namespace") if field in settings}
+    return identity(edited(_BLANK, identifying), with_namespace="namespace" in settings)
 
 
-def _laid_over(before: Stream | None, name: str, entry: Entry) -> Stream:
+def _apply_entry(before: Stream | None, name: str, entry: Entry) -> Stream:
     if before is None and not entry.settings.get("sources"):
         raise InvalidError([Violation("source", _NO_SOURCE)])
     settings = dict(entry.settings)
@@ -91,5 +95,7 @@ def _words(group: str) -> list[str]:
     return re.findall(r"[^\s,|\u200b\u200e\u200f\u202a-\u202e]+", group)
 
 
-def _flaws(entry: Entry, error: InvalidError) -> list[Flaw]:
-    return [Flaw(entry.place, field.replace("sources[0]", "source"), message) for field, message in error.violations]
+def _problems(entry: Entry, error: InvalidError) -> list[EntryProblem]:
+    return [
+        EntryProblem(entry.place, field.replace("sources[0]", "source"), message) for field, message in error.violations
+    ]

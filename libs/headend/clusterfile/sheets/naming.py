@@ -34,8 +34,8 @@ def identity(stream: Stream, *, with_namespace: bool = True) -> Identity:
     return Identity(unicodedata.normalize("NFC", stream.title), address, stream.namespace if with_namespace else None)
 
 
-# From the surest sign to the weakest. Two sites may each have a "Lobby" or a 10.0.0.5, hence the namespaces.
-_SIGNS: tuple[Callable[[Identity], Hashable], ...] = (
+# From the strictest key to the loosest. Two sites may each have a "Lobby" or a 10.0.0.5, hence the namespaces.
+_MATCH_KEYS: tuple[Callable[[Identity], Hashable], ...] = (
     lambda each: each,
     lambda each: each.title and (each.title, redacted_source(each.address), each.namespace),
     lambda each: each.title and (each.title, each.namespace),
@@ -46,7 +46,10 @@ _SIGNS: tuple[Callable[[Identity], Hashable], ...] = (
 def names_for(
     wanted: Set[Identity], streams: Mapping[str, Stream], given: Set[str], prefix: str
 ) -> dict[Identity, str]:
-    """`given` are the names that other entries spell out."""
+    """Names each entry after the existing stream that it matches, or else generates a name.
+
+    `given` are the names that other entries spell out, and these are never used.
+    """
     free = [stream for name, stream in streams.items() if name.startswith(prefix) and name not in given]
     names: dict[Identity, str] = {}
     for with_namespace in (True, False):
@@ -55,32 +58,34 @@ def names_for(
             known = {
                 each.name: identity(each, with_namespace=with_namespace) for each in free if each.name not in claimed
             }
-            names |= _recognised(entries, known, prefix)
+            names |= _match_existing(entries, known, prefix)
     new = sorted(wanted - names.keys(), key=lambda each: (each.title, each.address, each.namespace or ""))
-    return names | _made_up(new, {*streams, *given, *RESERVED_STREAM_NAMES}, prefix)
+    return names | _generate_names(new, {*streams, *given, *RESERVED_STREAM_NAMES}, prefix)
 
 
-def _recognised(entries: Iterable[Identity], known: dict[str, Identity], prefix: str) -> dict[Identity, str]:
+def _match_existing(entries: Iterable[Identity], known: dict[str, Identity], prefix: str) -> dict[Identity, str]:
+    """Matches entries with existing streams, by the strictest key that is unambiguous."""
     names: dict[Identity, str] = {}
-    for sign in _SIGNS:
+    for match_key in _MATCH_KEYS:
         if not (left := [each for each in entries if each not in names]):
             break
         streams = defaultdict(list)
         for name, each in known.items():
-            streams[sign(each)].append(name)
-        rivals = Counter(map(sign, left))
+            streams[match_key(each)].append(name)
+        occurrences = Counter(map(match_key, left))
         for each in left:
-            if not (key := sign(each)) or rivals[key] > 1 or not (found := streams.get(key)):
+            if not (key := match_key(each)) or occurrences[key] > 1 or not (found := streams.get(key)):
                 continue
             # Where an operator has copied a stream, a second import must still not add a third.
-            if len(found) == 1 or sign is _SIGNS[0]:
+            if len(found) == 1 or match_key is _MATCH_KEYS[0]:
                 name = found[0] if len(found) == 1 else min(found, key=lambda n: (n != prefix + _slug(each), n))
                 names[each] = name
                 del known[name]
     return names
 
 
-def _made_up(entries: list[Identity], taken: set[str], prefix: str) -> dict[Identity, str]:
+def _generate_names(entries: list[Identity], taken: set[str], prefix: str) -> dict[Identity, str]:
+    """Generates names from titles or addresses, and adds a hash where two would be the same."""
     plain = {each: prefix + _slug(each) for each in entries}
     uses = Counter(plain.values())
     names = {each: name for each, name in plain.items() if uses[name] == 1 and name not in taken}

@@ -2,8 +2,8 @@
 
 import re
 
-from headend.clusterfile.errors import refusal
-from headend.clusterfile.sheets.entries import Entry, Flaw, Sheet
+from headend.clusterfile.errors import file_error
+from headend.clusterfile.sheets.entries import Entry, EntryProblem, Sheet
 
 _HLS = re.compile(r"^\s*#EXT-X-(?:TARGETDURATION|STREAM-INF|MEDIA-SEQUENCE)", re.MULTILINE | re.IGNORECASE)
 # The title follows the first comma that is not within an attribute's quotes.
@@ -15,17 +15,17 @@ _NO_URL = "has no URL on a line after it"
 
 def parse_playlist(text: str, file: str) -> Sheet:
     if _HLS.search(text):
-        raise refusal(
+        raise file_error(
             file, "is the HLS playlist of one stream, not a list of channels: give its URL as that stream's source"
         )
-    entries, flaws, with_options = [], [], []
+    entries, problems, with_options = [], [], []
     described, title, group = 0, "", ""
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         tag, _, rest = line.partition(":")
         tag = tag.upper()
         if tag == "#EXTINF":
             if described:
-                flaws.append(Flaw(described, "#EXTINF", _NO_URL))
+                problems.append(EntryProblem(described, "#EXTINF", _NO_URL))
                 group = ""
             title, listed_under = _description(rest)
             described, group = number, listed_under or group
@@ -42,13 +42,13 @@ def parse_playlist(text: str, file: str) -> Sheet:
             entries.append(Entry(number, "", settings | {"sources": sources}, tuple(group.split(";"))))
             described, title, group = 0, "", ""
     if described:
-        flaws.append(Flaw(described, "#EXTINF", _NO_URL))
+        problems.append(EntryProblem(described, "#EXTINF", _NO_URL))
     notes = [f"line {line}: options for players are left out, here and below" for line in with_options[:1]]
-    return Sheet(file, "line", entries, flaws, notes)
+    return Sheet(file, "line", entries, problems, notes)
 
 
 def _description(text: str) -> tuple[str, str]:
-    """The title and the group."""
+    """Returns the title and the group of an #EXTINF line."""
     head = _ATTRIBUTES.match(text)
     assert head is not None
     attributes = {key.lower(): "".join(values).strip() for key, *values in _ATTRIBUTE.findall(head[0])}

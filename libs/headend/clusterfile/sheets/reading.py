@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
 
-from headend.clusterfile.errors import refusal
+from headend.clusterfile.errors import file_error
 from headend.clusterfile.sheets.entries import Sheet
 from headend.clusterfile.sheets.playlist import parse_playlist
 from headend.clusterfile.sheets.table import parse_table
@@ -23,31 +23,31 @@ _ENCODING_ADVICE = (
 
 
 def read_sheet(path: str, encoding: str | None, columns: Mapping[str, str]) -> Sheet:
-    """`-` is standard input. Raises ClusterFileError if nothing can be made of the file."""
+    """Reads a sheet or a playlist, or standard input for `-`. Raises ClusterFileError if all of it is unusable."""
     name = "<stdin>" if path == "-" else path
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             data = file.read(MAX_SHEET_BYTES + 1)
     except OSError as error:
-        raise refusal(name, f"cannot be read: {error.strerror}") from None
+        raise file_error(name, f"cannot be read: {error.strerror}") from None
     return parse_sheet(data, name, encoding, columns)
 
 
 def parse_sheet(data: bytes, name: str, encoding: str | None = None, columns: Mapping[str, str] | None = None) -> Sheet:
-    """`columns` maps headings to fields, where the usual spellings will not do."""
+    """Parses the bytes of a sheet or a playlist. `columns` maps unusual headings to fields."""
     if len(data) > MAX_SHEET_BYTES:
-        raise refusal(name, f"is larger than the limit of {MAX_SHEET_BYTES >> 20} MiB")
+        raise file_error(name, f"is larger than the limit of {MAX_SHEET_BYTES >> 20} MiB")
     if data.startswith(_WORKBOOKS):
-        raise refusal(name, "is a workbook or an archive: in the spreadsheet, use Save As and choose CSV UTF-8")
+        raise file_error(name, "is a workbook or an archive: in the spreadsheet, use Save As and choose CSV UTF-8")
     text = _text(data, name, encoding)
     if text.count("\n") > MAX_SHEET_LINES:
-        raise refusal(name, f"has more lines than the limit of {MAX_SHEET_LINES:,}")
+        raise file_error(name, f"has more lines than the limit of {MAX_SHEET_LINES:,}")
     if not text.strip():
-        raise refusal(name, "is empty")
+        raise file_error(name, "is empty")
     is_playlist = _PLAYLIST.match(text) or name.lower().endswith((".m3u", ".m3u8"))
     sheet = parse_playlist(text, name) if is_playlist else parse_table(text, name, columns or {})
-    if not sheet.entries and not sheet.flaws:
-        raise refusal(name, "lists no cameras or channels")
+    if not sheet.entries and not sheet.problems:
+        raise file_error(name, "lists no cameras or channels")
     return sheet
 
 
@@ -56,13 +56,13 @@ def _text(data: bytes, name: str, encoding: str | None) -> str:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
     except LookupError:
-        raise refusal(name, f"there is no text encoding named {encoding!r}. {_ENCODING_ADVICE}") from None
+        raise file_error(name, f"there is no text encoding named {encoding!r}. {_ENCODING_ADVICE}") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise refusal(name, f"is not {error.encoding.upper()} text. {_ENCODING_ADVICE}", f"line {line}") from None
+        raise file_error(name, f"is not {error.encoding.upper()} text. {_ENCODING_ADVICE}", f"line {line}") from None
     except UnicodeError:
-        raise refusal(name, f"is not {encoding} text. {_ENCODING_ADVICE}") from None
+        raise file_error(name, f"is not {encoding} text. {_ENCODING_ADVICE}") from None
     if "\0" in text:
-        raise refusal(name, f"is not {encoding.upper()} text. {_ENCODING_ADVICE}")
-    # Files that were joined end to end have a byte-order mark at each seam.
+        raise file_error(name, f"is not {encoding.upper()} text. {_ENCODING_ADVICE}")
+    # Files that were joined end to end have a byte-order mark at each join.
     return text.replace("\ufeff", "").removesuffix("\x1a")

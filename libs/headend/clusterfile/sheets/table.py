@@ -10,8 +10,8 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from headend.clusterfile.editing import split_labels
-from headend.clusterfile.errors import ClusterFileError, refusal
-from headend.clusterfile.sheets.entries import Entry, Flaw, Sheet
+from headend.clusterfile.errors import ClusterFileError, file_error
+from headend.clusterfile.sheets.entries import Entry, EntryProblem, Sheet
 from headend.clusterfile.sheets.headings import FIELDS, USUAL_HEADINGS, folded, nearest_field
 from headend.clusterfile.values import boolean, integer
 from headend.model.errors import InvalidError, Violation, quoted
@@ -30,6 +30,8 @@ _NO_HEADINGS = (
 
 
 class _Headings(NamedTuple):
+    """A sheet's row of headings, with the field that each column gives."""
+
     row: int
     separator: str
     cells: list[str]
@@ -42,7 +44,7 @@ def parse_table(text: str, file: str, columns: Mapping[str, str]) -> Sheet:
         text, separators = text[declared.end() :], declared[1]
     headings = _find_headings(text, file, separators, columns)
     _check_headings(headings, file, columns)
-    entries, flaws = [], []
+    entries, problems = [], []
     for number, cells in islice(_rows(text, file, headings.separator), headings.row, None):
         is_comment = cells and cells[0].startswith("#") and not any(cells[1:])
         if not any(cells) or is_comment or cells == headings.cells:
@@ -50,10 +52,10 @@ def parse_table(text: str, file: str, columns: Mapping[str, str]) -> Sheet:
         try:
             entries.append(_entry(number, cells, headings))
         except InvalidError as error:
-            flaws += [Flaw(number, *violation) for violation in error.violations]
+            problems += [EntryProblem(number, *violation) for violation in error.violations]
     unread = [cell for cell, field in zip(headings.cells, headings.fields, strict=True) if cell and not field]
     chosen = set(map(folded, columns))
-    return Sheet(file, "row", entries, flaws, [_unread(cell) for cell in unread if folded(cell) not in chosen])
+    return Sheet(file, "row", entries, problems, [_unread(cell) for cell in unread if folded(cell) not in chosen])
 
 
 def _rows(text: str, file: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -63,14 +65,14 @@ def _rows(text: str, file: str, separator: str) -> Iterator[tuple[int, list[str]
         for number, cells in enumerate(reader, 1):
             # A quote that is never closed takes in the rows below, and their passwords would become a title.
             if any(re.search(rf"\n.*{re.escape(separator)}.*://", cell) for cell in cells if "\n" in cell):
-                raise refusal(file, 'has a quote (") that is not closed', f"row {number}")
+                raise file_error(file, 'has a quote (") that is not closed', f"row {number}")
             yield number, [cell.strip() for cell in cells]
     except csv.Error:
-        raise refusal(file, 'has a quote (") that is not closed, or a huge cell', f"row {number + 1}") from None
+        raise file_error(file, 'has a quote (") that is not closed, or a huge cell', f"row {number + 1}") from None
 
 
 def _find_headings(text: str, file: str, separators: str, columns: Mapping[str, str]) -> _Headings:
-    """The row above the first URL, and the separator, that give the most known headings."""
+    """Finds the row above the first URL, and the separator, that give the most known headings."""
     known = USUAL_HEADINGS | {folded(heading): field for heading, field in columns.items()}
     candidates = []
     for separator in separators:
@@ -82,7 +84,7 @@ def _find_headings(text: str, file: str, separators: str, columns: Mapping[str, 
                 if {"source", "name", "title"}.intersection(fields):
                     candidates.append(_Headings(number, separator, cells, fields))
     if not candidates:
-        raise refusal(file, _NO_HEADINGS)
+        raise file_error(file, _NO_HEADINGS)
     return max(candidates, key=lambda found: len(set(found.fields) - {""}))
 
 
@@ -90,15 +92,15 @@ def _check_headings(headings: _Headings, file: str, columns: Mapping[str, str]) 
     place = f"row {headings.row}"
     for heading, field in columns.items():
         if field and field not in FIELDS:
-            raise refusal(file, f"{quoted(field)} is not one of {', '.join(FIELDS)}", "--column")
+            raise file_error(file, f"{quoted(field)} is not one of {', '.join(FIELDS)}", "--column")
         if folded(heading) not in map(folded, headings.cells):
-            raise refusal(file, f"has no heading {quoted(heading)}, which --column names", place)
+            raise file_error(file, f"has no heading {quoted(heading)}, which --column names", place)
     seen: dict[str, str] = {}
     for cell, field in zip(headings.cells, headings.fields, strict=True):
         setting = "dvr.retention" if field in _UNITS else "disabled" if field == "enabled" else field
         if setting in seen:
             both = f"{quoted(seen[setting])} and {quoted(cell)} both give the {setting}"
-            raise refusal(file, f"{both}: rename one, or leave it out with --column HEADING=", place)
+            raise file_error(file, f"{both}: rename one, or leave it out with --column HEADING=", place)
         if setting:
             seen[setting] = cell
 

@@ -12,7 +12,7 @@ from headend.model.streamer import Kind, Streamer
 @client_command
 async def approve(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
     """Let a streamer that has announced itself or joined get work."""
-    revision = await set_switches(servers, streamer, approved=True)
+    revision = await update_streamer(servers, streamer, approved=True)
     print_write(revision, f"approved {streamer}", as_json)
 
 
@@ -22,8 +22,8 @@ async def cordon(servers: Servers, streamer: StreamerName, as_json: AsJson = Fal
 
     It keeps what it has, but for streams that a drain or a rebalance moved to it and that never came live.
     """
-    await worker(servers, streamer)
-    revision = await set_switches(servers, streamer, cordoned=True)
+    await get_non_edge(servers, streamer)
+    revision = await update_streamer(servers, streamer, cordoned=True)
     print_write(revision, f"{streamer} takes no new work until `headend uncordon {streamer}`", as_json)
 
 
@@ -33,17 +33,20 @@ async def uncordon(servers: Servers, streamer: StreamerName, as_json: AsJson = F
 
     Nothing moves back by itself: `headend rebalance` does that.
     """
-    revision = await set_switches(servers, streamer, cordoned=False, draining=False)
+    revision = await update_streamer(servers, streamer, cordoned=False, draining=False)
     print_write(revision, f"{streamer} may take work again; `headend rebalance` moves some to it", as_json)
 
 
-async def worker(servers: Servers, name: str) -> Streamer:
-    """Refuses an edge, on which a cordon would only seem to work."""
-    from headend.cli.remote.catalog import STREAMERS
-    from headend.cli.remote.link import inventory_link
+async def get_non_edge(servers: Servers, name: str) -> Streamer:
+    """Reads a streamer, and refuses an edge.
 
-    async with inventory_link(servers) as link:
-        streamer = STREAMERS.from_proto(await STREAMERS.get(link, name))
+    An edge serves every stream that fits it, so a cordon would only seem to work.
+    """
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.resources import STREAMERS
+
+    async with inventory_client(servers) as client:
+        streamer = STREAMERS.from_proto(await STREAMERS.get(client, name))
     if streamer.kind is Kind.EDGE:
         raise CommandError(
             f"{name} is an edge, and an edge serves every stream that fits it, cordoned or not."
@@ -53,9 +56,10 @@ async def worker(servers: Servers, name: str) -> Streamer:
     return streamer
 
 
-async def set_switches(servers: Servers, name: str, **switches: Any) -> int:
-    from headend.cli.remote.catalog import STREAMERS
-    from headend.cli.remote.link import inventory_link
+async def update_streamer(servers: Servers, name: str, **switches: Any) -> int:
+    """Stores the given boolean settings of a streamer, and returns the revision of the write."""
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.resources import STREAMERS
 
-    async with inventory_link(servers) as link:
-        return await STREAMERS.update(link, Streamer(name, **switches), list(switches))
+    async with inventory_client(servers) as client:
+        return await STREAMERS.update(client, Streamer(name, **switches), list(switches))

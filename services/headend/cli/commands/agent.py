@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headend.cli.exits import CommandError
-from headend.cli.flags.kinds import address_option, option, with_flags
 from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag, start_log
 from headend.cli.flags.names import name_parser
+from headend.cli.flags.options import address_option, option, with_flags
 from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.cli.flags.security import Security, client_security
 from headend.model.names import valid_streamer_name

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from headend.cli.edits.outcome import print_aftermath
+from headend.cli.edits.outcome import print_write_outcome
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, File, Servers, client_command
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_preview
 from headend.cli.terminal.output import print_json
 from headend.cli.terminal.progress import progress
@@ -69,14 +69,14 @@ async def _preview(servers: Servers, cluster: "Cluster", *, as_json: bool, prune
 async def _store(
     servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool, preview_revision: int | None
 ) -> None:
+    from headend.cli.remote.client import inventory_client
     from headend.cli.remote.inventory import apply_cluster
-    from headend.cli.remote.link import inventory_link
 
     with progress("storing"):
-        async with inventory_link(servers) as link:
-            applied = await apply_cluster(link, cluster, prune=prune, preview_revision=preview_revision)
+        async with inventory_client(servers) as client:
+            applied = await apply_cluster(client, cluster, prune=prune, preview_revision=preview_revision)
     if not as_json:
         for noun in ("streamers", "streams"):
             counts = ", ".join(f"{count:,} {outcome}" for outcome, count in applied[noun].items())
             print(f"{noun}: {counts}", flush=True)
-    await print_aftermath(servers, applied, as_json=as_json)
+    await print_write_outcome(servers, applied, as_json=as_json)

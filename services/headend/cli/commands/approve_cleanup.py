@@ -6,8 +6,8 @@ import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
 from headend.cli.flags.names import complete_streamer
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import print_write
 
 
@@ -24,15 +24,15 @@ async def approve_cleanup(
 
     Those whose grace period is over go at once, and cannot be brought back. `headend layout` shows which are held.
     """
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
     from headend.v1.inventory_pb2 import ApproveCleanupRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 
     if every == bool(streamer):
         raise CommandError("name one streamer, or give --all", BAD_INPUT)
-    async with inventory_link(servers) as link:
-        inventory = InventoryServiceStub(link.channel)
-        approved = await link.call(lambda: inventory.ApproveCleanup(ApproveCleanupRequest(name=streamer or "-")))
+    async with inventory_client(servers) as client:
+        inventory = InventoryServiceStub(client.channel)
+        approved = await client.call(lambda: inventory.ApproveCleanup(ApproveCleanupRequest(name=streamer or "-")))
     print_write(
         approved.revision,
         f"{streamer or 'every streamer'} may now delete what it held back, as each grace period ends",

@@ -9,8 +9,8 @@ import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamName
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import print_json
 from headend.cli.terminal.times import TIME_FORMS, parse_time
 from headend.model.wording import counted

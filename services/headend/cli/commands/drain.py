@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Annotated
 
-from headend.cli.commands.admission import set_switches, worker
+from headend.cli.commands.admission import get_non_edge, update_streamer
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, client_command
-from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamerName
+from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_dry_run, why_unmet
 from headend.cli.terminal.output import Row, print_json, print_table, print_write, warn
 from headend.cli.terminal.progress import progress
@@ -39,14 +39,14 @@ async def drain(
     if dry_run:
         await _preview(servers, streamer, as_json=as_json)
         return
-    if not (await worker(servers, streamer)).draining and stop:
+    if not (await get_non_edge(servers, streamer)).draining and stop:
         raise CommandError(f"{streamer} is not draining, so nothing was changed")
-    revision = await set_switches(servers, streamer, cordoned=True, draining=not stop)
+    revision = await update_streamer(servers, streamer, cordoned=True, draining=not stop)
     if stop or detach:
-        standing = (
+        outcome = (
             "is cordoned, and no longer draining" if stop else f"is draining; `headend drain {streamer}` follows it"
         )
-        print_write(revision, f"{streamer} {standing}", as_json)
+        print_write(revision, f"{streamer} {outcome}", as_json)
         return
     state = await _follow(servers, streamer, revision)
     (print_json if as_json else _print_end)(state)
@@ -55,16 +55,17 @@ async def drain(
 
 
 async def _follow(servers: Servers, streamer: str, revision: int) -> Row:
+    """Polls the drain and shows its progress until it can go no further. Returns its last state."""
     import asyncio
 
-    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.moves import get_drain
 
     try:
         with progress(f"draining {streamer}") as show:
-            async with placement_link(servers) as link:
-                while not _is_over(state := await get_drain(link, streamer, revision)):
-                    show(_standing(state))
+            async with placement_client(servers) as client:
+                while not _is_over(state := await get_drain(client, streamer, revision)):
+                    show(_describe_state(state))
                     await asyncio.sleep(_POLL_SECONDS)
     except (asyncio.CancelledError, CommandError):
         warn(f"{streamer} stays set to drain: `headend drain {streamer}` follows it, and --stop ends it")
@@ -73,6 +74,7 @@ async def _follow(servers: Servers, streamer: str, revision: int) -> Row:
 
 
 def _is_over(state: Row) -> bool:
+    """Tells whether the drain has finished, was stopped, or has nothing left that can move."""
     if not state["draining"] or state["connection"] == Connection.OFFLINE:  # failover has moved all that it can
         return True
     if state["stalled"]:
@@ -82,12 +84,12 @@ def _is_over(state: Row) -> bool:
     return not (frozen or state["moving"] or state["remaining"] > state["stuck"])
 
 
-def _standing(state: Row) -> str:
+def _describe_state(state: Row) -> str:
     if state["connection"] == Connection.SIGNAL_LOST:
         return f"{state['streamer']} has lost its signal: waiting for its return, or for failover"
     counts = f"{state['moving']:,} moving, {state['remaining'] - state['stuck']:,} to come"
-    dark = [row["stream"] for row in state["dark_roles"]]
-    rest = f"not live yet: {first_few(dark)}" if dark else f"{state['stuck']:,} with nowhere to go"
+    not_live = [row["stream"] for row in state["dark_roles"]]
+    rest = f"not live yet: {first_few(not_live)}" if not_live else f"{state['stuck']:,} with nowhere to go"
     return f"draining {state['streamer']}: {counts}, {rest}"
 
 
@@ -102,9 +104,9 @@ def _print_end(state: Row) -> None:
         )
         if state["stuck"] > len(stuck):
             print(f"  and {state['stuck'] - len(stuck):,} more")
-    if dark := state["dark_roles"]:
-        print(f"{counted(len(dark), 'role')} moved, and not live since")
-        print_table(list(dark[0]), [list(row.values()) for row in dark])
+    if not_live := state["dark_roles"]:
+        print(f"{counted(len(not_live), 'role')} moved, and not live since")
+        print_table(list(not_live[0]), [list(row.values()) for row in not_live])
     if state["archives"]:
         print(f"Recordings do not move: {counted(state['archives'], 'archive')} cannot be played while {name} is off.")
 
@@ -113,13 +115,13 @@ def _why_not_empty(state: Row) -> str:
     name, held = state["streamer"], counted(state["remaining"] + state["moving"], "role")
     if not state["draining"]:
         return f"someone stopped the drain, and {name} still holds {held}"
-    if dark := state["dark_roles"]:
-        target = dark[0]["to"]
+    if not_live := state["dark_roles"]:
+        target = not_live[0]["to"]
         return (
             f"the drain waits for these streams, and {name} still holds {counted(state['remaining'], 'role')}."
             " It goes on by itself once they are live, disabled or deleted.\n"
             f"To send them elsewhere, run `headend cordon {target}`;"
-            f" to let them return as well, first run `headend uncordon {dark[0]['from']}`."
+            f" to let them return as well, first run `headend uncordon {not_live[0]['from']}`."
         )
     holds = "still runs" if state["connection"] == Connection.ONLINE else "is offline, and still holds"
     example = state["stuck_roles"][0]["stream"] if state["stuck_roles"] else "STREAM"
@@ -127,16 +129,16 @@ def _why_not_empty(state: Row) -> str:
 
 
 async def _preview(servers: Servers, name: str, *, as_json: bool) -> None:
-    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.placement import list_assignments
     from headend.cli.remote.preview import preview_cluster
     from headend.model.cluster import Cluster
     from headend.serving.filters import literal
 
-    draining = replace(await worker(servers, name), cordoned=True, draining=True)
+    draining = replace(await get_non_edge(servers, name), cordoned=True, draining=True)
     preview = await preview_cluster(servers, Cluster(streamers=[draining]), prune=False)
-    async with placement_link(servers) as link:
-        held = (await list_assignments(link, f"streamer = {literal(name)}")).assignments
+    async with placement_client(servers) as client:
+        held = (await list_assignments(client, f"streamer = {literal(name)}")).assignments
     leaving = {
         row["stream"] for row in preview["changes"] if row["streamer"] == name and row["action"] == Action.REMOVE
     }

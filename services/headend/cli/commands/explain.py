@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamName
+from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_warnings
 from headend.cli.terminal.output import Row, print_json, print_table, say, share
 from headend.cli.terminal.progress import progress
@@ -34,14 +34,14 @@ async def explain(
     For each role it lists the holders, then the streamers that could take it with the best first, then the others
     with the nearest miss first. Network and CPU are what the streamer would carry with the role, against its limits.
     """
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.explanation import explain_stream
-    from headend.cli.remote.link import placement_link
 
     if verdicts is None:
         verdicts = 0 if as_json else _VERDICTS_SHOWN
     with progress(f"asking about {stream}"):
-        async with placement_link(servers) as link:
-            explanation = await explain_stream(link, stream, verdicts)
+        async with placement_client(servers) as client:
+            explanation = await explain_stream(client, stream, verdicts)
     if as_json:
         print_json(explanation)
         return

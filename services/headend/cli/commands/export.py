@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import warn
 from headend.cli.terminal.progress import progress
 from headend.model.wording import counted
@@ -20,15 +20,15 @@ async def export(
     It holds the cameras' passwords, so it needs an admin's token. It holds no status, layout or token.
     """
     from headend.cli.edits.saving import save_cluster
-    from headend.cli.remote.catalog import STREAMERS, STREAMS, require_secrets
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.resources import STREAMERS, STREAMS, require_secrets
     from headend.model.cluster import Cluster
 
     with progress("reading settings") as show:
-        async with inventory_link(servers) as link:
-            await require_secrets(link, "an export")
-            streamers = list(map(STREAMERS.from_proto, (await STREAMERS.list(link, show=show)).messages))
-            streams = list(map(STREAMS.from_proto, (await STREAMS.list(link, show=show)).messages))
+        async with inventory_client(servers) as client:
+            await require_secrets(client, "an export")
+            streamers = list(map(STREAMERS.from_proto, (await STREAMERS.list(client, show=show)).messages))
+            streams = list(map(STREAMS.from_proto, (await STREAMS.list(client, show=show)).messages))
     save_cluster(Cluster(streamers, streams), output, as_json=as_json)
     if output != "-":
         warn(f"wrote {counted(len(streamers), 'streamer')} and {counted(len(streams), 'stream')} to {output}")

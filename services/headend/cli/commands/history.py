@@ -20,12 +20,12 @@ async def history(servers: Servers, stream: StreamName, as_json: AsJson = False)
 
     The oldest comes first. A role with no FROM began then, and one with no TO ended.
     """
-    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.placement import list_history
 
     with progress(f"asking about {stream}"):
-        async with placement_link(servers) as link:
-            events = paired(await list_history(link, stream))
+        async with placement_client(servers) as client:
+            events = paired(await list_history(client, stream))
     if as_json:
         print_json({"stream": stream, "events": events})
         return
@@ -35,7 +35,7 @@ async def history(servers: Servers, stream: StreamName, as_json: AsJson = False)
 
 
 def paired(changes: Sequence[Row]) -> list[Row]:
-    """A counted role that ended on one streamer and began on another in the same decision is one move."""
+    """Turns changes into events. A counted role that one decision ended here and began there becomes one move."""
     events: list[Row] = []
     halves: defaultdict[tuple[str, ...], deque[Row]] = defaultdict(deque)
     for change in changes:

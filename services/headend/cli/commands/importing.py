@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headend.cli.edits.confirmation import consent
-from headend.cli.edits.outcome import print_aftermath
+from headend.cli.edits.confirmation import confirm_write
+from headend.cli.edits.outcome import print_write_outcome
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_dry_run
 from headend.cli.terminal.output import Row, print_table, warn
 from headend.cli.terminal.progress import progress
@@ -53,10 +53,10 @@ async def import_streams(
     that it does not give, and deletes nothing. It asks before it changes a stream that exists.
     """
     from headend.cli.edits.saving import save_cluster
-    from headend.cli.remote.catalog import STREAMS, require_secrets
+    from headend.cli.remote.client import inventory_client
     from headend.cli.remote.inventory import apply_cluster
-    from headend.cli.remote.link import inventory_link
     from headend.cli.remote.preview import preview_cluster
+    from headend.cli.remote.resources import STREAMS, require_secrets
     from headend.cli.terminal.interrupts import interruptible
     from headend.clusterfile.editing import parse_settings
     from headend.clusterfile.sheets import merge, read_sheet
@@ -66,15 +66,15 @@ async def import_streams(
     shared = parse_settings(pairs or ())
     _check_prefix(prefix)
     with interruptible():
-        sheet = read_sheet(file, encoding, _meanings(columns or ()))
+        sheet = read_sheet(file, encoding, _column_fields(columns or ()))
     for note in sheet.notes:
         warn(note)
     streams, revision = {}, 0
     if not output:
         with progress("reading streams") as show:
-            async with inventory_link(servers) as link:
-                await require_secrets(link, "an import")
-                messages, revision = await STREAMS.list(link, show=show)
+            async with inventory_client(servers) as client:
+                await require_secrets(client, "an import")
+                messages, revision = await STREAMS.list(client, show=show)
         streams = {message.name: STREAMS.from_proto(message) for message in messages}
     with interruptible(), progress(f"checking {len(sheet.entries):,} entries"):
         imported = merge(sheet, streams, shared, prefix)
@@ -84,28 +84,28 @@ async def import_streams(
         save_cluster(cluster, output, as_json=as_json)
         return
 
-    told: Row = {"streams": _rows(imported), "skipped": sorted({flaw.place for flaw in imported.flaws})}
+    report: Row = {"streams": _rows(imported), "skipped": sorted({problem.place for problem in imported.problems})}
     preview = partial(preview_cluster, servers, cluster, prune=False)
     if dry_run:
         if not as_json:
-            _print_outcomes(told["streams"], sheet.unit, None)
+            _print_outcomes(report["streams"], sheet.unit, None)
             print()
-        print_dry_run(told | await preview(), as_json=as_json)
+        print_dry_run(report | await preview(), as_json=as_json)
         return
     # Another site's camera with the same title or address looks like an update.
-    if not yes and (updated := [row for row in told["streams"] if row["outcome"] == "updated"]):
+    if not yes and (updated := [row for row in report["streams"] if row["outcome"] == "updated"]):
         with redirect_stdout(sys.stderr):
             _print_changed(updated, sheet.unit, _ROWS_SHOWN)
-        await consent(preview, f"Change {counted(len(updated), 'existing stream')}?", yes=False, always_ask=True)
+        await confirm_write(preview, f"Change {counted(len(updated), 'existing stream')}?", yes=False, always_ask=True)
     with progress("storing"):
-        async with inventory_link(servers) as link:
+        async with inventory_client(servers) as client:
             # Whole streams are stored, so an edit made since they were read would be undone.
             applied = await apply_cluster(
-                link, cluster, prune=False, preview_revision=revision, if_stale="Run it again."
+                client, cluster, prune=False, preview_revision=revision, if_stale="Run it again."
             )
     if not as_json:
-        _print_outcomes(told["streams"], sheet.unit, _ROWS_SHOWN)
-    await print_aftermath(servers, {"revision": applied["revision"], **told}, as_json=as_json)
+        _print_outcomes(report["streams"], sheet.unit, _ROWS_SHOWN)
+    await print_write_outcome(servers, {"revision": applied["revision"], **report}, as_json=as_json)
 
 
 def _check_prefix(prefix: str) -> None:
@@ -115,21 +115,23 @@ def _check_prefix(prefix: str) -> None:
         raise CommandError("--prefix must be able to begin a stream's name, as depot/ does", BAD_INPUT) from None
 
 
-def _meanings(columns: Sequence[str]) -> dict[str, str]:
+def _column_fields(columns: Sequence[str]) -> dict[str, str]:
+    """Parses the --column flags into a mapping from heading to field."""
     if not all("=" in column for column in columns):
         raise CommandError("--column must be HEADING=FIELD, such as Adresse=source", BAD_INPUT)
     return {heading: field.strip() for heading, _, field in (column.rpartition("=") for column in columns)}
 
 
 def _check(sheet: "Sheet", imported: "Imported", skip_invalid: bool) -> None:
-    if imported.flaws:
-        problems = sheet.error(imported.flaws)
+    """Refuses a sheet with invalid entries, or with --skip-invalid warns of them. Also warns of repeated entries."""
+    if imported.problems:
+        error = sheet.error(imported.problems)
         if not imported.outcomes:
-            raise problems
+            raise error
         if not skip_invalid:
             advice = f"Nothing was imported. --skip-invalid imports the other {len(imported.outcomes):,}."
-            raise CommandError(f"{problems}\n{advice}", BAD_INPUT)
-        warn(f"{problems}\nSkipped {counted(len({flaw.place for flaw in imported.flaws}), sheet.unit)}.")
+            raise CommandError(f"{error}\n{advice}", BAD_INPUT)
+        warn(f"{error}\nSkipped {counted(len({problem.place for problem in imported.problems}), sheet.unit)}.")
     if imported.repeats:
         warn(f"left out as a repeat of an earlier entry: {sheet.unit} {first_few(list(map(str, imported.repeats)))}")
 

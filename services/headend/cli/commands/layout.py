@@ -13,13 +13,13 @@ async def layout(servers: Servers, as_json: AsJson = False) -> None:
     An assignment's stage is assigned (decided), applied (the streamer has confirmed it) or live (video flows).
     Planned moves that are under way are listed as handovers.
     """
-    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.placement import list_assignments, list_unmet
 
     with progress("reading the layout"):
-        async with placement_link(servers) as link:
-            assignments, stages, handovers = await list_assignments(link)
-            unmet = await list_unmet(link)
+        async with placement_client(servers) as client:
+            assignments, stages, handovers = await list_assignments(client)
+            unmet = await list_unmet(client)
     if as_json:
         print_json({"assignments": assignments, "unmet": unmet, "stages": stages, "handovers": handovers})
         return

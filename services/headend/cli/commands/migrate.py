@@ -7,7 +7,7 @@ from typing import Annotated
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson
 from headend.cli.flags.kafka import kafka_security, refuse_unused
-from headend.cli.flags.kinds import duration_option, with_flags
+from headend.cli.flags.options import duration_option, with_flags
 from headend.cli.flags.storage import StorageFlags
 from headend.cli.terminal.output import print_json, say, warn
 
@@ -15,8 +15,8 @@ _RETRY_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Migration(StorageFlags):
-    """Its fields are the flags."""
+class MigrateFlags(StorageFlags):
+    """The flags of `headend migrate`."""
 
     timeout: Annotated[timedelta, duration_option("timeout", "How long to wait for each server.", "1m")] = timedelta(
         minutes=1
@@ -24,8 +24,8 @@ class Migration(StorageFlags):
     as_json: AsJson = False
 
 
-@with_flags(Migration)
-def migrate(migration: Migration) -> None:
+@with_flags(MigrateFlags)
+def migrate(migration: MigrateFlags) -> None:
     """Make or update the topics and tables. Safe to repeat.
 
     It may run while the previous release serves. `headend up` needs none of this.
@@ -47,7 +47,7 @@ def migrate(migration: Migration) -> None:
         say(f"the topic {topic} is ready")
 
 
-async def _migrate_tables(migration: Migration) -> dict[str, int]:
+async def _migrate_tables(migration: MigrateFlags) -> dict[str, int]:
     import asyncio
     import time
     from contextlib import closing
@@ -78,7 +78,7 @@ async def _migrate_tables(migration: Migration) -> dict[str, int]:
     return {schema.service: schema.version for schema in (INVENTORY, OPERATIONS)}
 
 
-async def _make_topics(migration: Migration, brokers: str) -> list[str]:
+async def _make_topics(migration: MigrateFlags, brokers: str) -> list[str]:
     from headend.eventlog.kafka import KafkaLog
     from headend.eventlog.log import LogError
     from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, OPERATION_REQUESTS, UNCOMPACTED_TOPICS

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headend.cli.edits.catalog import filter_argument
+from headend.cli.edits.resources import filter_argument
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import Row, print_table, say, warn
 from headend.cli.terminal.times import shown
 from headend.model.wording import counted
 
 if TYPE_CHECKING:
-    from headend.cli.remote.operations import OperationsLink
+    from headend.cli.remote.operations import OperationsClient
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The request's id.")]
 Source = Annotated[str | None, option("source", "The request's source, if several have used its id.", "TEXT")]
@@ -36,7 +36,7 @@ async def submit(
     """Submit a request, and print its id. Data with no operationContext gets an empty one."""
     from uuid import uuid4
 
-    from headend.cli.remote.operations import OperationsLink, operation_of
+    from headend.cli.remote.operations import OperationsClient, operation_of
     from headend.operations.protocol import CONTEXT, REQUEST, UnreadableError, dumps, folded, loads
     from headend.v1.operations_pb2 import SubmitOperationRequest
 
@@ -54,13 +54,13 @@ async def submit(
         event_type=REQUEST + kind.removeprefix(REQUEST),
         data_json=dumps(given),
     )
-    async with OperationsLink(servers) as link:
-        answer = await link.call(lambda: link.stub.SubmitOperation(request))
+    async with OperationsClient(servers) as client:
+        answer = await client.call(lambda: client.stub.SubmitOperation(request))
         if answer.duplicate and request_id:
             warn("this id was submitted before, so nothing new is done")
         if wait:
             warn(f"following {request.id}, which goes on if this command ends")
-            await _follow(link, request.id, source, as_json)
+            await _follow(client, request.id, source, as_json)
             return
     operation = operation_of(answer.operation)
     _print(operation) if as_json else say(request.id)
@@ -70,16 +70,16 @@ async def submit(
 @client_command
 async def get(servers: Servers, request_id: Id, source: Source = None, as_json: AsJson = False) -> None:
     """Show an operation and its responses so far."""
-    from headend.cli.remote.operations import OperationsLink, event_of, operation_of
+    from headend.cli.remote.operations import OperationsClient, event_of, operation_of
     from headend.v1.operations_pb2 import GetOperationRequest
 
-    async with OperationsLink(servers) as link:
-        answer = await link.call(lambda: link.stub.GetOperation(GetOperationRequest(id=request_id, source=source)))
+    async with OperationsClient(servers) as client:
+        answer = await client.call(lambda: client.stub.GetOperation(GetOperationRequest(id=request_id, source=source)))
     operation, events = operation_of(answer.operation), list(map(event_of, answer.events))
     if as_json:
         _print(operation | {"events": events})
         return
-    say(f"{operation['id']}  {operation['event_type']}  {_standing(operation)}  {operation['detail']}".rstrip())
+    say(f"{operation['id']}  {operation['event_type']}  {_describe_state(operation)}  {operation['detail']}".rstrip())
     for event in events:
         say(_line(event))
 
@@ -87,21 +87,21 @@ async def get(servers: Servers, request_id: Id, source: Source = None, as_json: 
 @client_command
 async def watch(servers: Servers, request_id: Id, source: Source = None, as_json: AsJson = False) -> None:
     """Print an operation's responses as they come. Exits 1 unless it succeeds."""
-    from headend.cli.remote.operations import OperationsLink
+    from headend.cli.remote.operations import OperationsClient
 
-    async with OperationsLink(servers) as link:
-        await _follow(link, request_id, source, as_json)
+    async with OperationsClient(servers) as client:
+        await _follow(client, request_id, source, as_json)
 
 
 @client_command
 async def cancel(servers: Servers, request_id: Id, source: Source = None, as_json: AsJson = False) -> None:
     """Cancel an operation, and wait until its work has stopped."""
-    from headend.cli.remote.operations import OperationsLink, operation_of
+    from headend.cli.remote.operations import OperationsClient, operation_of
     from headend.v1.operations_pb2 import CancelOperationRequest
 
-    async with OperationsLink(servers) as link:
-        await link.call(lambda: link.stub.CancelOperation(CancelOperationRequest(id=request_id, source=source)))
-        operation = operation_of([news async for news in link.news(request_id, source)][-1].operation)
+    async with OperationsClient(servers) as client:
+        await client.call(lambda: client.stub.CancelOperation(CancelOperationRequest(id=request_id, source=source)))
+        operation = operation_of([update async for update in client.updates(request_id, source)][-1].operation)
     if operation["state"] != "canceled":
         raise CommandError(f"too late: the operation has {operation['state']}")
     _print(operation) if as_json else say(f"{request_id} is canceled")
@@ -118,14 +118,14 @@ async def list_operations(
 
     A filter's fields are state, id, source and event_type.
     """
-    from headend.cli.remote.operations import OperationsLink, operation_of
+    from headend.cli.remote.operations import OperationsClient, operation_of
     from headend.v1.operations_pb2 import ListOperationsRequest
 
     request, rows = ListOperationsRequest(filter=" ".join(terms or ())), list[Row]()
-    async with OperationsLink(servers) as link:
+    async with OperationsClient(servers) as client:
         while len(rows) < limit and (request.page_token or not request.page_size):
             request.page_size = min(limit - len(rows), 500)
-            page = await link.call(lambda: link.stub.ListOperations(request))
+            page = await client.call(lambda: client.stub.ListOperations(request))
             rows += map(operation_of, page.operations)
             request.page_token = page.next_page_token
     if as_json:
@@ -133,17 +133,17 @@ async def list_operations(
         return
     print(counted(len(rows), "operation") + ("; raise --limit for older ones" if request.page_token else ""))
     if rows:
-        cells = [[r["id"], _time(r["create_time"]), r["event_type"], _standing(r), r["detail"]] for r in rows]
+        cells = [[r["id"], _time(r["create_time"]), r["event_type"], _describe_state(r), r["detail"]] for r in rows]
         print_table(["id", "accepted", "type", "state", "detail"], cells)
 
 
-async def _follow(link: "OperationsLink", request_id: str, source: str | None, as_json: bool) -> None:
+async def _follow(client: "OperationsClient", request_id: str, source: str | None, as_json: bool) -> None:
     from headend.cli.remote.operations import event_of, operation_of
 
-    async for news in link.news(request_id, source):
-        if news.HasField("event"):
-            _print(event_of(news.event)) if as_json else say(_line(event_of(news.event)))
-    _fail_if_over(operation_of(news.operation))
+    async for update in client.updates(request_id, source):
+        if update.HasField("event"):
+            _print(event_of(update.event)) if as_json else say(_line(event_of(update.event)))
+    _fail_if_over(operation_of(update.operation))
 
 
 def _fail_if_over(operation: Row) -> None:
@@ -155,7 +155,7 @@ def _fail_if_over(operation: Row) -> None:
         raise CommandError(message, BAD_INPUT) if bad_input else CommandError(message)
 
 
-def _standing(operation: Row) -> str:
+def _describe_state(operation: Row) -> str:
     percent = operation["percent_complete"]
     return f"running {percent}%" if operation["state"] == "running" and percent else str(operation["state"])
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.confirmation import confirm
 from headend.cli.terminal.output import print_json, print_rows, warn
 from headend.cli.terminal.progress import progress
@@ -30,15 +30,15 @@ async def rebalance(
 
     It shows the moves and asks. Then it makes those and no others, a few at a time, make before break.
     """
+    from headend.cli.remote.client import inventory_client, placement_client
     from headend.cli.remote.inventory import latest_revision
-    from headend.cli.remote.link import inventory_link, placement_link
     from headend.cli.remote.moves import move_of, propose_moves
 
     with progress("looking for moves"):
-        async with inventory_link(servers) as link:
-            revision = await latest_revision(link)
-        async with placement_link(servers) as link:
-            proposed = await propose_moves(link, max_moves, namespace, revision)
+        async with inventory_client(servers) as client:
+            revision = await latest_revision(client)
+        async with placement_client(servers) as client:
+            proposed = await propose_moves(client, max_moves, namespace, revision)
     rows = list(map(move_of, proposed.moves))
     going_ahead = bool(rows) and not dry_run
     if not as_json or (going_ahead and not yes):
@@ -48,7 +48,7 @@ async def rebalance(
                 print("More moves would help: raise --max-moves, or run it again afterwards.")
     if going_ahead:
         confirm(f"Make {counted(len(rows), 'move')}?", yes=yes)
-        await _make(servers, proposed.moves)
+        await _begin_moves(servers, proposed.moves)
     if as_json:
         print_json({"moves": rows, "capped": proposed.capped, "made": going_ahead})
     elif going_ahead:
@@ -57,20 +57,20 @@ async def rebalance(
         print("Nothing was changed." if rows else "No move would even the load or meet more preferred labels.")
 
 
-async def _make(servers: Servers, moves: Sequence["Move"]) -> None:
-    """One call for each, so that --timeout bounds the wait for a turn and not the whole rebalance."""
+async def _begin_moves(servers: Servers, moves: Sequence["Move"]) -> None:
+    """Begins the moves, with one call for each, so that --timeout applies to each move and not to their sum."""
     import asyncio
 
-    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.moves import begin_move
 
     begun = 0
     try:
         with progress("moving") as show:
-            async with placement_link(servers) as link:
+            async with placement_client(servers) as client:
                 for move in moves:
                     show(f"move {begun + 1:,} of {len(moves):,}: {move.stream} to {move.to_streamer}")
-                    await begin_move(link, move)
+                    await begin_move(client, move)
                     begun += 1
     except (asyncio.CancelledError, CommandError):
         warn(f"stopped after {begun:,} of {counted(len(moves), 'move')}; run it again for a new preview")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from headend.cli.flags.kinds import with_flags
+from headend.cli.flags.options import with_flags
 from headend.cli.flags.serving import Hosting, ServiceName, Serving
 
 

@@ -12,7 +12,7 @@ from headend.model.wording import counted
 
 # With these, the worst case fits 24 lines.
 _NOTICES_SHOWN = 3
-_TROUBLES_SHOWN = 3
+_STREAMS_SHOWN = 3
 _STREAMERS_SHOWN = 6
 
 _WORST_FIRST = ("duplicate", "signal_lost", "offline", "overloaded", "not_approved", "draining", "cordoned", "online")
@@ -56,7 +56,7 @@ async def status(servers: Servers, as_json: AsJson = False) -> None:
 
 
 def health_of(inventory: Row, placement: Row) -> Row:
-    """What a service would have told is None when it did not answer."""
+    """Combines the answers of inventory and placement. The fields of a service that did not answer are None."""
     health = {key: inventory.get(key) for key in ("braking", "problems", "failing", "streamers")}
     health |= {key: placement.get(key) for key in ("streams", "unmet", "warnings")}
     if inventory:
@@ -89,10 +89,10 @@ def _print_streams(counts: Row | None, unmet: Sequence[Row], failing: Sequence[R
     if failing is not None:
         parts.append(f"{len({row['stream'] for row in failing}):,} failing")
     print(f"streams: {', '.join(parts)}")
-    cells = [[row["stream"], row["role"], f"unmet ({why_unmet(row)})"] for row in unmet[:_TROUBLES_SHOWN]]
+    cells = [[row["stream"], row["role"], f"unmet ({why_unmet(row)})"] for row in unmet[:_STREAMS_SHOWN]]
     cells += (
         [row["stream"], row["role"], f"fails on {row['streamer']}: {row['error']}"]
-        for row in (failing or [])[:_TROUBLES_SHOWN]
+        for row in (failing or [])[:_STREAMS_SHOWN]
     )
     if cells:
         print_table(["stream", "role", "trouble"], cells)
@@ -117,10 +117,11 @@ def load_cells(row: Row) -> list[str]:
 
 
 def states_of(row: Row) -> list[str]:
+    """Lists the states to show for a streamer, beginning with that of its connection."""
     holds = {
         row["connection"]: True,
         "duplicate": row["duplicate"],
-        "overloaded": _fullness(row, _MEASURES) > 1,
+        "overloaded": _utilisation(row, _MEASURES) > 1,
         "not_approved": not row["approved"],
         "draining": row["draining"],
         "cordoned": row["cordoned"] and not row["draining"],
@@ -129,9 +130,11 @@ def states_of(row: Row) -> list[str]:
 
 
 def _urgency(row: Row) -> tuple[int, float, str]:
+    """Gives the sort key that puts the streamers in the worst state first, and among them the fullest."""
     worst = min(_WORST_FIRST.index(state) if state in _WORST_FIRST else 0 for state in row["states"])
-    return worst, -_fullness(row, _COLUMNS), row["streamer"]
+    return worst, -_utilisation(row, _COLUMNS), row["streamer"]
 
 
-def _fullness(row: Row, measures: Sequence[tuple[str, str]]) -> float:
+def _utilisation(row: Row, measures: Sequence[tuple[str, str]]) -> float:
+    """Gives the highest ratio of use to limit among the measures."""
     return max((row[used] / row[limit] for used, limit in measures if row[used] and row[limit]), default=0)

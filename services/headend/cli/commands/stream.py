@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from headend.cli.edits import catalog
+from headend.cli.edits import resources
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
-from headend.cli.flags.kinds import option
 from headend.cli.flags.names import StreamName, stream_argument
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import Row, print_json, print_table
 from headend.cli.terminal.progress import progress
 from headend.model.names import HIDDEN
@@ -19,19 +19,19 @@ ShowSecrets = Annotated[bool, option("show-secrets", "Show whole URLs, the play 
 @client_command
 async def list_streams(
     servers: Servers,
-    terms: Annotated[list[str] | None, catalog.filter_argument("namespace=east labels:public lobby")] = None,
+    terms: Annotated[list[str] | None, resources.filter_argument("namespace=east labels:public lobby")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List streams and their settings.
 
     A bare word is looked for in names and titles. Passwords and keys are hidden.
     """
-    from headend.cli.remote.catalog import STREAMS
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.resources import STREAMS
 
     with progress("reading streams") as show:
-        async with inventory_link(servers) as link:
-            listed = await STREAMS.list(link, " ".join(terms or ()), show)
+        async with inventory_client(servers) as client:
+            listed = await STREAMS.list(client, " ".join(terms or ()), show)
     rows = [_row(STREAMS.from_proto(message), secrets=False) for message in listed.messages]
     if as_json:
         print_json({"streams": rows})
@@ -44,21 +44,21 @@ async def list_streams(
 @client_command
 async def get(servers: Servers, stream: StreamName, show_secrets: ShowSecrets = False, as_json: AsJson = False) -> None:
     """Show every setting of a stream."""
-    from headend.cli.remote.catalog import STREAMS, require_secrets
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.resources import STREAMS, require_secrets
 
-    async with inventory_link(servers) as link:
+    async with inventory_client(servers) as client:
         if show_secrets:
-            await require_secrets(link, "--show-secrets")
-        found = STREAMS.from_proto(await STREAMS.get(link, stream))
-    catalog.print_settings(_row(found, secrets=show_secrets), as_json=as_json)
+            await require_secrets(client, "--show-secrets")
+        found = STREAMS.from_proto(await STREAMS.get(client, stream))
+    resources.print_settings(_row(found, secrets=show_secrets), as_json=as_json)
 
 
 @client_command
 async def edit(
     servers: Servers,
     stream: StreamName,
-    pairs: catalog.SetPairs = None,
+    pairs: resources.SetPairs = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -68,9 +68,9 @@ async def edit(
     For example: --set dvr.retention=30d --set labels=public,required_quay. With no --set it opens $EDITOR.
     It asks first if the stream would stop or recordings would be deleted.
     """
-    from headend.cli.remote.catalog import STREAMS
+    from headend.cli.remote.resources import STREAMS
 
-    await catalog.edit(servers, STREAMS, stream, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.edit(servers, STREAMS, stream, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 @client_command
@@ -85,9 +85,9 @@ async def delete(
 
     Their recordings are deleted when the grace period ends. To stop a stream and keep them, set disabled=true instead.
     """
-    from headend.cli.remote.catalog import STREAMS
+    from headend.cli.remote.resources import STREAMS
 
-    await catalog.delete(servers, STREAMS, streams, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.delete(servers, STREAMS, streams, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 def _row(stream: Stream, *, secrets: bool) -> Row:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.commands.status import LOAD_HEADINGS, load_cells, states_of
-from headend.cli.edits import catalog
+from headend.cli.edits import resources
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.names import StreamerName, streamer_argument
@@ -18,17 +18,17 @@ if TYPE_CHECKING:
 @client_command
 async def list_streamers(
     servers: Servers,
-    terms: Annotated[list[str] | None, catalog.filter_argument("connection=offline kind=dvr labels:gpu")] = None,
+    terms: Annotated[list[str] | None, resources.filter_argument("connection=offline kind=dvr labels:gpu")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List streamers, with their state and their load against their limits."""
-    from headend.cli.remote.catalog import STREAMERS
+    from headend.cli.remote.client import inventory_client
     from headend.cli.remote.health import roles_held, streamer_health
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.resources import STREAMERS
 
     with progress("reading streamers") as show:
-        async with inventory_link(servers) as link:
-            messages, _ = await STREAMERS.list(link, " ".join(terms or ()), show)
+        async with inventory_client(servers) as client:
+            messages, _ = await STREAMERS.list(client, " ".join(terms or ()), show)
     if as_json:
         print_json({"streamers": list(map(_row, messages))})
         return
@@ -51,18 +51,18 @@ async def list_streamers(
 @client_command
 async def get(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
     """Show every setting of a streamer, and what it last reported."""
-    from headend.cli.remote.catalog import STREAMERS
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.resources import STREAMERS
 
-    async with inventory_link(servers) as link:
-        catalog.print_settings(_row(await STREAMERS.get(link, streamer)), as_json=as_json)
+    async with inventory_client(servers) as client:
+        resources.print_settings(_row(await STREAMERS.get(client, streamer)), as_json=as_json)
 
 
 @client_command
 async def edit(
     servers: Servers,
     streamer: StreamerName,
-    pairs: catalog.SetPairs = None,
+    pairs: resources.SetPairs = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
@@ -72,9 +72,9 @@ async def edit(
     For example: --set limits.streams=200 --set labels=quay,gpu. With no --set it opens $EDITOR.
     It asks first if a stream would stop or recordings would be deleted.
     """
-    from headend.cli.remote.catalog import STREAMERS
+    from headend.cli.remote.resources import STREAMERS
 
-    await catalog.edit(servers, STREAMERS, streamer, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.edit(servers, STREAMERS, streamer, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 @client_command
@@ -89,9 +89,9 @@ async def delete(
 
     Their work moves with a break, so drain them first. One that still reports is listed again as not approved.
     """
-    from headend.cli.remote.catalog import STREAMERS
+    from headend.cli.remote.resources import STREAMERS
 
-    await catalog.delete(servers, STREAMERS, streamers, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.delete(servers, STREAMERS, streamers, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 def _row(message: "Streamer") -> Row:

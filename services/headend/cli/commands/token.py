@@ -6,7 +6,7 @@ import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import Row, print_json, print_rows, print_write, warn
 from headend.rpc.tokens import TokenRole
 
@@ -24,7 +24,7 @@ async def create(
 ) -> None:
     """Make a token and print it. It cannot be shown again."""
     from headend.access.keyring import TOKEN_ROLE_TO_PROTO
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
     from headend.v1.inventory_pb2 import CreateTokenRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
     from headend.v1.token_pb2 import Token
@@ -32,8 +32,8 @@ async def create(
     if (role is TokenRole.STREAMER) != bool(streamer):
         raise CommandError("a streamer's token needs the streamer's name, and no other token takes one", BAD_INPUT)
     request = CreateTokenRequest(token=Token(role=TOKEN_ROLE_TO_PROTO[role], streamer=streamer, note=note))
-    async with inventory_link(servers) as link:
-        made = await link.call(lambda: InventoryServiceStub(link.channel).CreateToken(request))
+    async with inventory_client(servers) as client:
+        made = await client.call(lambda: InventoryServiceStub(client.channel).CreateToken(request))
     if as_json:
         print_json({**_row(made.token), "secret": made.secret})
     else:
@@ -44,13 +44,13 @@ async def create(
 @client_command
 async def list_tokens(servers: Servers, as_json: AsJson = False) -> None:
     """List the tokens that are in force, and those of streamers that wait for approval."""
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
     from headend.v1.inventory_pb2 import ListTokensRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 
     request, rows = ListTokensRequest(page_size=1_000), list[Row]()
-    async with inventory_link(servers) as link:
-        async for page in link.pages(InventoryServiceStub(link.channel).ListTokens, request):
+    async with inventory_client(servers) as client:
+        async for page in client.pages(InventoryServiceStub(client.channel).ListTokens, request):
             rows += map(_row, page.tokens)
     rows.sort(key=lambda row: (row["role"], row["streamer"], row["create_time"]))
     if as_json:
@@ -66,13 +66,13 @@ async def revoke(
     as_json: AsJson = False,
 ) -> None:
     """Revoke a token, and end the watches that were opened with it."""
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
     from headend.v1.inventory_pb2 import RevokeTokenRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 
     request = RevokeTokenRequest(id=token_id)
-    async with inventory_link(servers) as link:
-        revoked = await link.call(lambda: InventoryServiceStub(link.channel).RevokeToken(request))
+    async with inventory_client(servers) as client:
+        revoked = await client.call(lambda: InventoryServiceStub(client.channel).RevokeToken(request))
     print_write(revoked.revision, f"revoked {token_id}", as_json)
 
 

@@ -18,17 +18,17 @@ async def watch(servers: Servers, streamer: Followed = None, as_json: AsJson = F
     It runs until Ctrl-C, and reconnects if the server restarts. With --json, each update is one line.
     Camera passwords, play tokens and keys are hidden.
     """
-    from headend.cli.remote.link import placement_link, renderer_link
+    from headend.cli.remote.client import placement_client, renderer_client
     from headend.cli.remote.placement import layout_updates
     from headend.cli.remote.renderer import config_updates
 
     if streamer is None:
-        async with placement_link(servers) as link:
-            async for update in layout_updates(link):
+        async with placement_client(servers) as client:
+            async for update in layout_updates(client):
                 (print_json if as_json else _print_layout_update)(update)
         return
-    async with renderer_link(servers) as link:
-        async for update in config_updates(link, streamer):
+    async with renderer_client(servers) as client:
+        async for update in config_updates(client, streamer):
             (print_json if as_json else _print_config_update)(update)
 
 

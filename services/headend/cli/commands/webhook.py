@@ -8,7 +8,7 @@ import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import Row, print_json, print_rows, say, warn
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
 class Schema(StrEnum):
+    """The formats in which a webhook can take events."""
+
     CLOUD_EVENTS = "cloud-events"
     EVENT_GRID = "event-grid"
 
@@ -35,7 +37,7 @@ async def create(
     as_json: AsJson = False,
 ) -> None:
     """Have every later response pushed to a URL, which must answer the handshake. Prints the key of the signatures."""
-    from headend.cli.remote.operations import OperationsLink
+    from headend.cli.remote.operations import OperationsClient
     from headend.v1.operations_pb2 import CreateWebhookRequest, Webhook, WebhookSchema
 
     secret = secret_file.read_text(encoding="utf-8-sig", errors="replace").strip() if secret_file else ""
@@ -43,8 +45,8 @@ async def create(
         raise CommandError(f"--secret-file {secret_file} is empty", BAD_INPUT)
     webhook = Webhook(name=name, url=url, schema=WebhookSchema.Value(f"WEBHOOK_SCHEMA_{schema.name}"))
     request = CreateWebhookRequest(webhook=webhook, secret=secret, replace=replace)
-    async with OperationsLink(servers) as link:
-        made = await link.call(lambda: link.stub.CreateWebhook(request))
+    async with OperationsClient(servers) as client:
+        made = await client.call(lambda: client.stub.CreateWebhook(request))
     shown = {} if secret else {"secret": made.secret}
     if as_json:
         print_json(_row(made.webhook) | shown)
@@ -57,11 +59,11 @@ async def create(
 @client_command
 async def list_webhooks(servers: Servers, as_json: AsJson = False) -> None:
     """List the webhooks, with what each is still owed."""
-    from headend.cli.remote.operations import OperationsLink
+    from headend.cli.remote.operations import OperationsClient
     from headend.v1.operations_pb2 import ListWebhooksRequest
 
-    async with OperationsLink(servers) as link:
-        rows = list(map(_row, (await link.call(lambda: link.stub.ListWebhooks(ListWebhooksRequest()))).webhooks))
+    async with OperationsClient(servers) as client:
+        rows = list(map(_row, (await client.call(lambda: client.stub.ListWebhooks(ListWebhooksRequest()))).webhooks))
     if as_json:
         print_json({"webhooks": rows})
     else:
@@ -71,19 +73,19 @@ async def list_webhooks(servers: Servers, as_json: AsJson = False) -> None:
 @client_command
 async def delete(servers: Servers, name: Name, as_json: AsJson = False) -> None:
     """Remove a webhook, and drop what it was still owed."""
-    from headend.cli.remote.operations import OperationsLink
+    from headend.cli.remote.operations import OperationsClient
     from headend.v1.operations_pb2 import DeleteWebhookRequest
 
-    async with OperationsLink(servers) as link:
-        await link.call(lambda: link.stub.DeleteWebhook(DeleteWebhookRequest(name=name)))
+    async with OperationsClient(servers) as client:
+        await client.call(lambda: client.stub.DeleteWebhook(DeleteWebhookRequest(name=name)))
     print_json({"name": name}) if as_json else say(f"deleted the webhook {name}")
 
 
 def _row(webhook: "Webhook") -> Row:
-    from headend.cli.remote.words import enum_word
+    from headend.cli.remote.enum_names import proto_enum_name
     from headend.v1.operations_pb2 import WebhookSchema
 
-    schema = enum_word(WebhookSchema.DESCRIPTOR, "WEBHOOK_SCHEMA", webhook.schema).replace("_", "-")
+    schema = proto_enum_name(WebhookSchema.DESCRIPTOR, "WEBHOOK_SCHEMA", webhook.schema).replace("_", "-")
     rest = {field: getattr(webhook, field) for field in ("backlog", "dead_letters", "last_error")}
     return {"name": webhook.name, "url": webhook.url, "schema": schema, **rest}
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.kinds import option
 from headend.cli.flags.names import streamer_argument
+from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_preview
 from headend.cli.terminal.output import Row, print_json, print_table, say
 from headend.cli.terminal.progress import progress
@@ -27,7 +27,7 @@ async def what_if(
     With no streamer and no --label, it lists the single machines whose loss would put a stream off the air.
     It changes nothing.
     """
-    from headend.cli.remote.link import placement_link
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.placement import list_critical
     from headend.cli.remote.preview import preview_loss
 
@@ -37,8 +37,8 @@ async def what_if(
         raise CommandError(f"--label: {error}", BAD_INPUT) from None
     named = bool(streamers or labels)
     with progress("working out what would follow" if named else "trying the loss of each streamer"):
-        async with placement_link(servers) as link:
-            answer = await (preview_loss(link, streamers or (), labels) if named else list_critical(link))
+        async with placement_client(servers) as client:
+            answer = await (preview_loss(client, streamers or (), labels) if named else list_critical(client))
     (print_json if as_json else _print_loss if named else _print_critical)(answer)
 
 

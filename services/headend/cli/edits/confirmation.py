@@ -12,8 +12,13 @@ from headend.cli.terminal.output import Row, warn
 _HARMLESS = ("unknown_label",)
 
 
-async def consent(preview: Callable[[], Awaitable[Row]], question: str, *, yes: bool, always_ask: bool = False) -> None:
-    """--yes skips the preview too, so that a write can be made at once while placement is down."""
+async def confirm_write(
+    preview: Callable[[], Awaitable[Row]], question: str, *, yes: bool, always_ask: bool = False
+) -> None:
+    """Previews a write, and asks the operator if it would do harm or if its effect is not known.
+
+    --yes skips the preview too, so that a write can be made at once while placement is down.
+    """
     if yes:
         return
     try:

@@ -20,7 +20,10 @@ from headend.model.stream import Stream
 
 @contextmanager
 def edited_by_hand(entity: E) -> Iterator[E]:
-    """The file is kept if anything fails before the block ends, so that no typing is lost."""
+    """Opens the settings in the operator's editor, and yields the result.
+
+    The file is kept if anything fails before the block ends, so that no typing is lost.
+    """
     if not (editor := os.environ.get("VISUAL") or os.environ.get("EDITOR")):
         raise CommandError("say what to change with --set FIELD=VALUE, or set EDITOR to edit by hand", BAD_INPUT)
     alone = Cluster(streams=[entity]) if isinstance(entity, Stream) else Cluster(streamers=[entity])

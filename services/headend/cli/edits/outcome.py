@@ -1,4 +1,4 @@
-"""What placement made of a write."""
+"""Prints what placement made of a write."""
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
@@ -9,19 +9,22 @@ from headend.cli.terminal.progress import progress
 _UNMET_SHOWN = 20
 
 
-async def print_aftermath(servers: Servers, written: Row, *, as_json: bool, where: str = "") -> None:
-    """`written` has the write's `revision`, and begins the JSON. `where` filters the unmet demands."""
-    from headend.cli.remote.link import placement_link
+async def print_write_outcome(servers: Servers, written: Row, *, as_json: bool, where: str = "") -> None:
+    """Waits until placement has planned a write, then prints the unmet demands and the warnings.
+
+    `written` holds the write's `revision` and any other fields for the JSON. `where` filters the unmet demands.
+    """
+    from headend.cli.remote.client import placement_client
     from headend.cli.remote.placement import list_unmet, wait_until_planned
     from headend.cli.remote.preview import layout_warnings
 
     revision, unmet, warnings = written["revision"], None, []
     try:
         with progress("waiting for placement"):
-            async with placement_link(servers) as link:
-                await wait_until_planned(link, revision)
-                warnings = await layout_warnings(link, revision)
-                unmet = await list_unmet(link, revision, None if as_json else _UNMET_SHOWN + 1, where)
+            async with placement_client(servers) as client:
+                await wait_until_planned(client, revision)
+                warnings = await layout_warnings(client, revision)
+                unmet = await list_unmet(client, revision, None if as_json else _UNMET_SHOWN + 1, where)
     except CommandError as error:
         warn(f"the write is stored as revision {revision}, but placement has not confirmed it: {error}")
     if as_json:

@@ -12,7 +12,11 @@ from headend.model.cluster import Cluster
 
 
 def save_cluster(cluster: Cluster, path: str, *, as_json: bool) -> None:
-    """`-` is standard output. A file is its owner's alone, and is whole: a prune to half of one would delete."""
+    """Writes a cluster file that only its owner can read.
+
+    The path `-` is standard output. The file is replaced atomically, because `apply --prune` with half a file would
+    delete the other half's streams.
+    """
     from headend.clusterfile.writing import cluster_json, cluster_yaml
 
     with progress("writing"), interruptible():

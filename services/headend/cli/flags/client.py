@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from headend.cli.flags.kinds import address_option, duration_option, option, with_flags
+from headend.cli.flags.options import address_option, duration_option, option, with_flags
 from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.cli.flags.security import Security, client_security
 
@@ -41,7 +41,7 @@ def servers_from_flags(
         minutes=1
     ),
 ) -> Servers:
-    """Its parameters are the flags of every client command."""
+    """Builds `Servers` from the connection flags. Its parameters are the flags of every client command."""
     return Servers(
         server, placement or server, renderer or server, operations or server, timeout.total_seconds(), security
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -28,6 +28,8 @@ def _mechanism(text: str) -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KafkaFlags:
+    """The flags for TLS and SASL towards Kafka."""
+
     kafka_tls: Annotated[bool, option("kafka-tls", "Speak TLS to Kafka. The next three imply it.")] = False
     kafka_tls_ca: Annotated[
         Path | None, option("kafka-tls-ca", "Trust this CA for Kafka, and not the system's.", "FILE")
@@ -44,6 +46,7 @@ class KafkaFlags:
 
 
 def kafka_security(flags: KafkaFlags) -> "Security":
+    """Checks the Kafka flags, reads the files that they name, and returns the connection's security settings."""
     from headend.eventlog.kafka.security import Login, Security
 
     mechanism, username, password = flags.kafka_sasl_mechanism, flags.kafka_username, _password(flags)
@@ -58,7 +61,10 @@ def kafka_security(flags: KafkaFlags) -> "Security":
 
 
 def refuse_unused(flags: KafkaFlags) -> None:
-    """Without --kafka, a service that was meant for a broker would quietly start a log of its own."""
+    """Refuses any --kafka-* security flag, for a command that was given no --kafka.
+
+    Otherwise a service that was meant for a broker would silently start an event log of its own.
+    """
     for name in (field.name for field in fields(KafkaFlags)):
         if getattr(flags, name):
             raise _bad(f"--{name.replace('_', '-')} needs --kafka HOST:PORT")

@@ -3,15 +3,19 @@
 from enum import StrEnum
 from typing import Annotated
 
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 
 
 class LogFormat(StrEnum):
+    """The values of --log-format."""
+
     TEXT = "text"
     JSON = "json"
 
 
 class LogLevel(StrEnum):
+    """The values of --log-level."""
+
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"

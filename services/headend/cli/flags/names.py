@@ -13,7 +13,7 @@ from headend.model.names import valid_stream_name, valid_streamer_name
 
 Noun = Literal["stream", "streamer"]
 
-_PATIENCE_SECONDS = 1.0
+_TIMEOUT_SECONDS = 1.0
 
 
 def complete_stream(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -25,7 +25,7 @@ def complete_streamer(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 def _complete(noun: Noun, ctx: typer.Context, incomplete: str) -> list[str]:
-    """Gives nothing, quickly and without a word, when the server does not answer."""
+    """Lists the names that begin with `incomplete`. If the server does not answer quickly, the list is empty."""
     import asyncio
 
     from headend.cli.remote.names import names_beginning
@@ -34,12 +34,14 @@ def _complete(noun: Noun, ctx: typer.Context, incomplete: str) -> list[str]:
     flags = {name: ctx.params.get(name) or parameter.default for name, parameter in wanted.items()}
     try:
         servers = servers_from_flags(**flags)
-        return asyncio.run(names_beginning(replace(servers, timeout=_PATIENCE_SECONDS), noun, incomplete))
+        return asyncio.run(names_beginning(replace(servers, timeout=_TIMEOUT_SECONDS), noun, incomplete))
     except CommandError:
         return []
 
 
 def name_parser(valid: Callable[[str], str]) -> Callable[[str], str]:
+    """Wraps a check of names so that Typer reports its ValueError as a bad argument."""
+
     def name(text: str) -> str:
         try:
             return valid(text)

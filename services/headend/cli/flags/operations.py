@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from headend.cli.flags.kinds import duration_option, option
+from headend.cli.flags.options import duration_option, option
 
 _LONGEST_LEASE = timedelta(seconds=30)
 _LONGEST_FINISH = timedelta(seconds=22)  # handing back and closing must fit in the 30 s that supervisors allow
@@ -15,6 +15,8 @@ _LONGEST_FINISH = timedelta(seconds=22)  # handing back and closing must fit in 
 
 @dataclass(frozen=True)
 class OperationsFlags:
+    """The flags of `up` and `serve` that only the operations service reads."""
+
     stores: Annotated[Path | None, option("stores", "Operations: a file that names blob stores.", "FILE")] = None
     public_url: Annotated[
         str, option("public-url", "Operations: where others reach the web port.  [default: --http]", "URL")

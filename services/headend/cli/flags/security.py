@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.kinds import address_option, option
+from headend.cli.flags.options import address_option, option
 from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.rpc.loopback import host_of, is_loopback
 from headend.rpc.tokens import LONGEST, valid_token
@@ -20,14 +20,20 @@ ADMIN_TOKEN_VARIABLE = "HEADEND_ADMIN_TOKEN"
 
 @dataclass(frozen=True, slots=True)
 class Security:
-    """A server's admin token, or the token that a client calls with. Empty for none."""
+    """The token and the TLS settings of a server or a client.
+
+    `token` is a server's admin token, or the token that a client calls with. It is empty if there is none.
+    """
 
     token: str = field(default="", repr=False)
     tls: "Tls | None" = None
     insecure: bool = False
 
     def check_listener(self, flag: str, address: str, *, own_tokens: bool = True) -> None:
-        """A console that runs apart has no tokens of its own: inventory checks its callers'."""
+        """Refuses to listen beyond loopback without TLS and tokens, unless --insecure is given.
+
+        A console that runs apart passes `own_tokens=False`, because inventory checks its callers' tokens.
+        """
         missing = [] if self.tls else ["TLS (--tls-cert and --tls-key)"]
         missing += [] if self.token or not own_tokens else ["tokens (--admin-token-file)"]
         if missing and not self._may_do_without(address):
@@ -45,6 +51,7 @@ class Security:
         return Target(address, self.token, self.tls)
 
     def check_private(self, address: str, tls_flags: str) -> None:
+        """Refuses to send a token beyond loopback without TLS, unless --insecure is given."""
         if not self.tls and not self._may_do_without(address):
             raise CommandError(
                 f"the token would travel to {address} in the clear: give {tls_flags}, or else --insecure", BAD_INPUT
@@ -56,7 +63,7 @@ class Security:
 
 @dataclass(frozen=True)
 class SecurityFlags:
-    """A server's. Its fields are flags."""
+    """The flags for a server's own TLS and tokens."""
 
     tls_cert: Annotated[Path | None, option("tls-cert", "Serve TLS with this certificate chain.", "FILE")] = None
     tls_key: Annotated[Path | None, option("tls-key", "The key of --tls-cert.", "FILE")] = None
@@ -71,7 +78,7 @@ class SecurityFlags:
 
 @dataclass(frozen=True)
 class LinkFlags:
-    """How the console or operations, when it runs apart, reaches the other services. Its fields are flags."""
+    """The flags by which the console or operations, when it runs apart, reaches the other services."""
 
     server: Annotated[str, address_option("server", "Console and operations: inventory's address.")] = DEFAULT_LISTEN
     placement: Annotated[str | None, address_option("placement", "Placement, if apart from --server.")] = None
@@ -117,7 +124,7 @@ def client_security(
     tls_key: Annotated[Path | None, option("tls-key", "The key of --tls-cert.", "FILE")] = None,
     insecure: Annotated[bool, option("insecure", "Send the token beyond loopback without TLS.")] = False,
 ) -> Security:
-    """Its parameters are flags."""
+    """Builds a client's `Security`. Its parameters are the flags."""
     files = (tls_ca, tls_cert, tls_key)
     secret = _token("--token", token, "--token-file", token_file)
     return Security(secret, _tls(*files) if tls or any(files) else None, insecure)
@@ -133,7 +140,10 @@ def _tls(ca: Path | None, cert: Path | None, key: Path | None) -> "Tls":
 
 
 def _token(source: str, text: str | None, file_flag: str, file: Path | None) -> str:
-    """An empty file or variable is an error: taken for none, it would leave a server open."""
+    """Reads a token from a flag, a variable or a file, and gives empty text if none was named.
+
+    An empty file or variable is an error, because treating it as no token would leave a server open.
+    """
     if file is not None:
         if text is not None:
             raise CommandError(f"give {source} or {file_flag}, not both", BAD_INPUT)

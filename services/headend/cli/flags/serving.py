@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from headend.cli.flags.kinds import address_option, duration_option, option
 from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag
 from headend.cli.flags.operations import OperationsFlags
+from headend.cli.flags.options import address_option, duration_option, option
 from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
 from headend.cli.flags.security import LinkFlags, SecurityFlags
 from headend.cli.flags.storage import StorageFlags
@@ -20,6 +20,8 @@ _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*")
 
 
 class ServiceName(StrEnum):
+    """The services that `headend serve` can run."""
+
     INVENTORY = "inventory"
     PLACEMENT = "placement"
     RENDERER = "renderer"
@@ -29,7 +31,7 @@ class ServiceName(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
-    """Its fields are the flags."""
+    """The flags of `headend up`, which `headend serve` takes too."""
 
     data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")
     listen: Annotated[
@@ -82,4 +84,4 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
 
 @dataclass(frozen=True)
 class Serving(LinkFlags, Hosting):
-    """Its fields are the flags of `serve`."""
+    """The flags of `headend serve`: those of `up`, and the addresses of the other services."""

@@ -2,7 +2,7 @@
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
-from headend.cli.remote.link import renderer_link
+from headend.cli.remote.client import renderer_client
 from headend.model.names import HIDDEN
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
@@ -10,9 +10,9 @@ from headend.v1.renderer_pb2_grpc import RendererServiceStub
 
 async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse:
     request = LocateArchiveRequest(name=stream)
-    async with renderer_link(servers) as link:
-        stub = RendererServiceStub(link.channel)
-        located: LocateArchiveResponse = await link.call(lambda: stub.LocateArchive(request))
+    async with renderer_client(servers) as client:
+        stub = RendererServiceStub(client.channel)
+        located: LocateArchiveResponse = await client.call(lambda: stub.LocateArchive(request))
     if located.archive_key == HIDDEN:
         raise CommandError("reading an archive needs its key, which a read-only token is not given: use an admin token")
     if located.absent_streamers and not located.peers:

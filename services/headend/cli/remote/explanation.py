@@ -1,9 +1,9 @@
 """Placement's explanation of a stream, and what the stream's holders report."""
 
-from headend.cli.remote.link import Link
+from headend.cli.remote.client import ServiceClient
+from headend.cli.remote.enum_names import enum_name
 from headend.cli.remote.placement import list_assignments
 from headend.cli.remote.preview import warning_of
-from headend.cli.remote.words import word
 from headend.cli.terminal.output import Row
 from headend.serving.filters import literal
 from headend.v1.explanation_pb2 import RoleExplanation, Verdict
@@ -12,10 +12,12 @@ from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.wire.layout import REASON_FROM_PROTO, ROLE_FROM_PROTO
 
 
-async def explain_stream(link: Link, stream: str, max_verdicts: int) -> Row:
-    stub = PlacementServiceStub(link.channel)
-    answer = await link.call(lambda: stub.ExplainStream(ExplainStreamRequest(stream=stream, max_verdicts=max_verdicts)))
-    listing = await list_assignments(link, f"stream = {literal(stream)}")
+async def explain_stream(client: ServiceClient, stream: str, max_verdicts: int) -> Row:
+    stub = PlacementServiceStub(client.channel)
+    answer = await client.call(
+        lambda: stub.ExplainStream(ExplainStreamRequest(stream=stream, max_verdicts=max_verdicts))
+    )
+    listing = await list_assignments(client, f"stream = {literal(stream)}")
     return {
         "stream": stream,
         "summary": answer.summary,
@@ -28,13 +30,13 @@ async def explain_stream(link: Link, stream: str, max_verdicts: int) -> Row:
 
 def _role(message: RoleExplanation) -> Row:
     return {
-        "role": word(ROLE_FROM_PROTO, message.role),
+        "role": enum_name(ROLE_FROM_PROTO, message.role),
         "holders": list(message.holders),
         "missing": message.missing,
         "summary": message.summary,
         "verdicts": list(map(_verdict, message.verdicts)),
         "omitted_verdicts": message.omitted_verdicts,
-        "reasons": {word(REASON_FROM_PROTO, count.reason): count.streamers for count in message.reasons},
+        "reasons": {enum_name(REASON_FROM_PROTO, count.reason): count.streamers for count in message.reasons},
     }
 
 
@@ -42,7 +44,7 @@ def _verdict(message: Verdict) -> Row:
     return {
         "streamer": message.streamer,
         "holds": message.holds,
-        "reason": word(REASON_FROM_PROTO, message.reason) if message.reason else None,
+        "reason": enum_name(REASON_FROM_PROTO, message.reason) if message.reason else None,
         "rank": message.rank or None,
         "detail": message.detail,
         "streams": message.streams,

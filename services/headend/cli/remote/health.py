@@ -1,10 +1,10 @@
 """The fleet's health, as inventory and placement each see it. Neither is waited for while it is not ready."""
 
 from headend.cli.flags.client import Servers
-from headend.cli.remote.link import inventory_link, placement_link
+from headend.cli.remote.client import inventory_client, placement_client
+from headend.cli.remote.enum_names import enum_name, proto_enum_name
 from headend.cli.remote.placement import list_unmet
 from headend.cli.remote.preview import warning_of
-from headend.cli.remote.words import enum_word, word
 from headend.cli.terminal.output import Row
 from headend.v1.inventory_pb2 import GetClusterRequest, ListStreamersRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
@@ -19,10 +19,10 @@ _UNMET_EXAMPLES = 20
 async def inventory_health(servers: Servers) -> Row:
     streamers: list[Streamer] = []
     request = ListStreamersRequest(page_size=1_000)
-    async with inventory_link(servers) as link:
-        stub = InventoryServiceStub(link.channel)
-        cluster = await link.call(lambda: stub.GetCluster(GetClusterRequest()), patient=False)
-        async for page in link.pages(stub.ListStreamers, request, patient=False):
+    async with inventory_client(servers) as client:
+        stub = InventoryServiceStub(client.channel)
+        cluster = await client.call(lambda: stub.GetCluster(GetClusterRequest()), retry=False)
+        async for page in client.pages(stub.ListStreamers, request, retry=False):
             streamers += page.streamers
     return {
         "braking": cluster.braking,
@@ -33,11 +33,11 @@ async def inventory_health(servers: Servers) -> Row:
 
 
 async def placement_health(servers: Servers) -> Row:
-    async with placement_link(servers) as link:
-        stub = PlacementServiceStub(link.channel)
-        summary = await link.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), patient=False)
-        unmet = await list_unmet(link, enough=_UNMET_EXAMPLES, where="role = ingest")
-        unmet += (row for row in await list_unmet(link, enough=2 * _UNMET_EXAMPLES) if row["role"] != "ingest")
+    async with placement_client(servers) as client:
+        stub = PlacementServiceStub(client.channel)
+        summary = await client.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), retry=False)
+        unmet = await list_unmet(client, enough=_UNMET_EXAMPLES, where="role = ingest")
+        unmet += (row for row in await list_unmet(client, enough=2 * _UNMET_EXAMPLES) if row["role"] != "ingest")
     return {
         "streams": {
             "declared": summary.streams,
@@ -52,9 +52,10 @@ async def placement_health(servers: Servers) -> Row:
 
 
 async def roles_held(servers: Servers) -> dict[str, int]:
-    async with placement_link(servers) as link:
-        stub = PlacementServiceStub(link.channel)
-        summary = await link.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), patient=False)
+    """Returns the number of counted roles on each streamer."""
+    async with placement_client(servers) as client:
+        stub = PlacementServiceStub(client.channel)
+        summary = await client.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), retry=False)
     return {streamer.streamer: streamer.streams for streamer in summary.streamers}
 
 
@@ -63,7 +64,7 @@ def streamer_health(message: Streamer) -> Row:
     measured = status.HasField("load") and status.connection == CONNECTION_ONLINE
     return {
         "streamer": message.name,
-        "connection": enum_word(Connection.DESCRIPTOR, "CONNECTION", status.connection),
+        "connection": proto_enum_name(Connection.DESCRIPTOR, "CONNECTION", status.connection),
         "approved": message.approved,
         "cordoned": message.cordoned,
         "draining": message.draining,
@@ -79,11 +80,14 @@ def streamer_health(message: Streamer) -> Row:
 
 
 def _failing(message: Streamer) -> list[Row]:
-    """What a silent machine last said is no longer known to be so."""
+    """Lists the streams that a streamer reports as failing.
+
+    A silent streamer's last report is out of date, so it has none.
+    """
     if message.status.connection != CONNECTION_ONLINE:
         return []
     return [
-        {"stream": one.name, "streamer": message.name, "role": word(ROLE_FROM_PROTO, one.role), "error": one.error}
+        {"stream": one.name, "streamer": message.name, "role": enum_name(ROLE_FROM_PROTO, one.role), "error": one.error}
         for one in message.status.streams.entries
         if one.state == STREAM_STATE_FAILING
     ]

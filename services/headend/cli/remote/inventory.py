@@ -6,7 +6,7 @@ from uuid import uuid4
 import grpc
 
 from headend.cli.exits import CommandError
-from headend.cli.remote.link import Link, RefusedError, UnansweredError
+from headend.cli.remote.client import RefusedError, ServiceClient, UnansweredError
 from headend.cli.terminal.output import Row
 from headend.model.cluster import Cluster
 from headend.rpc.channel import CHUNK_BYTES
@@ -17,22 +17,26 @@ from headend.wire.streams import stream_to_proto
 
 
 async def apply_cluster(
-    link: Link,
+    client: ServiceClient,
     cluster: Cluster,
     *,
     prune: bool,
     preview_revision: int | None = None,
     if_stale: str = "Run it with --dry-run for a new preview.",
 ) -> Row:
+    """Stores a cluster as one write, and returns its revision and counts.
+
+    With `preview_revision`, the write is refused if settings have changed since, and `if_stale` is the advice to print.
+    """
     # Every part is made before the call opens, and only the last one prunes: a call cut short must delete nothing.
     parts = list(apply_parts(cluster))
     parts[-1].prune = prune
     parts[0].request_id = str(uuid4())
     if preview_revision is not None:
         parts[0].preview_revision = preview_revision
-    stub = InventoryServiceStub(link.channel)
+    stub = InventoryServiceStub(client.channel)
     try:
-        answer = await link.call(lambda: stub.Apply(iter(parts)))
+        answer = await client.call(lambda: stub.Apply(iter(parts)))
     except UnansweredError as error:
         raise CommandError(f"{error} All of the file is stored or none of it; applying it again is safe.") from None
     except RefusedError as error:
@@ -42,13 +46,14 @@ async def apply_cluster(
     return {"revision": answer.revision, "streamers": _counts(answer.streamers), "streams": _counts(answer.streams)}
 
 
-async def latest_revision(link: Link) -> int:
-    stub = InventoryServiceStub(link.channel)
-    revision: int = (await link.call(lambda: stub.GetCluster(GetClusterRequest()))).revision
+async def latest_revision(client: ServiceClient) -> int:
+    stub = InventoryServiceStub(client.channel)
+    revision: int = (await client.call(lambda: stub.GetCluster(GetClusterRequest()))).revision
     return revision
 
 
 def apply_parts(cluster: Cluster) -> Iterator[ApplyRequest]:
+    """Splits a cluster into requests that each fit in a gRPC message. There is always at least one."""
     part, size = ApplyRequest(), 0
     for field, messages in (
         ("streamers", map(streamer_to_proto, cluster.streamers)),

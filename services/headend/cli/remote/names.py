@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from headend.cli.flags.client import Servers
-from headend.cli.remote.link import inventory_link
+from headend.cli.remote.client import inventory_client
 from headend.serving.filters import literal
 from headend.v1.inventory_pb2 import ListStreamersRequest, ListStreamsRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
@@ -14,17 +14,17 @@ _ENOUGH = 1_000
 
 
 async def names_beginning(servers: Servers, noun: str, start: str) -> list[str]:
-    """Those that can be had within the time-out."""
+    """Lists the names that begin with `start`, as far as they can be read within the time-out."""
     names: list[str] = []
-    async with inventory_link(servers) as link:
-        stub = InventoryServiceStub(link.channel)
+    async with inventory_client(servers) as client:
+        stub = InventoryServiceStub(client.channel)
         method: Any = stub.ListStreams if noun == "stream" else stub.ListStreamers
         kind = ListStreamsRequest if noun == "stream" else ListStreamersRequest
         request = kind(page_size=_ENOUGH, filter=literal(start) if start else "")
         with suppress(TimeoutError):
             async with asyncio.timeout(servers.timeout):
                 while len(names) < _ENOUGH:
-                    page = await link.call(lambda: method(request), patient=False)
+                    page = await client.call(lambda: method(request), retry=False)
                     names += (one.name for one in getattr(page, f"{noun}s") if one.name.startswith(start))
                     if not page.next_page_token:
                         return names

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from headend.cli.flags.client import Servers
-from headend.cli.remote.link import Link
-from headend.cli.remote.words import enum_word
+from headend.cli.remote.client import ServiceClient
+from headend.cli.remote.enum_names import proto_enum_name
 from headend.cli.terminal.output import Row
 from headend.model.names import HIDDEN
 from headend.operations.protocol import State, loads
@@ -13,13 +13,15 @@ from headend.v1 import operations_pb2 as api
 from headend.v1.operations_pb2_grpc import OperationsServiceStub
 
 
-class OperationsLink(Link):
+class OperationsClient(ServiceClient):
+    """A client of the operations service, with its stub."""
+
     def __init__(self, servers: Servers) -> None:
         super().__init__("operations", servers.operations, "--operations", servers)
         self.stub = OperationsServiceStub(self.channel)
 
-    async def news(self, request_id: str, source: str | None) -> AsyncIterator[api.WatchOperationResponse]:
-        """To the operation's end, and across a restart of the server."""
+    async def updates(self, request_id: str, source: str | None) -> AsyncIterator[api.WatchOperationResponse]:
+        """Yields an operation's updates until it ends, and resumes after a restart of the server."""
         request = api.WatchOperationRequest(id=request_id, source=source)
         async with aclosing(self.follow(lambda: self.stub.WatchOperation(request))) as messages:
             async for message in messages:
@@ -31,7 +33,7 @@ class OperationsLink(Link):
 
 
 def state_of(operation: api.Operation) -> str:
-    return enum_word(api.OperationState.DESCRIPTOR, "OPERATION_STATE", operation.state)
+    return proto_enum_name(api.OperationState.DESCRIPTOR, "OPERATION_STATE", operation.state)
 
 
 def operation_of(operation: api.Operation) -> Row:

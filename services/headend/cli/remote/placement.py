@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from headend.cli.remote.link import Link
-from headend.cli.remote.words import word
+from headend.cli.remote.client import ServiceClient
+from headend.cli.remote.enum_names import enum_name
 from headend.cli.terminal.layout import assignment_row, change_row, unmet_row
 from headend.cli.terminal.output import Row
 from headend.v1.layout_pb2 import (
@@ -33,48 +33,52 @@ _STAGES: dict[int, str] = {STAGE_ASSIGNED: "assigned", STAGE_APPLIED: "applied",
 
 
 class Listing(NamedTuple):
+    """The assignments that match a filter, with their stages and handovers."""
+
     assignments: list[Row]
     stages: list[Row]  # one for each assignment, in the same order
     handovers: list[Row]
 
 
-async def wait_until_planned(link: Link, revision: int) -> None:
-    stub = PlacementServiceStub(link.channel)
-    await link.call(lambda: stub.ListAssignments(ListAssignmentsRequest(page_size=1, min_revision=revision)))
+async def wait_until_planned(client: ServiceClient, revision: int) -> None:
+    stub = PlacementServiceStub(client.channel)
+    await client.call(lambda: stub.ListAssignments(ListAssignmentsRequest(page_size=1, min_revision=revision)))
 
 
-async def list_assignments(link: Link, where: str = "") -> Listing:
-    stub = PlacementServiceStub(link.channel)
+async def list_assignments(client: ServiceClient, where: str = "") -> Listing:
+    stub = PlacementServiceStub(client.channel)
     request = ListAssignmentsRequest(page_size=_PAGE_SIZE, filter=where)
     listing = Listing([], [], [])
-    async for page in link.pages(stub.ListAssignments, request):
+    async for page in client.pages(stub.ListAssignments, request):
         listing.assignments.extend(map(_assignment, page.assignments))
         listing.stages.extend(map(_stage, page.assignments))
         listing.handovers.extend(map(_handover, page.handovers))
     return listing
 
 
-async def list_unmet(link: Link, min_revision: int = 0, enough: int | None = None, where: str = "") -> list[Row]:
-    """All that pass the filter `where`, or as soon as there are `enough`, those."""
-    stub = PlacementServiceStub(link.channel)
+async def list_unmet(
+    client: ServiceClient, min_revision: int = 0, enough: int | None = None, where: str = ""
+) -> list[Row]:
+    """Lists the unmet demands that match the filter `where`. With `enough`, it stops paging at that many."""
+    stub = PlacementServiceStub(client.channel)
     request = ListUnmetDemandsRequest(page_size=enough or _PAGE_SIZE, min_revision=min_revision, filter=where)
     rows: list[Row] = []
-    async for page in link.pages(stub.ListUnmetDemands, request):
+    async for page in client.pages(stub.ListUnmetDemands, request):
         rows += map(unmet_of, page.unmet_demands)
         if enough and len(rows) >= enough:
             break
     return rows
 
 
-async def list_history(link: Link, stream: str) -> list[Row]:
-    stub = PlacementServiceStub(link.channel)
-    answer = await link.call(lambda: stub.ListHistory(ListHistoryRequest(stream=stream)))
+async def list_history(client: ServiceClient, stream: str) -> list[Row]:
+    stub = PlacementServiceStub(client.channel)
+    answer = await client.call(lambda: stub.ListHistory(ListHistoryRequest(stream=stream)))
     return list(map(timed_change_of, answer.changes))
 
 
-async def list_critical(link: Link) -> Row:
-    stub = PlacementServiceStub(link.channel)
-    answer = await link.call(lambda: stub.ListCriticalStreamers(ListCriticalStreamersRequest()))
+async def list_critical(client: ServiceClient) -> Row:
+    stub = PlacementServiceStub(client.channel)
+    answer = await client.call(lambda: stub.ListCriticalStreamers(ListCriticalStreamersRequest()))
     rows = [
         {"streamer": one.streamer, "streams_off_air": one.streams_off_air, "examples": list(one.examples)}
         for one in answer.streamers
@@ -82,17 +86,18 @@ async def list_critical(link: Link) -> Row:
     return {"critical_streamers": rows, "revision": answer.revision}
 
 
-async def layout_updates(link: Link) -> AsyncIterator[Row]:
-    """A snapshot with its `assignments` after every connect, then `changes`. Each is whole.
+async def layout_updates(client: ServiceClient) -> AsyncIterator[Row]:
+    """Yields a snapshot with `assignments` after every connect, and then updates with `changes`.
 
-    Both have `handovers`: those under way, then those that have reached another step.
+    Chunks are joined, so each is complete. A snapshot's `handovers` are those under way, and an update's are those that
+    have reached another step.
     """
-    stub = PlacementServiceStub(link.channel)
+    stub = PlacementServiceStub(client.channel)
     rows: list[Row] = []
     steps: list[Row] = []
     under_way: dict[str, list[Row]] = {}
     snapshot_begins = True
-    async for chunk in link.follow(lambda: stub.WatchAssignments(WatchAssignmentsRequest())):
+    async for chunk in client.follow(lambda: stub.WatchAssignments(WatchAssignmentsRequest())):
         if chunk is None:
             rows, steps, snapshot_begins = [], [], True
             continue
@@ -112,6 +117,7 @@ async def layout_updates(link: Link) -> AsyncIterator[Row]:
 
 
 def _new_steps(layout: StreamLayout, under_way: dict[str, list[Row]]) -> list[Row]:
+    """Returns the stream's handovers that have begun, advanced or ended, and updates `under_way` to match."""
     before, now = under_way.pop(layout.stream, []), list(map(_handover, layout.handovers))
     if now:
         under_way[layout.stream] = now
@@ -122,7 +128,7 @@ def _new_steps(layout: StreamLayout, under_way: dict[str, list[Row]]) -> list[Ro
 def _handover(message: Handover) -> Row:
     return {
         "stream": message.stream,
-        "role": word(ROLE_FROM_PROTO, message.role),
+        "role": enum_name(ROLE_FROM_PROTO, message.role),
         "from": message.from_streamer,
         "to": message.to_streamer,
         "step": "turning" if message.turning else "starting",
@@ -130,12 +136,12 @@ def _handover(message: Handover) -> Row:
 
 
 def _stage(message: Assignment) -> Row:
-    stage = word(_STAGES, message.stage)
+    stage = enum_name(_STAGES, message.stage)
     return {"stream": message.stream, "streamer": message.streamer, "stage": stage, "error": message.error}
 
 
 def _assignment(message: Assignment) -> Row:
-    return assignment_row(message.stream, message.streamer, word(ROLE_FROM_PROTO, message.role))
+    return assignment_row(message.stream, message.streamer, enum_name(ROLE_FROM_PROTO, message.role))
 
 
 def timed_change_of(message: Change) -> Row:
@@ -144,10 +150,12 @@ def timed_change_of(message: Change) -> Row:
 
 
 def change_of(message: Change) -> Row:
-    action, role = word(ACTION_FROM_PROTO, message.action), word(ROLE_FROM_PROTO, message.role)
-    return change_row(action, message.stream, message.streamer, role, word(CAUSE_FROM_PROTO, message.cause))
+    action, role = enum_name(ACTION_FROM_PROTO, message.action), enum_name(ROLE_FROM_PROTO, message.role)
+    return change_row(action, message.stream, message.streamer, role, enum_name(CAUSE_FROM_PROTO, message.cause))
 
 
 def unmet_of(message: UnmetDemand) -> Row:
-    reasons = {word(REASON_FROM_PROTO, count.reason): count.streamers for count in message.reasons}
-    return unmet_row(message.stream, word(ROLE_FROM_PROTO, message.role), message.streamer, message.missing, reasons)
+    reasons = {enum_name(REASON_FROM_PROTO, count.reason): count.streamers for count in message.reasons}
+    return unmet_row(
+        message.stream, enum_name(ROLE_FROM_PROTO, message.role), message.streamer, message.missing, reasons
+    )

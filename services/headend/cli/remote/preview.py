@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from headend.cli.flags.client import Servers
+from headend.cli.remote.client import ServiceClient, inventory_client, placement_client
+from headend.cli.remote.enum_names import proto_enum_name
 from headend.cli.remote.inventory import apply_parts, latest_revision
-from headend.cli.remote.link import Link, inventory_link, placement_link
 from headend.cli.remote.placement import change_of, unmet_of
-from headend.cli.remote.words import enum_word
 from headend.cli.terminal.output import Row
 from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
@@ -22,23 +22,26 @@ async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool) ->
 
 
 async def preview_write(servers: Servers, *parts: PreviewChangeRequest) -> Row:
-    """`changes`, `unmet`, `warnings` and `revision`, starting from all that inventory has stored by now."""
+    """Returns the `changes`, `unmet`, `warnings` and `revision` that a write would lead to.
+
+    The preview starts from inventory's latest revision, so it includes a write that was made just before.
+    """
     with progress("working out what would follow"):
-        async with inventory_link(servers) as link:
-            latest = PreviewChangeRequest(min_revision=await latest_revision(link))
-        async with placement_link(servers) as link:
-            return preview_of(await preview_change(link, [latest, *parts]))
+        async with inventory_client(servers) as client:
+            latest = PreviewChangeRequest(min_revision=await latest_revision(client))
+        async with placement_client(servers) as client:
+            return preview_of(await preview_change(client, [latest, *parts]))
 
 
-async def preview_loss(link: Link, streamers: Sequence[str], labels: Sequence[str]) -> Row:
-    answer = await preview_change(link, [PreviewChangeRequest(lose_streamers=streamers, lose_labels=labels)])
+async def preview_loss(client: ServiceClient, streamers: Sequence[str], labels: Sequence[str]) -> Row:
+    answer = await preview_change(client, [PreviewChangeRequest(lose_streamers=streamers, lose_labels=labels)])
     stopped = [warning.stream for warning in answer.warnings if warning.kind == WARNING_KIND_STREAM_STOPS]
     return {"lost_streamers": list(answer.lost_streamers), "streams_off_air": stopped, **preview_of(answer)}
 
 
-async def preview_change(link: Link, parts: Sequence[PreviewChangeRequest]) -> PreviewChangeResponse:
-    """The parts of the answer, joined."""
-    stub = PlacementServiceStub(link.channel)
+async def preview_change(client: ServiceClient, parts: Sequence[PreviewChangeRequest]) -> PreviewChangeResponse:
+    """Calls PreviewChange, and joins the parts of its answer."""
+    stub = PlacementServiceStub(client.channel)
 
     async def attempt() -> PreviewChangeResponse:
         whole = PreviewChangeResponse()
@@ -46,12 +49,12 @@ async def preview_change(link: Link, parts: Sequence[PreviewChangeRequest]) -> P
             whole.MergeFrom(part)
         return whole
 
-    return await link.call(attempt)
+    return await client.call(attempt)
 
 
-async def layout_warnings(link: Link, min_revision: int) -> list[Row]:
-    stub = PlacementServiceStub(link.channel)
-    summary = await link.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest(min_revision=min_revision)))
+async def layout_warnings(client: ServiceClient, min_revision: int) -> list[Row]:
+    stub = PlacementServiceStub(client.channel)
+    summary = await client.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest(min_revision=min_revision)))
     return list(map(warning_of, summary.warnings))
 
 
@@ -65,5 +68,5 @@ def preview_of(answer: PreviewChangeResponse) -> Row:
 
 
 def warning_of(message: WarningMessage) -> Row:
-    kind = enum_word(WarningKind.DESCRIPTOR, "WARNING_KIND", message.kind)
+    kind = proto_enum_name(WarningKind.DESCRIPTOR, "WARNING_KIND", message.kind)
     return {"kind": kind, "stream": message.stream, "streamer": message.streamer, "message": message.message}

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from google.protobuf.json_format import MessageToDict
 
 from headend.access.redaction import SECRET_FIELDS
-from headend.cli.remote.link import Link
-from headend.cli.remote.words import word
+from headend.cli.remote.client import ServiceClient
+from headend.cli.remote.enum_names import enum_name
 from headend.cli.terminal.output import Row
 from headend.model.duration import format_duration
 from headend.model.names import HIDDEN
@@ -17,13 +17,13 @@ from headend.wire.layout import ROLE_FROM_PROTO
 from headend.wire.streams import transcode_from_proto
 
 
-async def config_updates(link: Link, streamer: str) -> AsyncIterator[Row]:
-    """A whole snapshot, then whole differences. After a break it resumes from the last one."""
-    stub = RendererServiceStub(link.channel)
+async def config_updates(client: ServiceClient, streamer: str) -> AsyncIterator[Row]:
+    """Yields a streamer's config as a snapshot and then as differences. After a break it resumes from the last one."""
+    stub = RendererServiceStub(client.channel)
     request = WatchConfigRequest(streamer=streamer)
     streams: list[Row] = []
     removed: list[str] = []
-    async for chunk in link.follow(lambda: stub.WatchConfig(request)):
+    async for chunk in client.follow(lambda: stub.WatchConfig(request)):
         if chunk is not None:
             streams += map(_config, chunk.streams)
             removed += chunk.removed
@@ -38,7 +38,7 @@ async def config_updates(link: Link, streamer: str) -> AsyncIterator[Row]:
 
 def _config(config: StreamConfig) -> Row:
     row = MessageToDict(config, preserving_proto_field_name=True)
-    row["role"] = word(ROLE_FROM_PROTO, config.role)
+    row["role"] = enum_name(ROLE_FROM_PROTO, config.role)
     if config.sources:
         row["sources"] = [redacted_source(source) for source in config.sources]
     row |= dict.fromkeys(row.keys() & SECRET_FIELDS, HIDDEN)

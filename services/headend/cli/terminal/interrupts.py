@@ -8,7 +8,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """asyncio turns Ctrl-C into a cancellation at the next `await`, which reading a terminal would never reach."""
+    """Lets Ctrl-C raise KeyboardInterrupt inside the block.
+
+    asyncio would turn it into a cancellation at the next `await`, which code that blocks on a terminal never reaches.
+    """
     if threading.current_thread() is not threading.main_thread():  # no other gets signals
         yield
         return

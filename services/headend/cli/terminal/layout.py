@@ -25,7 +25,7 @@ def unmet_row(stream: str, role: str, streamer: str, missing: int, reasons: Mapp
 
 
 def print_warnings(rows: Sequence[Row], most: int = 20) -> None:
-    """At most `most` of each kind, so that many stopped streams cannot hide one deleted archive."""
+    """Prints at most `most` warnings of each kind, so that many stopped streams cannot hide one deleted archive."""
     for kind in dict.fromkeys(row["kind"] for row in rows):
         messages = [row["message"] for row in rows if row["kind"] == kind]
         for message in messages[:most]:
@@ -35,7 +35,7 @@ def print_warnings(rows: Sequence[Row], most: int = 20) -> None:
 
 
 def print_preview(preview: Row) -> None:
-    """The warnings come last, where a long list of changes does not scroll them away."""
+    """Prints a preview. The warnings come last, where a long list of changes does not scroll them away."""
     print_rows("change", preview["changes"])
     print()
     print_unmet(preview["unmet"])

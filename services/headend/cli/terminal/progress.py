@@ -9,7 +9,10 @@ from headend.cli.terminal.output import printable
 
 @contextmanager
 def progress(doing: str) -> Iterator[Callable[[str], None]]:
-    """Yields a function that replaces the text. The line is erased at the end, so print results after it."""
+    """Shows a spinner with `doing`, and yields a function that replaces the text.
+
+    The line is erased at the end, so print results after the block.
+    """
     if not sys.stderr.isatty():
         yield lambda _: None
         return

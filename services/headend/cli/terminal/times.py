@@ -14,7 +14,7 @@ _RELATIVE = re.compile(r"(?:now\s*)?[-−](.*)", re.IGNORECASE)
 
 
 def parse_time(flag: str, text: str, now: datetime) -> datetime:
-    """In UTC. A time without a zone is read in this machine's."""
+    """Parses the value of a time flag, and returns it in UTC. A time without a zone is in this machine's zone."""
     text = text.strip()
     try:
         if text.lower() == "now":
@@ -30,7 +30,7 @@ def parse_time(flag: str, text: str, now: datetime) -> datetime:
 
 
 def shown(time: datetime) -> str:
-    """In this machine's zone, with the offset, in a form that `parse_time` reads."""
+    """Formats a time in this machine's zone, with the offset, in a form that `parse_time` reads."""
     return time.astimezone().isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 

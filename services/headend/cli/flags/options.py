@@ -1,4 +1,4 @@
-"""Kinds of flag, and how a command takes a whole group of flags."""
+"""Functions that declare a flag, and the decorator that gives a command a whole group of flags."""
 
 import inspect
 import re
@@ -18,12 +18,13 @@ _LONGEST = timedelta(days=36_500)
 
 
 def option(flag: str, summary: str, metavar: str | None = None, **more: Any) -> Any:
+    """Declares the flag --FLAG, which can also be set by the variable HEADEND_FLAG."""
     variable = f"HEADEND_{flag.upper().replace('-', '_')}"
     return typer.Option(f"--{flag}", envvar=variable, metavar=metavar, help=summary, **more)
 
 
 def address_option(flag: str, summary: str, *, several: bool = False, any_port: bool = False) -> Any:
-    """With `several`, addresses joined by commas. With `any_port`, port 0 asks for a free one."""
+    """Declares a HOST:PORT flag. `several` allows a list joined by commas, and `any_port` allows port 0."""
 
     def parse(text: str) -> str:
         addresses = [part.strip() for part in (text.split(",") if several else [text])]
@@ -37,6 +38,8 @@ def address_option(flag: str, summary: str, *, several: bool = False, any_port: 
 
 
 def duration_option(flag: str, summary: str, shown_default: str) -> Any:
+    """Declares a flag that takes a positive duration, such as 30s."""
+
     def parse(given: str | timedelta) -> timedelta:
         try:
             duration = given if isinstance(given, timedelta) else parse_duration(given)

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from headend.cli.edits.confirmation import consent
-from headend.cli.edits.outcome import print_aftermath
+from headend.cli.edits.confirmation import confirm_write
+from headend.cli.edits.outcome import print_write_outcome
 from headend.cli.flags.client import Servers
-from headend.cli.flags.kinds import option
+from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_dry_run
 from headend.cli.terminal.output import Row, print_json, say
 from headend.model.wording import counted, first_few
 
 if TYPE_CHECKING:
-    from headend.cli.remote.catalog import Catalog
+    from headend.cli.remote.resources import ResourceApi
 
 SetPairs = Annotated[
     list[str] | None,
@@ -40,7 +40,7 @@ def print_settings(settings: Row, *, as_json: bool) -> None:
 
 async def edit(
     servers: Servers,
-    catalog: "Catalog[Any]",
+    resource: "ResourceApi[Any]",
     name: str,
     pairs: Sequence[str] | None,
     *,
@@ -48,58 +48,62 @@ async def edit(
     yes: bool,
     as_json: bool,
 ) -> None:
+    """Changes one stream or streamer by --set pairs or in the editor: previews, asks, writes and prints the outcome."""
     from headend.cli.edits.editor import edited_by_hand
-    from headend.cli.remote.catalog import STREAMS, require_secrets
-    from headend.cli.remote.link import inventory_link
+    from headend.cli.remote.client import inventory_client
     from headend.cli.remote.preview import preview_write
+    from headend.cli.remote.resources import STREAMS, require_secrets
     from headend.clusterfile.editing import changed_fields, edited, parse_settings
     from headend.serving.filters import literal
     from headend.v1.placement_pb2 import PreviewChangeRequest
 
     settings = parse_settings(pairs or ())
-    async with inventory_link(servers) as link:
-        if catalog is STREAMS:
-            await require_secrets(link, "editing a stream")
-        stored = await catalog.get(link, name)
-    before = catalog.from_proto(stored)
+    async with inventory_client(servers) as client:
+        if resource is STREAMS:
+            await require_secrets(client, "editing a stream")
+        stored = await resource.get(client, name)
+    before = resource.from_proto(stored)
     with edited_by_hand(before) if not settings else nullcontext(edited(before, settings)) as after:
         fields = changed_fields(before, after)
-        listed: dict[str, Any] = {f"{catalog.noun}s": [catalog.to_proto(after)]}
+        listed: dict[str, Any] = {f"{resource.noun}s": [resource.to_proto(after)]}
         preview = partial(preview_write, servers, PreviewChangeRequest(as_updates=True, **listed))
         if dry_run:
             print_dry_run(await preview(), as_json=as_json)
             return
         if fields:
-            await consent(preview, f"Change {name}?", yes=yes)
-        async with inventory_link(servers) as link:
+            await confirm_write(preview, f"Change {name}?", yes=yes)
+        async with inventory_client(servers) as client:
             # An empty mask would stand for every field that is set.
-            revision = await catalog.update(link, after, fields or ["name"], stored.etag)
+            revision = await resource.update(client, after, fields or ["name"], stored.etag)
     if not as_json:
         say(f"{name}: changed {', '.join(fields) or 'nothing'}")
-    where = f"stream = {literal(name)}" if catalog is STREAMS else ""
-    await print_aftermath(servers, {"revision": revision, "changed": fields}, as_json=as_json, where=where)
+    where = f"stream = {literal(name)}" if resource is STREAMS else ""
+    await print_write_outcome(servers, {"revision": revision, "changed": fields}, as_json=as_json, where=where)
 
 
 async def delete(
-    servers: Servers, catalog: "Catalog[Any]", names: Sequence[str], *, dry_run: bool, yes: bool, as_json: bool
+    servers: Servers, resource: "ResourceApi[Any]", names: Sequence[str], *, dry_run: bool, yes: bool, as_json: bool
 ) -> None:
-    from headend.cli.remote.link import inventory_link
+    """Deletes streams or streamers: checks every name, previews, asks, deletes and prints the outcome."""
+    from headend.cli.remote.client import inventory_client
     from headend.cli.remote.preview import preview_write
     from headend.v1.placement_pb2 import PreviewChangeRequest
 
     # A mistyped name is found before any is deleted.
-    async with inventory_link(servers) as link:
-        etags = {name: (await catalog.get(link, name)).etag for name in names}
+    async with inventory_client(servers) as client:
+        etags = {name: (await resource.get(client, name)).etag for name in names}
     names = list(etags)
-    doomed: dict[str, Any] = {f"delete_{catalog.noun}s": names}
-    preview = partial(preview_write, servers, PreviewChangeRequest(**doomed))
+    deletions: dict[str, Any] = {f"delete_{resource.noun}s": names}
+    preview = partial(preview_write, servers, PreviewChangeRequest(**deletions))
     if dry_run:
         print_dry_run(await preview(), as_json=as_json)
         return
-    await consent(preview, f"Delete {counted(len(names), catalog.noun)}, {first_few(names)}?", yes=yes, always_ask=True)
-    async with inventory_link(servers) as link:
+    await confirm_write(
+        preview, f"Delete {counted(len(names), resource.noun)}, {first_few(names)}?", yes=yes, always_ask=True
+    )
+    async with inventory_client(servers) as client:
         for name, etag in etags.items():
-            revision = await catalog.delete(link, name, etag)
+            revision = await resource.delete(client, name, etag)
             if not as_json:
                 say(f"deleted {name}")
-    await print_aftermath(servers, {"revision": revision, "deleted": names}, as_json=as_json)
+    await print_write_outcome(servers, {"revision": revision, "deleted": names}, as_json=as_json)

@@ -27,7 +27,7 @@ _NEXT_STEP = {
     grpc.StatusCode.UNKNOWN: "Look at its log.",
 }
 # In what gRPC says of a port that answers, and then does not agree on TLS.
-_HUNG_UP = (
+_TLS_FAILURE_HINTS = (
     "handshake",
     "ssl",
     "tls",
@@ -52,7 +52,12 @@ class RefusedError(CommandError):
         super().__init__(message, BAD_INPUT if self.code is grpc.StatusCode.INVALID_ARGUMENT else FAILED)
 
 
-class Link:
+class ServiceClient:
+    """A channel to one service, whose failures become messages that tell the operator what to do.
+
+    `flag` is the flag that sets the service's address, for those messages.
+    """
+
     def __init__(self, service: str, address: str, flag: str, servers: Servers) -> None:
         self.channel = open_channel(servers.security.target(address))
         self._uses_tls = servers.security.tls is not None
@@ -68,8 +73,11 @@ class Link:
     async def __aexit__(self, *_: object) -> None:
         await self.channel.close()
 
-    async def call(self, attempt: Callable[[], Awaitable[T]], *, patient: bool = True) -> T:
-        """If `patient`, repeats the attempt while the server is UNAVAILABLE, so a write must carry a `request_id`."""
+    async def call(self, attempt: Callable[[], Awaitable[T]], *, retry: bool = True) -> T:
+        """Makes one call, within --timeout.
+
+        With `retry`, the call is repeated while the server is UNAVAILABLE, so a write must carry a `request_id`.
+        """
         await self._connect()
         why = ""
         try:
@@ -78,7 +86,7 @@ class Link:
                     try:
                         return await attempt()
                     except grpc.aio.AioRpcError as error:
-                        if error.code() is not grpc.StatusCode.UNAVAILABLE or not patient:
+                        if error.code() is not grpc.StatusCode.UNAVAILABLE or not retry:
                             raise self._refused(error) from None
                         why = f" ({error.details()})"
                     await asyncio.sleep(_RETRY_SECONDS)
@@ -89,11 +97,11 @@ class Link:
             ) from None
 
     async def pages(
-        self, method: Callable[[Any], Awaitable[T]], request: Any, *, patient: bool = True
+        self, method: Callable[[Any], Awaitable[T]], request: Any, *, retry: bool = True
     ) -> AsyncIterator[T]:
-        """Each page of a List call, to the last."""
+        """Yields each page of a List call."""
         while True:
-            page: Any = await self.call(lambda: method(request), patient=patient)
+            page: Any = await self.call(lambda: method(request), retry=retry)
             yield page
             if not page.next_page_token:
                 return
@@ -102,7 +110,7 @@ class Link:
     async def follow(
         self, open_watch: Callable[[], grpc.aio.UnaryStreamCall[Any, T]]
     ) -> AsyncGenerator[T | None, None]:
-        """Yields a watch's messages for ever. After None, which marks a break, they come from a new call."""
+        """Yields a watch's messages, and reopens it whenever it breaks. It yields None at each break."""
 
         async def begin() -> tuple[grpc.aio.UnaryStreamCall[Any, T], Any]:
             watch = open_watch()
@@ -129,7 +137,7 @@ class Link:
                         raise self._refused(error) from None
 
     async def _connect(self) -> None:
-        """A wrong address fails at once, and is told apart from a server that is there but not ready."""
+        """Waits for the connection, so that a wrong address fails at once and is not retried like a busy server."""
         try:
             async with asyncio.timeout(self._timeout):
                 while (state := self.channel.get_state(try_to_connect=True)) is not grpc.ChannelConnectivity.READY:
@@ -140,14 +148,14 @@ class Link:
             raise self._unreachable(f" within {self._waited()}") from None
 
     async def _failed_connection(self) -> CommandError:
-        """Only a failed call says why."""
+        """Explains a failed connection. It makes a health check, because only a failed call gives gRPC's reason."""
         why = ""
         try:
             check: Any = self.channel.unary_unary("/grpc.health.v1.Health/Check")
             await check(b"", timeout=self._timeout)
         except grpc.aio.AioRpcError as error:
             why = (error.details() or "").rpartition("last error: ")[2]
-        if not any(sign in why.lower() for sign in _HUNG_UP):
+        if not any(sign in why.lower() for sign in _TLS_FAILURE_HINTS):
             return self._unreachable("")
         advice = "If it serves TLS, give --tls-ca or --tls."
         if self._uses_tls:
@@ -175,13 +183,13 @@ class Link:
         return format_duration(timedelta(seconds=self._timeout))
 
 
-def inventory_link(servers: Servers) -> Link:
-    return Link("inventory", servers.inventory, "--server", servers)
+def inventory_client(servers: Servers) -> ServiceClient:
+    return ServiceClient("inventory", servers.inventory, "--server", servers)
 
 
-def placement_link(servers: Servers) -> Link:
-    return Link("placement", servers.placement, "--placement", servers)
+def placement_client(servers: Servers) -> ServiceClient:
+    return ServiceClient("placement", servers.placement, "--placement", servers)
 
 
-def renderer_link(servers: Servers) -> Link:
-    return Link("the renderer", servers.renderer, "--renderer", servers)
+def renderer_client(servers: Servers) -> ServiceClient:
+    return ServiceClient("the renderer", servers.renderer, "--renderer", servers)

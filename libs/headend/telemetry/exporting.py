@@ -3,7 +3,6 @@
 Exporters work on their own threads from bounded queues, so a collector that is down loses spans and delays nothing.
 """
 
-import asyncio
 import logging
 import os
 import threading
@@ -19,6 +18,7 @@ from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
+from headend.tasks.retries import repeat
 from headend.telemetry.destinations import Protocol, protocol_for
 from headend.telemetry.metrics import measure
 from headend.telemetry.spans import record_with
@@ -70,9 +70,7 @@ def exporting(service_name: str) -> Iterator[None]:
 async def keep_measuring(services: Sequence[object]) -> None:
     """Keep the gauges fresh for OTLP. Returns at once if metrics are not sent: a scrape takes its own readings."""
     if protocol_for("METRICS", os.environ):
-        while True:
-            await measure(services)
-            await asyncio.sleep(_MEASURE_EVERY_SECONDS)
+        await repeat(lambda: measure(services), pause=_MEASURE_EVERY_SECONDS)
 
 
 def _metric_sender(protocol: Protocol) -> MetricReader:

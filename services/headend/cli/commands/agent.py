@@ -85,8 +85,9 @@ async def _run_until_signalled(settings: "Settings") -> None:
 
     from headend.agent.service import run_agent
 
-    running = asyncio.create_task(run_agent(settings))
+    running = asyncio.current_task()
+    assert running is not None
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)
     with suppress(asyncio.CancelledError):
-        await running
+        await run_agent(settings)

@@ -48,34 +48,37 @@ def migrate(migration: MigrateFlags) -> None:
 
 
 async def _migrate_tables(migration: MigrateFlags) -> dict[str, int]:
-    import asyncio
-    import time
     from contextlib import closing
 
     from headend.inventory.storage.store import SCHEMA as INVENTORY
     from headend.operations.storage.tables import SCHEMA as OPERATIONS
     from headend.sql.database import Database, DatabaseDownError
     from headend.sql.engine import UnusableDatabaseError
+    from headend.tasks.retries import retry
 
-    schemas, waiting = [INVENTORY, OPERATIONS], False
-    deadline = time.monotonic() + migration.timeout.total_seconds()
+    schemas, warned = (INVENTORY, OPERATIONS), False
+
+    async def migrate_all() -> None:
+        for schema in schemas:
+            await database.write(schema.migrate)
+
+    def warn_once(error: Exception) -> None:
+        nonlocal warned
+        if not warned:
+            warn(f"waiting: {error}")
+        warned = True
+
+    limit = migration.timeout.total_seconds()
     try:
         with closing(Database(migration.database)) as database:
-            while schemas:
-                try:
-                    await database.write(schemas[0].migrate)
-                except DatabaseDownError as error:
-                    if time.monotonic() > deadline:
-                        raise CommandError(str(error)) from None
-                    if not waiting:
-                        warn(f"waiting: {error}")
-                    waiting = True
-                    await asyncio.sleep(_RETRY_SECONDS)
-                else:
-                    del schemas[0]
+            await retry(
+                migrate_all, on=DatabaseDownError, pause=_RETRY_SECONDS, give_up_after=limit, on_error=warn_once
+            )
+    except DatabaseDownError as error:
+        raise CommandError(str(error)) from None
     except UnusableDatabaseError as error:
         raise CommandError(str(error), BAD_INPUT) from None
-    return {schema.service: schema.version for schema in (INVENTORY, OPERATIONS)}
+    return {schema.service: schema.version for schema in schemas}
 
 
 async def _make_topics(migration: MigrateFlags, brokers: str) -> list[str]:

@@ -80,16 +80,20 @@ class ServiceClient:
         """
         await self._connect()
         why = ""
+
+        def note(error: Any) -> None:
+            nonlocal why
+            why = f" ({error.details()})"
+
         try:
             async with asyncio.timeout(self._timeout):
-                while True:
-                    try:
-                        return await attempt()
-                    except grpc.aio.AioRpcError as error:
-                        if error.code() is not grpc.StatusCode.UNAVAILABLE or not retry:
-                            raise self._refused(error) from None
-                        why = f" ({error.details()})"
-                    await asyncio.sleep(_RETRY_SECONDS)
+                try:
+                    return await attempt()
+                except grpc.aio.AioRpcError as error:
+                    if error.code() is not grpc.StatusCode.UNAVAILABLE or not retry:
+                        raise self._refused(error) from None
+                    note(error)
+                return await self._try_again(attempt, (grpc.StatusCode.UNAVAILABLE,), note)
         except TimeoutError:
             raise UnansweredError(
                 f"{self._service} at {self._address} did not answer within {self._waited()}{why}."
@@ -127,14 +131,27 @@ class ServiceClient:
                     raise self._refused(error) from None
             warn(f"lost {self._service} at {self._address}; reconnecting")
             yield None
-            while True:
-                await asyncio.sleep(_RETRY_SECONDS)
-                try:
-                    watch, message = await begin()
-                    break
-                except grpc.aio.AioRpcError as error:
-                    if error.code() not in _LOST:
-                        raise self._refused(error) from None
+            watch, message = await self._try_again(begin, _LOST)
+
+    async def _try_again(
+        self,
+        attempt: Callable[[], Awaitable[T]],
+        codes: tuple[grpc.StatusCode, ...],
+        on_error: Callable[[Exception], None] | None = None,
+    ) -> T:
+        """Pauses, then repeats an attempt that has failed for as long as it fails with one of `codes`."""
+        from headend.tasks.retries import retry  # a command whose calls succeed does not wait for this import
+
+        def is_transient(error: Any) -> bool:
+            return error.code() in codes
+
+        await asyncio.sleep(_RETRY_SECONDS)
+        try:
+            return await retry(
+                attempt, on=grpc.aio.AioRpcError, when=is_transient, pause=_RETRY_SECONDS, on_error=on_error
+            )
+        except grpc.aio.AioRpcError as error:
+            raise self._refused(error) from None
 
     async def _connect(self) -> None:
         """Waits for the connection, so that a wrong address fails at once and is not retried like a busy server."""

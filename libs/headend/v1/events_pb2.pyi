@@ -65,7 +65,7 @@ class StreamerRecord(_message.Message):
     STREAMER_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def streamer(self) -> _streamer_pb2.Streamer:
-        """Its settings, and its status as of the last report that mattered."""
+        """Its settings, and its status as of the last report that was published."""
 
     def __init__(
         self,
@@ -117,7 +117,7 @@ class ClusterRecord(_message.Message):
     SECRET_FIELD_NUMBER: _builtins.int
     RESTORE_TIME_FIELD_NUMBER: _builtins.int
     secret: _builtins.bytes
-    """Made with the database. Every key that streamers show one another is derived from it."""
+    """Made with the database. Every key that streamers present to one another is derived from it."""
     @_builtins.property
     def restore_time(self) -> _timestamp_pb2.Timestamp:
         """When the database was last found to have been restored from a backup. Its settings may be out of date, so a

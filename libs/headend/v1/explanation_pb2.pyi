@@ -195,7 +195,7 @@ Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 @_typing.final
 class Warning(_message.Message):
-    """Something that is allowed, and may well not be meant."""
+    """A warning about something that is allowed, but is probably a mistake."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

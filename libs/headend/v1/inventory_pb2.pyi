@@ -26,7 +26,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class GetClusterRequest(_message.Message):
-    """Asks after the cluster."""
+    """Asks for the cluster's identity, revision and problems."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -843,7 +843,7 @@ class ReportStatusRequest(_message.Message):
     cluster_id: _builtins.str
     """The `cluster_id` that came with that config. A streamer of another cluster is refused, and so gets no work."""
     instance_id: _builtins.str
-    """Random text, made when the streamer's process starts. With it, a second process under the same name is found out,
+    """Random text, made when the streamer's process starts. With it, a second process under the same name is detected,
     and its reports get ALREADY_EXISTS.
     """
     @_builtins.property

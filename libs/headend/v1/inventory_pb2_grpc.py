@@ -141,7 +141,7 @@ class InventoryServiceServicer:
     """
 
     def GetCluster(self, request, context):
-        """Tells the cluster's identity, and what is wrong with it as this replica sees it.
+        """Returns the cluster's identity, and what is wrong with it as this replica sees it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -232,7 +232,7 @@ class InventoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReportStatus(self, request, context):
-        """Tells that a streamer is alive and, optionally, how it is doing. An unknown one is listed as not approved.
+        """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -253,7 +253,7 @@ class InventoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RevokeToken(self, request, context):
-        """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id.
+        """Revokes a token permanently, and ends its open calls. NOT_FOUND if there never was one with that id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -268,7 +268,7 @@ class InventoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetCaller(self, request, context):
-        """Tells whose token this call carries.
+        """Returns the identity of the token that this call carries.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

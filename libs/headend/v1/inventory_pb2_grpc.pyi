@@ -37,7 +37,7 @@ class InventoryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> InventoryServiceAsyncStub: ...
     GetCluster: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetClusterRequest, _inventory_pb2.GetClusterResponse]
-    """Tells the cluster's identity, and what is wrong with it as this replica sees it."""
+    """Returns the cluster's identity, and what is wrong with it as this replica sees it."""
     GetStream: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamRequest, _inventory_pb2.GetStreamResponse]
     """Reads one stream. NOT_FOUND if there is none of that name."""
     ListStreams: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamsRequest, _inventory_pb2.ListStreamsResponse]
@@ -63,19 +63,19 @@ class InventoryServiceStub:
     Apply: _grpc.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
-    """Tells that a streamer is alive and, optionally, how it is doing. An unknown one is listed as not approved."""
+    """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
     CreateToken: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]
     """Lists the tokens that are not revoked, in order of id. The servers' own admin token is not among them."""
     RevokeToken: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.RevokeTokenRequest, _inventory_pb2.RevokeTokenResponse]
-    """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id."""
+    """Revokes a token permanently, and ends its open calls. NOT_FOUND if there never was one with that id."""
     Join: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.JoinRequest, _inventory_pb2.JoinResponse]
     """Gives a new streamer a token of its own, and lists it as not approved. A retry is safe.
     ALREADY_EXISTS if the name has a token or is not offline.
     """
     GetCaller: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetCallerRequest, _inventory_pb2.GetCallerResponse]
-    """Tells whose token this call carries."""
+    """Returns the identity of the token that this call carries."""
 
 @_typing.type_check_only
 class InventoryServiceAsyncStub(InventoryServiceStub):
@@ -86,7 +86,7 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetCluster: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetClusterRequest, _inventory_pb2.GetClusterResponse]  # type: ignore[assignment]
-    """Tells the cluster's identity, and what is wrong with it as this replica sees it."""
+    """Returns the cluster's identity, and what is wrong with it as this replica sees it."""
     GetStream: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamRequest, _inventory_pb2.GetStreamResponse]  # type: ignore[assignment]
     """Reads one stream. NOT_FOUND if there is none of that name."""
     ListStreams: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamsRequest, _inventory_pb2.ListStreamsResponse]  # type: ignore[assignment]
@@ -112,19 +112,19 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     Apply: _aio.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]  # type: ignore[assignment]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
-    """Tells that a streamer is alive and, optionally, how it is doing. An unknown one is listed as not approved."""
+    """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
     CreateToken: _aio.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]  # type: ignore[assignment]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]  # type: ignore[assignment]
     """Lists the tokens that are not revoked, in order of id. The servers' own admin token is not among them."""
     RevokeToken: _aio.UnaryUnaryMultiCallable[_inventory_pb2.RevokeTokenRequest, _inventory_pb2.RevokeTokenResponse]  # type: ignore[assignment]
-    """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id."""
+    """Revokes a token permanently, and ends its open calls. NOT_FOUND if there never was one with that id."""
     Join: _aio.UnaryUnaryMultiCallable[_inventory_pb2.JoinRequest, _inventory_pb2.JoinResponse]  # type: ignore[assignment]
     """Gives a new streamer a token of its own, and lists it as not approved. A retry is safe.
     ALREADY_EXISTS if the name has a token or is not offline.
     """
     GetCaller: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetCallerRequest, _inventory_pb2.GetCallerResponse]  # type: ignore[assignment]
-    """Tells whose token this call carries."""
+    """Returns the identity of the token that this call carries."""
 
 class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """The only source of settings: streams, streamers, and whether each streamer is reporting.
@@ -138,7 +138,7 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inventory_pb2.GetClusterRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.GetClusterResponse, _abc.Awaitable[_inventory_pb2.GetClusterResponse]]:
-        """Tells the cluster's identity, and what is wrong with it as this replica sees it."""
+        """Returns the cluster's identity, and what is wrong with it as this replica sees it."""
 
     @_abc_1.abstractmethod
     def GetStream(
@@ -242,7 +242,7 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inventory_pb2.ReportStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.ReportStatusResponse, _abc.Awaitable[_inventory_pb2.ReportStatusResponse]]:
-        """Tells that a streamer is alive and, optionally, how it is doing. An unknown one is listed as not approved."""
+        """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
 
     @_abc_1.abstractmethod
     def CreateToken(
@@ -266,7 +266,7 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inventory_pb2.RevokeTokenRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.RevokeTokenResponse, _abc.Awaitable[_inventory_pb2.RevokeTokenResponse]]:
-        """Revokes a token for good, and ends its open calls. NOT_FOUND if there never was one with that id."""
+        """Revokes a token permanently, and ends its open calls. NOT_FOUND if there never was one with that id."""
 
     @_abc_1.abstractmethod
     def Join(
@@ -284,6 +284,6 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inventory_pb2.GetCallerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.GetCallerResponse, _abc.Awaitable[_inventory_pb2.GetCallerResponse]]:
-        """Tells whose token this call carries."""
+        """Returns the identity of the token that this call carries."""
 
 def add_InventoryServiceServicer_to_server(servicer: InventoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -67,7 +67,7 @@ class _Stage:
 class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     STAGE_UNSPECIFIED: _Stage.ValueType  # 0
-    """Not told here."""
+    """Not set in this answer."""
     STAGE_ASSIGNED: _Stage.ValueType  # 1
     """Placement has decided it, and the streamer has not confirmed it, or is not online."""
     STAGE_APPLIED: _Stage.ValueType  # 2
@@ -81,7 +81,7 @@ class Stage(_Stage, metaclass=_StageEnumTypeWrapper):
     """How far a streamer has come with an assignment."""
 
 STAGE_UNSPECIFIED: Stage.ValueType  # 0
-"""Not told here."""
+"""Not set in this answer."""
 STAGE_ASSIGNED: Stage.ValueType  # 1
 """Placement has decided it, and the streamer has not confirmed it, or is not online."""
 STAGE_APPLIED: Stage.ValueType  # 2
@@ -145,7 +145,7 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_CPU_LIMIT: _Cause.ValueType  # 10
     """The streamer was over its CPU limit."""
     CAUSE_REMNANT: _Cause.ValueType  # 11
-    """An archive lies on a machine that holds no counted role of its stream."""
+    """An archive is on a machine that holds no counted role of its stream."""
     CAUSE_ORPHAN: _Cause.ValueType  # 12
     """An archive has no stream."""
     CAUSE_ARCHIVE_GONE: _Cause.ValueType  # 13
@@ -181,7 +181,7 @@ CAUSE_NETWORK_LIMIT: Cause.ValueType  # 9
 CAUSE_CPU_LIMIT: Cause.ValueType  # 10
 """The streamer was over its CPU limit."""
 CAUSE_REMNANT: Cause.ValueType  # 11
-"""An archive lies on a machine that holds no counted role of its stream."""
+"""An archive is on a machine that holds no counted role of its stream."""
 CAUSE_ORPHAN: Cause.ValueType  # 12
 """An archive has no stream."""
 CAUSE_ARCHIVE_GONE: Cause.ValueType  # 13
@@ -199,7 +199,7 @@ class _Reason:
 class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     REASON_UNSPECIFIED: _Reason.ValueType  # 0
-    """Nothing stands in the way."""
+    """The streamer passes every check."""
     REASON_NAMESPACE: _Reason.ValueType  # 1
     """The namespaces differ."""
     REASON_NODE_ROLE: _Reason.ValueType  # 2
@@ -233,7 +233,7 @@ class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a streamer cannot take a role, in the order in which the checks run. Later releases may add values."""
 
 REASON_UNSPECIFIED: Reason.ValueType  # 0
-"""Nothing stands in the way."""
+"""The streamer passes every check."""
 REASON_NAMESPACE: Reason.ValueType  # 1
 """The namespaces differ."""
 REASON_NODE_ROLE: Reason.ValueType  # 2
@@ -370,7 +370,7 @@ class UnmetDemand(_message.Message):
     missing: _builtins.int
     """How many assignments of that role are missing."""
     streamer: _builtins.str
-    """Set for `dvr_parts` and `dvr_cleanup` alone: the machine on which the archive lies."""
+    """Set for `dvr_parts` and `dvr_cleanup` alone: the machine that stores the archive."""
     @_builtins.property
     def reasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___ReasonCount]:
         """Every streamer of the cluster, counted under the first check that it fails."""
@@ -445,7 +445,7 @@ class StreamLayout(_message.Message):
 
     @_builtins.property
     def arrivals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Arrival]:
-        """Moves of a drain or a rebalance that are not complete. Each keeps its stream's place among the moves in flight."""
+        """Moves of a drain or a rebalance that are not complete. Each counts against the limit on moves in flight."""
 
     def __init__(
         self,
@@ -466,7 +466,7 @@ Global___StreamLayout: _TypeAlias = StreamLayout  # noqa: Y015
 
 @_typing.final
 class Arrival(_message.Message):
-    """A role that was live when a drain or a rebalance moved it, and has yet to be live on its new streamer."""
+    """A pending move: a role that was live when a drain or a rebalance moved it, and is not yet live on its new streamer."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -523,7 +523,7 @@ class Handover(_message.Message):
     to_streamer: _builtins.str
     """The streamer that takes it."""
     turning: _builtins.bool
-    """The new one is live. For an ingest, edges and recorders have been told to turn to it."""
+    """The new one is live. For an ingest, edges and recorders have been told to switch to it."""
     stream: _builtins.str
     """The stream's name."""
     @_builtins.property

@@ -207,7 +207,7 @@ class SubmitOperationRequest(_message.Message):
     SUBJECT_FIELD_NUMBER: _builtins.int
     DATA_JSON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Chosen by the caller, so that a retry does no work twice. Empty has one made."""
+    """Chosen by the caller, so that a retry does no work twice. If it is empty, the server generates one."""
     source: _builtins.str
     """Who asks. It may be empty."""
     event_type: _builtins.str
@@ -414,7 +414,7 @@ Global___WatchOperationRequest: _TypeAlias = WatchOperationRequest  # noqa: Y015
 
 @_typing.final
 class WatchOperationResponse(_message.Message):
-    """News of an operation. The last has a final state and no event."""
+    """An update on an operation. The last has a final state and no event."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -546,7 +546,7 @@ class CreateWebhookRequest(_message.Message):
     SECRET_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
     secret: _builtins.str
-    """Signs the pushes: `whsec_` and 24 to 64 bytes in base64. Empty has one made, or keeps that of a replaced webhook."""
+    """Signs the pushes: `whsec_` and 24 to 64 bytes in base64. If empty, one is generated, or a replaced webhook's stays."""
     replace: _builtins.bool
     """If the name is taken, change that webhook and keep its backlog. Otherwise it is ALREADY_EXISTS."""
     @_builtins.property

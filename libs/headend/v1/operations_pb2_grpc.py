@@ -122,7 +122,7 @@ class OperationsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CreateWebhook(self, request, context):
-        """Has every later response pushed to a URL. FAILED_PRECONDITION if the URL does not answer the handshake.
+        """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

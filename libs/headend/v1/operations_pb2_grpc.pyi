@@ -49,7 +49,7 @@ class OperationsServiceStub:
     FAILED_PRECONDITION if it has succeeded or failed.
     """
     CreateWebhook: _grpc.UnaryUnaryMultiCallable[_operations_pb2.CreateWebhookRequest, _operations_pb2.CreateWebhookResponse]
-    """Has every later response pushed to a URL. FAILED_PRECONDITION if the URL does not answer the handshake."""
+    """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake."""
     ListWebhooks: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListWebhooksRequest, _operations_pb2.ListWebhooksResponse]
     """Lists the webhooks in order of name."""
     DeleteWebhook: _grpc.UnaryUnaryMultiCallable[_operations_pb2.DeleteWebhookRequest, _operations_pb2.DeleteWebhookResponse]
@@ -76,7 +76,7 @@ class OperationsServiceAsyncStub(OperationsServiceStub):
     FAILED_PRECONDITION if it has succeeded or failed.
     """
     CreateWebhook: _aio.UnaryUnaryMultiCallable[_operations_pb2.CreateWebhookRequest, _operations_pb2.CreateWebhookResponse]  # type: ignore[assignment]
-    """Has every later response pushed to a URL. FAILED_PRECONDITION if the URL does not answer the handshake."""
+    """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake."""
     ListWebhooks: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListWebhooksRequest, _operations_pb2.ListWebhooksResponse]  # type: ignore[assignment]
     """Lists the webhooks in order of name."""
     DeleteWebhook: _aio.UnaryUnaryMultiCallable[_operations_pb2.DeleteWebhookRequest, _operations_pb2.DeleteWebhookResponse]  # type: ignore[assignment]
@@ -136,7 +136,7 @@ class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _operations_pb2.CreateWebhookRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_operations_pb2.CreateWebhookResponse, _abc.Awaitable[_operations_pb2.CreateWebhookResponse]]:
-        """Has every later response pushed to a URL. FAILED_PRECONDITION if the URL does not answer the handshake."""
+        """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake."""
 
     @_abc_1.abstractmethod
     def ListWebhooks(

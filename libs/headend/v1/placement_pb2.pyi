@@ -458,7 +458,7 @@ Global___ExplainStreamResponse: _TypeAlias = ExplainStreamResponse  # noqa: Y015
 
 @_typing.final
 class PreviewChangeRequest(_message.Message):
-    """One part of a supposed change. Send as many as needed, each under 4 MiB."""
+    """One part of the change to preview. Send as many as needed, each under 4 MiB."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -524,7 +524,7 @@ Global___PreviewChangeRequest: _TypeAlias = PreviewChangeRequest  # noqa: Y015
 
 @_typing.final
 class PreviewChangeResponse(_message.Message):
-    """One part of what would follow. Join the lists of all parts. There is always at least one."""
+    """One part of the preview. Join the lists of all parts. There is always at least one."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -701,13 +701,13 @@ class GetDrainResponse(_message.Message):
     stuck: _builtins.int
     """How many of `remaining` have nowhere to go. They keep running."""
     archives: _builtins.int
-    """How many archives lie on it. A drain does not move recordings."""
+    """How many archives it stores. A drain does not move recordings."""
     revision: _builtins.int
     """The revision that has been planned."""
     connection: _streamer_pb2.Connection.ValueType
-    """Only an online streamer is drained. A silent one's roles wait for its return, or for failover."""
+    """Its connection. Only an online streamer is drained. A silent one's roles wait for its return, or for failover."""
     stalled: _builtins.bool
-    """Overdue roles are all that it waits for. It goes on when they are live, disabled or deleted, or have moved on."""
+    """True if it waits only for overdue roles. It goes on when they are live, disabled or deleted, or have moved on."""
     @_builtins.property
     def stuck_roles(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
         """Why, for the first 100 of those."""
@@ -782,7 +782,7 @@ class RebalanceRequest(_message.Message):
     max_moves: _builtins.int
     """The most roles to move: 10 by default, and never over 1,000."""
     validate_only: _builtins.bool
-    """Tell the moves, and make none."""
+    """List the moves, and make none."""
     namespace: _builtins.str
     """Keep to this namespace. Absent means all."""
     min_revision: _builtins.int

@@ -140,7 +140,7 @@ class PlacementServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PreviewChange(self, request_iterator, context):
-        """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+        """Previews the effect of new settings or from lost machines, and changes nothing. Send the parts, close
         the call's sending side, then read the answer's parts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

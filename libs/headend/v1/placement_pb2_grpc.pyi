@@ -50,7 +50,7 @@ class PlacementServiceStub:
     ExplainStream: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]
     """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
     PreviewChange: _grpc.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]
-    """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+    """Previews the effect of new settings or from lost machines, and changes nothing. Send the parts, close
     the call's sending side, then read the answer's parts.
     """
     ListCriticalStreamers: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ListCriticalStreamersRequest, _placement_pb2.ListCriticalStreamersResponse]
@@ -84,7 +84,7 @@ class PlacementServiceAsyncStub(PlacementServiceStub):
     ExplainStream: _aio.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]  # type: ignore[assignment]
     """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
     PreviewChange: _aio.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]  # type: ignore[assignment]
-    """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+    """Previews the effect of new settings or from lost machines, and changes nothing. Send the parts, close
     the call's sending side, then read the answer's parts.
     """
     ListCriticalStreamers: _aio.UnaryUnaryMultiCallable[_placement_pb2.ListCriticalStreamersRequest, _placement_pb2.ListCriticalStreamersResponse]  # type: ignore[assignment]
@@ -157,7 +157,7 @@ class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_placement_pb2.PreviewChangeRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_placement_pb2.PreviewChangeResponse], _abc.AsyncIterator[_placement_pb2.PreviewChangeResponse]]:
-        """Tells what would follow from new settings or from lost machines, and changes nothing. Send the parts, close
+        """Previews the effect of new settings or from lost machines, and changes nothing. Send the parts, close
         the call's sending side, then read the answer's parts.
         """
 

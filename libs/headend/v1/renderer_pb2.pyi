@@ -252,7 +252,7 @@ Global___LocateStreamResponse: _TypeAlias = LocateStreamResponse  # noqa: Y015
 
 @_typing.final
 class LocateArchiveRequest(_message.Message):
-    """Asks where a stream's archive lies."""
+    """Asks where a stream's archive is stored."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -278,7 +278,7 @@ Global___LocateArchiveRequest: _TypeAlias = LocateArchiveRequest  # noqa: Y015
 
 @_typing.final
 class LocateArchiveResponse(_message.Message):
-    """Where a stream's archive lies."""
+    """Where a stream's archive is stored."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -90,7 +90,7 @@ class _StreamStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StreamSta
     STREAM_STATE_LIVE: _StreamState.ValueType  # 2
     """Video flows."""
     STREAM_STATE_IDLE: _StreamState.ValueType  # 3
-    """No video flows, and none is due: nobody watches the edge, or the role has no input."""
+    """No video flows, and none is expected: nobody watches the edge, or the role has no input."""
     STREAM_STATE_FAILING: _StreamState.ValueType  # 4
     """No video flows, and `error` says why. The machine keeps trying."""
 
@@ -104,7 +104,7 @@ STREAM_STATE_STARTING: StreamState.ValueType  # 1
 STREAM_STATE_LIVE: StreamState.ValueType  # 2
 """Video flows."""
 STREAM_STATE_IDLE: StreamState.ValueType  # 3
-"""No video flows, and none is due: nobody watches the edge, or the role has no input."""
+"""No video flows, and none is expected: nobody watches the edge, or the role has no input."""
 STREAM_STATE_FAILING: StreamState.ValueType  # 4
 """No video flows, and `error` says why. The machine keeps trying."""
 Global___StreamState: _TypeAlias = StreamState  # noqa: Y015
@@ -336,7 +336,7 @@ Global___StreamerStatus: _TypeAlias = StreamerStatus  # noqa: Y015
 
 @_typing.final
 class Rival(_message.Message):
-    """A second process under a streamer's name. If the first stays silent for two report intervals, it was a restart."""
+    """A duplicate process under a streamer's name. If the first stays silent for two report intervals, it was a restart."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -345,9 +345,9 @@ class Rival(_message.Message):
     REPORT_TIME_FIELD_NUMBER: _builtins.int
     DUPLICATE_FIELD_NUMBER: _builtins.int
     instance_id: _builtins.str
-    """What it calls itself."""
+    """The random id that it sends with its reports."""
     duplicate: _builtins.bool
-    """The first process has reported since, so there really are two, and this one is refused."""
+    """True if the first process has reported since. Then both are running, and this one is refused."""
     @_builtins.property
     def first_report_time(self) -> _timestamp_pb2.Timestamp:
         """When it first reported."""

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import grpc
 from observer import Observer
-from paper import PaperFleet
 from running import HEADEND, DemoError, StartTask, background, free_ports, keep_running, output_of, until
 from screen import console, heading, say, show_changes, show_configs
+from simulated import SimulatedFleet
 from video import PORTS_EACH, PROGRAMS, VideoFleet, plays
 
 from headend.client import Target
@@ -32,7 +32,9 @@ LINGER_SECONDS = 120
 
 
 class Story:
-    def __init__(self, fleet: PaperFleet | VideoFleet, observer: Observer, start_task: StartTask, server: str) -> None:
+    def __init__(
+        self, fleet: SimulatedFleet | VideoFleet, observer: Observer, start_task: StartTask, server: str
+    ) -> None:
         self.fleet, self.observer, self.start_task, self.server = fleet, observer, start_task, server
         self.url = f"{fleet.url(EDGE)}/{WATCHED}" if isinstance(fleet, VideoFleet) else ""
         self.running: dict[str, asyncio.Task[None]] = {}
@@ -112,7 +114,7 @@ async def demo(folder: Path) -> None:
         say(f"inventory, placement and renderer answer on {server}")
         start_task(observer.run())
 
-        fleet: PaperFleet | VideoFleet = PaperFleet(CLUSTER, server)
+        fleet: SimulatedFleet | VideoFleet = SimulatedFleet(CLUSTER, server)
         if missing := [program for program in PROGRAMS if not shutil.which(program)]:
             say(
                 f"[yellow]No {' or '.join(missing)} on PATH, so the streamers take their configs and carry no video.[/]"

@@ -82,7 +82,7 @@ async def test_what_has_nowhere_to_go_keeps_running_and_the_drain_fails_with_the
     assert (await operator.json("drain", "s1"))["remaining"] == 0
 
 
-async def test_a_rebalance_makes_the_moves_that_it_showed_up_to_its_cap_and_only_with_consent(operator):
+async def test_a_rebalance_makes_the_moves_that_it_showed_up_to_its_cap_and_only_when_confirmed(operator):
     await operator.declare("even", [{"name": "full"}], cams("e", 6))
     await operator.declare("even", [{"name": "idle"}], [])
     command = ("rebalance", "--namespace", "even", "--max-moves", "2")

@@ -125,7 +125,7 @@ def test_input_that_the_server_refuses_exits_2(headend, serve):
     assert "INVALID_ARGUMENT: not now" in done.stderr
 
 
-def test_layout_reads_every_page_and_bears_values_from_a_newer_server(headend, serve):
+def test_layout_reads_every_page_and_accepts_values_from_a_newer_server(headend, serve):
     layout = json.loads(headend("layout", "--json", "--server", serve(NewerPlacement())).stdout)
     assert [row["stream"] for row in layout["assignments"]] == ["cam", "cam2", "cam3"]
     assert [row["reasons"] for row in layout["unmet"]] == [{"unknown_99": 2}] * 3

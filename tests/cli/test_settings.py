@@ -54,7 +54,7 @@ async def test_lists_are_filtered_and_nothing_shows_a_secret_unless_asked(operat
     assert SECRET.items() <= (await operator.json("stream", "get", "l/gate", "--show-secrets")).items()
 
 
-async def test_an_edit_that_would_do_harm_is_made_only_with_consent(operator):
+async def test_an_edit_that_would_do_harm_is_made_only_when_confirmed(operator):
     await operator.declare("edit", [{"name": "e1"}], [{"name": "cam", "dvr": {"retention": "30d"}, **SECRET}])
     await operator.report("e1", archives={"names": ["cam"]})
     before = await operator.json("stream", "get", "cam", "--show-secrets")
@@ -94,10 +94,10 @@ async def test_an_edit_by_hand_is_stored_or_else_kept_and_never_undoes_someone_e
     assert "changed title\n" in await by_hand("sed -i s/old/new/")
     assert "did you mean 'title'" in await by_hand("sed -i s/title/titel/", code=2)
     assert "must list only hand" in await by_hand("sed -i 's/name: hand/name: foot/'", code=2)
-    rival = f"{HEADEND} stream edit hand --set title=theirs --yes >/dev/null && sed -i s/new/mine/"
-    told = await by_hand(rival, code=1)
-    assert "someone changed it meanwhile" in told
-    assert "title: mine" in told
+    other_editor = f"{HEADEND} stream edit hand --set title=theirs --yes >/dev/null && sed -i s/new/mine/"
+    printed = await by_hand(other_editor, code=1)
+    assert "someone changed it meanwhile" in printed
+    assert "title: mine" in printed
     assert (await operator.json("stream", "get", "hand"))["title"] == "theirs"
 
 

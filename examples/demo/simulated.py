@@ -7,7 +7,7 @@ from headend.client import Reporter, Target, Watch
 from headend.v1.streamer_pb2 import Hardware, StreamStatus
 
 
-class PaperFleet:
+class SimulatedFleet:
     def __init__(self, cluster: Path, server: str) -> None:
         self.cluster = cluster
         self._server = Target(server)

@@ -12,7 +12,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser deploy-tools tools lint protos test kafka demo bench bench-video bench-operations baseline constraints
+.PHONY: install dev media browser deploy-tools tools lint protos docs test kafka demo bench bench-video bench-operations baseline constraints
 .NOTPARALLEL:
 
 install: .venv/.installed
@@ -93,6 +93,10 @@ lint: dev
 
 protos: dev
 	$(BIN)/python protos/generate.py
+
+# The flag reference, from the help of the commands.
+docs: dev
+	$(BIN)/python -m tests.docs.flag_reference
 
 # pip and micromamba each use one core, so they run side by side.
 test:

@@ -10,6 +10,14 @@ ROWS = re.findall(
     r"^\| (?!\*\*|What )(.*?) \| (.*?)(?: <!-- (.*) -->)? \|$", (ROOT / "docs/limits.md").read_text(), re.M
 )
 UNITS = {"": 1, " MiB": 2**20, " days": timedelta(days=1)}
+MODULES_OF_LIMITS = (
+    "model.bounds",
+    "access.throttle",
+    "serving.entries",
+    "serving.parts",
+    "web.limits",
+    "inventory.api.apply",
+)
 
 
 def constant(name):
@@ -28,7 +36,7 @@ def test_the_manual_leaves_out_no_limit():
     stated = {name for *_, names in ROWS for name in names.split()}
     limits = {
         f"{module}.{name}"
-        for module in ("model.bounds", "rpc.throttle", "rpc.entries", "rpc.parts", "console.limits", "inventory.apply")
+        for module in MODULES_OF_LIMITS
         for name in vars(importlib.import_module(f"headend.{module}"))
         if re.search(r"^MAX_|_BURST$|_PER_SECOND$", name)
     }

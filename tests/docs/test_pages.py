@@ -1,4 +1,4 @@
-"""What holds for every page: its links lead somewhere, and the commands that it shows exist with those flags."""
+"""What holds for every page: its links lead somewhere, and the paths, commands and flags that it shows exist."""
 
 import re
 
@@ -9,7 +9,10 @@ from headend.cli.main import app
 from tests.support.manual import blocks
 from tests.support.programs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDE = ROOT / "CONTRIBUTING.md"
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", GUIDE, *MANUAL]
+SOURCE_PATH = re.compile(r"(libs|services|protos|tests|examples|deploy|docs)/[\w./-]*")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -27,7 +30,30 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"^\| \[.*\]\(docs/(.*)\) \|", PAGES[0].read_text(), re.M)) == {p.name for p in PAGES[1:]}
+    assert set(re.findall(r"^\| \[.*\]\(docs/(.*)\) \|", PAGES[0].read_text(), re.M)) == {p.name for p in MANUAL}
+
+
+def source_paths(page):
+    """Under a heading that ends in a folder, a short path starts at that folder."""
+    for section in re.split(r"(?m)^#+ ", page.read_text()):
+        folder = re.match(r".*: `(\S+/)`\n", section)
+        for word in re.findall(r"(?<![\w./:-])[\w./-]*[\w/]", section):
+            if folder and word != folder[1] and not word.startswith("libs/"):
+                if f"`{word}`" in section and word.endswith((".py", "/")):
+                    yield ROOT / folder[1] / word
+            elif SOURCE_PATH.fullmatch(word):
+                yield ROOT / word
+
+
+@each_page
+def test_every_source_path_that_is_named_exists(page):
+    assert [str(path.relative_to(ROOT)) for path in source_paths(page) if not path.exists()] == []
+
+
+def test_the_guide_leads_to_every_package():
+    packages = {path.parent for root in ("libs", "services") for path in ROOT.glob(f"{root}/headend/*/__init__.py")}
+    assert packages
+    assert packages - {folder for path in source_paths(GUIDE) for folder in (path, *path.parents)} == set()
 
 
 @each_page

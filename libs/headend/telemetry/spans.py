@@ -53,12 +53,12 @@ def span(
         log.debug("%s %s", name, attributes or "done")
 
 
-def first_trail(write_time: float) -> TraceContext:
+def new_trace_context(write_time: float) -> TraceContext:
     """Returns the trace context of a new write: its time, and the current span if there is one."""
-    return onward({WRITE_TIME: repr(write_time)})
+    return next_trace_context({WRITE_TIME: repr(write_time)})
 
 
-def onward(trace_context: TraceContext) -> TraceContext:
+def next_trace_context(trace_context: TraceContext) -> TraceContext:
     """Returns the trace context to pass to the next step. Call it within the span that continues `trace_context`."""
     if _tracer is None and TRACEPARENT in trace_context:
         return trace_context

@@ -11,7 +11,7 @@ from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner import Planner
 from headend.placement.scheduler.scheduler import Outcome
 from headend.telemetry.metrics import MOVES, PLAN, Gauge, Reading
-from headend.telemetry.spans import onward, span
+from headend.telemetry.spans import next_trace_context, span
 from headend.telemetry.trace_context import TRACEPARENT
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ async def store_plan(writer: Writer, outcome: Outcome, start_ns: int) -> None:
     counts = {"headend.revision": outcome.revision, "headend.layouts": len(outcome.layouts)}
     traced = TRACEPARENT in trail or outcome.layouts
     with span("placement.plan", trail, counts, start_ns=start_ns) if traced else nullcontext():
-        await writer.append([*records, end._replace(headers=onward(trail))])
+        await writer.append([*records, end._replace(headers=next_trace_context(trail))])
         PLAN.record(max(0, time.time_ns() - start_ns) / 1e9)
         for cause, count in _moves(outcome).items():
             MOVES.add(count, {"cause": cause.value})

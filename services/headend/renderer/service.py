@@ -27,7 +27,7 @@ from headend.serving.progress import Progress
 from headend.serving.service import Health
 from headend.tasks.supervision import race
 from headend.telemetry.metrics import Gauge, Reading
-from headend.telemetry.spans import onward, span
+from headend.telemetry.spans import next_trace_context, span
 from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1.renderer_pb2 import (
     GetConfigRequest,
@@ -106,7 +106,7 @@ class Renderer:
         with span("renderer.render", step.trace, {"headend.revision": step.revision}) if traced else nullcontext():
             for _ in fleet.apply(step):
                 await asyncio.sleep(0)
-            trace = onward(step.trace)
+            trace = next_trace_context(step.trace)
         if fleet.secret_unreadable:
             self._progress.suspend("the renderer cannot read the record of the cluster")
             return

@@ -77,7 +77,7 @@ class SecurityFlags:
 
 
 @dataclass(frozen=True)
-class LinkFlags:
+class UpstreamFlags:
     """The flags by which the console or operations, when it runs apart, reaches the other services."""
 
     server: Annotated[str, address_option("server", "Console and operations: inventory's address.")] = DEFAULT_LISTEN
@@ -101,7 +101,7 @@ class LinkFlags:
         return getattr(self, service, None) or self.server
 
 
-def link_security(flags: LinkFlags, *, insecure: bool) -> Security:
+def upstream_security(flags: UpstreamFlags, *, insecure: bool) -> Security:
     files = (flags.server_tls_ca, flags.server_tls_cert, flags.server_tls_key)
     token = _token("", None, "--server-token-file", flags.server_token_file)
     return Security(token, _tls(*files) if flags.server_tls or any(files) else None, insecure)

@@ -13,7 +13,7 @@ from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFl
 from headend.cli.flags.operations import OperationsFlags
 from headend.cli.flags.options import address_option, duration_option, option
 from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
-from headend.cli.flags.security import LinkFlags, SecurityFlags
+from headend.cli.flags.security import SecurityFlags, UpstreamFlags
 from headend.cli.flags.storage import StorageFlags
 
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*")
@@ -83,5 +83,5 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
 
 
 @dataclass(frozen=True)
-class Serving(LinkFlags, Hosting):
+class Serving(UpstreamFlags, Hosting):
     """The flags of `headend serve`: those of `up`, and the addresses of the other services."""

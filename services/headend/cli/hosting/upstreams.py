@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 from headend.access.keyring import Keyring
 from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
-from headend.cli.flags.security import Security, link_security
+from headend.cli.flags.security import Security, upstream_security
 from headend.cli.flags.serving import Hosting, Serving
 from headend.console.service import Console
 from headend.rpc.channel import Target
@@ -23,7 +23,7 @@ _CLUSTER = ("inventory", "placement", "renderer")
 
 def remote_console(serving: Serving, stack: AsyncExitStack) -> Console:
     """Build a console that reaches the other services at the addresses in the flags."""
-    security = link_security(serving, insecure=serving.insecure)
+    security = upstream_security(serving, insecure=serving.insecure)
     upstream = _new_upstream(stack)
     for service in (*_CLUSTER, "operations"):
         address = serving.address_of(service)
@@ -35,7 +35,7 @@ def remote_console(serving: Serving, stack: AsyncExitStack) -> Console:
 
 def remote_cluster(serving: Serving, admin_token: str, stack: AsyncExitStack) -> Upstream:
     """Connect operations to the other services as an admin, with the process's own token unless given another."""
-    security, upstream = link_security(serving, insecure=serving.insecure), _new_upstream(stack)
+    security, upstream = upstream_security(serving, insecure=serving.insecure), _new_upstream(stack)
     token = security.token or admin_token
     for service in _CLUSTER:
         if token:

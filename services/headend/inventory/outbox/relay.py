@@ -26,7 +26,7 @@ from headend.inventory.storage.tables import CLUSTER, OUTBOX
 from headend.sql.database import DatabaseDownError
 from headend.tasks.retries import ErrorLog
 from headend.tasks.supervision import race
-from headend.telemetry.spans import onward, span
+from headend.telemetry.spans import next_trace_context, span
 from headend.telemetry.trace_context import TRACEPARENT, joined
 from headend.v1.events_pb2 import Checkpoint
 
@@ -160,7 +160,9 @@ class Relay:
             if TRACEPARENT in trace_context
             else contextlib.nullcontext()
         ):
-            await writer.append([*map(Record, values, values.values()), checkpoint_record(end, onward(trace_context))])
+            await writer.append(
+                [*map(Record, values, values.values()), checkpoint_record(end, next_trace_context(trace_context))]
+            )
         self._published = last.revision
 
     def read_unpublished(self, sql: Connection) -> list[OutboxEntry]:

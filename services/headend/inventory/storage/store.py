@@ -20,7 +20,7 @@ from headend.rpc.refusal import invalid
 from headend.sql.bulk import execute_values, insert_rows
 from headend.sql.database import Database
 from headend.sql.schema import Schema
-from headend.telemetry.spans import first_trail
+from headend.telemetry.spans import new_trace_context
 from headend.telemetry.trace_context import TraceContext
 
 SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=1)
@@ -141,7 +141,7 @@ class Store:
 
     async def write(self, work: Callable[[Write], T]) -> T:
         """Run `work` in one transaction, and commit the records that it leaves in `Write.records` to the outbox."""
-        trace_context = first_trail(self.clock())
+        trace_context = new_trace_context(self.clock())
         result, entry = await self.database.write(lambda sql: _transact(self._begin(sql), work, trace_context))
         if entry:
             if self._copies is not None:

@@ -22,7 +22,7 @@ from headend.operations.storage.records import Operation, OperationSummary
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, exhausted, invalid, unavailable
 from headend.sql.database import DatabaseDownError
-from headend.telemetry.spans import onward
+from headend.telemetry.spans import next_trace_context
 from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1 import operations_pb2 as api
 from headend.v1.operations_pb2_grpc import OperationsServiceServicer
@@ -56,7 +56,7 @@ class Servicer(OperationsServiceServicer):
         except UnreadableError as error:
             raise invalid("request", str(error)) from None
         with self._store() as store:
-            (accepted,) = await accept(store, [(asked, onward({}).get(TRACEPARENT, ""))], self._trace_url)
+            (accepted,) = await accept(store, [(asked, next_trace_context({}).get(TRACEPARENT, ""))], self._trace_url)
         return api.SubmitOperationResponse(operation=_operation(accepted.operation), duplicate=accepted.duplicate)
 
     async def GetOperation(self, request: api.GetOperationRequest, context: Any) -> api.GetOperationResponse:

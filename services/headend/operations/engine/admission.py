@@ -12,7 +12,7 @@ from headend.operations.handler import handler_for
 from headend.operations.protocol import ACKNOWLEDGE, Lane, Request, Response
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.records import Accepted, Change, NewOperation
-from headend.telemetry.spans import onward, span
+from headend.telemetry.spans import next_trace_context, span
 from headend.telemetry.trace_context import TRACEPARENT
 
 log = logging.getLogger(__name__)
@@ -49,4 +49,4 @@ def _checked(request: Request, traceparent: str, trace_url: str) -> NewOperation
 
 def _begin_trace(request: Request, parent: str) -> str:
     with span("operations.accept", {TRACEPARENT: parent}, {"headend.request": request.event_type}):
-        return onward({})[TRACEPARENT]
+        return next_trace_context({})[TRACEPARENT]

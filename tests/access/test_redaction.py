@@ -92,6 +92,6 @@ async def test_a_signed_url_in_a_response_is_for_admins_alone(tmp_path):
             SubmitOperationRequest(id="x", event_type="request.blob.sas-url.create", data_json=data)
         )
         for stubs, sees in ((admin, True), (reader, False)):
-            news = [each async for each in stubs.WatchOperation(WatchOperationRequest(id="x"))]
-            for told in (news, await stubs.GetOperation(GetOperationRequest(id="x"))):
+            updates = [each async for each in stubs.WatchOperation(WatchOperationRequest(id="x"))]
+            for told in (updates, await stubs.GetOperation(GetOperationRequest(id="x"))):
                 assert ("sas-url.success" in str(told), "signature=" in str(told)) == (True, sees)

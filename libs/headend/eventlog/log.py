@@ -57,7 +57,7 @@ class EventLog(Protocol):
     def read(self, topic: str) -> AsyncGenerator[Batch, None]:
         """Replay the topic from its start, then follow it. An empty topic yields one empty, caught-up batch.
 
-        Rides out an outage of the log. Raises LogError when what it delivered is void: the topic was lost.
+        Waits out an outage. Raises LogError if the topic was lost: discard what the read has delivered.
         """
 
     async def last(self, topic: str) -> Record | None:

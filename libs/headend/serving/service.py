@@ -24,7 +24,7 @@ class Service(Protocol):
     def register(self, server: grpc.aio.Server) -> None: ...
 
     async def run(self) -> None:
-        """Work until cancelled, riding out outages. An exception ends the process."""
+        """Work until cancelled, waiting out outages. An exception ends the process."""
 
     def health(self) -> Health: ...
 

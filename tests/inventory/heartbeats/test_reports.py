@@ -51,15 +51,15 @@ async def test_only_significant_changes_are_published(inventory, events):
         return (status.load.cpu_percent, status.config_version) == (53, "v7")
 
     await eventually(shows_the_latest)
-    for news in (
+    for change in (
         {"load": {"cpu_percent": 50, "network_kbps": 100_001}},
         {"load": {"cpu_percent": 60, "network_kbps": 100_001}},
         {"streams": running(2000)},
         {"archives": {"names": ["cam"]}},
         {"hardware": {"gpus": 1}},
     ):
-        later = (await report(inventory, **news)).revision
-        assert later > revision, news
+        later = (await report(inventory, **change)).revision
+        assert later > revision, change
         revision = later
     status = dict((await published(events, revision)).decoded("streamer/", StreamerRecord))["a"].streamer.status
     assert (status.load.cpu_percent, status.streams.entries[0].bitrate_kbps, status.archives.names) == (

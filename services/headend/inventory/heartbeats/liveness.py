@@ -136,6 +136,6 @@ class Liveness:
         return max(last.report_time, min(self._overloaded, last.report_time + self._timeouts.longest_overload_grace))
 
     def _is_silent(self, last: LastReport, now: float) -> bool:
-        # Overload takes back no verdict, so it cannot release the brake.
+        # Overload undoes no change of state, so it cannot release the brake.
         heard = self._silent_since(last) if last.connection is Connection.ONLINE else last.report_time
         return now - max(heard, self._listening_since) >= self._timeouts.signal_lost_after

@@ -167,7 +167,7 @@ async def test_a_deposed_leader_shows_nothing_unwritten_ends_its_watches_and_sta
     assert await listed(placement.stub, min_revision=2) == [("cam", "a")]
 
 
-async def test_gathering_ends_by_itself_when_the_rest_never_come(site):
+async def test_the_startup_delay_ends_by_itself_when_the_rest_never_come(site):
     now = time.time()
     await site.write(streamer("a", "OFFLINE", heard=now), streamer("b", "OFFLINE", heard=now), stream("cam"))
     stub = (await site.start(gather_seconds=0.2)).stub

@@ -21,19 +21,22 @@ _ADD, _DEMAND = Action.ADD, Cause.DEMAND
 
 
 def start_counting() -> None:
-    """Prometheus sees no increase in a series that begins above 0."""
+    """Create each series of moves at 0, since Prometheus sees no increase in one that begins higher."""
     for cause in set(Cause) - _NO_MOVE:
         MOVES.add(0, {"cause": cause.value})
 
 
 async def store_plan(writer: Writer, outcome: Outcome, start_ns: int) -> None:
-    """Append its records. A plan that no call prompted begins a trace only if it changes a layout."""
+    """Append the outcome's records, and record the plan's span and metrics.
+
+    A plan that no call prompted begins a trace only if it changes a layout.
+    """
     *records, end = outcome.records
-    trail = end.headers or {}
+    trace_context = end.headers or {}
     counts = {"headend.revision": outcome.revision, "headend.layouts": len(outcome.layouts)}
-    traced = TRACEPARENT in trail or outcome.layouts
-    with span("placement.plan", trail, counts, start_ns=start_ns) if traced else nullcontext():
-        await writer.append([*records, end._replace(headers=next_trace_context(trail))])
+    traced = TRACEPARENT in trace_context or outcome.layouts
+    with span("placement.plan", trace_context, counts, start_ns=start_ns) if traced else nullcontext():
+        await writer.append([*records, end._replace(headers=next_trace_context(trace_context))])
         PLAN.record(max(0, time.time_ns() - start_ns) / 1e9)
         for cause, count in _moves(outcome).items():
             MOVES.add(count, {"cause": cause.value})
@@ -41,10 +44,10 @@ async def store_plan(writer: Writer, outcome: Outcome, start_ns: int) -> None:
 
 
 def unmet_readings(planner: Planner) -> list[Reading]:
-    """Taken after each step, so that a scrape never waits for a plan."""
-    parked = planner.state.waiting.blocked
+    """Count the unmet demands. This is done after each step, so that a scrape never waits for a plan."""
+    blocked = planner.state.waiting.blocked
     return [
-        *(Reading(Gauge.UNMET_DEMANDS, len(parked[role]), {"role": role.value}) for role in COUNTED_ROLES),
+        *(Reading(Gauge.UNMET_DEMANDS, len(blocked[role]), {"role": role.value}) for role in COUNTED_ROLES),
         Reading(Gauge.UNMET_REMNANTS, len(planner.state.unmet_remnants)),
     ]
 

@@ -135,7 +135,7 @@ async def test_a_preview_warns_of_recordings_that_would_drop_out_of_the_timeline
         ({"delete_streams": ["../x"]}, "INVALID_ARGUMENT", "delete_streams[0]"),
     ],
 )
-async def test_a_mistyped_supposition_is_refused_and_not_called_safe(site, request_, code, text):
+async def test_a_mistyped_preview_is_refused_and_not_called_safe(site, request_, code, text):
     stub = await started(site, streamer("edge-1"), stream("cam"))
     with pytest.raises(grpc.aio.AioRpcError) as refused:
         await preview(stub, **request_)

@@ -7,7 +7,7 @@ import pytest
 
 from headend.model.layout import Action, Move, Role
 from headend.model.roles import COUNTED_ROLES
-from headend.placement.moves.budget import LEAST_FLIGHT_SECONDS, MOVES_IN_FLIGHT, RebalanceJob
+from headend.placement.moves.budget import MIN_FLIGHT_SECONDS, MOVES_IN_FLIGHT, RebalanceJob
 from headend.placement.planner.queries.balance import Balance, obstacle
 from headend.placement.planner.steps.draining import drain_of
 from headend.placement.planner.steps.move_limit import MoveLimit
@@ -38,7 +38,7 @@ def on(bench, name):
 
 
 def stalled(*others):
-    """Every place is held by a stream that b cannot reach."""
+    """Every slot is held by a stream that b cannot reach."""
     bench = one_full_and_one_idle(25, live=live(*range(25)))
     bench.write(streamer("a", draining=True, live=live(*range(25))))
     wait(bench, 60)
@@ -56,9 +56,9 @@ def proposed(bench):
 
 
 def begin(bench, moves):
-    bench.scheduler.rebalance(errand := RebalanceJob(moves), bench.now)
+    bench.scheduler.moves.rebalance(job := RebalanceJob(moves), bench.now)
     bench.step()
-    return errand
+    return job
 
 
 def counted(planner):
@@ -81,21 +81,26 @@ def test_a_drain_begins_a_move_only_as_an_earlier_one_has_handed_over():
     bench = one_full_and_one_idle(25, live=everything)
     bench.write(streamer("a", draining=True, live=everything))
     wait(bench, TIMEOUT / 2)
-    assert bench.ingests_on("b") == bench.scheduler.leaving("a") == MOVES_IN_FLIGHT
+    assert bench.ingests_on("b") == bench.scheduler.moves.leaving("a") == MOVES_IN_FLIGHT
     bench.restart()
-    assert bench.ingests_on("b") == bench.scheduler.leaving("a") == MOVES_IN_FLIGHT
+    assert bench.ingests_on("b") == bench.scheduler.moves.leaving("a") == MOVES_IN_FLIGHT
 
     arrived = sorted(held.split()[0] for held in bench.held() if " b " in held)[:3]
     bench.write(streamer("b", live=dict.fromkeys(arrived, 4000)))
-    wait(bench, LEAST_FLIGHT_SECONDS)
-    assert (bench.ingests_on("b"), bench.scheduler.leaving("a")) == (MOVES_IN_FLIGHT + 3, MOVES_IN_FLIGHT)
+    wait(bench, MIN_FLIGHT_SECONDS)
+    assert (bench.ingests_on("b"), bench.scheduler.moves.leaving("a")) == (MOVES_IN_FLIGHT + 3, MOVES_IN_FLIGHT)
 
 
 def test_a_drain_takes_no_more_streams_off_the_air_than_it_has_in_flight_also_across_a_restart():
     bench = stalled()
     assert bench.restart().records == []
     wait(bench, 60)
-    assert bench.ingests_on("b") == bench.scheduler.leaving("a") == len(bench.scheduler.overdue()) == MOVES_IN_FLIGHT
+    assert (
+        bench.ingests_on("b")
+        == bench.scheduler.moves.leaving("a")
+        == len(bench.scheduler.moves.overdue())
+        == MOVES_IN_FLIGHT
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,7 +112,7 @@ def test_a_drain_takes_no_more_streams_off_the_air_than_it_has_in_flight_also_ac
         pytest.param(deleted, id="deleted"),
     ],
 )
-def test_each_dark_stream_that_is_seen_to_gives_up_its_place(edit):
+def test_each_interrupted_stream_that_is_repaired_frees_its_slot(edit):
     bench = stalled()
     bench.write(edit(min(on(bench, "b"))))
     wait(bench, 60)
@@ -115,42 +120,42 @@ def test_each_dark_stream_that_is_seen_to_gives_up_its_place(edit):
 
 
 @pytest.mark.parametrize("back", [False, True])
-def test_a_cordon_sends_on_only_the_streams_that_never_came_live_and_they_keep_their_places(back):
+def test_a_cordon_sends_on_only_the_streams_that_never_came_live_and_they_keep_their_slots(back):
     bench = stalled(stream("own"))
     dark = on(bench, "b").keys() - {"own"}
     room = streamer("a", live=on(bench, "a")) if back else streamer("c")
     bench.write(streamer("b", cordoned=True), room)
     wait(bench, 60)
     assert on(bench, "b").keys() == {"own"}
-    assert {move[::3] for move in bench.scheduler.overdue()} == {(name, "a" if back else "c") for name in dark}
+    assert {move[::3] for move in bench.scheduler.moves.overdue()} == {(name, "a" if back else "c") for name in dark}
     assert bench.ingests_on("a") == (25 if back else 15)
 
 
-def test_a_rebalance_whose_streams_stay_dark_ends_with_the_reason():
+def test_a_rebalance_whose_streams_stay_off_the_air_ends_with_the_reason():
     bench = one_full_and_one_idle(30, live=live(*range(30)))
-    errand = begin(bench, proposed(bench))
+    job = begin(bench, proposed(bench))
     wait(bench, 60)
     assert bench.ingests_on("b") == MOVES_IN_FLIGHT
-    assert "not live, such as cam0 on b" in errand.obstacle
+    assert "not live, such as cam0 on b" in job.obstacle
 
 
-def test_moves_that_need_no_handover_are_paced_too_and_the_scheduler_then_rests():
+def test_moves_that_need_no_handover_are_rate_limited_too_and_the_scheduler_then_idles():
     bench = one_full_and_one_idle(25)
     bench.write(streamer("a", draining=True))
     moved = []
     for _ in range(3):
         moved.append(bench.ingests_on("b"))
-        wait(bench, LEAST_FLIGHT_SECONDS)
+        wait(bench, MIN_FLIGHT_SECONDS)
     assert (moved, bench.scheduler.wake_time) == ([10, 20, 25], None)
 
 
-def test_two_drains_share_one_pace():
+def test_two_drains_share_one_budget():
     bench = Bench(streamer("a"), streamer("b"), *cams(16))
     bench.write(streamer("a", draining=True), streamer("b", draining=True), streamer("c"))
     assert bench.ingests_on("c") == MOVES_IN_FLIGHT
 
 
-def test_failover_does_not_wait_for_the_pace_and_a_stopped_drain_moves_no_more():
+def test_failover_does_not_wait_for_the_budget_and_a_stopped_drain_moves_no_more():
     for then, moved in ((streamer("a", "OFFLINE", draining=True), 40), (streamer("a", cordoned=True), 10)):
         bench = one_full_and_one_idle(40)
         bench.write(streamer("a", draining=True))
@@ -172,7 +177,7 @@ def test_what_has_nowhere_to_go_stays_with_its_reason_until_there_is_a_place():
 
 
 @HISTORIES
-def test_a_paced_drain_stops_nothing_moves_all_that_can_move_and_ends_where_its_preview_does(start, change):
+def test_a_rate_limited_drain_stops_nothing_moves_all_that_can_move_and_ends_where_its_preview_does(start, change):
     moved = 0
     for seed in range(SEEDS):
         (cluster, paced), (_, at_once) = settled(seed, start, change), settled(seed, start, change)
@@ -221,17 +226,17 @@ def test_a_rebalance_does_just_what_its_preview_says_and_a_second_one_finds_noth
     assert moved > 10
 
 
-def test_a_rebalance_evens_the_load_at_the_pace_and_hands_over():
+def test_a_rebalance_evens_the_load_within_the_budget_and_hands_over():
     bench = one_full_and_one_idle(30, live=live(*range(30)))
-    errand = begin(bench, proposed(bench))
-    assert (bench.ingests_on("b"), bench.scheduler.leaving("a"), errand.over) == (
+    job = begin(bench, proposed(bench))
+    assert (bench.ingests_on("b"), bench.scheduler.moves.leaving("a"), job.over) == (
         MOVES_IN_FLIGHT,
         MOVES_IN_FLIGHT,
         False,
     )
     bench.write(streamer("b", live=on(bench, "b")))
     wait(bench, 60)
-    assert (bench.ingests_on("b"), errand.over, proposed(bench)) == (15, True, [])
+    assert (bench.ingests_on("b"), job.over, proposed(bench)) == (15, True, [])
 
 
 def test_a_rebalance_returns_a_stream_to_the_machine_that_it_prefers_but_never_cuts_off_an_encoder():
@@ -241,15 +246,15 @@ def test_a_rebalance_returns_a_stream_to_the_machine_that_it_prefers_but_never_c
     assert proposed(bench) == [Move("pulled", Role.INGEST, "a", "b")]
 
 
-@pytest.mark.parametrize("withdrawn", [True, False])
-def test_a_rebalance_stops_when_it_is_withdrawn_or_its_next_move_is_no_longer_possible(withdrawn):
+@pytest.mark.parametrize("cancelled", [True, False])
+def test_a_rebalance_stops_when_it_is_cancelled_or_its_next_move_is_no_longer_possible(cancelled):
     bench = one_full_and_one_idle(30)
-    errand = begin(bench, proposed(bench))
-    errand.withdrawn = withdrawn
-    bench.write(streamer("b", cordoned=not withdrawn))
+    job = begin(bench, proposed(bench))
+    job.cancelled = cancelled
+    bench.write(streamer("b", cordoned=not cancelled))
     wait(bench, 60)
     assert (bench.ingests_on("b"), bench.scheduler.wake_time) == (MOVES_IN_FLIGHT, None)
-    assert errand.obstacle == ("" if withdrawn else "b turns it down: cordoned")
+    assert job.obstacle == ("" if cancelled else "b turns it down: cordoned")
 
 
 async def test_a_preview_ends_with_the_move_that_frees_room_for_a_waiting_stream(site):

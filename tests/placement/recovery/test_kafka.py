@@ -48,7 +48,7 @@ async def test_a_lost_topic_is_published_again_from_memory(site, kafka, kafka_pr
     assert (after.values, after.checkpoint) == (before.values, before.checkpoint)
 
 
-async def test_a_strangers_records_move_nothing_and_are_written_over(site, kafka, kafka_prefix):
+async def test_foreign_records_move_nothing_and_are_written_over(site, kafka, kafka_prefix):
     placement, before = await placed(site)
     keys = [b"stream/one", b"stream/none", b"bitrate/one", b"checkpoint", b"stream/" + b"\xff" * 400_000]
     async with AIOKafkaProducer(bootstrap_servers=kafka.address) as producer:

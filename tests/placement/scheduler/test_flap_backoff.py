@@ -1,4 +1,4 @@
-"""Faults that go on for hours, on a virtual clock. Each runs undamped too, to show what it would cost."""
+"""Faults that go on for hours, on a virtual clock. Each runs without backoff too, to show what it would cost."""
 
 import pytest
 
@@ -93,7 +93,7 @@ def test_the_first_relief_is_immediate_and_a_held_one_comes_by_itself_when_the_h
     assert bench.moves == [start, start + RELIEF_HOLD_SECONDS]
 
 
-def test_a_quiet_spell_ends_the_row():
+def test_a_quiet_spell_ends_the_streak():
     bench = endure(wavering, 1)
     bench.report(a=50)
     wait(bench, 2 * HOUR + QUIET_SECONDS)

@@ -237,7 +237,7 @@ def test_machines_that_come_online_together_share_the_waiting_streams():
     assert [bench.ingests_on(name) for name in "abc"] == [2, 2, 2]
 
 
-def test_gathering_ends_three_seconds_after_the_first_arrival():
+def test_the_startup_delay_ends_three_seconds_after_the_first_arrival():
     bench = offline_three(streamer("d", "OFFLINE", heard=LONG_AGO), *cams(6))
     bench.write(streamer("a"))
     deadline = bench.now + 3
@@ -249,7 +249,7 @@ def test_gathering_ends_three_seconds_after_the_first_arrival():
     assert [bench.ingests_on(name) for name in "abcd"] == [2, 2, 2, 0]
 
 
-def test_gathering_holds_streams_that_arrive_in_its_window_and_none_after():
+def test_the_startup_delay_holds_streams_that_arrive_in_its_window_and_none_after():
     bench = offline_three()
     assert bench.write(streamer("a"))
     assert bench.write(stream("early")) is None
@@ -277,10 +277,10 @@ def test_a_watcher_that_falls_far_behind_is_owed_a_snapshot_and_no_backlog():
     bench, watch = Bench(streamer("a")), Watch("")
     list(watch.snapshot([], 1))
     outcome = bench.write(*cams(100))
-    watch.tell(outcome)
-    watch.tell(outcome)
+    watch.add(outcome)
+    watch.add(outcome)
     assert [len(chunk.layouts) for chunk in watch.difference(2)] == [100]
     for _ in range(200):
-        watch.tell(outcome)
+        watch.add(outcome)
     assert watch.needs_snapshot
     assert list(watch.difference(2)) == []

@@ -1,1 +1,12 @@
-"""Placement's answers to an operator's questions. None of them changes anything."""
+"""Answers placement's gRPC calls.
+
+`servicer` takes each call, waits until the `view` has reached the revision that the caller asks for, and passes it to
+`listing`, `watching`, `summary`, `explain`, `preview` or `operator_moves`.
+
+Invariants:
+
+- An answer shows only what is in the log. The planner runs ahead of the log during a step, so it is read only under
+  `View.read_lock`.
+- Only `Rebalance` changes the layout, and it does so by giving the scheduler a job.
+- A replica that does not lead answers UNAVAILABLE.
+"""

@@ -24,27 +24,31 @@ MAX_PAGE_SIZE = 10_000
 
 _FIELDS = {"stream": None, "streamer": None, "role": [role.value for role in Role]}
 _FRAMING_BYTES = 4
-_STREAMS_PER_TURN = 100
+_STREAMS_PER_BATCH = 100
 
 
 class Query:
-    """A request, checked. An entry's key is its stream, a space, which sorts before any name, and its place there."""
+    """A validated request for a page.
+
+    An entry's key is its stream, a space, which sorts before any name, and its place within the stream.
+    """
 
     def __init__(self, request: ListAssignmentsRequest | ListUnmetDemandsRequest) -> None:
-        self._seal = f"{request.DESCRIPTOR.name}:{request.filter}"
+        self._token_scope = f"{request.DESCRIPTOR.name}:{request.filter}"
         self._terms = parse_filter(request.filter, _FIELDS)
         self.size = page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
-        self.after = key_after(request.page_token, self._seal)
+        self.after = key_after(request.page_token, self._token_scope)
         self.first_stream = self.after.partition(" ")[0]
         wanted = dict(self._terms)
         self.stream, self.streamer, self.role = wanted.get("stream"), wanted.get("streamer"), wanted.get("role")
 
     def admits(self, key: str, stream: str, streamer: str, role: Role) -> bool:
+        """Whether the entry comes after the page token and matches the filter."""
         entry = {"stream": stream, "streamer": streamer, "role": role}
         return key > self.after and all(entry[field] == value for field, value in self._terms)
 
     def token(self, last_key: str) -> str:
-        return page_token(last_key, self._seal)
+        return page_token(last_key, self._token_scope)
 
 
 def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:
@@ -65,12 +69,15 @@ def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:
 
 
 async def list_unmet_demands(view: View, query: Query) -> ListUnmetDemandsResponse:
-    """The caller holds `view.at_rest`. Working out reasons takes time, so other calls get their turns."""
+    """Return one page. The caller holds `view.read_lock`.
+
+    Working out the reasons takes time, so this yields to the event loop between batches.
+    """
     page, size, last_key = ListUnmetDemandsResponse(revision=view.revision), 0, ""
     role = Role(query.role) if query.role else None
     names = view.waiting_from(query.first_stream, role) if query.stream is None else iter([query.stream])
-    while turn := list(islice(names, _STREAMS_PER_TURN)):
-        for key, demand in _unmet(view, turn):
+    while batch := list(islice(names, _STREAMS_PER_BATCH)):
+        for key, demand in _unmet(view, batch):
             if query.admits(key, demand.stream, demand.streamer, demand.role):
                 if len(page.unmet_demands) == query.size or size >= CHUNK_BYTES:
                     page.next_page_token = query.token(last_key)
@@ -83,16 +90,16 @@ async def list_unmet_demands(view: View, query: Query) -> ListUnmetDemandsRespon
 
 
 def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment, Sequence[Handover]]]:
-    """Each with its key, and with the handovers of its stream."""
+    """Yield each matching assignment with its key and the handovers of its stream."""
     # A layout whose bytes lack those of the wanted field cannot match, and need not be parsed.
-    needle = b""
+    wanted_bytes = b""
     if query.streamer is not None:
-        needle = Assignment(streamer=query.streamer).SerializeToString()
+        wanted_bytes = Assignment(streamer=query.streamer).SerializeToString()
     elif query.role is not None:
-        needle = Assignment(role=ROLE_TO_PROTO[Role(query.role)]).SerializeToString()
+        wanted_bytes = Assignment(role=ROLE_TO_PROTO[Role(query.role)]).SerializeToString()
     for name in view.names_from(query.first_stream) if query.stream is None else [query.stream]:
         value = view.layouts.get(name, b"")
-        if value.find(needle) >= 0:
+        if value.find(wanted_bytes) >= 0:
             layout = StreamLayout.FromString(value)
             handovers = layout.handovers[:]
             for held in layout.assignments:

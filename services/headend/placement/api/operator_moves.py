@@ -11,7 +11,7 @@ from headend.model.layout import Move
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.api.view import View
 from headend.placement.moves.budget import RebalanceJob
-from headend.placement.moves.pending_moves import arrival_to_proto, why_not_live
+from headend.placement.moves.pending_moves import pending_move_to_proto, why_not_live
 from headend.placement.planner.queries.balance import Balance, Proposal
 from headend.placement.planner.steps.draining import drain_of
 from headend.rpc.refusal import RefusalError, invalid, not_found
@@ -25,17 +25,17 @@ _MAX_EXAMPLES: Final = 100
 
 
 async def get_drain(view: View, name: str) -> api.GetDrainResponse:
-    async with view.at_rest():
+    async with view.read_lock():
         state = view.planner.state
         if (streamer := state.streamers.get(name)) is None:
             raise not_found("streamer", name)
         drain = drain_of(state, streamer, _MAX_EXAMPLES)
-        scheduler, to_come = view.scheduler, streamer.settings.draining and drain.remaining > drain.stuck
-        dark = [each for each in scheduler.dark() if to_come or each.move.source == name != each.move.target]
-        moving, overdue = scheduler.leaving(name), scheduler.overdue()
+        moves, to_come = view.scheduler.moves, streamer.settings.draining and drain.remaining > drain.stuck
+        interrupted = [each for each in moves.interrupted() if to_come or each.move.source == name != each.move.target]
+        moving, overdue = moves.leaving(name), moves.overdue()
         late = len({move.stream for move in overdue if move.source == name != move.target})
         # A stream has one move at a time, and a drain keeps its order.
-        held_up = scheduler.is_blocked() or any(move.stream == drain.next for move in overdue)
+        held_up = moves.is_blocked() or any(move.stream == drain.next for move in overdue)
         return api.GetDrainResponse(
             draining=streamer.settings.draining,
             remaining=drain.remaining,
@@ -46,8 +46,8 @@ async def get_drain(view: View, name: str) -> api.GetDrainResponse:
             revision=view.revision,
             connection=CONNECTION_TO_PROTO[streamer.status.connection],
             dark_roles=[
-                api.DarkRole(arrival=arrival_to_proto(each), detail=why_not_live(each.move, view.machines))
-                for each in dark[:_MAX_EXAMPLES]
+                api.DarkRole(arrival=pending_move_to_proto(each), detail=why_not_live(each.move, view.machines))
+                for each in interrupted[:_MAX_EXAMPLES]
             ],
             stalled=moving == late and (held_up if to_come else late > 0),
         )
@@ -66,7 +66,7 @@ async def rebalance(view: View, request: api.RebalanceRequest) -> api.RebalanceR
         moves = [proposal.move for proposal in found[:most]]
         answer = api.RebalanceResponse(moves=map(_message_of, found[:most]), capped=len(found) > most)
     if moves and not request.validate_only:
-        await _make(view, moves)
+        await _run_job(view, moves)
     answer.revision = view.revision
     return answer
 
@@ -90,10 +90,14 @@ def _message_of(proposal: Proposal) -> api.Move:
 
 
 async def _propose(view: View, namespace: str | None, most: int) -> list[Proposal]:
-    """The search runs on a copy, so failover does not wait for it, and in turns, so it ends when the caller leaves."""
-    async with view.at_rest():
+    """Search for up to `most` moves that even out the load.
+
+    The search runs on a copy, so failover does not wait for it, and one move at a time, so it ends when the caller
+    leaves.
+    """
+    async with view.read_lock():
         state = view.planner.state
-        if namespace is not None and all(traits.namespace != namespace for traits in state.fleet.class_counts):
+        if namespace is not None and all(node_class.namespace != namespace for node_class in state.fleet.class_counts):
             raise invalid("namespace", f"no streamer is in the namespace {namespace!r}")
         proposals: Iterator[Proposal] = Balance(state).proposals(namespace)
     found: list[Proposal] = []
@@ -102,24 +106,27 @@ async def _propose(view: View, namespace: str | None, most: int) -> list[Proposa
     return found
 
 
-async def _make(view: View, moves: Sequence[Move]) -> None:
-    """Returns when the last has begun and is stored. A caller who leaves withdraws those that have not."""
-    errand = RebalanceJob(moves)
+async def _run_job(view: View, moves: Sequence[Move]) -> None:
+    """Have the scheduler make the moves, and return when the last has begun and is stored.
+
+    If the caller leaves, those that have not begun are cancelled.
+    """
+    job = RebalanceJob(moves)
     try:
-        async with view.at_rest():
-            view.scheduler.rebalance(errand, time.time())
+        async with view.read_lock():
+            view.scheduler.moves.rebalance(job, time.time())
             shown = view.next_outcome
-        view.nudge()
+        view.request_step()
         while True:
             await shown.wait()
-            async with view.at_rest():
-                if errand.over:
+            async with view.read_lock():
+                if job.over:
                     break
                 shown = view.next_outcome
     finally:
-        errand.withdrawn = True
-    if errand.obstacle:
-        stream, role, source, target = errand.left[0]
-        message = f"the {role} of {stream} cannot move from {source} to {target}: {errand.obstacle}"
-        made = len(moves) - len(errand.left)
+        job.cancelled = True
+    if job.obstacle:
+        stream, role, source, target = job.left[0]
+        message = f"the {role} of {stream} cannot move from {source} to {target}: {job.obstacle}"
+        made = len(moves) - len(job.left)
         raise RefusalError(grpc.StatusCode.ABORTED, message + (f"; moves made before it: {made}" if made else ""))

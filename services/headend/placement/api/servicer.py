@@ -17,10 +17,12 @@ from headend.v1.placement_pb2_grpc import PlacementServiceServicer
 
 
 class PlacementServicer(PlacementServiceServicer):
+    """Implements `headend.v1.PlacementService`. `view_at` waits for a revision and returns the view."""
+
     def __init__(self, view_at: Callable[[int], Awaitable[View]]) -> None:
         self._view_at = view_at
         self._summaries = Summaries()
-        self._trials = Previews(view_at)
+        self._previews = Previews(view_at)
 
     async def ListAssignments(self, request: api.ListAssignmentsRequest, context: Any) -> api.ListAssignmentsResponse:
         query = Query(request)
@@ -31,7 +33,7 @@ class PlacementServicer(PlacementServiceServicer):
     ) -> api.ListUnmetDemandsResponse:
         query = Query(request)
         view = await self._view_at(request.min_revision)
-        async with view.at_rest():
+        async with view.read_lock():
             return await list_unmet_demands(view, query)
 
     async def WatchAssignments(
@@ -42,7 +44,7 @@ class PlacementServicer(PlacementServiceServicer):
         view.watches.add(watch)
         try:
             while not view.closed:
-                watch.stirred.clear()
+                watch.wakeup.clear()
                 if watch.needs_snapshot:
                     names = [request.stream] if request.stream else view.names_from("")
                     chunks = watch.snapshot(filter(None, map(view.layouts.get, names)), view.revision)
@@ -50,7 +52,7 @@ class PlacementServicer(PlacementServiceServicer):
                     chunks = watch.difference(view.revision)
                 for chunk in chunks:
                     yield chunk
-                await watch.stirred.wait()
+                await watch.wakeup.wait()
             raise unavailable(NOT_LEADING)
         finally:
             view.watches.discard(watch)
@@ -60,7 +62,7 @@ class PlacementServicer(PlacementServiceServicer):
 
     async def ListHistory(self, request: api.ListHistoryRequest, context: Any) -> api.ListHistoryResponse:
         view = await self._view_at(request.min_revision)
-        async with view.at_rest():
+        async with view.read_lock():
             if request.stream not in view.layouts and not is_known(view.planner.state, request.stream):
                 raise not_found("stream", request.stream)
             layout = StreamLayout.FromString(view.layouts.get(request.stream, b""))
@@ -70,7 +72,7 @@ class PlacementServicer(PlacementServiceServicer):
         if request.max_verdicts < 0:
             raise invalid("max_verdicts", "must not be negative")
         view = await self._view_at(request.min_revision)
-        async with view.at_rest():
+        async with view.read_lock():
             if not is_known(view.planner.state, request.stream):
                 raise not_found("stream", request.stream)
             answer = explain(view.planner.state, request.stream, request.max_verdicts)
@@ -80,13 +82,13 @@ class PlacementServicer(PlacementServiceServicer):
     async def PreviewChange(
         self, request_iterator: AsyncIterator[api.PreviewChangeRequest], context: Any
     ) -> AsyncIterator[api.PreviewChangeResponse]:
-        for part in await self._trials.preview(request_iterator):
+        for part in await self._previews.preview(request_iterator):
             yield part
 
     async def ListCriticalStreamers(
         self, request: api.ListCriticalStreamersRequest, context: Any
     ) -> api.ListCriticalStreamersResponse:
-        return await self._trials.critical_streamers(request.min_revision)
+        return await self._previews.critical_streamers(request.min_revision)
 
     async def GetDrain(self, request: api.GetDrainRequest, context: Any) -> api.GetDrainResponse:
         return await get_drain(await self._view_at(request.min_revision), request.streamer)

@@ -14,17 +14,19 @@ from headend.v1.placement_pb2 import SummarizeLayoutResponse
 
 
 class Summaries:
+    """Caches the summary of the latest outcome."""
+
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._outcome: tuple[ref[View], int] | None = None
         self._summary = SummarizeLayoutResponse()
 
     async def of(self, view: View) -> SummarizeLayoutResponse:
-        """Callers share the message, and must not change it."""
+        """Return the view's summary. Callers share the message, and must not change it."""
         asked = ref(view), view.outcomes
-        async with self._turn:
+        async with self._lock:
             if self._outcome not in (asked, (ref(view), view.outcomes)):
-                async with view.at_rest():
+                async with view.read_lock():
                     outcome, summary, state = (ref(view), view.outcomes), _counts(view), view.planner.state
                     streams = list(state.streams.values())
                     streamers = [streamer.settings for streamer in state.streamers.values()]
@@ -44,7 +46,7 @@ def _counts(view: View) -> SummarizeLayoutResponse:
         streams=len(state.streams),
         streams_off_air=len(state.waiting.blocked[Role.INGEST]),
         streams_waiting=len(view.planner.waiting()),
-        handovers=view.scheduler.handovers,
+        handovers=view.scheduler.moves.handovers,
     )
     for name, streamer in sorted(state.streamers.items()):
         entry = summary.streamers.add()

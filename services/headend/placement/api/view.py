@@ -15,8 +15,8 @@ from headend.rpc.refusal import unavailable
 NOT_LEADING = "this placement no longer leads"
 
 
-class Order:
-    """Names in order. It catches up only when read, and then sorts only the newcomers."""
+class SortedNames:
+    """Keeps a changing set of names in order. It catches up only when read, and then sorts only the new ones."""
 
     def __init__(self) -> None:
         self.stale = True
@@ -33,10 +33,12 @@ class Order:
 
 
 class View:
-    def __init__(self, scheduler: Scheduler, nudge: Callable[[], None]) -> None:
+    """Holds what callers may see during one term as leader, and the locks that keep them apart from planning."""
+
+    def __init__(self, scheduler: Scheduler, request_step: Callable[[], None]) -> None:
         self.layouts = dict(scheduler.layouts)
         self.scheduler = scheduler
-        self.nudge = nudge  # has the scheduler take a step
+        self.request_step = request_step  # has the scheduler take a step
         self.planner = scheduler.planner
         self.machines: Mapping[str, Machine] = {}
         # Held from the start of a step until its outcome is shown. Only its holder may touch the scheduler.
@@ -47,10 +49,11 @@ class View:
         self.next_outcome = asyncio.Event()  # set when one is shown, or the view closes
         self.closed = False
         self.watches: set[Watch] = set()
-        self._order = Order()
-        self._waiting_order = Order()
+        self._order = SortedNames()
+        self._waiting_order = SortedNames()
 
     def show(self, outcome: Outcome) -> None:
+        """Make an outcome visible and pass it to the watches. Its records must be in the log."""
         self.revision, self.planner, self._waiting_order.stale = outcome.revision, self.scheduler.planner, True
         self.outcomes += 1
         self.next_outcome.set()
@@ -64,27 +67,28 @@ class View:
             else:
                 self.layouts[name] = value
         for watch in self.watches:
-            watch.tell(outcome)
+            watch.add(outcome)
 
     @asynccontextmanager
-    async def at_rest(self) -> AsyncIterator[None]:
-        """The planner may be read meanwhile. Readers queue among themselves, so a step waits for one at most."""
+    async def read_lock(self) -> AsyncIterator[None]:
+        """Hold off planning so that the planner can be read. Readers queue apart, so a step waits for one at most."""
         async with self._reading, self.planning:
             if self.closed:
                 raise unavailable(NOT_LEADING)
             yield
 
     def close(self) -> None:
+        """End the view and wake all who wait on it, because this replica has stopped leading."""
         self.closed = True
         self.next_outcome.set()
         for watch in self.watches:
-            watch.stirred.set()
+            watch.wakeup.set()
 
     def names_from(self, first: str) -> Iterator[str]:
         return self._order.starting_at(first, self.layouts)
 
     def waiting_from(self, first: str, role: Role | None) -> Iterator[str]:
-        """With a role, it may leave out the streams that do not wait for that one."""
+        """Yield the names with unmet demands in order. With a role, it may leave out those that do not lack it."""
         names = self._waiting_order.starting_at(first, self.planner.waiting())
-        parked = self.planner.state.waiting.blocked
-        return filter(parked[role].__contains__, names) if role in parked else names
+        blocked = self.planner.state.waiting.blocked
+        return filter(blocked[role].__contains__, names) if role in blocked else names

@@ -1,4 +1,4 @@
-"""What one watcher has yet to be told, and the messages that tell it."""
+"""What one watcher has yet to be told, and the messages that add it."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,23 +19,26 @@ _CHANGE_BYTES = 200  # about what one takes in memory
 _FRAMING_BYTES = 4
 
 
-class _News(NamedTuple):
+class _Update(NamedTuple):
+    """The part of an outcome that a watcher is to be sent."""
+
     layouts: Mapping[str, bytes | None]
     changes: Mapping[str, Sequence[Change]]
     time: Timestamp
 
 
 class Watch:
-    """Its backlog refers to the outcomes, which all watchers share."""
+    """Holds one watcher's backlog. The backlog refers to the outcomes, which all watchers share."""
 
     def __init__(self, stream: str) -> None:
         self.needs_snapshot = True
-        self.stirred = asyncio.Event()
+        self.wakeup = asyncio.Event()
         self._stream = stream
-        self._backlog: list[_News] = []
+        self._backlog: list[_Update] = []
         self._bytes = 0
 
-    def tell(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome) -> None:
+        """Add an outcome to the backlog. A backlog that grows too large is dropped in favour of a snapshot."""
         layouts, changes, stream = outcome.layouts, outcome.changes, self._stream
         if self.needs_snapshot or not layouts or (stream and stream not in layouts):
             return
@@ -44,22 +47,23 @@ class Watch:
         if self._backlog:
             self._bytes += sum(map(len, filter(None, layouts.values())))
             self._bytes += _CHANGE_BYTES * (len(layouts) + sum(map(len, changes.values())))
-        self._backlog.append(_News(layouts, changes, outcome.time))
+        self._backlog.append(_Update(layouts, changes, outcome.time))
         if self._bytes > MAX_BACKLOG_BYTES:
             self.needs_snapshot, self._backlog, self._bytes = True, [], 0
-        self.stirred.set()
+        self.wakeup.set()
 
     def snapshot(self, layouts: Iterable[bytes], revision: int) -> Iterator[WatchAssignmentsResponse]:
         self.needs_snapshot = False
         return _chunks([*layouts], (), revision, snapshot=True)
 
     def difference(self, revision: int) -> Iterator[WatchAssignmentsResponse]:
+        """Empty the backlog, and return it as the chunks of one update."""
         backlog, self._backlog, self._bytes = self._backlog, [], 0
         latest: dict[str, bytes | None] = {}
-        for news in backlog:
-            latest.update(news.layouts)
+        for update in backlog:
+            latest.update(update.layouts)
         layouts = (value or StreamLayout(stream=name).SerializeToString() for name, value in latest.items())
-        changes = ((change, news.time) for news in backlog for own in news.changes.values() for change in own)
+        changes = ((change, update.time) for update in backlog for own in update.changes.values() for change in own)
         return _chunks(layouts, changes, revision, snapshot=False) if backlog else iter(())
 
 

@@ -7,7 +7,7 @@ from headend.model.wording import first_few
 
 _MAX_NAMED = 3
 
-_TURNED_DOWN = {
+_REJECTED = {
     Reason.NAMESPACE: "in another namespace",
     Reason.NODE_ROLE: "of another kind",
     Reason.NOT_APPROVED: "not approved",
@@ -25,11 +25,12 @@ _TURNED_DOWN = {
 }
 
 
-def some(names: Iterable[str]) -> str:
+def some_names(names: Iterable[str]) -> str:
+    """List the first few names in order, and count the rest."""
     return first_few(sorted(names), most=_MAX_NAMED)
 
 
-def turned_down(reasons: Mapping[Reason, int]) -> str:
-    """The nearest miss first."""
-    counts = [f"{reasons[reason]:,} {_TURNED_DOWN[reason]}" for reason in reversed(Reason) if reason in reasons]
+def rejection_summary(reasons: Mapping[Reason, int]) -> str:
+    """Say how many streamers were rejected for each reason, the nearest miss first."""
+    counts = [f"{reasons[reason]:,} {_REJECTED[reason]}" for reason in reversed(Reason) if reason in reasons]
     return f"no streamer can take it ({', '.join(counts)})" if counts else "the cluster has no streamers"

@@ -1,4 +1,5 @@
-"""The pace of the moves that operators ask for, by a drain or a rebalance. Failover and relief never wait for it.
+"""Limits the rate of the moves that operators ask for, by a drain or a rebalance. Failover and relief never wait for
+it.
 
 A move is in flight until its stream's handovers end and what was live is live again, and for a second at least.
 """
@@ -13,7 +14,7 @@ from headend.placement.planner.queries.balance import is_made, obstacle
 from headend.placement.planner.steps.move_limit import MoveLimit
 
 MOVES_IN_FLIGHT: Final = 10
-LEAST_FLIGHT_SECONDS: Final = 1.0
+MIN_FLIGHT_SECONDS: Final = 1.0
 
 
 class RebalanceJob:
@@ -22,69 +23,75 @@ class RebalanceJob:
     def __init__(self, moves: Iterable[Move]) -> None:
         self.left = deque(moves)
         self.obstacle = ""  # to the first that is left
-        self.withdrawn = False
+        self.cancelled = False
 
     @property
     def over(self) -> bool:
-        return self.withdrawn or bool(self.obstacle) or not self.left
+        return self.cancelled or bool(self.obstacle) or not self.left
 
 
 class MoveBudget:
-    def __init__(self, most: int | None) -> None:
-        self._most = most
-        self._errands: deque[RebalanceJob] = deque()
-        self._begun: dict[str, float] = {}  # by stream
-        self.next_turn: float | None = None  # when a move that waits may be able to begin
+    """Lets drains and rebalances begin moves while fewer than `limit` streams are in flight."""
 
-    def add(self, errand: RebalanceJob, now: float) -> None:
-        self._errands.append(errand)
-        self.next_turn = now
+    def __init__(self, limit: int | None) -> None:
+        self._limit = limit
+        self._jobs: deque[RebalanceJob] = deque()
+        self._begun: dict[str, float] = {}  # by stream
+        self.next_slot: float | None = None  # when a move that waits may be able to begin
+
+    def add(self, job: RebalanceJob, now: float) -> None:
+        self._jobs.append(job)
+        self.next_slot = now
 
     def is_blocked(self, overdue: Iterable[Move]) -> bool:
-        """Whether these hold every place."""
-        return self._most is not None and len({move.stream for move in overdue}) >= self._most
+        """Whether these overdue moves take every slot."""
+        return self._limit is not None and len({move.stream for move in overdue}) >= self._limit
 
     def plan(self, planner: Planner, moving: Iterable[str], overdue: Sequence[Move], now: float) -> list[Change]:
-        """The planner's changes, with as many of these moves as may begin now."""
-        if self._most is None:
+        """Run the planner, and return its changes with as many drain and rebalance moves as may begin now."""
+        if self._limit is None:
             return planner.plan()
-        self._begun = {name: time for name, time in self._begun.items() if time <= now < time + LEAST_FLIGHT_SECONDS}
+        self._begun = {name: time for name, time in self._begun.items() if time <= now < time + MIN_FLIGHT_SECONDS}
         in_flight = {*moving, *self._begun}
         # A rebalance has a caller waiting, and a drain may take hours.
-        pace = MoveLimit(self._most, set(in_flight), drains=not self._errands)
-        planner.limit_moves(pace)
+        move_limit = MoveLimit(self._limit, set(in_flight), drains=not self._jobs)
+        planner.limit_moves(move_limit)
         changes = planner.plan()
-        still = []
-        for move in overdue:  # each has a place already
+        still_overdue = []
+        for move in overdue:  # each has a slot already
             changes += (moved := planner.reassign_failed(move))
-            still += [] if moved else [move]
-        if self._errands:
-            changes += self._run_errands(planner, pace, still)
-        self._begun.update(dict.fromkeys(pace.moving - in_flight, now))
-        waits = self._errands or planner.drain_is_paused()
-        self.next_turn = min(self._begun.values(), default=now) + LEAST_FLIGHT_SECONDS if waits else None
+            still_overdue += [] if moved else [move]
+        if self._jobs:
+            changes += self._run_jobs(planner, move_limit, still_overdue)
+        self._begun.update(dict.fromkeys(move_limit.moving - in_flight, now))
+        waits = self._jobs or planner.drain_is_paused()
+        self.next_slot = min(self._begun.values(), default=now) + MIN_FLIGHT_SECONDS if waits else None
         return changes
 
-    def _run_errands(self, planner: Planner, pace: MoveLimit, overdue: Sequence[Move]) -> list[Change]:
+    def _run_jobs(self, planner: Planner, move_limit: MoveLimit, overdue: Sequence[Move]) -> list[Change]:
+        """Make the queued rebalances' moves in order, until no slot is free."""
         state, changes = planner.state, list[Change]()
-        while self._errands:
-            errand = self._errands[0]
-            if errand.over:
-                self._errands.popleft()
-            elif is_made(errand.left[0], state.streams):  # a caller may repeat itself
-                errand.left.popleft()
-            elif why := obstacle(errand.left[0], state.streams, state.streamers):
-                errand.obstacle = why
-            elif pace.begin(errand.left[0].stream):
-                changes += planner.rebalance(errand.left.popleft())
-            elif why := self._stall(errand.left[0], overdue):
-                errand.obstacle = why
+        while self._jobs:
+            job = self._jobs[0]
+            if job.over:
+                self._jobs.popleft()
+            elif is_made(job.left[0], state.streams):  # a caller may repeat itself
+                job.left.popleft()
+            elif why := obstacle(job.left[0], state.streams, state.streamers):
+                job.obstacle = why
+            elif move_limit.begin(job.left[0].stream):
+                changes += planner.rebalance(job.left.popleft())
+            elif why := self._why_stalled(job.left[0], overdue):
+                job.obstacle = why
             else:
                 break
         return changes
 
-    def _stall(self, move: Move, overdue: Sequence[Move]) -> str:
-        """A drain can wait for repairs, and a caller cannot."""
+    def _why_stalled(self, move: Move, overdue: Sequence[Move]) -> str:
+        """Say which overdue move blocks this one, if any.
+
+        A drain can wait for a repair, but a rebalance's caller cannot.
+        """
         blocking = overdue if self.is_blocked(overdue) else [each for each in overdue if each.stream == move.stream]
         if not blocking:
             return ""

@@ -1,7 +1,7 @@
-"""The rules by which one stream's planned moves make before they break.
+"""The rules by which a planned move starts a role on the new streamer before it stops on the old one.
 
-The layout shows where a role is going. A handover keeps it running on the old streamer too, for as long as that is
-of use: while the old one is live, the role has a successor, and the successor has not taken over.
+The layout shows where a role is going. A handover keeps it running on the old streamer too, for as long as that is of
+use: while the old one is live, the role has a successor, and the successor has not taken over.
 """
 
 from collections import Counter
@@ -25,6 +25,8 @@ KEYFRAME_SECONDS = 4.0
 
 @dataclass(frozen=True, slots=True)
 class Handover:
+    """A role that runs on both its old and its new streamer."""
+
     role: Role
     old: str
     new: str
@@ -34,7 +36,7 @@ class Handover:
 
 @dataclass(frozen=True, slots=True)
 class HandoverRules:
-    """One stream at one moment."""
+    """Works out the next state of one stream's handovers from its layout and the reports at one moment."""
 
     stream: Stream
     roles: Mapping[str, Role]  # by streamer, as now assigned
@@ -45,13 +47,14 @@ class HandoverRules:
 
     def advance(self, before: Sequence[Handover], changes: Sequence[Change]) -> list[Handover]:
         """The handovers that are under way after these changes of the layout."""
-        moves = [move for move in self._follow(before, changes) if self._is_of_use(move)]
-        moves = self._turn_back(moves, before)
+        moves = [move for move in self._follow(before, changes) if self._is_useful(move)]
+        moves = self._fall_back(moves, before)
         credible = self.awaited | {(move.old, move.role) for move in before}
         stepped = (self._step(move, moves, (move.new, move.role) in credible) for move in moves)
         return [move for move in stepped if move is not None]
 
     def not_yet_live(self, moves: Sequence[Handover]) -> frozenset[tuple[str, Role]]:
+        """Return the successors, with their roles, that do not report being live."""
         return frozenset((move.new, move.role) for move in moves if not self._is_live(move.new, move.role))
 
     def _follow(self, before: Sequence[Handover], changes: Sequence[Change]) -> list[Handover]:
@@ -80,7 +83,8 @@ class HandoverRules:
                 moves.append(Handover(role, old, new, turning=False, expires=expires))
         return moves
 
-    def _is_of_use(self, move: Handover) -> bool:
+    def _is_useful(self, move: Handover) -> bool:
+        """Whether keeping the role running on the old streamer still prevents a gap."""
         old, new = self.machines.get(move.old), self.machines.get(move.new)
         if not (old and new and old.streamer.approved and self._is_live(move.old, move.role)):
             return False
@@ -92,7 +96,7 @@ class HandoverRules:
         pulled = any(source != PUBLISH_SOURCE for source in self.stream.sources)
         return pulled and move.old != move.new
 
-    def _turn_back(self, moves: list[Handover], before: Sequence[Handover]) -> list[Handover]:
+    def _fall_back(self, moves: list[Handover], before: Sequence[Handover]) -> list[Handover]:
         """When the successor that was live is replaced or falls silent, the old streamer is relied on again."""
         known = {(move.old, move.new) for move in before}
         fed = any(move.role is Role.INGEST and not move.turning for move in moves)
@@ -105,9 +109,10 @@ class HandoverRules:
         return result
 
     def _step(self, move: Handover, moves: Sequence[Handover], credible: bool) -> Handover | None:
-        """A successor that was live before it was asked may be about to stop, on a config that it has yet to apply.
+        """Advance one handover, and return None when it is over.
 
-        It is `credible` if it was seen to start or was never told to stop. Otherwise it must last out the time-out.
+        A successor that was live before it was asked may be about to stop, on a config that it has yet to apply. It is
+        `credible` if it was seen to start or was never told to stop. Otherwise it must last out the time-out.
         """
         overlap = KEYFRAME_SECONDS if self.stream.dvr else 0.0
         if not move.turning and self._is_live(move.new, move.role) and (credible or self.now >= move.expires):

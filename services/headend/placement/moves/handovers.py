@@ -10,7 +10,9 @@ from headend.v1.layout_pb2 import StreamLayout
 from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
 
 
-class _Watched(NamedTuple):
+class _Tracked(NamedTuple):
+    """What is kept in memory of a stream's handovers, to tell when its layout must be looked at."""
+
     streamers: frozenset[str]  # whose reports may matter
     expires: float
     leaving: frozenset[str]
@@ -18,9 +20,11 @@ class _Watched(NamedTuple):
 
 
 class Handovers:
+    """Tracks the streams that have handovers, and applies `HandoverRules` to those that a plan affects."""
+
     def __init__(self, timeout: float, stored: Iterable[StreamLayout] = ()) -> None:
         self._timeout = timeout
-        self._streams = {layout.stream: _watched(layout) for layout in stored if layout.handovers}
+        self._streams = {layout.stream: _tracked(layout) for layout in stored if layout.handovers}
 
     def __len__(self) -> int:
         return len(self._streams)
@@ -34,16 +38,16 @@ class Handovers:
 
     def leaving(self, streamer: str) -> set[str]:
         """The streams whose roles the streamer has given up and still runs."""
-        return {name for name, watched in self._streams.items() if streamer in watched.leaving}
+        return {name for name, tracked in self._streams.items() if streamer in tracked.leaving}
 
     def next_expiry(self) -> float | None:
-        return min((watched.expires for watched in self._streams.values()), default=None)
+        return min((tracked.expires for tracked in self._streams.values()), default=None)
 
     def clear(self) -> None:
         self._streams.clear()
 
-    def stirred(self, edits: Edits, changes: Mapping[str, Sequence[Change]], now: float) -> list[str]:
-        """The streams in which one may begin, go on or end."""
+    def affected(self, edits: Edits, changes: Mapping[str, Sequence[Change]], now: float) -> list[str]:
+        """Return the streams in which a handover may begin, advance or end."""
         machines = edits.machines.keys()  # a view goes through the smaller side, and a set through all that it is given
         names = [
             name
@@ -58,29 +62,29 @@ class Handovers:
     def advance(
         self, name: str, value: bytes | None, changes: Sequence[Change], inputs: Inputs, now: float
     ) -> bytes | None:
-        """Takes the stream's layout, with the changes already in it. Gives a new one if its handovers changed."""
+        """Advance a stream's handovers, and return its new layout if they changed. `value` already holds `changes`."""
         layout, stream = StreamLayout.FromString(value or b""), inputs.streams.get(name)
         before, after = _read(layout), []
         awaited = self._streams[name].awaited if name in self._streams else frozenset()
         if stream is not None:
             roles = {held.streamer: ROLE_FROM_PROTO[held.role] for held in layout.assignments}
-            succession = HandoverRules(stream, roles, inputs.machines, now, self._timeout, awaited)
-            after = succession.advance(before, changes)
-            awaited = succession.not_yet_live(after)
+            rules = HandoverRules(stream, roles, inputs.machines, now, self._timeout, awaited)
+            after = rules.advance(before, changes)
+            awaited = rules.not_yet_live(after)
         changed = after != before or len(after) != len(layout.handovers)
         if changed:
             _write(layout, after)
         if after:
-            self._streams[name] = _watched(layout)._replace(awaited=awaited)
+            self._streams[name] = _tracked(layout)._replace(awaited=awaited)
         else:
             self._streams.pop(name, None)
         return layout.SerializeToString() if changed else None
 
 
-def _watched(layout: StreamLayout) -> _Watched:
+def _tracked(layout: StreamLayout) -> _Tracked:
     leaving = frozenset(move.from_streamer for move in layout.handovers)
     expires = min(move.expire_time.ToMilliseconds() for move in layout.handovers) / 1000
-    return _Watched(leaving.union(held.streamer for held in layout.assignments), expires, leaving)
+    return _Tracked(leaving.union(held.streamer for held in layout.assignments), expires, leaving)
 
 
 def _read(layout: StreamLayout) -> list[Handover]:

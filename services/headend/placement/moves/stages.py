@@ -7,7 +7,7 @@ from headend.v1.layout_pb2 import STAGE_APPLIED, STAGE_ASSIGNED, STAGE_LIVE, Sta
 
 
 def stage_of(stream: str, role: Role, machine: Machine | None) -> tuple[Stage.ValueType, str]:
-    """The stage, and the machine's error. The last words of a silent machine prove nothing."""
+    """Return the assignment's stage and the machine's error. A machine that is not online proves nothing."""
     if machine is None or machine.reports is None or not machine.online:
         return STAGE_ASSIGNED, ""
     report = machine.reports.by_stream.get(stream)

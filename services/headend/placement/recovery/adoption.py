@@ -19,25 +19,25 @@ from headend.placement.scheduler.reports import Report
 from headend.v1.layout_pb2 import StreamLayout
 from headend.wire.layout import ROLE_TO_PROTO
 
-_SUREST_FIRST = (Connection.ONLINE, Connection.SIGNAL_LOST, Connection.OFFLINE)
+_MOST_RELIABLE_FIRST = (Connection.ONLINE, Connection.SIGNAL_LOST, Connection.OFFLINE)
 
 
 def adopted_layouts(inputs: Inputs, only: Container[str] | None, time: Timestamp) -> dict[str, bytes]:
     """A layout for each stream, or for `only` these, of which some machine has a role. It holds no changes."""
     claims: defaultdict[str, dict[str, Report]] = defaultdict(dict)
-    crowded = set()
+    over_limit = set()
     for streamer, machine in inputs.machines.items():
         reports = dict(_claims(machine, inputs.streams))
         limit = machine.streamer.limits.streams
         if limit is not None and sum(report.role in COUNTED_ROLES for report in reports.values()) > limit:
-            crowded.add(streamer)
+            over_limit.add(streamer)
         for name, report in reports.items():
             if only is None or name in only:
                 claims[name][streamer] = report
     layouts = {}
     for name in sorted(claims):
         layout = StreamLayout(stream=name)
-        for streamer, role in sorted(_upheld(name, claims[name], inputs, crowded)):
+        for streamer, role in sorted(_winning_claims(name, claims[name], inputs, over_limit)):
             layout.assignments.add(stream=name, streamer=streamer, role=ROLE_TO_PROTO[role], assign_time=time)
         if layout.assignments:
             layouts[name] = layout.SerializeToString()
@@ -45,6 +45,7 @@ def adopted_layouts(inputs: Inputs, only: Container[str] | None, time: Timestamp
 
 
 def _claims(machine: Machine, streams: Mapping[str, Stream]) -> Iterator[tuple[str, Report]]:
+    """Yield each stream in which the machine says, or its archives imply, that it has a role."""
     reports = machine.reports.by_stream if machine.reports else {}
     yield from reports.items()
     if machine.status.connection is Connection.SIGNAL_LOST:
@@ -55,9 +56,10 @@ def _claims(machine: Machine, streams: Mapping[str, Stream]) -> Iterator[tuple[s
             yield name, Report(Role.DVR_PARTS if serves else Role.DVR_CLEANUP, live=False, ingest="", error="")
 
 
-def _upheld(
-    name: str, claims: Mapping[str, Report], inputs: Inputs, crowded: Container[str]
+def _winning_claims(
+    name: str, claims: Mapping[str, Report], inputs: Inputs, over_limit: Container[str]
 ) -> Iterator[tuple[str, Role]]:
+    """Yield the streamers that keep their claimed roles: for each role, the best claims that there is room for."""
     stream, machines = inputs.streams.get(name), inputs.machines
     room = dict.fromkeys(SINGLE_ROLES, 1)
     if stream is not None:
@@ -68,8 +70,8 @@ def _upheld(
 
     def rank(holder: str) -> tuple[int, bool, int, bool, float, str]:
         machine = machines[holder]
-        leaving = holder in crowded or (stream is not None and not _fits(stream, machine.streamer))
-        connection = _SUREST_FIRST.index(machine.status.connection)
+        leaving = holder in over_limit or (stream is not None and not _fits(stream, machine.streamer))
+        connection = _MOST_RELIABLE_FIRST.index(machine.status.connection)
         heard = 0.0 if machine.online else machine.report_time or 0.0
         return connection, not claims[holder].live, -pullers[holder], leaving, -heard, holder
 

@@ -1,7 +1,7 @@
 """Keeps the assignments of streams and streamers of which no readable record is left.
 
 The planner would take them for deleted, end their roles and clean up their archives. So it is never told of such a
-stream, and for such a streamer it is given a frozen stand-in.
+stream, and for such a streamer it is given a placeholder whose roles are frozen.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,6 +14,8 @@ from headend.placement.scheduler.inputs import Inputs
 
 
 class Quarantine:
+    """Hides one fixed set of unreadable streams and streamers from one planner."""
+
     def __init__(self, inputs: Inputs) -> None:
         self.streams = frozenset(inputs.unreadable_streams)
         self.machines = frozenset(inputs.unreadable_machines)
@@ -21,10 +23,14 @@ class Quarantine:
         self._edges: dict[str, list[str]] = {}
 
     def is_current(self, inputs: Inputs) -> bool:
+        """Whether the same records are still the unreadable ones."""
         return self.streams == inputs.unreadable_streams and self.machines == inputs.unreadable_machines
 
-    def sift(self, assignments: Iterable[Assignment]) -> Iterator[Assignment]:
-        """Those that the planner may know of. Edges are never frozen, so an unreadable one's roles are kept here."""
+    def filter(self, assignments: Iterable[Assignment]) -> Iterator[Assignment]:
+        """Yield the assignments that the planner may know of.
+
+        Edges are never frozen, so an unreadable edge's roles are kept here instead.
+        """
         for assignment in assignments:
             stream, streamer, role = assignment
             if stream in self.streams:
@@ -36,8 +42,11 @@ class Quarantine:
                 self._held.setdefault(streamer, {})[stream] = role
             yield assignment
 
-    def stand_ins(self, inputs: Inputs) -> Iterator[tuple[Streamer, Status]]:
-        """Call after `sift`: the roles that a machine holds are all there is to tell its kind and namespace by."""
+    def placeholders(self, inputs: Inputs) -> Iterator[tuple[Streamer, Status]]:
+        """Yield a placeholder for each unreadable streamer that holds a role.
+
+        Call this after `filter`, since its roles are all that tells a streamer's kind and namespace.
+        """
         for name, roles in self._held.items():
             counted = [stream for stream, role in roles.items() if role in COUNTED_ROLES]
             namespace = next((inputs.streams[stream].namespace for stream in counted if stream in inputs.streams), "")
@@ -46,6 +55,7 @@ class Quarantine:
             yield Streamer(name, kind, namespace), Status(Connection.SIGNAL_LOST, archive_disks=1, archives=archives)
 
     def masked(self, status: Status) -> Status:
+        """Return the status without the archives of unreadable streams, which would look like orphans."""
         return replace(status, archives=status.archives - self.streams) if self.streams else status
 
     def ended_edges(self, stream: str, changes: Iterable[Change]) -> list[Change]:

@@ -15,6 +15,8 @@ from headend.model.stream import Stream
 
 
 class Bitrates:
+    """Holds the measured bitrate of each stream, and the changes to them that have yet to be appended."""
+
     def __init__(self, stored: Commit | None) -> None:
         records = stored.decoded(BITRATE_PREFIX, Int32Value) if stored else ()
         self._kbps = {name: kbps.value for name, kbps in records if kbps is not None and kbps.value > 0}
@@ -39,16 +41,19 @@ class Bitrates:
             self._unsaved[name] = None
 
     def applied_to(self, stream: Stream) -> Stream:
+        """Return the stream with its measured bitrate, if there is one, in place of the expected one."""
         kbps = self._kbps.get(stream.name)
         return stream if kbps is None else replace(stream, bitrate_kbps=kbps)
 
     def rewrite(self, name: str) -> None:
+        """Have `take_records` include this stream, because the topic has lost its record."""
         self._unsaved[name] = self._kbps.get(name)
 
     def records(self) -> list[Record]:
         return [_record(name, kbps) for name, kbps in self._kbps.copy().items()]  # a cancelled step may still run
 
     def take_records(self) -> list[Record]:
+        """Return the records of the bitrates that changed since the last call."""
         unsaved, self._unsaved = self._unsaved, {}
         return [_record(name, kbps) for name, kbps in unsaved.items()]
 

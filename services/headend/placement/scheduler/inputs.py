@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Machine:
+    """A streamer's settings together with what it last reported."""
+
     streamer: Streamer
     status: Status
     bitrates: Mapping[str, int] = field(default_factory=dict)  # of the streams that it says it ingests live
@@ -50,6 +52,8 @@ class Edits:
 
 
 class Inputs:
+    """Holds the streams and streamers read from inventory's topic, and the edits since the last plan."""
+
     def __init__(self) -> None:
         self.streams: dict[str, Stream] = {}
         self.machines: dict[str, Machine] = {}
@@ -58,7 +62,7 @@ class Inputs:
         self.edits = Edits()
 
     def read(self, commit: Commit) -> list[str]:
-        """Returns the names of the machines that it changed."""
+        """Take in a commit, and return the names of the machines that it changed."""
         machines = []
         for key, value in commit.values.items():
             if key.startswith(STREAM_PREFIX):
@@ -89,7 +93,7 @@ class Inputs:
         self.edits.streams.setdefault(name, before)
 
     def _read_machine(self, name: str, value: bytes | None) -> bool:
-        """False if the record cannot be read."""
+        """Take in a streamer's record. Return False if it cannot be read."""
         before = self.machines.get(name)
         try:
             machine = None if value is None else _machine(name, value)
@@ -123,12 +127,12 @@ def _stream(name: str, value: bytes) -> Stream | None:
 
 def _machine(name: str, value: bytes) -> Machine:
     message = parse_record(StreamerRecord, name, value).streamer
-    told = message.status
-    if told.connection and told.connection not in CONNECTION_FROM_PROTO:
+    reported = message.status
+    if reported.connection and reported.connection not in CONNECTION_FROM_PROTO:
         raise ValueError("not this streamer's state")
-    status = status_from_proto(told)
+    status = status_from_proto(reported)
     valid_status(replace(status, archives=frozenset(), running=None))  # the numbers, without the long lists
-    if status.running is None and not told.HasField("load"):
+    if status.running is None and not reported.HasField("load"):
         # Nothing was measured, so every role that it holds must count towards its projected load.
         status = replace(status, running={})
     return Machine(
@@ -136,10 +140,10 @@ def _machine(name: str, value: bytes) -> Machine:
         status,
         {
             entry.name: entry.bitrate_kbps
-            for entry in told.streams.entries
+            for entry in reported.streams.entries
             if entry.bitrate_kbps > 0 and entry.role == ROLE_INGEST and entry.state == STREAM_STATE_LIVE
         },
         message.create_time.seconds + message.create_time.nanos / 1e9 if message.HasField("create_time") else None,
-        told.report_time.seconds + told.report_time.nanos / 1e9 if told.HasField("report_time") else None,
-        Reports(told.streams) if told.HasField("streams") else None,
+        reported.report_time.seconds + reported.report_time.nanos / 1e9 if reported.HasField("report_time") else None,
+        Reports(reported.streams) if reported.HasField("streams") else None,
     )

@@ -23,7 +23,7 @@ from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO
 log = logging.getLogger(__name__)
 
 # Bounded apart, so that edges and remnants coming and going cannot push out the moves that an operator asks about.
-MAX_COUNTED_CHANGES = 48  # damping goes by these after a restart: with fewer, its holds would stop growing
+MAX_COUNTED_CHANGES = 48  # the flap backoff reads these after a restart: with fewer, its holds would stop growing
 MAX_OTHER_CHANGES = 8
 
 _ADD = Action.ADD
@@ -31,13 +31,15 @@ _COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
 
 
 class Stored(NamedTuple):
+    """The layouts found in a replay of the topic. `moving` has those with a handover or a pending move."""
+
     layouts: dict[str, bytes]
     unreadable: list[str]  # the names under which there is something else
     moving: list[StreamLayout]
 
 
 def stored_layouts(commit: Commit | None) -> Stored:
-    """What a replay of the topic holds."""
+    """Sort the records of a replay into readable and unreadable layouts."""
     layouts, unreadable, moving = stored = Stored({}, [], [])
     for key, value in commit.values.items() if commit else ():
         if value is not None and key.startswith(STREAM_PREFIX) and may_be_ours(key):
@@ -79,12 +81,12 @@ def counted_roles_at(layouts: Mapping[str, bytes], times: Mapping[str, float]) -
 def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Timestamp) -> StreamLayout:
     """The layout after the changes. An assignment that they leave alone keeps its time."""
     seconds, nanos = time.seconds, time.nanos
-    news, ended = [before or b""], []
+    parts, ended = [before or b""], []
     for action, _, streamer, role, cause in changes:
-        news.append(_unnamed(action, streamer, role, cause, seconds, nanos))
+        parts.append(_unnamed(action, streamer, role, cause, seconds, nanos))
         if action is not _ADD:
             ended.append((streamer, ROLE_TO_PROTO[role]))
-    layout = StreamLayout.FromString(b"".join(news))  # parsing a concatenation merges its parts
+    layout = StreamLayout.FromString(b"".join(parts))  # parsing a concatenation merges its parts
     layout.stream = name
     assignments, history = layout.assignments, layout.changes
     for change in history[-len(changes) :]:
@@ -102,7 +104,10 @@ def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Ti
 
 
 class FirstLayouts:
-    """Within one plan, the layouts of new streams that get one role on the same streamer differ only in the name."""
+    """Builds the first layouts of new streams quickly.
+
+    Within one plan, those that get the same single role on the same streamer differ only in the name.
+    """
 
     def __init__(self, time: Timestamp) -> None:
         self._time = time
@@ -154,6 +159,7 @@ def by_stream(changes: Iterable[Change]) -> dict[str, list[Change]]:
 
 
 def _layout_of(name: str, value: bytes) -> StreamLayout | None:
+    """Parse a stored layout. Return None if it is unreadable or makes no sense."""
     try:
         layout = parse_record(StreamLayout, name, value)
     except DecodeError:
@@ -164,7 +170,7 @@ def _layout_of(name: str, value: bytes) -> StreamLayout | None:
 
 
 def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:
-    """Where a role ended and began again on one streamer, the older of the two goes."""
+    """Remove the ended assignments. Where a role ended and began again on one streamer, the older one goes."""
     places = []
     for place, held in enumerate(layout.assignments[:]):
         if ended.get((held.streamer, held.role)):

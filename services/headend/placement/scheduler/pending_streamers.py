@@ -6,6 +6,8 @@ from headend.v1.events_pb2 import TokenRecord
 
 
 class PendingStreamers:
+    """Follows the tokens that wait for approval, so that a preview knows whom an apply leaves unapproved."""
+
     def __init__(self) -> None:
         self._by_token: dict[str, str] = {}
 

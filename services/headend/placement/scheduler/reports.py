@@ -9,6 +9,8 @@ from headend.wire.layout import ROLE_FROM_PROTO
 
 
 class Report(NamedTuple):
+    """What a machine reports of one stream."""
+
     role: Role | None
     live: bool
     ingest: str  # from which its video comes
@@ -16,7 +18,7 @@ class Report(NamedTuple):
 
 
 class Reports:
-    """Most are replaced before anybody asks, so they are indexed only then."""
+    """A machine's reports by stream. They are indexed on first use, since most are replaced unread."""
 
     def __init__(self, statuses: StreamStatuses) -> None:
         self._statuses = statuses

@@ -16,7 +16,7 @@ TOGETHER_SECONDS = 600.0
 
 
 class _Absence(NamedTuple):
-    """Sorted, those that one arrival makes expected lie side by side."""
+    """An offline machine. The order of the fields sorts together those that one arrival makes expected."""
 
     namespace: str
     kind: Kind
@@ -25,7 +25,10 @@ class _Absence(NamedTuple):
 
 
 class StartupDelay:
-    """An arrival visits only the machines that it makes expected, since a whole fleet may arrive one by one."""
+    """Tracks which offline machines are expected to come online soon, and until when to wait for them.
+
+    An arrival visits only the machines that it makes expected, since a whole fleet may arrive one by one.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -39,7 +42,10 @@ class StartupDelay:
     def notice(
         self, names: Iterable[str], before: Mapping[str, Machine | None], machines: Mapping[str, Machine], now: float
     ) -> None:
-        """`names` have just changed. `before` holds the state at the last plan of all that have changed since."""
+        """Take in the machines that have just changed, and open a window if one of them came online.
+
+        `before` holds the state at the last plan of all machines that have changed since.
+        """
         is_open = self._opened <= now < self.until
         if self._expected and not is_open:
             self._expected, self._unexpected = {}, sorted(self._absent.values())
@@ -50,7 +56,7 @@ class StartupDelay:
             if machine and name not in self._arrived and self._has_arrived(earlier, machine, now):
                 self._arrived.add(name)
                 heard = _last_heard(earlier) if earlier else machine.create_time or 0.0
-                last_heard.update((*_rivalry(machine), time) for time in (heard, now))
+                last_heard.update((*_pool_of(machine), time) for time in (heard, now))
         if last_heard and not is_open:
             self._opened, self.until = now, now + self._seconds
         for absence in [absence for heard_of in last_heard for absence in self._take_around(*heard_of)]:
@@ -60,10 +66,11 @@ class StartupDelay:
                 self._expected.setdefault(absence.namespace, set()).add(absence.name)
 
     def namespaces(self, now: float) -> Set[str]:
-        """Where more machines are still expected."""
+        """Return the namespaces in which more machines are still expected."""
         return {namespace for namespace, names in self._expected.items() if names and self._opened <= now < self.until}
 
     def planned(self) -> None:
+        """Note that a plan has taken in the arrivals so far."""
         self._arrived.clear()
 
     def _update(self, name: str, machine: Machine | None) -> None:
@@ -74,13 +81,14 @@ class StartupDelay:
             else:
                 del self._unexpected[bisect_left(self._unexpected, old)]
         if machine and _is_absent(machine):
-            new = self._absent[name] = _Absence(*_rivalry(machine), _last_heard(machine), name)
+            new = self._absent[name] = _Absence(*_pool_of(machine), _last_heard(machine), name)
             if expected:
                 self._expected.setdefault(new.namespace, set()).add(name)
             else:
                 insort(self._unexpected, new)
 
     def _take_around(self, namespace: str, kind: Kind, time: float) -> list[_Absence]:
+        """Remove and return the unexpected machines of this pool that were last heard near `time`."""
         start = bisect_left(self._unexpected, (namespace, kind, time - TOGETHER_SECONDS))
         end = bisect_left(self._unexpected, (namespace, kind, nextafter(time + TOGETHER_SECONDS, inf)))
         taken, self._unexpected[start:end] = self._unexpected[start:end], []
@@ -110,7 +118,8 @@ def _is_present(machine: Machine | None) -> bool:
     return machine.streamer.approved and machine.status.connection is not Connection.OFFLINE
 
 
-def _rivalry(machine: Machine) -> tuple[str, Kind]:
+def _pool_of(machine: Machine) -> tuple[str, Kind]:
+    """Return the key that is equal for machines that compete for the same roles."""
     return machine.streamer.namespace, machine.streamer.kind
 
 

@@ -2,7 +2,7 @@
 
 from headend.model.layout import Reason, Role
 from headend.model.wording import counted
-from headend.placement.api.wording import some
+from headend.placement.api.wording import some_names
 from headend.placement.planner.queries.verdicts import Verdict, projection
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import preferences_met
@@ -11,7 +11,7 @@ from headend.v1 import explanation_pb2 as pb
 from headend.v1.layout_pb2 import REASON_UNSPECIFIED
 from headend.wire.layout import REASON_TO_PROTO
 
-_SAID_PLAINLY = {
+_REASON_TEXTS = {
     Reason.NOT_APPROVED: "is not approved",
     Reason.NO_GPU: "reports no GPU, and the stream transcodes on one",
     Reason.NO_ARCHIVE: "reports no archive disk",
@@ -23,6 +23,7 @@ _SAID_PLAINLY = {
 
 
 def counted_or_edge(verdict: Verdict, stream: StreamState, role: Role) -> pb.Verdict:
+    """Build the message for a verdict on a counted role or an edge role."""
     streamer, reason = verdict.streamer, verdict.reason
     message = _numbers(verdict, stream.name, projection(streamer, stream, role))
     message.preferences_met = preferences_met(stream.constraints[role].labels, streamer.node_class.labels)
@@ -31,14 +32,15 @@ def counted_or_edge(verdict: Verdict, stream: StreamState, role: Role) -> pb.Ver
     elif role is Role.EDGE:
         message.detail = "fits, and pulls the stream when a viewer asks" if verdict.holds else "fits"
     else:
-        message.detail = _standing(verdict, stream, role, message)
+        message.detail = _ranking_text(verdict, stream, role, message)
     return message
 
 
 def remnant(verdict: Verdict, stream: str) -> pb.Verdict:
+    """Build the message for a verdict on a streamer that holds earlier recordings of the stream."""
     message = _numbers(verdict, stream, projection(verdict.streamer))
     if verdict.reason:
-        message.detail = f"has recordings, and {_SAID_PLAINLY.get(verdict.reason, 'is an edge')}"
+        message.detail = f"has recordings, and {_REASON_TEXTS.get(verdict.reason, 'is an edge')}"
     else:
         message.detail = "has recordings"
     return message
@@ -64,16 +66,19 @@ def _numbers(verdict: Verdict, stream: str, projected: tuple[float, float]) -> p
 
 
 def _refusal(reason: Reason, streamer: StreamerState, stream: StreamState, role: Role, numbers: pb.Verdict) -> str:
-    need, traits = stream.constraints[role], streamer.node_class
+    """Say why the streamer cannot take the role."""
+    constraints, node_class = stream.constraints[role], streamer.node_class
     match reason:
         case Reason.NAMESPACE:
-            return f"is in {_namespace(traits.namespace)}, and the stream in {_namespace(need.namespace)}"
+            return f"is in {_namespace(node_class.namespace)}, and the stream in {_namespace(constraints.namespace)}"
         case Reason.NODE_ROLE:
-            return f"is of kind {traits.kind}, and the role needs {need.kind}"
-        case Reason.LABELS if lacking := need.labels.required - traits.labels.words:
-            return f"lacks {some(lacking)}, which the stream requires"
+            return f"is of kind {node_class.kind}, and the role needs {constraints.kind}"
+        case Reason.LABELS if lacking := constraints.labels.required - node_class.labels.words:
+            return f"lacks {some_names(lacking)}, which the stream requires"
         case Reason.LABELS:
-            return f"requires {some(traits.labels.required - need.labels.words)}, which the stream lacks"
+            return (
+                f"requires {some_names(node_class.labels.required - constraints.labels.words)}, which the stream lacks"
+            )
         case Reason.CORDONED if streamer.settings.draining:
             return "is being drained"
         case Reason.ALREADY_ASSIGNED:
@@ -84,15 +89,15 @@ def _refusal(reason: Reason, streamer: StreamerState, stream: StreamState, role:
             return f"would carry {numbers.network_kbps:,.0f} kbit/s, and its limit is {numbers.network_limit_kbps:,}"
         case Reason.DVR_LIMIT:
             return f"its archive is {numbers.dvr_percent:.3g}% full, and its limit is {numbers.dvr_limit_percent:g}%"
-    return _SAID_PLAINLY[reason]
+    return _REASON_TEXTS[reason]
 
 
 def _namespace(name: str) -> str:
     return f"namespace {name!r}" if name else "no namespace"
 
 
-def _standing(verdict: Verdict, stream: StreamState, role: Role, numbers: pb.Verdict) -> str:
-    """What counts in the ranking, in its order."""
+def _ranking_text(verdict: Verdict, stream: StreamState, role: Role, numbers: pb.Verdict) -> str:
+    """List what counts for the streamer in the ranking, in the ranking's order."""
     streamer, writes = verdict.streamer, stream.constraints[role].writes
     over = numbers.cpu_percent > numbers.cpu_limit_percent
     limit = f" of {numbers.network_limit_kbps:,}" if numbers.HasField("network_limit_kbps") else ""

@@ -11,7 +11,7 @@ from headend.model.stream import Stream
 from headend.model.wording import counted
 from headend.placement.api.explain import details
 from headend.placement.api.explain.labels import unknown_labels_of
-from headend.placement.api.wording import some, turned_down
+from headend.placement.api.wording import rejection_summary, some_names
 from headend.placement.planner.queries.verdicts import Verdict, verdicts
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.load import StreamerState
@@ -32,6 +32,8 @@ _REMNANT_SUMMARIES = {
 
 
 class _Finding(NamedTuple):
+    """The verdicts on one role, before they are cut to size and put into words."""
+
     role: Role
     missing: int
     summary: str
@@ -40,13 +42,14 @@ class _Finding(NamedTuple):
 
 
 def is_known(state: State, name: str) -> bool:
+    """Whether the name is a stream's, or an orphaned archive's."""
     return name in state.streams or bool(state.fleet.archives.of(name))
 
 
 def explain(state: State, name: str, max_verdicts: int) -> ExplainStreamResponse:
-    """The name may be an orphan's."""
+    """Explain every role of a stream or of an orphaned archive."""
     stream = state.streams.get(name)
-    findings = [*(_called_for(state, stream) if stream else ()), *_remnants(state, name)]
+    findings = [*(_demanded_roles(state, stream) if stream else ()), *_remnants(state, name)]
     roles = [_explained(finding, max_verdicts, _VERDICT_BYTES // len(findings)) for finding in findings]
     if stream is None:
         return ExplainStreamResponse(summary=f"No stream is named {name}, but an archive of it remains.", roles=roles)
@@ -56,11 +59,12 @@ def explain(state: State, name: str, max_verdicts: int) -> ExplainStreamResponse
 
 
 def why_idle(stream: Stream) -> str:
-    """Empty for one that calls for an ingest."""
+    """Say why the stream needs no ingest. The answer is empty if it needs one."""
     return "it is disabled" if stream.disabled else "" if stream.sources else "it has no source"
 
 
 def _explained(finding: _Finding, max_verdicts: int, room: int) -> pb.RoleExplanation:
+    """Build one role's message, with as many verdicts as fit in `room` bytes."""
     found = finding.verdicts
     message = pb.RoleExplanation(
         role=ROLE_TO_PROTO[finding.role],
@@ -85,23 +89,24 @@ def _reasons(found: Sequence[Verdict]) -> Counter[Reason]:
 
 
 def _overall(stream: StreamState, findings: Sequence[_Finding]) -> str:
+    """Sum up the stream's state in one sentence."""
     if idle := why_idle(stream.settings):
         return f"{stream.name} is not running: {idle}."
     ingest = findings[0]
     if ingest.missing:
-        return f"{stream.name} is off the air: {turned_down(_reasons(ingest.verdicts))}."
+        return f"{stream.name} is off the air: {rejection_summary(_reasons(ingest.verdicts))}."
     holder = ingest.verdicts[0].streamer
     place = holder.name + (", which has lost its signal" if holder.frozen else "")
     short = ", ".join(f"{finding.missing} {finding.role}" for finding in findings if finding.missing)
     return f"{stream.name} is assigned to {place}" + (f", and lacks {short}." if short else ".")
 
 
-def _called_for(state: State, stream: StreamState) -> Iterator[_Finding]:
+def _demanded_roles(state: State, stream: StreamState) -> Iterator[_Finding]:
     for role in filter(stream.wanted, COUNTED_ROLES):
         found, missing = verdicts(state, stream, role), state.missing(stream, role)
         sentences = [_why_it_stays(state, stream, role, verdict, found) for verdict in found if verdict.holds][:3]
         if missing:
-            sentences.append(f"{missing} of {stream.wanted(role)} missing: {turned_down(_reasons(found))}.")
+            sentences.append(f"{missing} of {stream.wanted(role)} missing: {rejection_summary(_reasons(found))}.")
         summary = " ".join(sentences) or "It is placed once the stream has an ingest."
         yield _Finding(role, missing, summary, found, partial(details.counted_or_edge, stream=stream, role=role))
     if stream.ingests and stream.settings.namespace in state.edge_namespaces:
@@ -119,22 +124,24 @@ def _why_it_stays(state: State, stream: StreamState, role: Role, own: Verdict, f
         return f"{name} is offline. It keeps the role until another can take it, and carries on if it returns first."
     if not holder.online:
         return f"{name} has lost its signal. Its roles are frozen until it reports again or counts as offline."
-    rival = next((each for each in found if each.rank and each.streamer.name not in stream.holders), None)
+    alternative = next((each for each in found if each.rank and each.streamer.name not in stream.holders), None)
     if holder.settings.draining:
-        fate = "waits its turn to move" if rival else "keeps running there, since no other streamer can take it"
-        return f"{name} is being drained, and the role {fate}."
+        progress = (
+            "waits its turn to move" if alternative else "keeps running there, since no other streamer can take it"
+        )
+        return f"{name} is being drained, and the role {progress}."
     if limit := _limit_passed(holder, stream, role):
         if stream.name in state.pinned:
             return f"{name} is over its {limit} limit, but relief moved this stream lately and lets it rest."
         if name in state.relief_exempt:
             return f"{name} is over its {limit} limit, but relief unloaded it lately and waits before moving more."
         return f"{name} is over its {limit} limit, but no steady streamer could take the role within its own limits."
-    if rival and rival.rank < own.rank:
-        better = rival.streamer.name
+    if alternative and alternative.rank < own.rank:
+        better = alternative.streamer.name
         return f"It stays on {name}. {better} ranks higher now, but nothing moves without a cause or a rebalance."
     if holder.settings.cordoned:
         return f"It stays on {name}, which is cordoned and keeps what it has."
-    return f"It stays on {name}: no other streamer " + ("ranks higher." if rival else "is free to take it.")
+    return f"It stays on {name}: no other streamer " + ("ranks higher." if alternative else "is free to take it.")
 
 
 def _limit_passed(holder: StreamerState, stream: StreamState, role: Role) -> str:
@@ -147,9 +154,11 @@ def _remnants(state: State, name: str) -> Iterator[_Finding]:
     for role, summary in _REMNANT_SUMMARIES.items():
         held = [Verdict(streamer, True, None) for streamer, remnant in remnants if remnant.role is role]
         unmet = [Verdict(streamer, False, r.unmet[1]) for streamer, r in remnants if r.unmet and r.unmet[0] is role]
-        sentences = [summary.format(some(verdict.streamer.name for verdict in held))] if held else []
+        sentences = [summary.format(some_names(verdict.streamer.name for verdict in held))] if held else []
         if unmet:
-            sentences.append(f"The recordings on {some(verdict.streamer.name for verdict in unmet)} are out of reach.")
+            sentences.append(
+                f"The recordings on {some_names(verdict.streamer.name for verdict in unmet)} are out of reach."
+            )
         if sentences:
             found = sorted(held + unmet, key=lambda verdict: (not verdict.holds, verdict.streamer.name))
             yield _Finding(role, len(unmet), " ".join(sentences), found, partial(details.remnant, stream=name))

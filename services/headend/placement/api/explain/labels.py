@@ -20,6 +20,8 @@ _MAX_COMPARED = 200  # a fleet may give every camera a label of its own, and com
 
 
 class _Side(NamedTuple):
+    """A group of streams or of streamers, with all the labels that they have."""
+
     noun: str
     members: Collection[Stream] | Collection[Streamer]
     labels: Labels
@@ -30,12 +32,13 @@ def _side(noun: str, members: Collection[Stream] | Collection[Streamer]) -> _Sid
 
 
 def unknown_labels(streams: Collection[Stream], streamers: Collection[Streamer]) -> list[pb.Warning]:
+    """Warn of each label that a stream requires and no streamer has, and the other way round."""
     ours, theirs = _side("stream", streams), _side("streamer", streamers)
     return list(islice(chain(_lacking(ours, theirs), _lacking(theirs, ours)), MAX_LABEL_WARNINGS))
 
 
 def unknown_labels_of(stream: Stream, streams: Collection[Stream], streamers: Sequence[Streamer]) -> list[pb.Warning]:
-    """Its own, and those that keep it off a streamer of its namespace."""
+    """Warn of the stream's own unknown labels, and of those that keep it off a streamer of its namespace."""
     warnings = _lacking(_side("stream", [stream]), _side("streamer", streamers))
     neighbours = _side("streamer", [streamer for streamer in streamers if streamer.namespace == stream.namespace])
     theirs = _lacking(neighbours, _side("stream", streams)) if neighbours.labels.required else ()
@@ -43,7 +46,7 @@ def unknown_labels_of(stream: Stream, streams: Collection[Stream], streamers: Se
 
 
 def suggestion(word: str, words: Set[str]) -> str:
-    """The end of a sentence about a word that is not among these."""
+    """End a sentence about an unknown word, with the nearest of `words` as a suggestion if one is near."""
     letters = set(word.casefold())
     likely = nsmallest(_MAX_COMPARED, words, key=lambda other: (len(letters ^ set(other.casefold())), other))
     match = _nearest(word, tuple(likely))

@@ -7,29 +7,34 @@ from headend.model.duration import format_duration
 from headend.model.layout import Action, Change, Role
 from headend.model.stream import Dvr
 from headend.placement.api.explain.explanation import why_idle
-from headend.placement.api.wording import some
+from headend.placement.api.wording import some_names
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.state.layout import NO_ROLES
 from headend.placement.planner.state.planner_state import State
 from headend.v1 import explanation_pb2 as pb
 
 
-class Standing(NamedTuple):
+class Availability(NamedTuple):
+    """Whether a stream is live and recorded, and which of its archives can be played."""
+
     on_air: bool
     recorded: bool
     dvr: Dvr | None
     playable: frozenset[str] = frozenset()  # the streamers whose archives are in its timeline
 
 
-_ABSENT = Standing(False, False, None)
+_ABSENT = Availability(False, False, None)
 
 
-def standings(state: State) -> dict[str, Standing]:
-    return {name: _standing(state, stream) for name, stream in state.streams.items()}
+def availabilities(state: State) -> dict[str, Availability]:
+    return {name: _availability(state, stream) for name, stream in state.streams.items()}
 
 
-def harms(before: Mapping[str, Standing], state: State, changes: Sequence[Change]) -> Iterator[pb.Warning]:
-    after = standings(state)
+def impact_warnings(
+    before: Mapping[str, Availability], state: State, changes: Sequence[Change]
+) -> Iterator[pb.Warning]:
+    """Compare each stream's availability before and after the changes, and warn of every loss."""
+    after = availabilities(state)
     # A machine that is approved, or comes within reach, begins the grace period of what it holds.
     reached = {c.stream for c in changes if c.action is Action.ADD and c.role is Role.DVR_CLEANUP}
     changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
@@ -44,15 +49,15 @@ def harms(before: Mapping[str, Standing], state: State, changes: Sequence[Change
             message = f"{name} would no longer be recorded: {why}."
             yield pb.Warning(kind=pb.WARNING_KIND_RECORDING_STOPS, stream=name, message=message)
         holders = state.fleet.archives.of(name)
-        if (holders or was.recorded) and (fate := _fate(was.dvr, now.dvr, name in reached)):
-            message = f"The recordings of {name}{f' on {some(holders)}' if holders else ''} {fate}."
+        if (holders or was.recorded) and (deletion := _deletion_text(was.dvr, now.dvr, name in reached)):
+            message = f"The recordings of {name}{f' on {some_names(holders)}' if holders else ''} {deletion}."
             yield pb.Warning(kind=pb.WARNING_KIND_ARCHIVE_DELETED, stream=name, message=message)
         if now.on_air and now.dvr and (lost := was.playable - now.playable):
-            message = f"The recordings of {name} on {some(lost)} could no longer be played."
+            message = f"The recordings of {name} on {some_names(lost)} could no longer be played."
             yield pb.Warning(kind=pb.WARNING_KIND_ARCHIVE_UNPLAYABLE, stream=name, message=message)
 
 
-def _standing(state: State, stream: StreamState) -> Standing:
+def _availability(state: State, stream: StreamState) -> Availability:
     on_air = bool(stream.ingests) and not state.missing(stream, INGEST)
     writers = (name for name, role in stream.holders.items() if stream.constraints[role].writes)
     recorded = on_air and any(not state.streamers[name].offline for name in writers)
@@ -62,10 +67,11 @@ def _standing(state: State, stream: StreamState) -> Standing:
         for name in state.fleet.archives.of(stream.name)
         if (name in stream.holders or derived.get(name) is Role.DVR_PARTS) and not state.streamers[name].offline
     )
-    return Standing(on_air, recorded, stream.settings.dvr, playable)
+    return Availability(on_air, recorded, stream.settings.dvr, playable)
 
 
-def _fate(was: Dvr | None, now: Dvr | None, reached: bool) -> str:
+def _deletion_text(was: Dvr | None, now: Dvr | None, reached: bool) -> str:
+    """Say which recordings the new settings would delete. The answer is empty if none."""
     if now is None:
         return "would all be deleted after the grace period" if was or reached else ""
     if was is None or now.retention < was.retention:

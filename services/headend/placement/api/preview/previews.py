@@ -1,4 +1,4 @@
-"""The answers that take a twin of the planner: previews, and the single points of failure."""
+"""The answers that need a copy of the planner: previews, and the single points of failure."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from headend.model import bounds
 from headend.placement.api.explain.labels import unknown_labels
-from headend.placement.api.preview.impact import harms, standings
+from headend.placement.api.preview.impact import availabilities, impact_warnings
 from headend.placement.api.preview.request import PreviewRequest
 from headend.placement.api.preview.sandbox import PlannerSandbox
 from headend.placement.api.view import View
@@ -19,7 +19,7 @@ from headend.serving.parts import next_part, weight
 from headend.v1 import placement_pb2 as api
 from headend.wire.layout import unmet_to_proto
 
-MAX_OPEN_TRIALS = 8
+MAX_OPEN_PREVIEWS = 8
 _EXAMPLES = 3
 _IF_LATE = "no part came for {seconds} s: close the call's sending side to get the answer"
 
@@ -27,64 +27,65 @@ T = TypeVar("T")
 
 
 class Previews:
-    """A twin is as large as the planner, so there is one at a time."""
+    """Runs previews within limits. A sandbox is as large as the planner, so there is one at a time."""
 
     def __init__(self, view_at: Callable[[int], Awaitable[View]]) -> None:
         self._view_at = view_at
-        self._turn = asyncio.Lock()
+        self._sandbox_lock = asyncio.Lock()
         self._held: dict[object, int] = {}  # bytes, by open call
 
     async def preview(self, parts: AsyncIterator[api.PreviewChangeRequest]) -> list[api.PreviewChangeResponse]:
         with self._open() as call:
-            supposition = PreviewRequest()
+            request = PreviewRequest()
             while (part := await next_part(parts, _IF_LATE)) is not None:
                 self._held[call] += weight(part)
                 if sum(self._held.values()) > bounds.MAX_FILE_BYTES:
                     raise exhausted(f"the previews that are open at once may hold {bounds.MAX_FILE_BYTES >> 20} MiB")
-                await asyncio.to_thread(supposition.add, part)
-            return await self._on_twin(supposition.min_revision, lambda twin: _preview(twin, supposition))
+                await asyncio.to_thread(request.add, part)
+            return await self._in_sandbox(request.min_revision, lambda sandbox: _preview(sandbox, request))
 
     async def critical_streamers(self, min_revision: int) -> api.ListCriticalStreamersResponse:
         with self._open():
-            return await self._on_twin(min_revision, _critical_streamers)
+            return await self._in_sandbox(min_revision, _critical_streamers)
 
     @contextmanager
     def _open(self) -> Iterator[object]:
-        if len(self._held) >= MAX_OPEN_TRIALS:
-            raise exhausted(f"too many previews at once: the limit is {MAX_OPEN_TRIALS}")
+        """Count a call as open, or refuse it if too many are. Yields its key in `_held`."""
+        if len(self._held) >= MAX_OPEN_PREVIEWS:
+            raise exhausted(f"too many previews at once: the limit is {MAX_OPEN_PREVIEWS}")
         self._held[call := object()] = 0
         try:
             yield call
         finally:
             del self._held[call]
 
-    async def _on_twin(self, min_revision: int, work: Callable[[PlannerSandbox], T]) -> T:
+    async def _in_sandbox(self, min_revision: int, work: Callable[[PlannerSandbox], T]) -> T:
         view = await self._view_at(min_revision)
-        async with self._turn:
-            async with view.at_rest():
-                twin = PlannerSandbox(view)
-            working = asyncio.get_running_loop().run_in_executor(None, work, twin)
+        async with self._sandbox_lock:
+            async with view.read_lock():
+                sandbox = PlannerSandbox(view)
+            working = asyncio.get_running_loop().run_in_executor(None, work, sandbox)
             try:
                 return await asyncio.shield(working)
             finally:
-                await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the turn
+                await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the lock
 
 
-def _preview(twin: PlannerSandbox, supposition: PreviewRequest) -> list[api.PreviewChangeResponse]:
-    streams, machines = supposition.streams(twin.streams), supposition.machines(twin.machines, twin.joiners)
-    lost = supposition.lost(machines)
-    planner = twin.start()
-    before = standings(planner.state)
-    changes = twin.follow(planner, streams, machines, lost)
+def _preview(sandbox: PlannerSandbox, request: PreviewRequest) -> list[api.PreviewChangeResponse]:
+    streams, machines = request.streams(sandbox.streams), request.machines(sandbox.machines, sandbox.pending_streamers)
+    lost = request.lost(machines)
+    planner = sandbox.start()
+    before = availabilities(planner.state)
+    changes = sandbox.apply(planner, streams, machines, lost)
     labels = unknown_labels(streams.values(), [machine.streamer for machine in machines.values()])
-    parts = [api.PreviewChangeResponse(revision=twin.revision, lost_streamers=lost)]
-    _spread(parts, "warnings", [*harms(before, planner.state, changes), *labels])
-    _spread(parts, "changes", (change_to_proto(change, None) for change in changes))
-    _spread(parts, "unmet_demands", map(unmet_to_proto, planner.unmet()))
+    parts = [api.PreviewChangeResponse(revision=sandbox.revision, lost_streamers=lost)]
+    _append_in_chunks(parts, "warnings", [*impact_warnings(before, planner.state, changes), *labels])
+    _append_in_chunks(parts, "changes", (change_to_proto(change, None) for change in changes))
+    _append_in_chunks(parts, "unmet_demands", map(unmet_to_proto, planner.unmet()))
     return parts
 
 
-def _spread(parts: list[api.PreviewChangeResponse], field: str, entries: Iterable[Any]) -> None:
+def _append_in_chunks(parts: list[api.PreviewChangeResponse], field: str, entries: Iterable[Any]) -> None:
     size = parts[-1].ByteSize()
     for entry in entries:
         if size >= CHUNK_BYTES:
@@ -94,11 +95,11 @@ def _spread(parts: list[api.PreviewChangeResponse], field: str, entries: Iterabl
         size += entry.ByteSize() + 4
 
 
-def _critical_streamers(twin: PlannerSandbox) -> api.ListCriticalStreamersResponse:
-    planner = twin.start()
-    losses = [(name, stranded) for name in sorted(twin.machines) if (stranded := off_air_after_loss(planner, name))]
+def _critical_streamers(sandbox: PlannerSandbox) -> api.ListCriticalStreamersResponse:
+    planner = sandbox.start()
+    losses = [(name, off_air) for name in sorted(sandbox.machines) if (off_air := off_air_after_loss(planner, name))]
     losses.sort(key=lambda loss: -len(loss[1]))
-    answer = api.ListCriticalStreamersResponse(revision=twin.revision)
-    for name, stranded in losses:
-        answer.streamers.add(streamer=name, streams_off_air=len(stranded), examples=stranded[:_EXAMPLES])
+    answer = api.ListCriticalStreamersResponse(revision=sandbox.revision)
+    for name, off_air in losses:
+        answer.streamers.add(streamer=name, streams_off_air=len(off_air), examples=off_air[:_EXAMPLES])
     return answer

@@ -1,4 +1,4 @@
-"""A supposed change, checked as inventory checks an apply, and laid over the settings as inventory would."""
+"""A proposed change, validated and merged into the settings just as inventory would for an apply."""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -26,6 +26,8 @@ _Entity = TypeVar("_Entity", Stream, Streamer)
 
 
 class PreviewRequest:
+    """Collects the parts of one preview call, and gives the settings that would result."""
+
     def __init__(self) -> None:
         self.min_revision = 0
         self._streams: dict[str, Stream] = {}
@@ -37,7 +39,7 @@ class PreviewRequest:
         self._lost_labels: list[str] = []
 
     def add(self, part: PreviewChangeRequest) -> None:
-        """A violation's index counts through all the parts."""
+        """Validate and add one part. The index in an error counts through all the parts."""
         if part.min_revision < 0:
             raise invalid("min_revision", "must not be negative")
         add_listed(
@@ -51,25 +53,25 @@ class PreviewRequest:
         add_listed(
             self._streams, part.streams, checked_stream, call="preview", field="streams", most=bounds.MAX_STREAMS
         )
-        _name(self._deleted_streams, "delete_streams", part.delete_streams, valid_stream_name)
-        _name(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
-        _name(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
-        _name(self._lost_labels, "lose_labels", part.lose_labels, valid_label)
+        _add_names(self._deleted_streams, "delete_streams", part.delete_streams, valid_stream_name)
+        _add_names(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
+        _add_names(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
+        _add_names(self._lost_labels, "lose_labels", part.lose_labels, valid_label)
         self._prune |= part.prune
         self._as_updates |= part.as_updates
         self.min_revision = max(self.min_revision, part.min_revision)
 
     def streams(self, present: Mapping[str, Stream]) -> dict[str, Stream]:
-        return _laid_over(present, self._streams, self._deleted_streams, "stream", self._prune)
+        return _merged(present, self._streams, self._deleted_streams, "stream", self._prune)
 
-    def machines(self, present: Mapping[str, Machine], joiners: Container[str]) -> dict[str, Machine]:
-        """A machine that has joined and waits for approval is not approved by being listed in an apply."""
+    def machines(self, present: Mapping[str, Machine], pending_streamers: Container[str]) -> dict[str, Machine]:
+        """Return the machines after the change. An apply does not approve one whose token waits for approval."""
         listed = {
-            name: replace(streamer, approved=False) if name in joiners and not self._as_updates else streamer
+            name: replace(streamer, approved=False) if name in pending_streamers and not self._as_updates else streamer
             for name, streamer in self._streamers.items()
         }
         before = {name: machine.streamer for name, machine in present.items()}
-        streamers = _laid_over(before, listed, self._deleted_streamers, "streamer", self._prune)
+        streamers = _merged(before, listed, self._deleted_streamers, "streamer", self._prune)
         check_edge_counts(Counter(each.namespace for each in streamers.values() if each.kind is Kind.EDGE).items())
         return {
             name: replace(present[name], streamer=streamer) if name in present else Machine(streamer, _NEVER_REPORTED)
@@ -77,7 +79,10 @@ class PreviewRequest:
         }
 
     def lost(self, machines: Mapping[str, Machine]) -> list[str]:
-        """A mistyped name or label is refused, since losing nothing would look like safety."""
+        """Return the streamers to be taken as lost.
+
+        A mistyped name or label is refused, since losing nothing would look like safety.
+        """
         lost = set(self._lost_streamers)
         if unknown := sorted(lost - machines.keys()):
             raise _absent(f"there is no streamer named {unknown[0]!r}", unknown[0], machines)
@@ -94,12 +99,12 @@ def _absent(message: str, word: str, words: Iterable[str]) -> RefusalError:
     return RefusalError(grpc.StatusCode.NOT_FOUND, message + suggestion(word, set(words)).removesuffix("."))
 
 
-def _name(names: list[str], field: str, given: Iterable[str], check: Callable[[str], str]) -> None:
+def _add_names(names: list[str], field: str, given: Iterable[str], check: Callable[[str], str]) -> None:
     for name in given:
         names.append(checked(f"{field}[{len(names)}]", name, check))
 
 
-def _laid_over(
+def _merged(
     present: Mapping[str, _Entity], listed: Mapping[str, _Entity], deleted: Sequence[str], noun: str, prune: bool
 ) -> dict[str, _Entity]:
     after = dict(listed) if prune else {**present, **listed}

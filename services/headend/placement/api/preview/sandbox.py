@@ -14,24 +14,27 @@ from headend.placement.scheduler.layouts import assignments_in
 
 
 class PlannerSandbox:
-    """Make it within `view.at_rest`, which takes a moment. The rest is slow, needs no lock, and belongs on a thread."""
+    """A copy of the planner's inputs, from which a second planner is built.
+
+    Create it under `view.read_lock`, which takes a moment. Its methods are slow, need no lock, and belong on a thread.
+    """
 
     def __init__(self, view: View) -> None:
         state = view.planner.state
         self.revision = view.revision
-        self.joiners = view.scheduler.joiners.names()
+        self.pending_streamers = view.scheduler.pending_streamers.names()
         self.streams = {name: stream.settings for name, stream in state.streams.items()}
         self.machines = {
             name: Machine(streamer.settings, replace(streamer.status, running=streamer.running))
             for name, streamer in state.streamers.items()
         }
         self._layouts = dict(view.layouts)
-        self._overdue = view.scheduler.overdue()
+        self._overdue = view.scheduler.moves.overdue()
         self._bitrates = view.scheduler.bitrates.copy()
         self._pinned, self._spared, self._distrusted = set(state.pinned), set(state.relief_exempt), set(state.flapping)
 
     def start(self) -> Planner:
-        """Its drains stand still."""
+        """Build a planner in the state of the real one, with its drains paused."""
         planner = Planner(assignments_in(self._layouts))
         for machine in self.machines.values():
             planner.put_streamer(machine.streamer, machine.status)
@@ -49,10 +52,10 @@ class PlannerSandbox:
         planner.plan()
         return planner
 
-    def follow(
+    def apply(
         self, planner: Planner, streams: Mapping[str, Stream], machines: Mapping[str, Machine], lost: Iterable[str]
     ) -> list[Change]:
-        """What a started planner does when the cluster becomes this, with every drain taken as far as it goes."""
+        """Return what a started planner changes for this cluster, with every drain taken as far as it goes."""
         for name in self.streams.keys() - streams.keys():
             planner.remove_stream(name)
         for name, stream in streams.items():

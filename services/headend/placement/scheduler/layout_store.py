@@ -1,0 +1,79 @@
+"""Holds every stream's layout, and collects the ones that the next append must write."""
+
+import logging
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from headend.model.layout import Action, Change
+from headend.placement.recovery.adoption import adopted_layouts
+from headend.placement.scheduler.inputs import Inputs
+from headend.placement.scheduler.layouts import FirstLayouts, assignments_in, changed
+
+log = logging.getLogger(__name__)
+
+# Looking a member up on its enum is slow enough to show in a large plan.
+_ADD = Action.ADD
+
+
+class LayoutStore:
+    """Keeps the serialized layouts by stream name, as the topic will hold them after the next append."""
+
+    def __init__(self, layouts: dict[str, bytes], unreadable: Sequence[str], *, adopt_all: bool) -> None:
+        self.current = layouts
+        self._to_adopt = None if adopt_all else set(unreadable)  # None stands for all
+        self._to_rewrite = list(unreadable)  # the streams whose records in the topic differ from `current`
+        self._updates: dict[str, bytes | None] = {}
+
+    def rewrite(self, name: str) -> None:
+        """Have the next plan write this stream's layout even if it does not change."""
+        self._to_rewrite.append(name)
+
+    def clear(self) -> None:
+        """Drop all layouts because they belong to another cluster. The next plan deletes them and adopts anew."""
+        if self.current:
+            log.warning("dropped the layout of another cluster")
+        self._to_rewrite += self.current
+        self.current, self._to_adopt = {}, None
+
+    def adopt(self, inputs: Inputs, time: Timestamp) -> None:
+        """Rebuild the layouts that were lost or unreadable from what the streamers report running."""
+        only, self._to_adopt = self._to_adopt, set()
+        if (only is None or only) and (adopted := adopted_layouts(inputs, only, time)):
+            log.warning("took the layouts of %d streams from what the streamers report running", len(adopted))
+            self.current.update(adopted)
+            self._to_rewrite += adopted
+
+    def apply(
+        self, changes: Mapping[str, Sequence[Change]], streams: Container[str], removed: Iterable[str], time: Timestamp
+    ) -> None:
+        """Record a plan's changes. A stream that is not in `streams` keeps its layout only while it has a role.
+
+        `removed` names the streams that were deleted since the last plan.
+        """
+        current, updates = self.current, self._updates
+        updates.update((name, current.get(name)) for name in self._to_rewrite)
+        self._to_rewrite = []
+        first_layouts = FirstLayouts(time)
+        for name, own in changes.items():
+            if (before := current.get(name)) is None and len(own) == 1 and own[0].action is _ADD:
+                updates[name] = first_layouts.after(own[0])
+            else:
+                layout = changed(name, before, own, time)
+                updates[name] = layout.SerializeToString() if name in streams or layout.assignments else None
+        for name in removed:
+            if name not in changes and name in current and not any(assignments_in({name: current[name]})):
+                updates[name] = None
+        for name, value in updates.items():
+            if value is None:
+                current.pop(name, None)
+            else:
+                current[name] = value
+
+    def put(self, name: str, layout: bytes) -> None:
+        self.current[name] = self._updates[name] = layout
+
+    def take_updates(self) -> dict[str, bytes | None]:
+        """Return the layouts to append, with None for each one to delete, and start collecting afresh."""
+        updates, self._updates = self._updates, {}
+        return updates

@@ -1,0 +1,121 @@
+"""Keeps the planner's picture of the cluster in step with inventory's records."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from headend.model.layout import Action, Change, Role
+from headend.model.roles import COUNTED_ROLES
+from headend.placement.planner import Planner
+from headend.placement.recovery.quarantine import Quarantine
+from headend.placement.scheduler.bitrates import Bitrates
+from headend.placement.scheduler.inputs import Edits, Inputs, Machine
+from headend.placement.scheduler.layouts import assignments_in, counted_roles_at
+
+# Looking a member up on its enum is slow enough to show in a large plan.
+_INGEST, _ADD = Role.INGEST, Action.ADD
+
+
+class PlannerFeed:
+    """Builds the planner and passes it each edit, with measured bitrates added and unreadable records held back."""
+
+    def __init__(self, inputs: Inputs, bitrates: Bitrates) -> None:
+        self.planner = Planner(())
+        self.quarantine = Quarantine(inputs)
+        self.started = False
+        self._inputs = inputs
+        self._bitrates = bitrates
+        # For a machine that reports a load and not what it runs: its measurement, and the counted roles it held then.
+        self._measured_roles: dict[str, tuple[object, Mapping[str, Role]]] = {}
+
+    def needs_start(self) -> bool:
+        """Whether a new planner must be built: there is none yet, or the set of unreadable records has changed."""
+        return not (self.started and self.quarantine.is_current(self._inputs))
+
+    def reset(self) -> None:
+        """Forget the planner and all measurements, because the input is of another cluster."""
+        self.started, self._measured_roles = False, {}
+        for name in self._bitrates.names():
+            self._bitrates.forget(name)
+
+    def start(self, layouts: Mapping[str, bytes]) -> Edits:
+        """Build a planner from the layouts, and return the whole cluster as the edits to pass to `put`."""
+        inputs = self._inputs
+        self.started, self.quarantine = True, Quarantine(inputs)
+        self.planner = Planner(self.quarantine.filter(assignments_in(layouts)))
+        for streamer, status in self.quarantine.placeholders(inputs):
+            self.planner.put_streamer(streamer, status)
+        times = {
+            name: machine.report_time or math.inf
+            for name, machine in inputs.machines.items()
+            if machine.status.running is None and name not in self._measured_roles
+        }
+        for name, roles in counted_roles_at(layouts, times).items():
+            self._measured_roles[name] = _measurement_of(inputs.machines[name]), roles
+        streams = dict.fromkeys([*inputs.streams, *layouts, *self._bitrates.names()])
+        for name in self.quarantine.streams:
+            streams.pop(name, None)
+        return Edits(streams, dict.fromkeys(inputs.machines))
+
+    def put(self, edits: Edits) -> list[str]:
+        """Give the planner the edited streams and streamers, and return the names of the streams that are gone."""
+        streams, machines, planner = self._inputs.streams, self._inputs.machines, self.planner
+        remeasured, removed = [], []
+        for name in edits.machines:
+            if machine := machines.get(name):
+                status = replace(self.quarantine.masked(machine.status), running=self._running(name, machine))
+                planner.put_streamer(machine.streamer, status)
+                remeasured += [stream for stream in machine.bitrates if self._measure(stream, name)]
+            else:
+                planner.remove_streamer(name)
+                self._measured_roles.pop(name, None)
+        for name in [*edits.streams, *remeasured]:
+            if stream := streams.get(name):
+                planner.put_stream(self._bitrates.applied_to(stream))
+            else:
+                planner.remove_stream(name)
+                self._bitrates.forget(name)
+                removed.append(name)
+        return removed
+
+    def remeasure(self, changes: Iterable[Change]) -> bool:
+        """Give the planner the bitrates that the new ingests in `changes` have already reported. True if any is new."""
+        remeasured = [
+            stream
+            for action, stream, streamer, role, _ in changes
+            if role is _INGEST and action is _ADD and self._measure(stream, streamer)
+        ]
+        for name in remeasured:
+            self.planner.put_stream(self._bitrates.applied_to(self._inputs.streams[name]))
+        return bool(remeasured)
+
+    def _running(self, name: str, machine: Machine) -> Mapping[str, Role]:
+        """Return the roles that the machine's measured load includes.
+
+        If the machine does not list them, they are the ones that it held when the measurement was first seen. A role
+        that came or went later must not count as part of it when the same record is read again.
+        """
+        if machine.status.running is not None:
+            self._measured_roles.pop(name, None)
+            return machine.status.running
+        measurement = _measurement_of(machine)
+        if name not in self._measured_roles or self._measured_roles[name][0] != measurement:
+            counted = {stream: role for stream, role in self.planner.roles_on(name).items() if role in COUNTED_ROLES}
+            self._measured_roles[name] = measurement, counted
+        return self._measured_roles[name][1]
+
+    def _measure(self, stream: str, streamer: str) -> bool:
+        """Store the bitrate that the streamer reports, if it is the stream's ingest. True if the bitrate changed."""
+        machine = self._inputs.machines.get(streamer)
+        kbps = machine.bitrates.get(stream) if machine else None
+        if kbps is None or kbps == self._bitrates.of(stream) or stream not in self._inputs.streams:
+            return False
+        if self.planner.layout_of(stream).get(streamer) is not Role.INGEST:
+            return False
+        self._bitrates.note(stream, kbps)
+        return True
+
+
+def _measurement_of(machine: Machine) -> object:
+    """Return a value that is equal for two records of a machine only if they hold the same measurement."""
+    return machine.report_time, machine.status.cpu_percent, machine.status.network_kbps

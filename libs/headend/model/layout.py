@@ -17,10 +17,6 @@ class Role(StrEnum):
     DVR_CLEANUP = "dvr_cleanup"
 
 
-# Only these are bound by limits. They are placed in this order.
-COUNTED_ROLES = (Role.INGEST, Role.DVR_RECORD, Role.DVR_BACKUP)
-
-
 class Action(StrEnum):
     """Says whether a change begins or ends an assignment."""
 

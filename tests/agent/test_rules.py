@@ -96,13 +96,13 @@ def test_a_gpu_encodes_with_nvenc(codec, encoder):
 
 
 def test_a_bitrate_that_fluctuates_is_reported_once_and_one_that_doubles_is_followed():
-    bitrate, total, told = Bitrate(), 1, []
-    for turn, kbps in enumerate([4000, 4000, *[4500, 3500] * 20, *[8000] * 20]):
+    bitrate, total, reported = Bitrate(), 1, []
+    for reading, kbps in enumerate([4000, 4000, *[4500, 3500] * 20, *[8000] * 20]):
         total += kbps * 125 * 5
-        bitrate.count(total, turn * 5.0)
-        told.append(bitrate.kbps)
-    assert set(told[1:42]) == {4000}
-    assert 6400 < told[-1] <= 8000
+        bitrate.count(total, reading * 5.0)
+        reported.append(bitrate.kbps)
+    assert set(reported[1:42]) == {4000}
+    assert 6400 < reported[-1] <= 8000
 
 
 def test_load_is_smoothed_and_after_a_change_of_roles_ignores_earlier_samples():

@@ -27,12 +27,11 @@ class DeletionGuard:
         if now - self._asked > PAUSE_SECONDS:
             self._due, self._connected_since = now + OUTAGE_SECONDS, None
         self._asked = now
+        check_seconds = max(DUPLICATE_CHECK_INTERVALS * report_interval, SHORTEST_DUPLICATE_CHECK_SECONDS)
         if not connected or duplicate:
             self._connected_since = None
         elif self._connected_since is None:
             self._connected_since = now
-        elif now - self._connected_since >= max(
-            DUPLICATE_CHECK_INTERVALS * report_interval, SHORTEST_DUPLICATE_CHECK_SECONDS
-        ):
+        elif now - self._connected_since >= check_seconds:
             self._due = now
         return not duplicate and now >= self._due

@@ -33,7 +33,7 @@ class MediaPath:
     source: str = field(default="", repr=False)  # empty for a path that is pushed to
     on_demand: bool = False
     recording: Recording | None = None
-    attempt: int = 0  # another number makes MediaMTX start the path afresh
+    attempt: int = 0  # another number makes MediaMTX restart the path
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,16 @@ import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import PolicyViolationError
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.errors import GroupAuthorizationFailedError, PolicyViolationError
+from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.transaction import InitProducerIdRequest
 from aiokafka.record.memory_records import MemoryRecords
 
 from headend.eventlog.kafka import KafkaLog
 from headend.eventlog.kafka import reader as kafka_reader
-from headend.eventlog.kafka.brokers import Brokers, check
+from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.log import DeposedError, LogError, Record
 from tests.eventlog.owner import TOPIC, read_until, replay, state_of, write
 from tests.support.garbage import append_latin1_header
@@ -240,15 +243,42 @@ def test_a_mistyped_address_is_refused_at_once(address):
         KafkaLog(address)
 
 
+def refuse_once(monkeypatch, error_code, *kinds):
+    """Puts the code in the broker's next answer to each kind of request. Gives the kinds that are still to come."""
+    send, waiting = AIOKafkaConnection.send, set(kinds)
+
+    async def altered(connection, request, **options):
+        response = await send(connection, request, **options)
+        if type(request) in waiting:
+            waiting.remove(type(request))
+            response.error_code = error_code
+        return response
+
+    monkeypatch.setattr(AIOKafkaConnection, "send", altered)
+    return waiting
+
+
 @pytest.mark.parametrize("error_code", [5, 9, 15, 38, 51, 74, 78])
-async def test_what_brokers_say_while_starting_or_changing_leader_is_waited_out(error_code):
-    answers = [error_code, 0]
+async def test_what_brokers_say_while_starting_or_changing_leader_is_waited_out(log, monkeypatch, error_code):
+    waiting = refuse_once(monkeypatch, error_code, FindCoordinatorRequest, InitProducerIdRequest)
+    await write(log, [A])
+    assert not waiting
+    waiting.add(FetchRequest)
+    assert await replay(log) == [A]
+    assert not waiting
 
-    async def attempt():
-        check(answers.pop(0))
 
-    await Brokers(f"127.0.0.1:{free_port()}").until_answered(attempt)
-    assert not answers
+async def test_what_waiting_cannot_cure_is_raised_at_once(log, monkeypatch):
+    refuse_once(monkeypatch, GroupAuthorizationFailedError.errno, FindCoordinatorRequest)
+    with pytest.raises(LogError, match=r"refused.*GroupAuthorizationFailed"):
+        await write(log, [A])
+
+
+async def test_the_broker_is_asked_for_the_session_timeout_that_was_set(kafka, kafka_prefix):
+    log = KafkaLog(kafka.address, prefix=kafka_prefix, session_timeout=0.5)  # below this broker's minimum
+    with pytest.raises(LogError, match="InvalidSessionTimeout"):
+        await write(log, [A])
+    await log.close()
 
 
 async def test_a_name_that_kafka_forbids_is_refused_without_waiting(log):

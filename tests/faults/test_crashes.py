@@ -59,7 +59,10 @@ async def delivered_under_writes(plane, fleet, name):
 
 
 async def test_killing_each_service_loses_no_acknowledged_write_and_moves_nothing(tmp_path, backends):
-    async with separate(tmp_path, *UNBRAKED, *backends) as plane, working_fleet(plane) as fleet:
+    async with (
+        separate(tmp_path, *UNBRAKED, *backends, "--kafka-session-timeout", "3s") as plane,
+        working_fleet(plane) as fleet,
+    ):
         await crash_under_writes(plane, fleet, rounds=2)
 
 

@@ -41,6 +41,7 @@ async def test_up_waits_for_a_broker_and_is_not_ready_meanwhile(tmp_path):
     [
         (["--offline-after", "20"], "ambiguous without a unit"),
         (["--offline-after", "2s"], "longer than --signal-lost-after"),
+        (["--kafka-session-timeout", "11s"], "from 2s to 10s"),
         (["--listen", "http://x"], "HOST:PORT"),
         (["--database", "mysql://user:hunter2@127.0.0.1/x"], "postgresql://"),
         (["--database", "postgresql://user:p@hunter2@127.0.0.1/x"], "%40"),

@@ -8,7 +8,6 @@ from contextlib import suppress
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from headend.eventlog.kafka.brokers import FAILURES, Brokers, describe
-from headend.eventlog.kafka.election import SESSION_MS
 from headend.eventlog.kafka.partition import ensure_topic
 from headend.eventlog.kafka.records import record_of
 from headend.eventlog.log import Delivery, LogError, Record
@@ -21,7 +20,7 @@ _UNDECODABLE = "it, or a record before it in its batch, has a header whose name 
 Store = Callable[[Sequence[Delivery]], Awaitable[None]]
 
 
-async def consume(brokers: Brokers, topic: str, group: str, store: Store) -> None:
+async def consume(brokers: Brokers, topic: str, group: str, store: Store, session_ms: int) -> None:
     """Pass each batch to `store`, and commit its offset only after `store` has returned."""
     await brokers.until_answered(lambda: ensure_topic(brokers, topic))
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry of an outage that `brokers` tells of
@@ -31,7 +30,7 @@ async def consume(brokers: Brokers, topic: str, group: str, store: Store) -> Non
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         isolation_level="read_committed",
-        session_timeout_ms=SESSION_MS,
+        session_timeout_ms=session_ms,
         heartbeat_interval_ms=1_000,
         **brokers.client_options(),
     )

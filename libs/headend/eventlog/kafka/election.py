@@ -14,8 +14,6 @@ from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGro
 from headend.eventlog.kafka.brokers import FAILURES, Brokers, Connection, check
 from headend.eventlog.log import DeposedError, LogError
 
-# How long a leader may be silent. Brokers accept no less than 6 s by default, and a join must fit in one request.
-SESSION_MS = 8_000
 HEARTBEAT_SECONDS = 0.25
 _LEAVE_SECONDS = 2
 _PROTOCOL = "headend-writer-v1"
@@ -25,8 +23,9 @@ _LEADS, _WAITS = b"leads", b"waits"
 class Candidate:
     """One member of the group. It can stand again after a failure, and then needs no old session to run out."""
 
-    def __init__(self, brokers: Brokers, group: str) -> None:
+    def __init__(self, brokers: Brokers, group: str, session_ms: int) -> None:
         self._brokers = brokers
+        self._session_ms = session_ms
         self.group = group
         self.member_id = ""
         self._generation = -1
@@ -64,7 +63,7 @@ class Candidate:
         while True:
             claim = [(_PROTOCOL, _LEADS if self._leading else _WAITS)]
             joined = await coordinator.send(
-                JoinGroupRequest(self.group, SESSION_MS, SESSION_MS, self.member_id, None, _PROTOCOL, claim)
+                JoinGroupRequest(self.group, self._session_ms, self._session_ms, self.member_id, None, _PROTOCOL, claim)
             )
             if joined.error_code == errors.MemberIdRequired.errno:
                 self.member_id = joined.member_id

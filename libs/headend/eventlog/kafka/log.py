@@ -18,6 +18,9 @@ class KafkaLog:
 
     The prefix goes before every name on the broker, so that several clusters can share one. `uncompacted` are the
     topics that are made to keep every record for a week, and not to be compacted.
+
+    `session_timeout` is how many seconds a leader or a consumer may be silent before another takes over. Brokers accept
+    no less than 6 by default, and a join, which can take that long, must fit in one request.
     """
 
     def __init__(
@@ -26,11 +29,13 @@ class KafkaLog:
         *,
         prefix: str = "",
         timeout: float = 30.0,
+        session_timeout: float = 8.0,
         security: Security | None = None,
         uncompacted: Iterable[str] = (),
     ) -> None:
         self._brokers = Brokers(bootstrap_servers, security, [prefix + topic for topic in uncompacted])
         self._prefix = prefix
+        self._session_ms = round(session_timeout * 1000)
         self._patience = timeout
         self._candidates: set[Candidate] = set()
         self._idle_candidates: dict[str, Candidate] = {}
@@ -48,7 +53,7 @@ class KafkaLog:
         await self._brokers.until_answered(lambda: ensure_topic(self._brokers, self._prefix + topic), self._patience)
 
     async def consume(self, topic: str, group: str, store: Store) -> None:
-        await consume(self._brokers, self._prefix + topic, self._prefix + group, store)
+        await consume(self._brokers, self._prefix + topic, self._prefix + group, store, self._session_ms)
 
     def read(self, topic: str) -> AsyncGenerator[Batch, None]:
         return follow(self._brokers, self._prefix + topic)
@@ -60,7 +65,7 @@ class KafkaLog:
     async def lead(self, topic: str) -> AsyncIterator[Writer]:
         name = self._prefix + topic
         # One that could not leave during an outage is still a member, and a new one would have to wait it out.
-        candidate = self._idle_candidates.pop(name, None) or Candidate(self._brokers, name)
+        candidate = self._idle_candidates.pop(name, None) or Candidate(self._brokers, name, self._session_ms)
         self._candidates.add(candidate)
         try:
             async with AsyncExitStack() as stack:

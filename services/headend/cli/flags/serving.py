@@ -45,6 +45,10 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
         str,
         option("allowed-hosts", "Host names, besides its own address, under which the console answers.", "NAME,..."),
     ] = ""
+    kafka_session_timeout: Annotated[
+        timedelta,
+        duration_option("kafka-session-timeout", "Silence after which a standby replaces a leader, 2s to 10s.", "8s"),
+    ] = timedelta(seconds=8)
     signal_lost_after: Annotated[
         timedelta, duration_option("signal-lost-after", "Silence after which a streamer's work is frozen.", "6s")
     ] = timedelta(seconds=6)
@@ -73,6 +77,9 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
         self.check_operations()
         if self.offline_after <= self.signal_lost_after:
             raise typer.BadParameter("must be longer than --signal-lost-after", param_hint="'--offline-after'")
+        # It must span two of a consumer's heartbeats, and end within one request to the broker.
+        if not 2 <= self.kafka_session_timeout.total_seconds() <= 10:
+            raise typer.BadParameter("must be from 2s to 10s", param_hint="'--kafka-session-timeout'")
         if not all(map(_HOST.fullmatch, self.host_names)):
             message = "must be names with no scheme, port or wildcard, such as headend.example.com"
             raise typer.BadParameter(message, param_hint="'--allowed-hosts'")

@@ -22,7 +22,11 @@ def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
         from headend.eventlog.kafka import KafkaLog
 
         events = KafkaLog(
-            hosting.kafka, prefix=hosting.kafka_prefix, security=kafka_security(hosting), uncompacted=UNCOMPACTED_TOPICS
+            hosting.kafka,
+            prefix=hosting.kafka_prefix,
+            session_timeout=hosting.kafka_session_timeout.total_seconds(),
+            security=kafka_security(hosting),
+            uncompacted=UNCOMPACTED_TOPICS,
         )
     else:
         from headend.eventlog.sqlite import SqliteLog

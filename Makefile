@@ -1,7 +1,8 @@
 PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
 KAFKA_PORT ?= 9092
-PYTEST_ARGS ?= -n 2 --dist loadfile
+# Two workers for each of two cores, since a test that has servers spends much of its time waiting.
+PYTEST_ARGS ?= -n 4
 
 # The tests start hundreds of processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -12,8 +13,13 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser deploy-tools tools lint protos docs test kafka demo bench bench-video bench-operations baseline constraints
+.PHONY: install dev media browser deploy-tools tools test-builds lint protos docs check test kafka demo bench bench-video bench-operations baseline constraints
+
+# Two runs of pip, or of micromamba, would spoil each other's work. `make test` runs one of each side by side.
+SIDE_BY_SIDE := apart-test-builds apart-lint
+ifneq ($(MAKECMDGOALS),$(SIDE_BY_SIDE))
 .NOTPARALLEL:
+endif
 
 install: .venv/.installed
 
@@ -82,6 +88,13 @@ tools: media browser deploy-tools
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix .tools/azurite azurite@3.35.0 || \
 	echo "npm could not install Azurite. Put azurite-blob on PATH."
 
+# Fills the caches that the tests would otherwise fill: Kafka's jars, and the Go example's compiled libraries.
+# A failure here is left for the tests to report.
+test-builds: tools
+	-@export $(WITH_TOOLS); ! command -v mvn >/dev/null || $(NEED_PYTHON) -c 'from deploy.kafka import broker; broker.fetch()'
+	-@export $(WITH_TOOLS); ! command -v go >/dev/null || \
+	{ . tests/packaging/go-flags.sh && nice go -C examples/go-streamer build tool google.golang.org/grpc; }
+
 lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -98,10 +111,16 @@ protos: dev
 docs: dev
 	$(BIN)/python -m tests.docs.flag_reference
 
-# pip and micromamba each use one core, so they run side by side.
+# Lint, types, and the tests that start no server.
+check: lint
+	$(BIN)/pytest --quick -q -rfE -n 3
+
 test:
-	@$(MAKE) --no-print-directory tools & $(MAKE) --no-print-directory lint; status=$$?; wait $$! && exit $$status
+	@$(MAKE) --no-print-directory --jobs=2 $(SIDE_BY_SIDE)
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+apart-%:
+	@$(MAKE) --no-print-directory $*
 
 kafka:
 	@$(WITH_TOOLS) exec $(NEED_PYTHON) deploy/kafka/broker.py --port $(KAFKA_PORT)

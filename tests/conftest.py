@@ -31,7 +31,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("quick"):
         forbid_processes()
-    if config.pluginmanager.has_plugin("xdist") and config.getoption("dist") != "no":
+    if config.getoption("numprocesses") and not hasattr(config, "workerinput"):
         config.pluginmanager.register(SharedServers())
 
 

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from tests.support.ports import free_ports
-from tests.support.programs import ROOT, require
+from tests.support.programs import ROOT, needs_a_process, require
 
 
 def test_a_private_postgres_keeps_its_data_and_address_through_a_crash(private_postgres):
@@ -37,6 +37,7 @@ print(*ports.free_ports(25))
 
 @pytest.mark.parametrize(("ci", "outcome"), [("true", pytest.fail.Exception), ("", pytest.skip.Exception)])
 def test_a_missing_program_fails_in_ci_and_skips_elsewhere(monkeypatch, ci, outcome):
+    needs_a_process()
     monkeypatch.setenv("CI", ci)
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception), match="install no-such-program") as raised:
         require("no-such-program")

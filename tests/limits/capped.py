@@ -8,13 +8,14 @@ import grpc
 import psutil
 
 from tests.support.processes import HEADEND, Server
-from tests.support.programs import spawn
+from tests.support.programs import needs_a_process, spawn
 
 MIB = 2**20
 
 
 def capped(mebibytes, *arguments, lowered=None):
     """The command line. `lowered` sets constants, by full name, that would take minutes to reach."""
+    needs_a_process()
     lines = [f"import resource, runpy; resource.setrlimit({resource.RLIMIT_DATA}, ({mebibytes * MIB},) * 2)"]
     for name, value in (lowered or {}).items():
         lines.append(f"import {name.rpartition('.')[0]}; {name} = {value}")

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import shutil
 import subprocess
 
@@ -21,10 +20,8 @@ async def test_a_streamer_built_from_the_protos_alone_watches_reports_and_asks_p
     go, example, log = require("go"), tmp_path / "examples/go-streamer", tmp_path / "go.log"
     shutil.copytree(ROOT / "protos", tmp_path / "protos")
     shutil.copytree(ROOT / "examples/go-streamer", example, ignore=shutil.ignore_patterns("gen", "go-streamer"))
-    # The plugins are built with the same flags, so they share what is compiled. Not optimising makes that quicker.
-    flags = "-trimpath -buildvcs=false -tags=grpcnotrace '-gcflags=all=-N -l -dwarf=false'"
-    env = os.environ | {"CGO_ENABLED": "0", "GOGC": "400", "GOFLAGS": flags}
-    await run_shell(f'buf generate && "{go}" build && test -z "$(gofmt -l main.go)"', cwd=example, env=env, timeout=360)
+    build = f'. "{ROOT}/tests/packaging/go-flags.sh" && buf generate && "{go}" build && test -z "$(gofmt -l main.go)"'
+    await run_shell(build, cwd=example, timeout=360)
 
     async with embedded(tmp_path) as plane:
         await declare(plane, [{"name": "go"}], [{"name": "one", "sources": SOURCES}])

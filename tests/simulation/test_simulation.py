@@ -12,6 +12,8 @@ from tests.simulation.__main__ import main
 from tests.simulation.components import Components
 from tests.simulation.world import CALM_EVERY, SETTLES, simulate
 
+pytestmark = pytest.mark.slow
+
 QUICK_BATCH = range(80)
 FAULTS = {
     *(f"{service} {fault}" for service in ("inventory", "placement", "renderer") for fault in ("crash", "pause")),

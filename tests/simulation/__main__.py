@@ -1,4 +1,4 @@
-"""Runs COUNT seeds from FIRST. A single seed, or the first to fail, is told in full."""
+"""Runs COUNT seeds from FIRST. A single seed, or the first to fail, is printed in full."""
 
 import argparse
 import gc

@@ -7,15 +7,15 @@ import random
 from collections import Counter, deque
 
 EPOCH = 1_800_000_000.0
-MOST_STEPS = 200_000
+MAX_STEPS = 200_000
 
 
 class Clock:
-    """It also holds what all parts of one run share: the dice, the transcript and the first failure."""
+    """Runs callbacks in virtual time. It also holds the run's random generator, transcript and first failure."""
 
     def __init__(self, seed):
         self.now = EPOCH
-        self.dice = random.Random(seed)
+        self.rng = random.Random(seed)
         self.steps = 0
         self.counts = Counter()
         self.lines = []
@@ -28,17 +28,17 @@ class Clock:
     def time(self):
         return self.now
 
-    def say(self, who, text):
+    def log(self, who, text):
         self.lines.append(f"{self.now - EPOCH:8.3f}  {who:<12} {text}")
 
     def fault(self, kind, detail):
         self.counts["fault: " + kind] += 1
-        self.say("FAULT", f"{kind}: {detail}")
+        self.log("FAULT", f"{kind}: {detail}")
 
-    def fail(self, promise, detail):
+    def fail(self, invariant, detail):
         if self.failure is None:
-            self.failure = f"{promise}: {detail}"
-            self.say("FAILED", self.failure)
+            self.failure = f"{invariant}: {detail}"
+            self.log("FAILED", self.failure)
 
     def after(self, seconds, callback, *args):
         return self.at(self.now + seconds, _Call(None, callback, args, None))
@@ -81,11 +81,11 @@ class Clock:
                 asyncio._set_running_loop(None)
             if process.alive:
                 self.steps += 1
-                if self.steps > MOST_STEPS:
-                    self.fail("comes to rest", f"{process.name} is still busy after {MOST_STEPS} steps")
+                if self.steps > MAX_STEPS:
+                    self.fail("comes to rest", f"{process.name} is still busy after {MAX_STEPS} steps")
                     return False
-                if process.trap:
-                    process.trap()
+                if process.after_step:
+                    process.after_step()
         return True
 
     def end(self):
@@ -111,13 +111,13 @@ class Process(asyncio.AbstractEventLoop):
         self.clock, self.name = clock, name
         self.alive, self.paused = True, False
         self.backlog = []
-        self.trap = None  # called after each step
+        self.after_step = None  # called after each step
         self.service = None
         self._tasks = {}
         clock.processes.append(self)
 
     def start(self, coroutine):
-        """An exception that ends it fails the run."""
+        """Run the coroutine as a task. An exception that ends it fails the run."""
         task = self.create_task(coroutine)
         task.add_done_callback(self._ended)
         return task

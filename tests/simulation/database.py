@@ -38,6 +38,8 @@ class _Result(list):
 
 
 class Write(store.Write):
+    """Inventory's transaction, with its bulk statements carried out on `Tables`."""
+
     def rows(self, table, names):
         rows = self.sql.tables[table]
         return [rows[name] for name in sorted(names) if name in rows]
@@ -64,6 +66,8 @@ _blank = _BLANKS.__getitem__
 
 
 class Tables:
+    """The database's contents. It also plays the SQLAlchemy connection."""
+
     def __init__(self, on_commit):
         cluster = Row(**_blank(CLUSTER) | {"cluster_id": CLUSTER_ID, "revision": 0, "secret": b"secret"})
         self.tables = {CLUSTER: {"": cluster}, OUTBOX: {}, REQUEST: {}, STREAM: {}, STREAMER: {}}
@@ -162,11 +166,11 @@ class Database:
 
     async def write(self, work):
         network, before = self._network, self._tables.revision
-        if network.mishap("delay", f"{self._name} to database"):
-            await asyncio.sleep(network.clock.dice.random())
+        if network.inject("delay", f"{self._name} to database"):
+            await asyncio.sleep(network.clock.rng.random())
         result = await self.read(work)
         if self._tables.revision != before:
             await asyncio.sleep(0)
-            if network.mishap("commit in doubt", self._name):
+            if network.inject("commit in doubt", self._name):
                 raise DatabaseDownError("the connection was lost")
         return result

@@ -7,95 +7,97 @@ _STEPS_AHEAD = 12
 
 
 class Faults:
+    """Schedules random crashes, pauses, partitions and overloads, all of which end within `seconds`."""
+
     def __init__(self, world, seconds):
-        self._world, self._clock, self._dice, self._network = world, world.clock, world.clock.dice, world.network
+        self._world, self._clock, self._rng, self._network = world, world.clock, world.clock.rng, world.network
         self._end = self._clock.now + seconds
 
     def plan(self, count, *, machines_too):
         kinds = [self._crash, self._pause] * 2 + [self._partition, self._outage, self._compact, self._renderer_lags]
         if machines_too:
             kinds += [self._machine_fails] * 3 + [self._machine_cut_off, self._fleet_cut_off, self._overload] * 2
-        for strike in self._dice.choices(kinds, k=count):
-            self._clock.after((self._end - self._clock.now) * 0.9 * self._dice.random() ** 2, strike)
+        for inject in self._rng.choices(kinds, k=count):
+            self._clock.after((self._end - self._clock.now) * 0.9 * self._rng.random() ** 2, inject)
 
-    def _for_a_while(self, mend):
-        """Short, or long enough for every time-out, and over by the end."""
-        seconds = self._dice.uniform(*self._dice.choice(((0.1, 3), (3, 8), (11, 15))))
+    def _for_a_while(self, repair):
+        """Repair the fault after a time that is either short or long enough for every time-out."""
+        seconds = self._rng.uniform(*self._rng.choice(((0.1, 3), (3, 8), (11, 15))))
 
         def over():
-            mend()
+            repair()
             self._world.review()
 
         self._clock.after(min(seconds, self._end - self._clock.now), over)
         self._world.review()
 
-    def _victims(self):
+    def _targets(self):
         leaders = [self._world.broker.topics[name].leader for name in (ASSIGNMENTS, CLUSTER_CHANGES)]
         alone = [*SERVICES, *(leader.process.name for leader in leaders * 2 if leader)]
-        return self._dice.choice([*([name] for name in alone), INVENTORIES, INVENTORIES, PLACEMENTS, RENDERERS])
+        return self._rng.choice([*([name] for name in alone), INVENTORIES, INVENTORIES, PLACEMENTS, RENDERERS])
 
-    def _at_some_step(self, strike):
+    def _at_some_step(self, inject):
         """At once, or after one of its next steps, such as between a commit and its answer."""
-        for name in self._victims():
+        for name in self._targets():
             process = self._network.hosts[name]
             if process.alive and not process.paused:
-                self._arm(process, self._dice.choice((0, self._dice.randrange(_STEPS_AHEAD))), strike)
+                self._arm(process, self._rng.choice((0, self._rng.randrange(_STEPS_AHEAD))), inject)
 
-    def _arm(self, process, steps, strike):
+    def _arm(self, process, steps, inject):
         if steps:
-            process.trap = lambda: self._arm(process, steps - 1, strike)
+            process.after_step = lambda: self._arm(process, steps - 1, inject)
         else:
-            process.trap = None
+            process.after_step = None
             if self._clock.now < self._end:
-                strike(process)
+                inject(process)
 
     def _crash(self):
-        def strike(process):
+        def inject(process):
             self._clock.fault(f"{process.name[:-2]} crash", process.name)
             self._kill(process)
 
-        self._at_some_step(strike)
+        self._at_some_step(inject)
 
     def _kill(self, process):
         process.kill()
         self._for_a_while(lambda: self._world.start(process.name))
 
     def _pause(self):
-        def strike(process):
+        def inject(process):
             def resume():
-                self._clock.say(process.name, "wakes up")
+                self._clock.log(process.name, "wakes up")
                 process.resume()
 
             self._clock.fault(f"{process.name[:-2]} pause", process.name)
             process.paused = True
             self._for_a_while(resume)
 
-        self._at_some_step(strike)
+        self._at_some_step(inject)
 
     def _cut(self, kind, callers, callees):
-        links, told = [(a, b) for a in callers for b in callees], f"{' '.join(callers)} from {' '.join(callees)}"
+        links, text = [(a, b) for a in callers for b in callees], f"{' '.join(callers)} from {' '.join(callees)}"
 
-        def mend():
-            self._clock.say("network", f"mended: {told}")
+        def repair():
+            self._clock.log("network", f"repaired: {text}")
             self._network.cuts.subtract(links)
 
-        self._clock.fault(kind, told)
+        self._clock.fault(kind, text)
         self._network.cuts.update(links)
-        self._for_a_while(mend)
+        self._for_a_while(repair)
 
     def _partition(self):
-        name = self._victims()[0]
-        self._cut("partition", [name], [self._dice.choice(("log", "database")) if name in INVENTORIES else "log"])
+        name = self._targets()[0]
+        self._cut("partition", [name], [self._rng.choice(("log", "database")) if name in INVENTORIES else "log"])
 
     def _outage(self):
-        store, users = self._dice.choice((("log", SERVICES), ("database", INVENTORIES)))
+        store, users = self._rng.choice((("log", SERVICES), ("database", INVENTORIES)))
         self._cut(f"{store} outage", users, [store])
 
     def _renderer_lags(self):
         """Streamers then lose the other one, and must resume on the one that is behind."""
-        behind, ahead = self._dice.sample(RENDERERS, 2)
+        behind, ahead = self._rng.sample(RENDERERS, 2)
         self._cut("partition", [behind], ["log"])
-        later = self._dice.random() * min(8, self._end - self._clock.now)
+        later = self._rng.random() * min(8, self._end - self._clock.now)
         self._clock.after(later, self._cut, "partition", list(self._world.machines), [ahead])
 
     def _compact(self):
@@ -104,11 +106,11 @@ class Faults:
             topic.compact()
 
     def _machine(self):
-        return self._dice.choice(list(self._world.machines))
+        return self._rng.choice(list(self._world.machines))
 
     def _machine_fails(self):
         process = self._network.hosts[self._machine()]
-        if process.alive and self._dice.random() < 0.25:
+        if process.alive and self._rng.random() < 0.25:
             self._clock.fault("machine lost for good", process.name)
             process.kill()
             self._world.review()
@@ -117,7 +119,7 @@ class Faults:
             self._kill(process)
 
     def _machine_cut_off(self):
-        self._cut("machine cut off", [self._machine()], self._dice.choice((INVENTORIES, SERVICES, INVENTORIES[:1])))
+        self._cut("machine cut off", [self._machine()], self._rng.choice((INVENTORIES, SERVICES, INVENTORIES[:1])))
 
     def _fleet_cut_off(self):
         self._cut("fleet cut off", list(self._world.machines), SERVICES)

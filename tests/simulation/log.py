@@ -12,6 +12,8 @@ SESSION_SECONDS = 3.0
 
 
 class Topic:
+    """One topic's records, readers and election."""
+
     def __init__(self, name):
         self.name = name
         self.offsets, self.records, self.end = [], [], 0
@@ -29,6 +31,8 @@ class Topic:
 
 
 class Broker:
+    """Stores both topics, and elects a writer for each."""
+
     def __init__(self, network, on_append, topic_type):
         self.network, self.clock, self._on_append = network, network.clock, on_append
         self.topics = {name: topic_type(name) for name in (CLUSTER_CHANGES, ASSIGNMENTS)}
@@ -62,13 +66,13 @@ class Broker:
                 clock.after(SESSION_SECONDS + 0.01, self.elect, topic)
             elif clock.now - leader.silent_since >= SESSION_SECONDS:
                 topic.leader = None
-                leader.process.call_later(clock.dice.random(), leader.learn_of_loss)
+                leader.process.call_later(clock.rng.random(), leader.learn_of_loss)
         if topic.leader is None and (elected := next((w for w in topic.candidates if w.is_heard()), None)):
             if topic.writer and topic.writer.process.name != elected.process.name:
                 clock.counts["takeovers"] += 1
             topic.candidates.remove(elected)
             topic.leader = topic.writer = elected
-            clock.say(elected.process.name, f"leads {topic.name}")
+            clock.log(elected.process.name, f"leads {topic.name}")
             settle(elected.elected)
 
 
@@ -94,14 +98,14 @@ class Connection:
                 await woken
                 continue
             first, last = bisect_left(topic.offsets, position), len(topic.records)
-            split = last - first > 1 and network.mishap("split batch", f"log to {self._process.name}")
+            split = last - first > 1 and network.inject("split batch", f"log to {self._process.name}")
             if split:
-                last = network.clock.dice.randrange(first + 1, last)
+                last = network.clock.rng.randrange(first + 1, last)
             position = topic.offsets[last] if split else topic.end
             caught_up = caught_up or position >= end
             yield Batch(topic.records[first:last], caught_up)
             if split:
-                await asyncio.sleep(network.clock.dice.random())
+                await asyncio.sleep(network.clock.rng.random())
 
     async def last(self, name):
         if not self.reachable:
@@ -134,7 +138,7 @@ class _Writer:
 
     def learn_of_loss(self):
         """Not at once, so that a leader that wakes up has time to try a write."""
-        self.process.call_later(self._broker.clock.dice.random(), settle, self._lost)
+        self.process.call_later(self._broker.clock.rng.random(), settle, self._lost)
 
     async def deposed(self):
         await self._lost
@@ -151,8 +155,8 @@ class _Writer:
             settle(done, LogError("the log does not answer"))
         elif not self._topic.admits(self):
             broker.clock.counts["fenced writes"] += 1
-            broker.clock.say(name, "is fenced")
+            broker.clock.log(name, "is fenced")
             settle(done, DeposedError("fenced"))
         else:
             broker.store(self._topic, records)
-            settle(done, LogError("no answer") if broker.network.mishap("append in doubt", name) else None)
+            settle(done, LogError("no answer") if broker.network.inject("append in doubt", name) else None)

@@ -12,13 +12,13 @@ _COUNTED = (ROLE_INGEST, ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
 
 
 class Machine:
-    """Its config and its archives are on disk, and outlive a process."""
+    """One streamer. Its config and its archives are on disk, and outlive a process."""
 
     def __init__(self, name, network, on_config):
-        dice, self._open_channel = network.clock.dice, network.open_channel
-        self.name, self._dice, self._on_config = name, dice, on_config
+        rng, self._open_channel = network.clock.rng, network.open_channel
+        self.name, self._rng, self._on_config = name, rng, on_config
         self.config, self.archives = None, set()
-        self.other_cpu_percent = dice.choice((5, 20, 40))
+        self.other_cpu_percent = rng.choice((5, 20, 40))
         self._reporter = None
 
     def boot(self, process):
@@ -29,7 +29,7 @@ class Machine:
         process.start(self._follow())
 
     def _targets(self, names):
-        return [Target(name) for name in self._dice.sample(names, len(names))]
+        return [Target(name) for name in self._rng.sample(names, len(names))]
 
     async def _follow(self):
         watch = Watch(self.name, self._targets(RENDERERS), saved=self.config, open_channel=self._open_channel)

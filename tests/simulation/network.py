@@ -18,26 +18,29 @@ def _error(code, text):
 
 
 class Network:
+    """Connects the simulated processes, and injects faults into their messages."""
+
     def __init__(self, clock, channel_type):
         self._channel_type = channel_type
         self.clock = clock
         self.hosts = {}  # the latest process of each name
         self.cuts = Counter()  # by (caller, callee)
-        self.roughness = 0.0  # the share of messages that meet each mishap
+        self.fault_rate = 0.0  # the share of messages that meet each fault
         self.watches = []
 
     def joins(self, caller, callee):
         return not self.cuts.get((caller, callee))
 
-    def mishap(self, kind, detail):
-        if self.roughness and self.clock.dice.random() < self.roughness:
+    def inject(self, kind, detail):
+        """Decide at random whether this message meets this kind of fault, and record it if so."""
+        if self.fault_rate and self.clock.rng.random() < self.fault_rate:
             self.clock.fault(kind, detail)
             return True
         return False
 
     def latency(self, detail):
-        roll = self.clock.dice.random()
-        return 0.2 + 1.3 * roll if self.mishap("delay", detail) else 0.001 + 0.01 * roll
+        draw = self.clock.rng.random()
+        return 0.2 + 1.3 * draw if self.inject("delay", detail) else 0.001 + 0.01 * draw
 
     def open_channel(self, target):
         return nullcontext(self._channel_type(self, target.address))
@@ -60,12 +63,12 @@ class Network:
                 outcome = await handle(service)
             except RefusalError as refusal:
                 outcome = _error(refusal.code, str(refusal))
-            if self.joins(caller.name, callee) and not self.mishap("lost answer", route):
+            if self.joins(caller.name, callee) and not self.inject("lost answer", route):
                 clock.after(self.latency(route), settle, answer, outcome)
 
         clock.after(self.latency(route), arrive)
-        if self.mishap("duplicate", route):
-            clock.after(clock.dice.uniform(0.02, 4), arrive)
+        if self.inject("duplicate", route):
+            clock.after(clock.rng.uniform(0.02, 4), arrive)
         deadline = clock.after(timeout, lambda: settle(answer, _error(grpc.StatusCode.DEADLINE_EXCEEDED, "too late")))
         try:
             return await answer
@@ -126,7 +129,7 @@ class _Watch:
         self._clock.after(self._last_arrival - self._clock.now, self._arrive, message)
 
     def _arrive(self, message):
-        if not self._network.joins(self._caller.name, self._callee.name) or self._network.mishap("reset", self._route):
+        if not self._network.joins(self._caller.name, self._callee.name) or self._network.inject("reset", self._route):
             self.cut("connection reset")
         elif not self._broken:
             self._push(message)

@@ -42,7 +42,7 @@ class Inventory:
             await self._reports.sweep(can_act=self._events.reachable)
             if self._reports.liveness.braking:
                 process.clock.counts["braked sweeps"] += 1
-            if process.clock.dice.random() < 0.2:
+            if process.clock.rng.random() < 0.2:
                 await self._relay.trim()
             await asyncio.sleep(SWEEP_SECONDS)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import bugs, witness
+from tests.simulation import bugs, invariants
 from tests.simulation.__main__ import main
 from tests.simulation.components import Components
-from tests.simulation.world import CALM_EVERY, SETTLES, simulate
+from tests.simulation.world import CONTROL_PLANE_ONLY_EVERY, SETTLES, simulate
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def runs():
     return [simulate(seed) for seed in QUICK_BATCH]
 
 
-def test_every_seed_of_the_quick_batch_keeps_every_promise(runs):
+def test_every_seed_of_the_quick_batch_keeps_every_invariant(runs):
     for run in runs:
         if run.failure:
             pytest.fail(run.transcript(), pytrace=False)
@@ -48,28 +48,28 @@ def test_a_seed_gives_the_same_transcript_whatever_the_hash_seed_and_whatever_ra
 
     for hash_seed in ("1", "2"):
         env = os.environ | {"PYTHONHASHSEED": hash_seed}
-        told = subprocess.check_output(
+        output = subprocess.check_output(
             [sys.executable, "-c", script], env=env, cwd=Path(__file__).parents[2], text=True
         )
-        assert told == expected
+        assert output == expected
 
 
 # Each bug, and the invariants that it may be caught by.
 BUGS = {
-    "no fencing": (Components(topic=bugs.TopicWithoutFencing), (witness.ORDER, witness.RULES)),
+    "no fencing": (Components(topic=bugs.TopicWithoutFencing), (invariants.ORDER, invariants.RULES)),
     "a scheduler that forgets its layout on restart": (
         Components(scheduler=bugs.SchedulerThatForgetsItsLayouts),
-        (witness.RULES, witness.STILL),
+        (invariants.RULES, invariants.STILL),
     ),
-    "no grace after an outage or a pause": (Components(liveness=bugs.LivenessWithoutGrace), (witness.STILL,)),
-    "a client that ignores min_revision": (Components(channel=bugs.ChannelThatDropsMinRevision), (witness.NEWER,)),
+    "no grace after an outage or a pause": (Components(liveness=bugs.LivenessWithoutGrace), (invariants.STILL,)),
+    "a client that ignores min_revision": (Components(channel=bugs.ChannelThatDropsMinRevision), (invariants.NEWER,)),
     "a renderer that answers before its replay": (
         Components(renderer_progress=bugs.ProgressThatNeverWaits),
-        (witness.NEWER, witness.PLANNED),
+        (invariants.NEWER, invariants.PLANNED),
     ),
     "a relay that publishes only the newest write": (
         Components(relay=bugs.RelayThatSkipsToTheNewestWrite),
-        (witness.WRITES,),
+        (invariants.WRITES,),
     ),
     "a renderer that misses a change of settings": (
         Components(renderer_fleet=bugs.FleetThatMissesSettings),
@@ -78,21 +78,21 @@ BUGS = {
 }
 
 
-@pytest.mark.parametrize(("components", "invariants"), BUGS.values(), ids=BUGS)
-def test_a_planted_bug_is_caught(components, invariants):
+@pytest.mark.parametrize(("components", "expected"), BUGS.values(), ids=BUGS)
+def test_a_planted_bug_is_caught(components, expected):
     # Only the runs in which the control plane alone fails can show a needless move.
-    seeds = range(0, 300, CALM_EVERY if invariants == (witness.STILL,) else 1)
+    seeds = range(0, 300, CONTROL_PLANE_ONLY_EVERY if expected == (invariants.STILL,) else 1)
     caught = next((run for seed in seeds if (run := simulate(seed, components)).failure), None)
 
     assert caught is not None
-    assert caught.failure.startswith(invariants), caught.transcript()
+    assert caught.failure.startswith(expected), caught.transcript()
     assert simulate(caught.seed).failure is None
 
 
 def test_a_batch_that_fails_prints_the_seed_and_its_transcript(capsys):
     assert main(["0", "12"], Components(relay=bugs.RelayThatSkipsToTheNewestWrite)) == 1
 
-    told = capsys.readouterr().out
-    assert "inventory-1  starts" in told
-    assert f"FAILED       {witness.WRITES}" in told
-    assert re.search(r"^seed (\d+): .*\npython -m tests.simulation \1 1$", told, re.MULTILINE)
+    output = capsys.readouterr().out
+    assert "inventory-1  starts" in output
+    assert f"FAILED       {invariants.WRITES}" in output
+    assert re.search(r"^seed (\d+): .*\npython -m tests.simulation \1 1$", output, re.MULTILINE)

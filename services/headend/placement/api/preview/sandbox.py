@@ -31,7 +31,7 @@ class PlannerSandbox:
         self._layouts = dict(view.layouts)
         self._overdue = view.scheduler.moves.overdue()
         self._bitrates = view.scheduler.bitrates.copy()
-        self._pinned, self._spared, self._distrusted = set(state.pinned), set(state.relief_exempt), set(state.flapping)
+        self._pinned, self._exempt, self._flapping = set(state.pinned), set(state.relief_exempt), set(state.flapping)
 
     def start(self) -> Planner:
         """Build a planner in the state of the real one, with its drains paused."""
@@ -42,8 +42,8 @@ class PlannerSandbox:
             planner.put_stream(stream)
         holds = (
             (planner.pin, self._pinned),
-            (planner.exempt_from_relief, self._spared),
-            (planner.mark_flapping, self._distrusted),
+            (planner.exempt_from_relief, self._exempt),
+            (planner.mark_flapping, self._flapping),
         )
         for hold, names in holds:
             for name in names:

@@ -1,4 +1,4 @@
-"""Sees every commit, append and config as it happens, and fails the run at the first broken promise."""
+"""Sees every commit, append and config as it happens, and fails the run at the first broken invariant."""
 
 from collections import defaultdict
 from dataclasses import fields
@@ -23,7 +23,9 @@ NEWER = "no streamer gets an older config"
 PLANNED = "a config holds what was planned"
 
 
-class Witness:
+class InvariantChecker:
+    """Keeps its own copy of the database, both topics and the layouts, and checks each event against them."""
+
     def __init__(self, clock):
         self._clock = clock
         self.nothing_may_move = False
@@ -36,14 +38,14 @@ class Witness:
     def commit(self, row):
         records, before = msgpack.unpackb(row.records), self.committed[row.follows]
         self.committed[row.revision] = _present(before | records)
-        told = "; ".join(_described(key, value) for key, value in sorted(records.items()))
-        self._clock.say("database", f"r{row.revision}: {told}")
+        text = "; ".join(_described(key, value) for key, value in sorted(records.items()))
+        self._clock.log("database", f"r{row.revision}: {text}")
         for key, value in records.items():
             if self.nothing_may_move and key.startswith(STREAMER_PREFIX) and connection_in(value) == "offline":
                 self._clock.fail(STILL, f"{key} was declared offline, and never stopped reporting")
 
     def acknowledged(self, request_id, revision, streams, streamers):
-        self._clock.say("operator", f"{request_id} is acknowledged as r{revision}")
+        self._clock.log("operator", f"{request_id} is acknowledged as r{revision}")
         self._clock.counts["writes"] += 1
         state = self.committed.get(revision, {})
         stored = streams_in(state) | streamers_in(state)
@@ -51,17 +53,17 @@ class Witness:
             self._clock.fail(WRITES, f"r{revision} does not hold {request_id}'s {wrong}")
 
     def plan(self, scheduler, outcome):
-        """It is judged if it reaches the log."""
+        """Remember a plan, which is checked if it reaches the log."""
         planner = scheduler.planner
         unmet = [_fields(demand) for demand in planner.unmet()]
         if outcome.records:  # by its checkpoint's value, since the list and the headers are made anew for the log
-            self._plans[id(outcome.records[-1].value)] = outcome, unmet, _excuses(planner)
+            self._plans[id(outcome.records[-1].value)] = outcome, unmet, _exemptions(planner)
 
     def append(self, topic, records):
         revision = checkpoint_in(records[-1]).revision
         values = {record.key: record.value for record in records[:-1]}
         if topic == CLUSTER_CHANGES:
-            self._clock.say("log", f"settings up to r{revision}")
+            self._clock.log("log", f"settings up to r{revision}")
             if revision <= self.published_revision:
                 self._clock.fail(ORDER, f"r{revision} was published after r{self.published_revision}")
             self.published, self.published_revision = _present(self.published | values), revision
@@ -70,15 +72,15 @@ class Witness:
         else:
             self._layout(revision, values, *self._plans.pop(id(records[-1].value)))
 
-    def _layout(self, revision, values, outcome, unmet, excuses):
+    def _layout(self, revision, values, outcome, unmet, exemptions):
         clock, before = self._clock, self.assignments()
         for key, value in values.items():
             if key.startswith(STREAM_PREFIX):
                 self.layouts[key[len(STREAM_PREFIX) :]] = StreamLayout.FromString(value or b"")
         after = self.assignments()
         changes = [change._asdict() for own in outcome.changes.values() for change in own]
-        told = "; ".join("{action} {stream} {role} on {streamer} ({cause})".format(**change) for change in changes)
-        clock.say("log", f"layout for r{revision}: {told or 'as it was'}")
+        text = "; ".join("{action} {stream} {role} on {streamer} ({cause})".format(**change) for change in changes)
+        clock.log("log", f"layout for r{revision}: {text or 'as it was'}")
         clock.counts["layouts judged"] += 1
         clock.counts.update(f"cause: {change['cause']}" for change in changes if change["action"] == "remove")
         clock.counts["layouts with a handover"] += any(layout.handovers for layout in self.layouts.values())
@@ -91,7 +93,7 @@ class Witness:
             clock.fail(STILL, f"{moved[0]} ended")
         cluster = _plain(self.committed[revision]) | {"assignments": before}
         for broken in violations(cluster, {"assignments": after, "changes": changes, "unmet": unmet}):
-            if not any(broken.startswith(rule) and words in broken for rule, words in excuses):
+            if not any(broken.startswith(rule) and words in broken for rule, words in exemptions):
                 clock.fail(RULES, broken)
 
     def assignments(self):
@@ -112,8 +114,8 @@ class Witness:
 
     def config(self, streamer, old, new):
         clock, roles = self._clock, {name: entry.role for name, entry in sorted(new.streams.items())}
-        told = ", ".join(f"{name} {ROLE_FROM_PROTO[role]}" for name, role in roles.items())
-        clock.say(streamer, f"config of r{new.revision}: {told or 'empty'}")
+        text = ", ".join(f"{name} {ROLE_FROM_PROTO[role]}" for name, role in roles.items())
+        clock.log(streamer, f"config of r{new.revision}: {text or 'empty'}")
         clock.counts["configs"] += 1
         if old and new.revision < old.revision:
             clock.fail(NEWER, f"{streamer} went from r{old.revision} to r{new.revision}")
@@ -129,8 +131,11 @@ class Witness:
             clock.fail(PLANNED, f"{streamer} was given {roles} for r{new.revision}, not one of {planned}")
 
 
-def _excuses(planner):
-    """The judge knows nothing of damping, which holds back relief and ranks a flapping streamer last."""
+def _exemptions(planner):
+    """List the violations to ignore.
+
+    The rule checker knows nothing of the flap backoff, which holds back relief and ranks a flapping streamer last.
+    """
     state = planner.state
     return [
         *(("R7", f"is overloaded, and ('{name}',") for name in state.pinned),
@@ -177,7 +182,7 @@ def streamers_in(state):
 
 
 def _plain(state):
-    """The cluster as the judge reads it."""
+    """Return the cluster in the form that the rule checker reads."""
     streams = [
         {"name": s.name, "labels": s.labels, "sources": s.sources, "disabled": s.disabled}
         | ({"dvr": {"backups": s.dvr.backups}} if s.dvr else {})

@@ -1,4 +1,4 @@
-"""Edits the cluster one write at a time, retries until each is acknowledged, and keeps its own book of them."""
+"""Edits the cluster one write at a time, retries until each is acknowledged, and keeps its own record of them."""
 
 import asyncio
 from dataclasses import replace
@@ -17,20 +17,20 @@ _STREAM_NAMES = ("cam-1", "cam-2", "cam-3", "cam-4")
 
 
 class Operator:
-    """A harmless one edits only sources, which changes configs and is no cause for a move."""
+    """Makes random edits. With `sources_only` it edits only sources, which changes configs and moves nothing."""
 
-    def __init__(self, network, on_acknowledged, *, harmless):
-        self._network, self._dice, self._harmless = network, network.clock.dice, harmless
+    def __init__(self, network, on_acknowledged, *, sources_only):
+        self._network, self._rng, self._sources_only = network, network.clock.rng, sources_only
         self._on_acknowledged = on_acknowledged
         self.streams, self.streamers = {}, {}
         self.busy = True
         self._serial = 0
-        kinds = [Kind.STREAMER, Kind.STREAMER, self._dice.choice((Kind.STREAMER, Kind.STREAMER, Kind.DVR, Kind.EDGE))]
-        kinds += self._dice.choices(list(Kind), k=self._dice.random() < 0.2)
+        kinds = [Kind.STREAMER, Kind.STREAMER, self._rng.choice((Kind.STREAMER, Kind.STREAMER, Kind.DVR, Kind.EDGE))]
+        kinds += self._rng.choices(list(Kind), k=self._rng.random() < 0.2)
         self.fleet = {f"node-{i}": kind for i, kind in enumerate(kinds, 1)}
 
     async def declare(self):
-        streams = {name: self._stream(name) for name in _STREAM_NAMES[: self._dice.randint(2, 3)]}
+        streams = {name: self._stream(name) for name in _STREAM_NAMES[: self._rng.randint(2, 3)]}
         await self._write(streams, {name: self._streamer(name) for name in self.fleet})
         self.busy = False
 
@@ -41,43 +41,43 @@ class Operator:
         self.busy = False
 
     def _next_edit(self):
-        dice = self._dice
-        roll = 0 if self._harmless else dice.random()
-        if roll < 0.2 and self.streams:
-            name = dice.choice(list(self.streams))
+        rng = self._rng
+        draw = 0 if self._sources_only else rng.random()
+        if draw < 0.2 and self.streams:
+            name = rng.choice(list(self.streams))
             return {name: replace(self.streams[name], sources=self._sources(name))}, {}
-        if roll < 0.3 and self.streams:
-            return {dice.choice(list(self.streams)): None}, {}
-        if roll < 0.6:
-            return {name: self._stream(name) for name in dice.sample(_STREAM_NAMES, dice.randint(1, 2))}, {}
-        name = dice.choice(list(self.fleet))
-        if roll < 0.66:
+        if draw < 0.3 and self.streams:
+            return {rng.choice(list(self.streams)): None}, {}
+        if draw < 0.6:
+            return {name: self._stream(name) for name in rng.sample(_STREAM_NAMES, rng.randint(1, 2))}, {}
+        name = rng.choice(list(self.fleet))
+        if draw < 0.66:
             return {}, {name: None}
-        return {}, {name: replace(self._streamer(name), cordoned=dice.random() < 0.2, approved=dice.random() < 0.9)}
+        return {}, {name: replace(self._streamer(name), cordoned=rng.random() < 0.2, approved=rng.random() < 0.9)}
 
     def _sources(self, name):
         self._serial += 1
         return (f"rtsp://127.0.0.1:9/{name}/{self._serial}",)
 
     def _stream(self, name):
-        dice = self._dice
+        rng = self._rng
         return Stream(
             name,
-            labels=dice.choice(((), (), (), ("required_east",), ("preferred_west",))),
+            labels=rng.choice(((), (), (), ("required_east",), ("preferred_west",))),
             sources=self._sources(name),
-            disabled=dice.random() < 0.07,
-            dvr=dice.choice((None, None, Dvr(), Dvr(backups=1))),
+            disabled=rng.random() < 0.07,
+            dvr=rng.choice((None, None, Dvr(), Dvr(backups=1))),
         )
 
     def _streamer(self, name):
-        dice = self._dice
-        limits = (Limits(), Limits(), Limits(streams=dice.randrange(3)), Limits(network_kbps=9000))
+        rng = self._rng
+        limits = (Limits(), Limits(), Limits(streams=rng.randrange(3)), Limits(network_kbps=9000))
         return Streamer(
             name,
             kind=self.fleet[name],
-            labels=(dice.choice(("east", "west")),),
+            labels=(rng.choice(("east", "west")),),
             private_url=f"rtsp://127.0.0.1:9/{name}",
-            limits=Limits() if self._harmless else dice.choice(limits),
+            limits=Limits() if self._sources_only else rng.choice(limits),
         )
 
     async def _write(self, streams, streamers):
@@ -94,9 +94,9 @@ class Operator:
                 shelf.delete(write, [name for name, item in items.items() if item is None])
 
         edits = "; ".join(f"{name} {_described(item)}" for name, item in (streams | streamers).items())
-        self._network.clock.say("operator", f"{request_id}: {edits}")
+        self._network.clock.log("operator", f"{request_id}: {edits}")
         while True:
-            inventory = self._dice.choice(INVENTORIES)
+            inventory = self._rng.choice(INVENTORIES)
             try:
                 answer = await self._network.call(inventory, lambda service: service.write(request_id, edit), 2)
                 break

@@ -1,4 +1,4 @@
-"""What must hold once the faults have stopped, worked out from the operator's book and the machines themselves."""
+"""What must hold once the faults have stopped, worked out from the operator's writes and the machines themselves."""
 
 from datetime import timedelta
 
@@ -9,38 +9,38 @@ from headend.renderer.pairing import Step
 from headend.v1.events_pb2 import StreamerRecord
 from headend.v1.renderer_pb2 import WatchConfigResponse
 from headend.wire.layout import ROLE_FROM_PROTO
-from tests.simulation.witness import connection_in, streamers_in, streams_in
+from tests.simulation.invariants import connection_in, streamers_in, streams_in
 
 
-def shortfall(world):
-    """The first thing that is not yet right, or None."""
-    return next(_shortfalls(world), None)
+def not_converged(world):
+    """Describe the first thing that is not yet right, or return None."""
+    return next(_differences(world), None)
 
 
-def _shortfalls(world):
-    witness, book = world.witness, world.operator
-    if book.busy:
+def _differences(world):
+    checker, operator = world.checker, world.operator
+    if operator.busy:
         yield "a write is still not acknowledged"
-    if not world.tables.revision == witness.published_revision == witness.planned_revision:
-        yield f"the database is at r{world.tables.revision}, and the layout at r{witness.planned_revision}"
-    if any(layout.handovers for layout in witness.layouts.values()):
+    if not world.tables.revision == checker.published_revision == checker.planned_revision:
+        yield f"the database is at r{world.tables.revision}, and the layout at r{checker.planned_revision}"
+    if any(layout.handovers for layout in checker.layouts.values()):
         yield "a handover is still under way"
     # A deleted machine that still runs announces itself again, unapproved.
-    listed = {n: m for n, m in streamers_in(witness.published).items() if m.approved or n in book.streamers}
-    if (streams_in(witness.published), listed) != (book.streams, book.streamers):
+    listed = {n: m for n, m in streamers_in(checker.published).items() if m.approved or n in operator.streamers}
+    if (streams_in(checker.published), listed) != (operator.streams, operator.streamers):
         yield "the topic does not hold what the operator wrote"
     running = [machine for name, machine in world.machines.items() if world.network.hosts[name].alive]
     for name, machine in world.machines.items():
-        record = witness.published.get(STREAMER_PREFIX + name)
+        record = checker.published.get(STREAMER_PREFIX + name)
         if (connection_in(record) or "offline") != ("online" if machine in running else "offline"):
             yield f"{name} is taken to be {connection_in(record)}"
     for machine in running:
-        status = StreamerRecord.FromString(witness.published[STREAMER_PREFIX + machine.name]).streamer.status
+        status = StreamerRecord.FromString(checker.published[STREAMER_PREFIX + machine.name]).streamer.status
         if (list(status.streams.entries), set(status.archives.names)) != (machine.running(), machine.archives):
             yield f"the topic does not hold what {machine.name} runs and stores"
         if machine.config is None:
             yield f"{machine.name} has no config"
-        if (held := _essentials(machine.config)) != (due := _due(machine.name, witness.assignments(), book)):
+        if (held := _essentials(machine.config)) != (due := _due(machine.name, checker.assignments(), operator)):
             yield f"{machine.name} holds {held}, not {due}"
     fleet = _from_scratch(world.broker)
     for machine in running:
@@ -57,14 +57,14 @@ def _essentials(config):
     }
 
 
-def _due(streamer, assignments, book):
+def _due(streamer, assignments, operator):
     """Each role with its sources, the machine that it pulls from, and whether it records. No product code says so."""
     ingests = {row["stream"]: row["streamer"] for row in assignments if row["role"] == "ingest"}
-    has_dvr = any(machine.kind == "dvr" and machine.approved for machine in book.streamers.values())
+    has_dvr = any(machine.kind == "dvr" and machine.approved for machine in operator.streamers.values())
     due = {}
     for name, role in sorted((row["stream"], row["role"]) for row in assignments if row["streamer"] == streamer):
         if role == "ingest":
-            due[name] = role, book.streams[name].sources, "", bool(book.streams[name].dvr) and not has_dvr
+            due[name] = role, operator.streams[name].sources, "", bool(operator.streams[name].dvr) and not has_dvr
         elif role in ("dvr_parts", "dvr_cleanup"):
             due[name] = role, (), "", False
         else:

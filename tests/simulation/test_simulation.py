@@ -15,6 +15,9 @@ from tests.simulation.world import CONTROL_PLANE_ONLY_EVERY, SETTLES, simulate
 pytestmark = pytest.mark.slow
 
 QUICK_BATCH = range(80)
+# Few seeds make a streamer resume on a renderer that is behind, which two of the bugs need, so one that does is tried
+# first. When a change to the product alters that run, the search goes on through the others and only takes longer.
+LAGGING_RENDERER_SEED = 198
 FAULTS = {
     *(f"{service} {fault}" for service in ("inventory", "placement", "renderer") for fault in ("crash", "pause")),
     *("partition", "log outage", "database outage", "compaction"),
@@ -81,7 +84,9 @@ BUGS = {
 @pytest.mark.parametrize(("components", "expected"), BUGS.values(), ids=BUGS)
 def test_a_planted_bug_is_caught(components, expected):
     # Only the runs in which the control plane alone fails can show a needless move.
-    seeds = range(0, 300, CONTROL_PLANE_ONLY_EVERY if expected == (invariants.STILL,) else 1)
+    seeds = range(0, 1500, CONTROL_PLANE_ONLY_EVERY if expected == (invariants.STILL,) else 1)
+    if invariants.NEWER in expected:
+        seeds = [LAGGING_RENDERER_SEED, *seeds]
     caught = next((run for seed in seeds if (run := simulate(seed, components)).failure), None)
 
     assert caught is not None

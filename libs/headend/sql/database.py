@@ -9,7 +9,8 @@ from typing import TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
 
-from headend.sql.engine import UnusableDatabaseError, create_engine, end_stalled_writers
+from headend.sql.engine import create_engine, end_stalled_writers
+from headend.sql.errors import UnusableDatabaseError
 
 T = TypeVar("T")
 

@@ -7,6 +7,8 @@ import sqlalchemy
 from sqlalchemy import Connection, Engine, event
 from sqlalchemy.exc import ArgumentError
 
+from headend.sql.errors import UnusableDatabaseError
+
 _WAIT_SECONDS = 60
 # A paused process may hold a lock that every writer needs. The server takes it back after this long.
 _IDLE_TRANSACTION_SECONDS = 15
@@ -17,10 +19,6 @@ _END_STALLED = sqlalchemy.text("""
         AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
         AND state_change < clock_timestamp() - :seconds * interval '1 second'
 """)
-
-
-class UnusableDatabaseError(Exception):
-    """The URL or the database is one that this release cannot use. Trying again will not help."""
 
 
 def create_engine(url: str | Path) -> Engine:

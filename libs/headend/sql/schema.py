@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, column, func, inspect, select, table
 
-from headend.sql.engine import UnusableDatabaseError
+from headend.sql.errors import UnusableDatabaseError
 
 _ALEMBIC = threading.Lock()  # it keeps the running migration in globals
 

@@ -32,7 +32,7 @@ from headend.rpc.refusal import unavailable
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
 from headend.sql.database import Database, DatabaseDownError
-from headend.sql.engine import UnusableDatabaseError
+from headend.sql.errors import UnusableDatabaseError
 from headend.tasks.retries import repeat, retry
 from headend.telemetry.metrics import OPERATIONS, Gauge, Reading
 from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_server

@@ -2,7 +2,7 @@
 
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from headend.access.keyring import Keyring
 from headend.cli.exits import BAD_INPUT, CommandError
@@ -12,7 +12,9 @@ from headend.eventlog.log import Broker, EventLog
 from headend.events.topics import UNCOMPACTED_TOPICS
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Service
-from headend.sql.database import Database
+
+if TYPE_CHECKING:
+    from headend.sql.database import Database
 
 
 def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
@@ -37,8 +39,10 @@ def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
     return events
 
 
-def open_database(hosting: Hosting, service: ServiceName, stack: AsyncExitStack) -> Database:
+def open_database(hosting: Hosting, service: ServiceName, stack: AsyncExitStack) -> "Database":
     """Open a service's database, with its own connections and threads so that it never waits behind another's."""
+    from headend.sql.database import Database
+
     database = Database(hosting.database or _data_file(hosting, f"{service}.db"))
     stack.callback(database.close)
     return database

@@ -27,7 +27,7 @@ from headend.programs.open_files import allow_many_open_files
 from headend.rpc.upstream import Upstream
 from headend.serving.server import Server
 from headend.serving.service import Finishing, Service
-from headend.sql.engine import UnusableDatabaseError
+from headend.sql.errors import UnusableDatabaseError
 from headend.tasks.supervision import background
 from headend.telemetry.exporting import TelemetryError, exporting, keep_measuring
 from headend.web.auth_middleware import by_keyring

@@ -1,4 +1,4 @@
-"""Seeded random clusters, judged by the rules and by naive twins of the fast algorithms."""
+"""Seeded random clusters, judged by the rules and by naive versions of the fast algorithms."""
 
 import random
 
@@ -59,7 +59,7 @@ def test_incremental_planning_obeys_the_same_rules_and_a_fresh_planner_changes_n
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_cluster_with_exactly_enough_slots_strands_no_stream(seed):
+def test_a_cluster_with_exactly_enough_slots_places_every_stream(seed):
     answer = plan(clusters.tight(40, 400, seed))
     assert (len(answer["assignments"]), answer["unmet"]) == (400, [])
 

@@ -56,8 +56,8 @@ def lines_run(cluster, change):
     follower, row, lines = Follower(), cluster["streamers"][3], 0
     follower.plan(cluster)
     # The ranking is lazy: the first change of a kind may pay, once, for what the cold plan put off.
-    twin = cluster["streamers"][5]
-    change(follower.planner, streamer_of(twin), status_of(twin))
+    warm_up = cluster["streamers"][5]
+    change(follower.planner, streamer_of(warm_up), status_of(warm_up))
     follower.planner.plan()
 
     def count(frame, event, arg):

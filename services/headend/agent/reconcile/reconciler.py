@@ -9,6 +9,7 @@ from headend.agent.reconcile.ingest import IngestReconciler
 from headend.agent.reconcile.paths import MediaPath, Observations, State, StreamPlan, stream_of
 from headend.agent.reconcile.pull import PullReconciler
 from headend.model.layout import Role
+from headend.model.roles import SOURCE_ROLES
 from headend.model.stream import Transcode
 
 
@@ -77,13 +78,13 @@ def _status(desired: DesiredStream, step: StreamPlan, kbps: int, observed: Obser
         return Status(desired.role, State.FAILING, observed.server_error)
     recording_error = next((error.text for error in map(observed.recording_errors.get, step.paths) if error), "")
     # An ingest that cannot write still feeds its viewers and peers.
-    state = State.FAILING if recording_error and desired.role is not Role.INGEST else step.state
+    state = State.FAILING if recording_error and desired.role not in SOURCE_ROLES else step.state
     error = step.error or recording_error or desired.config_error or observed.archive_errors.get(desired.name, "")
     return Status(desired.role, state, error, kbps, step.ingest)
 
 
 def _reconciler_type(desired: DesiredStream) -> type[IngestReconciler] | type[PullReconciler] | None:
     """Return the state machine that a stream needs, or None if its role takes in no video."""
-    if desired.role is Role.INGEST:
+    if desired.role in SOURCE_ROLES:
         return IngestReconciler
     return PullReconciler if desired.role is Role.EDGE or desired.recording is not None else None

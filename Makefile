@@ -93,7 +93,7 @@ tools: media browser deploy-tools
 test-builds: tools
 	-@export $(WITH_TOOLS); ! command -v mvn >/dev/null || $(NEED_PYTHON) -c 'from deploy.kafka import broker; broker.fetch()'
 	-@export $(WITH_TOOLS); ! command -v go >/dev/null || \
-	{ . tests/packaging/go-flags.sh && nice go -C examples/go-streamer build tool google.golang.org/grpc; }
+	{ . tests/packaging/go-flags.sh && nice go -C examples/go-streamer build google.golang.org/grpc; }
 
 lint: dev
 	$(BIN)/ruff check .

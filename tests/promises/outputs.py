@@ -114,6 +114,8 @@ async def operations(observer, _agent):
     await observer.run("op list")
     await observer.run("op cancel", "queued")
     await observer.request("GET /operations/{id}/events", "/operations/made/events")
+    await observer.run("op submit --wait", "blob.copy", "--id", "invalid", code=2)
+    await observer.request("GET /operations/{id}/events", "/operations/invalid/events")
     event = {"specversion": "1.0", "id": "posted", "source": "test", "type": "request.none", "data": {}}
     await observer.request("POST /events", json=event)
 

@@ -14,7 +14,7 @@ from headend.model.cluster import Cluster
 from headend.model.errors import quoted
 from headend.model.layout import Assignment, Role
 from headend.model.names import valid_stream_name, valid_streamer_name
-from headend.model.stream import Device, Dvr, Stream, Transcode, VideoCodec
+from headend.model.stream import Channel, Device, Dvr, RtspTransport, SourceOptions, Stream, Transcode, VideoCodec
 from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
 from headend.model.validation import valid_status, valid_stream, valid_streamer
 
@@ -89,6 +89,14 @@ _TRANSCODE: Fields = {
     "audio_kbps": integer,
 }
 _DVR: Fields = {"retention": duration, "backups": integer}
+_SOURCE_OPTIONS: Fields = {
+    "user_agent": text,
+    "referer": text,
+    "rtsp_transport": keyword(RtspTransport),
+    "program": integer,
+    "tls_fingerprint": text,
+}
+_CHANNEL: Fields = {"id": text, "number": text, "logo_url": text, "group": text}
 _STREAM: Fields = {
     "name": text,
     "sources": _texts(bounds.MAX_SOURCES),
@@ -103,6 +111,8 @@ _STREAM: Fields = {
     "cpu_percent": percent,
     "play_token": text,
     "publish_key": text,
+    "source_options": _record(SourceOptions, _SOURCE_OPTIONS),
+    "channel": _record(Channel, _CHANNEL),
 }
 _ASSIGNMENT: Fields = {
     "stream": _stream_name,

@@ -18,6 +18,7 @@ _STREAM_NAME = re.compile(rf"{_SEGMENT}(?:/{_SEGMENT})*")
 _SEGMENT_RULE = "ASCII letters, digits, '_', '.' and '-', starting with a letter or a digit"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _CONTROL_BUT_WHITE_SPACE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+_FINGERPRINT_LABEL = re.compile(r"^sha-?(?:256|1)(?: fingerprint)?\s*[=:/]?")
 # Invisible, yet part of correct spelling in Persian, Sinhala, Mongolian and other scripts.
 _JOINERS = "\u200c\u200d\u180e"
 
@@ -65,6 +66,35 @@ def valid_key(key: str) -> str:
     if key == HIDDEN:
         raise ValueError(f"is {HIDDEN}, which a read-only answer shows in place of a key: give the real one")
     return key
+
+
+def valid_header(value: str) -> str:
+    """Checks the value of an HTTP header. A line break in it would start another header."""
+    require_length(value, bounds.MAX_HEADER_LENGTH)
+    value = value.strip()
+    require_one_line(value)
+    if value == HIDDEN or value.endswith((f"/{HIDDEN}", f"@{HIDDEN}")) or f"://{HIDDEN}" in value:
+        raise ValueError(f"has {HIDDEN} where a read-only answer hid it: give the real value")
+    return value
+
+
+def valid_fingerprint(text: str) -> str:
+    """Checks a certificate's SHA-256 fingerprint as OpenSSL or a browser shows it, and returns the bare digits."""
+    require_length(text, bounds.MAX_KEY_LENGTH)
+    digits = re.sub(r"[\s:-]", "", _FINGERPRINT_LABEL.sub("", text.strip().lower(), count=1))
+    if re.fullmatch(r"[0-9a-f]{40}", digits):
+        raise ValueError("is a SHA-1 fingerprint: give the SHA-256 one, from `openssl x509 -fingerprint -sha256`")
+    if not re.fullmatch(r"(?:[0-9a-f]{64})?", digits):
+        raise ValueError("must be a certificate's SHA-256 fingerprint: 64 hex digits, with or without colons")
+    return digits
+
+
+def valid_line(text: str, most: int = bounds.MAX_WORD_LENGTH) -> str:
+    """Checks free text that a playlist shows within one line."""
+    require_length(text, most)
+    text = text.strip()
+    require_one_line(text)
+    return text
 
 
 def require_length(text: str, most: int) -> None:

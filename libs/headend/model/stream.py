@@ -21,6 +21,38 @@ class VideoCodec(StrEnum):
     H265 = "h265"
 
 
+class RtspTransport(StrEnum):
+    """Names how an RTSP source sends its packets."""
+
+    TCP = "tcp"
+    UDP = "udp"
+
+
+@dataclass(frozen=True, slots=True)
+class SourceOptions:
+    """How the ingest reads a stream's sources. Its repr leaves out the headers, which an origin may treat as keys."""
+
+    user_agent: str = field(default="", repr=False)
+    referer: str = field(default="", repr=False)
+    rtsp_transport: RtspTransport | None = None  # None is TCP, and UDP if the source refuses that
+    program: int | None = None  # the service ID in an MPEG-TS of several programmes
+    tls_fingerprint: str = ""  # SHA-256, as 64 lower-case hex digits
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """How a channel list shows a stream. The number is text because of numbers such as 7.1."""
+
+    id: str = ""
+    number: str = ""
+    logo_url: str = ""
+    group: str = ""
+
+
+NO_SOURCE_OPTIONS = SourceOptions()
+NO_CHANNEL = Channel()
+
+
 @dataclass(frozen=True, slots=True)
 class Transcode:
     """How the ingest re-encodes. A setting left as None follows the source."""
@@ -59,6 +91,8 @@ class Stream:
     cpu_percent: float | None = None
     play_token: str = field(default="", repr=False)
     publish_key: str = field(default="", repr=False)
+    source_options: SourceOptions = NO_SOURCE_OPTIONS
+    channel: Channel = NO_CHANNEL
 
     @property
     def expected_cpu_percent(self) -> float:

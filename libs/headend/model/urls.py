@@ -4,14 +4,17 @@ A source may hold a password anywhere, so no message repeats any part of a URL.
 """
 
 import re
-from ipaddress import IPv6Address
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address
+from urllib.parse import parse_qsl, unquote
 
 from headend.model import bounds
 from headend.model.names import HIDDEN, require_length, require_one_line
 from headend.model.stream import PUBLISH_SOURCE
 
 ADDRESS_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "srt", "http", "https")
-SOURCE_SCHEMES = (*ADDRESS_SCHEMES, "udp")
+DATAGRAM_SCHEMES = ("udp", "rtp")
+SOURCE_SCHEMES = (*ADDRESS_SCHEMES, *DATAGRAM_SCHEMES)
 
 # urllib.parse takes several times as long, and its errors quote the URL. The credentials end at the last '@'.
 _AFTER_SCHEME = re.compile(
@@ -19,6 +22,24 @@ _AFTER_SCHEME = re.compile(
 )
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#]*@")
 _ANOTHER_URL = re.compile(rf"[\s,;](?:{'|'.join(SOURCE_SCHEMES)}|publish)://", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class DatagramSource:
+    """Says where the packets of a `udp://` or `rtp://` source arrive. An IPv6 address has no brackets."""
+
+    scheme: str
+    group: str  # a multicast group, an address or name of this machine, or "" for all of its addresses
+    port: int
+    sources: tuple[str, ...] = ()  # the only senders to take packets from; none means any
+    interface: str = ""  # the name or the address of the interface on which to join the group
+
+    @property
+    def is_multicast(self) -> bool:
+        try:
+            return ip_address(self.group).is_multicast
+        except ValueError:
+            return False
 
 
 def valid_source(url: str) -> str:
@@ -34,13 +55,48 @@ def valid_source(url: str) -> str:
     if HIDDEN in tail and (tail == HIDDEN or tail.startswith(f"{HIDDEN}@") or tail.endswith(f"/{HIDDEN}")):
         raise ValueError(f"has {HIDDEN} where a read-only answer hid a part of it: give the real URL")
     parts = _parts(tail)
-    if scheme in ("udp", "srt"):
-        # These two may listen, which needs no host, and neither has a default port.
+    if scheme in (*DATAGRAM_SCHEMES, "srt"):
+        # These may listen, which needs no host, and none has a default port.
         if not parts["port"]:
             raise ValueError(f"needs a port, as in {scheme}://host:9000")
     elif not parts["host"]:
         raise ValueError("needs a host")
     return f"{scheme}://{tail}"
+
+
+def datagram_source(url: str) -> DatagramSource:
+    """Takes a `udp://` or `rtp://` source apart, as VLC, ffmpeg or MediaMTX would write it.
+
+    A sender stands before an '@', or in `?sources=` or `?source=`. The interface is in `?interface=` or `?localaddr=`,
+    or follows an IPv6 group as its zone. Other parameters tune those programs, and are ignored.
+    """
+    scheme, tail = _split(valid_source(url))
+    if scheme not in DATAGRAM_SCHEMES:
+        raise ValueError(f"must be a URL that starts with {_listed(DATAGRAM_SCHEMES)}")
+    parts = _parts(tail)
+    group, _, zone = parts["host"].strip("[]").partition("%")
+    interface, senders = unquote(zone.removeprefix("25")), [(parts["credentials"] or "").removesuffix("@")]
+    for key, value in parse_qsl((parts["rest"] or "").partition("?")[2]):
+        if key.lower() in ("source", "sources"):
+            senders += value.split(",")
+        elif key.lower() in ("interface", "localaddr"):
+            interface = value.strip()
+    if not re.fullmatch(r"[A-Za-z0-9_.:-]*", interface):
+        raise ValueError("has an interface that is neither a name nor an address")
+    sources = tuple(dict.fromkeys(_sender(each.strip()) for each in senders if each.strip()))
+    return DatagramSource(scheme, group, int(parts["port"]), sources, interface)
+
+
+def _sender(text: str) -> str:
+    """Returns the address of a sender, which VLC lets a port follow."""
+    with_port = re.fullmatch(r"(\[[^\]]*\]|[^:]*):[0-9]+", text)
+    try:
+        address = ip_address((with_port[1] if with_port else text).strip("[]"))
+    except ValueError:
+        raise ValueError("has a sender that is no IP address: write it as in udp://10.0.0.5@232.1.1.1:5000") from None
+    if address.is_multicast:
+        raise ValueError("has a group as its sender: the sender comes first, as in udp://10.0.0.5@232.1.1.1:5000")
+    return str(address)
 
 
 def valid_address(url: str) -> str:

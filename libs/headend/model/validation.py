@@ -11,14 +11,17 @@ from headend.model import bounds
 from headend.model.duration import format_duration
 from headend.model.errors import InvalidError, Violation
 from headend.model.names import (
+    valid_fingerprint,
+    valid_header,
     valid_key,
     valid_label,
+    valid_line,
     valid_namespace,
     valid_stream_name,
     valid_streamer_name,
     valid_title,
 )
-from headend.model.stream import Dvr, Stream, Transcode
+from headend.model.stream import NO_CHANNEL, NO_SOURCE_OPTIONS, Channel, Dvr, SourceOptions, Stream, Transcode
 from headend.model.streamer import Status, Streamer
 from headend.model.urls import valid_address, valid_source
 
@@ -77,6 +80,10 @@ def valid_stream(stream: Stream) -> Stream:
         found.text("play_token", stream.play_token, valid_key)
     if stream.publish_key:
         found.text("publish_key", stream.publish_key, valid_key)
+    if stream.source_options is not NO_SOURCE_OPTIONS or stream.channel is not NO_CHANNEL:
+        options, channel = _normal_options(stream.source_options, found), _normal_channel(stream.channel, found)
+        if options != stream.source_options or channel != stream.channel:
+            stream = replace(stream, source_options=options, channel=channel)
     if found:
         raise InvalidError(found)
     if namespace == stream.namespace and labels == stream.labels and sources == stream.sources:
@@ -117,6 +124,25 @@ def valid_status(status: Status) -> Status:
     if found:
         raise InvalidError(found[: bounds.MAX_REPORTED_VIOLATIONS])
     return status
+
+
+def _normal_options(options: SourceOptions, found: _Violations) -> SourceOptions:
+    found.number("source_options.program", options.program, 1, bounds.MAX_PROGRAM)
+    return replace(
+        options,
+        user_agent=found.text("source_options.user_agent", options.user_agent, valid_header),
+        referer=found.text("source_options.referer", options.referer, valid_header),
+        tls_fingerprint=found.text("source_options.tls_fingerprint", options.tls_fingerprint, valid_fingerprint),
+    )
+
+
+def _normal_channel(channel: Channel, found: _Violations) -> Channel:
+    return Channel(
+        id=found.text("channel.id", channel.id, valid_line),
+        number=found.text("channel.number", channel.number, valid_line),
+        logo_url=found.text("channel.logo_url", channel.logo_url, lambda url: valid_line(url, bounds.MAX_URL_LENGTH)),
+        group=found.text("channel.group", channel.group, valid_line),
+    )
 
 
 def _check_transcode(transcode: Transcode, found: _Violations) -> None:

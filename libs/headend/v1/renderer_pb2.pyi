@@ -330,6 +330,7 @@ class StreamConfig(_message.Message):
     PUBLISH_KEY_FIELD_NUMBER: _builtins.int
     PEER_KEY_FIELD_NUMBER: _builtins.int
     ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
+    SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -368,6 +369,10 @@ class StreamConfig(_message.Message):
     def archive_peers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Peer]:
         """The other machines that serve parts of the stream's archive."""
 
+    @_builtins.property
+    def source_options(self) -> _stream_pb2.SourceOptions:
+        """For the ingest alone: how to read the sources. Absent when no option is set."""
+
     def __init__(
         self,
         *,
@@ -385,10 +390,11 @@ class StreamConfig(_message.Message):
         publish_key: _builtins.str = ...,
         peer_key: _builtins.str = ...,
         archive_key: _builtins.str = ...,
+        source_options: _stream_pb2.SourceOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ingest", b"ingest", "retention", b"retention", "transcode", b"transcode"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -21,6 +21,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _RtspTransport:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RtspTransportEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RtspTransport.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RTSP_TRANSPORT_UNSPECIFIED: _RtspTransport.ValueType  # 0
+    """TCP, and UDP if the source refuses that."""
+    RTSP_TRANSPORT_TCP: _RtspTransport.ValueType  # 1
+    """Inside the RTSP connection."""
+    RTSP_TRANSPORT_UDP: _RtspTransport.ValueType  # 2
+    """In UDP packets."""
+
+class RtspTransport(_RtspTransport, metaclass=_RtspTransportEnumTypeWrapper):
+    """How an RTSP source sends its packets."""
+
+RTSP_TRANSPORT_UNSPECIFIED: RtspTransport.ValueType  # 0
+"""TCP, and UDP if the source refuses that."""
+RTSP_TRANSPORT_TCP: RtspTransport.ValueType  # 1
+"""Inside the RTSP connection."""
+RTSP_TRANSPORT_UDP: RtspTransport.ValueType  # 2
+"""In UDP packets."""
+Global___RtspTransport: _TypeAlias = RtspTransport  # noqa: Y015
+
 class _Device:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -91,6 +115,8 @@ class Stream(_message.Message):
     ETAG_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
+    CHANNEL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Segments of `[A-Za-z0-9][A-Za-z0-9_.-]*` joined by `/`, 200 characters at most. Cannot be changed."""
     title: _builtins.str
@@ -135,6 +161,14 @@ class Stream(_message.Message):
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """Output only. When its settings last changed."""
 
+    @_builtins.property
+    def source_options(self) -> Global___SourceOptions:
+        """How the ingest reads the sources. Absent when no option is set."""
+
+    @_builtins.property
+    def channel(self) -> Global___Channel:
+        """How a channel list shows the stream. Absent when nothing is set."""
+
     def __init__(
         self,
         *,
@@ -154,10 +188,12 @@ class Stream(_message.Message):
         etag: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        source_options: Global___SourceOptions | None = ...,
+        channel: Global___Channel | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "bitrate_kbps", b"bitrate_kbps", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "dvr", b"dvr", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "dvr", b"dvr", "source_options", b"source_options", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "bitrate_kbps", b"bitrate_kbps", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "disabled", b"disabled", "dvr", b"dvr", "etag", b"etag", "labels", b"labels", "name", b"name", "namespace", b"namespace", "play_token", b"play_token", "priority", b"priority", "publish_key", b"publish_key", "sources", b"sources", "title", b"title", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "disabled", b"disabled", "dvr", b"dvr", "etag", b"etag", "labels", b"labels", "name", b"name", "namespace", b"namespace", "play_token", b"play_token", "priority", b"priority", "publish_key", b"publish_key", "source_options", b"source_options", "sources", b"sources", "title", b"title", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__bitrate_kbps: _TypeAlias = _typing.Literal["bitrate_kbps"]  # noqa: Y015
     _WhichOneofArgType__bitrate_kbps: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps"]  # noqa: Y015
@@ -169,6 +205,80 @@ class Stream(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cpu_percent) -> _WhichOneofReturnType__cpu_percent | None: ...
 
 Global___Stream: _TypeAlias = Stream  # noqa: Y015
+
+@_typing.final
+class SourceOptions(_message.Message):
+    """How the ingest reads a stream's sources. Each option applies to every source whose protocol has a use for it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_AGENT_FIELD_NUMBER: _builtins.int
+    REFERER_FIELD_NUMBER: _builtins.int
+    RTSP_TRANSPORT_FIELD_NUMBER: _builtins.int
+    PROGRAM_FIELD_NUMBER: _builtins.int
+    TLS_FINGERPRINT_FIELD_NUMBER: _builtins.int
+    user_agent: _builtins.str
+    """The `User-Agent` header of HTTP requests."""
+    referer: _builtins.str
+    """The `Referer` header of HTTP requests."""
+    rtsp_transport: Global___RtspTransport.ValueType
+    """How an RTSP source sends its packets. The default is TCP, and UDP if the source refuses that."""
+    program: _builtins.int
+    """The number (service ID) of the programme to take out of an MPEG-TS that carries several, from 1 to 65535."""
+    tls_fingerprint: _builtins.str
+    """The SHA-256 fingerprint of a certificate to trust though nobody signed it. Stored as 64 lower-case hex digits."""
+    def __init__(
+        self,
+        *,
+        user_agent: _builtins.str = ...,
+        referer: _builtins.str = ...,
+        rtsp_transport: Global___RtspTransport.ValueType = ...,
+        program: _builtins.int | None = ...,
+        tls_fingerprint: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_program", b"_program", "program", b"program"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_program", b"_program", "program", b"program", "referer", b"referer", "rtsp_transport", b"rtsp_transport", "tls_fingerprint", b"tls_fingerprint", "user_agent", b"user_agent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__program: _TypeAlias = _typing.Literal["program"]  # noqa: Y015
+    _WhichOneofArgType__program: _TypeAlias = _typing.Literal["_program", b"_program"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__program) -> _WhichOneofReturnType__program | None: ...
+
+Global___SourceOptions: _TypeAlias = SourceOptions  # noqa: Y015
+
+@_typing.final
+class Channel(_message.Message):
+    """How a channel list shows a stream. It has no effect on placement or on video."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    LOGO_URL_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The channel's ID in a programme guide: `tvg-id` in M3U."""
+    number: _builtins.str
+    """Its number, as text because of numbers such as `7.1`: `tvg-chno` in M3U."""
+    logo_url: _builtins.str
+    """Where its logo is: `tvg-logo` in M3U."""
+    group: _builtins.str
+    """The group that it is listed in: `group-title` in M3U."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        number: _builtins.str = ...,
+        logo_url: _builtins.str = ...,
+        group: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group", b"group", "id", b"id", "logo_url", b"logo_url", "number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Channel: _TypeAlias = Channel  # noqa: Y015
 
 @_typing.final
 class Transcode(_message.Message):

@@ -4,13 +4,25 @@ from datetime import timedelta
 
 from headend.model import bounds
 from headend.model.errors import InvalidError, Violation
-from headend.model.stream import Device, Dvr, Stream, Transcode, VideoCodec
+from headend.model.stream import (
+    NO_CHANNEL,
+    NO_SOURCE_OPTIONS,
+    Channel,
+    Device,
+    Dvr,
+    RtspTransport,
+    SourceOptions,
+    Stream,
+    Transcode,
+    VideoCodec,
+)
 from headend.model.validation import valid_stream
 from headend.v1 import stream_pb2
 from headend.wire.enums import paired, unknown_value
 
 DEVICE_TO_PROTO, DEVICE_FROM_PROTO = paired(Device, stream_pb2.Device.Value, "DEVICE")
 VIDEO_CODEC_TO_PROTO, VIDEO_CODEC_FROM_PROTO = paired(VideoCodec, stream_pb2.VideoCodec.Value, "VIDEO_CODEC")
+TRANSPORT_TO_PROTO, TRANSPORT_FROM_PROTO = paired(RtspTransport, stream_pb2.RtspTransport.Value, "RTSP_TRANSPORT")
 
 _STREAM = Stream(name="")
 _TRANSCODE = Transcode()
@@ -39,6 +51,13 @@ def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
         dvr = message.dvr
         dvr.retention.FromTimedelta(stream.dvr.retention)
         dvr.backups = stream.dvr.backups
+    # These two stay absent when empty, so that a stream without them keeps its stored bytes and its config's version.
+    if (options := stream.source_options) is not NO_SOURCE_OPTIONS and options != NO_SOURCE_OPTIONS:
+        message.source_options.CopyFrom(source_options_to_proto(options))
+    if (channel := stream.channel) is not NO_CHANNEL and channel != NO_CHANNEL:
+        message.channel.CopyFrom(
+            stream_pb2.Channel(id=channel.id, number=channel.number, logo_url=channel.logo_url, group=channel.group)
+        )
     return message
 
 
@@ -60,6 +79,8 @@ def stream_from_proto(message: stream_pb2.Stream) -> Stream:
         message.cpu_percent if has("cpu_percent") else None,
         message.play_token,
         message.publish_key,
+        source_options_from_proto(message.source_options) if has("source_options") else NO_SOURCE_OPTIONS,
+        _channel_from_proto(message.channel) if has("channel") else NO_CHANNEL,
     )
 
 
@@ -70,6 +91,9 @@ def checked_stream(message: stream_pb2.Stream) -> Stream:
     if stream.transcode is not None:
         violations += unknown_value("transcode.device", message.transcode.device, DEVICE_FROM_PROTO)
         violations += unknown_value("transcode.video_codec", message.transcode.video_codec, VIDEO_CODEC_FROM_PROTO)
+    if stream.source_options is not NO_SOURCE_OPTIONS:
+        transport = message.source_options.rtsp_transport
+        violations += unknown_value("source_options.rtsp_transport", transport, TRANSPORT_FROM_PROTO)
     if stream.dvr is not None and not 0 <= message.dvr.retention.nanos < 10**9:
         violations.append(Violation("dvr.retention", "must have from 0 to 999,999,999 nanos"))
     try:
@@ -104,6 +128,30 @@ def transcode_from_proto(message: stream_pb2.Transcode) -> Transcode:
         fps=message.fps if has("fps") else None,
         audio_kbps=message.audio_kbps if has("audio_kbps") else None,
     )
+
+
+def source_options_to_proto(options: SourceOptions) -> stream_pb2.SourceOptions:
+    return stream_pb2.SourceOptions(
+        user_agent=options.user_agent,
+        referer=options.referer,
+        rtsp_transport=None if options.rtsp_transport is None else TRANSPORT_TO_PROTO[options.rtsp_transport],
+        program=options.program,
+        tls_fingerprint=options.tls_fingerprint,
+    )
+
+
+def source_options_from_proto(message: stream_pb2.SourceOptions) -> SourceOptions:
+    return SourceOptions(
+        user_agent=message.user_agent,
+        referer=message.referer,
+        rtsp_transport=TRANSPORT_FROM_PROTO.get(message.rtsp_transport),
+        program=message.program if message.HasField("program") else None,
+        tls_fingerprint=message.tls_fingerprint,
+    )
+
+
+def _channel_from_proto(message: stream_pb2.Channel) -> Channel:
+    return Channel(message.id, message.number, message.logo_url, message.group)
 
 
 def _dvr_from_proto(message: stream_pb2.Dvr) -> Dvr:

@@ -59,6 +59,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
             config.sources.extend(sources)
             if stream.HasField("transcode"):
                 config.transcode.CopyFrom(stream.transcode)
+            if stream.HasField("source_options"):
+                config.source_options.CopyFrom(stream.source_options)
             if PUBLISH_SOURCE in sources:
                 config.publish_key = publish_key(stream, context.secret)
             if play_token := stream.play_token:

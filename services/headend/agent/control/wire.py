@@ -16,7 +16,7 @@ from headend.v1.renderer_pb2 import StreamConfig
 from headend.v1.streamer_pb2 import Endpoints, StreamState, StreamStatus
 from headend.wire.enums import paired
 from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
-from headend.wire.streams import transcode_from_proto
+from headend.wire.streams import source_options_from_proto, transcode_from_proto
 
 _FRAMING_BYTES = 3
 _STATE_TO_PROTO, _ = paired(State, StreamState.Value, "STREAM_STATE")
@@ -47,6 +47,7 @@ def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], 
         publish_key=stream.publish_key,
         peer_key=stream.peer_key,
         config_error=config_error,
+        source_options=source_options_from_proto(stream.source_options),
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from headend.model.layout import Role
-from headend.model.stream import Transcode
+from headend.model.stream import NO_SOURCE_OPTIONS, SourceOptions, Transcode
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +29,4 @@ class DesiredStream:
     publish_key: str = field(default="", repr=False)
     peer_key: str = field(default="", repr=False)
     config_error: str = ""  # what this machine cannot do of what the config asks
+    source_options: SourceOptions = NO_SOURCE_OPTIONS

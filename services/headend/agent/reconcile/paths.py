@@ -10,6 +10,8 @@ from enum import StrEnum
 from headend.agent.reconcile.desired import Recording
 from headend.agent.reconcile.errors import MediaError
 
+NO_FRAME_SECONDS = 10.0  # video that has given no frame for this long has stopped
+
 
 def input_path(stream: str) -> str:
     """Return the private path from which ffmpeg reads a transcoded stream."""
@@ -37,13 +39,43 @@ class MediaPath:
 
 
 @dataclass(frozen=True, slots=True)
+class Video:
+    """What has been seen of a path's video since its source last connected. Times are on the monotonic clock."""
+
+    frame_time: float | None = None  # when a frame was last seen, or None before the first
+    # For how long no frame has come. Only time in which one would have been seen counts, so decide on this and not on
+    # the age of `frame_time`, which also grows while the agent is paused.
+    silent_seconds: float = 0.0
+    leaps: tuple[float, ...] = ()  # when its time stamps last leapt ahead or back, oldest first
+    width: int = 0  # this and the rest are 0 until they are known
+    height: int = 0
+    frame_rate: float = 0.0
+    keyframe_seconds: float = 0.0
+
+    @property
+    def stalled(self) -> bool:
+        """Whether frames have stopped, or have not begun in the time that they may take."""
+        return self.silent_seconds >= NO_FRAME_SECONDS
+
+    @property
+    def flowing(self) -> bool:
+        """Whether frames arrive."""
+        return self.frame_time is not None and not self.stalled
+
+
+@dataclass(frozen=True, slots=True)
 class ObservedPath:
     """A path as MediaMTX runs it."""
 
     path: MediaPath
-    ready: bool = False
+    ready: bool = False  # the source has answered, which does not mean that it gives video
     inbound_bytes: int = 0
     error: MediaError | None = None  # why its source last failed, unless video has come since
+    tracks: tuple[str, ...] = ()  # the codecs, by MediaMTX's names: "H264", "MPEG-4 Audio", "G711", "Generic"…
+    video: Video = Video()
+    # What MediaMTX has lately warned of, and the errors of the HLS muxer. A skipped track stays while the source does.
+    warnings: tuple[MediaError, ...] = ()
+    connection: str = ""  # differs each time that the path becomes ready
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,3 +128,6 @@ class StreamPlan:
     transcoding: bool = False
     probe: str = field(default="", repr=False)  # a URL to ask about
     awaits_segment: str = ""  # a path to watch for its first segment
+    warnings: tuple[str, ...] = ()  # what is lost on the way in, each with the setting that cures it
+    remuxed: bool = False  # ffmpeg copies the video on its way in
+    converted_sound_tracks: int = 0  # how many sound tracks ffmpeg turns into AAC while it copies the video

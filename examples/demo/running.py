@@ -12,7 +12,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 HEADEND = Path(sysconfig.get_path("scripts")) / "headend"
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 # The settings of a real cluster, such as HEADEND_DATABASE, must not draw the demo into it.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("HEADEND_", "MTX_"))}
 
@@ -70,10 +70,10 @@ async def background() -> AsyncIterator[StartTask]:
 
 
 async def until(what: str, condition: Callable[[], object], *, wanted: bool = True) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while bool(await state if inspect.isawaitable(state := condition()) else state) != wanted:
         if time.monotonic() > deadline:
-            raise DemoError(f"waited {PATIENCE_SECONDS} s in vain for {what}")
+            raise DemoError(f"waited {TIMEOUT_SECONDS} s in vain for {what}")
         await asyncio.sleep(0.05)
 
 

@@ -79,7 +79,7 @@ async def serving(folder, *names, database=None, log="events.db", timeouts=None)
         else:
             await stack.enter_async_context(background(LogTokenFeed(events, keyring).run()))
         if "placement" in names:
-            services.append(Placement(events, gather_seconds=0))
+            services.append(Placement(events, startup_delay_seconds=0))
         if "renderer" in names:
             services.append(Renderer(events))
         if "operations" in names:

@@ -1,10 +1,20 @@
 """The task that follows tokens, on each of its sources."""
 
+from contextlib import AsyncExitStack
+
 import pytest
 
+from headend.access.keyring import Keyring
+from headend.access.token_feed import LogTokenFeed
+from headend.cli.flags.serving import Hosting
+from headend.cli.hosting import assembly
+from headend.eventlog.sqlite import SqliteLog
+from headend.serving.service import READING_TOKENS
+from headend.tasks.supervision import background
 from headend.v1.inventory_pb2 import RevokeTokenRequest
 from headend.v1.placement_pb2 import ListAssignmentsRequest
 from tests.access.rig import ADMIN, ends_as, serving
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("services", [("placement",), ("inventory", "placement")], ids=["event log", "database"])
@@ -26,3 +36,17 @@ async def test_a_feed_that_dies_on_a_revocation_is_logged_and_restarted_and_then
 
             del port.keyring.learn
             await ends_as("UNAUTHENTICATED", lambda: reader.ListAssignments(ListAssignmentsRequest()))
+
+
+@pytest.mark.parametrize("build", [assembly.placement, assembly.renderer])
+async def test_a_service_is_not_ready_before_its_process_has_read_the_tokens(tmp_path, build):
+    keyring, events = Keyring(ADMIN), SqliteLog(tmp_path / "events.db")
+    service = build(Hosting(data=tmp_path), events, keyring)
+    others = {"inventory", "placement"} - {build.__name__}
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(events.close)
+        await stack.enter_async_context(serving(tmp_path, *others))
+        await stack.enter_async_context(background(service.run()))
+        await eventually(lambda: service.health() == READING_TOKENS)
+        async with background(LogTokenFeed(events, keyring).run()):
+            await eventually(lambda: service.health().ready)

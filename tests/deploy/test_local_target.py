@@ -24,7 +24,7 @@ from headend.v1.streamer_pb2 import CONNECTION_OFFLINE
 from tests.deploy.alerts import series_in_rules, series_in_scrape
 from tests.deploy.rig import attempt, copy_of_target, output, tool
 from tests.deploy.subscriber import SUCCESS, subscribing
-from tests.faults.rig import PATIENCE, SOURCE, assert_nothing_moved, records_of, running, stream_names, working_fleet
+from tests.faults.rig import SOURCE, TIMEOUT, assert_nothing_moved, records_of, running, stream_names, working_fleet
 from tests.support.fleet import ControlPlane
 from tests.support.ports import free_ports
 from tests.support.processes import HEADEND
@@ -88,7 +88,7 @@ class Load:
     async def _keep_sending(self, kind, send):
         for number in itertools.takewhile(lambda _: self._going, range(900)):
             self.sent[kind].append(name := f"{kind}-{number}")
-            await eventually(lambda name=name: self._answered(kind, send(name)), PATIENCE)
+            await eventually(lambda name=name: self._answered(kind, send(name)), TIMEOUT)
             await asyncio.sleep(0.4)
 
     async def _answered(self, kind, call):
@@ -186,16 +186,16 @@ async def test_both_passes_run_round_the_release_and_a_roll_out_under_load_loses
 
         assert min(map(len, load.sent.values())) > 5
         assert await stream_names(plane.inventory) >= set(load.sent["write"])
-        await eventually(lambda: running(fleet) >= set(load.sent["write"]), PATIENCE)
+        await eventually(lambda: running(fleet) >= set(load.sent["write"]), TIMEOUT)
         once = Counter(load.sent["grpc"] + load.sent["http"])
-        await eventually(lambda: subscriber.successes("load") == once, PATIENCE)
+        await eventually(lambda: subscriber.successes("load") == once, TIMEOUT)
         await eventually(lambda: len(subscriber.successes("canary")) == 2)
 
         async def published():
             records = await records_of(kafka, kafka_prefix, OPERATION_RESPONSES)
             return sum(SUCCESS.encode() in record.value for record in records) == len(once) + 2
 
-        await eventually(published, PATIENCE)
+        await eventually(published, TIMEOUT)
         assert_nothing_moved(fleet)
         for key, value, _ in (await records_of(kafka, kafka_prefix, CLUSTER_CHANGES))[start:]:
             if key.startswith(STREAMER_PREFIX):
@@ -219,7 +219,7 @@ async def test_both_passes_run_round_the_release_and_a_roll_out_under_load_loses
             assert status == 1
             assert "--signal-lost-after" in said, said
         assert all(deployment.pids()[f"{service}-1"] == second[f"{service}-1"] for service in SERVICES)
-        await eventually(lambda: plane.is_followed_by(fleet), PATIENCE)
+        await eventually(lambda: plane.is_followed_by(fleet), TIMEOUT)
         assert_nothing_moved(fleet)
 
     status, said = await deployment.tofu("destroy", "-auto-approve")

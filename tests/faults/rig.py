@@ -18,7 +18,7 @@ TIMEOUTS = ("--signal-lost-after", "2s", "--offline-after", f"{OFFLINE_SECONDS}s
 # The brake would hide a missing grace period, as an outage of ours silences the whole fleet.
 UNBRAKED = (*TIMEOUTS, "--mass-offline-after", f"{OFFLINE_SECONDS}s")
 SOURCE = "rtsp://127.0.0.1:9/s"
-PATIENCE = 90
+TIMEOUT = 90
 
 
 def cameras(count):
@@ -52,7 +52,7 @@ async def working_fleet(plane, machines="abc", spare=None):
 
 async def create(server, name):
     request = CreateStreamRequest(stream=Stream(name=name, sources=[SOURCE]), request_id=name)
-    return await server.inventory.CreateStream(request, timeout=PATIENCE, wait_for_ready=True)
+    return await server.inventory.CreateStream(request, timeout=TIMEOUT, wait_for_ready=True)
 
 
 async def stream_names(server):
@@ -77,9 +77,9 @@ def running(fleet):
 
 async def delivered(plane, fleet, name):
     """A new stream reaches a streamer, so all that came before it has been through every service."""
-    await eventually(riding_out_outages(lambda: create(plane.inventory, name)), PATIENCE)
-    await eventually(lambda: name in running(fleet), PATIENCE)
-    await eventually(riding_out_outages(lambda: plane.is_followed_by(fleet)), PATIENCE)
+    await eventually(riding_out_outages(lambda: create(plane.inventory, name)), TIMEOUT)
+    await eventually(lambda: name in running(fleet), TIMEOUT)
+    await eventually(riding_out_outages(lambda: plane.is_followed_by(fleet)), TIMEOUT)
 
 
 def assert_nothing_moved(fleet):
@@ -101,7 +101,7 @@ async def health_says(server, status, words=""):
         shown, problems = await server.health()
         return shown == status and words in problems
 
-    await eventually(says, PATIENCE)
+    await eventually(says, TIMEOUT)
 
 
 async def records_of(kafka, prefix, topic):

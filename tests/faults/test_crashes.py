@@ -9,7 +9,7 @@ import sqlite3
 import grpc
 
 from tests.faults.rig import (
-    PATIENCE,
+    TIMEOUT,
     UNBRAKED,
     assert_nothing_moved,
     create,
@@ -36,7 +36,7 @@ async def crash_under_writes(plane, fleet, rounds):
 
     async def crash(server, writes, seconds):
         enough = len(acknowledged) + writes
-        await eventually(lambda: len(acknowledged) >= enough, PATIENCE)
+        await eventually(lambda: len(acknowledged) >= enough, TIMEOUT)
         await asyncio.sleep(seconds)
         await server.restart()
 
@@ -55,7 +55,7 @@ async def crash_under_writes(plane, fleet, rounds):
 
 async def delivered_under_writes(plane, fleet, name):
     await create(plane.inventory, name)
-    await eventually(lambda: name in running(fleet), PATIENCE)
+    await eventually(lambda: name in running(fleet), TIMEOUT)
 
 
 async def test_killing_each_service_loses_no_acknowledged_write_and_moves_nothing(tmp_path, backends):

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from tests.faults.rig import (
-    PATIENCE,
+    TIMEOUT,
     UNBRAKED,
     assert_nothing_moved,
     create,
@@ -89,6 +89,6 @@ async def test_nothing_moves_while_inventory_postgresql_or_kafka_is_away_and_sig
         await fleet["a"].stop()
         plane.inventory.start()
         await return_late(plane, fleet, "after-everything")
-        await eventually(lambda: "without-kafka" in running(fleet), PATIENCE)
+        await eventually(lambda: "without-kafka" in running(fleet), TIMEOUT)
         for server in plane.servers:
             await health_says(server, "ok")

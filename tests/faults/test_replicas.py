@@ -10,7 +10,7 @@ from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX
 from headend.v1.events_pb2 import StreamerRecord
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE
 from tests.faults.rig import (
-    PATIENCE,
+    TIMEOUT,
     UNBRAKED,
     assert_nothing_moved,
     delivered,
@@ -64,7 +64,7 @@ async def test_replicas_take_over_from_paused_and_killed_ones_and_a_woken_leader
         await delivered(ControlPlane(first.inventory, placement, renderer), fleet, "through-the-woken")
         assert not await first.placement.serving()
 
-        await eventually(first.inventory.serving, PATIENCE)
+        await eventually(first.inventory.serving, TIMEOUT)
         await asyncio.gather(inventory.kill(), placement.kill())
         await take_over(first, fleet, "kill")
 

@@ -4,7 +4,7 @@ import os
 import shutil
 
 from tests.faults.rig import (
-    PATIENCE,
+    TIMEOUT,
     UNBRAKED,
     apply,
     cameras,
@@ -56,7 +56,7 @@ async def converge_and_approve(plane, fleet, before):
 
     await run_shell(command("approve-cleanup"), env=os.environ | {"HEADEND_SERVER": plane.inventory.address})
     recorded = {f"cam-{i}" for i in range(7)}
-    await eventually(lambda: {n for s in fleet.values() for n in deletions(s.watch.config)} == recorded, PATIENCE)
+    await eventually(lambda: {n for s in fleet.values() for n in deletions(s.watch.config)} == recorded, TIMEOUT)
     await health_says(plane.inventory, "ok")
 
 

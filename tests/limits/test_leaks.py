@@ -15,7 +15,7 @@ from headend.v1 import inventory_pb2 as api
 from headend.v1.placement_pb2 import ListAssignmentsRequest, WatchAssignmentsRequest
 from headend.v1.renderer_pb2 import GetConfigRequest, LocateStreamRequest
 from tests.limits.capped import outcome
-from tests.support.fleet import PaperStreamer
+from tests.support.fleet import SimulatedStreamer
 from tests.support.ports import free_port
 from tests.support.processes import Process, Server, run_headend, running_up
 from tests.support.waiting import eventually
@@ -63,7 +63,7 @@ async def test_no_secret_shows_in_a_refusal_a_log_a_health_page_the_assignments_
     file.write_text(json.dumps({"streamers": streamers, "streams": [STREAM]}))
     async with running_up(tmp_path, "--database", secret.render_as_string(hide_password=False)) as server:
         inventory, to = server.inventory, ("--server", server.address)
-        machine = PaperStreamer("m", server.target, server.target).start()
+        machine = SimulatedStreamer("m", server.target, server.target).start()
         commands = [await run_headend("apply", file, *to)]
         await eventually(lambda: machine.roles)
         assert list(machine.watch.config.streams["cam"].sources) == SOURCES

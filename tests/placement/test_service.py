@@ -90,7 +90,7 @@ async def test_a_bad_request_names_its_field(site):
 async def test_unmet_demands_are_paged_and_filtered_with_their_reasons(site):
     cams = [stream(name, dvr={"backups": 1}) for name in "xyz"]
     await site.write(streamer("a"), streamer("b", "OFFLINE", archives=["y"]), *cams)
-    stub = (await site.start(gather_seconds=0)).stub
+    stub = (await site.start(startup_delay_seconds=0)).stub
 
     async def unmet(**request):
         found = await pages(stub.ListUnmetDemands, ListUnmetDemandsRequest(**request))
@@ -170,7 +170,7 @@ async def test_a_deposed_leader_shows_nothing_unwritten_ends_its_watches_and_sta
 async def test_the_startup_delay_ends_by_itself_when_the_rest_never_come(site):
     now = time.time()
     await site.write(streamer("a", "OFFLINE", heard=now), streamer("b", "OFFLINE", heard=now), stream("cam"))
-    stub = (await site.start(gather_seconds=0.2)).stub
+    stub = (await site.start(startup_delay_seconds=0.2)).stub
     began = time.time()
     revision = await site.write(streamer("a", heard=now))
     (held,) = (await stub.ListAssignments(ListAssignmentsRequest(min_revision=revision))).assignments

@@ -24,7 +24,7 @@ class CountingWatch(Watch):
         return super()._accept(chunks)
 
 
-class PaperStreamer:
+class SimulatedStreamer:
     """Takes its config at once, says that all of it is live, and keeps an archive of whatever it records."""
 
     def __init__(self, name, inventories, renderers, *, archive_disks=1):
@@ -84,7 +84,7 @@ class ControlPlane:
         """They turn to the `spare` control plane's replicas when this one's fail."""
         planes = [self, spare] if spare else [self]
         inventories, renderers = [p.inventory.target for p in planes], [p.renderer.target for p in planes]
-        fleet = {name: PaperStreamer(name, inventories, renderers).start() for name in names}
+        fleet = {name: SimulatedStreamer(name, inventories, renderers).start() for name in names}
         try:
             yield fleet
         finally:

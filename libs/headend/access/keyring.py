@@ -25,6 +25,7 @@ class Keyring:
         self.required = bool(admin_token)
         # Whoever feeds it says whether there may be tokens of which it has not heard.
         self.is_current: Callable[[], bool] = lambda: False
+        self.loaded = not self.required  # it has been given all tokens at least once
         self._bootstrap = {digest(admin_token): Caller(TokenRole.ADMIN, BOOTSTRAP_ID)} if admin_token else {}
         self._callers = dict(self._bootstrap)
         self._digests: dict[str, bytes] = {}
@@ -61,6 +62,7 @@ class Keyring:
         changes = dict(records)
         if whole:
             changes = dict.fromkeys(self._digests) | changes
+            self.loaded = True
         revoked = set()
         for name, record in changes.items():
             if record is not None and token_id(record.sha256) != name:

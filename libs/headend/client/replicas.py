@@ -1,6 +1,5 @@
 """Which replica of a service to call, and when to try the next."""
 
-import asyncio
 import logging
 import random
 from collections.abc import Sequence
@@ -40,8 +39,8 @@ class Replicas:
             log.info("reached the %s at %s", self._service, self.current.address)
         self._pause, self.problem, self.wrong_cluster = _FIRST_PAUSE_SECONDS, "", False
 
-    async def fail_over(self, why: str, *, wrong_cluster: bool = False) -> None:
-        """Record a failure, move to the next replica and pause.
+    def fail_over(self, why: str, *, wrong_cluster: bool = False) -> float:
+        """Record a failure, move to the next replica, and return the seconds to wait before calling it.
 
         The pause has a random length, so that a fleet does not reconnect all at once.
         """
@@ -49,8 +48,8 @@ class Replicas:
         self.wrong_cluster = wrong_cluster
         log.log(logging.WARNING if self._pause == _FIRST_PAUSE_SECONDS else logging.DEBUG, "%s", self.problem)
         self._targets.append(self._targets.pop(0))
-        await asyncio.sleep(self._pause * random.uniform(0.25, 1))
-        self._pause = min(2 * self._pause, self._longest_pause)
+        pause, self._pause = self._pause, min(2 * self._pause, self._longest_pause)
+        return pause * random.uniform(0.25, 1)
 
 
 def describe_rpc_error(error: grpc.aio.AioRpcError) -> str:

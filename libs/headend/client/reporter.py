@@ -15,6 +15,7 @@ from headend.client.config import Config
 from headend.client.replicas import Replicas, describe_rpc_error
 from headend.model.names import valid_streamer_name
 from headend.rpc.channel import Target, open_channel
+from headend.tasks.retries import retry
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.v1.streamer_pb2 import Archives, Endpoints, Hardware, Load, StreamStatus, StreamStatuses
@@ -129,16 +130,19 @@ class Reporter:
 
     async def run(self) -> None:
         """Report until cancelled, retrying through outages."""
-        while True:
-            try:
-                async with self._open_channel(self._inventories.current) as channel:
-                    inventory = InventoryServiceStub(channel)
-                    while True:
-                        await self._report_and_wait(inventory)
-            except grpc.aio.AioRpcError as error:
-                self.duplicate |= error.code() is grpc.StatusCode.ALREADY_EXISTS
-                wrong_cluster = error.code() is grpc.StatusCode.FAILED_PRECONDITION
-                await self._inventories.fail_over(describe_rpc_error(error), wrong_cluster=wrong_cluster)
+        await retry(self._report_to_one_replica, on=grpc.aio.AioRpcError, pause=self._fail_over)
+
+    async def _report_to_one_replica(self) -> None:
+        async with self._open_channel(self._inventories.current) as channel:
+            inventory = InventoryServiceStub(channel)
+            while True:
+                await self._report_and_wait(inventory)
+
+    def _fail_over(self, error: Exception) -> float:
+        assert isinstance(error, grpc.aio.AioRpcError)
+        self.duplicate |= error.code() is grpc.StatusCode.ALREADY_EXISTS
+        wrong_cluster = error.code() is grpc.StatusCode.FAILED_PRECONDITION
+        return self._inventories.fail_over(describe_rpc_error(error), wrong_cluster=wrong_cluster)
 
     async def _report_and_wait(self, inventory: "InventoryServiceAsyncStub") -> None:
         # A little early, at random, so that machines that started together drift apart.

@@ -68,7 +68,8 @@ class Watch:
                 why = f"no answer for revision {self.config.revision} within {ANSWER_SECONDS:g} s"
             except _UnusableReplicaError as error:
                 why, wrong_cluster = str(error), isinstance(error, _WrongClusterError)
-            await self._renderers.fail_over(why, wrong_cluster=wrong_cluster)
+            # `headend.tasks.retries` cannot wrap a loop that yields.
+            await asyncio.sleep(self._renderers.fail_over(why, wrong_cluster=wrong_cluster))
 
     async def version_at(self, revision: int) -> str:
         """Return the config's version once the renderer has reached `revision`, or "" if it does not answer."""

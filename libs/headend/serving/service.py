@@ -14,6 +14,9 @@ class Health:
     problems: tuple[str, ...] = ()
 
 
+READING_TOKENS = Health(ready=False, problems=("it has not yet read the tokens",))
+
+
 class Service(Protocol):
     """What the hosting process needs from each service."""
 

@@ -21,7 +21,7 @@ from headend.placement.moves.budget import MOVES_IN_FLIGHT
 from headend.placement.scheduler.scheduler import HANDOVER_SECONDS, Scheduler
 from headend.rpc.refusal import unavailable
 from headend.serving.progress import Progress
-from headend.serving.service import Health
+from headend.serving.service import READING_TOKENS, Health
 from headend.tasks.supervision import race
 from headend.telemetry.metrics import Gauge, Reading
 from headend.v1 import placement_pb2_grpc
@@ -88,16 +88,18 @@ class Placement:
         self,
         events: EventLog,
         *,
-        gather_seconds: float = 3.0,
+        startup_delay_seconds: float = 3.0,
         handover_seconds: float = HANDOVER_SECONDS,
         moves_in_flight: int = MOVES_IN_FLIGHT,
+        tokens_loaded: Callable[[], bool] = lambda: True,
         clock: Callable[[], float] = time.time,
         scheduler_type: type[Scheduler] = Scheduler,
     ) -> None:
+        self._tokens_loaded = tokens_loaded
         self._clock = clock
         self._scheduler_type = scheduler_type
         self._events = events
-        self._gather_seconds = gather_seconds
+        self._startup_delay_seconds = startup_delay_seconds
         self._handover_seconds = handover_seconds
         self._moves_in_flight = moves_in_flight
         self._progress = Progress(_STANDBY)
@@ -116,6 +118,8 @@ class Placement:
 
     def health(self) -> Health:
         why_not = self._progress.why_not
+        if not (why_not or self._tokens_loaded()):
+            return READING_TOKENS
         problems = (why_not,) if why_not else self._problems
         if self._events.refusal:
             problems = (*problems, self._events.refusal)
@@ -187,7 +191,7 @@ class Placement:
         scheduler = await asyncio.to_thread(
             self._scheduler_type,
             stored or self._snapshot,
-            gather_seconds=self._gather_seconds,
+            startup_delay_seconds=self._startup_delay_seconds,
             handover_seconds=self._handover_seconds,
             moves_in_flight=self._moves_in_flight,
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 from datetime import timedelta
 from itertools import count
@@ -24,7 +24,7 @@ from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, checked, not_found, unavailable
 from headend.serving import paging
 from headend.serving.progress import Progress
-from headend.serving.service import Health
+from headend.serving.service import READING_TOKENS, Health
 from headend.tasks.supervision import race
 from headend.telemetry.metrics import Gauge, Reading
 from headend.telemetry.spans import next_trace_context, span
@@ -53,10 +53,12 @@ class Renderer:
         events: EventLog,
         *,
         archive_grace: timedelta = timedelta(days=1),
+        tokens_loaded: Callable[[], bool] = lambda: True,
         chunk_bytes: int = CHUNK_BYTES,
         fleet_type: type[Fleet] = Fleet,
         progress_type: type[Progress] = Progress,
     ) -> None:
+        self._tokens_loaded = tokens_loaded
         self._chunk_bytes = chunk_bytes
         self._events = events
         self._reader = StepReader(events)
@@ -80,6 +82,8 @@ class Renderer:
         await race(self._reader.run(), self._render())
 
     def health(self) -> Health:
+        if not (self._progress.why_not or self._tokens_loaded()):
+            return READING_TOKENS
         if self._events.refusal:
             return Health(ready=not self._progress.why_not, problems=(self._events.refusal,))
         if self._progress.why_not:

@@ -107,5 +107,5 @@ async def test_mediamtx_reads_every_source_that_the_agent_lets_through(tmp_path,
         with contextlib.suppress(ValueError):
             paths[f"cam{len(paths)}"] = MediaPath(media_source(url))
     paths |= {name: MediaPath() for name in ("a.", "a..", "a../b", "0", "a/all", "null", "1e3", "a/_in", "x" * 200)}
-    refused = await find_rejected_paths(str(require("mediamtx")), children, tmp_path / "trial.yml", paths)
+    refused = await find_rejected_paths(str(require("mediamtx")), children, tmp_path / "validation.yml", paths)
     assert {name: paths[name].source for name in refused} == {}

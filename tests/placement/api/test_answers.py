@@ -37,7 +37,7 @@ def after(before, changes):
 
 async def started(site, *records, **options):
     await site.write(*records)
-    return (await site.start(gather_seconds=0, **options)).stub
+    return (await site.start(startup_delay_seconds=0, **options)).stub
 
 
 def any_stream(rng, name):

@@ -20,7 +20,7 @@ class Bench:
 
     def __init__(self, *records):
         self.inputs, self.outputs, self.revision, self.now = {}, {}, 0, NOW + 10.0
-        self.scheduler = Scheduler(None, gather_seconds=3)
+        self.scheduler = Scheduler(None, startup_delay_seconds=3)
         self.write(*records)
 
     def write(self, *records, cluster_id="one"):
@@ -35,7 +35,7 @@ class Bench:
         return outcome
 
     def restart(self):
-        self.scheduler = Scheduler(_commit(self.outputs.values()), gather_seconds=3)
+        self.scheduler = Scheduler(_commit(self.outputs.values()), startup_delay_seconds=3)
         return self.step(_commit(self.inputs.values()))
 
     def layout(self, name):
@@ -131,7 +131,7 @@ def test_an_input_older_than_the_layout_is_not_planned():
     first = [streamer("a"), checkpoint(1)]
     bench = Bench(first[0])
     bench.write(stream("cam"))
-    bench.scheduler = Scheduler(_commit(bench.outputs.values()), gather_seconds=3)
+    bench.scheduler = Scheduler(_commit(bench.outputs.values()), startup_delay_seconds=3)
     assert bench.step(_commit(first)) is None
     assert "revision 1" in bench.scheduler.waits_for
     assert bench.step(_commit([stream("cam"), checkpoint(2)])).records == []

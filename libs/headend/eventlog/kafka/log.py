@@ -36,7 +36,7 @@ class KafkaLog:
         self._brokers = Brokers(bootstrap_servers, security, [prefix + topic for topic in uncompacted])
         self._prefix = prefix
         self._session_ms = round(session_timeout * 1000)
-        self._patience = timeout
+        self._timeout = timeout
         self._candidates: set[Candidate] = set()
         self._idle_candidates: dict[str, Candidate] = {}
 
@@ -50,7 +50,7 @@ class KafkaLog:
 
     async def ensure(self, topic: str) -> None:
         """Create the topic if it is missing, as any other first use does."""
-        await self._brokers.until_answered(lambda: ensure_topic(self._brokers, self._prefix + topic), self._patience)
+        await self._brokers.until_answered(lambda: ensure_topic(self._brokers, self._prefix + topic), self._timeout)
 
     async def consume(self, topic: str, group: str, store: Store) -> None:
         await consume(self._brokers, self._prefix + topic, self._prefix + group, store, self._session_ms)
@@ -59,7 +59,7 @@ class KafkaLog:
         return follow(self._brokers, self._prefix + topic)
 
     async def last(self, topic: str) -> Record | None:
-        return await self._brokers.until_answered(lambda: newest(self._brokers, self._prefix + topic), self._patience)
+        return await self._brokers.until_answered(lambda: newest(self._brokers, self._prefix + topic), self._timeout)
 
     @asynccontextmanager
     async def lead(self, topic: str) -> AsyncIterator[Writer]:

@@ -129,7 +129,7 @@ class MediaServer(Component):
     async def _exclude_rejected_paths(self) -> None:
         """Find the paths that made MediaMTX exit and leave them out, so that they do not keep every stream down."""
         if self._log_parser.exit_reason:
-            validation_file = self._file.with_name("trial.yml")
+            validation_file = self._file.with_name("validation.yml")
             rejected = await find_rejected_paths(self._program, self._children, validation_file, self._written)
             self._rejected = {name: (self._written[name], error) for name, error in rejected.items()}
 

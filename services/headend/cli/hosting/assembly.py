@@ -58,17 +58,22 @@ def inventory(hosting: Hosting, events: EventLog, keyring: Keyring, stack: Async
     return Inventory(database, events, timeouts, restored=hosting.restored, keyring=keyring)
 
 
-def placement(hosting: Hosting, events: EventLog) -> Service:
+def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
     from headend.placement.service import Placement
 
     handover_seconds = hosting.handover_timeout.total_seconds()
-    return Placement(events, handover_seconds=handover_seconds, moves_in_flight=hosting.moves_in_flight)
+    return Placement(
+        events,
+        handover_seconds=handover_seconds,
+        moves_in_flight=hosting.moves_in_flight,
+        tokens_loaded=lambda: keyring.loaded,
+    )
 
 
-def renderer(hosting: Hosting, events: EventLog) -> Service:
+def renderer(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
     from headend.renderer.service import Renderer
 
-    return Renderer(events, archive_grace=hosting.archive_grace)
+    return Renderer(events, archive_grace=hosting.archive_grace, tokens_loaded=lambda: keyring.loaded)
 
 
 def operations(hosting: Hosting, events: EventLog, cluster: Upstream, web_url: str, stack: AsyncExitStack) -> Service:

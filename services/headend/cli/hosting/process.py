@@ -105,8 +105,8 @@ async def _services(
         await stack.enter_async_context(background(LogTokenFeed(events, keyring).run()))
     makers: dict[ServiceName, Callable[[], Service]] = {
         ServiceName.INVENTORY: lambda: assembly.inventory(hosting, events, keyring, stack),
-        ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events),
-        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events),
+        ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events, keyring),
+        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events, keyring),
         ServiceName.OPERATIONS: lambda: assembly.operations(hosting, events, cluster(), web_url, stack),
     }
     return [make() for name, make in makers.items() if name in names]

@@ -56,7 +56,7 @@ class Scheduler:
         self,
         stored: Commit | None,
         *,
-        gather_seconds: float,
+        startup_delay_seconds: float,
         handover_seconds: float = HANDOVER_SECONDS,
         moves_in_flight: int | None = MOVES_IN_FLIGHT,
     ) -> None:
@@ -71,7 +71,7 @@ class Scheduler:
         self._layouts = LayoutStore(layouts, unreadable, adopt_all=stored is None)
         self._feed = PlannerFeed(inputs, self.bitrates)
         self._backoff = FlapBackoff()
-        self._startup_delay = StartupDelay(gather_seconds)
+        self._startup_delay = StartupDelay(startup_delay_seconds)
         self._machines: Mapping[str, Machine] = {}  # as of the last plan
 
     @property

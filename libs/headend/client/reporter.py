@@ -13,6 +13,8 @@ import grpc
 
 from headend.client.config import Config
 from headend.client.replicas import Replicas, describe_rpc_error
+from headend.client.report_limits import fit_details, shortened
+from headend.model import bounds
 from headend.model.names import valid_streamer_name
 from headend.rpc.channel import Target, open_channel
 from headend.tasks.retries import retry
@@ -99,11 +101,13 @@ class Reporter:
         archives: Iterable[str] | None = None,
         streams: Iterable[StreamStatus] | None = None,
         applied: Config | None = None,
+        config_error: str | None = None,
     ) -> None:
         """Set parts of the report. What is left out keeps its value.
 
         A change is reported at once, except that load waits for the next report. A load is dropped when the roles in
-        `streams` change, since it says nothing about the new ones.
+        `streams` change, since it says nothing about the new ones. `config_error` says why the latest config is not
+        applied, and "" takes that back. A stream's media and warnings are cut down to what inventory accepts.
         """
         report, before = self._report, self._report.SerializeToString()
         if hardware is not None:
@@ -113,11 +117,14 @@ class Reporter:
         if applied is not None:
             report.config_version, report.config_revision = applied.version, applied.revision
             report.cluster_id = applied.cluster_id
+        if config_error is not None:
+            report.config_error = shortened(config_error, bounds.MAX_ERROR_LENGTH)
         if archives is not None:
             self._archives = Archives(names=sorted(set(archives)))
         if streams is not None:
             earlier = _roles(self._streams)
             self._streams = StreamStatuses(entries=sorted(streams, key=lambda status: status.name))
+            fit_details(self._streams)
             if _roles(self._streams) != earlier:
                 report.ClearField("load")
         if archives is not None or streams is not None:
@@ -184,9 +191,9 @@ class Reporter:
         except grpc.aio.AioRpcError as error:
             if error.code() not in _REFUSED_CONTENT:
                 raise
-            await self._call(
-                inventory, ReportStatusRequest(streamer=self.streamer, instance_id=self._report.instance_id)
-            )
+            identity = ReportStatusRequest(streamer=self.streamer, instance_id=self._report.instance_id)
+            identity.config_error = self._report.config_error  # a report without it would take it back
+            await self._call(inventory, identity)
 
     async def _call(self, inventory: "InventoryServiceAsyncStub", request: ReportStatusRequest) -> ReportStatusResponse:
         deadline = report_deadline(self._interval, len(self._inventories))

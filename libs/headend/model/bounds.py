@@ -27,7 +27,11 @@ MAX_ARCHIVES = 1_000_000
 # One report of a streamer.
 MAX_REPORTED_ARCHIVES_BYTES = 300_000
 MAX_REPORTED_STREAMS_BYTES = 450_000
-MAX_ERROR_LENGTH = 500
+MAX_ERROR_LENGTH = 500  # also of a warning's message, and of its cure
+MAX_WARNINGS = 8  # of one stream
+MAX_WARNING_CODE_LENGTH = 40
+MAX_AUDIO_TRACKS = 16
+MAX_CODEC_LENGTH = 32  # also of a language
 
 # One stream's layout. With the backups, and at the longest names, these fit in one log record.
 MAX_EDGES = 1_000  # in one namespace

@@ -830,6 +830,7 @@ class ReportStatusRequest(_message.Message):
     ENDPOINTS_FIELD_NUMBER: _builtins.int
     CLUSTER_ID_FIELD_NUMBER: _builtins.int
     INSTANCE_ID_FIELD_NUMBER: _builtins.int
+    CONFIG_ERROR_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """The streamer's name."""
     lists_version: _builtins.str
@@ -846,6 +847,8 @@ class ReportStatusRequest(_message.Message):
     """Random text, made when the streamer's process starts. With it, a second process under the same name is detected,
     and its reports get ALREADY_EXISTS.
     """
+    config_error: _builtins.str
+    """Why it cannot apply its latest config, in at most 500 characters. Send it with every report for as long as it holds."""
     @_builtins.property
     def load(self) -> _streamer_pb2.Load:
         """The smoothed load, measured while the roles now in `streams` ran. After a change, leave it out until it is."""
@@ -880,10 +883,11 @@ class ReportStatusRequest(_message.Message):
         endpoints: _streamer_pb2.Endpoints | None = ...,
         cluster_id: _builtins.str = ...,
         instance_id: _builtins.str = ...,
+        config_error: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cluster_id", b"cluster_id", "config_revision", b"config_revision", "config_version", b"config_version", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "lists_version", b"lists_version", "load", b"load", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cluster_id", b"cluster_id", "config_error", b"config_error", "config_revision", b"config_revision", "config_version", b"config_version", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "lists_version", b"lists_version", "load", b"load", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

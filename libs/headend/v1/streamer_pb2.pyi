@@ -88,11 +88,11 @@ class _StreamStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StreamSta
     STREAM_STATE_STARTING: _StreamState.ValueType  # 1
     """The config is applied, and no video has arrived yet."""
     STREAM_STATE_LIVE: _StreamState.ValueType  # 2
-    """Video flows."""
+    """Video frames arrive and, where the role records, reach the disk."""
     STREAM_STATE_IDLE: _StreamState.ValueType  # 3
     """No video flows, and none is expected: nobody watches the edge, or the role has no input."""
     STREAM_STATE_FAILING: _StreamState.ValueType  # 4
-    """No video flows, and `error` says why. The machine keeps trying."""
+    """No video flows or, with `not_recording`, none reaches the disk. `error` says why, and the machine keeps trying."""
 
 class StreamState(_StreamState, metaclass=_StreamStateEnumTypeWrapper):
     """Whether a stream's video flows on a machine."""
@@ -102,11 +102,11 @@ STREAM_STATE_UNSPECIFIED: StreamState.ValueType  # 0
 STREAM_STATE_STARTING: StreamState.ValueType  # 1
 """The config is applied, and no video has arrived yet."""
 STREAM_STATE_LIVE: StreamState.ValueType  # 2
-"""Video flows."""
+"""Video frames arrive and, where the role records, reach the disk."""
 STREAM_STATE_IDLE: StreamState.ValueType  # 3
 """No video flows, and none is expected: nobody watches the edge, or the role has no input."""
 STREAM_STATE_FAILING: StreamState.ValueType  # 4
-"""No video flows, and `error` says why. The machine keeps trying."""
+"""No video flows or, with `not_recording`, none reaches the disk. `error` says why, and the machine keeps trying."""
 Global___StreamState: _TypeAlias = StreamState  # noqa: Y015
 
 @_typing.final
@@ -268,12 +268,15 @@ class StreamerStatus(_message.Message):
     INSTANCE_ID_FIELD_NUMBER: _builtins.int
     RIVAL_FIELD_NUMBER: _builtins.int
     CONNECTION_CHANGE_TIME_FIELD_NUMBER: _builtins.int
+    CONFIG_ERROR_FIELD_NUMBER: _builtins.int
     connection: Global___Connection.ValueType
     """Whether it is reporting."""
     config_version: _builtins.str
     """The version of the config that it has applied."""
     instance_id: _builtins.str
     """The process whose reports count."""
+    config_error: _builtins.str
+    """Why it has not applied its latest config. Empty if nothing is known to be wrong."""
     @_builtins.property
     def report_time(self) -> _timestamp_pb2.Timestamp:
         """When it last reported. Absent if it never has."""
@@ -325,10 +328,11 @@ class StreamerStatus(_message.Message):
         instance_id: _builtins.str = ...,
         rival: Global___Rival | None = ...,
         connection_change_time: _timestamp_pb2.Timestamp | None = ...,
+        config_error: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_error", b"config_error", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -526,6 +530,10 @@ class StreamStatus(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     BITRATE_KBPS_FIELD_NUMBER: _builtins.int
     INGEST_FIELD_NUMBER: _builtins.int
+    MEDIA_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    PROCESSING_FIELD_NUMBER: _builtins.int
+    NOT_RECORDING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -538,6 +546,20 @@ class StreamStatus(_message.Message):
     """The measured bitrate, or 0 when there is no measurement."""
     ingest: _builtins.str
     """For a role that pulls: the streamer from which its video now comes."""
+    not_recording: _builtins.bool
+    """Set with the state FAILING when video flows and can be watched, but does not reach the disk. `error` says why."""
+    @_builtins.property
+    def media(self) -> Global___Media:
+        """What the stream holds, as viewers and recorders get it. Absent if that is not known."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamWarning]:
+        """What is lost on the way to the archive or to a protocol. At most 8."""
+
+    @_builtins.property
+    def processing(self) -> Global___Processing:
+        """For an ingest: what it does to the source, apart from `transcode`. Absent until it knows, and empty for nothing."""
+
     def __init__(
         self,
         *,
@@ -547,11 +569,165 @@ class StreamStatus(_message.Message):
         error: _builtins.str = ...,
         bitrate_kbps: _builtins.int = ...,
         ingest: _builtins.str = ...,
+        media: Global___Media | None = ...,
+        warnings: _abc.Iterable[Global___StreamWarning] | None = ...,
+        processing: Global___Processing | None = ...,
+        not_recording: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["media", b"media", "processing", b"processing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "ingest", b"ingest", "name", b"name", "role", b"role", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "ingest", b"ingest", "media", b"media", "name", b"name", "not_recording", b"not_recording", "processing", b"processing", "role", b"role", "state", b"state", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamStatus: _TypeAlias = StreamStatus  # noqa: Y015
+
+@_typing.final
+class Media(_message.Message):
+    """The tracks of a stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VIDEO_FIELD_NUMBER: _builtins.int
+    AUDIO_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def video(self) -> Global___VideoTrack:
+        """The picture. Absent if there is none."""
+
+    @_builtins.property
+    def audio(self) -> _containers.RepeatedCompositeFieldContainer[Global___AudioTrack]:
+        """The sound tracks, in the stream's order. At most 16."""
+
+    def __init__(
+        self,
+        *,
+        video: Global___VideoTrack | None = ...,
+        audio: _abc.Iterable[Global___AudioTrack] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["video", b"video"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audio", b"audio", "video", b"video"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Media: _TypeAlias = Media  # noqa: Y015
+
+@_typing.final
+class VideoTrack(_message.Message):
+    """A stream's picture. A figure is 0 while it is not known."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODEC_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
+    HEIGHT_FIELD_NUMBER: _builtins.int
+    FPS_FIELD_NUMBER: _builtins.int
+    KEYFRAME_INTERVAL_SECONDS_FIELD_NUMBER: _builtins.int
+    codec: _builtins.str
+    """Such as `H.264`, `H.265`, `MPEG-2` or `MJPEG`. At most 32 characters."""
+    width: _builtins.int
+    """In pixels."""
+    height: _builtins.int
+    """In pixels."""
+    fps: _builtins.float
+    """The measured frames per second."""
+    keyframe_interval_seconds: _builtins.float
+    """The measured time from one keyframe to the next."""
+    def __init__(
+        self,
+        *,
+        codec: _builtins.str = ...,
+        width: _builtins.int = ...,
+        height: _builtins.int = ...,
+        fps: _builtins.float = ...,
+        keyframe_interval_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codec", b"codec", "fps", b"fps", "height", b"height", "keyframe_interval_seconds", b"keyframe_interval_seconds", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VideoTrack: _TypeAlias = VideoTrack  # noqa: Y015
+
+@_typing.final
+class AudioTrack(_message.Message):
+    """One sound track."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODEC_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
+    codec: _builtins.str
+    """Such as `AAC`, `Opus` or `G.711`. At most 32 characters."""
+    language: _builtins.str
+    """As the source names it, such as `eng`. Empty if it does not. At most 32 characters."""
+    def __init__(
+        self,
+        *,
+        codec: _builtins.str = ...,
+        language: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codec", b"codec", "language", b"language"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AudioTrack: _TypeAlias = AudioTrack  # noqa: Y015
+
+@_typing.final
+class StreamWarning(_message.Message):
+    """Something that is lost although video flows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    CURE_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """The kind of loss, for programs and metrics, such as `track_not_recorded`: up to 40 of `[a-z0-9_]`."""
+    message: _builtins.str
+    """What is lost, in at most 500 characters. It holds no credentials, and no count that changes with every report."""
+    cure: _builtins.str
+    """The setting or the step that cures it, in at most 500 characters. Empty if there is none."""
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        message: _builtins.str = ...,
+        cure: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "cure", b"cure", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamWarning: _TypeAlias = StreamWarning  # noqa: Y015
+
+@_typing.final
+class Processing(_message.Message):
+    """The work that an ingest does so that a source can be carried. Placement counts the CPU that it costs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMUXED_FIELD_NUMBER: _builtins.int
+    CONVERTED_AUDIO_TRACKS_FIELD_NUMBER: _builtins.int
+    remuxed: _builtins.bool
+    """Whether ffmpeg copies the source's tracks into another container."""
+    converted_audio_tracks: _builtins.int
+    """How many sound tracks are converted to AAC."""
+    def __init__(
+        self,
+        *,
+        remuxed: _builtins.bool = ...,
+        converted_audio_tracks: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["converted_audio_tracks", b"converted_audio_tracks", "remuxed", b"remuxed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Processing: _TypeAlias = Processing  # noqa: Y015

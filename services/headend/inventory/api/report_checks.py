@@ -1,12 +1,14 @@
 """Refuses a report that is malformed or too large, naming the field."""
 
+import re
+
 from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.model.urls import valid_address
 from headend.rpc.refusal import checked, exhausted, invalid
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import Role
-from headend.v1.streamer_pb2 import StreamState
+from headend.v1.streamer_pb2 import Media, StreamState, StreamStatus
 
 # With the limits on a report's lists, these stay below `status.MAX_STATUS_BYTES`.
 MAX_ENDPOINTS_BYTES = 4_000
@@ -15,6 +17,7 @@ MAX_REVISION = 2**53
 
 _ROLES = frozenset(Role.values()) - {0}
 _STATES = frozenset(StreamState.values())
+_WARNING_CODE = re.compile(f"[a-z0-9_]{{1,{bounds.MAX_WARNING_CODE_LENGTH}}}")
 
 
 def check_report(report: ReportStatusRequest) -> None:
@@ -24,6 +27,7 @@ def check_report(report: ReportStatusRequest) -> None:
     for field in ("lists_version", "config_version", "cluster_id", "instance_id"):
         _length(field, getattr(report, field), MAX_TAG_LENGTH)
     _number("config_revision", report.config_revision, MAX_REVISION)
+    _length("config_error", report.config_error, bounds.MAX_ERROR_LENGTH)
     if report.HasField("load"):
         _number("load.cpu_percent", report.load.cpu_percent, 100)
         _number("load.network_kbps", report.load.network_kbps)
@@ -59,6 +63,37 @@ def _check_streams(report: ReportStatusRequest) -> None:
         _length(f"{place}.ingest", entry.ingest, bounds.MAX_NAME_LENGTH)
         _length(f"{place}.error", entry.error, bounds.MAX_ERROR_LENGTH)
         _number(f"{place}.bitrate_kbps", entry.bitrate_kbps)
+        if entry.HasField("media"):
+            _check_media(f"{place}.media", entry.media)
+        if entry.warnings:
+            _check_warnings(f"{place}.warnings", entry)
+        if converted := entry.processing.converted_audio_tracks:
+            _number(f"{place}.processing.converted_audio_tracks", converted)
+
+
+def _check_media(place: str, media: Media) -> None:
+    _length(f"{place}.video.codec", media.video.codec, bounds.MAX_CODEC_LENGTH)
+    for figure in ("width", "height", "fps", "keyframe_interval_seconds"):
+        _number(f"{place}.video.{figure}", getattr(media.video, figure))
+    _count(f"{place}.audio", len(media.audio), bounds.MAX_AUDIO_TRACKS)
+    for index, track in enumerate(media.audio):
+        _length(f"{place}.audio[{index}].codec", track.codec, bounds.MAX_CODEC_LENGTH)
+        _length(f"{place}.audio[{index}].language", track.language, bounds.MAX_CODEC_LENGTH)
+
+
+def _check_warnings(place: str, entry: StreamStatus) -> None:
+    _count(place, len(entry.warnings), bounds.MAX_WARNINGS)
+    for index, warning in enumerate(entry.warnings):
+        if not _WARNING_CODE.fullmatch(warning.code):
+            rule = f"must be 1 to {bounds.MAX_WARNING_CODE_LENGTH} lower-case letters, digits and underscores"
+            raise invalid(f"{place}[{index}].code", rule)
+        _length(f"{place}[{index}].message", warning.message, bounds.MAX_ERROR_LENGTH)
+        _length(f"{place}[{index}].cure", warning.cure, bounds.MAX_ERROR_LENGTH)
+
+
+def _count(field: str, count: int, most: int) -> None:
+    if count > most:
+        raise invalid(field, f"must have at most {most} entries, not {count}")
 
 
 def _length(field: str, value: str, most: int) -> None:

@@ -3,16 +3,18 @@
 from headend.v1 import streamer_pb2
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import ROLE_UNSPECIFIED
-from headend.v1.streamer_pb2 import Limits, Load, StreamerStatus, StreamStatuses
+from headend.v1.streamer_pb2 import Limits, Load, Media, StreamerStatus, StreamStatus, StreamStatuses
 
 # With the largest settings, a status of this size still fits one record of the event log.
-MAX_STATUS_BYTES = 756_000
+MAX_STATUS_BYTES = 758_000
 
 CPU_STEP = 5.0
 DVR_STEP = 2.0
 NETWORK_STEP_KBPS = 2_000
 NETWORK_STEP_SHARE = 0.1
 BITRATE_STEP_SHARE = 0.2
+FPS_STEP_SHARE = 0.15
+KEYFRAME_STEP_SHARE = 0.5
 
 
 LISTS = ("archives", "streams")
@@ -27,6 +29,7 @@ def merge_report(status: StreamerStatus, report: ReportStatusRequest) -> Streame
         if report.HasField(part):  # type: ignore[arg-type]
             getattr(result, part).CopyFrom(getattr(report, part))
     result.config_version = report.config_version or status.config_version
+    result.config_error = report.config_error
     return result
 
 
@@ -58,6 +61,7 @@ def merge_reports(earlier: ReportStatusRequest, later: ReportStatusRequest) -> R
     for field, _ in later.ListFields():
         result.ClearField(field.name)  # type: ignore[arg-type]
     result.MergeFrom(later)
+    result.config_error = later.config_error  # a report without one takes it back
     return result
 
 
@@ -69,6 +73,7 @@ def is_significant(published: StreamerStatus, report: ReportStatusRequest, limit
     """Tell whether the report must be published. A heartbeat or a small change of load is not."""
     return (
         published.connection != streamer_pb2.CONNECTION_ONLINE
+        or report.config_error != published.config_error
         or (report.HasField("hardware") and report.hardware != published.hardware)
         or (report.HasField("endpoints") and report.endpoints != published.endpoints)
         or (report.HasField("load") and _load_changed(published, report.load, limits))
@@ -100,8 +105,35 @@ def _load_changed(published: StreamerStatus, new: Load, limits: Limits) -> bool:
 def _differ(old: StreamStatuses, new: StreamStatuses) -> bool:
     before = {entry.name: entry for entry in old.entries}
     return len(before) != len(new.entries) or any(
-        (was := before.get(entry.name)) is None
-        or (was.role, was.state, was.error, was.ingest) != (entry.role, entry.state, entry.error, entry.ingest)
-        or abs(entry.bitrate_kbps - was.bitrate_kbps) > BITRATE_STEP_SHARE * was.bitrate_kbps
+        (was := before.get(entry.name)) is None or (was != entry and _entry_changed(was, entry))
         for entry in new.entries
     )
+
+
+def _entry_changed(old: StreamStatus, new: StreamStatus) -> bool:
+    """Tell whether a fact has changed, or a measured figure has moved by a whole step."""
+    return (
+        _facts(old) != _facts(new)
+        or abs(new.bitrate_kbps - old.bitrate_kbps) > BITRATE_STEP_SHARE * old.bitrate_kbps
+        or _media_changed(old.media, new.media)
+    )
+
+
+def _facts(entry: StreamStatus) -> tuple[object, ...]:
+    warnings = sorted((warning.code, warning.message, warning.cure) for warning in entry.warnings)
+    processing = entry.processing if entry.HasField("processing") else None
+    return entry.role, entry.state, entry.error, entry.ingest, entry.not_recording, processing, warnings
+
+
+def _media_changed(old: Media, new: Media) -> bool:
+    was, now = old.video, new.video
+    return (
+        (was.codec, was.width, was.height, old.audio) != (now.codec, now.width, now.height, new.audio)
+        or _stepped(was.fps, now.fps, FPS_STEP_SHARE)
+        or _stepped(was.keyframe_interval_seconds, now.keyframe_interval_seconds, KEYFRAME_STEP_SHARE)
+    )
+
+
+def _stepped(old: float, new: float, share: float) -> bool:
+    """Tell whether a figure has become known or unknown, or has moved by more than `share` and by more than 1."""
+    return bool(old) != bool(new) or abs(new - old) > max(share * min(old, new), 1)

@@ -13,7 +13,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser deploy-tools tools test-builds lint protos docs check test kafka demo bench bench-video bench-operations baseline constraints
+.PHONY: install dev media browser srt-sender deploy-tools tools test-builds lint protos docs check test kafka demo bench bench-video bench-operations baseline constraints
 
 # Two runs of pip, or of micromamba, would spoil each other's work. `make test` runs one of each side by side.
 SIDE_BY_SIDE := apart-test-builds apart-lint
@@ -61,6 +61,13 @@ browser:
 		DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends chromium fonts-liberation >/dev/null; } || \
 	echo "Not installing Chromium. Put chromium or google-chrome on PATH: on Debian, sudo apt-get install chromium."
 
+# What pushes SRT in the video tests. conda-forge has no libsrt, and its ffmpeg is built without.
+srt-sender:
+	@command -v srt-live-transmit >/dev/null || \
+	{ test "$$(id -u)" = 0 && command -v apt-get >/dev/null && apt-get -qq update && \
+		DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends srt-tools >/dev/null; } || \
+	echo "Not installing srt-live-transmit. Put it on PATH: on Debian, sudo apt-get install srt-tools."
+
 # What runs and checks the files in deploy/.
 deploy-tools:
 	@export $(WITH_TOOLS); missing=; \
@@ -73,7 +80,7 @@ deploy-tools:
 	sh tests/deploy/unpack-debian.sh .tools/debian || echo "Not installing haproxy and promtool. Put them on PATH."
 
 # What the tests run besides.
-tools: media browser deploy-tools
+tools: media browser srt-sender deploy-tools
 	@export $(WITH_TOOLS); missing=; \
 	command -v grpcurl >/dev/null || missing="$$missing grpcurl"; \
 	command -v sqlite3 >/dev/null || missing="$$missing sqlite"; \

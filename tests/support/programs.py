@@ -18,6 +18,7 @@ _PACKAGES = {
     "java": "OpenJDK 17 or later",
     "mvn": "Maven",
     "initdb": "PostgreSQL",
+    "srt-live-transmit": "srt-tools",
     "weed": "SeaweedFS",
     "azurite-blob": "Azurite",
 }

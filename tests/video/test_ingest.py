@@ -123,11 +123,7 @@ async def test_a_stream_beside_its_namesake_with_an_awkward_password_records_and
 async def test_an_ingest_that_cannot_write_says_so_and_still_plays(site):
     (site.agent.archive / "blocked").write_text("a file where its folder belongs")
     await site.declare({"name": "blocked", "sources": [site.camera.rtsp], "dvr": {}})
-
-    async def complains():
-        return "cannot record" in (await site.agent.live("blocked")).error
-
-    await eventually(complains)
+    assert (await site.agent.failing("blocked", "cannot record")).not_recording
     await has_frames(site.agent.rtsp("blocked"))
     await site.delete("blocked")
 

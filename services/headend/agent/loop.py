@@ -41,7 +41,7 @@ class ReconcileLoop:
         plan = await self.reconcile()
         # With very many streams a pass is long, and MediaMTX's access checks must still get their answers.
         await asyncio.sleep(min(max(2 * (time.process_time() - started), _SHORTEST_PAUSE_SECONDS), _INTERVAL_SECONDS))
-        if self._server.settled:
+        if self._server.settled or self._server.config_error:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_OVERLAP_INTERVAL_SECONDS if plan.awaited_segments else _INTERVAL_SECONDS):
                     await self._changed.wait()
@@ -58,5 +58,6 @@ class ReconcileLoop:
             await component.apply(plan)
         applied = self._server.settled and not self._desired.suspended
         self._reports.update_streams(plan.statuses, config if applied else None, now)
+        self._reports.update_config_error(observed.config_error or observed.save_error)
         self._reports.update_machine(now)
         return plan

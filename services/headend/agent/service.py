@@ -31,6 +31,7 @@ from headend.agent.mediamtx.server import MediaServer
 from headend.agent.reconcile.access import LocalKeys
 from headend.agent.settings import LOOPBACK, Settings, StartError
 from headend.agent.transcode.processes import Transcoders
+from headend.agent.video.watcher import VideoWatcher
 from headend.client import Config, Reporter, Watch
 from headend.programs.children import Children
 
@@ -108,6 +109,7 @@ def _assemble(
     components = [
         FirstSegments(),  # before the server: it notes a folder's newest segment before MediaMTX writes another
         server,
+        VideoWatcher(settings.own_rtsp, keys.api, tasks, changed.set),
         Transcoders(ffmpeg, children, transcoder_url, tasks, changed.set),
         Probes(tasks, changed.set),
         auth,

@@ -17,7 +17,7 @@ AT = "2030/01/31 12:00:00"
         (f"{AT} ERR listen tcp :8554: address already in use", Event.ERROR, ErrorKind.SERVER),
         ("ERR: 'x' is not a valid URL", Event.ERROR, ErrorKind.CONFIG),
         ("panic: runtime error", Event.ERROR, ErrorKind.CRASH),
-        (f"{AT} WAR [path cam] [recorder] skipping track 2", Event.WARNING, None),
+        (f"{AT} WAR [path cam] [recorder] skipping track 2", Event.WARNING, ErrorKind.RECORDING),
         (f"{AT} INF [path cam] [RTSP source] started", Event.SOURCE_STARTED, None),
         (f"{AT} INF [path cam] stream is available and online", Event.PATH_READY, None),
         (f"{AT} INF configuration loaded from /ERR/mediamtx.yml", Event.CONFIG_LOADED, None),

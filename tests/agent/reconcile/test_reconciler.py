@@ -6,7 +6,7 @@ import pytest
 
 from headend.agent.reconcile.desired import DesiredStream, Recording
 from headend.agent.reconcile.errors import ErrorKind, MediaError
-from headend.agent.reconcile.paths import Observations, ObservedPath, ProbeResult, State
+from headend.agent.reconcile.paths import Observations, ObservedPath, ProbeResult, State, Video
 from headend.agent.reconcile.reconciler import Reconciler
 from headend.model.layout import Role
 from headend.model.stream import Transcode
@@ -40,7 +40,7 @@ class FakeMediaServer:
     def _seen(self, path):
         if path.source in self.down:
             return ObservedPath(path, error=MediaError(ErrorKind.SOURCE, "refused", self.now - 0.25))
-        return ObservedPath(path, path.source in self.up, round(self.now * 125_000))
+        return ObservedPath(path, path.source in self.up, round(self.now * 125_000), video=Video(self.now))
 
     @property
     def sources(self):

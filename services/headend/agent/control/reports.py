@@ -23,6 +23,7 @@ class StatusReports:
     def __init__(self, reporter: Reporter, archives: Archives, gpus: int) -> None:
         self._reporter, self._archives, self._gpus = reporter, archives, gpus
         self._meter = LoadMeter()
+        self._config_error = ""
         self._statuses: Mapping[str, Status] | None = None
         self._counted: dict[str, Role] = {}
         self._archive_names: frozenset[str] | None = None
@@ -46,6 +47,11 @@ class StatusReports:
             self._reporter.update(streams=statuses_to_proto(statuses))
         self._reporter.update(applied=applied)
 
+    def update_config_error(self, error: str) -> None:
+        if error != self._config_error:
+            self._config_error = error
+            self._reporter.update(config_error=error)
+
     def update_archives(self) -> None:
         if self._archives.names != self._archive_names:
             self._archive_names = self._archives.names
@@ -66,6 +72,9 @@ class StatusReports:
 def _log_changes(before: Mapping[str, Status], after: Mapping[str, Status]) -> None:
     for name, status in after.items():
         old = before.get(name)
+        for loss in status.warnings:
+            if old is None or loss not in old.warnings:
+                log.warning("%s (%s): %s", name, status.role, "; ".join(filter(None, [loss.message, loss.cure])))
         if status.error and (old is None or old.error != status.error):
             log.warning("%s (%s): %s", name, status.role, status.error)
         elif status.state is State.LIVE and (old is None or (old.state, old.ingest) != (status.state, status.ingest)):

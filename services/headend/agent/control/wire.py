@@ -5,15 +5,26 @@ from datetime import timedelta
 from pathlib import Path
 
 from headend.agent.archive import segment_duration
+from headend.agent.reconcile.codecs import CODECS, video_codec
 from headend.agent.reconcile.desired import DesiredStream, Recording
 from headend.agent.reconcile.paths import State
-from headend.agent.reconcile.reconciler import Status
+from headend.agent.reconcile.reconciler import Details, Status
 from headend.agent.settings import Settings, address
 from headend.model import bounds
 from headend.model.names import valid_stream_name
+from headend.model.roles import SOURCE_ROLES
 from headend.model.stream import Dvr
 from headend.v1.renderer_pb2 import StreamConfig
-from headend.v1.streamer_pb2 import Endpoints, StreamState, StreamStatus
+from headend.v1.streamer_pb2 import (
+    AudioTrack,
+    Endpoints,
+    Media,
+    Processing,
+    StreamState,
+    StreamStatus,
+    StreamWarning,
+    VideoTrack,
+)
 from headend.wire.enums import paired
 from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
 from headend.wire.streams import source_options_from_proto, transcode_from_proto
@@ -54,7 +65,8 @@ def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], 
 def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
     """Convert as many statuses as fit one report.
 
-    Errors are shortened before any stream is left out, and edges are left out first.
+    Errors are shortened before any stream is left out, and edges are left out first. Media and warnings do not
+    count here, because the reporter cuts them down to the room that is left.
     """
     reported = {name: status for name, status in statuses.items() if status.state is not State.IDLE or status.error}
     entries = [
@@ -65,9 +77,43 @@ def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
             error=status.error,
             bitrate_kbps=status.bitrate_kbps,
             ingest=status.ingest,
+            not_recording=status.not_recording,
+            processing=_processing(status),
         )
         for name, status in reported.items()
     ]
+    entries = _fitted(entries)
+    for entry in entries:
+        status = reported[entry.name]
+        entry.warnings.extend(StreamWarning(code=w.code, message=w.message, cure=w.cure) for w in status.warnings)
+        if status.details is not None:
+            entry.media.CopyFrom(_media(status.details))
+    return entries
+
+
+def _processing(status: Status) -> Processing | None:
+    if status.details is None or status.role not in SOURCE_ROLES:
+        return None
+    return Processing(remuxed=status.details.remuxed, converted_audio_tracks=status.details.converted_sound_tracks)
+
+
+def _media(details: Details) -> Media:
+    codecs = [CODECS[track] for track in details.tracks if track in CODECS]
+    media = Media(audio=[AudioTrack(codec=codec.name) for codec in codecs if not codec.video])
+    if track := video_codec(details.tracks):
+        media.video.CopyFrom(
+            VideoTrack(
+                codec=CODECS[track].name,
+                width=details.width,
+                height=details.height,
+                fps=details.frame_rate,
+                keyframe_interval_seconds=details.keyframe_seconds,
+            )
+        )
+    return media
+
+
+def _fitted(entries: list[StreamStatus]) -> list[StreamStatus]:
     for longest in (bounds.MAX_ERROR_LENGTH, 120, 30, 1):
         for entry in entries:
             if len(entry.error) > longest:

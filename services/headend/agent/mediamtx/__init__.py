@@ -9,5 +9,5 @@ Invariants:
 - Paths reach MediaMTX through its file alone, and count as applied once its API lists that file's marker path.
 - A path that MediaMTX rejects fails alone. The other streams run.
 - MediaMTX never deletes a recording.
-- Only `log_parser.parse_line` knows the wording of the log, and errors are redacted before they leave this package.
+- Only `log_parser` and `error_causes` know the wording of the log. Errors are redacted before they leave this package.
 """

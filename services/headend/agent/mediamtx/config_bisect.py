@@ -28,7 +28,7 @@ async def find_rejected_paths(
                 entry = parse_line(line, 0.0)
                 if entry.event is Event.CONFIG_LOADED:
                     return ""
-                if entry.error is not None and entry.error.kind is not ErrorKind.CRASH:
+                if entry.event is Event.ERROR and entry.error and entry.error.kind is not ErrorKind.CRASH:
                     return entry.error.text.removeprefix("ERR").lstrip(": ")
         return ""
 

@@ -15,12 +15,12 @@ from typing import Any
 import aiohttp
 
 from headend.agent.component import Component
-from headend.agent.control.data_folder import write_private
 from headend.agent.mediamtx.config_bisect import find_rejected_paths
 from headend.agent.mediamtx.config_file import marker_path, render_config
 from headend.agent.mediamtx.log_parser import LogParser
+from headend.agent.mediamtx.reserved_file import replace_in_reserve
 from headend.agent.reconcile.errors import MediaError
-from headend.agent.reconcile.paths import MediaPath, Observations, ObservedPath
+from headend.agent.reconcile.paths import MediaPath, Observations, ObservedPath, Video
 from headend.agent.reconcile.reconciler import Plan
 from headend.agent.settings import LOOPBACK, Settings, address
 from headend.programs.children import Children, lines
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _WRITE_GAP_SECONDS = 1.02
 _REWRITE_SECONDS = 2.0
+_SILENT_SECONDS = 5.0  # from the first call that timed out, so about 10 s after the last answer
 _HUNG_SECONDS = 30.0
 _RESTART = Backoff(0.1, 5, reset_after=5)
 _ALL_ON_ONE_PAGE = {"itemsPerPage": 1_000_000}
@@ -43,6 +44,7 @@ class MediaServer(Component):
     ) -> None:
         self._log_parser = LogParser()
         self.problem = ""  # why no path runs
+        self.config_error = ""  # why the wanted paths cannot be written
         self._program, self._settings, self._children, self._changed = program, settings, children, changed
         self._file = settings.data / "mediamtx" / "mediamtx.yml"
         self._api_key = api_key
@@ -64,7 +66,13 @@ class MediaServer(Component):
     async def observe(self, observed: Observations) -> Observations:
         paths = await self.read_paths()
         recording_errors = self._log_parser.recording_errors(time.monotonic())
-        return replace(observed, paths=paths, recording_errors=recording_errors, server_error=self.problem)
+        return replace(
+            observed,
+            paths=paths,
+            recording_errors=recording_errors,
+            server_error=self.problem,
+            config_error=self.config_error,
+        )
 
     async def apply(self, plan: Plan) -> None:
         self.set_paths(plan.paths)
@@ -72,6 +80,8 @@ class MediaServer(Component):
     def set_paths(self, paths: Mapping[str, MediaPath]) -> None:
         """Set the wanted paths, and write them if a write is due. Call it repeatedly until `settled`."""
         self._wanted, now = paths, time.monotonic()
+        if self.settled:
+            self.config_error = ""
         if self._process is None or self.settled:
             return
         if self._confirmed:
@@ -113,6 +123,7 @@ class MediaServer(Component):
     async def _run_once(self) -> str:
         """Run one MediaMTX process to its end, and return why it stopped."""
         self._log_parser = LogParser()
+        self._log_parser.expect(self._written)  # what it runs if the write fails
         self._write()
         try:
             async with self._children.running(self._program, str(self._file), graceful=True) as process:
@@ -138,11 +149,15 @@ class MediaServer(Component):
         paths = {name: path for name, path in self._wanted.items() if name not in self._rejected}
         self._write_time = time.monotonic()
         try:
-            write_private(self._file, render_config(self._settings, paths, self._generation + 1), durable=False)
+            replace_in_reserve(self._file, render_config(self._settings, paths, self._generation + 1))
         except OSError as error:
-            log.error("cannot write MediaMTX's config: %s", error)
+            why = f"cannot write MediaMTX's config to the --data folder: {error.strerror}"
+            if why != self.config_error:
+                log.error("%s", why)
+            self.config_error = why
             self._log_parser.reload_time = self._write_time  # paces the next try
             return
+        self.config_error = ""
         self._log_parser.expect(paths)
         self._generation += 1
         self._written, self._confirmed = self._wanted, False
@@ -157,6 +172,8 @@ class MediaServer(Component):
             if process and process.returncode is None and time.monotonic() - self._failing_since > _HUNG_SECONDS:
                 log.error("MediaMTX has not answered for %g s", _HUNG_SECONDS)
                 process.kill()
+            if process and time.monotonic() - self._failing_since >= _SILENT_SECONDS:
+                self.problem = "MediaMTX does not answer"
             self._failing_since = min(self._failing_since, time.monotonic())
             return None
         self._failing_since = math.inf
@@ -166,5 +183,16 @@ class MediaServer(Component):
         if name in self._rejected:
             return ObservedPath(path, error=self._rejected[name][1])
         if item is not None and item["ready"]:
-            return ObservedPath(path, True, item["inboundBytes"])
+            sizes = (track.get("codecProps") or {} for track in item.get("tracks2") or ())
+            width, height = next(((each["width"], each["height"]) for each in sizes if each.get("width")), (0, 0))
+            return ObservedPath(
+                path,
+                ready=True,
+                inbound_bytes=item["inboundBytes"],
+                tracks=tuple(item["tracks"]),
+                video=Video(leaps=self._log_parser.leaps(name), width=width, height=height),
+                warnings=self._log_parser.warnings(name, time.monotonic()),
+                connection=item["readyTime"],
+                readers=len(item["readers"]),
+            )
         return ObservedPath(path, False, 0, self._log_parser.source_error(name))

@@ -2,6 +2,7 @@
 
 `reconciler.Reconciler.plan` gives each stream to a state machine of its own: `ingest` chooses among an ingest's
 sources, and `pull` follows the ingest for a recorder, a backup or an edge. Their results are merged into one `Plan`.
+`losses` says what is lost of a stream that has video, by the table in `codecs`.
 The other modules hold the rules for access, URLs, measurements and deletion.
 
 Invariants:

@@ -56,6 +56,8 @@ def authorize(request: Request, streams: Mapping[str, DesiredStream], keys: Loca
     """Return what kind of client makes the request, or None if it is refused."""
     if request.action == "api":
         return ClientKind.AGENT if request.presents(keys.api) else None
+    if request.action == "read" and request.presents(keys.api):  # a sample of the video, which is no viewer
+        return ClientKind.AGENT
     if (desired := streams.get(stream_of(request.path))) is None:
         return None
     source_path = desired.name if desired.transcode is None else input_path(desired.name)

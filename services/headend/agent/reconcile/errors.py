@@ -48,3 +48,4 @@ class MediaError:
     text: str
     time: float = 0.0  # when it was logged, on the monotonic clock
     cause: Cause = Cause.OTHER
+    repeated: bool = False  # a recorder's error that followed another

@@ -51,6 +51,9 @@ class Video:
     height: int = 0
     frame_rate: float = 0.0
     keyframe_seconds: float = 0.0
+    awaits_disk: bool = False  # the path records, and no frame has reached the disk yet
+    written_time: float | None = None  # when a frame was last seen on the disk
+    unwritten_seconds: float = 0.0  # for how long none has reached it, counted like `silent_seconds`
 
     @property
     def stalled(self) -> bool:
@@ -76,6 +79,7 @@ class ObservedPath:
     # What MediaMTX has lately warned of, and the errors of the HLS muxer. A skipped track stays while the source does.
     warnings: tuple[MediaError, ...] = ()
     connection: str = ""  # differs each time that the path becomes ready
+    readers: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +103,8 @@ class Observations:
     recording_errors: Mapping[str, MediaError] = field(default_factory=dict)  # by path
     archive_errors: Mapping[str, str] = field(default_factory=dict)  # by stream
     server_error: str = ""  # why MediaMTX is not running
+    config_error: str = ""  # why MediaMTX cannot be given the paths of the last plan
+    save_error: str = ""  # why the config cannot be saved for the next start
 
     def of(self, name: str, path: MediaPath) -> ObservedPath:
         """Return the state of a path. What was seen of an earlier source under the same name does not count."""
@@ -130,4 +136,5 @@ class StreamPlan:
     awaits_segment: str = ""  # a path to watch for its first segment
     warnings: tuple[str, ...] = ()  # what is lost on the way in, each with the setting that cures it
     remuxed: bool = False  # ffmpeg copies the video on its way in
+    output: str = ""  # the path that has the stream's video, if that is not the stream's own
     converted_sound_tracks: int = 0  # how many sound tracks ffmpeg turns into AAC while it copies the video

@@ -2,20 +2,31 @@
 
 After a failed pull MediaMTX waits a fixed 5 s. So the ingest is probed: a pull switches to a new ingest when that has
 video, and a failed pull is restarted as soon as it would succeed. A recorder keeps its old pull until the new one has
-begun a segment, which takes a keyframe.
+begun a segment, which takes a keyframe. A pull that is connected and gives no frames is started again.
 """
 
 import math
 from dataclasses import dataclass, replace
 
 from headend.agent.reconcile.desired import DesiredStream
-from headend.agent.reconcile.paths import MediaPath, Observations, ObservedPath, State, StreamPlan, alternate_path
+from headend.agent.reconcile.errors import Cause, MediaError
+from headend.agent.reconcile.paths import (
+    NO_FRAME_SECONDS,
+    MediaPath,
+    Observations,
+    ObservedPath,
+    State,
+    StreamPlan,
+    alternate_path,
+)
 from headend.agent.reconcile.sources import peer_source
 
 SWITCH_TIMEOUT_SECONDS = 10.0  # with no video from either ingest, how long a switch waits for a probe
 OVERLAP_SECONDS = 30.0  # the longest that two pulls record side by side
 RESTART_GAP_SECONDS = 5.0
 VIEWER_TIMEOUT_SECONDS = 30.0  # an edge counts as watched for this long after a viewer came
+_STALLED = f"no video frame has come from it for {NO_FRAME_SECONDS:g} s"
+_ERROR_BY_CAUSE = {Cause.PASSWORD_REFUSED: "it refuses the key", Cause.NOT_FOUND: "it has no video"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +50,7 @@ class PullReconciler:
         self._address_time = 0.0  # when the address last changed
         self._overlap_end = math.inf
         self._restart_time = -math.inf
+        self._stalled = False  # the pull was restarted for lack of frames, and none has come since
 
     def step(self, desired: DesiredStream, observed: Observations, now: float) -> StreamPlan:
         """Advance to `now`, and return the stream's paths and state."""
@@ -73,9 +85,7 @@ class PullReconciler:
         if replace(self._pull.path, attempt=0) == wanted.path:
             self._pull = replace(self._pull, ingest=wanted.ingest)
             return
-        working = next(
-            (pull for pull in (self._outgoing, self._pull) if pull and _observed(pull, observed).ready), None
-        )
+        working = next((pull for pull in (self._outgoing, self._pull) if pull and _works(pull, observed)), None)
         probe = observed.probes.get(self._url)
         has_video = self._url == self._pull.path.source or (probe is not None and not probe.error)
         if not has_video and (working or (watched and now - self._address_time < SWITCH_TIMEOUT_SECONDS)):
@@ -84,12 +94,15 @@ class PullReconciler:
         if self._outgoing is not None and self._outgoing.name == wanted.name:
             wanted = replace(wanted, name=alternate_path(wanted.name))
         self._pull, self._overlap_end, self._restart_time = wanted, math.inf, -math.inf
+        self._stalled = False
 
     def _restart(self, pull: _Pull, observed: Observations, now: float) -> None:
-        """Restart a failed pull once a later probe has found video."""
+        """Restart a failed pull once a later probe has found video, and one whose frames have stopped."""
         path, probe = _observed(pull, observed), observed.probes.get(pull.path.source)
         would_succeed = path.error and probe is not None and not probe.error and probe.time > path.error.time
-        if would_succeed and now - self._restart_time >= RESTART_GAP_SECONDS:
+        stalled = path.ready and path.video.stalled
+        self._stalled = stalled or (self._stalled and not path.video.flowing)
+        if (would_succeed or stalled) and now - self._restart_time >= RESTART_GAP_SECONDS:
             self._pull = replace(pull, path=replace(pull.path, attempt=pull.path.attempt + 1))
             self._restart_time = now
 
@@ -97,11 +110,9 @@ class PullReconciler:
         """Drop the outgoing pull once the new one records, the overlap times out, or the outgoing one fails."""
         if self._outgoing is not None and _observed(pull, observed).ready:
             self._overlap_end = min(self._overlap_end, now + OVERLAP_SECONDS)
-            if (
-                pull.name in observed.written
-                or now >= self._overlap_end
-                or not _observed(self._outgoing, observed).ready
-            ):
+            video = _observed(pull, observed).video
+            records = pull.name in observed.written and video.flowing and not video.awaits_disk
+            if records or now >= self._overlap_end or not _works(self._outgoing, observed):
                 self._outgoing = None
 
     def _stream_plan(self, desired: DesiredStream, pull: _Pull, watched: bool, observed: Observations) -> StreamPlan:
@@ -111,17 +122,30 @@ class PullReconciler:
         probe = self._url if switching or (watched and newest.error) else ""
         awaited = pull.name if self._outgoing is not None else ""
         for each in pulls:
-            if (path := _observed(each, observed)).ready:
-                return StreamPlan(
-                    State.LIVE, "", paths, path.inbound_bytes, each.ingest, probe=probe, awaits_segment=awaited
-                )
-        error = self._url_error if not self._url else "" if switching or newest.error is None else newest.error.text
+            if (path := _observed(each, observed)).ready and path.video.flowing:
+                live = StreamPlan(State.LIVE, "", paths, path.inbound_bytes, each.ingest, probe=probe)
+                return replace(live, awaits_segment=awaited, output=each.name)
+        error = self._url_error if not self._url else "" if switching or newest.error is None else _said(newest.error)
         if (answer := observed.probes.get(probe)) is not None:
             error = answer.error or error
-        if not watched and self._url:
+        if not error and (newest.video.stalled or self._stalled):
+            error = _STALLED
+        if not watched and self._url and not (newest.ready and newest.readers):
             return StreamPlan(State.IDLE, "", paths)
-        state = State.FAILING if error else State.STARTING if switching or desired.recording else State.IDLE
-        return StreamPlan(state, error and f"ingest {desired.ingest}: {error}", paths, probe=probe)
+        expected = switching or desired.recording or newest.ready
+        state = State.FAILING if error else State.STARTING if expected else State.IDLE
+        return StreamPlan(
+            state, error and f"ingest {desired.ingest}: {error}", paths, probe=probe, awaits_segment=awaited
+        )
+
+
+def _said(error: MediaError) -> str:
+    return _ERROR_BY_CAUSE.get(error.cause, error.text.replace("the camera", "the ingest"))
+
+
+def _works(pull: _Pull, observed: Observations) -> bool:
+    path = _observed(pull, observed)
+    return path.ready and not path.video.stalled
 
 
 def _observed(pull: _Pull, observed: Observations) -> ObservedPath:

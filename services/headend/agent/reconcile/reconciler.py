@@ -4,13 +4,38 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from headend.agent.reconcile.bitrate import Bitrate
+from headend.agent.reconcile.codecs import Output
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.ingest import IngestReconciler
-from headend.agent.reconcile.paths import MediaPath, Observations, State, StreamPlan, stream_of
+from headend.agent.reconcile.losses import Loss, codec_losses, logged_losses, recording_failure
+from headend.agent.reconcile.paths import (
+    NO_FRAME_SECONDS,
+    MediaPath,
+    Observations,
+    ObservedPath,
+    State,
+    StreamPlan,
+    stream_of,
+)
 from headend.agent.reconcile.pull import PullReconciler
 from headend.model.layout import Role
 from headend.model.roles import SOURCE_ROLES
 from headend.model.stream import Transcode
+
+_PROTOCOLS = frozenset(Output) - {Output.ARCHIVE}
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """What a stream with video holds, and what its ingest does to it. A figure is 0 until it is known."""
+
+    tracks: tuple[str, ...]
+    width: int = 0
+    height: int = 0
+    frame_rate: float = 0.0
+    keyframe_seconds: float = 0.0
+    remuxed: bool = False
+    converted_sound_tracks: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +47,9 @@ class Status:
     error: str = ""
     bitrate_kbps: int = 0
     ingest: str = ""
+    not_recording: bool = False  # it is failing only in that its frames do not reach the disk
+    warnings: tuple[Loss, ...] = ()
+    details: Details | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +74,10 @@ class Reconciler:
         plan, earlier, self._streams = Plan(), self._streams, {}
         # A role is reported as applied once MediaMTX has it, and as ended once MediaMTX has dropped it.
         running = set(map(stream_of, observed.paths))
-        plan.statuses.update((name, self._statuses[name]) for name in running & self._statuses.keys())
+        unapplied = observed.config_error and f"the change is not applied: {observed.config_error}"
+        for name in (running - streams.keys()) & self._statuses.keys():
+            last = self._statuses[name]
+            plan.statuses[name] = Status(last.role, State.FAILING, unapplied) if unapplied else last
         for name, desired in streams.items():
             step, kbps = StreamPlan(State.FAILING if desired.config_error else State.IDLE), 0
             if (kind := _reconciler_type(desired)) is not None:
@@ -64,7 +95,9 @@ class Reconciler:
                 plan.probes.add(step.probe)
             if step.awaits_segment:
                 plan.awaited_segments.add(step.awaits_segment)
-            if observed.server_error or bool(step.paths) == (name in running):
+            if unapplied and not (_is_applied(step, observed) and bool(step.paths) == (name in running)):
+                plan.statuses[name] = Status(desired.role, State.FAILING, unapplied)
+            elif observed.server_error or bool(step.paths) == (name in running):
                 plan.statuses[name] = _status(desired, step, kbps, observed)
             elif name in self._statuses:
                 plan.statuses[name] = self._statuses[name]
@@ -73,14 +106,49 @@ class Reconciler:
 
 
 def _status(desired: DesiredStream, step: StreamPlan, kbps: int, observed: Observations) -> Status:
-    """Combine a stream's own state with the errors of MediaMTX, its recorder and its archive."""
+    """Combine a stream's own state with what is seen of its frames, and the errors of MediaMTX and the archive."""
     if observed.server_error and step.paths:
         return Status(desired.role, State.FAILING, observed.server_error)
-    recording_error = next((error.text for error in map(observed.recording_errors.get, step.paths) if error), "")
-    # An ingest that cannot write still feeds its viewers and peers.
-    state = State.FAILING if recording_error and desired.role not in SOURCE_ROLES else step.state
-    error = step.error or recording_error or desired.config_error or observed.archive_errors.get(desired.name, "")
-    return Status(desired.role, state, error, kbps, step.ingest)
+    other_error = desired.config_error or observed.archive_errors.get(desired.name, "")
+    name = step.output or desired.name
+    if step.state is not State.LIVE:
+        return Status(desired.role, step.state, step.error or other_error)
+    seen, records = observed.of(name, step.paths[name]), step.paths[name].recording is not None
+    video = seen.video
+    if not video.flowing:
+        if video.stalled:
+            return Status(desired.role, State.FAILING, f"no video frame has come for {NO_FRAME_SECONDS:g} s")
+        return Status(desired.role, State.STARTING, other_error)
+    unrecorded = recording_failure(seen, observed.recording_errors.get(name)) if records else desired.config_error
+    state = State.FAILING if unrecorded else State.STARTING if video.awaits_disk else State.LIVE
+    size, timing = (video.width, video.height), (video.frame_rate, video.keyframe_seconds)
+    return Status(
+        desired.role,
+        state,
+        unrecorded or other_error,
+        kbps,
+        step.ingest,
+        not_recording=bool(unrecorded),
+        warnings=_warnings(desired, step, seen, observed),
+        details=Details(seen.tracks, *size, *timing, step.remuxed, step.converted_sound_tracks),
+    )
+
+
+def _warnings(desired: DesiredStream, step: StreamPlan, seen: ObservedPath, observed: Observations) -> tuple[Loss, ...]:
+    """Return what is lost on this machine. What a protocol loses is the same on every edge, so the ingest says it."""
+    outputs = _PROTOCOLS if desired.role in SOURCE_ROLES else frozenset()
+    losses = [*codec_losses(seen.tracks, outputs | {Output.ARCHIVE} if desired.recording else outputs)]
+    for text in step.warnings:
+        message, _, cure = text.partition(": ")
+        losses.append(Loss("source_degraded", message, cure))
+    for name, path in step.paths.items():
+        if warnings := observed.of(name, path).warnings:
+            losses += logged_losses(warnings)
+    return tuple(dict.fromkeys(losses))
+
+
+def _is_applied(step: StreamPlan, observed: Observations) -> bool:
+    return all(name in observed.paths and observed.paths[name].path == path for name, path in step.paths.items())
 
 
 def _reconciler_type(desired: DesiredStream) -> type[IngestReconciler] | type[PullReconciler] | None:

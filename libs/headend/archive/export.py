@@ -130,7 +130,8 @@ async def _join(pieces: Sequence[Piece], folder: Path) -> list[Part]:
         steps = join(alike, folder / name)
         while (reached := await asyncio.to_thread(next, steps, -1)) >= 0:
             length = reached
-        parts.append(Part(name, alike[0].header, length / SECOND))
+        filled = frozenset(track for piece in alike for track in piece.filled)
+        parts.append(Part(name, alike[0].header, filled, length / SECOND))
     return parts
 
 

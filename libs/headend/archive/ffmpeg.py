@@ -8,6 +8,7 @@ from pathlib import Path
 from headend.archive.errors import ExportError
 from headend.archive.fmp4 import Header
 from headend.programs.children import running_at_low_priority
+from headend.programs.versions import ffmpeg_problem
 
 # A G.711 camera is recorded as raw sound, which few players take in an MP4.
 _RAW_SOUND = b"ipcm"
@@ -19,7 +20,12 @@ class Part:
 
     name: str
     header: Header
+    filled: frozenset[int]  # the tracks that have samples
     seconds: float
+
+    def tracks(self, kind: bytes) -> list[int]:
+        """Return the numbers of the tracks of one kind, in the order in which ffmpeg counts them."""
+        return [number for number, track in self.header.tracks.items() if track.kind == kind]
 
 
 def find_ffmpeg() -> Path:
@@ -39,24 +45,30 @@ async def write_mp4(ffmpeg: Path, folder: Path, parts: Sequence[Part], output: s
     async with running_at_low_priority(str(ffmpeg), *arguments, folder=folder) as process:
         messages, _ = await process.communicate()
     if process.returncode:
+        if problem := await ffmpeg_problem(str(ffmpeg)):
+            raise ExportError(problem)
         last = "; ".join(messages.decode(errors="replace").splitlines()[-3:])
         raise ExportError(f"ffmpeg ended with status {process.returncode}: {last}")
 
 
 def _copy(part: Part) -> list[str]:
     """Return the arguments that copy the tracks, and convert only raw sound."""
-    raw = any(track.codec == _RAW_SOUND for track in part.header.tracks.values())
-    return ["-map", "0", "-c", "copy", *(["-c:a", "aac"] if raw else [])]
+    arguments = ["-map", "0", "-c", "copy"]
+    for index, number in enumerate(part.tracks(b"soun")):
+        if part.header.tracks[number].codec == _RAW_SOUND:
+            arguments += [f"-c:a:{index}", "aac"]
+    return arguments
 
 
 def _reencode(parts: Sequence[Part]) -> list[str]:
     """Return the arguments that encode all parts as H.264 at the largest picture size, with AAC.
 
-    A part that lacks picture or sound gets black or silence.
+    There are as many sound tracks as the part with the most has. A part that lacks picture or a sound track gets black
+    or silence.
     """
     tracks = [track for part in parts for track in part.header.tracks.values()]
     pictures = [(track.width, track.height) for track in tracks if track.kind == b"vide"]
-    sound = any(track.kind == b"soun" for track in tracks)
+    sounds = max(len(part.tracks(b"soun")) for part in parts)
     width, height = (side + side % 2 for side in max(pictures, key=lambda size: size[0] * size[1], default=(0, 0)))
     fit = (
         f"scale={width}:{height}:force_original_aspect_ratio=decrease:force_divisible_by=2,"
@@ -64,15 +76,16 @@ def _reencode(parts: Sequence[Part]) -> list[str]:
     )
     filters, labels = [], ""
     for index, part in enumerate(parts):
-        kinds = {track.kind for track in part.header.tracks.values()}
         if pictures:
-            source = f"[{index}:v:0]" if b"vide" in kinds else f"color=black:d={part.seconds:.6f},"
+            source = f"[{index}:v:0]" if part.tracks(b"vide") else f"color=black:d={part.seconds:.6f},"
             filters.append(f"{source}{fit}[v{index}]")
             labels += f"[v{index}]"
-        if sound:
-            source = f"[{index}:a:0]" if b"soun" in kinds else f"anullsrc=d={part.seconds:.6f},"
-            filters.append(f"{source}aresample=48000:async=1:first_pts=0,aformat=channel_layouts=stereo[a{index}]")
-            labels += f"[a{index}]"
-    filters.append(f"{labels}concat=n={len(parts)}:v={int(bool(pictures))}:a={int(sound)}")
+        heard = {sound for sound, number in enumerate(part.tracks(b"soun")) if number in part.filled}
+        for sound in range(sounds):
+            source = f"[{index}:a:{sound}]" if sound in heard else f"anullsrc=d={part.seconds:.6f},"
+            label = f"[a{index}_{sound}]"
+            filters.append(f"{source}aresample=48000:async=1:first_pts=0,aformat=channel_layouts=stereo{label}")
+            labels += label
+    filters.append(f"{labels}concat=n={len(parts)}:v={int(bool(pictures))}:a={sounds}")
     video = ["-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-fps_mode", "vfr", "-enc_time_base:v", "1:90000"]
-    return ["-filter_complex", ";".join(filters), *(video if pictures else []), *(["-c:a", "aac"] if sound else [])]
+    return ["-filter_complex", ";".join(filters), *(video if pictures else []), *(["-c:a", "aac"] if sounds else [])]

@@ -30,22 +30,26 @@ class Piece:
     end: int
     cut: int  # `end` by this piece's own clock
     keyframes: Sequence[tuple[int, int]]  # time and checksum
+    filled: frozenset[int]  # the tracks that have samples: a header also names one that has fallen silent
 
 
 def measure(streamer: str, path: Path) -> Piece | None:
     """Read which times a downloaded file really covers. Return None if it has no keyframe."""
-    keyframes, end = [], 0
+    keyframes, end, filled = [], 0, set()
     with path.open("rb") as file:
         if not (header := read_header(file.fileno())):
             return None
         for samples in read_fragments(file.fileno(), header):
             for sample in samples:
+                filled.add(sample.track)
                 if sample.track == header.lead:
                     end = sample.end
                     if sample.key:
                         picture = os.pread(file.fileno(), sample.size, sample.position)
                         keyframes.append((sample.start, zlib.crc32(picture)))
-    return Piece(streamer, path, header, keyframes[0][0], end, end, keyframes) if keyframes else None
+    if not keyframes:
+        return None
+    return Piece(streamer, path, header, keyframes[0][0], end, end, keyframes, frozenset(filled))
 
 
 def followed_by(pieces: Sequence[Piece], later: Piece) -> list[Piece]:

@@ -2,7 +2,8 @@
 
 Twice a second, `archives` scans each `disk` for folders of segments, asks `retention` what may go, and has `deletion`
 remove it. `server` answers HTTP requests: `segments` joins files into spans, and `playback` turns a range into one
-fragmented MP4. `component` connects all this to the agent's loop.
+fragmented MP4. All of them see a segment's times as `leaps` corrects them. `component` connects all this to the agent's
+loop.
 
 Invariants:
 
@@ -11,6 +12,7 @@ Invariants:
 - A segment goes only when all of it is due, and never while it may still be written.
 - When a disk fills, recording stops with an error. Older recordings are kept until their retention ends.
 - If orphans that no delete accounts for are most of the archive, they are kept until an operator approves.
+- No segment is ever changed. The leaps of a source's clock are taken out as it is read.
 - No link below a disk's root is followed, and no file but a segment is deleted.
 """
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -21,6 +22,8 @@ def delete_before(
     if folder.starts[0] >= cutoff:
         return 0
     deleted, failure = 0, None
+    # A clock that was once ahead has left names in the future, which sort after the segment that is being written.
+    newest = folder.starts[-1], folder.starts[bisect_right(folder.starts, now) - 1]
     with opened(folder.root, folder.path) as descriptor:
         for start in folder.starts:
             if start >= cutoff or not keep_going():
@@ -29,9 +32,9 @@ def delete_before(
                 status = os.lstat(segment_name(start), dir_fd=descriptor)
                 if not stat.S_ISREG(status.st_mode):
                     continue
-                if start == folder.starts[-1] and may_be_open(instruction, status.st_mtime_ns // 1000, now):
+                if start in newest and may_be_open(instruction, status.st_mtime_ns // 1000, now):
                     continue
-                segment = Segment(folder.root, folder.path, start, status.st_size, status.st_mtime_ns)
+                segment = Segment.of(folder, start, status)
                 if cutoff == EVERYTHING or latest_time(segment) < cutoff:
                     os.unlink(segment_name(start), dir_fd=descriptor)
                     deleted += 1

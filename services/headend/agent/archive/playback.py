@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 
-from headend.agent.archive.segments import Recording, Segment
+from headend.agent.archive.segments import Recording, Segment, corrections
 from headend.archive.fmp4 import SECOND, Header, Sample, fragment, read_fragments, read_header
 
 # Times that went through ticks and back differ by a little.
@@ -22,7 +22,7 @@ def play(recordings: Sequence[Recording], start: int, end: int) -> Generator[byt
     for recording in sorted(
         recordings, key=lambda recording: (max(recording.start, start + _ROUNDING), -recording.end)
     ):
-        begun = [index for index, segment in enumerate(recording.segments) if segment.start <= start - _INTERLEAVE]
+        begun = [index for index, segment in enumerate(recording.segments) if segment.origin <= start - _INTERLEAVE]
         segments = recording.segments[begun[-1] if begun else 0 :]
         if (keyframe := _keyframe(segments, start, end)) is not None:
             yield from _from_keyframe(segments, keyframe, end)
@@ -73,10 +73,16 @@ def _from_keyframe(segments: Sequence[Segment], keyframe: int, end: int) -> Iter
 
 
 def _fragments(segments: Sequence[Segment]) -> Iterator[tuple[Header, int, int, list[Sample]]]:
-    """Yield each fragment's header, open file, offset from wall time to time in the run, and samples."""
+    """Yield each fragment's header, open file, offset from wall time to time in the run, and samples.
+
+    The times are without the leaps of the source's clock.
+    """
+    removed = 0
     for segment in segments:
         with suppress(FileNotFoundError), segment.open() as file:
             if header := read_header(file):
-                shift = header.run.time - segment.start if header.run else 0
-                for samples in read_fragments(file, header, segment.start):
+                corrected = corrections(segment)
+                shift = header.run.time - removed - segment.origin if header.run else 0
+                for samples in corrected.apply(read_fragments(file, header, segment.origin), header, segment.origin):
                     yield header, file, shift, samples
+                removed += corrected.removed

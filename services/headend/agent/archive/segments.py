@@ -1,7 +1,7 @@
 """What segments hold, and how they join into spans. Times are in microseconds."""
 
 import os
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from headend.agent.archive.folder import Folder, opened, segment_name
+from headend.agent.archive.leaps import DRIFT_SECONDS, Corrections, RecordedTimes
 from headend.archive.fmp4 import SECOND, Run, read_fragments, read_header
 
 
@@ -21,6 +22,19 @@ class Segment(NamedTuple):
     start: int
     size: int
     modified: int
+    following: int | None  # the start of the folder's next segment
+    early: int = 0  # by how much its name is known to precede its footage
+
+    @classmethod
+    def of(cls, folder: Folder, start: int, status: os.stat_result) -> "Segment":
+        after = bisect_right(folder.starts, start)
+        following = folder.starts[after] if after < len(folder.starts) else None
+        return cls(folder.root, folder.path, start, status.st_size, status.st_mtime_ns, following)
+
+    @property
+    def origin(self) -> int:
+        """The wall time at which its footage begins."""
+        return self.start + self.early
 
     def open(self) -> AbstractContextManager[int]:
         return opened(self.root, f"{self.folder}/{segment_name(self.start)}")
@@ -43,19 +57,16 @@ class _Summary(NamedTuple):
     run: Run | None
 
 
-class _Contents(NamedTuple):
-    """What reading all of a segment's fragments shows."""
-
-    playable: tuple[int, int] | None  # from the first keyframe to the end of the last frame
-    latest: int  # the end of any track
-
-
 def latest_time(segment: Segment) -> int:
     """Return a time that no part of the segment is later than."""
     summary = _summary(segment)
     if summary is None:
         return segment.start
-    return segment.start + summary.duration if summary.duration else _contents(segment).latest
+    end = segment.start + summary.duration
+    # The header's duration is by the source's clock, so it counts only where the wall clock agrees.
+    if summary.duration and abs(end - segment.modified // 1000) < SECOND // 4:
+        return end
+    return segment.start + corrections(segment).length
 
 
 def recordings(folder: Folder, start: int, end: int) -> Iterator[Recording]:
@@ -78,16 +89,29 @@ def _chains(folder: Folder, start: int, end: int) -> list[list[Segment]]:
         for time in starts:
             try:
                 status = os.lstat(segment_name(time), dir_fd=descriptor)
-                segment = Segment(folder.root, folder.path, time, status.st_size, status.st_mtime_ns)
+                segment = Segment.of(folder, time, status)
                 summary = _summary(segment)
             except FileNotFoundError:
                 summary = None
             if summary:
                 if not (before and _continues(before, summary, time - chains[-1][-1].start)):
+                    if before and before.run and summary.run and summary.run.identity != before.run.identity:
+                        segment = segment._replace(early=_overlap(chains[-1][-1], time))
                     chains.append([])
                 chains[-1].append(segment)
             before = summary
     return chains
+
+
+def _overlap(before: Segment, start: int) -> int:
+    """Return by how much a new recording's name falls within the recording before it.
+
+    After a small leap back, MediaMTX names segments too early by that leap. One folder has one recorder, so both hold
+    footage of their own, and neither may cover the other.
+    """
+    playable = _playable(before)
+    overlap = playable[1] - start if playable else 0
+    return overlap if 0 < overlap <= DRIFT_SECONDS * SECOND else 0
 
 
 def _continues(before: _Summary, after: _Summary, later_by: int) -> bool:
@@ -100,9 +124,10 @@ def _continues(before: _Summary, after: _Summary, later_by: int) -> bool:
 
 def _playable(segment: Segment) -> tuple[int, int] | None:
     try:
-        return _contents(segment).playable
+        playable = corrections(segment).playable
     except FileNotFoundError:  # retention took it meanwhile
         return None
+    return playable and (segment.origin + playable[0], segment.origin + playable[1])
 
 
 @lru_cache(maxsize=32_768)
@@ -113,15 +138,21 @@ def _summary(segment: Segment) -> _Summary | None:
 
 
 @lru_cache(maxsize=4096)
-def _contents(segment: Segment) -> _Contents:
-    first, last, latest = None, 0, segment.start
+def corrections(segment: Segment) -> Corrections:
+    """Read the times of all of a segment's samples, and return what they are without the leaps of a source's clock."""
     with segment.open() as file:
-        if header := read_header(file):
-            for samples in read_fragments(file, header, segment.start):
-                for sample in samples:
-                    latest = max(latest, sample.end)
-                    if sample.track == header.lead:
-                        last = sample.end
-                        if first is None and sample.key:
-                            first = sample.start
-    return _Contents(None if first is None else (first, last), latest)
+        if not (header := read_header(file)):
+            return Corrections({}, 0, 0, None, 0)
+        times = RecordedTimes(header, read_fragments(file, header))
+        written = os.fstat(file).st_mtime_ns // 1000  # after the reading, since the file may be growing
+    deadlines = [time - segment.start for time in (written, segment.following) if time is not None]
+    return times.corrections(deadlines, restarted=_restarted(segment, header.run))
+
+
+def _restarted(segment: Segment, run: Run | None) -> bool:
+    """Whether the next segment is known to belong to another run of the recorder."""
+    if run and segment.following is not None:
+        with suppress(OSError), segment._replace(start=segment.following).open() as file:
+            header = read_header(file)
+            return bool(header and header.run and header.run.identity != run.identity)
+    return False

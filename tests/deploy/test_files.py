@@ -131,6 +131,8 @@ def test_the_systemd_unit_is_valid_and_its_command_parses(tmp_path):
     # It exits 0 at a key that it does not know.
     assert (done.returncode, unit.name in done.stderr) == (0, False), done.stderr
 
+    assert "\nOOMPolicy=continue\n" in text
+
     settings = " ".join(re.findall(r"^Environment=(.*)", text, re.MULTILINE)).replace("%l", "host").split()
     settings += re.findall(r"^#?(\w+=.*)", (DEPLOY / "systemd" / "agent.env").read_text(), re.MULTILINE)
     command = re.search(r"^ExecStart=\S+ (.*)", text, re.MULTILINE)[1]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 # MediaMTX takes settings from the last two, and the others may hold passwords.
 _HIDDEN_VARIABLES = ("HEADEND_", "AWS_", "AZURE_", "MTX_", "RTSP_")
+_LOOPBACK_HOSTS = "localhost,127.0.0.1,::1"
 _TERMINATE_SECONDS = 5.0
 _NICE = shutil.which("nice", path=os.defpath) or "nice"  # PATH may hold ffmpeg alone
 
@@ -21,6 +22,10 @@ class Children:
         self._environment = {
             name: value for name, value in os.environ.items() if not name.startswith(_HIDDEN_VARIABLES)
         }
+        # ffmpeg sends even a request for loopback to `http_proxy`. Programs differ in which spelling they read.
+        exempt = ",".join(filter(None, map(os.environ.get, ("no_proxy", "NO_PROXY"))))
+        exempt = "*" if "*" in exempt.split(",") else f"{exempt},{_LOOPBACK_HOSTS}".lstrip(",")
+        self._environment |= {"no_proxy": exempt, "NO_PROXY": exempt}
         script = "trap '' HUP INT TERM; read -r _; kill -s KILL 0"
         self._watchdog = subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, env={}, process_group=0)
 

@@ -1,11 +1,13 @@
 """Channels to a Headend server, set to notice a dead peer within about 15 s."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 import grpc
 
+from headend.rpc.loopback import host_of, is_loopback
 from headend.rpc.tls import Tls
 from headend.rpc.tokens import valid_token
 
@@ -51,12 +53,18 @@ class Target:
 
 
 def open_channel(target: Target) -> grpc.aio.Channel:
-    """Open a channel that sends the target's token, if it has one, with every call."""
+    """Open a channel that sends the target's token, if it has one, with every call.
+
+    It ignores `http_proxy` and `https_proxy`, which are set for the web. It uses a proxy only if `grpc_proxy` names
+    one, and never for loopback.
+    """
+    proxied = bool(os.environ.get("grpc_proxy")) and not is_loopback(host_of(target.address))  # noqa: SIM112
+    options = (*_OPTIONS, ("grpc.enable_http_proxy", int(proxied)))
     if (tls := target.tls) is None:
-        channel = grpc.aio.insecure_channel(target.address, options=_OPTIONS)
+        channel = grpc.aio.insecure_channel(target.address, options=options)
     else:
         credentials = grpc.ssl_channel_credentials(tls.ca, tls.key, tls.cert)
-        channel = grpc.aio.secure_channel(target.address, credentials, options=_OPTIONS)
+        channel = grpc.aio.secure_channel(target.address, credentials, options=options)
     return cast(grpc.aio.Channel, _BearerChannel(channel, target.token)) if target.token else channel
 
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
 from opentelemetry.metrics import set_meter_provider
@@ -73,11 +73,16 @@ async def keep_measuring(services: Sequence[object]) -> None:
         await repeat(lambda: measure(services), pause=_MEASURE_EVERY_SECONDS)
 
 
+def _channel_options() -> Any:
+    """Return the options that keep gRPC from the web's proxies. The SDK's type admits no number, which gRPC needs."""
+    return (("grpc.enable_http_proxy", int(bool(os.environ.get("grpc_proxy")))),)  # noqa: SIM112
+
+
 def _metric_sender(protocol: Protocol) -> MetricReader:
     if protocol is Protocol.GRPC:
         from opentelemetry.exporter.otlp.proto.grpc.metric_exporter import OTLPMetricExporter as GrpcExporter
 
-        return PeriodicExportingMetricReader(GrpcExporter())
+        return PeriodicExportingMetricReader(GrpcExporter(channel_options=_channel_options()))
     from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter as HttpExporter
 
     return PeriodicExportingMetricReader(HttpExporter())
@@ -91,7 +96,7 @@ def _span_sender(protocol: Protocol, resource: Resource) -> "TracerProvider":
     if protocol is Protocol.GRPC:
         from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 
-        provider.add_span_processor(BatchSpanProcessor(GrpcExporter()))
+        provider.add_span_processor(BatchSpanProcessor(GrpcExporter(channel_options=_channel_options())))
     else:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
 

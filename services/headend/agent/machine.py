@@ -9,6 +9,7 @@ import psutil
 
 from headend.agent.reconcile.load import Counters
 from headend.agent.settings import StartError, address
+from headend.programs.versions import ffmpeg_problem, mediamtx_problem
 
 _GPU_SECONDS = 5.0
 
@@ -42,6 +43,12 @@ def find_program(name: str) -> str:
     if (found := shutil.which(name)) is None:
         raise StartError(f"{name} is not on PATH: install it, for example from conda-forge")
     return found
+
+
+async def require_versions(mediamtx: str, ffmpeg: str) -> None:
+    """Raise StartError, naming the supported versions, if either program is of another."""
+    if problems := list(filter(None, await asyncio.gather(mediamtx_problem(mediamtx), ffmpeg_problem(ffmpeg)))):
+        raise StartError("; ".join(problems))
 
 
 def require_port(host: str, port: int, purpose: str, kind: socket.SocketKind = socket.SOCK_STREAM) -> None:

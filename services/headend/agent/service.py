@@ -23,7 +23,7 @@ from headend.agent.control.problem_log import ProblemLog
 from headend.agent.control.reports import StatusReports
 from headend.agent.control.wire import endpoints
 from headend.agent.loop import ReconcileLoop
-from headend.agent.machine import count_gpus, find_program, require_port
+from headend.agent.machine import count_gpus, find_program, require_port, require_versions
 from headend.agent.mediamtx.auth_server import AuthServer
 from headend.agent.mediamtx.first_segments import FirstSegments
 from headend.agent.mediamtx.probes import Probes
@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 async def run_agent(settings: Settings) -> None:
     """Run the agent until it is cancelled. Raises StartError for what an operator must put right first."""
     mediamtx, ffmpeg = find_program("mediamtx"), find_program("ffmpeg")
+    await require_versions(mediamtx, ffmpeg)
     with locked(settings.data):
         _require_ports(settings)
         file = ConfigFile(settings.data, settings.name)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from headend.operations.errors import Code, OperationError
 from headend.programs.children import lines, running_at_low_priority
+from headend.programs.versions import ffmpeg_problem
 
 # Formats that hold all their media themselves. Playlists, concat lists, image sequences and the like name other files
 # or URLs, and are left out. So can a QuickTime file, but ffmpeg follows that only when told to.
@@ -63,7 +64,10 @@ class Workspace:
                     if reached:
                         await reached(_seconds_in(progress))
             if status := await process.wait():
-                raise _error(name, status, failure, list(error_lines))
+                error = _error(name, status, failure, list(error_lines))
+                if error.code is Code.BAD_MEDIA and (problem := await ffmpeg_problem(command[0])):
+                    raise OperationError(Code.UNSUPPORTED, f"the worker's {problem}")
+                raise error
         self.alive()
         return _seconds_in(progress)
 

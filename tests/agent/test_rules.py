@@ -12,7 +12,7 @@ from headend.agent.reconcile.paths import State
 from headend.agent.reconcile.reconciler import Status
 from headend.agent.reconcile.sources import media_source, redact_secrets
 from headend.agent.settings import StartError
-from headend.agent.transcode.arguments import ffmpeg_arguments
+from headend.agent.transcode.arguments import video_arguments
 from headend.client import Config
 from headend.inventory.api.report_checks import check_report
 from headend.model.layout import Role
@@ -91,7 +91,7 @@ def test_each_key_opens_only_what_it_is_for(asked, client):
 
 @pytest.mark.parametrize(("codec", "encoder"), [(VideoCodec.H264, "h264_nvenc"), (VideoCodec.H265, "hevc_nvenc")])
 def test_a_gpu_encodes_with_nvenc(codec, encoder):
-    arguments = ffmpeg_arguments(Transcode(Device.GPU, codec), "in", "out")
+    arguments = video_arguments(Transcode(Device.GPU, codec))
     assert arguments[arguments.index("-c:v") + 1] == encoder
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
@@ -34,19 +34,24 @@ class Children:
 
     @asynccontextmanager
     async def running(
-        self, *command: str, graceful: bool = False, folder: Path | None = None
+        self,
+        *command: str,
+        graceful: bool = False,
+        folder: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+        piped: bool = False,
     ) -> AsyncIterator[asyncio.subprocess.Process]:
-        """Run a program while the block runs. Its stderr is merged into `stdout`.
+        """Run a program while the block runs. Its stderr is merged into `stdout`. With `piped` it has a `stdin`.
 
         At the end it is killed. With `graceful`, it first gets SIGTERM and time to finish its files.
         """
         process = await asyncio.create_subprocess_exec(
             *command,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=folder,
-            env=self._environment,
+            env={**self._environment, **(environment or {})},
             process_group=self._watchdog.pid,
         )
         try:

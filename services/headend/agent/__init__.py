@@ -8,7 +8,7 @@ and sooner when something changes:
 3. Each component applies its part of the plan.
 4. The streams' statuses go into the next report to inventory.
 
-`control` talks to the control plane, `mediamtx` and `transcode` run those programs, and `archive` looks after the
+`control` talks to the control plane, `mediamtx` runs MediaMTX, `remux` runs ffmpeg, and `archive` looks after the
 recordings. To add a part, write a `Component` in a file of its own and list it in `service`. What it sees is a field of
 `Observations`, what it must run is a field of `Plan`, and the decision between them belongs in `reconcile`.
 

@@ -29,8 +29,8 @@ from headend.agent.mediamtx.first_segments import FirstSegments
 from headend.agent.mediamtx.probes import Probes
 from headend.agent.mediamtx.server import MediaServer
 from headend.agent.reconcile.access import LocalKeys
+from headend.agent.remux.processes import Converters
 from headend.agent.settings import LOOPBACK, Settings, StartError
-from headend.agent.transcode.processes import Transcoders
 from headend.agent.video.watcher import VideoWatcher
 from headend.client import Config, Reporter, Watch
 from headend.programs.children import Children
@@ -111,7 +111,7 @@ def _assemble(
         FirstSegments(),  # before the server: it notes a folder's newest segment before MediaMTX writes another
         server,
         VideoWatcher(settings.own_rtsp, keys.api, tasks, changed.set),
-        Transcoders(ffmpeg, children, transcoder_url, tasks, changed.set),
+        Converters(ffmpeg, children, transcoder_url, tasks, changed.set),
         Probes(tasks, changed.set),
         auth,
         ArchiveComponent(archives, settings, lease, permit, reports, changed.set),

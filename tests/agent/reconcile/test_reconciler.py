@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from headend.agent.reconcile.conversions import ConversionReport
 from headend.agent.reconcile.desired import DesiredStream, Recording
 from headend.agent.reconcile.errors import ErrorKind, MediaError
 from headend.agent.reconcile.paths import Observations, ObservedPath, ProbeResult, State, Video
@@ -101,16 +102,18 @@ def test_an_encoder_that_comes_late_takes_over_from_its_fallback():
     assert fake.run(15).state is State.LIVE
     fake.more["encoders"] = {"cam": fake.now + 0.1}
     fake.run()
-    assert fake.sources == {"cam": ""}
+    assert fake.sources == {"cam": "", "cam/_in": ""}
 
 
 def test_ffmpeg_runs_only_while_the_source_has_video_and_its_output_is_what_is_recorded():
     fake = FakeMediaServer(ingest(FIRST, transcode=Transcode(), recording=RECORDING))
     fake.run()
-    assert not fake.plan.transcoders
-    fake.up, fake.more = {FIRST}, {"transcoder_errors": {"cam": "ffmpeg stopped"}}
+    assert not fake.plan.conversions
+    fake.up = {FIRST}
+    fake.run()
+    fake.more = {"conversions": {"cam": ConversionReport(fake.plan.conversions["cam"], "ffmpeg stopped")}}
     assert fake.run().error == "ffmpeg stopped"
-    assert fake.plan.transcoders == {"cam": Transcode()}
+    assert fake.plan.conversions["cam"].transcode == Transcode()
     assert {name: path.recording for name, path in fake.plan.paths.items()} == {"cam/_in": None, "cam": RECORDING}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from headend.agent.reconcile.paths import MediaPath
 from headend.agent.settings import LOOPBACK, Settings, address
+from headend.agent.udp_buffers import granted_bytes
 
 _LISTENERS_OFF = dict.fromkeys(("api", "rtsp", "rtmp", "hls", "srt", "webrtc", "playback", "metrics", "pprof"), False)
 _PATH_DEFAULTS = {
@@ -15,6 +16,8 @@ _PATH_DEFAULTS = {
     "recordDeleteAfter": "0s",  # only the agent deletes
 }
 _UNLIMITED_READERS = 1_000_000_000
+# For each reader. A keyframe is queued all at once, so it must fit: this is 5.9 MB. An empty queue takes 64 KiB.
+_QUEUED_PACKETS = 4096
 
 
 def marker_path(generation: int) -> str:
@@ -26,6 +29,8 @@ def render_config(settings: Settings, paths: Mapping[str, MediaPath], generation
     """Return the config file with which MediaMTX serves `paths`."""
     host, ports = settings.host, settings.ports
     servers = {
+        "writeQueueSize": _QUEUED_PACKETS,
+        "udpReadBufferSize": granted_bytes(),
         "authMethod": "http",
         "authHTTPAddress": f"http://{address(LOOPBACK, ports.access)}/",
         "authHTTPExclude": [],
@@ -63,6 +68,10 @@ def _entry(path: MediaPath) -> dict[str, object]:
         entry["sourceOnDemand"] = True
     if path.attempt:
         entry["maxReaders"] = _UNLIMITED_READERS + path.attempt  # a change that restarts the path and does nothing else
+    if path.rtsp_over_udp:
+        entry["rtspTransport"] = "udp"
+    if path.tls_fingerprint:
+        entry["sourceFingerprint"] = path.tls_fingerprint
     if path.recording is not None:
         entry["record"] = True
         entry["recordPath"] = f"{path.recording.folder}/%path/%s-%f"

@@ -1,6 +1,6 @@
 """Who may do what on this machine's MediaMTX. Whatever is not named here is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from hmac import compare_digest
@@ -16,7 +16,7 @@ from headend.model.stream import PUBLISH_SOURCE
 class LocalKeys:
     """The keys with which the agent and its transcoders call MediaMTX, made anew at each start.
 
-    The transcoders' key shows in the process list, so it opens only the paths of transcoded streams.
+    The transcoders' key shows in the process list, so it opens only the paths of the streams that ffmpeg converts.
     """
 
     api: str
@@ -52,19 +52,22 @@ class ClientKind(Enum):
     ENCODER = auto()
 
 
-def authorize(request: Request, streams: Mapping[str, DesiredStream], keys: LocalKeys) -> ClientKind | None:
-    """Return what kind of client makes the request, or None if it is refused."""
+def authorize(
+    request: Request, streams: Mapping[str, DesiredStream], keys: LocalKeys, converted: Container[str] = ()
+) -> ClientKind | None:
+    """Return what kind of client makes the request, or None if it is refused. ffmpeg runs for `converted`."""
     if request.action == "api":
         return ClientKind.AGENT if request.presents(keys.api) else None
     if request.action == "read" and request.presents(keys.api):  # a sample of the video, which is no viewer
         return ClientKind.AGENT
     if (desired := streams.get(stream_of(request.path))) is None:
         return None
-    source_path = desired.name if desired.transcode is None else input_path(desired.name)
+    private = input_path(desired.name)
     asked = (request.action, request.path)
-    if desired.transcode is not None and asked in (("read", source_path), ("publish", desired.name)):
-        return ClientKind.AGENT if request.presents(keys.transcoder) else None
-    if asked == ("publish", source_path):
+    by_ffmpeg = desired.transcode is not None or desired.name in converted
+    if by_ffmpeg and asked in (("read", private), ("publish", desired.name)) and request.presents(keys.transcoder):
+        return ClientKind.AGENT
+    if asked == ("publish", private) or (asked == ("publish", desired.name) and desired.transcode is None):
         return (
             ClientKind.ENCODER if PUBLISH_SOURCE in desired.sources and request.presents(desired.publish_key) else None
         )

@@ -1,20 +1,53 @@
-"""An ingest: which of its sources to use, and how it is doing.
+"""An ingest: which of its sources to use, when to connect again, and how it is doing.
 
 Sources are tried in order. One that works is kept until it fails, also when a better one may be back, since finding
-out would interrupt every viewer and recorder.
+out would interrupt every viewer and recorder. A source works while video frames reach the stream's own path.
 """
 
 import math
+from dataclasses import dataclass
 
+from headend.agent.reconcile.conversions import Conversion, ConversionReport
 from headend.agent.reconcile.desired import DesiredStream
-from headend.agent.reconcile.paths import MediaPath, Observations, ObservedPath, State, StreamPlan, input_path
-from headend.agent.reconcile.sources import media_source
+from headend.agent.reconcile.errors import Cause
+from headend.agent.reconcile.paths import (
+    NO_FRAME_SECONDS,
+    MediaPath,
+    Observations,
+    ObservedPath,
+    State,
+    StreamPlan,
+    input_path,
+)
+from headend.agent.reconcile.routes import CONVERTED_SOUND, Route, SourceRoute, sound_tracks
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.urls import redacted_source
 
 PUSH_TIMEOUT_SECONDS = 10.0  # how long an encoder is waited for before the next source is tried
 PULL_TIMEOUT_SECONDS = 20.0  # for a source that gives neither video nor an error
+FFMPEG_TIMEOUT_SECONDS = 25.0  # for ffmpeg's first frame: it probes, and then waits for a keyframe
 RETRY_SECONDS = 5.0  # no source is tried more often
+RECONNECT_ONCE_SECONDS = 120.0  # video that stops twice within this time gives way to the next source
+
+
+@dataclass(frozen=True, slots=True)
+class _Connection:
+    """What runs for the current source, and what is seen of it."""
+
+    route: Route
+    paths: dict[str, MediaPath]
+    taken: ObservedPath  # the path at which the source reaches MediaMTX
+    output: ObservedPath  # the stream's own path, which is the same one unless the route is relayed
+    conversion: Conversion | None = None
+    report: ConversionReport | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.taken.ready and self.output.ready and self.output.video.flowing
+
+    @property
+    def ffmpeg_error(self) -> str:
+        return self.report.error if self.report else ""
 
 
 class IngestReconciler:
@@ -22,85 +55,195 @@ class IngestReconciler:
 
     def __init__(self) -> None:
         self._sources: tuple[str, ...] = ()
-        self._urls: dict[str, str] = {}  # the usable sources, in order, and what MediaMTX is given for each
+        self._settings: object = None  # what the routes were chosen for
+        self._routes: dict[str, SourceRoute] = {}  # of the usable sources, in order
         self._errors: dict[str, str] = {}
         self._tried: dict[str, float] = {}
         self._current = ""
-        self._since = 0.0
+        self._attempt = -1
+        self._connected = 0.0  # when this attempt began
+        self._since = 0.0  # that, or when it last had video
+        self._answered = math.inf  # since when the source has been connected without video
+        self._last_stall = -math.inf
+        self._leap_seen = -math.inf
         self._worked = False
 
     def step(self, desired: DesiredStream, observed: Observations, now: float) -> StreamPlan:
         """Advance to `now`, and return the stream's paths and state."""
-        if desired.sources != self._sources:
-            self._set_sources(desired.sources, now)
-        if not self._urls:
+        self._configure(desired, now)
+        if not self._routes:
             return StreamPlan(State.FAILING, self._error_summary() or "it has no source")
-        name, path = self._source_path(desired)
-        self._choose(name, observed.of(name, path), observed.encoders.get(desired.name, -math.inf), now)
-        name, path = self._source_path(desired)
-        paths, source_path = {name: path}, observed.of(name, path)
-        output_path = source_path
-        if desired.transcode is not None:
-            # The attempt tells it from a pushed stream's own path, so that an encoder which holds that is dropped.
-            paths[desired.name] = MediaPath(recording=desired.recording, attempt=1)
-            output_path = observed.of(desired.name, paths[desired.name])
-        transcoding = desired.transcode is not None and source_path.ready
-        if source_path.ready and output_path.ready:
-            return StreamPlan(State.LIVE, "", paths, output_path.inbound_bytes, transcoding=transcoding)
-        error = observed.transcoder_errors.get(desired.name, "") if source_path.ready else self._error_summary()
-        return StreamPlan(State.FAILING if error else State.STARTING, error, paths, transcoding=transcoding)
+        attempt, connection = self._attempt, self._connection(desired, observed)
+        self._advance(desired, connection, observed, now)
+        if attempt != self._attempt:
+            connection = self._connection(desired, observed)
+        if not connection.live:
+            error = (connection.ffmpeg_error if connection.route is Route.RELAYED else "") or self._error_summary()
+            state = State.FAILING if error else State.STARTING
+            return StreamPlan(state, error, connection.paths, conversion=connection.conversion)
+        remuxed = connection.conversion is not None and desired.transcode is None
+        return StreamPlan(
+            State.LIVE,
+            "",
+            connection.paths,
+            connection.output.inbound_bytes,
+            conversion=connection.conversion,
+            warnings=self._warnings(desired, connection),
+            remuxed=remuxed,
+            converted_sound_tracks=sound_tracks(connection.output.tracks) if remuxed else 0,
+        )
 
-    def _source_path(self, desired: DesiredStream) -> tuple[str, MediaPath]:
-        """Return the name and settings of the path that receives the current source."""
-        if desired.transcode is not None:
-            return input_path(desired.name), MediaPath(self._urls[self._current])
-        return desired.name, MediaPath(self._urls[self._current], recording=desired.recording)
+    def _connection(self, desired: DesiredStream, observed: Observations) -> _Connection:
+        source, name, private = self._routes[self._current], desired.name, input_path(desired.name)
+        route, paths = source.route, {name: MediaPath(recording=desired.recording, attempt=self._attempt)}
+        if route is Route.RELAYED or source.pushed:  # an encoder may always ask for ffmpeg, by pushing to that path
+            paths[private] = source.media_path(self._attempt)
+            route = Route.RELAYED if observed.of(private, paths[private]).ready else route
+        elif route is Route.DIRECT:
+            paths[name] = source.media_path(self._attempt, desired.recording)
+        output = observed.of(name, paths[name])
+        taken = observed.of(private, paths[private]) if route is Route.RELAYED else output
+        # Until MediaMTX has the new paths, it would refuse ffmpeg, and may hold the source's UDP port.
+        applied = observed.paths.get(name) is output
+        if route is Route.DIRECT or not applied or (route is Route.RELAYED and not taken.ready):
+            return _Connection(route, paths, taken, output)
+        conversion, report = source.conversion(desired, self._attempt), observed.conversions.get(name)
+        current = report if report is not None and report.conversion == conversion else None
+        return _Connection(route, paths, taken, output, conversion, current)
 
-    def _set_sources(self, sources: tuple[str, ...], now: float) -> None:
-        skipped = self._better_than_current()
-        self._sources, self._urls, self._errors = sources, {}, {}
-        for source in sources:
+    def _configure(self, desired: DesiredStream, now: float) -> None:
+        settings = desired.source_options, desired.transcode is None
+        unchanged = settings == self._settings
+        if unchanged and desired.sources == self._sources:
+            return
+        skipped, kept = self._better_than_current(), self._routes if unchanged else {}
+        self._sources, self._settings, self._routes, self._errors = desired.sources, settings, {}, {}
+        for source in desired.sources:
             try:
-                self._urls[source] = media_source(source)
+                self._routes[source] = kept.get(source) or SourceRoute(source, desired)
             except ValueError as error:
                 self._errors[source] = str(error)
-        self._tried = {source: time for source, time in self._tried.items() if source in self._urls}
+        self._tried = {source: time for source, time in self._tried.items() if source in self._routes}
         # An edit that puts a new source ahead of the one in use asks for that source.
-        if self._current not in self._urls or self._better_than_current() - skipped:
-            self._switch_to(next(iter(self._urls), ""), now)
+        if self._current not in self._routes or self._better_than_current() - skipped:
+            self._switch_to(next(iter(self._routes), ""), now)
+        elif not unchanged:
+            self._reconnect(now)
 
     def _better_than_current(self) -> set[str]:
-        order = list(self._urls)
+        order = list(self._routes)
         return set(order[: order.index(self._current)] if self._current in order else ())
 
-    def _choose(self, name: str, source_path: ObservedPath, encoder_time: float, now: float) -> None:
-        """Switch to a waiting encoder, keep a source that works, or go on from one that has failed."""
-        pulling = self._current != PUBLISH_SOURCE
-        encoder_waits = pulling and PUBLISH_SOURCE in self._urls and encoder_time > self._since
-        if encoder_waits and (not source_path.ready or PUBLISH_SOURCE in self._better_than_current()):
+    def _advance(self, desired: DesiredStream, connection: _Connection, observed: Observations, now: float) -> None:
+        """Switch to a waiting encoder, change the route, keep a source that works, or deal with one that has failed."""
+        source, encoder_time = self._routes[self._current], observed.encoders.get(desired.name, -math.inf)
+        encoder_waits = not source.pushed and PUBLISH_SOURCE in self._routes and encoder_time > self._since
+        self._answered = min(self._answered, now) if connection.taken.ready and not connection.live else math.inf
+        if encoder_waits and (not connection.live or PUBLISH_SOURCE in self._better_than_current()):
             self._switch_to(PUBLISH_SOURCE, now)
-        elif source_path.ready:
-            self._errors = {source: error for source, error in self._errors.items() if source not in self._urls}
+        elif source.adapt(connection.taken, connection.report):
+            self._reconnect(now)
+        elif connection.route is Route.DIRECT and self._leapt(desired.name, connection, observed) and source.leapt(now):
+            self._reconnect(now)  # HLS and the recorder begin a new timeline
+        elif connection.live:
+            self._errors = {source: error for source, error in self._errors.items() if source not in self._routes}
             self._since, self._worked = now, True
-        elif error := self._failure(name, source_path, now):
-            self._errors[self._current] = error
-            order = list(self._urls)
-            after = 0 if self._worked else order.index(self._current) + 1
-            others = [source for source in order[after:] + order[:after] if source != self._current]
-            if others and now - self._tried.get(others[0], -math.inf) >= RETRY_SECONDS:
-                self._switch_to(others[0], now)
+        elif error := self._stall(connection, now):
+            self._recover_from_stall(error, connection, now)
+        elif error := self._failure(desired, connection, now):
+            self._recover_from_failure(error, now)
 
-    def _failure(self, name: str, source_path: ObservedPath, now: float) -> str:
-        """Return why the current source, which has no video, counts as failed, or "" if it may still start."""
+    def _leapt(self, name: str, connection: _Connection, observed: Observations) -> bool:
+        """Return whether the time stamps have leapt in this attempt, and since this was last asked."""
+        problems = [*connection.output.warnings, *filter(None, [observed.recording_errors.get(name)])]
+        times = [problem.time for problem in problems if problem.cause is Cause.TIME_STAMPS]
+        latest = max([*connection.output.video.leaps, *times], default=-math.inf)
+        new, self._leap_seen = latest > max(self._leap_seen, self._connected), max(latest, self._leap_seen)
+        return new and connection.output.ready
+
+    def _stall(self, connection: _Connection, now: float) -> str:
+        """Return what is wrong if the source is connected and gives no frames, or else ""."""
+        taken, output = connection.taken, connection.output
+        if not taken.ready:
+            return ""
+        if taken.video.stalled and (taken is output or taken.video.frame_time is not None):
+            if taken.video.frame_time is None:
+                return f"it is connected, but has sent no video frame in {NO_FRAME_SECONDS:g} s"
+            return f"its video has stopped: no frame has come for {NO_FRAME_SECONDS:g} s"
+        if output.ready and output.video.stalled:
+            return f"ffmpeg has given no video frame for {NO_FRAME_SECONDS:g} s"
+        if connection.route is Route.RELAYED and now - self._answered >= FFMPEG_TIMEOUT_SECONDS:
+            return connection.ffmpeg_error or f"ffmpeg has given no video frame in {FFMPEG_TIMEOUT_SECONDS:g} s"
+        return ""
+
+    def _recover_from_stall(self, error: str, connection: _Connection, now: float) -> None:
+        source, self._errors[self._current] = self._routes[self._current], error
+        if connection.taken.video.flowing and not connection.output.ready and not connection.ffmpeg_error:
+            # ffmpeg waits for every track, and some cameras announce sound that they never send.
+            source.without_sound = not source.without_sound and sound_tracks(connection.taken.tracks) > 0
+        first = now - self._last_stall > RECONNECT_ONCE_SECONDS
+        self._last_stall, self._worked = now, self._worked and first
+        if source.failed() or first or not self._try_next(now):
+            self._reconnect(now)
+
+    def _failure(self, desired: DesiredStream, connection: _Connection, now: float) -> str:
+        """Return why the current source, which is not connected, counts as failed, or "" if it may still start."""
+        if connection.taken.ready:
+            return ""
         if self._current == PUBLISH_SOURCE:
-            return f"no encoder is pushing to {name}" if now - self._since >= PUSH_TIMEOUT_SECONDS else ""
-        if source_path.error is not None:
-            return source_path.error.text
-        return "no video has come" if now - self._since >= PULL_TIMEOUT_SECONDS else ""
+            path = desired.name if desired.transcode is None else input_path(desired.name)
+            return f"no encoder is pushing to {path}" if now - self._since >= PUSH_TIMEOUT_SECONDS else ""
+        if connection.taken.error is not None:
+            return connection.taken.error.text
+        return connection.ffmpeg_error or ("no video has come" if self._overdue(now) else "")
+
+    def _recover_from_failure(self, error: str, now: float) -> None:
+        source = self._routes[self._current]
+        route = source.route
+        if source.failed():
+            self._reconnect(now)
+            return
+        self._errors[self._current] = error
+        # MediaMTX and ffmpeg try again by themselves, but either can hang in an attempt.
+        if not self._try_next(now) and not source.pushed and (self._overdue(now) or source.route is not route):
+            source.forget_transport()
+            self._reconnect(now)
+
+    def _overdue(self, now: float) -> bool:
+        by_ffmpeg = self._routes[self._current].route is Route.FFMPEG
+        return now - self._since >= (FFMPEG_TIMEOUT_SECONDS if by_ffmpeg else PULL_TIMEOUT_SECONDS)
+
+    def _try_next(self, now: float) -> bool:
+        """Switch to the best other source if this one has worked, or else to the next. Return whether one was due."""
+        order = list(self._routes)
+        after = 0 if self._worked else order.index(self._current) + 1
+        others = [source for source in order[after:] + order[:after] if source != self._current]
+        if due := bool(others) and now - self._tried.get(others[0], -math.inf) >= RETRY_SECONDS:
+            self._switch_to(others[0], now)
+        return due
 
     def _switch_to(self, source: str, now: float) -> None:
-        self._current, self._since, self._worked = source, now, False
+        self._current, self._worked, self._last_stall = source, False, -math.inf
         self._tried[source] = now
+        self._reconnect(now)
+
+    def _reconnect(self, now: float) -> None:
+        self._attempt += 1
+        self._connected, self._since, self._answered = now, now, math.inf
+
+    def _warnings(self, desired: DesiredStream, connection: _Connection) -> tuple[str, ...]:
+        source, warnings = self._routes[self._current], []
+        if source.pushed and connection.route is Route.DIRECT:
+            cure = f"have the encoder push to {input_path(desired.name)}"
+            if sound := sorted(CONVERTED_SOUND.intersection(connection.taken.tracks)):
+                warnings.append(f"the pushed {' and '.join(sound)} sound is not converted: for AAC, {cure}")
+            if source.straying:
+                warnings.append(f"the pushed time stamps keep leaping, which loses video: to repair them, {cure}")
+        if source.without_sound and connection.conversion is not None:
+            warnings.append(
+                "the source announces sound but sent none, so the stream runs without: check its microphone"
+            )
+        return tuple(warnings)
 
     def _error_summary(self) -> str:
         return "; ".join(

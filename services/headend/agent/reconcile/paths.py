@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from headend.agent.reconcile.conversions import Conversion, ConversionReport
 from headend.agent.reconcile.desired import Recording
 from headend.agent.reconcile.errors import MediaError
 
@@ -14,7 +15,7 @@ NO_FRAME_SECONDS = 10.0  # video that has given no frame for this long has stopp
 
 
 def input_path(stream: str) -> str:
-    """Return the private path from which ffmpeg reads a transcoded stream."""
+    """Return the private path from which ffmpeg reads a source that MediaMTX takes."""
     return f"{stream}/_in"
 
 
@@ -36,6 +37,8 @@ class MediaPath:
     on_demand: bool = False
     recording: Recording | None = None
     attempt: int = 0  # another number makes MediaMTX restart the path
+    rtsp_over_udp: bool = False  # like the next, it changes only together with `attempt`
+    tls_fingerprint: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +102,7 @@ class Observations:
     written: frozenset[str] = frozenset()  # of the paths asked about, those that have begun a segment
     viewers: Mapping[str, float] = field(default_factory=dict)  # when one was last let in, by stream
     encoders: Mapping[str, float] = field(default_factory=dict)  # when one last came with the right key, by stream
-    transcoder_errors: Mapping[str, str] = field(default_factory=dict)  # by stream
+    conversions: Mapping[str, ConversionReport] = field(default_factory=dict)  # by stream
     recording_errors: Mapping[str, MediaError] = field(default_factory=dict)  # by path
     archive_errors: Mapping[str, str] = field(default_factory=dict)  # by stream
     server_error: str = ""  # why MediaMTX is not running
@@ -131,7 +134,7 @@ class StreamPlan:
     paths: Mapping[str, MediaPath] = field(default_factory=dict)
     inbound_bytes: int = 0
     ingest: str = ""
-    transcoding: bool = False
+    conversion: Conversion | None = None
     probe: str = field(default="", repr=False)  # a URL to ask about
     awaits_segment: str = ""  # a path to watch for its first segment
     warnings: tuple[str, ...] = ()  # what is lost on the way in, each with the setting that cures it

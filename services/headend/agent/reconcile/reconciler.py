@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from headend.agent.reconcile.bitrate import Bitrate
 from headend.agent.reconcile.codecs import Output
+from headend.agent.reconcile.conversions import Conversion
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.ingest import IngestReconciler
 from headend.agent.reconcile.losses import Loss, codec_losses, logged_losses, recording_failure
@@ -20,7 +21,6 @@ from headend.agent.reconcile.paths import (
 from headend.agent.reconcile.pull import PullReconciler
 from headend.model.layout import Role
 from headend.model.roles import SOURCE_ROLES
-from headend.model.stream import Transcode
 
 _PROTOCOLS = frozenset(Output) - {Output.ARCHIVE}
 
@@ -57,7 +57,7 @@ class Plan:
     """Everything that should run on the machine, and each stream's status."""
 
     paths: dict[str, MediaPath] = field(default_factory=dict)
-    transcoders: dict[str, Transcode] = field(default_factory=dict)
+    conversions: dict[str, Conversion] = field(default_factory=dict)
     probes: set[str] = field(default_factory=set, repr=False)
     awaited_segments: set[str] = field(default_factory=set)
     statuses: dict[str, Status] = field(default_factory=dict)
@@ -89,8 +89,8 @@ class Reconciler:
                 bitrate.count(step.inbound_bytes, now)
                 kbps = bitrate.kbps if step.state is State.LIVE else 0
             plan.paths.update(step.paths)
-            if step.transcoding and desired.transcode is not None:
-                plan.transcoders[name] = desired.transcode
+            if step.conversion is not None:
+                plan.conversions[name] = step.conversion
             if step.probe:
                 plan.probes.add(step.probe)
             if step.awaits_segment:

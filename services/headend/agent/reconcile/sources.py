@@ -6,12 +6,12 @@ MediaMTX exits when one URL in its file is not valid, so every character that it
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from ipaddress import IPv6Address
+from ipaddress import IPv6Address, ip_address
 from urllib.parse import quote, unquote
 
 from headend.model.names import HIDDEN
-from headend.model.stream import PUBLISH_SOURCE
-from headend.model.urls import valid_source
+from headend.model.stream import PUBLISH_SOURCE, SourceOptions
+from headend.model.urls import DATAGRAM_SCHEMES, datagram_source, valid_source
 
 _URL = re.compile(
     r"(?P<scheme>\w+)://(?:(?P<credentials>[^/?#]*)@)?(?P<host>\[[^\]]*\]|[^:/?]*)(?P<port>:\d+)?(?P<rest>.*)"
@@ -34,8 +34,9 @@ def media_source(source: str) -> str:
     # In RTMP a '#' sets off the stream key, and in HTTP a fragment. In an SRT stream id it is text.
     rest = _escaped(parts["rest"], "/?:@!$&'()*+,;=[]" + ("#" if scheme.startswith(("rtmp", "http")) else ""))
     rest = re.sub(r"\$(?=MTX_|G\d)", "%24", rest)  # MediaMTX would put something else in their place
-    if scheme == "udp":
-        return f"udp+mpegts://{host}{port}{_escaped(rest, '/?&=')}"  # it splits all of this into a host and a port
+    if scheme in DATAGRAM_SCHEMES:
+        interface = datagram_source(source).interface
+        return f"udp+mpegts://{host}{port}{f'?interface={interface}' if interface else ''}"
     if not host:
         raise ValueError(f"needs a host: for an encoder that pushes over SRT, use {PUBLISH_SOURCE}")
     user, _, password = (parts["credentials"] or "").partition(":")
@@ -43,6 +44,25 @@ def media_source(source: str) -> str:
         raise ValueError("needs both a user and a password, or neither")
     credentials = f"{_escaped(user)}:{_escaped(password)}@" if user or password else ""
     return f"{scheme}://{credentials}{host}{port}{rest}"
+
+
+def needs_ffmpeg(source: str, options: SourceOptions) -> bool:
+    """Return whether a source's URL or options ask for something that MediaMTX cannot do."""
+    scheme = valid_source(source).partition("://")[0]
+    if scheme in DATAGRAM_SCHEMES:
+        # MediaMTX can filter by sender, but its join names none, so a router would not forward the group.
+        place = datagram_source(source)
+        return scheme == "rtp" or bool(place.sources or options.program) or is_address(place.interface)
+    return scheme.startswith("http") and bool(options.user_agent or options.referer or options.program)
+
+
+def is_address(text: str) -> bool:
+    """Return whether `text` is an IP address, as opposed to a name."""
+    try:
+        ip_address(text)
+    except ValueError:
+        return False
+    return True
 
 
 def peer_source(ingest_url: str, stream: str, key: str) -> str:

@@ -1,0 +1,171 @@
+"""How an ingest takes its sources, against a fake MediaMTX and a fake ffmpeg."""
+
+from dataclasses import replace
+
+import pytest
+
+from headend.agent.reconcile.conversions import ConversionReport
+from headend.agent.reconcile.desired import DesiredStream, Recording
+from headend.agent.reconcile.errors import Cause, ErrorKind, MediaError
+from headend.agent.reconcile.ingest import IngestReconciler
+from headend.agent.reconcile.paths import Observations, ObservedPath, State, StreamPlan, Video
+from headend.model.layout import Role
+from headend.model.stream import RtspTransport, SourceOptions, Transcode
+
+FIRST, SECOND, UDP, WEB = "rtsp://first/cam", "rtsp://second/cam", "udp://239.0.0.1:5000", "http://origin/channel"
+RECORDING = Recording("/disk", 60)
+PLAIN = ("H264", "MPEG-4 Audio")
+FLOWING, STALLED = Video(1.0), Video(1.0, silent_seconds=10)
+
+
+def sending(tracks=PLAIN, video=FLOWING, **more):
+    return {"ready": True, "tracks": tracks, "video": video, **more}
+
+
+def failing(cause=Cause.OTHER):
+    return {"error": MediaError(ErrorKind.SOURCE, "refused", 0, cause)}
+
+
+class Ingest:
+    """`answers` says what a path shows, by its source's host or, if it is pushed to, by its name."""
+
+    def __init__(self, *sources, answers=(), **settings):
+        self.desired = DesiredStream("cam", Role.INGEST, sources, recording=RECORDING, **settings)
+        self.answers, self.report, self.ffmpeg_works = dict(answers), {}, True
+        self.reconciler, self.plan, self.now = IngestReconciler(), StreamPlan(State.IDLE), 100.0
+
+    def run(self, seconds=3.0):
+        for _ in range(round(seconds * 2)):
+            self.now += 0.5
+            paths = {name: ObservedPath(path, **self._answer(name, path)) for name, path in self.plan.paths.items()}
+            job = self.plan.conversion
+            reports = {"cam": ConversionReport(job, **self.report)} if job else {}
+            self.plan = self.reconciler.step(self.desired, Observations(paths, conversions=reports), self.now)
+        return self.plan
+
+    def _answer(self, name, path):
+        if name == "cam" and self.plan.conversion:
+            return sending() if self.ffmpeg_works and not self.report else {}
+        return self.answers.get(path.source.split("/")[2] if path.source else name, {})
+
+    @property
+    def path(self):
+        return self.plan.paths["cam"]
+
+
+def test_a_plain_camera_needs_no_ffmpeg_and_is_live_only_once_a_frame_has_come():
+    ingest = Ingest(FIRST, answers={"first": sending(video=Video())})
+    assert ingest.run().state is State.STARTING
+    ingest.answers["first"] = sending()
+    assert (ingest.run(600).state, ingest.plan.conversion, ingest.path.attempt) == (State.LIVE, None, 0)
+
+
+def test_video_that_stops_fails_with_the_reason_is_reconnected_once_and_then_gives_way():
+    ingest = Ingest(FIRST, SECOND, answers={"first": sending(), "second": sending()})
+    ingest.run()
+    ingest.answers["first"] = sending(video=STALLED)
+    plan = ingest.run(0.5)
+    assert (plan.state, ingest.path.source, ingest.path.attempt) == (State.FAILING, FIRST, 1)
+    assert plan.error == "source 1 (rtsp://first/***): its video has stopped: no frame has come for 10 s"
+    assert (ingest.run().state, ingest.path.source) == (State.LIVE, SECOND)
+
+
+@pytest.mark.parametrize("answer", [{}, failing()])
+def test_an_only_source_is_connected_again_for_ever(answer):
+    ingest = Ingest(FIRST, answers={"first": answer})
+    assert (ingest.run(210).state, ingest.path.attempt) == (State.FAILING, 10)
+
+
+def test_a_transcoder_that_gives_no_frame_fails_and_is_started_again():
+    ingest = Ingest(FIRST, answers={"first": sending(("H264",))}, transcode=Transcode())
+    ingest.ffmpeg_works = False
+    assert ingest.run(20).state is State.STARTING
+    assert ingest.run(10).error.endswith("ffmpeg has given no video frame in 25 s")
+    assert ingest.plan.conversion.attempt == 1
+
+
+@pytest.mark.parametrize("tracks", [("H264", "G711"), ("H265", "G726"), ("H264", "LPCM"), ("MPEG-TS",)])
+def test_what_hls_cannot_carry_goes_through_ffmpeg_which_is_not_given_the_camera_s_url(tracks):
+    ingest = Ingest(FIRST, answers={"first": sending(tracks)})
+    plan = ingest.run()
+    assert (plan.state, plan.remuxed, plan.converted_sound_tracks) == (State.LIVE, True, 1)
+    assert (plan.conversion.source, plan.conversion.transcode) == ("", None)
+    assert {name: (path.source, path.recording) for name, path in plan.paths.items()} == {
+        "cam": ("", RECORDING),
+        "cam/_in": (FIRST, None),
+    }
+    ingest.answers["first"] = sending()
+    assert (ingest.run().state, ingest.plan.conversion) == (State.LIVE, None)
+
+
+def test_sound_that_is_announced_and_never_sent_does_not_keep_the_video_off_the_air():
+    ingest = Ingest(FIRST, answers={"first": sending(("H264", "G711"))})
+    ingest.ffmpeg_works = False
+    assert ingest.run(30).conversion.without_sound
+    ingest.ffmpeg_works = True
+    assert "runs without" in ingest.run().warnings[0]
+
+
+@pytest.mark.parametrize(("plain", "source"), [(False, ""), (True, "udp+mpegts://239.0.0.1:5000")])
+def test_a_transport_stream_with_a_skipped_track_stays_with_ffmpeg_only_if_that_is_sound_or_video(plain, source):
+    skipped = MediaError(ErrorKind.SOURCE, "", 0, Cause.SKIPPED_TRACK)
+    ingest = Ingest(UDP, answers={"239.0.0.1:5000": sending(warnings=(skipped,))})
+    ingest.report = {"plain": True} if plain else {}
+    assert (ingest.run(60).state, ingest.path.source) == (State.LIVE, source)
+    assert ingest.path.attempt <= 2
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ("rtp://239.0.0.1:5000", {}),
+        ("udp://10.0.0.5@232.0.0.1:5000", {}),
+        (UDP, {"program": 7}),
+        (WEB, {"user_agent": "VLC"}),
+        (WEB, {"referer": "http://site/"}),
+    ],
+)
+def test_ffmpeg_takes_what_mediamtx_cannot(source, options):
+    job = Ingest(source, source_options=SourceOptions(**options)).run().conversion
+    assert (job.source, job.unless_plain) == (source, False)
+
+
+def test_plain_hls_is_left_to_mediamtx_unless_that_fails_on_it():
+    ingest = Ingest(WEB)
+    ingest.report = {"plain": True}
+    assert (ingest.run().conversion, ingest.path.source) == (None, WEB)
+    ingest.report, ingest.answers = {}, {"origin": failing()}
+    assert (ingest.run().state, ingest.plan.conversion.unless_plain) == (State.LIVE, False)
+
+
+@pytest.mark.parametrize(("chosen", "over_udp"), [(None, True), (RtspTransport.TCP, False)])
+def test_a_camera_that_refuses_tcp_is_asked_for_udp_unless_the_transport_is_set(chosen, over_udp):
+    options = SourceOptions(rtsp_transport=chosen)
+    ingest = Ingest(FIRST, answers={"first": failing(Cause.TRANSPORT_REFUSED)}, source_options=options)
+    ingest.run()
+    assert ingest.path.rtsp_over_udp is over_udp
+
+
+def test_an_edited_fingerprint_connects_again_and_holds_also_when_ffmpeg_converts():
+    ingest = Ingest("rtsps://first/cam", answers={"first": sending(("H264", "G711"))})
+    before = ingest.run().paths["cam/_in"]
+    ingest.desired = replace(ingest.desired, source_options=SourceOptions(tls_fingerprint="ab" * 32))
+    after = ingest.run().paths["cam/_in"]
+    assert (after.tls_fingerprint, after.attempt > before.attempt) == ("ab" * 32, True)
+
+
+def test_one_leap_restarts_the_path_and_a_second_has_the_time_stamps_repaired():
+    ingest = Ingest(FIRST, answers={"first": sending()})
+    for expected in ((1, False), (2, True)):
+        ingest.run()
+        ingest.answers["first"] = sending(video=Video(1.0, leaps=(ingest.now,)))
+        assert (ingest.run().state, ingest.path.attempt, ingest.plan.remuxed) == (State.LIVE, *expected)
+
+
+def test_a_push_to_the_input_path_is_converted_and_one_to_the_stream_s_name_is_told_so():
+    ingest = Ingest("publish://", answers={"cam": sending(("H264", "G711"))})
+    assert ingest.run().warnings == (
+        "the pushed G711 sound is not converted: for AAC, have the encoder push to cam/_in",
+    )
+    ingest.answers = {"cam/_in": sending(("H264", "G711"))}
+    assert (ingest.run().state, ingest.plan.remuxed, ingest.plan.warnings) == (State.LIVE, True, ())

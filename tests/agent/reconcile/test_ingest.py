@@ -165,7 +165,12 @@ def test_one_leap_restarts_the_path_and_a_second_has_the_time_stamps_repaired():
 def test_a_push_to_the_input_path_is_converted_and_one_to_the_stream_s_name_is_told_so():
     ingest = Ingest("publish://", answers={"cam": sending(("H264", "G711"))})
     assert ingest.run().warnings == (
-        "the pushed G711 sound is not converted: for AAC, have the encoder push to cam/_in",
+        "the pushed G.711 sound is not converted: for AAC, have the encoder push to cam/_in",
     )
     ingest.answers = {"cam/_in": sending(("H264", "G711"))}
     assert (ingest.run().state, ingest.plan.remuxed, ingest.plan.warnings) == (State.LIVE, True, ())
+
+
+@pytest.mark.parametrize(("cause", "by_ffmpeg"), [(Cause.OTHER, True), (Cause.TIMEOUT, False)])
+def test_a_transport_stream_on_which_mediamtx_fails_goes_to_ffmpeg_and_a_silent_one_does_not(cause, by_ffmpeg):
+    assert bool(Ingest(UDP, answers={"239.0.0.1:5000": failing(cause)}).run().conversion) is by_ffmpeg

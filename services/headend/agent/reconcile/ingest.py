@@ -7,6 +7,7 @@ out would interrupt every viewer and recorder. A source works while video frames
 import math
 from dataclasses import dataclass
 
+from headend.agent.reconcile.codecs import CODECS
 from headend.agent.reconcile.conversions import Conversion, ConversionReport
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.errors import Cause
@@ -206,7 +207,7 @@ class IngestReconciler:
         self._errors[self._current] = error
         # MediaMTX and ffmpeg try again by themselves, but either can hang in an attempt.
         if not self._try_next(now) and not source.pushed and (self._overdue(now) or source.route is not route):
-            source.forget_transport()
+            source.forget()
             self._reconnect(now)
 
     def _overdue(self, now: float) -> bool:
@@ -235,7 +236,7 @@ class IngestReconciler:
         source, warnings = self._routes[self._current], []
         if source.pushed and connection.route is Route.DIRECT:
             cure = f"have the encoder push to {input_path(desired.name)}"
-            if sound := sorted(CONVERTED_SOUND.intersection(connection.taken.tracks)):
+            if sound := sorted(CODECS[track].name for track in CONVERTED_SOUND.intersection(connection.taken.tracks)):
                 warnings.append(f"the pushed {' and '.join(sound)} sound is not converted: for AAC, {cure}")
             if source.straying:
                 warnings.append(f"the pushed time stamps keep leaping, which loses video: to repair them, {cure}")

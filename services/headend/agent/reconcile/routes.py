@@ -3,6 +3,7 @@
 import math
 from enum import Enum, auto
 
+from headend.agent.reconcile.codecs import CODECS, Output
 from headend.agent.reconcile.conversions import Conversion, ConversionReport
 from headend.agent.reconcile.desired import DesiredStream, Recording
 from headend.agent.reconcile.errors import Cause
@@ -14,8 +15,9 @@ from headend.model.urls import DATAGRAM_SCHEMES
 STRAYING_SECONDS = 300.0  # time stamps that leap twice within this time are repaired from then on
 
 # By MediaMTX's names, the sound that HLS or the archive cannot carry.
-CONVERTED_SOUND = frozenset({"G711", "G722", "G726", "LPCM", "MPEG-1/2 Audio", "AC-3", "Speex", "Vorbis"})
-_CARRIED_SOUND = frozenset({"MPEG-4 Audio", "MPEG-4 Audio LATM", "Opus"})
+CONVERTED_SOUND = frozenset(
+    track for track, codec in CODECS.items() if not codec.video and not codec.outputs >= {Output.HLS, Output.ARCHIVE}
+)
 _TRANSPORT_STREAM = "MPEG-TS"
 
 
@@ -99,14 +101,15 @@ class SourceRoute:
         self.route = Route.FFMPEG  # which has just read it
         return True
 
-    def forget_transport(self) -> None:
-        """Go back to the transport that is tried first, since the camera may have been replaced."""
+    def forget(self) -> None:
+        """Forget the transport and the tracks of a source that stays away, since it may come back as another."""
+        self._inspected = False
         self._transport = self._options.rtsp_transport or RtspTransport.TCP
 
 
 def sound_tracks(tracks: tuple[str, ...]) -> int:
     """Count the sound among a path's tracks."""
-    return sum(track in CONVERTED_SOUND or track in _CARRIED_SOUND for track in tracks)
+    return sum(track in CODECS and not CODECS[track].video for track in tracks)
 
 
 def _needs_conversion(tracks: tuple[str, ...]) -> bool:

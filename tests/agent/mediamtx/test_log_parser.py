@@ -3,7 +3,7 @@
 import pytest
 
 from headend.agent.mediamtx.log_parser import Event, LogParser, parse_line
-from headend.agent.reconcile.errors import ErrorKind, MediaError
+from headend.agent.reconcile.errors import Cause, ErrorKind, MediaError
 from headend.agent.reconcile.paths import MediaPath
 
 AT = "2030/01/31 12:00:00"
@@ -45,3 +45,42 @@ def test_a_recording_error_expires_unless_it_is_repeated():
     parser.read(f"{AT} ERR [path cam] [recorder] disk full", 0)
     assert parser.recording_errors(14) == {"cam": MediaError(ErrorKind.RECORDING, "cannot record: disk full", 0)}
     assert parser.recording_errors(15) == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "words"),
+    [
+        ("bad status code: 401 (Unauthorized)", Cause.PASSWORD_REFUSED, "the camera refused the password"),
+        ("bad status code: 404 (Not Found)", Cause.NOT_FOUND, "no stream at this path"),
+        ("bad status code: 461 (Unsupported Transport)", Cause.TRANSPORT_REFUSED, "rtsp_transport"),
+        ("dial tcp 10.0.0.2:554: i/o timeout", Cause.TIMEOUT, "does not answer"),
+        ("dial tcp: lookup cam on 10.0.0.1:53: no such host", Cause.UNREACHABLE, "cannot be resolved"),
+        ("tls: x509: certificate signed by unknown authority", Cause.CERTIFICATE, "tls_fingerprint"),
+        ("EOF", Cause.CLOSED, "closed the connection"),
+    ],
+)
+def test_an_error_has_its_cause_and_an_operators_words(text, cause, words):
+    parser = LogParser()
+    parser.expect({"cam": MediaPath("rtsp://cam/1")})
+    parser.read(f"{AT} ERR [path cam] [RTSP source] {text}", 0)
+    assert parser.source_error("cam").cause is cause
+    assert words in parser.source_error("cam").text
+
+
+def test_a_clients_warning_counts_for_its_path_and_only_a_skipped_track_outlasts_a_minute():
+    parser = LogParser()
+    parser.expect({"cam": MediaPath()})
+    for line in (
+        "WAR [SRT] [conn 10.0.0.1:5] skipping track 2 (unsupported codec)",
+        "INF [SRT] [conn 10.0.0.1:5] is publishing to path 'cam'",
+        "INF [RTSP] [session 1f] is reading from path 'cam', with TCP, 1 track (H264)",
+        "WAR [RTSP] [session 1f] reader is too slow, discarding 7 frames",
+        "INF [HLS] [muxer cam] destroyed: muxer error: unable to extract DTS: DTS is not monotonically increasing",
+    ):
+        parser.read(f"{AT} {line}", 5)
+    causes = [warning.cause for warning in parser.warnings("cam", 64)]
+    assert causes == [Cause.SKIPPED_TRACK, Cause.SLOW_READER, Cause.TIME_STAMPS]
+    assert parser.leaps("cam") == (5,)
+    assert [warning.cause for warning in parser.warnings("cam", 65)] == [Cause.SKIPPED_TRACK]
+    parser.read(f"{AT} INF [SRT] [conn 10.0.0.1:5] closed: EOF", 66)
+    assert parser.warnings("cam", 66) == ()

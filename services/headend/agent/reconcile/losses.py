@@ -32,6 +32,8 @@ def recording_failure(seen: ObservedPath, error: MediaError | None) -> str:
     overdue = video.unwritten_seconds >= patience and video.silent_seconds < video.unwritten_seconds / 2
     if codec is not None and Output.ARCHIVE not in codec.outputs and (error or overdue or video.awaits_disk):
         return f"cannot record: the archive cannot hold {codec.name} video: {_TRANSCODE}"
+    if error is not None and error.cause is Cause.TIME_STAMPS and "MPEG-1/2 Audio" in seen.tracks:
+        return f"cannot record: MP2 and MP3 sound break the recording: have the source send AAC, or {_TRANSCODE}"
     if error is not None:
         return error.text
     if overdue and video.awaits_disk:

@@ -49,8 +49,9 @@ class _Watch:
 
     def update(self, seen: ObservedPath, now: float) -> None:
         """Take in what MediaMTX says of the path."""
-        if seen.path.recording != self.seen.path.recording or (self.tail is None and seen.path.recording):
-            self.tail = seen.path.recording and SegmentTail(Path(seen.path.recording.folder, self.name))
+        recording = seen.path.recording
+        if recording != self.seen.path.recording or (recording and self.tail is None):
+            self.tail = SegmentTail(Path(recording.folder, self.name)) if recording else None
             self.tracker.written_time, self.tracker.unwritten_seconds = None, 0.0
         self.seen = seen
         if seen.video.width:

@@ -9,7 +9,7 @@ import pytest_asyncio
 from headend.v1.inventory_pb2 import DeleteStreamRequest
 from tests.support.processes import running_up
 from tests.support.sources import AAC, H264, H265, SILENT, VP8, Sources
-from tests.support.video import Agent, declare
+from tests.support.video import Agent, declare, has_frames
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -98,3 +98,17 @@ async def test_a_config_that_cannot_be_written_is_reported_and_applied_once_it_c
         return not (await agent.reported()).config_error and await agent.status("slow-unrecorded") is None
 
     await eventually(recovered)
+
+
+async def test_watching_frames_does_not_keep_an_edge_pulling_after_its_viewer_has_left(site, tmp_path):
+    async with Agent(tmp_path, "edge", site[0], archive=False) as edge:
+        await declare(site[0], streamers=[{"name": "edge", "kind": "KIND_EDGE"}])
+        await edge.online()
+        await has_frames(edge.rtsp("plain"))
+        await edge.live("plain")
+
+        async def idle():
+            return await edge.status("plain") is None
+
+        await eventually(idle, 40)
+        assert "WARNING headend.agent.control.reports: plain" not in edge.output()

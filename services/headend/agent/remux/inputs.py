@@ -39,7 +39,10 @@ class Input:
 async def opened(conversion: Conversion, input_url: str) -> AsyncIterator[Input]:
     """Open the conversion's source, or else the stream's input path at `input_url`. Raises SourceError."""
     if not conversion.source:
-        yield Input([*_LIVE, "-rtsp_transport", "tcp", "-timeout", "15000000", *_only("rtsp", "tcp", input_url)])
+        probe = [] if conversion.transcode else ["-fpsprobesize", "0"]  # only an encoder needs the frame rate
+        yield Input(
+            [*_LIVE, *probe, "-rtsp_transport", "tcp", "-timeout", "15000000", *_only("rtsp", "tcp", input_url)]
+        )
     elif not conversion.source.startswith("http"):
         yield Input(_udp_arguments(datagram_source(conversion.source)))
     else:

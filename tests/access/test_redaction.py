@@ -18,7 +18,14 @@ from tests.support.inventory import refusal
 from tests.support.waiting import eventually
 
 SOURCES = ["rtsp://hush1:hush2@cam:554", "rtsp://cam/hush3", "srt://cam:9000?passphrase=hush4", "rtsp://cam:1/hush5@x"]
-CAMERA = Stream(name="cam", sources=[*SOURCES, "publish://"], play_token="hush6", publish_key="hush7", dvr=Dvr())
+CAMERA = Stream(
+    source_options={"referer": "https://me:hush8@tv/?session=hush9"},
+    name="cam",
+    sources=[*SOURCES, "publish://"],
+    play_token="hush6",
+    publish_key="hush7",
+    dvr=Dvr(),
+)
 
 
 async def answers(stubs):
@@ -48,7 +55,7 @@ async def test_no_secret_reaches_a_read_only_caller_or_a_viewer_and_none_is_over
             return (await own.GetConfig(configs.GetConfigRequest(streamer="a"))).streams
 
         (config,) = await eventually(configured)
-        assert config.sources == CAMERA.sources
+        assert (config.sources, config.source_options) == (CAMERA.sources, CAMERA.source_options)
         assert all((config.peer_key, config.archive_key))
         secret = re.compile("|".join(map(re.escape, ["hush", config.peer_key, config.archive_key])))
 
@@ -67,7 +74,7 @@ async def test_no_secret_reaches_a_read_only_caller_or_a_viewer_and_none_is_over
                 assert (response.status, response.headers["Location"]) == (307, "rtsp://127.0.0.1:1/cam")
                 assert not secret.search(f"{response.headers}{await response.text()}")
 
-        for field in ("sources", "play_token", "publish_key"):
+        for field in ("sources", "play_token", "publish_key", "source_options"):
             back = api.UpdateStreamRequest(stream=seen[0].stream, update_mask={"paths": [field]})
             assert "read-only answer" in await refusal(admin.UpdateStream(back), "INVALID_ARGUMENT")
 

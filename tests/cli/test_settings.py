@@ -152,6 +152,32 @@ async def test_an_import_is_all_or_nothing_and_asks_before_it_changes_a_stream(o
     assert await names(operator, "stream", "namespace=import") == ["i/dvor", "i/vkhod"]
 
 
+async def test_a_playlists_options_are_stored_shown_without_a_session_exported_and_cleared_by_an_apply(operator):
+    playlist = '#EXTINF:-1 tvg-id="a" tvg-chno="07",One\nhttp://h/1|Referer=https://tv.example/?session=hush\n'
+    playlist += '#EXTINF:-1 tvg-id="a",One SD\nhttp://h/2\n'
+    command = ("import", "-", "--name", "tv/{title}", "--fallbacks", "--set", "namespace=playlist")
+    await operator.run(*command, file=playlist)
+    await operator.run("stream", "edit", "tv/one", "--set", "source_options.rtsp_transport=udp")
+    shown = await operator.json("stream", "get", "tv/one")
+    assert shown["source_options"]["referer"] == "https://tv.example/?***"
+    (exported,) = [stream for stream in (await operator.json("export"))["streams"] if stream["name"] == "tv/one"]
+    assert exported["sources"] == ["http://h/1", "http://h/2"]
+    assert exported.pop("source_options") == {"referer": "https://tv.example/?session=hush", "rtsp_transport": "udp"}
+    await operator.run("apply", "-", file={"streams": [exported]})
+    shown = await operator.json("stream", "get", "tv/one")
+    assert (shown["source_options"]["rtsp_transport"], shown["channel"]["number"]) == (None, "07")
+
+
+async def test_an_import_of_bare_urls_with_one_changed_address_updates_that_stream(operator):
+    command = ("import", "-", "--prefix", "bare/", "--set", "namespace=bare", "--yes")
+    await operator.run(*command, file="url\nrtsp://a/1\nrtsp://b/1\n")
+    again = await operator.json(*command, file="url\nrtsp://a/1\nrtsp://c/1\n")
+    assert [(row["stream"], row["outcome"]) for row in again["streams"]] == [
+        ("bare/a", "unchanged"),
+        ("bare/b", "updated"),
+    ]
+
+
 async def test_the_preview_of_approving_a_streamer_that_joined_shows_its_work_and_that_of_an_apply_does_not(operator):
     joining = (await operator.json("token", "create", "join"))["secret"]
     request = JoinRequest(streamer="joined", secret="a-machine's-own-token")

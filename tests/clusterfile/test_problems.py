@@ -34,7 +34,7 @@ streams:
         "f.yaml:9:7: streams[0].dvr.backups: must be from 0 to 100, not -1",
         "f.yaml:10:5: streams[1].name: duplicate name 'cam'; the first is streams[0], on line 5",
         "f.yaml:11:27: streams[1].sources[1]: must be publish:// or a URL that starts with"
-        " rtsp://, rtsps://, rtmp://, rtmps://, srt://, http://, https:// or udp://",
+        " rtsp://, rtsps://, rtmp://, rtmps://, srt://, http://, https://, udp:// or rtp://",
         "f.yaml:12:5: streams[2].name: is required",
     ]
 

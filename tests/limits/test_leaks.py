@@ -27,7 +27,7 @@ SOURCES = [
     "rtmp://camera/live/MARKER",
     "http://camera/video?password=MARKER",
     "srt://camera:9000?passphrase=MARKER-long-enough",
-    "rtsp://admin:12/MARKER@camera",
+    "rtsp://cam:12/MARKER@camera",
     "publish://",
 ]
 STREAM = {"name": "cam", "sources": SOURCES, "play_token": "MARKER-play", "publish_key": "MARKER-publish"}

@@ -7,7 +7,7 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import Message
 
 from headend.model.names import HIDDEN
-from headend.model.urls import redacted_source
+from headend.model.urls import redacted_referer, redacted_source
 
 SECRET_FIELDS = frozenset({"play_token", "publish_key", "peer_key", "archive_key", "secret", "data_json"})
 
@@ -32,6 +32,8 @@ def _redact(message: Message) -> None:
                 setattr(message, field.name, HIDDEN)
             elif field.name == "sources":
                 value[:] = map(redacted_source, list(value))
+            elif field.name == "referer":
+                setattr(message, field.name, redacted_referer(value))
         elif _may_hold_secrets(field.message_type):
             is_map = field.message_type.GetOptions().map_entry
             for part in value.values() if is_map else value if field.is_repeated else [value]:
@@ -43,7 +45,7 @@ def _may_hold_secrets(kind: Any) -> bool:
     kinds = [kind]
     for reached in kinds:
         for field in reached.fields:
-            if field.name in SECRET_FIELDS or field.name == "sources":
+            if field.name in SECRET_FIELDS or field.name in ("sources", "referer"):
                 return True
             if field.message_type is not None and field.message_type not in kinds:
                 kinds.append(field.message_type)

@@ -13,7 +13,7 @@ from headend.clusterfile.values import boolean
 from headend.clusterfile.walk import HiddenKey, TooManyProblemsError, Walk
 from headend.clusterfile.writing import settings_of
 from headend.model.errors import InvalidError, Violation
-from headend.model.stream import Dvr, Stream, Transcode
+from headend.model.stream import Channel, Dvr, SourceOptions, Stream, Transcode
 from headend.model.streamer import Streamer
 
 E = TypeVar("E", Stream, Streamer)
@@ -22,7 +22,11 @@ E = TypeVar("E", Stream, Streamer)
 Settings: TypeAlias = Mapping[str, str | tuple[str, ...]]
 
 _SWITCHES = ("dvr", "transcode")
-_FIELDS = {field.name.replace("_", ""): field.name for kind in (Stream, Transcode, Dvr) for field in fields(kind)}
+_FIELDS = {
+    field.name.replace("_", ""): field.name
+    for kind in (Stream, Transcode, Dvr, SourceOptions, Channel)
+    for field in fields(kind)
+}
 _PAIR = re.compile(r"\s*(\w+(?:\.\w+)?)\s*=(.*)", re.DOTALL)
 
 
@@ -86,7 +90,7 @@ def _merged(present: Any, patch: Any) -> Any:
 
 
 def _from_tree(entity: E, tree: Tree) -> E:
-    walk = Walk()
+    walk = Walk(entity.sources if isinstance(entity, Stream) else ())
     with suppress(TooManyProblemsError):
         cluster = cluster_from_tree(walk, {"streams" if isinstance(entity, Stream) else "streamers": [tree]})
     if walk.problems:

@@ -157,7 +157,8 @@ def _named(walk: Walk, seen: dict[str, FieldPath], value: Tree, path: FieldPath,
 
 
 def _stream(walk: Walk, seen: dict[str, FieldPath], value: Tree, path: FieldPath) -> Stream:
-    return walk.validated(Stream(**_named(walk, seen, value, path, _STREAM)), path, valid_stream)
+    stream = Stream(**_named(walk, seen, value, path, _STREAM))
+    return walk.validated(stream, path, lambda read: valid_stream(read, walk.stored_sources))
 
 
 def _streamer(

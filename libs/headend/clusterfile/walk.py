@@ -37,7 +37,8 @@ Fields = Mapping[str, Callable[[Tree], object] | Nested]
 class Walk:
     """Reads the mappings and lists of a tree, and collects the problems, so that one run reports them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, stored_sources: tuple[str, ...] = ()) -> None:
+        self.stored_sources = stored_sources  # of the stream that is being edited
         self.problems: list[FieldProblem] = []
 
     def note(self, path: FieldPath, message: str, earlier: FieldPath | None = None) -> None:

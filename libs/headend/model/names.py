@@ -73,8 +73,8 @@ def valid_header(value: str) -> str:
     require_length(value, bounds.MAX_HEADER_LENGTH)
     value = value.strip()
     require_one_line(value)
-    if value == HIDDEN or value.endswith((f"/{HIDDEN}", f"@{HIDDEN}")) or f"://{HIDDEN}" in value:
-        raise ValueError(f"has {HIDDEN} where a read-only answer hid it: give the real value")
+    if value.endswith(f"?{HIDDEN}") or f"://{HIDDEN}@" in value:
+        raise ValueError(f"has {HIDDEN} where a read-only answer hid a part of it: give the real value")
     return value
 
 

@@ -20,6 +20,14 @@ SOURCE_SCHEMES = (*ADDRESS_SCHEMES, *DATAGRAM_SCHEMES)
 _AFTER_SCHEME = re.compile(
     r"(?P<credentials>[^/?#]*@)?(?P<host>[\w.-]*|\[[^\]]*\])(?::(?P<port>[0-9]{1,5}))?(?P<rest>[/?].*)?"
 )
+_IP_ADDRESS = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[.*\]")
+_LATER_HOST = re.compile(r"@(?P<host>[\w.-]+|\[[\w:.%]+\])(?::(?P<port>[0-9]{1,5}))?(?=[/?]|$)")
+_PARAMETER = re.compile(r"[?&][\w-]+=")
+_USUAL_USERS = frozenset({"admin", "administrator", "root", "user", "viewer", "operator", "guest", "onvif"})
+_USUAL_PORTS = frozenset({"80", "322", "443", "554", "1935", "8080", "8554", "8888"})
+_ESCAPING = ": in a password, write '/' as %2F, '?' as %3F and '#' as %23"
+_ESCAPING_AT = "If the host is right, write the '@' after it as %40"
+_DATAGRAM_PREFIXES = tuple(f"{scheme}://" for scheme in DATAGRAM_SCHEMES)
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#]*@")
 _ANOTHER_URL = re.compile(rf"[\s,;](?:{'|'.join(SOURCE_SCHEMES)}|publish)://", re.IGNORECASE)
 
@@ -58,10 +66,50 @@ def valid_source(url: str) -> str:
     if scheme in (*DATAGRAM_SCHEMES, "srt"):
         # These may listen, which needs no host, and none has a default port.
         if not parts["port"]:
-            raise ValueError(f"needs a port, as in {scheme}://host:9000")
+            raise ValueError(f"needs a port, as in {scheme}://host:9000{_advice(parts['rest'])}")
     elif not parts["host"]:
-        raise ValueError("needs a host")
+        raise ValueError(f"needs a host{_advice(parts['rest'])}")
     return f"{scheme}://{tail}"
+
+
+def valid_new_source(url: str) -> str:
+    """Checks a source as it is entered. A stored one need only pass `valid_source`, so that its stream stays usable."""
+    source = valid_source(url)
+    if source.startswith(_DATAGRAM_PREFIXES):
+        datagram_source(source)
+    elif "@" in source and _has_split_login(source):
+        raise ValueError(f"seems to have a part of its login where the host belongs{_ESCAPING}. {_ESCAPING_AT}")
+    return source
+
+
+def _has_split_login(source: str) -> bool:
+    """Tells whether a '/' or a '?' in a password has left the real host further on, behind an '@'.
+
+    Paths and queries hold '@' too, as in `/live_1@356/master.m3u8` and `?user=me@example.com`. So the more the URL's
+    own host looks like a host, the more the text behind the '@' has to.
+    """
+    scheme, tail = _split(source)
+    parts = _parts(tail)
+    host, start = parts["host"], parts.start("rest")
+    if start < 0 or host.lower() == "localhost" or _IP_ADDRESS.fullmatch(host):
+        return False
+    parameter = _PARAMETER.search(tail)
+    for later in _LATER_HOST.finditer(tail, max(start, tail.find(":")) if ":" in tail else len(tail)):
+        in_query = parameter is not None and parameter.end() <= later.start()
+        has_dot = "." in later["host"]
+        certain = bool(later["port"] or _IP_ADDRESS.fullmatch(later["host"]))
+        likely = certain or (has_dot and tail.startswith("/", later.end()))
+        if host.lower() in _USUAL_USERS:
+            split = True
+        elif "." in host:
+            split = not in_query and (certain or (likely and scheme.startswith("rtsp")))
+        elif in_query or parts["port"] in _USUAL_PORTS:
+            split = likely
+        else:
+            split = likely or has_dot or (later.end() < len(tail) and not later["host"].isdigit())
+        if split:
+            return True
+    return False
 
 
 def datagram_source(url: str) -> DatagramSource:
@@ -130,6 +178,12 @@ def redacted_source(url: str) -> str:
     return f"{scheme}://{credentials}{parts['host']}{port}{'/***' if parts['rest'] else ''}"
 
 
+def redacted_referer(referer: str) -> str:
+    """Hides the login and the query of a referer, which may hold a session. The page that it names is no secret."""
+    page, mark, _ = _CREDENTIALS.sub(f"{HIDDEN}@", referer, count=1).partition("?")
+    return f"{page}?{HIDDEN}" if mark else page
+
+
 def without_credentials(url: str) -> str:
     return _CREDENTIALS.sub("", url, count=1)
 
@@ -145,17 +199,20 @@ def _split(url: str) -> tuple[str, str]:
 def _parts(tail: str) -> re.Match[str]:
     parts = _AFTER_SCHEME.fullmatch(tail)
     if parts is None:
-        advice = ": in a password, write '/' as %2F, '?' as %3F and '#' as %23" if "@" in tail else ""
-        raise ValueError(f"has no valid host and port{advice}")
+        raise ValueError(f"has no valid host and port{_advice(tail)}")
     host, port = parts.group("host", "port")
     if port and not 0 < int(port) < 65536:
-        raise ValueError("has a port outside 1 to 65535")
+        raise ValueError(f"has a port outside 1 to 65535{_advice(parts['rest'])}")
     if host.startswith("["):
         try:
             IPv6Address(host[1:-1])
         except ValueError:
-            raise ValueError("has no IPv6 address between its brackets") from None
+            raise ValueError(f"has no IPv6 address between its brackets{_advice(parts['rest'])}") from None
     return parts
+
+
+def _advice(text: str | None) -> str:
+    return _ESCAPING if text and "@" in text else ""
 
 
 def _listed(schemes: tuple[str, ...]) -> str:

@@ -4,8 +4,9 @@ Each function returns the value in its normal form, or raises InvalidError with 
 value that is already normal is returned itself, since one Apply may hold 100,000 of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
+from functools import partial
 
 from headend.model import bounds
 from headend.model.duration import format_duration
@@ -23,7 +24,7 @@ from headend.model.names import (
 )
 from headend.model.stream import NO_CHANNEL, NO_SOURCE_OPTIONS, Channel, Dvr, SourceOptions, Stream, Transcode
 from headend.model.streamer import Status, Streamer
-from headend.model.urls import valid_address, valid_source
+from headend.model.urls import valid_address, valid_new_source, valid_source
 
 
 class _Violations(list[Violation]):
@@ -61,14 +62,16 @@ class _Violations(list[Violation]):
             self.append(Violation(field, f"must be from {least} to {most}, not {value}"))
 
 
-def valid_stream(stream: Stream) -> Stream:
+def valid_stream(stream: Stream, stored_sources: Container[str] = ()) -> Stream:
+    """`stored_sources` are those that the stream already has. A doubt about one must not block an edit of the rest."""
     found = _Violations()
     found.text("name", stream.name, valid_stream_name)
     if stream.title:
         found.text("title", stream.title, valid_title)
     namespace = stream.namespace and found.text("namespace", stream.namespace, valid_namespace)
     labels = stream.labels and found.labels(stream.labels)
-    sources = found.texts("sources", stream.sources, valid_source, bounds.MAX_SOURCES)
+    check = partial(_valid_edited_source, stored_sources) if stored_sources else valid_new_source
+    sources = found.texts("sources", stream.sources, check, bounds.MAX_SOURCES)
     found.number("priority", stream.priority, bounds.MIN_INT32)
     if stream.transcode is not None:
         _check_transcode(stream.transcode, found)
@@ -126,6 +129,10 @@ def valid_status(status: Status) -> Status:
     return status
 
 
+def _valid_edited_source(stored_sources: Container[str], url: str) -> str:
+    return valid_source(url) if url in stored_sources else valid_new_source(url)
+
+
 def _normal_options(options: SourceOptions, found: _Violations) -> SourceOptions:
     found.number("source_options.program", options.program, 1, bounds.MAX_PROGRAM)
     return replace(
@@ -140,7 +147,7 @@ def _normal_channel(channel: Channel, found: _Violations) -> Channel:
     return Channel(
         id=found.text("channel.id", channel.id, valid_line),
         number=found.text("channel.number", channel.number, valid_line),
-        logo_url=found.text("channel.logo_url", channel.logo_url, lambda url: valid_line(url, bounds.MAX_URL_LENGTH)),
+        logo_url=found.text("channel.logo_url", channel.logo_url, partial(valid_line, most=bounds.MAX_URL_LENGTH)),
         group=found.text("channel.group", channel.group, valid_line),
     )
 

@@ -724,7 +724,9 @@ class ApplyRequest(_message.Message):
 
     @_builtins.property
     def streams(self) -> _containers.RepeatedCompositeFieldContainer[_stream_pb2.Stream]:
-        """Streams to create or replace."""
+        """Streams to create or replace. One with no `source_options` or no `channel` keeps those that are stored, so that a
+        client that does not know them loses nothing. An empty message clears them.
+        """
 
     def __init__(
         self,

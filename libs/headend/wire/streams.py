@@ -1,5 +1,6 @@
 """A stream's settings, to and from protobuf. The etag and the times are the inventory's, and are left alone."""
 
+from collections.abc import Container
 from datetime import timedelta
 
 from headend.model import bounds
@@ -61,6 +62,14 @@ def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
     return message
 
 
+def stream_to_apply(stream: Stream) -> stream_pb2.Stream:
+    """Writes a stream for an apply, which clears the source options and the channel only if they are there, empty."""
+    message = stream_to_proto(stream)
+    message.source_options.SetInParent()
+    message.channel.SetInParent()
+    return message
+
+
 def stream_from_proto(message: stream_pb2.Stream) -> Stream:
     """Reads a message that Headend wrote itself. Anyone else's goes through `checked_stream`."""
     has = message.HasField
@@ -84,7 +93,7 @@ def stream_from_proto(message: stream_pb2.Stream) -> Stream:
     )
 
 
-def checked_stream(message: stream_pb2.Stream) -> Stream:
+def checked_stream(message: stream_pb2.Stream, stored_sources: Container[str] = ()) -> Stream:
     """Reads and validates a stream. Raises InvalidError, whose fields are paths within the message."""
     stream = stream_from_proto(message)
     violations: list[Violation] = []
@@ -97,7 +106,7 @@ def checked_stream(message: stream_pb2.Stream) -> Stream:
     if stream.dvr is not None and not 0 <= message.dvr.retention.nanos < 10**9:
         violations.append(Violation("dvr.retention", "must have from 0 to 999,999,999 nanos"))
     try:
-        stream = valid_stream(stream)
+        stream = valid_stream(stream, stored_sources)
     except InvalidError as error:
         violations += error.violations
     if violations:
@@ -131,10 +140,11 @@ def transcode_from_proto(message: stream_pb2.Transcode) -> Transcode:
 
 
 def source_options_to_proto(options: SourceOptions) -> stream_pb2.SourceOptions:
+    transport = options.rtsp_transport
     return stream_pb2.SourceOptions(
         user_agent=options.user_agent,
         referer=options.referer,
-        rtsp_transport=None if options.rtsp_transport is None else TRANSPORT_TO_PROTO[options.rtsp_transport],
+        rtsp_transport=TRANSPORT_TO_PROTO[transport] if transport else stream_pb2.RTSP_TRANSPORT_UNSPECIFIED,
         program=options.program,
         tls_fingerprint=options.tls_fingerprint,
     )

@@ -112,6 +112,7 @@ def _replace_hidden_secrets(stream: Stream) -> None:
     """
     stream.sources[:] = [_PLACEHOLDER_SOURCE if HIDDEN in source else source for source in stream.sources]
     stream.play_token = stream.publish_key = ""
+    stream.source_options.ClearField("referer")
 
 
 async def _read_edit(page_request: PageRequest) -> _Edit:

@@ -7,7 +7,7 @@ from headend.console.page_request import Json, PageRequest, to_json
 from headend.console.search import search_filter
 from headend.model.duration import parse_duration
 from headend.model.names import HIDDEN
-from headend.model.urls import redacted_source
+from headend.model.urls import redacted_referer, redacted_source
 from headend.rpc.refusal import checked, invalid
 from headend.serving.filters import literal
 from headend.v1.inventory_pb2 import GetStreamRequest, ListStreamsRequest
@@ -99,7 +99,10 @@ def _redacted(stream: Stream) -> Json:
 
     No page needs a camera's password, so not even an admin's browser gets one.
     """
-    return to_json(stream) | {
+    shown = to_json(stream)
+    if referer := stream.source_options.referer:
+        shown["source_options"]["referer"] = redacted_referer(referer)
+    return shown | {
         "sources": [redacted_source(source) for source in stream.sources],
         "play_token": stream.play_token and HIDDEN,
         "publish_key": stream.publish_key and HIDDEN,

@@ -189,3 +189,23 @@ async def test_an_apply_that_is_tied_to_a_preview_fails_after_an_edit_and_not_af
     await inventory.DeleteStreamer(api.DeleteStreamerRequest(name="a"))
     await refusal(apply("second", applied.revision), "ABORTED")
     assert (await inventory.GetStream(api.GetStreamRequest(name="cam"))).stream.title == "first"
+
+
+async def test_an_apply_keeps_the_source_options_and_the_channel_that_it_does_not_mention(inventory):
+    async def applied(**fields):
+        counts = (await inventory.Apply(iter([api.ApplyRequest(streams=[CAM | fields])]))).streams
+        return counts.unchanged, (await inventory.GetStream(api.GetStreamRequest(name="cam"))).stream
+
+    await create(inventory, CAM | {"source_options": {"user_agent": "Box"}, "channel": {"id": "a"}})
+    assert (await applied())[0] == 1
+    _, stream = await applied(title="Gate")
+    assert (stream.title, stream.source_options.user_agent, stream.channel.id) == ("Gate", "Box", "a")
+    _, stream = await applied(source_options={})
+    assert (stream.HasField("source_options"), stream.channel.id) == (False, "a")
+
+
+async def test_a_mask_changes_one_source_option_and_clears_a_channel(inventory):
+    await create(inventory, CAM | {"source_options": {"user_agent": "Box"}, "channel": {"id": "a"}})
+    stream = (await update(inventory, "source_options.program", "channel", source_options={"program": 7})).stream
+    assert (stream.source_options.user_agent, stream.source_options.program) == ("Box", 7)
+    assert not stream.HasField("channel")

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 
 from headend.clusterfile.errors import file_error
 from headend.clusterfile.sheets.entries import Sheet
+from headend.clusterfile.sheets.name_template import NameTemplate
 from headend.clusterfile.sheets.playlist import parse_playlist
 from headend.clusterfile.sheets.table import parse_table
 
@@ -22,7 +23,7 @@ _ENCODING_ADVICE = (
 )
 
 
-def read_sheet(path: str, encoding: str | None, columns: Mapping[str, str]) -> Sheet:
+def read_sheet(path: str, encoding: str | None, columns: Mapping[str, str], name_pattern: str | None = None) -> Sheet:
     """Reads a sheet or a playlist, or standard input for `-`. Raises ClusterFileError if all of it is unusable."""
     name = "<stdin>" if path == "-" else path
     try:
@@ -30,11 +31,21 @@ def read_sheet(path: str, encoding: str | None, columns: Mapping[str, str]) -> S
             data = file.read(MAX_SHEET_BYTES + 1)
     except OSError as error:
         raise file_error(name, f"cannot be read: {error.strerror}") from None
-    return parse_sheet(data, name, encoding, columns)
+    return parse_sheet(data, name, encoding, columns, name_pattern)
 
 
-def parse_sheet(data: bytes, name: str, encoding: str | None = None, columns: Mapping[str, str] | None = None) -> Sheet:
-    """Parses the bytes of a sheet or a playlist. `columns` maps unusual headings to fields."""
+def parse_sheet(
+    data: bytes,
+    name: str,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    name_pattern: str | None = None,
+) -> Sheet:
+    """Parses the bytes of a sheet or a playlist.
+
+    `columns` maps unusual headings to fields, and `name_pattern` makes names of headings, as `{Shop}/{Camera}` does.
+    """
+    template = None if name_pattern is None else NameTemplate(name_pattern)
     if len(data) > MAX_SHEET_BYTES:
         raise file_error(name, f"is larger than the limit of {MAX_SHEET_BYTES >> 20} MiB")
     if data.startswith(_WORKBOOKS):
@@ -45,7 +56,7 @@ def parse_sheet(data: bytes, name: str, encoding: str | None = None, columns: Ma
     if not text.strip():
         raise file_error(name, "is empty")
     is_playlist = _PLAYLIST.match(text) or name.lower().endswith((".m3u", ".m3u8"))
-    sheet = parse_playlist(text, name) if is_playlist else parse_table(text, name, columns or {})
+    sheet = parse_playlist(text, name, template) if is_playlist else parse_table(text, name, columns or {}, template)
     if not sheet.entries and not sheet.problems:
         raise file_error(name, "lists no cameras or channels")
     return sheet

@@ -26,6 +26,17 @@ if TYPE_CHECKING:
 
 _ROWS_SHOWN = 20
 
+# HEADEND_NAME is an agent's name, and is set on the machines from which people also import.
+NamePattern = Annotated[
+    str | None,
+    typer.Option(
+        "--name",
+        envvar="HEADEND_NAME_PATTERN",
+        metavar="PATTERN",
+        help="Make each name from columns, such as '{Shop}/{Camera}'.",
+    ),
+]
+
 
 @client_command
 async def import_streams(
@@ -35,6 +46,8 @@ async def import_streams(
         list[str] | None, option("set", "A setting for every entry that gives none. May be repeated.", "FIELD=VALUE")
     ] = None,
     prefix: Annotated[str, option("prefix", "Begin every name with this, such as depot/.", "TEXT")] = "",
+    name: NamePattern = None,
+    fallbacks: Annotated[bool, option("fallbacks", "Make one stream of the entries with the same tvg-id.")] = False,
     columns: Annotated[
         list[str] | None, option("column", "What a heading means; no field skips it. May be repeated.", "HEADING=FIELD")
     ] = None,
@@ -59,25 +72,27 @@ async def import_streams(
     from headend.cli.remote.resources import STREAMS, require_secrets
     from headend.cli.terminal.interrupts import interruptible
     from headend.clusterfile.editing import parse_settings
-    from headend.clusterfile.sheets import merge, read_sheet
+    from headend.clusterfile.sheets import fallback_advice, merge, read_sheet, with_fallbacks
 
     if output and dry_run:
         raise CommandError("--output stores nothing in the cluster: give it or --dry-run, not both", BAD_INPUT)
     shared = parse_settings(pairs or ())
     _check_prefix(prefix)
     with interruptible():
-        sheet = read_sheet(file, encoding, _column_fields(columns or ()))
-    for note in sheet.notes:
+        sheet = read_sheet(file, encoding, _column_fields(columns or ()), name)
+        sheet = with_fallbacks(sheet) if fallbacks else sheet
+    for note in [*sheet.notes, *(() if fallbacks else fallback_advice(sheet))]:
         warn(note)
-    streams, revision = {}, 0
+    streams, create_times, revision = {}, {}, 0
     if not output:
         with progress("reading streams") as show:
             async with inventory_client(servers) as client:
                 await require_secrets(client, "an import")
                 messages, revision = await STREAMS.list(client, show=show)
         streams = {message.name: STREAMS.from_proto(message) for message in messages}
+        create_times = {message.name: message.create_time.ToNanoseconds() for message in messages}
     with interruptible(), progress(f"checking {len(sheet.entries):,} entries"):
-        imported = merge(sheet, streams, shared, prefix)
+        imported = merge(sheet, streams, shared, prefix, create_times)
     _check(sheet, imported, skip_invalid)
     cluster = Cluster(streams=[after for _, before, after in imported.outcomes if after != before])
     if output:
@@ -123,7 +138,7 @@ def _column_fields(columns: Sequence[str]) -> dict[str, str]:
 
 
 def _check(sheet: "Sheet", imported: "Imported", skip_invalid: bool) -> None:
-    """Refuses a sheet with invalid entries, or with --skip-invalid warns of them. Also warns of repeated entries."""
+    """Refuses a sheet with invalid entries, or with --skip-invalid warns of them. Also warns of doubtful entries."""
     if imported.problems:
         error = sheet.error(imported.problems)
         if not imported.outcomes:
@@ -132,6 +147,8 @@ def _check(sheet: "Sheet", imported: "Imported", skip_invalid: bool) -> None:
             advice = f"Nothing was imported. --skip-invalid imports the other {len(imported.outcomes):,}."
             raise CommandError(f"{error}\n{advice}", BAD_INPUT)
         warn(f"{error}\nSkipped {counted(len({problem.place for problem in imported.problems}), sheet.unit)}.")
+    for note in imported.notes:
+        warn(note)
     if imported.repeats:
         warn(f"left out as a repeat of an earlier entry: {sheet.unit} {first_few(list(map(str, imported.repeats)))}")
 

@@ -10,7 +10,7 @@ from headend.cli.terminal.output import Row, print_json, print_table
 from headend.cli.terminal.progress import progress
 from headend.model.names import HIDDEN
 from headend.model.stream import Stream
-from headend.model.urls import redacted_source
+from headend.model.urls import redacted_referer, redacted_source
 from headend.model.wording import counted
 
 ShowSecrets = Annotated[bool, option("show-secrets", "Show whole URLs, the play token and the publish key.")]
@@ -96,6 +96,7 @@ def _row(stream: Stream, *, secrets: bool) -> Row:
     row = settings_of(stream, defaults=True)
     if not secrets:
         row["sources"] = list(map(redacted_source, stream.sources))
+        row["source_options"]["referer"] = redacted_referer(stream.source_options.referer)
         row |= {key: HIDDEN for key in ("play_token", "publish_key") if row[key]}
     return row
 

@@ -13,7 +13,7 @@ from headend.rpc.channel import CHUNK_BYTES
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, GetClusterRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.wire.streamers import streamer_to_proto
-from headend.wire.streams import stream_to_proto
+from headend.wire.streams import stream_to_apply
 
 
 async def apply_cluster(
@@ -57,7 +57,7 @@ def apply_parts(cluster: Cluster) -> Iterator[ApplyRequest]:
     part, size = ApplyRequest(), 0
     for field, messages in (
         ("streamers", map(streamer_to_proto, cluster.streamers)),
-        ("streams", map(stream_to_proto, cluster.streams)),
+        ("streams", map(stream_to_apply, cluster.streams)),
     ):
         for message in messages:
             if size >= CHUNK_BYTES:

@@ -10,11 +10,11 @@ from headend.cli.remote.enum_names import enum_name
 from headend.cli.terminal.output import Row
 from headend.model.duration import format_duration
 from headend.model.names import HIDDEN
-from headend.model.urls import redacted_source
+from headend.model.urls import redacted_referer, redacted_source
 from headend.v1.renderer_pb2 import StreamConfig, WatchConfigRequest
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from headend.wire.layout import ROLE_FROM_PROTO
-from headend.wire.streams import transcode_from_proto
+from headend.wire.streams import source_options_from_proto, transcode_from_proto
 
 
 async def config_updates(client: ServiceClient, streamer: str) -> AsyncIterator[Row]:
@@ -45,6 +45,11 @@ def _config(config: StreamConfig) -> Row:
     if config.HasField("transcode"):
         transcode = transcode_from_proto(config.transcode)
         row["transcode"] |= {"device": transcode.device, "video_codec": transcode.video_codec}
+    options = source_options_from_proto(config.source_options)
+    if options.referer:
+        row["source_options"]["referer"] = redacted_referer(options.referer)
+    if options.rtsp_transport:
+        row["source_options"]["rtsp_transport"] = options.rtsp_transport
     if config.retention.HasField("max_age"):
         row["retention"]["max_age"] = format_duration(config.retention.max_age.ToTimedelta())
     return row

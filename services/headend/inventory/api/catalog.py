@@ -60,9 +60,10 @@ def create(write: Write, repository: Repository[E], given: E) -> E:
 
 
 def update(write: Write, repository: Repository[E], given: E, paths: Sequence[str]) -> E:
-    entity = repository.view(existing(write.sql, repository, given.name, f"{repository.noun}.name", given.etag))
+    row = existing(write.sql, repository, given.name, f"{repository.noun}.name", given.etag)
+    entity = repository.view(row)
     masks.update(entity, given, paths)
-    repository.put(write, [_draft(repository, entity)])
+    repository.put(write, [_draft(repository, entity, repository.view(row))])
     return get(write.sql, repository, given.name)
 
 
@@ -71,9 +72,9 @@ def delete(write: Write, repository: Repository[E], name: str, etag: str) -> Non
     repository.delete(write, [name])
 
 
-def _draft(repository: Repository[E], given: E) -> Draft:
+def _draft(repository: Repository[E], given: E, stored: E | None = None) -> Draft:
     try:
-        return repository.draft(given)
+        return repository.draft(given) if stored is None else repository.draft_update(given, stored)
     except InvalidError as error:
         raise bad_request(error.within(repository.noun).violations) from None
 

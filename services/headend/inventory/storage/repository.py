@@ -21,6 +21,7 @@ class Draft(NamedTuple):
 
     name: str
     columns: Mapping[str, Any]
+    kept: tuple[str, ...] = ()  # fields that keep their stored values
 
 
 class Repository(ABC, Generic[E]):
@@ -39,6 +40,10 @@ class Repository(ABC, Generic[E]):
     @abstractmethod
     def draft(self, given: E) -> Draft:
         """Validate settings and turn them into columns, or raise InvalidError."""
+
+    def draft_update(self, edited: E, stored: E) -> Draft:
+        """Like `draft`, for settings that are the stored ones with some fields changed."""
+        return self.draft(edited)
 
     @abstractmethod
     def view(self, row: AnyRow) -> E:

@@ -78,7 +78,7 @@ class Streamers(Repository[Streamer]):
         edit = {"revision": write.revision, "update_time": write.now}
         new = {"create_time": write.now, "record_revision": write.revision, **_NEVER_REPORTED}
         inserts, changes = [], []
-        for name, columns in drafts:
+        for name, columns, _ in drafts:
             old = before.get(name)
             if old is None:
                 inserts.append({"name": name, **columns, **edit, **new})

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Collection, Iterator, Sequence
 from types import MappingProxyType
+from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -11,6 +12,7 @@ from headend.inventory.storage.repository import Draft, Repository, label_column
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import STREAM
 from headend.model import bounds
+from headend.model import stream as model
 from headend.model.names import valid_stream_name
 from headend.serving.filters import TEXT
 from headend.v1.events_pb2 import StreamRecord
@@ -37,15 +39,11 @@ class Streams(Repository[Stream]):
         return valid_stream_name(name)
 
     def draft(self, given: Stream) -> Draft:
-        stream = checked_stream(given)
-        columns = {
-            "namespace": stream.namespace,
-            "labels": label_column(stream.labels),
-            "search": f"{stream.name}\n{stream.title}".casefold(),
-            "settings": stream_to_proto(stream).SerializeToString(),
-            "recording_stop_time": _RECORDS if stream.dvr else _STOPS_NOW,
-        }
-        return Draft(stream.name, columns)
+        kept = _kept(given.HasField("source_options"), given.HasField("channel"))
+        return Draft(given.name, _columns(checked_stream(given)), kept)
+
+    def draft_update(self, edited: Stream, stored: Stream) -> Draft:
+        return Draft(edited.name, _columns(checked_stream(edited, stored.sources)))
 
     def view(self, row: AnyRow) -> Stream:
         return with_metadata(Stream.FromString(row.settings), row)
@@ -54,10 +52,12 @@ class Streams(Repository[Stream]):
         before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}
         edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now, "delete_time": None}
         inserts, updates, replaced = [], {}, 0
-        for name, columns in drafts:
+        for name, columns, kept in drafts:
             old, row = before.get(name), {**columns, **edit}
             stopped = write.now
             if old is not None and old.delete_time is None:
+                if kept and old.settings != row["settings"]:
+                    row["settings"] = _with_kept(row["settings"], old.settings, kept)
                 if old.settings == row["settings"]:
                     continue
                 replaced += 1
@@ -93,6 +93,37 @@ class Streams(Repository[Stream]):
         old = STREAM.c.delete_time < write.now - REMEMBER_DELETES_SECONDS
         for name in write.sql.scalars(STREAM.delete().where(old).returning(STREAM.c.name)):
             write.records[STREAM_PREFIX + name] = None
+
+
+def _columns(stream: model.Stream) -> dict[str, Any]:
+    return {
+        "namespace": stream.namespace,
+        "labels": label_column(stream.labels),
+        "search": f"{stream.name}\n{stream.title}".casefold(),
+        "settings": stream_to_proto(stream).SerializeToString(),
+        "recording_stop_time": _RECORDS if stream.dvr else _STOPS_NOW,
+    }
+
+
+@functools.cache
+def _kept(has_source_options: bool, has_channel: bool) -> tuple[str, ...]:
+    """Returns the fields that an apply leaves as they are.
+
+    An older command reads streams and applies them whole, without the fields that it does not know. Clearing those
+    would take a channel that needs its user agent off the air.
+    """
+    given = {"source_options": has_source_options, "channel": has_channel}
+    return tuple(field for field, is_given in given.items() if not is_given)
+
+
+def _with_kept(settings: bytes, stored: bytes, kept: Sequence[str]) -> bytes:
+    old = Stream.FromString(stored)
+    if not (fields := [field for field in kept if old.HasField(field)]):  # type: ignore[arg-type]
+        return settings
+    new = Stream.FromString(settings)
+    for field in fields:
+        getattr(new, field).CopyFrom(getattr(old, field))
+    return new.SerializeToString()
 
 
 def _record(settings: bytes, recording_stop_time: float | None, delete_time: float | None) -> bytes:

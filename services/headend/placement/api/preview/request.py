@@ -50,9 +50,9 @@ class PreviewRequest:
             field="streamers",
             most=bounds.MAX_STREAMERS,
         )
-        add_listed(
-            self._streams, part.streams, checked_stream, call="preview", field="streams", most=bounds.MAX_STREAMS
-        )
+        # An update may keep a source that would not be taken as a new one, and the stored ones are not at hand here.
+        check = (lambda each: checked_stream(each, each.sources)) if part.as_updates else checked_stream
+        add_listed(self._streams, part.streams, check, call="preview", field="streams", most=bounds.MAX_STREAMS)
         _add_names(self._deleted_streams, "delete_streams", part.delete_streams, valid_stream_name)
         _add_names(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
         _add_names(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)

@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Streams that no streamer can ingest: {{ $value }}. `headend explain STREAM` says why."
+      - alert: HeadendStreamsFailing
+        expr: max(headend_streams{state="failing"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Streams that have no video or cannot record: {{ $value }}. `headend status` says why."
       - alert: HeadendRecordingsUnplaced
         expr: sum(max by (role) (headend_unmet_demands{role!="ingest"})) > 0
         for: 10m

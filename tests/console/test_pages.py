@@ -1,11 +1,14 @@
 import contextlib
 import re
 
+import aiohttp
 import pytest
 import simplejson
 from playwright.async_api import expect
 
 from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest
+from headend.v1.streamer_pb2 import StreamStatus
+from tests.cli.rig import Operator
 from tests.console.driving import SOURCE, card, press, preview, row
 from tests.support.fleet import embedded
 from tests.support.operations import CONTEXT, submit
@@ -53,6 +56,56 @@ async def test_an_edited_label_is_previewed_then_saved_and_the_stream_moves(page
         await expect(row(card(page, "History"), "north → south")).to_contain_text("no longer fits")
         await eventually(lambda: (fleet["north"].roles, fleet["south"].roles) == ({}, {"port/gate": "ingest"}))
         assert sorted((await stored(plane, "port/gate")).labels) == ["outdoor", "required_dc2"]
+
+
+async def test_the_pages_the_commands_and_the_metrics_agree_on_a_streams_state_tracks_and_warnings(
+    page, plane, tmp_path
+):
+    operator = Operator(plane.inventory, tmp_path)
+    video = {"codec": "MPEG-2", "width": 720, "height": 576, "fps": 25, "keyframe_interval_seconds": 0.48}
+    unrecorded = StreamStatus(
+        name="tv/one",
+        role="ROLE_INGEST",
+        state="STREAM_STATE_FAILING",
+        error="cannot record MPEG-2",
+        not_recording=True,
+        media={"video": video, "audio": [{"codec": "AAC", "language": "eng"}]},
+        processing={"remuxed": True, "converted_audio_tracks": 1},
+        warnings=[{"code": "not_in_hls", "message": "HLS cannot carry <b>MPEG-2</b>", "cure": "set transcode"}],
+    )
+    warning = "HLS cannot carry <b>MPEG-2</b>. Cure: set transcode"
+    async with site(plane, "tv", [{"name": "tuner"}], [{"name": "tv/one"}, {"name": "tv/two"}]) as fleet:
+        fleet["tuner"].reporter.update(streams=[unrecorded], config_error="the disk is full")
+        await visit(page, plane, "streams?search=tv/")
+        await expect(row(page, "tv/one")).to_contain_text(re.compile("failing.*1 warning.*MPEG-2, 720x576, 25 fps"))
+        await expect(row(page, "tv/two")).to_contain_text("failing")
+        await page.get_by_role("link", name="tv/one").click()
+        await expect(card(page, "Video and sound")).to_contain_text(warning)
+        await expect(card(page, "Video and sound")).to_contain_text("remuxed, 1 sound track converted to AAC")
+        await visit(page, plane, "streamer/tuner")
+        await expect(page.get_by_role("alert").filter(has_text="not applied: the disk is full")).to_be_visible()
+
+        lines = [
+            "state: failing (ingest on tuner: cannot record MPEG-2)",
+            "video: MPEG-2, 720x576, 25 fps, a keyframe every 0.48 s",
+            "sound: AAC (eng)",
+            "processing: remuxed, 1 sound track converted to AAC",
+            f"warning from tuner: {warning}",
+        ]
+        assert (await operator.lines("explain", "tv/one"))[1:6] == lines
+        assert (await operator.lines("stream", "get", "tv/one"))[-5:] == [f"# {line}" for line in lines]
+        listed = await operator.json("stream", "list", "namespace=tv")
+        assert [(each["state"], each["video"]) for each in listed["health"]] == [("failing", video), ("failing", None)]
+        status = await operator.lines("status")
+        assert "problem: tuner has not applied its config: the disk is full" in status
+        assert "tv/two ingest fails on tuner: the config is not applied: the disk is full" in status
+        assert f"tv/one ingest warning from tuner: {warning}" in status
+
+        async with aiohttp.ClientSession(f"http://{plane.inventory.http}") as web:
+            metrics = await (await web.get("/metrics")).text()
+            assert (await web.get("/play/tv/two", allow_redirects=False)).status == 503
+        for name, label in [("stream_warnings", "not_in_hls"), ("video_codecs", "MPEG-2"), ("video_heights", "576")]:
+            assert re.search(rf'^headend_{name}{{.*"{label}".*}} 1\.0$', metrics, re.MULTILINE), name
 
 
 async def test_an_edit_that_stops_a_stream_is_warned_of_and_then_explained(page, plane):

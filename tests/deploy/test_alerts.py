@@ -25,6 +25,7 @@ HEALTHY = {
     LEADER("b"): f"0+0x10 1+0x{MINUTES}",
     'headend_unmet_demands{role="ingest"}': BRIEF,
     'headend_unmet_demands{role="record"}': BRIEF,
+    'headend_streams{state="failing"}': BRIEF,
     "headend_brake": steady(0),
     'headend_streamers{state="online"}': steady(5),
     'headend_streamers{state="offline"}': BRIEF,
@@ -42,6 +43,7 @@ HEALTHY = {
 # None takes a series away.
 FAULTS = {
     "HeadendStreamsOffAir": {'headend_unmet_demands{role="ingest"}': steady(1)},
+    "HeadendStreamsFailing": {'headend_streams{state="failing"}': steady(1)},
     "HeadendRecordingsUnplaced": {'headend_unmet_demands{role="record"}': steady(1)},
     "HeadendBrakeOn": {"headend_brake": steady(1)},
     "HeadendStreamersOffline": {'headend_streamers{state="offline"}': steady(1)},

@@ -4,7 +4,13 @@ import pytest
 
 from headend.archive import read_timeline
 from headend.renderer.addresses import peer_address, public_address
-from headend.v1.renderer_pb2 import GetConfigRequest, LocateArchiveRequest, LocateStreamRequest, LocateStreamResponse
+from headend.v1.renderer_pb2 import (
+    GetConfigRequest,
+    ListStaleConfigsRequest,
+    LocateArchiveRequest,
+    LocateStreamRequest,
+    LocateStreamResponse,
+)
 from headend.v1.streamer_pb2 import Streamer
 from tests.renderer.records import WEEK_OF_DVR, cluster, deleted, endpoints, handover, layout, merged, stream, streamer
 from tests.renderer.rig import open_topics, running_renderer
@@ -47,9 +53,10 @@ def test_peers_use_the_declared_host_with_the_reported_ports(settings, rtsp_url,
     assert peer_address(Streamer(status={"endpoints": endpoints("own")}, **settings))[1:] == (rtsp_url, archive_url)
 
 
-def machine(name, connection="ONLINE", failing=(), **settings):
+def machine(name, connection="ONLINE", failing=(), status=None, **settings):
     entries = [{"name": cam, "state": "STREAM_STATE_FAILING"} for cam in failing]
-    told = {"endpoints": endpoints(name), "connection": f"CONNECTION_{connection}", "streams": {"entries": entries}}
+    told = {"endpoints": endpoints(name), "connection": f"CONNECTION_{connection}", **(status or {})}
+    told |= {"streams": {"entries": entries}} if entries else {}
     return streamer(name, told=told, private_url="", kind="KIND_EDGE" if name in "ef" else "KIND_STREAMER", **settings)
 
 
@@ -93,6 +100,40 @@ async def test_viewers_are_spread_over_the_edges_that_work_and_then_go_to_the_in
     )
     await locate.write(machine("a", "OFFLINE"), {})
     assert (await refusal(locate.stream()))[0] == "UNAVAILABLE"
+
+
+async def test_viewers_are_sent_only_to_a_machine_that_has_applied_the_stream(locate):
+    unrecorded = {"name": "a/cam", "state": "STREAM_STATE_FAILING", "not_recording": True}
+    await locate.write(machine("e", status={"config_error": "the disk is full"}), {})
+    assert await locate.streamers() == [*"ffff"]
+    await locate.write(machine("a", status={"streams": {}}), {})
+    assert await refusal(locate.stream()) == (
+        "UNAVAILABLE",
+        "the stream 'a/cam' is assigned to a, which has not applied it",
+    )
+    await locate.write(machine("a", status={"streams": {"entries": [unrecorded | {"role": "ROLE_INGEST"}]}}), {})
+    await locate.write(machine("f", "OFFLINE"), {})
+    assert await locate.streamers() == [*"aaaa"]
+
+
+async def test_a_streamer_is_stale_once_it_has_had_thirty_seconds_to_apply_its_config(tmp_path):
+    now = 0
+    async with open_topics(tmp_path / "log") as topics, running_renderer(topics.log, clock=lambda: now) as renderer:
+
+        async def version():
+            return (await renderer.stub.GetConfig(GetConfigRequest(streamer="a", min_revision=topics.revision))).version
+
+        async def stale(applied):
+            return (await renderer.stub.ListStaleConfigs(ListStaleConfigsRequest(versions={"a": applied}))).streamers
+
+        await topics.write(merged(cluster(), stream("cam"), machine("a")), layout("cam", a="ingest"))
+        await eventually(lambda: renderer.health().ready)
+        old, now = await version(), 100
+        await topics.write(stream("cam", sources=["rtsp://other.test/main"]), {})
+        new, now = await version(), 129
+        assert await stale(old) == []
+        now = 130
+        assert (await stale(old), await stale(new)) == (["a"], [])
 
 
 async def test_during_a_handover_viewers_go_to_the_ingest_that_is_live(locate):

@@ -16,6 +16,7 @@ from headend.events.topics import (
     CHECKPOINT_KEY,
     CLUSTER_CHANGES,
     CLUSTER_KEY,
+    PROCESSING_PREFIX,
     STREAM_PREFIX,
     STREAMER_PREFIX,
     TOKEN_PREFIX,
@@ -35,7 +36,7 @@ _IS_INTACT: Mapping[type[Message], Callable[[Any, str], object]] = {
     StreamerRecord: lambda record, name: record.streamer.name == name,
     TokenRecord: lambda record, name: record.token.id == name,
     StreamLayout: lambda layout, name: layout.stream == name,
-    Int32Value: lambda bitrate, _: bitrate.value > 0,
+    Int32Value: lambda figure, _: figure.value > 0,
 }
 # The type of a record, by its topic and its key up to and including the first slash.
 _TYPES: Mapping[tuple[str, str], type[Message]] = {
@@ -45,6 +46,7 @@ _TYPES: Mapping[tuple[str, str], type[Message]] = {
     (CLUSTER_CHANGES, TOKEN_PREFIX): TokenRecord,
     (ASSIGNMENTS, STREAM_PREFIX): StreamLayout,
     (ASSIGNMENTS, BITRATE_PREFIX): Int32Value,
+    (ASSIGNMENTS, PROCESSING_PREFIX): Int32Value,
 }
 
 

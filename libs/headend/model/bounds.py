@@ -33,6 +33,10 @@ MAX_WARNING_CODE_LENGTH = 40
 MAX_AUDIO_TRACKS = 16
 MAX_CODEC_LENGTH = 32  # also of a language
 
+# How long an online streamer may take to apply a config before that counts as a failure.
+MAX_APPLY_SECONDS = 30
+MAX_NAMES_PER_CALL = 1_000
+
 # One stream's layout. With the backups, and at the longest names, these fit in one log record.
 MAX_EDGES = 1_000  # in one namespace
 MAX_REMNANTS = 1_000

@@ -145,7 +145,8 @@ class Checkpoint(_message.Message):
 
     The records up to a checkpoint make a consistent state, so a consumer acts only when it meets one. In
     `headend.assignments` it is a copy of the checkpoint that was planned. That topic's other values are a `StreamLayout`
-    under `stream/NAME`, and the last measured kbit/s as a `google.protobuf.Int32Value` under `bitrate/NAME`.
+    under `stream/NAME`, and the last measured kbit/s as a `google.protobuf.Int32Value` under `bitrate/NAME`. Under
+    `processing/NAME`, another holds what remuxing and sound conversion cost, in thousandths of a percent of a machine.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -71,8 +71,8 @@ class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType
     STAGE_ASSIGNED: _Stage.ValueType  # 1
     """Placement has decided it, and the streamer has not confirmed it, or is not online."""
     STAGE_APPLIED: _Stage.ValueType  # 2
-    """The streamer has applied the config, and no video flows. An edge, parts or cleanup role that an online streamer
-    leaves out of its list of streams is taken to be applied.
+    """The streamer has applied the config, and no video flows or it cannot be recorded. An edge, parts or cleanup role
+    that an online streamer leaves out of its list of streams is taken to be applied.
     """
     STAGE_LIVE: _Stage.ValueType  # 3
     """Video flows."""
@@ -85,8 +85,8 @@ STAGE_UNSPECIFIED: Stage.ValueType  # 0
 STAGE_ASSIGNED: Stage.ValueType  # 1
 """Placement has decided it, and the streamer has not confirmed it, or is not online."""
 STAGE_APPLIED: Stage.ValueType  # 2
-"""The streamer has applied the config, and no video flows. An edge, parts or cleanup role that an online streamer
-leaves out of its list of streams is taken to be applied.
+"""The streamer has applied the config, and no video flows or it cannot be recorded. An edge, parts or cleanup role
+that an online streamer leaves out of its list of streams is taken to be applied.
 """
 STAGE_LIVE: Stage.ValueType  # 3
 """Video flows."""

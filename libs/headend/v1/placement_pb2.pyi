@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from headend.v1 import explanation_pb2 as _explanation_pb2
+from headend.v1 import health_pb2 as _health_pb2
 from headend.v1 import layout_pb2 as _layout_pb2
 from headend.v1 import stream_pb2 as _stream_pb2
 from headend.v1 import streamer_pb2 as _streamer_pb2
@@ -387,6 +388,78 @@ class ListHistoryResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListHistoryResponse: _TypeAlias = ListHistoryResponse  # noqa: Y015
+
+@_typing.final
+class ListStreamHealthRequest(_message.Message):
+    """Asks for one page of streams' health."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    STREAMS_FIELD_NUMBER: _builtins.int
+    TROUBLED_ONLY_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """The most to return: 1,000 by default, and never over 1,000."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    troubled_only: _builtins.bool
+    """Keep to the streams that have a failure or a warning."""
+    min_revision: _builtins.int
+    """Wait until this revision has been planned."""
+    @_builtins.property
+    def streams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Keep to these streams: at most 1,000. Empty means all. A name that is no stream's is left out of the answer."""
+
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        streams: _abc.Iterable[_builtins.str] | None = ...,
+        troubled_only: _builtins.bool = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "page_size", b"page_size", "page_token", b"page_token", "streams", b"streams", "troubled_only", b"troubled_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStreamHealthRequest: _TypeAlias = ListStreamHealthRequest  # noqa: Y015
+
+@_typing.final
+class ListStreamHealthResponse(_message.Message):
+    """One page of streams' health."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    revision: _builtins.int
+    """The revision that has been planned."""
+    @_builtins.property
+    def streams(self) -> _containers.RepeatedCompositeFieldContainer[_health_pb2.StreamHealth]:
+        """In order of name."""
+
+    def __init__(
+        self,
+        *,
+        streams: _abc.Iterable[_health_pb2.StreamHealth] | None = ...,
+        next_page_token: _builtins.str = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "revision", b"revision", "streams", b"streams"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStreamHealthResponse: _TypeAlias = ListStreamHealthResponse  # noqa: Y015
 
 @_typing.final
 class ExplainStreamRequest(_message.Message):

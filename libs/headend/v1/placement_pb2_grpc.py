@@ -63,6 +63,11 @@ class PlacementServiceStub:
                 request_serializer=headend_dot_v1_dot_placement__pb2.ListHistoryRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_placement__pb2.ListHistoryResponse.FromString,
                 _registered_method=True)
+        self.ListStreamHealth = channel.unary_unary(
+                '/headend.v1.PlacementService/ListStreamHealth',
+                request_serializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthResponse.FromString,
+                _registered_method=True)
         self.ExplainStream = channel.unary_unary(
                 '/headend.v1.PlacementService/ExplainStream',
                 request_serializer=headend_dot_v1_dot_placement__pb2.ExplainStreamRequest.SerializeToString,
@@ -132,6 +137,13 @@ class PlacementServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListStreamHealth(self, request, context):
+        """Lists streams with their state, their tracks and their warnings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExplainStream(self, request, context):
         """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan.
         """
@@ -196,6 +208,11 @@ def add_PlacementServiceServicer_to_server(servicer, server):
                     servicer.ListHistory,
                     request_deserializer=headend_dot_v1_dot_placement__pb2.ListHistoryRequest.FromString,
                     response_serializer=headend_dot_v1_dot_placement__pb2.ListHistoryResponse.SerializeToString,
+            ),
+            'ListStreamHealth': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStreamHealth,
+                    request_deserializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthResponse.SerializeToString,
             ),
             'ExplainStream': grpc.unary_unary_rpc_method_handler(
                     servicer.ExplainStream,
@@ -362,6 +379,33 @@ class PlacementService:
             '/headend.v1.PlacementService/ListHistory',
             headend_dot_v1_dot_placement__pb2.ListHistoryRequest.SerializeToString,
             headend_dot_v1_dot_placement__pb2.ListHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStreamHealth(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/ListStreamHealth',
+            headend_dot_v1_dot_placement__pb2.ListStreamHealthRequest.SerializeToString,
+            headend_dot_v1_dot_placement__pb2.ListStreamHealthResponse.FromString,
             options,
             channel_credentials,
             insecure,

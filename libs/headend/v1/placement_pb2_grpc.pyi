@@ -47,6 +47,8 @@ class PlacementServiceStub:
     """Counts the layout, in all and for each streamer."""
     ListHistory: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ListHistoryRequest, _placement_pb2.ListHistoryResponse]
     """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
+    ListStreamHealth: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ListStreamHealthRequest, _placement_pb2.ListStreamHealthResponse]
+    """Lists streams with their state, their tracks and their warnings."""
     ExplainStream: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]
     """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
     PreviewChange: _grpc.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]
@@ -81,6 +83,8 @@ class PlacementServiceAsyncStub(PlacementServiceStub):
     """Counts the layout, in all and for each streamer."""
     ListHistory: _aio.UnaryUnaryMultiCallable[_placement_pb2.ListHistoryRequest, _placement_pb2.ListHistoryResponse]  # type: ignore[assignment]
     """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
+    ListStreamHealth: _aio.UnaryUnaryMultiCallable[_placement_pb2.ListStreamHealthRequest, _placement_pb2.ListStreamHealthResponse]  # type: ignore[assignment]
+    """Lists streams with their state, their tracks and their warnings."""
     ExplainStream: _aio.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]  # type: ignore[assignment]
     """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
     PreviewChange: _aio.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]  # type: ignore[assignment]
@@ -142,6 +146,14 @@ class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_placement_pb2.ListHistoryResponse, _abc.Awaitable[_placement_pb2.ListHistoryResponse]]:
         """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
+
+    @_abc_1.abstractmethod
+    def ListStreamHealth(
+        self,
+        request: _placement_pb2.ListStreamHealthRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_placement_pb2.ListStreamHealthResponse, _abc.Awaitable[_placement_pb2.ListStreamHealthResponse]]:
+        """Lists streams with their state, their tracks and their warnings."""
 
     @_abc_1.abstractmethod
     def ExplainStream(

@@ -48,6 +48,11 @@ class RendererServiceStub:
                 request_serializer=headend_dot_v1_dot_renderer__pb2.GetConfigRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.GetConfigResponse.FromString,
                 _registered_method=True)
+        self.ListStaleConfigs = channel.unary_unary(
+                '/headend.v1.RendererService/ListStaleConfigs',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.ListStaleConfigsRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.ListStaleConfigsResponse.FromString,
+                _registered_method=True)
         self.LocateStream = channel.unary_unary(
                 '/headend.v1.RendererService/LocateStream',
                 request_serializer=headend_dot_v1_dot_renderer__pb2.LocateStreamRequest.SerializeToString,
@@ -81,6 +86,13 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListStaleConfigs(self, request, context):
+        """Tells which of these streamers have not applied a config that has been theirs for 30 seconds or more.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def LocateStream(self, request, context):
         """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting.
         """
@@ -107,6 +119,11 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     servicer.GetConfig,
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.GetConfigRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.GetConfigResponse.SerializeToString,
+            ),
+            'ListStaleConfigs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStaleConfigs,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.ListStaleConfigsRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.ListStaleConfigsResponse.SerializeToString,
             ),
             'LocateStream': grpc.unary_unary_rpc_method_handler(
                     servicer.LocateStream,
@@ -177,6 +194,33 @@ class RendererService:
             '/headend.v1.RendererService/GetConfig',
             headend_dot_v1_dot_renderer__pb2.GetConfigRequest.SerializeToString,
             headend_dot_v1_dot_renderer__pb2.GetConfigResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStaleConfigs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/ListStaleConfigs',
+            headend_dot_v1_dot_renderer__pb2.ListStaleConfigsRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.ListStaleConfigsResponse.FromString,
             options,
             channel_credentials,
             insecure,

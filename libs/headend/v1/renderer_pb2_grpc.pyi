@@ -41,6 +41,8 @@ class RendererServiceStub:
     """Sends a streamer its config: a snapshot, also when it is empty, then differences."""
     GetConfig: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.GetConfigRequest, _renderer_pb2.GetConfigResponse]
     """Reads a streamer's config once. NOT_FOUND if there is no such streamer."""
+    ListStaleConfigs: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.ListStaleConfigsRequest, _renderer_pb2.ListStaleConfigsResponse]
+    """Tells which of these streamers have not applied a config that has been theirs for 30 seconds or more."""
     LocateStream: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.LocateStreamRequest, _renderer_pb2.LocateStreamResponse]
     """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
     LocateArchive: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]
@@ -59,6 +61,8 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Sends a streamer its config: a snapshot, also when it is empty, then differences."""
     GetConfig: _aio.UnaryUnaryMultiCallable[_renderer_pb2.GetConfigRequest, _renderer_pb2.GetConfigResponse]  # type: ignore[assignment]
     """Reads a streamer's config once. NOT_FOUND if there is no such streamer."""
+    ListStaleConfigs: _aio.UnaryUnaryMultiCallable[_renderer_pb2.ListStaleConfigsRequest, _renderer_pb2.ListStaleConfigsResponse]  # type: ignore[assignment]
+    """Tells which of these streamers have not applied a config that has been theirs for 30 seconds or more."""
     LocateStream: _aio.UnaryUnaryMultiCallable[_renderer_pb2.LocateStreamRequest, _renderer_pb2.LocateStreamResponse]  # type: ignore[assignment]
     """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
     LocateArchive: _aio.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]  # type: ignore[assignment]
@@ -86,6 +90,14 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_renderer_pb2.GetConfigResponse, _abc.Awaitable[_renderer_pb2.GetConfigResponse]]:
         """Reads a streamer's config once. NOT_FOUND if there is no such streamer."""
+
+    @_abc_1.abstractmethod
+    def ListStaleConfigs(
+        self,
+        request: _renderer_pb2.ListStaleConfigsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.ListStaleConfigsResponse, _abc.Awaitable[_renderer_pb2.ListStaleConfigsResponse]]:
+        """Tells which of these streamers have not applied a config that has been theirs for 30 seconds or more."""
 
     @_abc_1.abstractmethod
     def LocateStream(

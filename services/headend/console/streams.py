@@ -15,10 +15,13 @@ from headend.v1.placement_pb2 import (
     ExplainStreamRequest,
     ListAssignmentsRequest,
     ListHistoryRequest,
+    ListStreamHealthRequest,
+    ListStreamHealthResponse,
     ListUnmetDemandsRequest,
 )
 from headend.v1.renderer_pb2 import LocateArchiveRequest
 from headend.v1.stream_pb2 import Stream
+from headend.wire.health import health_to_json, media_in_words
 
 PAGE_SIZE = 25
 VERDICTS_SHOWN = 25
@@ -28,17 +31,19 @@ _LONGEST_TIMELINE = timedelta(days=366)
 
 
 async def streams(page_request: PageRequest) -> Json:
-    """Returns one page of streams, each with its ingest."""
+    """Returns one page of streams, each with its ingest and its health."""
     wanted = search_filter(page_request.query("search"))
     page = await page_request.call(
         ListStreamsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
     )
-    ingests = await page_request.try_calls(
-        *(ListAssignmentsRequest(filter=f"{_filter_for(each)} role=ingest") for each in page.streams)
+    answer, *ingests = await page_request.try_calls(
+        ListStreamHealthRequest(streams=[each.name for each in page.streams], page_size=len(page.streams) or 1),
+        *(ListAssignmentsRequest(filter=f"{_filter_for(each)} role=ingest") for each in page.streams),
     )
+    health = _health_by_name(answer)
     return {
         "streams": [
-            {"stream": _redacted(each), "layout": to_json(ingest)}
+            {"stream": _redacted(each), "layout": to_json(ingest), "health": health.get(each.name)}
             for each, ingest in zip(page.streams, ingests, strict=True)
         ],
         "total_size": page.total_size,
@@ -56,11 +61,12 @@ async def unmet(page_request: PageRequest) -> Json:
 async def stream(page_request: PageRequest) -> Json:
     """Returns one stream, with its layout, unmet demands, history and explanation."""
     found = (await page_request.call(GetStreamRequest(name=page_request.query("name")))).stream
-    layout, demands, history, explanation = await page_request.try_calls(
+    layout, demands, history, explanation, health = await page_request.try_calls(
         ListAssignmentsRequest(filter=_filter_for(found), page_size=10_000),
         ListUnmetDemandsRequest(filter=_filter_for(found)),
         ListHistoryRequest(stream=found.name),
         ExplainStreamRequest(stream=found.name, max_verdicts=VERDICTS_SHOWN),
+        ListStreamHealthRequest(streams=[found.name]),
     )
     return {
         "play_token": "" if found.play_token == HIDDEN else found.play_token,
@@ -69,6 +75,7 @@ async def stream(page_request: PageRequest) -> Json:
         "unmet": to_json(demands),
         "history": to_json(history),
         "explanation": to_json(explanation),
+        "health": _health_by_name(health).get(found.name),
     }
 
 
@@ -88,6 +95,11 @@ async def timeline(page_request: PageRequest) -> Json:
         "stretches": [_milliseconds(Span(part.start, part.end)) for part in found.stretches],
         "unreachable": [{"streamer": name, "why": why} for name, why in found.unreachable.items()],
     }
+
+
+def _health_by_name(answer: ListStreamHealthResponse | None) -> dict[str, Json]:
+    rows = map(health_to_json, answer.streams if answer else ())
+    return {row["stream"]: row | {"in_words": media_in_words(row)} for row in rows}
 
 
 def _filter_for(stream: Stream) -> str:

@@ -16,10 +16,11 @@ from headend.events.leadership import lead_forever
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.placement.api.servicer import PlacementServicer
 from headend.placement.api.view import NOT_LEADING, View
+from headend.placement.health_metrics import health_readings
 from headend.placement.metrics import start_counting, store_plan, unmet_readings
 from headend.placement.moves.budget import MOVES_IN_FLIGHT
 from headend.placement.scheduler.scheduler import HANDOVER_SECONDS, Scheduler
-from headend.rpc.refusal import unavailable
+from headend.rpc.refusal import RefusalError, unavailable
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
 from headend.tasks.supervision import race
@@ -114,7 +115,7 @@ class Placement:
         return "headend.v1.PlacementService"
 
     def register(self, server: grpc.aio.Server) -> None:
-        placement_pb2_grpc.add_PlacementServiceServicer_to_server(PlacementServicer(self._view_at), server)
+        placement_pb2_grpc.add_PlacementServiceServicer_to_server(PlacementServicer(self._view_at, self._clock), server)
 
     def health(self) -> Health:
         why_not = self._progress.why_not
@@ -132,6 +133,9 @@ class Placement:
                 yield reading
             async for reading in lags(self._events, "placement", lambda: view.revision, CLUSTER_CHANGES):
                 yield reading
+            with suppress(RefusalError):  # it has stopped leading meanwhile
+                for reading in await health_readings(view, self._clock()):
+                    yield reading
 
     async def run(self) -> None:
         start_counting()

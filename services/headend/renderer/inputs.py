@@ -7,6 +7,7 @@ from typing import NamedTuple
 from headend.renderer.addresses import PeerAddress, PublicAddress, peer_address, public_address
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, ROLE_INGEST, Role, StreamLayout
 from headend.v1.streamer_pb2 import CONNECTION_ONLINE, KIND_DVR, KIND_EDGE, STREAM_STATE_FAILING, Streamer
+from headend.wire.health import has_video, is_complete
 
 
 class MachineSettings(NamedTuple):
@@ -28,6 +29,8 @@ class Machine(NamedTuple):
     public: PublicAddress = PublicAddress()
     online: bool = False
     failing: frozenset[str] = frozenset()  # for an edge alone
+    # The streams that it is known to serve to viewers. None if it may serve others that it is assigned too.
+    applied: frozenset[str] | None = None
 
 
 UNKNOWN_MACHINE = Machine()
@@ -71,8 +74,18 @@ def machine_of(streamer: Streamer) -> Machine:
         frozenset(map(intern, status.archives.names)),
         public_address(streamer),
         status.connection == CONNECTION_ONLINE,
-        frozenset(entry.name for entry in served if entry.state == STREAM_STATE_FAILING),
+        frozenset(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
+        _applied(streamer),
     )
+
+
+def _applied(streamer: Streamer) -> frozenset[str] | None:
+    """An edge leaves out the streams that nobody watches, so its list is relied on only while its config fails."""
+    status, edge = streamer.status, streamer.kind == KIND_EDGE
+    if not status.config_error and (edge or not status.HasField("streams") or not is_complete(status.streams)):
+        return None
+    role = ROLE_EDGE if edge else ROLE_INGEST
+    return frozenset(intern(entry.name) for entry in status.streams.entries if entry.role == role)
 
 
 def layout_of(message: StreamLayout) -> Layout:

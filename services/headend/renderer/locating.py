@@ -14,18 +14,28 @@ def is_pushed(stream: Stream) -> bool:
 
 
 def locate_viewer(stream: Stream, layout: Layout, context: RenderContext, turn: int) -> LocateStreamResponse | None:
-    """Returns where to watch: an edge, chosen round robin by `turn`, else the ingest. None if none is online."""
+    """Returns where to watch: an edge, chosen round robin by `turn`, else the ingest.
+
+    None if none is online and has applied the stream. Edges have nothing to pull from an ingest that has not.
+    """
     edges = [edge for edge, machine in _online(layout.edges, context) if _can_serve(machine, stream.name)]
-    if edges:
+    ingests = _online((layout.ingest, *_ingests(layout)), context)
+    applied = [name for name, machine in ingests if _has_applied(machine, stream.name)]
+    if edges and (applied or not ingests):
         streamer = edges[turn % len(edges)]
-    elif ingests := _online((layout.ingest, *_ingests(layout)), context):
-        streamer = ingests[0][0]
+    elif applied:
+        streamer = applied[0]
     else:
         return None
     location = _location(stream.name, streamer, context, "read")
     if hls := context.machines[streamer].public.hls:
         location.hls_url = f"{hls}/{stream.name}/index.m3u8"
     return location
+
+
+def online_ingest(layout: Layout, context: RenderContext) -> str:
+    """Returns the name of an ingest that is online, or "" if there is none."""
+    return next((name for name, _ in _online(tuple(_ingests(layout)), context)), "")
 
 
 def locate_encoder(stream: Stream, layout: Layout, context: RenderContext) -> LocateStreamResponse | None:
@@ -61,7 +71,11 @@ def _ingests(layout: Layout) -> list[str]:
 
 
 def _can_serve(edge: Machine, name: str) -> bool:
-    return any(edge.public) and name not in edge.failing
+    return any(edge.public) and name not in edge.failing and _has_applied(edge, name)
+
+
+def _has_applied(machine: Machine, name: str) -> bool:
+    return machine.applied is None or name in machine.applied
 
 
 def _online(streamers: tuple[str, ...], context: RenderContext) -> list[tuple[str, Machine]]:

@@ -1,6 +1,7 @@
 """Serves `headend.v1.RendererService` from the configs that it renders as the topics change."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
@@ -12,6 +13,7 @@ import grpc
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import locating, responses
 from headend.renderer.deliveries import Deliveries, record_delivery
@@ -21,7 +23,7 @@ from headend.renderer.inputs import Layout
 from headend.renderer.pairing import Step
 from headend.renderer.step_reader import StepReader
 from headend.rpc.channel import CHUNK_BYTES
-from headend.rpc.refusal import RefusalError, checked, not_found, unavailable
+from headend.rpc.refusal import RefusalError, checked, exhausted, not_found, unavailable
 from headend.serving import paging
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
@@ -32,6 +34,8 @@ from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1.renderer_pb2 import (
     GetConfigRequest,
     GetConfigResponse,
+    ListStaleConfigsRequest,
+    ListStaleConfigsResponse,
     LocateArchiveRequest,
     LocateStreamRequest,
     LocateStreamResponse,
@@ -57,7 +61,11 @@ class Renderer:
         chunk_bytes: int = CHUNK_BYTES,
         fleet_type: type[Fleet] = Fleet,
         progress_type: type[Progress] = Progress,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self._clock = clock
+        self._started = clock()
+        self._change_times: dict[str, float] = {}  # of each streamer's config
         self._tokens_loaded = tokens_loaded
         self._chunk_bytes = chunk_bytes
         self._events = events
@@ -73,6 +81,9 @@ class Renderer:
         handlers: dict[str, grpc.RpcMethodHandler[object, object]] = {
             "WatchConfig": grpc.unary_stream_rpc_method_handler(self.watch_config, WatchConfigRequest.FromString),
             "GetConfig": grpc.unary_unary_rpc_method_handler(self._get_config, GetConfigRequest.FromString),
+            "ListStaleConfigs": grpc.unary_unary_rpc_method_handler(
+                self._list_stale_configs, ListStaleConfigsRequest.FromString
+            ),
             "LocateStream": grpc.unary_unary_rpc_method_handler(self._locate_stream, LocateStreamRequest.FromString),
             "LocateArchive": grpc.unary_unary_rpc_method_handler(self._locate_archive, LocateArchiveRequest.FromString),
         }
@@ -111,6 +122,11 @@ class Renderer:
             for _ in fleet.apply(step):
                 await asyncio.sleep(0)
             trace = next_trace_context(step.trace)
+        for streamer in fleet.changed:
+            if fleet.knows(streamer):
+                self._change_times[streamer] = self._clock()
+            else:
+                self._change_times.pop(streamer, None)
         if fleet.secret_unreadable:
             self._progress.suspend("the renderer cannot read the record of the cluster")
             return
@@ -163,6 +179,18 @@ class Renderer:
         )
         return streams + rest.SerializeToString()
 
+    async def _list_stale_configs(self, request: ListStaleConfigsRequest, _context: object) -> bytes:
+        if len(request.versions) > bounds.MAX_NAMES_PER_CALL:
+            raise exhausted(f"versions: has {len(request.versions):,}; the limit is {bounds.MAX_NAMES_PER_CALL:,}")
+        await self._progress.reach(0)
+        due = self._clock() - bounds.MAX_APPLY_SECONDS
+        stale = (
+            name
+            for name, version in request.versions.items()
+            if version != self._fleet.config(name).version and self._change_times.get(name, self._started) <= due
+        )
+        return ListStaleConfigsResponse(streamers=sorted(stale)).SerializeToString()
+
     async def _locate_stream(self, request: LocateStreamRequest, _context: object) -> bytes:
         return (await self.locate(request)).SerializeToString()
 
@@ -177,6 +205,8 @@ class Renderer:
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message)
         if location is None:
             why = "is disabled" if stream.disabled else "runs on no streamer that is online"
+            if not request.publish and (ingest := locating.online_ingest(layout, context)):
+                why = f"is assigned to {ingest}, which has not applied it"
             raise unavailable(f"the stream {stream.name!r} {why}")
         return location
 

@@ -215,6 +215,26 @@ def test_a_measured_bitrate_outlasts_a_move_and_a_restart():
     assert bench.restart().records == []
 
 
+def test_the_cost_of_processing_moves_nothing_and_outlasts_a_move_and_a_restart():
+    def ingesting(name, **processing):
+        entry = {"name": "cam", "role": "ROLE_INGEST", "state": "STREAM_STATE_LIVE", "processing": processing}
+        return streamer(name, entries=[entry], load={"cpu_percent": 89.9})
+
+    def cost():
+        return bench.scheduler.planner.state.streams["cam"].settings.expected_cpu_percent
+
+    bench = Bench(streamer("a"), stream("cam"))
+    assert not bench.write(ingesting("a", remuxed=True, converted_audio_tracks=2), streamer("b")).layouts
+    assert cost() == pytest.approx(0.1 + 0.3 + 2 * 0.5)
+    bench.write(streamer("a", "OFFLINE", live={}))
+    assert bench.restart().records == []
+    assert (bench.held(), cost()) == ({"cam b ingest"}, pytest.approx(1.4))
+    bench.write(stream("cam", cpu_percent=3))
+    assert cost() == 3
+    bench.write(stream("cam"), ingesting("b"))
+    assert (cost(), "processing/cam" in bench.outputs) == (0.1, False)
+
+
 def test_only_the_ingest_is_believed_about_a_bitrate():
     bench = Bench(streamer("a"), stream("cam"))
     bench.write(streamer("b", live={"cam": 1500}))

@@ -5,6 +5,7 @@ from typing import Annotated
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.names import StreamName
 from headend.cli.flags.options import option
+from headend.cli.terminal.health import health_lines
 from headend.cli.terminal.layout import print_warnings
 from headend.cli.terminal.output import Row, print_json, print_table, say, share
 from headend.cli.terminal.progress import progress
@@ -46,6 +47,8 @@ async def explain(
         print_json(explanation)
         return
     say(explanation["summary"])
+    for line in health_lines(explanation["health"]) if explanation["health"] else ():
+        say(line)
     for stage in explanation["stages"]:
         if stage["error"]:
             say(f"{stage['streamer']} reports: {stage['error']}")

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Sequence
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.terminal.health import warning_in_words
 from headend.cli.terminal.layout import why_unmet
 from headend.cli.terminal.output import Row, print_json, print_table, say, share
 from headend.cli.terminal.progress import progress
@@ -13,9 +14,20 @@ from headend.model.wording import counted
 # With these, the worst case fits 24 lines.
 _NOTICES_SHOWN = 3
 _STREAMS_SHOWN = 3
+_TROUBLES_SHOWN = 6
 _STREAMERS_SHOWN = 6
 
-_WORST_FIRST = ("duplicate", "signal_lost", "offline", "overloaded", "not_approved", "draining", "cordoned", "online")
+_WORST_FIRST = (
+    "duplicate",
+    "config_not_applied",
+    "signal_lost",
+    "offline",
+    "overloaded",
+    "not_approved",
+    "draining",
+    "cordoned",
+    "online",
+)
 _MEASURES = (
     ("network_kbps", "network_limit_kbps"),
     ("cpu_percent", "cpu_limit_percent"),
@@ -58,42 +70,60 @@ async def status(servers: Servers, as_json: AsJson = False) -> None:
 def health_of(inventory: Row, placement: Row) -> Row:
     """Combines the answers of inventory and placement. The fields of a service that did not answer are None."""
     health = {key: inventory.get(key) for key in ("braking", "problems", "failing", "streamers")}
-    health |= {key: placement.get(key) for key in ("streams", "unmet", "warnings")}
+    health |= {key: placement.get(key) for key in ("streams", "unmet", "warnings", "troubled")}
     if inventory:
         held = placement.get("held", {})
         rows = [
             row | {"streams": held.get(row["streamer"]), "states": states_of(row)} for row in inventory["streamers"]
         ]
         health["streamers"] = sorted(rows, key=_urgency)
-        health["failing"] = sorted(inventory["failing"], key=lambda row: (row["role"] != "ingest", row["stream"]))
+    if health["troubled"] is not None:
+        # Placement decides which streams fail. A cleanup is no part of a stream's state, and may have no stream.
+        failing = [{"stream": each["stream"], **row} for each in health["troubled"] for row in each["failures"]]
+        health["failing"] = failing + [row for row in health["failing"] or () if row["role"] == "dvr_cleanup"]
+    if health["failing"]:
+        health["failing"] = sorted(health["failing"], key=lambda row: (row["role"] != "ingest", row["stream"]))
     return health
 
 
 def print_health(health: Row) -> None:
     notices = [f"problem: {problem}" for problem in health["problems"] or ()]
+    notices += [
+        f"problem: {row['streamer']} has not applied its config: {row['config_error']}"
+        for row in health["streamers"] or ()
+        if row.get("config_error")
+    ]
     notices += [f"warning: {warning['message']}" for warning in health["warnings"] or ()]
     for notice in notices[:_NOTICES_SHOWN]:
         say(notice)
     if len(notices) > _NOTICES_SHOWN:
         print(f"and {len(notices) - _NOTICES_SHOWN:,} more; --json lists them")
-    _print_streams(health["streams"], health["unmet"] or [], health["failing"])
+    warned = [each for each in health["troubled"] or () if each["warnings"]]
+    _print_streams(health["streams"], health["unmet"] or [], health["failing"], warned)
     if health["streamers"] is None:
         print("streamers: not known, since inventory did not answer")
     else:
         _print_streamers(health["streamers"])
 
 
-def _print_streams(counts: Row | None, unmet: Sequence[Row], failing: Sequence[Row] | None) -> None:
+def _print_streams(
+    counts: Row | None, unmet: Sequence[Row], failing: Sequence[Row] | None, warned: Sequence[Row]
+) -> None:
     wording = {"declared": "declared", "off_air": "off the air", "waiting": "with unmet demands", "handovers": "moving"}
     parts = [f"{counts[key]:,} {words}" for key, words in wording.items()] if counts else ["placement did not answer"]
     if failing is not None:
         parts.append(f"{len({row['stream'] for row in failing}):,} failing")
+    if warned:
+        parts.append(f"{len(warned):,} with warnings")
     print(f"streams: {', '.join(parts)}")
     cells = [[row["stream"], row["role"], f"unmet ({why_unmet(row)})"] for row in unmet[:_STREAMS_SHOWN]]
     cells += (
         [row["stream"], row["role"], f"fails on {row['streamer']}: {row['error']}"]
-        for row in (failing or [])[:_STREAMS_SHOWN]
+        for row in [row for row in failing or () if row["streamer"]][:_STREAMS_SHOWN]  # the others are unmet
     )
+    for each in warned[: min(_STREAMS_SHOWN, _TROUBLES_SHOWN - len(cells))]:
+        first = each["warnings"][0]
+        cells.append([each["stream"], first["role"], f"warning from {first['streamer']}: {warning_in_words(first)}"])
     if cells:
         print_table(["stream", "role", "trouble"], cells)
         print(f"  `headend explain {cells[0][0]}` says why, and `headend layout` lists them all")
@@ -121,6 +151,7 @@ def states_of(row: Row) -> list[str]:
     holds = {
         row["connection"]: True,
         "duplicate": row["duplicate"],
+        "config_not_applied": row.get("config_error"),
         "overloaded": _utilisation(row, _MEASURES) > 1,
         "not_approved": not row["approved"],
         "draining": row["draining"],

@@ -6,7 +6,8 @@ from headend.cli.edits import resources
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.names import StreamName, stream_argument
 from headend.cli.flags.options import option
-from headend.cli.terminal.output import Row, print_json, print_table
+from headend.cli.terminal.health import health_lines, state_in_words
+from headend.cli.terminal.output import Row, print_json, print_table, say
 from headend.cli.terminal.progress import progress
 from headend.model.names import HIDDEN
 from headend.model.stream import Stream
@@ -28,17 +29,20 @@ async def list_streams(
     """
     from headend.cli.remote.client import inventory_client
     from headend.cli.remote.resources import STREAMS
+    from headend.cli.remote.stream_health import health_if_known
 
     with progress("reading streams") as show:
         async with inventory_client(servers) as client:
             listed = await STREAMS.list(client, " ".join(terms or ()), show)
     rows = [_row(STREAMS.from_proto(message), secrets=False) for message in listed.messages]
+    health = await health_if_known(servers, [row["name"] for row in rows])
     if as_json:
-        print_json({"streams": rows})
+        print_json({"streams": rows, "health": list(health.values())})
         return
     print(counted(len(rows), "stream"))
     if rows:
-        print_table(["stream", "namespace", "state", "recording", "labels", "source", "title"], list(map(_cells, rows)))
+        cells = [_cells(row, health.get(row["name"])) for row in rows]
+        print_table(["stream", "namespace", "state", "recording", "labels", "source", "title"], cells)
 
 
 @client_command
@@ -46,12 +50,17 @@ async def get(servers: Servers, stream: StreamName, show_secrets: ShowSecrets = 
     """Show every setting of a stream."""
     from headend.cli.remote.client import inventory_client
     from headend.cli.remote.resources import STREAMS, require_secrets
+    from headend.cli.remote.stream_health import health_if_known
 
     async with inventory_client(servers) as client:
         if show_secrets:
             await require_secrets(client, "--show-secrets")
         found = STREAMS.from_proto(await STREAMS.get(client, stream))
+    # The JSON holds settings alone, and the text has the rest as comments, so that either can go into a cluster file.
     resources.print_settings(_row(found, secrets=show_secrets), as_json=as_json)
+    health = None if as_json else (await health_if_known(servers, [found.name])).get(found.name)
+    for line in health_lines(health) if health else ():
+        say(f"# {line}")
 
 
 @client_command
@@ -101,10 +110,10 @@ def _row(stream: Stream, *, secrets: bool) -> Row:
     return row
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: Row, health: Row | None) -> list[str]:
     dvr = row["dvr"]
     recording = dvr and dvr["retention"] + (f", {counted(dvr['backups'], 'backup')}" if dvr["backups"] else "")
-    state = "disabled" if row["disabled"] else "enabled"
+    state = "disabled" if row["disabled"] else state_in_words(health)
     source = row["sources"][0] if row["sources"] else ""
     cells = row["name"], row["namespace"], state, recording, ",".join(row["labels"]), source, row["title"]
     return [cell or "-" for cell in cells]

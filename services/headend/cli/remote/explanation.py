@@ -4,6 +4,7 @@ from headend.cli.remote.client import ServiceClient
 from headend.cli.remote.enum_names import enum_name
 from headend.cli.remote.placement import list_assignments
 from headend.cli.remote.preview import warning_of
+from headend.cli.remote.stream_health import list_health
 from headend.cli.terminal.output import Row
 from headend.serving.filters import literal
 from headend.v1.explanation_pb2 import RoleExplanation, Verdict
@@ -21,6 +22,7 @@ async def explain_stream(client: ServiceClient, stream: str, max_verdicts: int) 
     return {
         "stream": stream,
         "summary": answer.summary,
+        "health": next(iter(await list_health(client, [stream])), None),  # an orphan has none
         "roles": list(map(_role, answer.roles)),
         "stages": listing.stages,
         "warnings": list(map(warning_of, answer.warnings)),

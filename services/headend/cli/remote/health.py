@@ -1,19 +1,32 @@
 """The fleet's health, as inventory and placement each see it. Neither is waited for while it is not ready."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
-from headend.cli.remote.client import inventory_client, placement_client
+from headend.cli.remote.client import inventory_client, placement_client, renderer_client
 from headend.cli.remote.enum_names import enum_name, proto_enum_name
 from headend.cli.remote.placement import list_unmet
 from headend.cli.remote.preview import warning_of
+from headend.cli.remote.stream_health import list_health
 from headend.cli.terminal.output import Row
+from headend.model import bounds
 from headend.v1.inventory_pb2 import GetClusterRequest, ListStreamersRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.v1.placement_pb2 import SummarizeLayoutRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
+from headend.v1.renderer_pb2 import ListStaleConfigsRequest
+from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from headend.v1.streamer_pb2 import CONNECTION_ONLINE, STREAM_STATE_FAILING, Connection, Streamer
 from headend.wire.layout import ROLE_FROM_PROTO
 
 _UNMET_EXAMPLES = 20
+_BEHIND = (
+    f"it has been behind for over {bounds.MAX_APPLY_SECONDS} s;"
+    " look at the agent's log, and at the free space of its --data folder"
+)
 
 
 async def inventory_health(servers: Servers) -> Row:
@@ -24,12 +37,33 @@ async def inventory_health(servers: Servers) -> Row:
         cluster = await client.call(lambda: stub.GetCluster(GetClusterRequest()), retry=False)
         async for page in client.pages(stub.ListStreamers, request, retry=False):
             streamers += page.streamers
+    rows, stale = list(map(streamer_health, streamers)), await _stale_configs(servers, streamers)
+    for row in rows:
+        if row["streamer"] in stale:
+            row["config_error"] = row["config_error"] or _BEHIND
     return {
         "braking": cluster.braking,
         "problems": list(cluster.problems),
-        "streamers": list(map(streamer_health, streamers)),
+        "streamers": rows,
         "failing": [row for streamer in streamers for row in _failing(streamer)],
     }
+
+
+async def _stale_configs(servers: Servers, streamers: Sequence[Streamer]) -> set[str]:
+    """Returns the online streamers that stay behind their config. Without the renderer, none is known to."""
+    versions = [
+        (each.name, each.status.config_version)
+        for each in streamers
+        if each.approved and each.status.connection == CONNECTION_ONLINE and each.status.config_version
+    ]
+    stale: set[str] = set()
+    with suppress(CommandError):
+        async with renderer_client(servers) as client:
+            stub = RendererServiceStub(client.channel)
+            for start in range(0, len(versions), bounds.MAX_NAMES_PER_CALL):
+                request = ListStaleConfigsRequest(versions=dict(versions[start : start + bounds.MAX_NAMES_PER_CALL]))
+                stale.update((await client.call(partial(stub.ListStaleConfigs, request), retry=False)).streamers)
+    return stale
 
 
 async def placement_health(servers: Servers) -> Row:
@@ -38,7 +72,9 @@ async def placement_health(servers: Servers) -> Row:
         summary = await client.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), retry=False)
         unmet = await list_unmet(client, enough=_UNMET_EXAMPLES, where="role = ingest")
         unmet += (row for row in await list_unmet(client, enough=2 * _UNMET_EXAMPLES) if row["role"] != "ingest")
+        troubled = await list_health(client, troubled_only=True)
     return {
+        "troubled": troubled,
         "streams": {
             "declared": summary.streams,
             "off_air": summary.streams_off_air,
@@ -69,6 +105,7 @@ def streamer_health(message: Streamer) -> Row:
         "cordoned": message.cordoned,
         "draining": message.draining,
         "duplicate": status.rival.duplicate,
+        "config_error": status.config_error if status.connection == CONNECTION_ONLINE else "",
         "stream_limit": limits.streams if limits.HasField("streams") else None,
         "network_kbps": status.load.network_kbps if measured else None,
         "network_limit_kbps": limits.network_kbps if limits.HasField("network_kbps") else None,

@@ -77,11 +77,3 @@ export function moveCells({ role: its, cause: why, from, to }, named = streamerL
       : [from ? badge("idle", "end") : badge("good", "begin"), " ", named(from ?? to)];
   return [role(its), what, quiet(cause(why))];
 }
-
-/** `layout` is null while placement does not answer. */
-export function streamState(stream, layout) {
-  if (stream.disabled) return badge("idle", "disabled");
-  if (!layout) return badge("idle", "unknown");
-  const ingest = layout.assignments.find((each) => each.role === "ROLE_INGEST");
-  return ingest ? stage(ingest) : badge("bad", "off the air");
-}

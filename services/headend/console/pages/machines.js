@@ -14,6 +14,7 @@ export function states({ status, approved, cordoned, draining, failing }) {
     !approved && badge("warn", "not approved"),
     draining ? badge("info", "draining") : cordoned && badge("info", "cordoned"),
     status.rival?.duplicate && badge("bad", "duplicate", "A second process reports under this name"),
+    connection === "online" && Boolean(status.config_error) && badge("bad", "config not applied", status.config_error),
     connection === "online" && failing > 0 && badge("bad", `${count(failing, "stream")} failing`),
   ];
 }

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { explanation } from "./explanation.js";
+import { healthCard, streamState } from "./health.js";
 import * as layout from "./layout.js";
 import { href, inPath } from "./routes.js";
 import { LABELS, NAMESPACE, settingsForm, wholeNumber } from "./settings.js";
@@ -25,7 +26,7 @@ export default {
   },
 };
 
-function heading({ stream, layout: its, play_token }) {
+function heading({ stream, health, play_token }) {
   const address = `/play/${inPath(stream.name)}${play_token && `?token=${encodeURIComponent(play_token)}`}`;
   const title = stream.play_token && !play_token && "It needs the stream's play token, as ?token=";
   return h(
@@ -33,7 +34,7 @@ function heading({ stream, layout: its, play_token }) {
     h(
       "div",
       h("a.quiet", { href: href("streams") }, "Streams"),
-      h("div.row", h("h1", stream.name), layout.streamState(stream, its)),
+      h("div.row", h("h1", stream.name), streamState(stream, health)),
       stream.title && h("p.subtitle", h("bdi", stream.title)),
     ),
     h("a.button", { href: address, target: "_blank", rel: "noreferrer", title }, "Watch"),
@@ -41,7 +42,7 @@ function heading({ stream, layout: its, play_token }) {
 }
 
 function layoutTab(screen) {
-  const { stream, layout: its, unmet, history, explanation } = screen.data.main;
+  const { stream, layout: its, unmet, history, explanation, health } = screen.data.main;
   const demands = unmet?.unmet_demands ?? [];
   const why = (text) => h("a", { href: href("stream", stream.name, { tab: "why" }) }, text);
   const backups = { ...BACKUPS, locked: !stream.dvr, hint: stream.dvr ? "" : "This stream is not recorded." };
@@ -57,6 +58,7 @@ function layoutTab(screen) {
           layout.warnings(explanation?.warnings),
           layout.unmetTable(demands, { named: false }),
         ),
+      healthCard(health),
       its && card("Assignments", its.assignments.length > 0 && why("Why there?"), assignments(its)),
       timeline(screen),
       history && card("History", null, changes(history.changes)),

@@ -8,7 +8,7 @@ import { KINDS, meters, states } from "./machines.js";
 import { href } from "./routes.js";
 import { review } from "./review.js";
 import { LABELS, NAMESPACE, decimal, settingsForm, text, wholeNumber } from "./settings.js";
-import { card, empty, facts, openTab, table, tabs, when } from "./widgets.js";
+import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
 import { number, word } from "./format.js";
 
 const TABS = { cluster: "Cluster", assignments: "Assignments" };
@@ -42,6 +42,9 @@ export default {
     const gauge = ([title, meter]) => h("div.tile", title, meter);
     return [
       heading(screen, streamer),
+      streamer.status.connection === "CONNECTION_ONLINE" &&
+        Boolean(streamer.status.config_error) &&
+        notice("bad", "Its config is not applied: ", streamer.status.config_error),
       h("div.tiles", Object.entries(meters(streamer)).map(gauge)),
       drain && drainCard(drain),
       tabs(screen, TABS),

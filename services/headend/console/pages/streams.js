@@ -1,7 +1,8 @@
 // The list of streams.
 
 import { h } from "./dom.js";
-import { labels, namespace, streamLink, streamState, streamerLink } from "./layout.js";
+import { streamState } from "./health.js";
+import { labels, namespace, streamLink, streamerLink } from "./layout.js";
 import { pager, searchBox } from "./lists.js";
 import { card, empty, quiet, table } from "./widgets.js";
 import { count, recording } from "./format.js";
@@ -20,7 +21,7 @@ export default {
           h("code", "headend import"),
           ".",
         );
-    const headings = ["Stream", "Title", "State", "Ingest", "Namespace", "Labels", "Recording"];
+    const headings = ["Stream", "Title", "State", "Video", "Ingest", "Namespace", "Labels", "Recording"];
     return [
       h("h1.unseen", "Streams"),
       card(
@@ -33,11 +34,12 @@ export default {
   },
 };
 
-function row({ stream, layout }) {
+function row({ stream, layout, health }) {
   return [
     streamLink(stream.name),
     h("bdi", stream.title),
-    streamState(stream, layout),
+    streamState(stream, health),
+    health?.in_words.video.split(", a keyframe")[0] || quiet("–"),
     layout?.assignments.map((each) => streamerLink(each.streamer)),
     namespace(stream.namespace),
     labels(stream.labels),

@@ -1,9 +1,11 @@
 """Placement's calls. Each finds the view at its revision, and leaves the work to a module of its own."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from headend.placement.api.explain.explanation import explain, is_known
+from headend.placement.api.health_listing import list_health
 from headend.placement.api.listing import Query, list_assignments, list_unmet_demands
 from headend.placement.api.operator_moves import get_drain, rebalance
 from headend.placement.api.preview.previews import Previews
@@ -19,7 +21,8 @@ from headend.v1.placement_pb2_grpc import PlacementServiceServicer
 class PlacementServicer(PlacementServiceServicer):
     """Implements `headend.v1.PlacementService`. `view_at` waits for a revision and returns the view."""
 
-    def __init__(self, view_at: Callable[[int], Awaitable[View]]) -> None:
+    def __init__(self, view_at: Callable[[int], Awaitable[View]], clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._view_at = view_at
         self._summaries = Summaries()
         self._previews = Previews(view_at)
@@ -67,6 +70,13 @@ class PlacementServicer(PlacementServiceServicer):
                 raise not_found("stream", request.stream)
             layout = StreamLayout.FromString(view.layouts.get(request.stream, b""))
             return api.ListHistoryResponse(changes=layout.changes, revision=view.revision)
+
+    async def ListStreamHealth(
+        self, request: api.ListStreamHealthRequest, context: Any
+    ) -> api.ListStreamHealthResponse:
+        view = await self._view_at(request.min_revision)
+        async with view.read_lock():
+            return list_health(view, request, self._clock())
 
     async def ExplainStream(self, request: api.ExplainStreamRequest, context: Any) -> api.ExplainStreamResponse:
         if request.max_verdicts < 0:

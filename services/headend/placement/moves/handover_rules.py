@@ -130,7 +130,7 @@ class HandoverRules:
         """Every recorder that is online has video from a later ingest, and no edge has any from the old."""
         for streamer, role in {**self.roles, **{move.old: move.role for move in moves}}.items():
             machine, report = self.machines.get(streamer), self._report(streamer, role)
-            source = report.ingest if report and report.live else ""
+            source = report.ingest if report and report.has_video else ""
             if role in COPY_ROLES and machine and machine.online and source in ("", old):
                 return False
             if role is Role.EDGE and source == old:
@@ -138,8 +138,9 @@ class HandoverRules:
         return True
 
     def _is_live(self, streamer: str, role: Role) -> bool:
+        """Whether video flows there. Viewers and pullers need a handover even while the stream cannot be recorded."""
         report = self._report(streamer, role)
-        return report is not None and report.live
+        return report is not None and report.has_video
 
     def _report(self, streamer: str, role: Role) -> Report | None:
         machine = self.machines.get(streamer)

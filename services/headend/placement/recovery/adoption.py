@@ -53,7 +53,7 @@ def _claims(machine: Machine, streams: Mapping[str, Stream]) -> Iterator[tuple[s
         for name in machine.status.archives - reports.keys():
             stream, streamer = streams.get(name), machine.streamer
             serves = stream and stream.dvr and not stream.disabled and streamer.private_url and _fits(stream, streamer)
-            yield name, Report(Role.DVR_PARTS if serves else Role.DVR_CLEANUP, live=False, ingest="", error="")
+            yield name, Report(Role.DVR_PARTS if serves else Role.DVR_CLEANUP)
 
 
 def _winning_claims(
@@ -66,14 +66,16 @@ def _winning_claims(
         room |= {role: ROLES[role].wanted(stream, True) for role in COUNTED_ROLES if role not in SINGLE_ROLES}
     elif name not in inputs.unreadable_streams:
         room = dict.fromkeys(ROLES.keys() - REMNANT_ROLES, 0)
-    pullers = Counter(report.ingest for holder, report in claims.items() if report.live and machines[holder].online)
+    pullers = Counter(
+        report.ingest for holder, report in claims.items() if report.has_video and machines[holder].online
+    )
 
     def rank(holder: str) -> tuple[int, bool, int, bool, float, str]:
         machine = machines[holder]
         leaving = holder in over_limit or (stream is not None and not _fits(stream, machine.streamer))
         connection = _MOST_RELIABLE_FIRST.index(machine.status.connection)
         heard = 0.0 if machine.online else machine.report_time or 0.0
-        return connection, not claims[holder].live, -pullers[holder], leaving, -heard, holder
+        return connection, not claims[holder].has_video, -pullers[holder], leaving, -heard, holder
 
     for holder in sorted(claims, key=rank):
         if (role := claims[holder].role) is not None and (left := room.get(role, len(claims))):

@@ -17,10 +17,11 @@ from headend.model import bounds
 from headend.model.stream import Stream
 from headend.model.streamer import Connection, Status, Streamer
 from headend.model.validation import valid_status
+from headend.placement.scheduler.measurements import processing_cost
 from headend.placement.scheduler.reports import Reports
 from headend.v1.events_pb2 import StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import ROLE_INGEST
-from headend.v1.streamer_pb2 import STREAM_STATE_LIVE
+from headend.wire.health import has_video
 from headend.wire.streamers import CONNECTION_FROM_PROTO, checked_streamer, status_from_proto
 from headend.wire.streams import stream_from_proto
 
@@ -37,6 +38,9 @@ class Machine:
     create_time: float | None = None
     report_time: float | None = None
     reports: Reports | None = None  # None if it has never said what it runs
+    processing: Mapping[str, int] = field(default_factory=dict)  # the `processing_cost` of the ingests that give one
+    config_error: str = ""
+    connection_change_time: float = 0.0
 
     @property
     def online(self) -> bool:
@@ -135,15 +139,15 @@ def _machine(name: str, value: bytes) -> Machine:
     if status.running is None and not reported.HasField("load"):
         # Nothing was measured, so every role that it holds must count towards its projected load.
         status = replace(status, running={})
+    ingests = [entry for entry in reported.streams.entries if entry.role == ROLE_INGEST]
     return Machine(
         checked_streamer(message),
         status,
-        {
-            entry.name: entry.bitrate_kbps
-            for entry in reported.streams.entries
-            if entry.bitrate_kbps > 0 and entry.role == ROLE_INGEST and entry.state == STREAM_STATE_LIVE
-        },
+        {entry.name: entry.bitrate_kbps for entry in ingests if entry.bitrate_kbps > 0 and has_video(entry)},
         message.create_time.seconds + message.create_time.nanos / 1e9 if message.HasField("create_time") else None,
         reported.report_time.seconds + reported.report_time.nanos / 1e9 if reported.HasField("report_time") else None,
         Reports(reported.streams) if reported.HasField("streams") else None,
+        {e.name: processing_cost(e.processing) for e in ingests if e.HasField("processing") and has_video(e)},
+        reported.config_error,
+        reported.connection_change_time.seconds,
     )

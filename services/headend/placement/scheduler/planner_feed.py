@@ -8,23 +8,23 @@ from headend.model.layout import Action, Change, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner import Planner
 from headend.placement.recovery.quarantine import Quarantine
-from headend.placement.scheduler.bitrates import Bitrates
 from headend.placement.scheduler.inputs import Edits, Inputs, Machine
 from headend.placement.scheduler.layouts import assignments_in, counted_roles_at
+from headend.placement.scheduler.measurements import Measurements
 
 # Looking a member up on its enum is slow enough to show in a large plan.
 _INGEST, _ADD = Role.INGEST, Action.ADD
 
 
 class PlannerFeed:
-    """Builds the planner and passes it each edit, with measured bitrates added and unreadable records held back."""
+    """Builds the planner and passes it each edit, with measurements added and unreadable records held back."""
 
-    def __init__(self, inputs: Inputs, bitrates: Bitrates) -> None:
+    def __init__(self, inputs: Inputs, measurements: Measurements) -> None:
         self.planner = Planner(())
         self.quarantine = Quarantine(inputs)
         self.started = False
         self._inputs = inputs
-        self._bitrates = bitrates
+        self._measurements = measurements
         # For a machine that reports a load and not what it runs: its measurement, and the counted roles it held then.
         self._measured_roles: dict[str, tuple[object, Mapping[str, Role]]] = {}
 
@@ -35,8 +35,8 @@ class PlannerFeed:
     def reset(self) -> None:
         """Forget the planner and all measurements, because the input is of another cluster."""
         self.started, self._measured_roles = False, {}
-        for name in self._bitrates.names():
-            self._bitrates.forget(name)
+        for name in self._measurements.names():
+            self._measurements.forget(name)
 
     def start(self, layouts: Mapping[str, bytes]) -> Edits:
         """Build a planner from the layouts, and return the whole cluster as the edits to pass to `put`."""
@@ -52,7 +52,7 @@ class PlannerFeed:
         }
         for name, roles in counted_roles_at(layouts, times).items():
             self._measured_roles[name] = _measurement_of(inputs.machines[name]), roles
-        streams = dict.fromkeys([*inputs.streams, *layouts, *self._bitrates.names()])
+        streams = dict.fromkeys([*inputs.streams, *layouts, *self._measurements.names()])
         for name in self.quarantine.streams:
             streams.pop(name, None)
         return Edits(streams, dict.fromkeys(inputs.machines))
@@ -65,28 +65,30 @@ class PlannerFeed:
             if machine := machines.get(name):
                 status = replace(self.quarantine.masked(machine.status), running=self._running(name, machine))
                 planner.put_streamer(machine.streamer, status)
-                remeasured += [stream for stream in machine.bitrates if self._measure(stream, name)]
+                remeasured += [
+                    stream for stream in {**machine.bitrates, **machine.processing} if self._measure(stream, name)
+                ]
             else:
                 planner.remove_streamer(name)
                 self._measured_roles.pop(name, None)
         for name in [*edits.streams, *remeasured]:
             if stream := streams.get(name):
-                planner.put_stream(self._bitrates.applied_to(stream))
+                planner.put_stream(self._measurements.applied_to(stream))
             else:
                 planner.remove_stream(name)
-                self._bitrates.forget(name)
+                self._measurements.forget(name)
                 removed.append(name)
         return removed
 
     def remeasure(self, changes: Iterable[Change]) -> bool:
-        """Give the planner the bitrates that the new ingests in `changes` have already reported. True if any is new."""
+        """Give the planner the figures that the new ingests in `changes` have already reported. True if any is new."""
         remeasured = [
             stream
             for action, stream, streamer, role, _ in changes
             if role is _INGEST and action is _ADD and self._measure(stream, streamer)
         ]
         for name in remeasured:
-            self.planner.put_stream(self._bitrates.applied_to(self._inputs.streams[name]))
+            self.planner.put_stream(self._measurements.applied_to(self._inputs.streams[name]))
         return bool(remeasured)
 
     def _running(self, name: str, machine: Machine) -> Mapping[str, Role]:
@@ -105,14 +107,16 @@ class PlannerFeed:
         return self._measured_roles[name][1]
 
     def _measure(self, stream: str, streamer: str) -> bool:
-        """Store the bitrate that the streamer reports, if it is the stream's ingest. True if the bitrate changed."""
+        """Store the figures that the streamer reports, if it is the stream's ingest. True if any changed."""
         machine = self._inputs.machines.get(streamer)
-        kbps = machine.bitrates.get(stream) if machine else None
-        if kbps is None or kbps == self._bitrates.of(stream) or stream not in self._inputs.streams:
+        if machine is None or stream not in self._inputs.streams:
+            return False
+        figures = machine.bitrates.get(stream), machine.processing.get(stream)
+        if not self._measurements.differ(stream, *figures):
             return False
         if self.planner.layout_of(stream).get(streamer) is not Role.INGEST:
             return False
-        self._bitrates.note(stream, kbps)
+        self._measurements.note(stream, *figures)
         return True
 
 

@@ -4,7 +4,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from headend.model.layout import Role
-from headend.v1.streamer_pb2 import STREAM_STATE_LIVE, StreamStatuses
+from headend.v1.streamer_pb2 import STREAM_STATE_FAILING, STREAM_STATE_LIVE, StreamStatus, StreamStatuses
+from headend.wire.health import has_video, is_complete
 from headend.wire.layout import ROLE_FROM_PROTO
 
 
@@ -12,9 +13,11 @@ class Report(NamedTuple):
     """What a machine reports of one stream."""
 
     role: Role | None
-    live: bool
-    ingest: str  # from which its video comes
-    error: str
+    live: bool = False
+    has_video: bool = False  # it is live, or would be if it could record
+    ingest: str = ""  # from which its video comes
+    error: str = ""
+    position: int = 0  # in the machine's list
 
 
 class Reports:
@@ -27,7 +30,30 @@ class Reports:
     def by_stream(self) -> dict[str, Report]:
         return {
             entry.name: Report(
-                ROLE_FROM_PROTO.get(entry.role), entry.state == STREAM_STATE_LIVE, entry.ingest, entry.error
+                ROLE_FROM_PROTO.get(entry.role),
+                entry.state == STREAM_STATE_LIVE,
+                has_video(entry),
+                entry.ingest,
+                entry.error or ("it fails, and gives no reason" if entry.state == STREAM_STATE_FAILING else ""),
+                position,
             )
-            for entry in self._statuses.entries
+            for position, entry in enumerate(self._statuses.entries)
         }
+
+    @cached_property
+    def roles(self) -> dict[str, Role | None]:
+        return {name: report.role for name, report in self.by_stream.items()}
+
+    @cached_property
+    def troubled(self) -> list[str]:
+        """The streams that have an error or a warning."""
+        return [name for name, report in self.by_stream.items() if report.error or self.entry(report).warnings]
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether a counted role that is left out is surely not running."""
+        return is_complete(self._statuses)
+
+    def entry(self, report: Report) -> StreamStatus:
+        """Return the whole entry that one of these reports was made from."""
+        return self._statuses.entries[report.position]

@@ -8,17 +8,17 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from headend.eventlog.log import Record
 from headend.events.commits import Commit
-from headend.events.topics import BITRATE_PREFIX, STREAM_PREFIX
+from headend.events.topics import STREAM_PREFIX
 from headend.model.layout import Change, Role
 from headend.placement.moves.budget import MOVES_IN_FLIGHT
 from headend.placement.moves.tracker import MoveTracker
 from headend.placement.planner import Planner
-from headend.placement.scheduler.bitrates import Bitrates
 from headend.placement.scheduler.cursor import InputCursor, Position
 from headend.placement.scheduler.flap_backoff import FLAP_CAUSES, FlapBackoff
 from headend.placement.scheduler.inputs import Inputs, Machine
 from headend.placement.scheduler.layout_store import LayoutStore
 from headend.placement.scheduler.layouts import assignments_in, by_stream, stored_layouts
+from headend.placement.scheduler.measurements import Measurements
 from headend.placement.scheduler.pending_streamers import PendingStreamers
 from headend.placement.scheduler.planner_feed import PlannerFeed
 from headend.placement.scheduler.startup_delay import StartupDelay
@@ -64,12 +64,12 @@ class Scheduler:
         self._inputs = inputs = Inputs()
         self.wake_time: float | None = None  # when to step again, even with no commit
         self.waits_for = ""  # why the input cannot be planned, if so
-        self.bitrates = Bitrates(stored)
+        self.measurements = Measurements(stored)
         self.pending_streamers = PendingStreamers()
         self.moves = MoveTracker(inputs, moving, handover_seconds=handover_seconds, moves_in_flight=moves_in_flight)
         self._cursor = InputCursor(stored.checkpoint if stored else None)
         self._layouts = LayoutStore(layouts, unreadable, adopt_all=stored is None)
-        self._feed = PlannerFeed(inputs, self.bitrates)
+        self._feed = PlannerFeed(inputs, self.measurements)
         self._backoff = FlapBackoff()
         self._startup_delay = StartupDelay(startup_delay_seconds)
         self._machines: Mapping[str, Machine] = {}  # as of the last plan
@@ -88,11 +88,11 @@ class Scheduler:
         return len(self._feed.quarantine.streams) + len(self._feed.quarantine.machines)
 
     def snapshot(self, layouts: Mapping[str, bytes]) -> Commit | None:
-        """Return these layouts and the bitrates as a replay would, for a later scheduler that finds the topic empty."""
+        """Return these layouts and the measurements as a replay would, for a scheduler that finds the topic empty."""
         if self._cursor.planned is None:
             return None
         values: dict[str, bytes | None] = {STREAM_PREFIX + name: value for name, value in layouts.items()}
-        values.update(record[:2] for record in self.bitrates.records())
+        values.update(record[:2] for record in self.measurements.records())
         return Commit(values, self._cursor.planned, {})
 
     def rewrite(self, keys: Iterable[str]) -> None:
@@ -100,8 +100,8 @@ class Scheduler:
         for key in keys:
             if key.startswith(STREAM_PREFIX):
                 self._layouts.rewrite(key[len(STREAM_PREFIX) :])
-            elif key.startswith(BITRATE_PREFIX):
-                self.bitrates.rewrite(key[len(BITRATE_PREFIX) :])
+            else:
+                self.measurements.rewrite(key)
             self._cursor.checkpoint_due = True
 
     def is_short_step(self, commit: Commit | None) -> bool:
@@ -178,7 +178,7 @@ class Scheduler:
         layouts, changes = self._update_layouts(time, now)
         self.wake_time = self._next_deadline()
         records = [Record(STREAM_PREFIX + name, value) for name, value in layouts.items()]
-        records = self._cursor.advance(position, records + self.bitrates.take_records())
+        records = self._cursor.advance(position, records + self.measurements.take_records())
         return Outcome(records, position.checkpoint.revision, layouts, changes, time, self._machines)
 
     def _update_layouts(self, time: Timestamp, now: float) -> tuple[dict[str, bytes | None], dict[str, list[Change]]]:

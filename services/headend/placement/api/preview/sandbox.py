@@ -30,7 +30,7 @@ class PlannerSandbox:
         }
         self._layouts = dict(view.layouts)
         self._overdue = view.scheduler.moves.overdue()
-        self._bitrates = view.scheduler.bitrates.copy()
+        self._measurements = view.scheduler.measurements.copy()
         self._pinned, self._exempt, self._flapping = set(state.pinned), set(state.relief_exempt), set(state.flapping)
 
     def start(self) -> Planner:
@@ -60,7 +60,7 @@ class PlannerSandbox:
             planner.remove_stream(name)
         for name, stream in streams.items():
             if stream is not self.streams.get(name):
-                planner.put_stream(self._bitrates.applied_to(stream))
+                planner.put_stream(self._measurements.applied_to(stream))
         for name in self.machines.keys() - machines.keys():
             planner.remove_streamer(name)
         for machine in machines.values():

@@ -1,0 +1,30 @@
+"""Streams' states, tracks and warnings, as placement gives them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from headend.cli.exits import CommandError
+from headend.cli.flags.client import Servers
+from headend.cli.remote.client import ServiceClient, placement_client
+from headend.cli.terminal.output import Row
+from headend.model import bounds
+from headend.v1.placement_pb2 import ListStreamHealthRequest
+from headend.v1.placement_pb2_grpc import PlacementServiceStub
+from headend.wire.health import health_to_json
+
+
+async def list_health(client: ServiceClient, streams: Sequence[str] = (), *, troubled_only: bool = False) -> list[Row]:
+    """Lists the health of these streams, or with no names of all."""
+    request = ListStreamHealthRequest(streams=streams, troubled_only=troubled_only)
+    pages = client.pages(PlacementServiceStub(client.channel).ListStreamHealth, request, retry=False)
+    return [health_to_json(health) async for page in pages for health in page.streams]
+
+
+async def health_if_known(servers: Servers, streams: Sequence[str]) -> dict[str, Row]:
+    """Returns the streams' health by name. It leaves out what placement does not give, since settings need none."""
+    rows: list[Row] = []
+    with suppress(CommandError):
+        async with placement_client(servers) as client:
+            for start in range(0, len(streams), bounds.MAX_NAMES_PER_CALL):
+                rows += await list_health(client, streams[start : start + bounds.MAX_NAMES_PER_CALL])
+    return {row["stream"]: row for row in rows}

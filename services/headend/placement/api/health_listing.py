@@ -1,0 +1,53 @@
+"""One page of streams' health."""
+
+from headend.model import bounds
+from headend.placement.api.health import Assessor, Health
+from headend.placement.api.view import View
+from headend.rpc.channel import CHUNK_BYTES
+from headend.rpc.refusal import exhausted
+from headend.serving.paging import key_after, page_size, page_token
+from headend.v1.health_pb2 import StreamHealth
+from headend.v1.placement_pb2 import ListStreamHealthRequest, ListStreamHealthResponse
+from headend.wire.layout import ROLE_TO_PROTO
+
+MAX_FAILURES = 100
+MAX_WARNINGS = 16
+
+
+def list_health(view: View, request: ListStreamHealthRequest, now: float) -> ListStreamHealthResponse:
+    """Return one page. The caller holds `view.read_lock`."""
+    most = bounds.MAX_NAMES_PER_CALL
+    if len(request.streams) > most:
+        raise exhausted(f"streams: has {len(request.streams):,} names; the limit is {most:,}")
+    scope = f"{request.DESCRIPTOR.name}:{request.troubled_only}"
+    wanted, after = page_size(request.page_size, most, most), key_after(request.page_token, scope)
+    assessor = Assessor(view.planner, view.layouts, view.machines, now)
+    names = set(request.streams) or (assessor.suspects() if request.troubled_only else view.planner.state.streams)
+    page, size = ListStreamHealthResponse(revision=view.revision), 0
+    for name in sorted(name for name in names if name > after):
+        health = assessor.assess(name)
+        if health is None or (request.troubled_only and not (health.failures or health.warners)):
+            continue
+        if len(page.streams) == wanted or size >= CHUNK_BYTES:
+            page.next_page_token = page_token(page.streams[-1].stream, scope)
+            break
+        page.streams.append(message := _to_proto(name, health))
+        size += message.ByteSize()
+    return page
+
+
+def _to_proto(name: str, health: Health) -> StreamHealth:
+    message = StreamHealth(stream=name, state=health.state, detail=health.detail, ingest=health.ingest)
+    if health.entry and health.entry.HasField("media"):
+        message.media.CopyFrom(health.entry.media)
+    if health.entry and health.entry.HasField("processing"):
+        message.processing.CopyFrom(health.entry.processing)
+    for streamer, role, error in health.failures[:MAX_FAILURES]:
+        message.failures.add(streamer=streamer, role=ROLE_TO_PROTO[role], error=error)
+    seen: set[tuple[str, str]] = set()
+    for streamer, role, entry in health.warners:
+        for warning in entry.warnings:
+            if (warning.code, warning.message) not in seen and len(seen) < MAX_WARNINGS:
+                seen.add((warning.code, warning.message))
+                message.warnings.add(streamer=streamer, role=ROLE_TO_PROTO[role], warning=warning)
+    return message

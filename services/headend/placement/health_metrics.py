@@ -1,0 +1,95 @@
+"""Counts streams by their state, their warnings and their tracks, for the gauges.
+
+Streamers choose the codes and the codecs' names, so only the most frequent get a series of their own.
+"""
+
+import asyncio
+from collections import Counter, defaultdict
+
+from headend.placement.api.health import Assessor, Health
+from headend.placement.api.view import View
+from headend.telemetry.metrics import Gauge, Reading
+from headend.v1.health_pb2 import HealthState
+from headend.wire.health import state_name
+
+MAX_LABEL_VALUES = 30
+
+_STREAMS_PER_BATCH = 5_000
+_LABELS = {
+    Gauge.STREAMS: "state",
+    Gauge.STREAM_WARNINGS: "code",
+    Gauge.VIDEO_CODECS: "codec",
+    Gauge.AUDIO_CODECS: "codec",
+    Gauge.VIDEO_HEIGHTS: "up_to",
+    Gauge.FRAME_RATES: "up_to",
+    Gauge.KEYFRAME_INTERVALS: "up_to",
+    Gauge.PROCESSED_STREAMS: "work",
+}
+_HEIGHTS = (360, 576, 720, 1080, 1440, 2160)
+_FRAME_RATES = (5, 15, 30, 60)
+_KEYFRAME_SECONDS = (1, 2, 4, 10)
+_ALWAYS_GIVEN = {
+    Gauge.STREAMS: [state_name(state) for state in HealthState.values() if state],
+    Gauge.STREAM_WARNINGS: ["other"],
+    Gauge.VIDEO_CODECS: ["other"],
+    Gauge.AUDIO_CODECS: ["other"],
+    Gauge.VIDEO_HEIGHTS: [*map(str, _HEIGHTS), "+Inf"],
+    Gauge.FRAME_RATES: [*map(str, _FRAME_RATES), "+Inf"],
+    Gauge.KEYFRAME_INTERVALS: [*map(str, _KEYFRAME_SECONDS), "+Inf"],
+    Gauge.PROCESSED_STREAMS: ["remux", "audio_conversion"],
+}
+_TOLERANCE = 1.05  # a measured 30.2 frames a second is a stream of 30
+
+
+async def health_readings(view: View, now: float) -> list[Reading]:
+    """Count all streams. Planning may go on between batches."""
+    counts: defaultdict[Gauge, Counter[str]] = defaultdict(Counter)
+    for gauge, values in _ALWAYS_GIVEN.items():
+        counts[gauge].update(dict.fromkeys(values, 0))
+    async with view.read_lock():
+        names = list(view.planner.state.streams)
+        unapplied = sum(bool(machine.online and machine.config_error) for machine in view.machines.values())
+    for start in range(0, len(names), _STREAMS_PER_BATCH):
+        async with view.read_lock():
+            assessor = Assessor(view.planner, view.layouts, view.machines, now)
+            for health in filter(None, map(assessor.assess, names[start : start + _STREAMS_PER_BATCH])):
+                _count(health, counts)
+        await asyncio.sleep(0)
+    readings = [Reading(Gauge.CONFIG_ERRORS, unapplied)]
+    for gauge, counter in counts.items():
+        shown = Counter(dict(counter.most_common(MAX_LABEL_VALUES)))
+        if rest := counter.total() - shown.total():
+            shown["other"] += rest
+        readings += (Reading(gauge, count, {_LABELS[gauge]: value}) for value, count in shown.items())
+    return readings
+
+
+def _count(health: Health, counts: defaultdict[Gauge, Counter[str]]) -> None:
+    counts[Gauge.STREAMS][state_name(health.state)] += 1
+    for code in {warning.code for _, _, entry in health.warners for warning in entry.warnings}:
+        counts[Gauge.STREAM_WARNINGS][code] += 1
+    if health.entry is None:
+        return
+    media, processing = health.entry.media, health.entry.processing
+    video = media.video
+    for codec in {track.codec for track in media.audio}:
+        counts[Gauge.AUDIO_CODECS][codec] += 1
+    for gauge, value in (
+        (Gauge.VIDEO_CODECS, video.codec),
+        (Gauge.VIDEO_HEIGHTS, _class_of(video.height, _HEIGHTS)),
+        (Gauge.FRAME_RATES, _class_of(video.fps, _FRAME_RATES)),
+        (Gauge.KEYFRAME_INTERVALS, _class_of(video.keyframe_interval_seconds, _KEYFRAME_SECONDS)),
+        (Gauge.PROCESSED_STREAMS, "remux" if processing.remuxed else ""),
+        (Gauge.PROCESSED_STREAMS, "audio_conversion" if processing.converted_audio_tracks else ""),
+    ):
+        if value:
+            counts[gauge][value] += 1
+
+
+def _class_of(figure: float, classes: tuple[int, ...]) -> str:
+    """Return the lowest class that holds the figure, or "" if the figure is not known."""
+    if figure:
+        for most in classes:
+            if figure <= most * _TOLERANCE:
+                return str(most)
+    return "+Inf" if figure else ""

@@ -76,8 +76,12 @@ async def test_an_agent_joins_a_locked_cluster_and_callers_without_a_token_are_r
 
             await eventually(running)
             viewer = ssl.create_default_context(cafile=ca)
-            async with web.get("/play/cam?protocol=rtsp", ssl=viewer, allow_redirects=False) as answer:
-                assert answer.headers["Location"] == f"rtsp://127.0.0.1:{base_port}/cam"
+
+            async def located():
+                async with web.get("/play/cam?protocol=rtsp", ssl=viewer, allow_redirects=False) as answer:
+                    return answer.headers.get("Location")
+
+            assert await eventually(located) == f"rtsp://127.0.0.1:{base_port}/cam"
             operator = ssl.create_default_context(cafile=ca)
             operator.load_cert_chain(cert, key)
             for context in (viewer, operator):

@@ -1,5 +1,6 @@
 import aiohttp
 
+from headend.v1.inventory_pb2 import ListStreamersRequest
 from headend.v1.renderer_pb2 import LocateStreamRequest
 from tests.support.processes import running_up
 from tests.support.video import Agent, Camera, declare, decoded_frames, has_frames, pushing
@@ -25,6 +26,8 @@ async def test_viewers_and_encoders_are_sent_to_where_the_stream_is(tmp_path):
         ]
         await declare(server, [{"name": "a"}], streams)
         await ingest.live("site/cam")
+        revision = (await server.inventory.ListStreamers(ListStreamersRequest())).revision
+        await server.renderer.LocateStream(LocateStreamRequest(name="site/cam", min_revision=revision))
         assert await answer("/play/site/cam?protocol=rtsp") == ingest.rtsp("site/cam")
 
         await edge.online()

@@ -60,7 +60,7 @@ class Story:
 
     async def fail(self) -> str:
         observer, victim = self.observer, self.observer.holder(WATCHED, ROLE_INGEST)
-        await until("a recording", lambda: observer.has_archive(victim, WATCHED))
+        await until("the recordings", lambda: observer.has_every_archive(victim))
         await heading(f"Pull the plug on {victim}")
         observer.changes.clear()
         self.running.pop(victim).cancel()

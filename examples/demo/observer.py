@@ -52,6 +52,11 @@ class Observer:
     async def has_archive(self, name: str, stream: str) -> bool:
         return stream in (await self.status(name)).archives.names
 
+    async def has_every_archive(self, name: str) -> bool:
+        """Whether this machine has reported an archive of each stream that it records."""
+        recorded = {stream.name for stream in (await self.configs([name]))[name] if stream.record}
+        return recorded <= set((await self.status(name)).archives.names)
+
     async def configs(self, names: Collection[str]) -> dict[str, list[StreamConfig]]:
         return {name: list((await self.renderer.GetConfig(GetConfigRequest(streamer=name))).streams) for name in names}
 

@@ -28,9 +28,10 @@ class VideoFleet:
             # They all share this machine's CPU and disk, so one's load says nothing about where a stream should go.
             streamer["limits"] = {"cpu_percent": 100, "dvr_percent": 100}
         for stream in declared["streams"]:
-            stream["sources"] = [self._camera]
+            # On a saturated machine any expected cost would pass even a limit of 100, and the stream would move.
+            stream |= {"sources": [self._camera], "cpu_percent": 0}
             if "transcode" in stream:
-                stream |= {"transcode": {"height": 90}, "cpu_percent": 0}
+                stream["transcode"] = {"height": 90}
         self.cluster.write_text(json.dumps(declared))
 
     def url(self, name: str) -> str:

@@ -15,6 +15,8 @@ from tests.support.programs import docker_answers, require, spawn
 from tests.support.waiting import block_until
 
 _SETTINGS = {"log.cleaner.backoff.ms": "200", "group.min.session.timeout.ms": "1000"}
+# Not verifying the classes of Kafka makes each start cheaper.
+_JVM_FLAGS = ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
 
 
 class SecurePort:
@@ -69,6 +71,7 @@ class LocalKafka:
         ports = (self._port, free_port())
         settings, users = (self.secure.settings(*ports), self.secure.scram_users) if secure else ({}, ())
         self._command = broker.prepare(folder, *ports, _SETTINGS | settings, users)
+        self._command[1:1] = _JVM_FLAGS
         self._process = None
         self.address = f"127.0.0.1:{self._port}"
 

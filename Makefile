@@ -13,10 +13,10 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser srt-sender deploy-tools tools test-builds lint protos docs check test kafka demo bench bench-video bench-operations baseline constraints
+.PHONY: install dev media browser srt-sender deploy-tools tools kafka-jars test-builds lint protos docs check test kafka demo bench bench-video bench-operations baseline constraints
 
 # Two runs of pip, or of micromamba, would spoil each other's work. `make test` runs one of each side by side.
-SIDE_BY_SIDE := apart-test-builds apart-lint
+SIDE_BY_SIDE := apart-kafka-jars apart-lint
 ifneq ($(MAKECMDGOALS),$(SIDE_BY_SIDE))
 .NOTPARALLEL:
 endif
@@ -88,19 +88,15 @@ tools: media browser srt-sender deploy-tools
 	java -version >/dev/null 2>&1 || missing="$$missing openjdk>=17"; \
 	command -v mvn >/dev/null || missing="$$missing maven"; \
 	command -v weed >/dev/null || missing="$$missing seaweedfs=4.18"; \
-	command -v go >/dev/null || missing="$$missing go-nocgo>=1.25"; \
 	command -v npm >/dev/null || missing="$$missing nodejs"; \
 	$(INSTALL_MISSING)
 	@export $(WITH_TOOLS); test -x .tools/azurite/node_modules/.bin/azurite-blob || \
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix .tools/azurite azurite@3.35.0 || \
 	echo "npm could not install Azurite. Put azurite-blob on PATH."
 
-# Fills the caches that the tests would otherwise fill: Kafka's jars, and the Go example's compiled libraries.
-# A failure here is left for the tests to report.
-test-builds: tools
+# Fetches the jars that the first test of Kafka would otherwise wait for. A failure here is left for the tests to report.
+kafka-jars: tools
 	-@export $(WITH_TOOLS); ! command -v mvn >/dev/null || $(NEED_PYTHON) -c 'from deploy.kafka import broker; broker.fetch()'
-	-@export $(WITH_TOOLS); ! command -v go >/dev/null || \
-	{ . tests/packaging/go-flags.sh && nice go -C examples/go-streamer build google.golang.org/grpc; }
 
 lint: dev
 	$(BIN)/ruff check .
@@ -125,6 +121,11 @@ check: lint
 test:
 	@$(MAKE) --no-print-directory --jobs=2 $(SIDE_BY_SIDE)
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+# The builds from scratch: Headend with every dependency, from a wheel and from git, and the Go example.
+test-builds: dev
+	@export $(WITH_TOOLS); missing=; command -v go >/dev/null || missing="go-nocgo>=1.25"; $(INSTALL_MISSING)
+	$(BIN)/pytest --builds tests/packaging
 
 apart-%:
 	@$(MAKE) --no-print-directory $*

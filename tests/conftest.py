@@ -1,6 +1,7 @@
 """Real servers for every test. Each starts when a test first asks for it."""
 
 import gc
+import os
 import signal
 import uuid
 
@@ -9,10 +10,11 @@ import pytest
 from tests.support.forks import fork_server
 from tests.support.kafka import running_kafka
 from tests.support.postgres import running_postgres
-from tests.support.programs import extend_path, forbid_processes
+from tests.support.programs import ROOT, extend_path, forbid_processes
 from tests.support.sharing import SharedServers, shared_server
 
 extend_path()
+os.environ["PYTHONPATH"] = str(ROOT / "tests/support/steady_cpu")
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.faults.rig")
@@ -20,12 +22,13 @@ pytest.register_assert_rewrite("tests.faults.rig")
 gc.set_threshold(50_000, 20, 100)
 
 # These go first, in this order, so that the run ends on short tests and no worker is left to finish alone.
-_LONGEST = ("packaging", "simulation", "faults", "video", "deploy", "test_demo.py", "system", "operations", "archive")
+_LONGEST = ("deploy", "simulation", "faults", "video", "packaging", "test_demo.py", "system", "operations", "archive")
 _LONGEST += ("console", "eventlog", "limits", "docs", "cli", "access", "telemetry")
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Skip the tests that start a process or are marked slow.")
+    parser.addoption("--builds", action="store_true", help="Run the tests that are marked build, and no others.")
 
 
 def pytest_configure(config):
@@ -35,11 +38,15 @@ def pytest_configure(config):
         config.pluginmanager.register(SharedServers())
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     def rank(item):
         return next((n for n, name in enumerate(_LONGEST) if item.nodeid.startswith(f"tests/{name}")), len(_LONGEST))
 
-    items.sort(key=rank)
+    def wanted(item):
+        return bool(item.get_closest_marker("build")) == config.getoption("builds")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = sorted(filter(wanted, items), key=rank)
     gc.freeze()
 
 

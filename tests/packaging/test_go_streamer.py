@@ -15,6 +15,7 @@ from tests.support.waiting import eventually
 SOURCES = ["rtsp://127.0.0.1:9/cam"]
 
 
+@pytest.mark.build
 @pytest.mark.timeout(420)
 async def test_a_streamer_built_from_the_protos_alone_watches_reports_and_asks_placement(tmp_path):
     go, example, log = require("go"), tmp_path / "examples/go-streamer", tmp_path / "go.log"

@@ -10,6 +10,7 @@ import sys
 import aiohttp
 import pytest
 
+from tests.packaging.dependencies import declared_distributions, top_level_paths
 from tests.support import processes
 from tests.support.operations import succeed
 from tests.support.processes import run_headend, running_up
@@ -38,11 +39,18 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    """Both ways of installing share it, since the dependencies take most of the time."""
+@pytest.fixture(scope="module", params=["linked", pytest.param("empty", marks=pytest.mark.build)])
+def environment(request, tmp_path_factory):
+    """Both ways of installing share it. A linked one has links to the declared dependencies, and to nothing else.
+
+    pip then installs Headend alone, which saves most of the time.
+    """
     folder = tmp_path_factory.mktemp("environment")
     run(sys.executable, "-m", "venv", "--without-pip", folder)
+    if request.param == "linked":
+        (packages,) = folder.glob("lib/*/site-packages")
+        for name, path in top_level_paths(declared_distributions()).items():
+            (packages / name).symlink_to(path)
     return folder
 
 
@@ -53,7 +61,10 @@ def installed(request, repository, environment, tmp_path, monkeypatch):
         run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, repository)
         (source,) = tmp_path.glob("headend-*.whl")
     inside = *pip, "--python", environment / "bin/python"
-    run(*inside, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source, cwd=tmp_path)
+    # An upgrade would write through the links, into the environment of the tests.
+    linked = any(path.is_symlink() for path in environment.glob("lib/*/site-packages/*"))
+    dependencies = ["--no-deps"] if linked else ["--constraint", ROOT / "constraints.txt"]
+    run(*inside, "install", "--no-compile", *dependencies, source, cwd=tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.defpath)
     monkeypatch.setattr(processes, "HEADEND", environment / "bin/headend")

@@ -8,9 +8,9 @@ from itertools import pairwise
 import pytest
 
 from headend.agent.archive import segments as reading
-from headend.agent.archive.deletion import delete_before
+from headend.agent.archive.deletion import Deleter
 from headend.agent.archive.disk import Disk
-from headend.agent.archive.retention import Instruction
+from headend.agent.archive.retention import Instruction, Reason
 from headend.archive import NoRecordingError, export_clip, read_timeline
 from headend.archive.times import to_micros
 from tests.archive.footage import SOUND, VIDEO, Footage, at, leap
@@ -53,8 +53,14 @@ def times_shown(clip):
 def delete(cam, cutoff, now):
     disk = Disk(cam.parent)
     disk.scan()
-    delete_before(
-        disk.folders["cam"], to_micros(at(cutoff)), Instruction(recording=True), to_micros(at(now)), lambda: 1
+    folder = disk.folders["cam"]
+    Deleter().delete(
+        folder,
+        folder.starts,
+        Reason.RETENTION,
+        Instruction(recording=True),
+        to_micros(at(now)),
+        before=to_micros(at(cutoff)),
     )
     return segments(cam)
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from headend.agent.archive import Archives, archives, disk, segment_duration
+from headend.agent.archive import Archives, archives, cleanup, disk, segment_duration
 from headend.agent.archive.retention import Instruction, next_hold
-from headend.v1.renderer_pb2 import Retention, StreamConfig
-from tests.archive.rig import SECOND, age, lay, running, segments
+from headend.v1.renderer_pb2 import HeldRange, Retention, StreamConfig
+from tests.archive.rig import SECOND, age, lay, running, segments, start_of
 from tests.support.waiting import eventually
 
 HOUR = timedelta(hours=1)
@@ -78,22 +78,32 @@ async def test_deleting_an_archive_keeps_nested_streams_links_and_foreign_files(
 async def test_a_segment_goes_only_when_all_of_it_is_too_old(recorded, root, monkeypatch):
     first, second, *rest = lay(segments(recorded / "main"), root / "cam", later=-HOUR)
     now, max_age = time.time_ns(), age(second) - SECOND
-    monkeypatch.setattr(archives.time, "time_ns", lambda: now)
+    monkeypatch.setattr(cleanup.time, "time_ns", lambda: now)
     async with running(root, keep("cam", max_age)) as machine:
         await machine.settled()
     assert not first.exists()
     assert segments(root / "cam") == [second, *rest]
 
 
+@pytest.mark.parametrize("instruction", [keep, gone])
+async def test_a_segment_that_reaches_into_a_hold_outlives_retention_and_the_stream(root, old, instruction):
+    _, held, _ = old("cam", 3)
+    stream = instruction("cam")
+    stream.holds.append(HeldRange(start_time=start_of(held) + SECOND / 2, end_time=start_of(held) + SECOND * 0.6))
+    async with running(root, stream) as machine:
+        await machine.settled()
+    assert segments(root / "cam") == [held]
+
+
 async def test_a_clock_that_leaps_ahead_takes_nothing_until_it_has_held_for_an_hour(root, old, monkeypatch, caplog):
     files = [*old("cam", 2), *old("in-grace")]
-    clocks, year, hour = archives._clocks, 365 * 24 * 3600 * 10**6, 3600 * 10**6
+    clocks, year, hour = cleanup._clocks, 365 * 24 * 3600 * 10**6, 3600 * 10**6
     async with running(root, keep("cam", 3 * HOUR), gone("in-grace", seconds_left=600)) as machine:
-        monkeypatch.setattr(archives, "_clocks", lambda: (clocks()[0] + year, clocks()[1]))
+        monkeypatch.setattr(cleanup, "_clocks", lambda: (clocks()[0] + year, clocks()[1]))
         await machine.settled()
         assert all(file.exists() for file in files)
         assert caplog.text.count("the clock leapt") == 1
-        monkeypatch.setattr(archives, "_clocks", lambda: (clocks()[0] + year + hour, clocks()[1] + hour))
+        monkeypatch.setattr(cleanup, "_clocks", lambda: (clocks()[0] + year + hour, clocks()[1] + hour))
         await eventually(lambda: not machine.archives.names)
 
 

@@ -331,6 +331,7 @@ class StreamConfig(_message.Message):
     PEER_KEY_FIELD_NUMBER: _builtins.int
     ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
     SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
+    HOLDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -373,6 +374,10 @@ class StreamConfig(_message.Message):
     def source_options(self) -> _stream_pb2.SourceOptions:
         """For the ingest alone: how to read the sources. Absent when no option is set."""
 
+    @_builtins.property
+    def holds(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldRange]:
+        """The ranges of the archive that are on hold. No segment that reaches into one is deleted, for any reason."""
+
     def __init__(
         self,
         *,
@@ -391,14 +396,45 @@ class StreamConfig(_message.Message):
         peer_key: _builtins.str = ...,
         archive_key: _builtins.str = ...,
         source_options: _stream_pb2.SourceOptions | None = ...,
+        holds: _abc.Iterable[Global___HeldRange] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "holds", b"holds", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamConfig: _TypeAlias = StreamConfig  # noqa: Y015
+
+@_typing.final
+class HeldRange(_message.Message):
+    """A range of a stream's archive that must be kept."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """Where it begins."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """Where it ends."""
+
+    def __init__(
+        self,
+        *,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeldRange: _TypeAlias = HeldRange  # noqa: Y015
 
 @_typing.final
 class Peer(_message.Message):

@@ -99,7 +99,7 @@ def _assemble(
     reporter = Reporter(settings.name, credentials.inventories)
     reports = StatusReports(reporter, archives, gpus)
     saver = ConfigSaver(file, watch)
-    lease = ConfigLease(watch, reporter, needed=lambda: archives.needs_current)
+    lease = ConfigLease(watch, reporter, needed=lambda: archives.cleanup.needs_current)
     permit = DeletionPermit(watch, reporter)
 
     keys = LocalKeys(secrets.token_hex(16), secrets.token_hex(16))

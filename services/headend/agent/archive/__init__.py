@@ -1,9 +1,9 @@
 """Looks after the recordings on a streamer's disks: finds them, serves them, and deletes them when they are due.
 
-Twice a second, `archives` scans each `disk` for folders of segments, asks `retention` what may go, and has `deletion`
-remove it. `server` answers HTTP requests: `segments` joins files into spans, and `playback` turns a range into one
-fragmented MP4. All of them see a segment's times as `leaps` corrects them. `component` connects all this to the agent's
-loop.
+Twice a second, `archives` scans each `disk` for folders of segments. `cleanup` then asks `retention` what may go, and
+has `deletion` remove it. `server` answers HTTP requests: `segments` joins files into spans, and `playback` turns a
+range into one fragmented MP4. All of them see a segment's times as `leaps` corrects them. `component` connects all this
+to the agent's loop.
 
 Invariants:
 

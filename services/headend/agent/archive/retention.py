@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import StrEnum
 
 # How long a folder's newest segment must lie unchanged to count as finished. A stalled source keeps its file open.
 _IDLE_WHILE_RECORDING = 60_000_000
@@ -16,6 +17,15 @@ _SEGMENT_DURATIONS = (
 EVERYTHING = 1 << 62
 
 
+class Reason(StrEnum):
+    """Why a segment is deleted. The values appear in logs, reports and metrics."""
+
+    RETENTION = "retention"  # it is older than the stream's retention
+    GRACE_OVER = "grace_over"  # the stream is gone or does not record, and the grace period has passed
+    DISK_FULL = "disk_full"  # it was overwritten
+    EMPTY = "empty"  # it holds no video
+
+
 @dataclass(frozen=True, slots=True)
 class Instruction:
     """What the config says of one archive."""
@@ -24,6 +34,7 @@ class Instruction:
     max_age: int | None = None
     delete_time: int | None = None
     unaccounted: bool = False
+    holds: tuple[tuple[int, int], ...] = ()  # each from its start up to its end
 
 
 def segment_duration(retention: timedelta) -> timedelta:
@@ -41,6 +52,11 @@ def cutoff(instruction: Instruction, now: int, *, current: bool) -> int | None:
     if instruction.delete_time is not None and instruction.delete_time <= now and current and not instruction.recording:
         return EVERYTHING
     return None
+
+
+def on_hold(instruction: Instruction, start: int, end: int) -> bool:
+    """Return whether any of the time from `start` to `end` is on hold."""
+    return any(start < held_end and held_start <= end for held_start, held_end in instruction.holds)
 
 
 def may_be_open(instruction: Instruction, modified: int, now: int) -> bool:

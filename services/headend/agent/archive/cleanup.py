@@ -1,0 +1,137 @@
+"""One pass of deleting: asks `retention` what is due in each archive, and has `deletion` remove it."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from headend.agent.archive.clock import AgeingClock
+from headend.agent.archive.deletion import Deleter
+from headend.agent.archive.disk import Disk
+from headend.agent.archive.folder import Folder
+from headend.agent.archive.held_orphans import load_hold, save_hold
+from headend.agent.archive.retention import EVERYTHING, Instruction, Reason, cutoff, next_hold
+from headend.v1.renderer_pb2 import StreamConfig
+
+# Deleting yields after this long, so that a large archive does not keep new ones from being seen.
+_DELETING_SECONDS = 1.0
+log = logging.getLogger(__name__)
+
+
+class Cleanup:
+    """Deletes what the config says is due. `streamer` is the machine's name, for messages.
+
+    One thread runs the passes. Another may replace `streams` or set `stopped`, which ends a deletion under way.
+    """
+
+    def __init__(self, state_dir: Path, streamer: str) -> None:
+        self.streams: Mapping[str, StreamConfig] = {}
+        self.stopped = False
+        self.needs_current = False  # something is due that only a current config may do
+        self.deleter = Deleter()
+        self._streamer = streamer
+        self._hold_file = state_dir / "cleanup-hold.json"
+        self._held = self._saved = load_hold(self._hold_file)
+        self._clock, self._ignoring_leap = AgeingClock(*_clocks()), False
+        self._disks: Sequence[Disk] = ()
+        self._archives: Mapping[str, Sequence[Folder]] = {}
+
+    def can_overwrite(self, disk: Disk) -> bool:
+        """Return whether room can be made on a full disk by overwriting, so that it does not count as failing."""
+        return False
+
+    def run_pass(
+        self, disks: Sequence[Disk], archives: Mapping[str, Sequence[Folder]], current: bool, may_delete: bool
+    ) -> dict[str, str]:
+        """Delete what is due among the `archives` of the latest scan, and return the errors by stream."""
+        self._disks, self._archives, streams = disks, archives, self.streams
+        named = (self._archives.keys() | (self._held or ())) & streams.keys()
+        instructions = {name: instruction_of(streams[name]) for name in named}
+        waiting = self._held_orphans(instructions, current)
+        errors, now = {}, self._now()
+        self.needs_current = any(
+            cutoff(instruction, now, current=True) == EVERYTHING or name in (self._held or ())
+            for name, instruction in instructions.items()
+        )
+        deadline = time.monotonic() + _DELETING_SECONDS
+        for name in sorted(self._archives):
+            read_errors = {disk.root: disk.read_error(name) for disk in self._disks}
+            if read_error := next(filter(None, (read_errors[folder.root] for folder in self._archives[name])), None):
+                errors[name] = read_error
+            elif name in waiting:
+                errors[name] = waiting[name]
+            elif may_delete and name in instructions:
+                try:
+                    self._delete(streams[name], instructions[name], now, current, deadline)
+                except OSError as error:
+                    errors[name] = f"cannot delete old recordings: {error.strerror}"
+        return errors
+
+    def _held_orphans(self, instructions: Mapping[str, Instruction], current: bool) -> dict[str, str]:
+        """The orphans that must be kept for now, each with the reason."""
+        orphans = frozenset(name for name, instruction in instructions.items() if instruction.unaccounted)
+        if self._held is None and not orphans:
+            return {}
+        held = orphans if self._held is None else self._held
+        measured = not any(disk.unreadable for disk in self._disks)
+        try:
+            held = next_hold(held, instructions, self._archives.keys(), self._size, current=current)
+        except OSError:
+            measured = False
+        self._held = held
+        unsaved = ""
+        if held != self._saved:
+            try:
+                save_hold(self._hold_file, held)
+                self._saved = held
+            except OSError as error:
+                unsaved = f"; {self._hold_file} cannot be written: {error.strerror}"
+        approval = (
+            "no delete accounts for most of this machine's archive, so cleanup waits for"
+            f" `headend approve-cleanup {self._streamer}`{unsaved}"
+        )
+        unmeasured = {} if measured else dict.fromkeys(orphans, "cleanup waits until every archive folder can be read")
+        return unmeasured | dict.fromkeys(held & orphans, approval)
+
+    def _size(self, name: str) -> int:
+        return sum(folder.size for folder in self._archives[name])
+
+    def _now(self) -> int:
+        """Return the time by which recordings age, and log a leap of the wall clock once."""
+        wall, monotonic = _clocks()
+        now = self._clock.now(wall, monotonic)
+        if now != wall and not self._ignoring_leap:
+            log.warning("the clock leapt %d s ahead; for an hour, recordings age as if it had not", (wall - now) / 1e6)
+        self._ignoring_leap = now != wall
+        return now
+
+    def _delete(self, stream: StreamConfig, instruction: Instruction, now: int, current: bool, deadline: float) -> None:
+        if (before := cutoff(instruction, now, current=current)) is None:
+            return
+        # Each stream gets a moment even past the deadline, so that a large archive starves no other.
+        deadline = max(deadline, time.monotonic() + _DELETING_SECONDS / 100)
+
+        def keep_going() -> bool:
+            return not self.stopped and self.streams.get(stream.name) is stream and time.monotonic() < deadline
+
+        wall = time.time_ns() // 1000  # files are stamped by it, right or wrong
+        reason = Reason.GRACE_OVER if before == EVERYTHING else Reason.RETENTION
+        for folder in self._archives[stream.name]:
+            self.deleter.delete(folder, folder.starts, reason, instruction, wall, before=before, keep_going=keep_going)
+
+
+def _clocks() -> tuple[int, int]:
+    """Return the wall clock and the monotonic clock, in microseconds."""
+    return time.time_ns() // 1000, time.monotonic_ns() // 1000
+
+
+def instruction_of(stream: StreamConfig) -> Instruction:
+    """Return what a stream's config says of its archive."""
+    retention = stream.retention
+    return Instruction(
+        recording=stream.record,
+        max_age=retention.max_age.ToMicroseconds() if retention.HasField("max_age") else None,
+        delete_time=retention.delete_time.ToMicroseconds() if retention.HasField("delete_time") else None,
+        unaccounted=retention.unaccounted,
+        holds=tuple((held.start_time.ToMicroseconds(), held.end_time.ToMicroseconds()) for held in stream.holds),
+    )

@@ -1,5 +1,6 @@
 """Exchanges a join token for a streamer's own token."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -36,7 +37,7 @@ async def join(streamer: str, inventories: Target | Sequence[Target], join_token
                     await InventoryServiceStub(channel).Join(request, timeout=_TIMEOUT_SECONDS)
             return
         except grpc.aio.AioRpcError as error:
-            await replicas.fail_over(f"cannot join: {describe_rpc_error(error)}")
+            await asyncio.sleep(replicas.fail_over(f"cannot join: {describe_rpc_error(error)}"))
 
 
 async def _is_known(target: Target) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from headend.agent.control.data_folder import ConfigFile
 from headend.agent.control.wire import archives_to_report, desired_stream_from_proto, statuses_to_proto
-from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize
+from headend.agent.reconcile.access import ClientKind, FfmpegKey, LocalKeys, Request, authorize
 from headend.agent.reconcile.bitrate import Bitrate
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.load import Counters, Load, LoadMeter
@@ -80,13 +80,16 @@ STREAMS = {
         (Request("publish", "small", "ffmpeg"), ClientKind.AGENT),
         (Request("publish", "small/_in", "push"), ClientKind.ENCODER),
         (Request("read", "small/_in"), None),
+        (Request("read", "small/_in", "ffmpeg"), ClientKind.AGENT),
+        (Request("read", "open/paid/_in", "ffmpeg"), None),
+        (Request("publish", "pulled", "ffmpeg"), None),
         (Request("read", "copy"), None),
         (Request("read", "copy/_alt"), None),
         (Request("publish", "_generation/1"), None),
     ],
 )
 def test_each_key_opens_only_what_it_is_for(asked, client):
-    assert authorize(asked, STREAMS, LocalKeys("api", "ffmpeg")) is client
+    assert authorize(asked, STREAMS, LocalKeys("api", {FfmpegKey("small", "ffmpeg")})) is client
 
 
 @pytest.mark.parametrize(("codec", "encoder"), [(VideoCodec.H264, "h264_nvenc"), (VideoCodec.H265, "hevc_nvenc")])

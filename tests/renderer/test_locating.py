@@ -158,6 +158,18 @@ async def test_the_encoder_of_a_transcoded_stream_is_sent_to_its_input_and_viewe
     assert (await locate.stream()).rtsp_url.endswith("/a/cam")
 
 
+async def test_an_encoder_is_sent_to_the_input_while_the_ingest_says_that_its_push_needs_converting(locate):
+    await locate.write(stream("a/cam", sources=["publish://"]), {})
+    for said, path in [
+        ({"warnings": [{"code": "push_needs_conversion"}]}, "/a/cam/_in"),
+        ({"warnings": [{"code": "slow_reader"}]}, "/a/cam"),
+        ({"processing": {"remuxed": True}}, "/a/cam/_in"),
+    ]:
+        entries = [{"name": "a/cam", "role": "ROLE_INGEST", **said}]
+        await locate.write(machine("a", status={"streams": {"entries": entries}}), {})
+        assert (await locate.stream(publish=True)).rtsp_url.endswith(path)
+
+
 async def test_an_archive_is_located_best_first_with_the_key_that_its_machines_expect(locate):
     assert not (await locate.archive()).peers
     settings = stream("a/cam", dvr=WEEK_OF_DVR) | machine("b", archives=["a/cam"]) | streamer("r", kind="KIND_DVR")

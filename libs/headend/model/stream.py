@@ -5,6 +5,7 @@ from datetime import timedelta
 from enum import StrEnum
 
 PUBLISH_SOURCE = "publish://"
+PUSH_NEEDS_CONVERSION = "push_needs_conversion"  # the code of the warning that sends an encoder to `NAME/_in`
 
 
 class Device(StrEnum):

@@ -102,16 +102,15 @@ def _assemble(
     lease = ConfigLease(watch, reporter, needed=lambda: archives.cleanup.needs_current)
     permit = DeletionPermit(watch, reporter)
 
-    keys = LocalKeys(secrets.token_hex(16), secrets.token_hex(16))
+    keys = LocalKeys(secrets.token_hex(16))
     auth = AuthServer(desired.streams, keys, changed.set)
     server = MediaServer(mediamtx, settings, children, keys.api, changed.set)
-    transcoder_url = f"rtsp://transcoder:{keys.transcoder}@{settings.own_rtsp}"
 
     components = [
-        FirstSegments(),  # before the server: it notes a folder's newest segment before MediaMTX writes another
+        FirstSegments(),  # before the server: it notes a folder's segments before MediaMTX writes another
         server,
         VideoWatcher(settings.own_rtsp, keys.api, tasks, changed.set),
-        Converters(ffmpeg, children, transcoder_url, tasks, changed.set),
+        Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set),
         Probes(tasks, changed.set),
         auth,
         ArchiveComponent(archives, settings, lease, permit, reports, changed.set),

@@ -4,9 +4,10 @@ from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
+from headend.model.stream import PUSH_NEEDS_CONVERSION
 from headend.renderer.addresses import PeerAddress, PublicAddress, peer_address, public_address
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, ROLE_INGEST, Role, StreamLayout
-from headend.v1.streamer_pb2 import CONNECTION_ONLINE, KIND_DVR, KIND_EDGE, STREAM_STATE_FAILING, Streamer
+from headend.v1.streamer_pb2 import CONNECTION_ONLINE, KIND_DVR, KIND_EDGE, STREAM_STATE_FAILING, Streamer, StreamStatus
 from headend.wire.health import has_video, is_complete
 
 
@@ -31,6 +32,7 @@ class Machine(NamedTuple):
     failing: frozenset[str] = frozenset()  # for an edge alone
     # The streams that it is known to serve to viewers. None if it may serve others that it is assigned too.
     applied: frozenset[str] | None = None
+    converting: frozenset[str] = frozenset()  # the streams that it remuxes, or would if they were pushed to `NAME/_in`
 
 
 UNKNOWN_MACHINE = Machine()
@@ -76,7 +78,12 @@ def machine_of(streamer: Streamer) -> Machine:
         status.connection == CONNECTION_ONLINE,
         frozenset(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
         _applied(streamer),
+        frozenset(entry.name for entry in status.streams.entries if _needs_conversion(entry)),
     )
+
+
+def _needs_conversion(entry: StreamStatus) -> bool:
+    return entry.processing.remuxed or any(warning.code == PUSH_NEEDS_CONVERSION for warning in entry.warnings)
 
 
 def _applied(streamer: Streamer) -> frozenset[str] | None:

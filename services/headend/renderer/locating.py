@@ -43,8 +43,9 @@ def locate_encoder(stream: Stream, layout: Layout, context: RenderContext) -> Lo
     ingests = _online(tuple(name for name in _ingests(layout) if name not in layout.leaving), context)
     if not ingests:
         return None
-    # The stream's own path is then the transcoder's to publish.
-    path = f"{stream.name}/_in" if stream.HasField("transcode") else stream.name
+    # The stream's own path is then ffmpeg's to publish.
+    converted = stream.HasField("transcode") or stream.name in ingests[0][1].converting
+    path = f"{stream.name}/_in" if converted else stream.name
     location = _location(path, ingests[0][0], context, "publish")
     location.publish_key = publish_key(stream, context.secret)
     return location

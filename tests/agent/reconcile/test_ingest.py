@@ -32,6 +32,7 @@ class Ingest:
     def __init__(self, *sources, answers=(), **settings):
         self.desired = DesiredStream("cam", Role.INGEST, sources, recording=RECORDING, **settings)
         self.answers, self.report, self.ffmpeg_works = dict(answers), {}, True
+        self.output = sending()
         self.reconciler, self.plan, self.now = IngestReconciler(), StreamPlan(State.IDLE), 100.0
 
     def run(self, seconds=3.0):
@@ -45,7 +46,7 @@ class Ingest:
 
     def _answer(self, name, path):
         if name == "cam" and self.plan.conversion:
-            return sending() if self.ffmpeg_works and not self.report else {}
+            return self.output if self.ffmpeg_works and not self.report else {}
         return self.answers.get(path.source.split("/")[2] if path.source else name, {})
 
     @property
@@ -174,3 +175,57 @@ def test_a_push_to_the_input_path_is_converted_and_one_to_the_stream_s_name_is_t
 @pytest.mark.parametrize(("cause", "by_ffmpeg"), [(Cause.OTHER, True), (Cause.TIMEOUT, False)])
 def test_a_transport_stream_on_which_mediamtx_fails_goes_to_ffmpeg_and_a_silent_one_does_not(cause, by_ffmpeg):
     assert bool(Ingest(UDP, answers={"239.0.0.1:5000": failing(cause)}).run().conversion) is by_ffmpeg
+
+
+RADIO = ("MPEG-4 Audio",)
+SKIPPED = (MediaError(ErrorKind.SOURCE, "", 0, Cause.SKIPPED_TRACK),)
+
+
+def test_a_radio_channel_is_live_and_left_alone_until_its_sound_stops():
+    ingest = Ingest(FIRST, SECOND, answers={"first": sending(RADIO)})
+    assert (ingest.run(600).state, ingest.path.attempt) == (State.LIVE, 0)
+    ingest.answers["first"] = sending(RADIO, STALLED)
+    assert ingest.run(0.5).error.endswith("no sound has come for 10 s")
+
+
+def test_a_camera_that_comes_back_with_only_sound_is_not_taken_for_a_radio():
+    ingest = Ingest(FIRST, SECOND, answers={"first": sending(), "second": sending()})
+    ingest.run()
+    ingest.answers["first"] = sending(RADIO)
+    assert ingest.run(12).error.endswith("its video is gone: it announces only sound")
+    assert (ingest.run(15).state, ingest.path.source) == (State.LIVE, SECOND)
+
+
+def test_a_source_whose_video_is_skipped_fails_and_keeps_its_sound_unless_there_is_another():
+    answers = {"first:1": sending(RADIO, warnings=SKIPPED), "second": sending()}
+    alone, with_fallback = Ingest("srt://first:1", answers=answers), Ingest("srt://first:1", SECOND, answers=answers)
+    assert (alone.run(60).state, alone.path.attempt) == (State.FAILING, 0)
+    assert (with_fallback.run(15).state, with_fallback.path.source) == (State.LIVE, SECOND)
+
+
+def test_a_radio_channel_whose_skipped_track_is_data_is_live():
+    ingest = Ingest(UDP, answers={"239.0.0.1:5000": sending(RADIO, warnings=SKIPPED)})
+    ingest.report = {"plain": True}
+    assert (ingest.run(60).state, ingest.plan.conversion) == (State.LIVE, None)
+
+
+def test_ffmpeg_may_wait_for_a_keyframe_for_as_long_as_they_are_apart():
+    ingest = Ingest(FIRST, answers={"first": sending(("H264", "G711"), Video(1.0, keyframe_seconds=20))})
+    ingest.output = sending(video=Video(silent_seconds=10))
+    assert (ingest.run(44).state, ingest.path.attempt) == (State.STARTING, 1)
+    assert ingest.run(4).error.endswith("ffmpeg has given no video frame in 45 s")
+
+
+def test_a_recorder_that_discards_a_track_for_good_is_restarted():
+    ingest = Ingest("publish://", answers={"cam": sending()})
+    ingest.run()
+    for attempt, cause in enumerate([Cause.LATE_SAMPLES, Cause.TRACK_DISCARDED, Cause.TRACK_DISCARDED]):
+        ingest.answers["cam"] = sending(warnings=(MediaError(ErrorKind.RECORDING, "", ingest.now, cause),))
+        ingest.run(0.5)
+        assert ingest.path.attempt == attempt
+
+
+@pytest.mark.parametrize(("tracks", "converted"), [(PLAIN, 0), ((*PLAIN, "G711"), 1), (("MPEG-TS",), 1)])
+def test_pushed_sound_that_is_all_aac_is_copied(tracks, converted):
+    plan = Ingest("publish://", answers={"cam/_in": sending(tracks)}).run()
+    assert (plan.conversion.copies_sound, plan.converted_sound_tracks) == (not converted, converted)

@@ -199,3 +199,12 @@ def test_a_recorder_that_cannot_write_is_not_live():
     assert fake.run(10).bitrate_kbps == 1000
     fake.more["recording_errors"] = {"cam": MediaError(ErrorKind.RECORDING, "cannot record: no space left on device")}
     assert fake.run().state is State.FAILING
+
+
+def test_a_push_that_needs_converting_is_warned_of_also_after_its_encoder_has_left():
+    fake = FakeMediaServer(ingest("publish://"))
+    fake.run()
+    for tracks, warned in [(("H264", "G711"), True), ((), True), (("H264",), False), ((), False)]:
+        pushed = ObservedPath(fake.plan.paths["cam"], bool(tracks), tracks=tracks, video=Video(fake.now))
+        fake.more = {"paths": {"cam": pushed}}
+        assert ("push_needs_conversion" in [warning.code for warning in fake.run().warnings]) is warned

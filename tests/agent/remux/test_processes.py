@@ -14,6 +14,7 @@ from aiohttp import web
 from headend.agent.reconcile.conversions import Conversion
 from headend.agent.remux import proxy
 from headend.agent.remux.inputs import opened
+from headend.agent.remux.loopback_access import LoopbackAccess
 from headend.agent.remux.manifests import Content
 from headend.agent.remux.processes import Converter
 from headend.model.stream import SourceOptions
@@ -59,8 +60,8 @@ async def first_report(url, **options):
     """Plain HLS is only reported. Anything else is published to a port on which nothing listens, and so fails."""
     conversion = Conversion(url, SourceOptions(**options), unless_plain=True)
     with contextlib.closing(Children()) as children:
-        target = f"rtsp://127.0.0.1:{free_port()}/cam"
-        converter = Converter(str(require("ffmpeg")), children, conversion, "", target, lambda: None)
+        access = LoopbackAccess(f"127.0.0.1:{free_port()}", "cam", set())
+        converter = Converter(str(require("ffmpeg")), children, conversion, access, lambda: None)
         async with background(converter.run()):
             await eventually(lambda: converter.report.error or converter.report.plain)
             return converter.report

@@ -1,7 +1,7 @@
 """Answers MediaMTX's access check for every client, so that a changed key needs no reload and disturbs nobody."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Container, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -11,7 +11,6 @@ from headend.agent.component import Component
 from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import Observations, stream_of
-from headend.agent.reconcile.reconciler import Plan
 from headend.agent.settings import LOOPBACK
 from headend.client import Update
 
@@ -22,7 +21,6 @@ class AuthServer(Component):
     def __init__(self, streams: Mapping[str, DesiredStream], keys: LocalKeys, changed: Callable[[], None]) -> None:
         self._viewers: dict[str, float] = {}
         self._encoders: dict[str, float] = {}
-        self._converted: Container[str] = ()
         self._streams, self._keys, self._changed = streams, keys, changed
 
     @asynccontextmanager
@@ -45,13 +43,10 @@ class AuthServer(Component):
     async def observe(self, observed: Observations) -> Observations:
         return replace(observed, viewers=self._viewers, encoders=self._encoders)
 
-    async def apply(self, plan: Plan) -> None:
-        self._converted = plan.conversions
-
     async def _handle(self, call: web.Request) -> web.Response:
         asked = await call.json()
         request = Request(*(asked.get(field) or "" for field in ("action", "path", "password", "token", "query")))
-        client = authorize(request, self._streams, self._keys, self._converted)
+        client = authorize(request, self._streams, self._keys)
         if client is ClientKind.VIEWER:
             self._viewers[request.path] = time.monotonic()
         elif client is ClientKind.ENCODER:

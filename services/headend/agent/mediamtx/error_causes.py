@@ -46,7 +46,8 @@ _ROWS = [
         "the time stamps of {source} leap",
     ),
     (r"too slow|write queue is full", Cause.SLOW_READER, "frames are dropped"),
-    (r"packets? lost|received too late", Cause.PACKETS_LOST, "packets from {source} are lost or come too late"),
+    (r"packets? lost", Cause.PACKETS_LOST, "packets from {source} are lost or come too late"),
+    (r"received too late", Cause.LATE_SAMPLES, "a track of {source} lags behind another, and part of it is dropped"),
     (r"RTP packets are too big", Cause.OVERSIZED_PACKETS, "{source} sends packets that have to be split"),
     (r"#EXTM3U|M3U8 header|(?i:invalid playlist)", Cause.WRONG_FORMAT, "{source} does not send an HLS playlist"),
     (

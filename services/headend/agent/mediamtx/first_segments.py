@@ -11,11 +11,11 @@ from headend.agent.reconcile.reconciler import Plan
 
 
 class FirstSegments(Component):
-    """Watches the folders of `Plan.awaited_segments` for a segment that is newer than those that were there."""
+    """Watches the folders of `Plan.awaited_segments` for a segment that was not there before."""
 
     def __init__(self) -> None:
-        # For each awaited path, its folder and the newest segment that lay there before.
-        self._awaited: dict[tuple[str, MediaPath], tuple[Path, str]] = {}
+        # For each awaited path, its folder and the segments that lay there before. Some may be named in the future.
+        self._awaited: dict[tuple[str, MediaPath], tuple[Path, set[str]]] = {}
 
     async def apply(self, plan: Plan) -> None:
         paths = {name: plan.paths[name] for name in plan.awaited_segments}
@@ -23,20 +23,20 @@ class FirstSegments(Component):
         for name, path in paths.items():
             if (name, path) not in self._awaited and path.recording is not None:
                 folder = Path(path.recording.folder, name)
-                self._awaited[name, path] = (folder, await asyncio.to_thread(_newest, folder))
+                self._awaited[name, path] = (folder, await asyncio.to_thread(_segments, folder))
 
     async def observe(self, observed: Observations) -> Observations:
         def begun() -> frozenset[str]:
             awaited = self._awaited.items()
-            return frozenset(name for (name, _), (folder, before) in awaited if _newest(folder) > before)
+            return frozenset(name for (name, _), (folder, before) in awaited if _segments(folder) - before)
 
         return replace(observed, written=await asyncio.to_thread(begun)) if self._awaited else observed
 
 
-def _newest(folder: Path) -> str:
-    """Return the file name of a folder's newest segment, or "" if it has none."""
+def _segments(folder: Path) -> set[str]:
+    """Return the file names of a folder's segments."""
     try:
         with os.scandir(folder) as entries:
-            return max((each.name for each in entries if each.name[0].isdigit() and each.is_file()), default="")
+            return {each.name for each in entries if each.name[0].isdigit() and each.is_file()}
     except OSError:
-        return ""
+        return set()

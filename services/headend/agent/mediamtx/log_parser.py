@@ -20,6 +20,8 @@ _NUMBER = re.compile(r"\d+")
 _LOCAL_PORT = re.compile(r"(?<=tcp )\S+->")  # differs at each attempt, and would make every report a change
 _RECORDING_ERROR_SECONDS = 15.0  # a recorder that is still failing logs its error again within this time
 _WARNING_SECONDS = 60.0  # a warning shows for this long after it was last logged
+_DISCARDING_SECONDS = 10.0  # a track that merely lags loses less than this at the start of a segment
+_DISCARDING_PAUSE_SECONDS = 3.0
 _MOST_WARNINGS = 16  # of one path or client
 
 
@@ -124,6 +126,7 @@ class LogParser:
         self._recording_errors: dict[str, MediaError] = {}
         self._warnings: dict[str, dict[tuple[ErrorKind, str], MediaError]] = {}
         self._leaps: dict[str, float] = {}
+        self._late: dict[str, tuple[float, float]] = {}  # when the latest run of late samples began, and its last one
         self._clients: dict[str, _Client] = {}
 
     def expect(self, paths: Mapping[str, MediaPath]) -> None:
@@ -132,7 +135,7 @@ class LogParser:
             new = paths.get(name)
             if new is None or (new.source, new.attempt) != (old.source, old.attempt):
                 self._replaced.add(name)
-                for kept in (self._source_errors, self._recording_errors, self._warnings, self._leaps):
+                for kept in (self._source_errors, self._recording_errors, self._warnings, self._leaps, self._late):
                     kept.pop(name, None)
         self._replaced &= paths.keys()
         self._paths = paths
@@ -194,6 +197,8 @@ class LogParser:
             error = self._explained(name, entry.error)
             if error.cause is Cause.TIME_STAMPS:
                 self._leaps[name] = error.time
+            if error.cause is Cause.LATE_SAMPLES and self._keeps_discarding(name, error.time):
+                error = replace(error, cause=Cause.TRACK_DISCARDED)
             if entry.event is Event.WARNING:
                 self._warn(name, error)
             elif error.kind is ErrorKind.RECORDING:
@@ -209,6 +214,13 @@ class LogParser:
         elif entry.event is Event.PATH_READY:
             self._source_errors.pop(name, None)
             self._leaps.pop(name, None)
+
+    def _keeps_discarding(self, name: str, now: float) -> bool:
+        """Note a late sample, and return whether they have come without a pause for too long."""
+        first, last = self._late.get(name, (now, now))
+        first = first if now - last < _DISCARDING_PAUSE_SECONDS else now
+        self._late[name] = (first, now)
+        return now - first >= _DISCARDING_SECONDS
 
     def _explained(self, name: str, error: MediaError) -> MediaError:
         source = self._paths[name].source

@@ -1,6 +1,6 @@
 """Who may do what on this machine's MediaMTX. Whatever is not named here is refused."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from hmac import compare_digest
@@ -13,14 +13,19 @@ from headend.model.stream import PUBLISH_SOURCE
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class LocalKeys:
-    """The keys with which the agent and its transcoders call MediaMTX, made anew at each start.
+class FfmpegKey:
+    """A key with which an ffmpeg may read one stream's input path and publish to its own."""
 
-    The transcoders' key shows in the process list, so it opens only the paths of the streams that ffmpeg converts.
-    """
+    stream: str
+    secret: str
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class LocalKeys:
+    """The keys with which the agent and each ffmpeg that is still connecting call MediaMTX."""
 
     api: str
-    transcoder: str
+    ffmpeg: set[FfmpegKey] = field(default_factory=set)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +57,8 @@ class ClientKind(Enum):
     ENCODER = auto()
 
 
-def authorize(
-    request: Request, streams: Mapping[str, DesiredStream], keys: LocalKeys, converted: Container[str] = ()
-) -> ClientKind | None:
-    """Return what kind of client makes the request, or None if it is refused. ffmpeg runs for `converted`."""
+def authorize(request: Request, streams: Mapping[str, DesiredStream], keys: LocalKeys) -> ClientKind | None:
+    """Return what kind of client makes the request, or None if it is refused."""
     if request.action == "api":
         return ClientKind.AGENT if request.presents(keys.api) else None
     if request.action == "read" and request.presents(keys.api):  # a sample of the video, which is no viewer
@@ -64,8 +67,8 @@ def authorize(
         return None
     private = input_path(desired.name)
     asked = (request.action, request.path)
-    by_ffmpeg = desired.transcode is not None or desired.name in converted
-    if by_ffmpeg and asked in (("read", private), ("publish", desired.name)) and request.presents(keys.transcoder):
+    by_ffmpeg = FfmpegKey(desired.name, request.password) in keys.ffmpeg
+    if by_ffmpeg and asked in (("read", private), ("publish", desired.name)):
         return ClientKind.AGENT
     if asked == ("publish", private) or (asked == ("publish", desired.name) and desired.transcode is None):
         return (

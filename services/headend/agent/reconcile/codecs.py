@@ -1,6 +1,6 @@
 """Which codecs reach the archive and each protocol. `CODECS` is the one table, and the manual's follows it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -58,3 +58,8 @@ CODECS: Mapping[str, Codec] = {
 def video_codec(tracks: Iterable[str]) -> str:
     """Return MediaMTX's name for the first video track, or "" if there is none."""
     return next((track for track in tracks if track in CODECS and CODECS[track].video), "")
+
+
+def is_sound_only(tracks: Collection[str]) -> bool:
+    """Return whether every track is sound, as on a radio channel. A track in an unknown codec may be video."""
+    return bool(tracks) and all(track in CODECS and not CODECS[track].video for track in tracks)

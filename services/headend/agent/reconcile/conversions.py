@@ -15,6 +15,7 @@ class Conversion:
     attempt: int = 0  # another number starts it again
     unless_plain: bool = False  # if MediaMTX can take all of the source, that is only reported
     without_sound: bool = False
+    copies_sound: bool = False  # it is all AAC, and comes with the description that RTSP needs and MPEG-TS lacks
 
 
 @dataclass(frozen=True, slots=True)

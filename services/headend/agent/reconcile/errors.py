@@ -37,6 +37,8 @@ class Cause(Enum):
     OVERSIZED_PACKETS = auto()  # RTP packets that MediaMTX has to split, which it cannot do for every codec
     SLOW_READER = auto()  # frames are dropped because their reader does not keep up
     TIME_STAMPS = auto()  # they go backwards, or drift from the clock
+    LATE_SAMPLES = auto()  # the recorder drops what is older than its segment
+    TRACK_DISCARDED = auto()  # it goes on doing so, because one track's clock has leapt. Only a restart ends that
     DISK_FULL = auto()
 
 

@@ -1,13 +1,14 @@
 """An ingest: which of its sources to use, when to connect again, and how it is doing.
 
 Sources are tried in order. One that works is kept until it fails, also when a better one may be back, since finding
-out would interrupt every viewer and recorder. A source works while video frames reach the stream's own path.
+out would interrupt every viewer and recorder. A source works while video frames reach the stream's own path. One
+that has never announced video, such as a radio channel, works while its sound does.
 """
 
 import math
 from dataclasses import dataclass
 
-from headend.agent.reconcile.codecs import CODECS
+from headend.agent.reconcile.codecs import CODECS, is_sound_only, video_codec
 from headend.agent.reconcile.conversions import Conversion, ConversionReport
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.errors import Cause
@@ -39,12 +40,13 @@ class _Connection:
     paths: dict[str, MediaPath]
     taken: ObservedPath  # the path at which the source reaches MediaMTX
     output: ObservedPath  # the stream's own path, which is the same one unless the route is relayed
+    lacks_video: bool  # it has only sound, and is no radio
     conversion: Conversion | None = None
     report: ConversionReport | None = None
 
     @property
     def live(self) -> bool:
-        return self.taken.ready and self.output.ready and self.output.video.flowing
+        return self.taken.ready and self.output.ready and self.output.video.flowing and not self.lacks_video
 
     @property
     def ffmpeg_error(self) -> str:
@@ -78,11 +80,16 @@ class IngestReconciler:
         self._advance(desired, connection, observed, now)
         if attempt != self._attempt:
             connection = self._connection(desired, observed)
+        pushed = self._routes.get(PUBLISH_SOURCE)
+        wants_input = pushed is not None and pushed.wants_input_path
         if not connection.live:
             error = (connection.ffmpeg_error if connection.route is Route.RELAYED else "") or self._error_summary()
             state = State.FAILING if error else State.STARTING
-            return StreamPlan(state, error, connection.paths, conversion=connection.conversion)
+            return StreamPlan(
+                state, error, connection.paths, conversion=connection.conversion, wants_input_path=wants_input
+            )
         remuxed = connection.conversion is not None and desired.transcode is None
+        converts = remuxed and not (connection.conversion and connection.conversion.copies_sound)
         return StreamPlan(
             State.LIVE,
             "",
@@ -90,8 +97,9 @@ class IngestReconciler:
             connection.output.inbound_bytes,
             conversion=connection.conversion,
             warnings=self._warnings(desired, connection),
+            wants_input_path=wants_input and self._current == PUBLISH_SOURCE and connection.route is Route.DIRECT,
             remuxed=remuxed,
-            converted_sound_tracks=sound_tracks(connection.output.tracks) if remuxed else 0,
+            converted_sound_tracks=sound_tracks(connection.output.tracks) if converts else 0,
         )
 
     def _connection(self, desired: DesiredStream, observed: Observations) -> _Connection:
@@ -104,13 +112,17 @@ class IngestReconciler:
             paths[name] = source.media_path(self._attempt, desired.recording)
         output = observed.of(name, paths[name])
         taken = observed.of(private, paths[private]) if route is Route.RELAYED else output
+        lacks_video = is_sound_only(output.tracks) and (
+            source.had_video or source.may_hide_video(taken) or bool(video_codec(taken.tracks))
+        )
         # Until MediaMTX has the new paths, it would refuse ffmpeg, and may hold the source's UDP port.
         applied = observed.paths.get(name) is output
         if route is Route.DIRECT or not applied or (route is Route.RELAYED and not taken.ready):
-            return _Connection(route, paths, taken, output)
-        conversion, report = source.conversion(desired, self._attempt), observed.conversions.get(name)
+            return _Connection(route, paths, taken, output, lacks_video)
+        conversion = source.conversion(desired, self._attempt, taken.tracks if route is Route.RELAYED else ())
+        report = observed.conversions.get(name)
         current = report if report is not None and report.conversion == conversion else None
-        return _Connection(route, paths, taken, output, conversion, current)
+        return _Connection(route, paths, taken, output, lacks_video, conversion, current)
 
     def _configure(self, desired: DesiredStream, now: float) -> None:
         settings = desired.source_options, desired.transcode is None
@@ -146,6 +158,14 @@ class IngestReconciler:
             self._reconnect(now)
         elif connection.route is Route.DIRECT and self._leapt(desired.name, connection, observed) and source.leapt(now):
             self._reconnect(now)  # HLS and the recorder begin a new timeline
+        elif connection.output.warns_of(Cause.TRACK_DISCARDED):
+            if connection.route is Route.DIRECT:
+                source.leapt(now)
+            self._reconnect(now)
+        elif connection.lacks_video and source.may_hide_video(connection.taken) and not source.had_video:
+            self._errors[self._current] = "it has no video in a supported codec: have it send H.264 or H.265"
+            if now - self._answered >= NO_FRAME_SECONDS:
+                self._try_next(now)  # to connect again would only interrupt the sound
         elif connection.live:
             self._errors = {source: error for source, error in self._errors.items() if source not in self._routes}
             self._since, self._worked = now, True
@@ -167,21 +187,29 @@ class IngestReconciler:
         taken, output = connection.taken, connection.output
         if not taken.ready:
             return ""
-        if taken.video.stalled and (taken is output or taken.video.frame_time is not None):
+        if connection.lacks_video and now - self._answered >= NO_FRAME_SECONDS:
+            return "its video is gone: it announces only sound"
+        if is_sound_only(taken.tracks) and taken.video.stalled:
+            return f"it has no video, and no sound has come for {NO_FRAME_SECONDS:g} s"
+        # ffmpeg connects as soon as it knows the tracks, and then waits for a keyframe.
+        starting = connection.route is not Route.DIRECT and output.video.frame_time is None
+        if taken.video.stalled and (connection.route is Route.DIRECT or taken.video.frame_time is not None):
             if taken.video.frame_time is None:
                 return f"it is connected, but has sent no video frame in {NO_FRAME_SECONDS:g} s"
             return f"its video has stopped: no frame has come for {NO_FRAME_SECONDS:g} s"
-        if output.ready and output.video.stalled:
+        if output.ready and output.video.stalled and not starting:
             return f"ffmpeg has given no video frame for {NO_FRAME_SECONDS:g} s"
-        if connection.route is Route.RELAYED and now - self._answered >= FFMPEG_TIMEOUT_SECONDS:
-            return connection.ffmpeg_error or f"ffmpeg has given no video frame in {FFMPEG_TIMEOUT_SECONDS:g} s"
+        deadline = FFMPEG_TIMEOUT_SECONDS + round(taken.video.keyframe_seconds)
+        if connection.route is not Route.DIRECT and now - self._answered >= deadline:
+            return connection.ffmpeg_error or f"ffmpeg has given no video frame in {deadline:g} s"
         return ""
 
     def _recover_from_stall(self, error: str, connection: _Connection, now: float) -> None:
         source, self._errors[self._current] = self._routes[self._current], error
         if connection.taken.video.flowing and not connection.output.ready and not connection.ffmpeg_error:
             # ffmpeg waits for every track, and some cameras announce sound that they never send.
-            source.without_sound = not source.without_sound and sound_tracks(connection.taken.tracks) > 0
+            tracks = connection.taken.tracks
+            source.without_sound = not source.without_sound and 0 < sound_tracks(tracks) < len(tracks)
         first = now - self._last_stall > RECONNECT_ONCE_SECONDS
         self._last_stall, self._worked = now, self._worked and first
         if source.failed() or first or not self._try_next(now):

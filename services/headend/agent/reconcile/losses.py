@@ -82,6 +82,8 @@ def logged_losses(warnings: Iterable[MediaError]) -> Iterator[Loss]:
             case _, Cause.PACKETS_LOST:
                 cure = "check the network, and for RTSP set source_options.rtsp_transport to tcp"
                 yield Loss("packets_lost", warning.text, cure)
+            case _, Cause.LATE_SAMPLES | Cause.TRACK_DISCARDED:
+                yield Loss("packets_lost", warning.text, "check the network and the source's clock")
             case _, Cause.UNDECODABLE:
                 yield Loss("undecodable_packets", warning.text, "check the network and the source's encoder")
             case _:

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from headend.agent.reconcile.conversions import Conversion, ConversionReport
 from headend.agent.reconcile.desired import Recording
-from headend.agent.reconcile.errors import MediaError
+from headend.agent.reconcile.errors import Cause, MediaError
 
 NO_FRAME_SECONDS = 10.0  # video that has given no frame for this long has stopped
 
@@ -43,7 +43,10 @@ class MediaPath:
 
 @dataclass(frozen=True, slots=True)
 class Video:
-    """What has been seen of a path's video since its source last connected. Times are on the monotonic clock."""
+    """What has been seen of a path's video since its source last connected. Times are on the monotonic clock.
+
+    On a path that has only sound, the frames are those of the sound.
+    """
 
     frame_time: float | None = None  # when a frame was last seen, or None before the first
     # For how long no frame has come. Only time in which one would have been seen counts, so decide on this and not on
@@ -83,6 +86,9 @@ class ObservedPath:
     warnings: tuple[MediaError, ...] = ()
     connection: str = ""  # differs each time that the path becomes ready
     readers: int = 0
+
+    def warns_of(self, cause: Cause) -> bool:
+        return any(warning.cause is cause for warning in self.warnings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +144,7 @@ class StreamPlan:
     probe: str = field(default="", repr=False)  # a URL to ask about
     awaits_segment: str = ""  # a path to watch for its first segment
     warnings: tuple[str, ...] = ()  # what is lost on the way in, each with the setting that cures it
+    wants_input_path: bool = False  # its encoder should push to the input path, for ffmpeg to convert
     remuxed: bool = False  # ffmpeg copies the video on its way in
     output: str = ""  # the path that has the stream's video, if that is not the stream's own
     converted_sound_tracks: int = 0  # how many sound tracks ffmpeg turns into AAC while it copies the video

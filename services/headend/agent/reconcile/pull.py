@@ -97,12 +97,13 @@ class PullReconciler:
         self._stalled = False
 
     def _restart(self, pull: _Pull, observed: Observations, now: float) -> None:
-        """Restart a failed pull once a later probe has found video, and one whose frames have stopped."""
+        """Restart a failed pull once a later probe has found video, and one that stalls or discards a track."""
         path, probe = _observed(pull, observed), observed.probes.get(pull.path.source)
         would_succeed = path.error and probe is not None and not probe.error and probe.time > path.error.time
         stalled = path.ready and path.video.stalled
         self._stalled = stalled or (self._stalled and not path.video.flowing)
-        if (would_succeed or stalled) and now - self._restart_time >= RESTART_GAP_SECONDS:
+        broken = stalled or path.warns_of(Cause.TRACK_DISCARDED)
+        if (would_succeed or broken) and now - self._restart_time >= RESTART_GAP_SECONDS:
             self._pull = replace(pull, path=replace(pull.path, attempt=pull.path.attempt + 1))
             self._restart_time = now
 

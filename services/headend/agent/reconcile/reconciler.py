@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from headend.agent.reconcile.bitrate import Bitrate
-from headend.agent.reconcile.codecs import Output
+from headend.agent.reconcile.codecs import Output, is_sound_only
 from headend.agent.reconcile.conversions import Conversion
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.ingest import IngestReconciler
@@ -16,11 +16,13 @@ from headend.agent.reconcile.paths import (
     ObservedPath,
     State,
     StreamPlan,
+    input_path,
     stream_of,
 )
 from headend.agent.reconcile.pull import PullReconciler
 from headend.model.layout import Role
 from headend.model.roles import SOURCE_ROLES
+from headend.model.stream import PUSH_NEEDS_CONVERSION
 
 _PROTOCOLS = frozenset(Output) - {Output.ARCHIVE}
 
@@ -112,7 +114,8 @@ def _status(desired: DesiredStream, step: StreamPlan, kbps: int, observed: Obser
     other_error = desired.config_error or observed.archive_errors.get(desired.name, "")
     name = step.output or desired.name
     if step.state is not State.LIVE:
-        return Status(desired.role, step.state, step.error or other_error)
+        warnings = (_last_push_warning(desired.name),) if step.wants_input_path else ()
+        return Status(desired.role, step.state, step.error or other_error, warnings=warnings)
     seen, records = observed.of(name, step.paths[name]), step.paths[name].recording is not None
     video = seen.video
     if not video.flowing:
@@ -138,13 +141,21 @@ def _warnings(desired: DesiredStream, step: StreamPlan, seen: ObservedPath, obse
     """Return what is lost on this machine. What a protocol loses is the same on every edge, so the ingest says it."""
     outputs = _PROTOCOLS if desired.role in SOURCE_ROLES else frozenset()
     losses = [*codec_losses(seen.tracks, outputs | {Output.ARCHIVE} if desired.recording else outputs)]
+    if desired.role in SOURCE_ROLES and is_sound_only(seen.tracks):
+        losses.append(Loss("no_video", "there is no video, only sound", "if it should have video, check the source"))
     for text in step.warnings:
         message, _, cure = text.partition(": ")
-        losses.append(Loss("source_degraded", message, cure))
+        losses.append(Loss(PUSH_NEEDS_CONVERSION if step.wants_input_path else "source_degraded", message, cure))
     for name, path in step.paths.items():
         if warnings := observed.of(name, path).warnings:
             losses += logged_losses(warnings)
     return tuple(dict.fromkeys(losses))
+
+
+def _last_push_warning(name: str) -> Loss:
+    """Return the warning that lasts between two pushes, when an encoder asks where to push."""
+    cure = f"have the encoder push to {input_path(name)}"
+    return Loss(PUSH_NEEDS_CONVERSION, "the last push had sound or time stamps that need converting", cure)
 
 
 def _is_applied(step: StreamPlan, observed: Observations) -> bool:

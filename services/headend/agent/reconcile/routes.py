@@ -3,7 +3,7 @@
 import math
 from enum import Enum, auto
 
-from headend.agent.reconcile.codecs import CODECS, Output
+from headend.agent.reconcile.codecs import CODECS, Output, video_codec
 from headend.agent.reconcile.conversions import Conversion, ConversionReport
 from headend.agent.reconcile.desired import DesiredStream, Recording
 from headend.agent.reconcile.errors import Cause
@@ -19,6 +19,7 @@ CONVERTED_SOUND = frozenset(
     track for track, codec in CODECS.items() if not codec.video and not codec.outputs >= {Output.HLS, Output.ARCHIVE}
 )
 _TRANSPORT_STREAM = "MPEG-TS"
+_AAC = "MPEG-4 Audio"
 
 
 class Route(Enum):
@@ -40,6 +41,8 @@ class SourceRoute:
         self._scheme = source.partition("://")[0].strip().lower()
         self.pushed = source == PUBLISH_SOURCE
         self.without_sound = False
+        self.wants_input_path = False  # the latest push needed ffmpeg
+        self.had_video = False  # never set for a push, where the next encoder may be another
         self._http, self._transcoded = self._scheme.startswith("http"), desired.transcode is not None
         # ffmpeg is given no password, so MediaMTX takes every protocol that the agent does not speak itself.
         self._converted = Route.FFMPEG if self._http or self._scheme in DATAGRAM_SCHEMES else Route.RELAYED
@@ -59,10 +62,14 @@ class SourceRoute:
         pin = self._options.tls_fingerprint if self._scheme in ("rtsps", "rtmps", "https") else ""
         return MediaPath(self._url, recording=recording, attempt=attempt, rtsp_over_udp=over_udp, tls_fingerprint=pin)
 
-    def conversion(self, desired: DesiredStream, attempt: int) -> Conversion:
-        """Return ffmpeg's job on a route that is not direct."""
+    def conversion(self, desired: DesiredStream, attempt: int, tracks: tuple[str, ...]) -> Conversion:
+        """Return ffmpeg's job on a route that is not direct. `tracks` are those of the input path, if it has one."""
         source = "" if self.route is not Route.FFMPEG else self._url if self._http else self._source
-        return Conversion(source, self._options, desired.transcode, attempt, self._inspecting, self.without_sound)
+        all_aac = {track for track in tracks if not video_codec([track])} == {_AAC}
+        copied = all_aac and not (self._transcoded or self.straying)  # stray sound is repaired best when decoded
+        return Conversion(
+            source, self._options, desired.transcode, attempt, self._inspecting, self.without_sound, copied
+        )
 
     def adapt(self, taken: ObservedPath, report: ConversionReport | None) -> bool:
         """Fit the route to the path that takes the source and to ffmpeg's report. Return whether it has changed."""
@@ -70,7 +77,10 @@ class SourceRoute:
         cause = taken.error and taken.error.cause
         self._worked |= self.route is Route.DIRECT and taken.video.flowing
         if self.pushed:
+            if taken.tracks and not self._transcoded:
+                self.wants_input_path = self.straying or _needs_conversion(taken.tracks)
             return False
+        self.had_video |= bool(video_codec(taken.tracks))
         if cause is Cause.TRANSPORT_REFUSED and self._options.rtsp_transport is None:
             self._transport = RtspTransport.UDP
         elif report is not None and report.plain:
@@ -82,6 +92,10 @@ class SourceRoute:
         elif self.route is Route.RELAYED and taken.tracks and not (self._required or self.straying):
             self.route = Route.RELAYED if _needs_conversion(taken.tracks) else Route.DIRECT
         return before != (self.route, self._transport)
+
+    def may_hide_video(self, taken: ObservedPath) -> bool:
+        """Return whether MediaMTX skips a track that ffmpeg has not found to be mere data."""
+        return taken.warns_of(Cause.SKIPPED_TRACK) and not (self._inspected or self._http)
 
     def leapt(self, now: float) -> bool:
         """Note a leap of the time stamps on the direct route, and return whether to connect again."""
@@ -119,4 +133,4 @@ def _needs_conversion(tracks: tuple[str, ...]) -> bool:
 def _misreads(path: ObservedPath) -> bool:
     """Return whether MediaMTX skips a track of an MPEG-TS, or fails on one, as on E-AC-3 that it takes for AC-3."""
     failed = path.error is not None and path.error.cause is not Cause.TIMEOUT
-    return failed or any(warning.cause is Cause.SKIPPED_TRACK for warning in path.warnings)
+    return failed or path.warns_of(Cause.SKIPPED_TRACK)

@@ -14,5 +14,6 @@ stamps (`timestamps`). What it reads (`inputs`) is one of:
 Invariants:
 
 - ffmpeg makes no connection to a source. So it is given no source's URL or password, and it judges no certificate.
+- The key on its command line opens nothing once it has connected (`loopback_access`).
 - Every input has a list of allowed protocols and formats, and none of the lists lets ffmpeg open a file.
 """

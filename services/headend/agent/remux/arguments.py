@@ -19,19 +19,26 @@ class Selection:
     program: int | None = None
     empty_tracks: frozenset[int] = frozenset()  # sound that is announced and not sent
     probe_seconds: int = 3
+    sound_only: bool = False
 
 
 def ffmpeg_arguments(conversion: Conversion, source: Sequence[str], selection: Selection, target: str) -> list[str]:
     """Return the arguments that read `source`, which is an input's options, and publish to the RTSP URL `target`."""
     transcode, tracks = conversion.transcode, f"0:p:{selection.program}" if selection.program else "0"
     arguments = [*LOGGING, "-analyzeduration", f"{selection.probe_seconds}000000", "-probesize", "50000000"]
-    arguments += [*source, "-map", f"{tracks}:v:0"]
-    arguments += video_arguments(transcode, [frame_filter("setpts")]) if transcode else _copied_video()
-    if not conversion.without_sound:
-        arguments += ["-map", f"{tracks}:a?"]
+    arguments += source
+    if not selection.sound_only:
+        arguments += ["-map", f"{tracks}:v:0"]
+        arguments += video_arguments(transcode, [frame_filter("setpts")]) if transcode else _copied_video()
+    if selection.sound_only or not conversion.without_sound:
+        # If no map is required and none matches, ffmpeg chooses tracks by itself.
+        arguments += ["-map", f"{tracks}:a" if selection.sound_only else f"{tracks}:a?"]
         for index in sorted(selection.empty_tracks):
             arguments += ["-map", f"-0:{index}"]
-        arguments += ["-af", f"{frame_filter('asetpts')},aresample=async=1,{_CHANNEL_LAYOUTS}", "-c:a", "aac"]
+        if conversion.copies_sound:
+            arguments += ["-c:a", "copy", "-bsf:a", packet_filters()]
+        else:
+            arguments += ["-af", f"{frame_filter('asetpts')},aresample=async=1,{_CHANNEL_LAYOUTS}", "-c:a", "aac"]
         if transcode and transcode.audio_kbps:
             arguments += ["-b:a", f"{transcode.audio_kbps}k"]
     arguments += ["-max_interleave_delta", "1000000"]  # sound that stops must not hold the video back

@@ -34,8 +34,9 @@ class FfmpegLog:
 
     @property
     def programs(self) -> list[int]:
-        """The numbers of the programmes that have video, in the input's order."""
-        return list(dict.fromkeys(track.program for track in self.tracks if track.video and track.program))
+        """The numbers of the programmes that have video, in the input's order, or of all if none has."""
+        tracks = [track for track in self.tracks if track.video] or self.tracks
+        return list(dict.fromkeys(track.program for track in tracks if track.program))
 
     def read(self, line: str) -> None:
         if (parts := _LINE.fullmatch(line)) is None:

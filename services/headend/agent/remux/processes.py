@@ -6,13 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from headend.agent.component import Component
+from headend.agent.reconcile.access import FfmpegKey
 from headend.agent.reconcile.conversions import Conversion, ConversionReport
-from headend.agent.reconcile.paths import Observations, input_path
+from headend.agent.reconcile.paths import Observations
 from headend.agent.reconcile.reconciler import Plan
 from headend.agent.reconcile.sources import redact_secrets
 from headend.agent.remux.arguments import LOGGING, Selection, ffmpeg_arguments
 from headend.agent.remux.ffmpeg_log import FfmpegLog
 from headend.agent.remux.inputs import Input, feed, opened
+from headend.agent.remux.loopback_access import LoopbackAccess
 from headend.agent.remux.manifests import Content, SourceError
 from headend.programs.children import Children, lines
 from headend.tasks.retries import Backoff, repeat
@@ -24,12 +26,18 @@ _LONG_PROBE_SECONDS = 12  # for a source whose keyframes are far apart
 
 
 class Converters(Component):
-    """Keeps one `Converter` running for each entry of `Plan.conversions`."""
+    """Keeps one `Converter` running for each entry of `Plan.conversions`. `address` is MediaMTX's for RTSP."""
 
     def __init__(
-        self, program: str, children: Children, base_url: str, tasks: asyncio.TaskGroup, changed: Callable[[], None]
+        self,
+        program: str,
+        children: Children,
+        address: str,
+        keys: set[FfmpegKey],
+        tasks: asyncio.TaskGroup,
+        changed: Callable[[], None],
     ) -> None:
-        self._program, self._children, self._base_url = program, children, base_url
+        self._program, self._children, self._address, self._keys = program, children, address, keys
         self._tasks, self._changed = tasks, changed
         self._running: dict[str, tuple[Converter, asyncio.Task[None]]] = {}
 
@@ -42,8 +50,8 @@ class Converters(Component):
                 task.cancel()
                 del self._running[name]
         for name in plan.conversions.keys() - self._running.keys():
-            urls = f"{self._base_url}/{input_path(name)}", f"{self._base_url}/{name}"
-            converter = Converter(self._program, self._children, plan.conversions[name], *urls, self._changed)
+            access = LoopbackAccess(self._address, name, self._keys)
+            converter = Converter(self._program, self._children, plan.conversions[name], access, self._changed)
             self._running[name] = (converter, self._tasks.create_task(converter.run()))
 
 
@@ -58,13 +66,12 @@ class Converter:
         program: str,
         children: Children,
         conversion: Conversion,
-        input_url: str,
-        output_url: str,
+        access: LoopbackAccess,
         changed: Callable[[], None],
     ) -> None:
         self.report = ConversionReport(conversion)
         self._program, self._children, self._conversion, self._changed = program, children, conversion, changed
-        self._input_url, self._output_url = input_url, output_url
+        self._access = access
         self._selection = Selection(conversion.options.program)
 
     async def run(self) -> None:
@@ -73,8 +80,9 @@ class Converter:
     async def _run_and_note_exit(self) -> None:
         if self.report.plain:
             return
+        self._access.grant()
         try:
-            async with opened(self._conversion, self._input_url) as source:
+            async with opened(self._conversion, self._access.input_url) as source:
                 inspected = self._conversion.unless_plain and source.content in (None, Content.HLS)
                 if inspected and await self._is_plain(source):
                     self._note(plain=True)
@@ -84,6 +92,8 @@ class Converter:
             self._note(str(error))
         except OSError as error:
             self._note(f"ffmpeg cannot start: {error}")
+        finally:
+            self._access.revoke()
 
     def _note(self, error: str = "", *, plain: bool = False) -> None:
         self.report = ConversionReport(self._conversion, error, plain)
@@ -110,7 +120,7 @@ class Converter:
         log = FfmpegLog()
         command = (
             self._program,
-            *ffmpeg_arguments(self._conversion, source.arguments, self._selection, self._output_url),
+            *ffmpeg_arguments(self._conversion, source.arguments, self._selection, self._access.output_url),
         )
         piped = source.data is not None
         async with self._children.running(*command, environment=source.environment, piped=piped) as process:
@@ -122,6 +132,7 @@ class Converter:
                     if log.listed and not before[0] and self._learn(log):
                         return
                     if log.publishing and not before[1]:
+                        self._access.revoke()
                         self._note()
                 status = await process.wait()
         if not log.listed and self._learn(log):
@@ -140,15 +151,14 @@ class Converter:
         if any(not track.known for track in tracks if track.video):
             new = replace(new, probe_seconds=_LONG_PROBE_SECONDS)
         empty = {track.index for track in tracks if not track.video and not track.known}
-        self._selection = replace(new, empty_tracks=old.empty_tracks | empty)
+        sound_only = not any(track.video for track in tracks) if tracks else old.sound_only
+        self._selection = replace(new, empty_tracks=old.empty_tracks | empty, sound_only=sound_only)
         return self._selection != old
 
     def _explain(self, log: FfmpegLog, status: int) -> str:
         wanted = self._conversion.options.program
-        if wanted and log.programs and wanted not in log.programs:
-            return f"it has no programme {wanted} with video: set program to one of {', '.join(map(str, log.programs))}"
-        if log.tracks and not any(track.video for track in log.tracks):
-            return "it has no video track"
+        if wanted and log.programs and wanted not in (track.program for track in log.tracks):
+            return f"it has no programme {wanted}: set program to one of {', '.join(map(str, log.programs))}"
         if self._conversion.source and log.publishing and status == 0:
             return "the source has ended"
         if self._conversion.source.startswith(("udp", "rtp")) and not log.tracks and _SILENCE.search(log.error):
@@ -156,4 +166,4 @@ class Converter:
         return "ffmpeg stopped: " + f"{self._redacted(log.error)} (exit status {status})".lstrip()
 
     def _redacted(self, text: str) -> str:
-        return redact_secrets(text, [self._input_url, self._conversion.source])
+        return redact_secrets(text, [self._access.input_url, self._conversion.source])

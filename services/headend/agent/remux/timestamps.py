@@ -43,7 +43,7 @@ def frame_filter(name: str) -> str:
 
 
 def packet_filters() -> str:
-    """Return the bitstream filters that repair copied video.
+    """Return the bitstream filters that repair a copied track.
 
     RTP carries no decoding times, and ffmpeg's guesses of them do not survive a leap. So the first filter leaves the
     longest reordering delay in the place of the decoding time, and the second takes that from the repaired time.

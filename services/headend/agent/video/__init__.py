@@ -3,7 +3,7 @@
 MediaMTX calls a path ready, and counts its bytes, while sound or RTCP alone arrives. So `watcher` looks at the frames
 themselves. Where a path records, `segment_tail` reads the index of what was just written, which costs MediaMTX nothing.
 Where it does not, or the disk shows no frame, `rtsp_sample` plays the video track for a moment and `rtp` finds the
-frames in it. `tracker` turns what both see into one `Video`.
+frames in it. `tracker` turns what both see into one `Video`. A path that has only sound is judged by its bytes.
 
 Invariants:
 

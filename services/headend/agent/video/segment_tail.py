@@ -44,10 +44,14 @@ class Written(NamedTuple):
 
 
 class SegmentTail:
-    """Follows the segment that is being written in one folder. What was written before it began does not count."""
+    """Follows the segment that is being written in one folder. What was written before it began does not count.
 
-    def __init__(self, folder: Path) -> None:
+    With `sound_only`, the first sound track takes the place of the video.
+    """
+
+    def __init__(self, folder: Path, *, sound_only: bool = False) -> None:
         self.folder = folder
+        self._kind = b"soun" if sound_only else b"vide"
         self._began = time.time()
         self._listed = 0.0  # the folder's modification time when it was last listed
         self._file = ""
@@ -93,7 +97,7 @@ class SegmentTail:
         finally:
             os.close(file)
         track = self._header.tracks[self._header.lead]
-        if not runs or track.kind != b"vide" or (not continues and status.st_mtime < self._began <= time.time()):
+        if not runs or track.kind != self._kind or (not continues and status.st_mtime < self._began <= time.time()):
             return None
         return Written(runs, track.scale, (track.width, track.height), continues)
 

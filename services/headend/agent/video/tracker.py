@@ -92,6 +92,10 @@ class VideoTracker:
         self.frame_time, self.silent_seconds = now, 0.0
         self._measure([frame], now)
 
+    def heard(self, now: float) -> None:
+        """Note that sound has arrived on a path that has no video."""
+        self.frame_time, self.silent_seconds = now, 0.0
+
     def written(self, frames: Iterable[Frame], now: float) -> None:
         """Take in frames that have reached the disk."""
         self.frame_time = self.written_time = now

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from headend.agent.component import Component
-from headend.agent.reconcile.codecs import video_codec
+from headend.agent.reconcile.codecs import is_sound_only, video_codec
 from headend.agent.reconcile.paths import Observations, ObservedPath
 from headend.agent.video.rtp import FrameFinder
 from headend.agent.video.rtsp_sample import SampleError, sampling
@@ -37,6 +37,7 @@ class _Watch:
         self.name, self.seen, self.tracker = name, seen, VideoTracker()
         codec = video_codec(seen.tracks)
         self.finder = FrameFinder(codec) if codec else None
+        self.sound_only = is_sound_only(seen.tracks)
         self.tail: SegmentTail | None = None
         self.read_time = -math.inf
         self.sample: asyncio.Task[None] | None = None
@@ -51,8 +52,12 @@ class _Watch:
         """Take in what MediaMTX says of the path."""
         recording = seen.path.recording
         if recording != self.seen.path.recording or (recording and self.tail is None):
-            self.tail = SegmentTail(Path(recording.folder, self.name)) if recording else None
+            self.tail = (
+                SegmentTail(Path(recording.folder, self.name), sound_only=self.sound_only) if recording else None
+            )
             self.tracker.written_time, self.tracker.unwritten_seconds = None, 0.0
+        if self.sound_only and seen.inbound_bytes > self.seen.inbound_bytes:
+            self.tracker.heard(now)
         self.seen = seen
         if seen.video.width:
             self.tracker.size = (seen.video.width, seen.video.height)
@@ -144,7 +149,7 @@ class VideoWatcher(Component):
                 # A recording that fails at once, as one of MPEG-2 does, names a size that is made up.
                 if not watch.seen.video.width and written.continues and watch.on_disk:
                     tracker.size = written.size
-                tracker.written(written.frames(), now)
+                tracker.written(() if watch.sound_only else written.frames(), now)
 
     def _start_samples(self, now: float) -> None:
         sampled = []

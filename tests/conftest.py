@@ -17,7 +17,7 @@ extend_path()
 os.environ["PYTHONPATH"] = str(ROOT / "tests/support/steady_cpu")
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pytest.register_assert_rewrite("tests.faults.rig")
+pytest.register_assert_rewrite("tests.faults.rig", "tests.video.sources")
 # Collecting makes millions of objects that stay, and with the default Python would walk them again and again.
 gc.set_threshold(50_000, 20, 100)
 
@@ -29,6 +29,7 @@ _LONGEST += ("console", "eventlog", "limits", "docs", "cli", "access", "telemetr
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Skip the tests that start a process or are marked slow.")
     parser.addoption("--builds", action="store_true", help="Run the tests that are marked build, and no others.")
+    parser.addoption("--all-sources", action="store_true", help="Try every kind of source, not a sample.")
 
 
 def pytest_configure(config):

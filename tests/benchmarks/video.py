@@ -1,21 +1,35 @@
-"""Real video: how soon a viewer has frames after a machine dies, and how soon 500 paths reach MediaMTX."""
+"""Real video: how soon a viewer has frames after a machine dies, how soon 500 paths reach MediaMTX, and what a stream
+costs that ffmpeg remuxes."""
 
+import argparse
 import asyncio
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from headend.v1.inventory_pb2 import GetStreamerRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.support.processes import running_up
 from tests.support.programs import extend_path
+from tests.support.sources import AAC, H264, MP2, Sources
 from tests.support.video import Agent, Camera, declare, decoded_frames, has_frames
 from tests.support.waiting import eventually
 
 RUNS = 5
 OFFLINE_SECONDS = 5
 PATHS = 500
+STREAMS = 4
+COST_SECONDS = 6
+# A channel of 720p at 25 frames a second and 4 Mbit/s. Copying costs by the packet, whatever the picture shows.
+CHANNEL = f"{H264} -t 4 -s 1280x720 -r 25 -g 50 -b:v 4M -minrate 4M -maxrate 4M -bufsize 1M"
+CHANNEL += " -x264-params repeat-headers=1:nal-hrd=cbr"
+KINDS = {
+    "plain (RTSP, AAC)": lambda sources: [sources.rtsp(f"{CHANNEL} {AAC} -ac 2")] * STREAMS,
+    "remuxed (MPEG-TS over UDP, MP2 to AAC)": lambda sources: [sources.udp(f"{CHANNEL} {MP2}") for _ in range(STREAMS)],
+}
 
 
 async def failover(folder):
@@ -57,14 +71,62 @@ async def paths(folder):
         return time.monotonic() - start
 
 
+def usage(agent):
+    """The CPU seconds and the bytes of the agent with all that it runs. Shared memory counts by its share (PSS)."""
+    processes = [psutil.Process(agent.popen.pid), *agent.children()]
+    return sum(sum(p.cpu_times()[:2]) for p in processes), sum(p.memory_full_info().pss for p in processes)
+
+
+async def stream_cost(folder, source):
+    """For each recorded stream: its share of the CPU in per cent of a core, the MB that it adds, and its ffmpegs."""
+    async with running_up(folder) as server, Agent(folder, "a", server) as agent:
+        with Sources(folder) as sources:
+            await declare(server, [{"name": "a"}])
+            urls, _ = await asyncio.gather(asyncio.to_thread(source, sources), agent.online())
+            await eventually(lambda: agent.children("mediamtx"))
+            _, idle_bytes = usage(agent)
+            streams = [{"name": f"cam-{i}", "sources": [url], "dvr": {}} for i, url in enumerate(urls)]
+            await declare(server, streams=streams)
+            for stream in streams:
+                await agent.live(stream["name"])
+            (before, _), start = usage(agent), time.monotonic()
+            await asyncio.sleep(COST_SECONDS)
+            (after, held), seconds = usage(agent), time.monotonic() - start
+            each = 100 * (after - before) / seconds, (held - idle_bytes) / 1e6, len(agent.children("ffmpeg"))
+            return [figure / STREAMS for figure in each]
+
+
+def in_new_folder(measure, *arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(measure(Path(folder), *arguments))
+
+
+def print_seconds(title, measure):
+    seconds = [in_new_folder(measure) for _ in range(RUNS)]
+    print(f"{title}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s of {RUNS}")
+
+
+def print_costs():
+    print(f"each of {STREAMS} recorded streams of 720p at 4 Mbit/s, over {COST_SECONDS} s:")
+    for kind, source in KINDS.items():
+        cpu, megabytes, ffmpegs = in_new_folder(stream_cost, source)
+        print(f"  {kind}: {cpu:.1f}% of a core, {megabytes:.0f} MB, {ffmpegs:g} ffmpeg")
+
+
+CASES = {
+    "failover": lambda: print_seconds("frames again after the offline time-out", failover),
+    "paths": lambda: print_seconds(f"{PATHS} paths applied", paths),
+    "remux": print_costs,
+}
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=CASES, help="Run one case.")
+    only = parser.parse_args().only
     extend_path()
-    for title, measure in (("frames again after the offline time-out", failover), (f"{PATHS} paths applied", paths)):
-        seconds = []
-        for _ in range(RUNS):
-            with tempfile.TemporaryDirectory() as folder:
-                seconds.append(asyncio.run(measure(Path(folder))))
-        print(f"{title}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s of {RUNS}")
+    for name in [only] if only else CASES:
+        CASES[name]()
 
 
 if __name__ == "__main__":

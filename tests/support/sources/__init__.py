@@ -11,6 +11,7 @@ every second, and sound is a tone.
 from tests.support.sources.files import (
     AAC,
     AC3,
+    AV1,
     EAC3,
     FPS,
     G711,
@@ -21,17 +22,20 @@ from tests.support.sources.files import (
     INTERLACED_MPEG2,
     MJPEG,
     MP2,
+    MP3,
     MPEG2,
     OPUS,
     SILENT,
     TWO_LANGUAGES,
     VP8,
+    VP9,
 )
 from tests.support.sources.serving import Sources
 
 __all__ = [
     "AAC",
     "AC3",
+    "AV1",
     "EAC3",
     "FPS",
     "G711",
@@ -42,10 +46,12 @@ __all__ = [
     "INTERLACED_MPEG2",
     "MJPEG",
     "MP2",
+    "MP3",
     "MPEG2",
     "OPUS",
     "SILENT",
     "TWO_LANGUAGES",
     "VP8",
+    "VP9",
     "Sources",
 ]

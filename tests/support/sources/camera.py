@@ -115,7 +115,7 @@ class CameraConnection(socketserver.StreamRequestHandler):
         self._interleave(channel, header + payload)
 
     def _play(self, first):
-        began = time.monotonic()
+        began, has_fault = time.monotonic(), first or self.behaviour.always
         with contextlib.suppress(OSError):
             if self.behaviour.fault == "mpegts":
                 for chunk in self.server.transport_stream():
@@ -123,7 +123,7 @@ class CameraConnection(socketserver.StreamRequestHandler):
                 return
             for i, frame in enumerate(itertools.cycle(self.server.pictures.frames)):
                 time.sleep(max(0, began + i / FPS - time.monotonic()))
-                faulty = (first or self.behaviour.always) and i >= self.behaviour.after * FPS
+                faulty = has_fault and i >= self.behaviour.after * FPS
                 if faulty and self.behaviour.fault_time is None:
                     self.behaviour.fault_time = time.time()
                 self._send_frame(i, frame, faulty)

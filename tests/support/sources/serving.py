@@ -34,11 +34,11 @@ class _Server(socketserver.ThreadingTCPServer):
 class Sources(contextlib.ExitStack):
     """Each method starts a source, blocks until it can be read, and gives its URL. Any thread may call them."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, files=None):
         super().__init__()
         require("ffmpeg")
         self.folder = Path(tempfile.mkdtemp(prefix="sources-", dir=folder))
-        self.files = Files(self.folder)
+        self.files = files or Files(self.folder)
         self.cameras = {}  # the `Behaviour` behind each URL that `camera` gave
         self._numbers, self._origins, self._lock, self._ended = itertools.count(), {}, threading.RLock(), False
         self._web = self._listen(WebRequest, folder=self.folder, files=self.files, asked=set())
@@ -72,7 +72,7 @@ class Sources(contextlib.ExitStack):
         With `password` it asks for `origin.PASSWORD`, and the URL holds the one given.
         """
         origin, path = self.origin(transport), f"{'open' if password is None else 'locked'}/{next(self._numbers)}"
-        self.send(codecs, f"-f rtsp -rtsp_transport {transport} {origin.url('rtsp', path)}")
+        self.send(codecs, f"-strict experimental -f rtsp -rtsp_transport {transport} {origin.url('rtsp', path)}")
         origin.wait_for_publisher(path)
         return origin.url(scheme, path, "" if password is None else f"admin:{password}@")
 
@@ -136,7 +136,8 @@ class Sources(contextlib.ExitStack):
 
     def http(self, path):
         """An address of the web origin, such as `live/1.ts`, `go/live/1.ts` or `mjpeg`."""
-        self.files.get(PLAIN)
+        if "live/" in path:
+            self.files.get(PLAIN)
         return f"http://127.0.0.1:{self._web}/{path}"
 
     def push_srt(self, url, codecs=PLAIN):

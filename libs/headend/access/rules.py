@@ -57,6 +57,7 @@ RULES = {
     "/headend.v1.InventoryService/UpdateStreamer": ADMINS,
     "/headend.v1.InventoryService/DeleteStreamer": ADMINS,
     "/headend.v1.InventoryService/ApproveCleanup": ADMINS,
+    "/headend.v1.InventoryService/ApproveRetention": ADMINS,
     "/headend.v1.InventoryService/Apply": ADMINS,
     "/headend.v1.InventoryService/ReportStatus": OWN_REPORT,
     "/headend.v1.InventoryService/CreateToken": ADMINS,

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import secrets
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
@@ -20,7 +21,16 @@ from headend.rpc.channel import Target, open_channel
 from headend.tasks.retries import retry
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
-from headend.v1.streamer_pb2 import Archives, Endpoints, Hardware, Load, StreamStatus, StreamStatuses
+from headend.v1.streamer_pb2 import (
+    Archives,
+    CleanupStatus,
+    DeletionCount,
+    Endpoints,
+    Hardware,
+    Load,
+    StreamStatus,
+    StreamStatuses,
+)
 
 if TYPE_CHECKING:
     from headend.v1.inventory_pb2_grpc import InventoryServiceAsyncStub
@@ -58,6 +68,9 @@ class Reporter:
         self.streamer = valid_streamer_name(streamer)
         self.approved: bool | None = None  # unknown until inventory has answered
         self.duplicate = False  # another process reports under this name, so this one must run nothing
+        # Inventory's clock in its latest answer, and `time.monotonic` as that came, both in microseconds.
+        self.server_time: tuple[int, int] | None = None
+        self._deletions_delivered: dict[str, DeletionCount] = {}
         self._inventories = Replicas("inventory", inventories, LONGEST_PAUSE_SECONDS)
         self._report = ReportStatusRequest(streamer=streamer, instance_id=secrets.token_hex(8))  # all but the lists
         self._archives: Archives | None = None
@@ -102,12 +115,14 @@ class Reporter:
         streams: Iterable[StreamStatus] | None = None,
         applied: Config | None = None,
         config_error: str | None = None,
+        cleanup: CleanupStatus | None = None,
     ) -> None:
         """Set parts of the report. What is left out keeps its value.
 
-        A change is reported at once, except that load waits for the next report. A load is dropped when the roles in
-        `streams` change, since it says nothing about the new ones. `config_error` says why the latest config is not
-        applied, and "" takes that back. A stream's media and warnings are cut down to what inventory accepts.
+        A change is reported at once, except that `load` and `cleanup` wait for the next report. A load is dropped when
+        the roles in `streams` change, since it says nothing about the new ones. `config_error` says why the latest
+        config is not applied, and "" takes that back.
+        A stream's media and warnings are cut down to what inventory accepts.
         """
         report, before = self._report, self._report.SerializeToString()
         if hardware is not None:
@@ -134,6 +149,8 @@ class Reporter:
             self._changed.set()
         if load is not None:
             report.load.CopyFrom(load)
+        if cleanup is not None:
+            report.cleanup.CopyFrom(cleanup)
 
     async def run(self) -> None:
         """Report until cancelled, retrying through outages."""
@@ -179,7 +196,13 @@ class Reporter:
             request = ReportStatusRequest(archives=self._archives, streams=self._streams)
             self._lists_delivered = ""  # unknown, should the call fail
         request.MergeFrom(self._report)
+        for total in request.cleanup.deletions:
+            sent = self._deletions_delivered.get(total.reason, DeletionCount())
+            if total.segments > sent.segments:
+                segments, size = total.segments - sent.segments, total.size_bytes - sent.size_bytes
+                request.new_deletions.add(reason=total.reason, segments=segments, size_bytes=size)
         response = await self._call(inventory, request)
+        self._deletions_delivered = {total.reason: total for total in request.cleanup.deletions}
         self._lists_delivered = "" if response.resend_lists else request.lists_version
         if response.resend_lists and request.lists_version and not with_lists:
             self._changed.set()
@@ -200,6 +223,8 @@ class Reporter:
         deadline += request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
         response = await inventory.ReportStatus(request, timeout=deadline)
         self._inventories.mark_reachable()
+        if response.HasField("server_time"):
+            self.server_time = response.server_time.ToMicroseconds(), time.monotonic_ns() // 1000
         self.approved, self.duplicate = response.approved, False
         self._interval = response.report_interval.ToTimedelta().total_seconds() or self._interval
         if response.cluster_revision:

@@ -14,7 +14,17 @@ from headend.model.cluster import Cluster
 from headend.model.errors import quoted
 from headend.model.layout import Assignment, Role
 from headend.model.names import valid_stream_name, valid_streamer_name
-from headend.model.stream import Channel, Device, Dvr, RtspTransport, SourceOptions, Stream, Transcode, VideoCodec
+from headend.model.stream import (
+    Channel,
+    Device,
+    Dvr,
+    RtspTransport,
+    SourceOptions,
+    Stream,
+    Transcode,
+    VideoCodec,
+    WhenFull,
+)
 from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
 from headend.model.validation import valid_status, valid_stream, valid_streamer
 
@@ -88,7 +98,7 @@ _TRANSCODE: Fields = {
     "fps": integer,
     "audio_kbps": integer,
 }
-_DVR: Fields = {"retention": duration, "backups": integer}
+_DVR: Fields = {"retention": duration, "backups": integer, "when_full": keyword(WhenFull)}
 _SOURCE_OPTIONS: Fields = {
     "user_agent": text,
     "referer": text,

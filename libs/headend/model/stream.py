@@ -29,6 +29,13 @@ class RtspTransport(StrEnum):
     UDP = "udp"
 
 
+class WhenFull(StrEnum):
+    """Names what happens to a stream's recordings when their disk is full."""
+
+    KEEP = "keep"
+    OVERWRITE = "overwrite"
+
+
 @dataclass(frozen=True, slots=True)
 class SourceOptions:
     """How the ingest reads a stream's sources. Its repr leaves out the headers, which an origin may treat as keys."""
@@ -73,6 +80,7 @@ class Dvr:
 
     retention: timedelta = timedelta(days=7)
     backups: int = 0
+    when_full: WhenFull = WhenFull.KEEP
 
 
 @dataclass(frozen=True, slots=True)

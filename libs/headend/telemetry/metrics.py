@@ -23,6 +23,10 @@ _meter = get_meter("headend")
 MOVES = _meter.create_counter("headend.moves", description="Counted roles that went to another streamer.")
 RPC_ERRORS = _meter.create_counter("headend.rpc.errors", description="Calls that were refused or failed.")
 OPERATIONS = _meter.create_counter("headend.operations", description="Operations that a worker has ended.")
+DELETED_SEGMENTS = _meter.create_counter("headend.deleted_segments", description="Segments that agents deleted.")
+DELETED_BYTES = _meter.create_counter(
+    "headend.deleted_bytes", description="The size of the segments that agents deleted."
+)
 DELIVERY = _meter.create_histogram(
     "headend.delivery",
     "s",
@@ -39,6 +43,7 @@ class Gauge(Enum):
 
     STREAMERS = "headend.streamers", "Streamers by the state of their connection."
     UNAPPROVED_STREAMERS = "headend.unapproved_streamers", "Streamers that wait for approval."
+    SKEWED_CLOCKS = "headend.skewed_clocks", "Online streamers that delete nothing because their clock is off."
     BRAKE = "headend.brake", "1 while most of the fleet is silent, and failover is held back."
     OUTBOX_BACKLOG = "headend.outbox.backlog", "Writes that are stored and not yet published."
     UNMET_DEMANDS = "headend.unmet_demands", "Streams that call for a counted role and have no place for it."

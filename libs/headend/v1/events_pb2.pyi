@@ -3,9 +3,12 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 from headend.v1 import stream_pb2 as _stream_pb2
 from headend.v1 import streamer_pb2 as _streamer_pb2
 from headend.v1 import token_pb2 as _token_pb2
@@ -29,6 +32,7 @@ class StreamRecord(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     RECORDING_STOP_TIME_FIELD_NUMBER: _builtins.int
     DELETE_TIME_FIELD_NUMBER: _builtins.int
+    EARLIER_RETENTIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def stream(self) -> _stream_pb2.Stream:
         """All its settings, without the output-only fields. For a deleted stream, just the name."""
@@ -41,20 +45,55 @@ class StreamRecord(_message.Message):
     def delete_time(self) -> _timestamp_pb2.Timestamp:
         """Set once it is deleted. The record stays for 30 days, so that its archives are accounted for."""
 
+    @_builtins.property
+    def earlier_retentions(self) -> _containers.RepeatedCompositeFieldContainer[Global___EarlierRetention]:
+        """Longer retentions that it had, longest first. Each still holds, until inventory takes it out of this list."""
+
     def __init__(
         self,
         *,
         stream: _stream_pb2.Stream | None = ...,
         recording_stop_time: _timestamp_pb2.Timestamp | None = ...,
         delete_time: _timestamp_pb2.Timestamp | None = ...,
+        earlier_retentions: _abc.Iterable[Global___EarlierRetention] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "earlier_retentions", b"earlier_retentions", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamRecord: _TypeAlias = StreamRecord  # noqa: Y015
+
+@_typing.final
+class EarlierRetention(_message.Message):
+    """A retention that a stream had, and that holds for the grace period after it was shortened."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RETENTION_FIELD_NUMBER: _builtins.int
+    SHORTEN_TIME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def retention(self) -> _duration_pb2.Duration:
+        """How long recordings were kept."""
+
+    @_builtins.property
+    def shorten_time(self) -> _timestamp_pb2.Timestamp:
+        """When a shorter one replaced it. Absent for the last retention of a stream that does not record, or is deleted."""
+
+    def __init__(
+        self,
+        *,
+        retention: _duration_pb2.Duration | None = ...,
+        shorten_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["retention", b"retention", "shorten_time", b"shorten_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["retention", b"retention", "shorten_time", b"shorten_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EarlierRetention: _TypeAlias = EarlierRetention  # noqa: Y015
 
 @_typing.final
 class StreamerRecord(_message.Message):

@@ -112,22 +112,110 @@ class GetStreamResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STREAM_FIELD_NUMBER: _builtins.int
+    PENDING_RETENTION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def stream(self) -> _stream_pb2.Stream:
         """The stream as stored."""
+
+    @_builtins.property
+    def pending_retention(self) -> Global___PendingRetention:
+        """Set while a shortened retention waits out the grace period."""
 
     def __init__(
         self,
         *,
         stream: _stream_pb2.Stream | None = ...,
+        pending_retention: Global___PendingRetention | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pending_retention", b"pending_retention", "stream", b"stream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pending_retention", b"pending_retention", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetStreamResponse: _TypeAlias = GetStreamResponse  # noqa: Y015
+
+@_typing.final
+class PendingRetention(_message.Message):
+    """Says that a stream's recordings are still kept for longer than `dvr.retention`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEPT_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_TIME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def kept(self) -> _duration_pb2.Duration:
+        """How long they are kept at present."""
+
+    @_builtins.property
+    def effective_time(self) -> _timestamp_pb2.Timestamp:
+        """When `dvr.retention` takes effect."""
+
+    def __init__(
+        self,
+        *,
+        kept: _duration_pb2.Duration | None = ...,
+        effective_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["effective_time", b"effective_time", "kept", b"kept"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["effective_time", b"effective_time", "kept", b"kept"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PendingRetention: _TypeAlias = PendingRetention  # noqa: Y015
+
+@_typing.final
+class ApproveRetentionRequest(_message.Message):
+    """Names the stream whose shortened retention is to take effect at once."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ETAG_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The stream's name."""
+    etag: _builtins.str
+    """If set, the call is ABORTED when the stream has been edited since this etag was read."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        etag: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["etag", b"etag", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApproveRetentionRequest: _TypeAlias = ApproveRetentionRequest  # noqa: Y015
+
+@_typing.final
+class ApproveRetentionResponse(_message.Message):
+    """The result of approving a retention."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: _builtins.int
+    WAS_PENDING_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    """The revision that holds the write."""
+    was_pending: _builtins.bool
+    """False if no shortened retention was waiting, so that nothing changed."""
+    def __init__(
+        self,
+        *,
+        revision: _builtins.int = ...,
+        was_pending: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "was_pending", b"was_pending"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApproveRetentionResponse: _TypeAlias = ApproveRetentionResponse  # noqa: Y015
 
 @_typing.final
 class ListStreamsRequest(_message.Message):
@@ -833,6 +921,8 @@ class ReportStatusRequest(_message.Message):
     CLUSTER_ID_FIELD_NUMBER: _builtins.int
     INSTANCE_ID_FIELD_NUMBER: _builtins.int
     CONFIG_ERROR_FIELD_NUMBER: _builtins.int
+    CLEANUP_FIELD_NUMBER: _builtins.int
+    NEW_DELETIONS_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """The streamer's name."""
     lists_version: _builtins.str
@@ -871,6 +961,14 @@ class ReportStatusRequest(_message.Message):
     def endpoints(self) -> _streamer_pb2.Endpoints:
         """The addresses at which it listens."""
 
+    @_builtins.property
+    def cleanup(self) -> _streamer_pb2.CleanupStatus:
+        """Its clock, and what it has deleted since it started."""
+
+    @_builtins.property
+    def new_deletions(self) -> _containers.RepeatedCompositeFieldContainer[_streamer_pb2.DeletionCount]:
+        """What it has deleted since the last report that was answered. Inventory adds this to its metrics."""
+
     def __init__(
         self,
         *,
@@ -886,10 +984,12 @@ class ReportStatusRequest(_message.Message):
         cluster_id: _builtins.str = ...,
         instance_id: _builtins.str = ...,
         config_error: _builtins.str = ...,
+        cleanup: _streamer_pb2.CleanupStatus | None = ...,
+        new_deletions: _abc.Iterable[_streamer_pb2.DeletionCount] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "streams", b"streams"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cleanup", b"cleanup", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cluster_id", b"cluster_id", "config_error", b"config_error", "config_revision", b"config_revision", "config_version", b"config_version", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "lists_version", b"lists_version", "load", b"load", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cleanup", b"cleanup", "cluster_id", b"cluster_id", "config_error", b"config_error", "config_revision", b"config_revision", "config_version", b"config_version", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "lists_version", b"lists_version", "load", b"load", "new_deletions", b"new_deletions", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -906,6 +1006,7 @@ class ReportStatusResponse(_message.Message):
     REPORT_INTERVAL_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     CLUSTER_REVISION_FIELD_NUMBER: _builtins.int
+    SERVER_TIME_FIELD_NUMBER: _builtins.int
     approved: _builtins.bool
     """False while it waits for an operator's approval."""
     resend_lists: _builtins.bool
@@ -920,6 +1021,10 @@ class ReportStatusResponse(_message.Message):
     def report_interval(self) -> _duration_pb2.Duration:
         """How often to report, so as to stay online."""
 
+    @_builtins.property
+    def server_time(self) -> _timestamp_pb2.Timestamp:
+        """Inventory's clock as it answered. A streamer whose own clock disagrees must not delete recordings."""
+
     def __init__(
         self,
         *,
@@ -928,10 +1033,11 @@ class ReportStatusResponse(_message.Message):
         report_interval: _duration_pb2.Duration | None = ...,
         revision: _builtins.int = ...,
         cluster_revision: _builtins.int = ...,
+        server_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["report_interval", b"report_interval"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report_interval", b"report_interval", "server_time", b"server_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "cluster_revision", b"cluster_revision", "report_interval", b"report_interval", "resend_lists", b"resend_lists", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "cluster_revision", b"cluster_revision", "report_interval", b"report_interval", "resend_lists", b"resend_lists", "revision", b"revision", "server_time", b"server_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

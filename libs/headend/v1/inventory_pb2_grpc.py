@@ -97,6 +97,11 @@ class InventoryServiceStub:
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupResponse.FromString,
                 _registered_method=True)
+        self.ApproveRetention = channel.unary_unary(
+                '/headend.v1.InventoryService/ApproveRetention',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionResponse.FromString,
+                _registered_method=True)
         self.Apply = channel.stream_unary(
                 '/headend.v1.InventoryService/Apply',
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ApplyRequest.SerializeToString,
@@ -224,6 +229,13 @@ class InventoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ApproveRetention(self, request, context):
+        """Lets a stream's shortened retention take effect without waiting out the grace period. Older recordings go at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Apply(self, request_iterator, context):
         """Creates or replaces everything that the requests list, as one write: all of it, or none.
         """
@@ -336,6 +348,11 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.ApproveCleanup,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupRequest.FromString,
                     response_serializer=headend_dot_v1_dot_inventory__pb2.ApproveCleanupResponse.SerializeToString,
+            ),
+            'ApproveRetention': grpc.unary_unary_rpc_method_handler(
+                    servicer.ApproveRetention,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionResponse.SerializeToString,
             ),
             'Apply': grpc.stream_unary_rpc_method_handler(
                     servicer.Apply,
@@ -700,6 +717,33 @@ class InventoryService:
             '/headend.v1.InventoryService/ApproveCleanup',
             headend_dot_v1_dot_inventory__pb2.ApproveCleanupRequest.SerializeToString,
             headend_dot_v1_dot_inventory__pb2.ApproveCleanupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ApproveRetention(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ApproveRetention',
+            headend_dot_v1_dot_inventory__pb2.ApproveRetentionRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.ApproveRetentionResponse.FromString,
             options,
             channel_credentials,
             insecure,

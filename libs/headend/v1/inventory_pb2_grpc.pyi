@@ -60,6 +60,8 @@ class InventoryServiceStub:
     """Deletes a streamer. Its work moves elsewhere. If it still reports, it is listed again as not approved."""
     ApproveCleanup: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ApproveCleanupRequest, _inventory_pb2.ApproveCleanupResponse]
     """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
+    ApproveRetention: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ApproveRetentionRequest, _inventory_pb2.ApproveRetentionResponse]
+    """Lets a stream's shortened retention take effect without waiting out the grace period. Older recordings go at once."""
     Apply: _grpc.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
@@ -109,6 +111,8 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Deletes a streamer. Its work moves elsewhere. If it still reports, it is listed again as not approved."""
     ApproveCleanup: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ApproveCleanupRequest, _inventory_pb2.ApproveCleanupResponse]  # type: ignore[assignment]
     """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
+    ApproveRetention: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ApproveRetentionRequest, _inventory_pb2.ApproveRetentionResponse]  # type: ignore[assignment]
+    """Lets a stream's shortened retention take effect without waiting out the grace period. Older recordings go at once."""
     Apply: _aio.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]  # type: ignore[assignment]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
@@ -227,6 +231,14 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.ApproveCleanupResponse, _abc.Awaitable[_inventory_pb2.ApproveCleanupResponse]]:
         """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
+
+    @_abc_1.abstractmethod
+    def ApproveRetention(
+        self,
+        request: _inventory_pb2.ApproveRetentionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.ApproveRetentionResponse, _abc.Awaitable[_inventory_pb2.ApproveRetentionResponse]]:
+        """Lets a stream's shortened retention take effect without waiting out the grace period. Older recordings go at once."""
 
     @_abc_1.abstractmethod
     def Apply(

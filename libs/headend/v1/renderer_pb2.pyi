@@ -479,10 +479,16 @@ class Retention(_message.Message):
     MAX_AGE_FIELD_NUMBER: _builtins.int
     DELETE_TIME_FIELD_NUMBER: _builtins.int
     UNACCOUNTED_FIELD_NUMBER: _builtins.int
+    OVERWRITE_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
     unaccounted: _builtins.bool
     """The archive is an orphan that neither a delete nor an operator's approval accounts for. A streamer on which such
     archives are most of what it holds deletes none of them.
     """
+    overwrite: _builtins.bool
+    """When the disk is full, delete the oldest recordings even though they are younger than `max_age`."""
+    priority: _builtins.int
+    """With `overwrite`: the stream's priority. Streams of lower priority are overwritten first."""
     @_builtins.property
     def max_age(self) -> _duration_pb2.Duration:
         """Delete what is older than this."""
@@ -497,10 +503,12 @@ class Retention(_message.Message):
         max_age: _duration_pb2.Duration | None = ...,
         delete_time: _timestamp_pb2.Timestamp | None = ...,
         unaccounted: _builtins.bool = ...,
+        overwrite: _builtins.bool = ...,
+        priority: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "rule", b"rule"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "rule", b"rule", "unaccounted", b"unaccounted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "overwrite", b"overwrite", "priority", b"priority", "rule", b"rule", "unaccounted", b"unaccounted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_rule: _TypeAlias = _typing.Literal["max_age", "delete_time"]  # noqa: Y015
     _WhichOneofArgType_rule: _TypeAlias = _typing.Literal["rule", b"rule"]  # noqa: Y015

@@ -93,6 +93,30 @@ VIDEO_CODEC_H265: VideoCodec.ValueType  # 2
 """H.265 (HEVC)."""
 Global___VideoCodec: _TypeAlias = VideoCodec  # noqa: Y015
 
+class _WhenFull:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WhenFullEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WhenFull.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WHEN_FULL_UNSPECIFIED: _WhenFull.ValueType  # 0
+    """Read as `WHEN_FULL_KEEP`."""
+    WHEN_FULL_KEEP: _WhenFull.ValueType  # 1
+    """They are kept until their retention ends."""
+    WHEN_FULL_OVERWRITE: _WhenFull.ValueType  # 2
+    """The oldest are deleted to make room, unless they are on hold."""
+
+class WhenFull(_WhenFull, metaclass=_WhenFullEnumTypeWrapper):
+    """What happens to a stream's recordings when their disk is full."""
+
+WHEN_FULL_UNSPECIFIED: WhenFull.ValueType  # 0
+"""Read as `WHEN_FULL_KEEP`."""
+WHEN_FULL_KEEP: WhenFull.ValueType  # 1
+"""They are kept until their retention ends."""
+WHEN_FULL_OVERWRITE: WhenFull.ValueType  # 2
+"""The oldest are deleted to make room, unless they are on hold."""
+Global___WhenFull: _TypeAlias = WhenFull  # noqa: Y015
+
 @_typing.final
 class Stream(_message.Message):
     """A camera or a channel, as an operator declares it. Only `name` is required."""
@@ -353,8 +377,11 @@ class Dvr(_message.Message):
 
     RETENTION_FIELD_NUMBER: _builtins.int
     BACKUPS_FIELD_NUMBER: _builtins.int
+    WHEN_FULL_FIELD_NUMBER: _builtins.int
     backups: _builtins.int
     """How many more machines record their own copy."""
+    when_full: Global___WhenFull.ValueType
+    """What happens when the disk is full. An apply that leaves it unspecified keeps the stored value."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
         """How long recordings are kept. The default is seven days."""
@@ -364,10 +391,11 @@ class Dvr(_message.Message):
         *,
         retention: _duration_pb2.Duration | None = ...,
         backups: _builtins.int = ...,
+        when_full: Global___WhenFull.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retention", b"retention"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backups", b"backups", "retention", b"retention"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backups", b"backups", "retention", b"retention", "when_full", b"when_full"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

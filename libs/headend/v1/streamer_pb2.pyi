@@ -269,6 +269,7 @@ class StreamerStatus(_message.Message):
     RIVAL_FIELD_NUMBER: _builtins.int
     CONNECTION_CHANGE_TIME_FIELD_NUMBER: _builtins.int
     CONFIG_ERROR_FIELD_NUMBER: _builtins.int
+    CLEANUP_FIELD_NUMBER: _builtins.int
     connection: Global___Connection.ValueType
     """Whether it is reporting."""
     config_version: _builtins.str
@@ -313,6 +314,10 @@ class StreamerStatus(_message.Message):
     def connection_change_time(self) -> _timestamp_pb2.Timestamp:
         """When `connection` last changed."""
 
+    @_builtins.property
+    def cleanup(self) -> Global___CleanupStatus:
+        """Its clock, and what it has deleted. Absent if it never said."""
+
     def __init__(
         self,
         *,
@@ -329,10 +334,11 @@ class StreamerStatus(_message.Message):
         rival: Global___Rival | None = ...,
         connection_change_time: _timestamp_pb2.Timestamp | None = ...,
         config_error: _builtins.str = ...,
+        cleanup: Global___CleanupStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cleanup", b"cleanup", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "config_error", b"config_error", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "cleanup", b"cleanup", "config_error", b"config_error", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -405,6 +411,64 @@ class Load(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Load: _TypeAlias = Load  # noqa: Y015
+
+@_typing.final
+class CleanupStatus(_message.Message):
+    """How a streamer's deleting of recordings is going."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLOCK_SKEW_SECONDS_FIELD_NUMBER: _builtins.int
+    DELETIONS_FIELD_NUMBER: _builtins.int
+    clock_skew_seconds: _builtins.float
+    """By how much its clock is ahead of inventory's, or behind if negative. Beyond a minute it deletes nothing."""
+    @_builtins.property
+    def deletions(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeletionCount]:
+        """What it has deleted since its process started: at most 16 entries, one for each reason."""
+
+    def __init__(
+        self,
+        *,
+        clock_skew_seconds: _builtins.float = ...,
+        deletions: _abc.Iterable[Global___DeletionCount] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock_skew_seconds", b"clock_skew_seconds", "deletions", b"deletions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CleanupStatus: _TypeAlias = CleanupStatus  # noqa: Y015
+
+@_typing.final
+class DeletionCount(_message.Message):
+    """The recordings that were deleted for one reason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    """Such as `retention`, `grace_over` or `disk_full`."""
+    segments: _builtins.int
+    """How many segments."""
+    size_bytes: _builtins.int
+    """Their size."""
+    def __init__(
+        self,
+        *,
+        reason: _builtins.str = ...,
+        segments: _builtins.int = ...,
+        size_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "segments", b"segments", "size_bytes", b"size_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeletionCount: _TypeAlias = DeletionCount  # noqa: Y015
 
 @_typing.final
 class Hardware(_message.Message):

@@ -16,6 +16,7 @@ from headend.model.stream import (
     Stream,
     Transcode,
     VideoCodec,
+    WhenFull,
 )
 from headend.model.validation import valid_stream
 from headend.v1 import stream_pb2
@@ -24,6 +25,7 @@ from headend.wire.enums import paired, unknown_value
 DEVICE_TO_PROTO, DEVICE_FROM_PROTO = paired(Device, stream_pb2.Device.Value, "DEVICE")
 VIDEO_CODEC_TO_PROTO, VIDEO_CODEC_FROM_PROTO = paired(VideoCodec, stream_pb2.VideoCodec.Value, "VIDEO_CODEC")
 TRANSPORT_TO_PROTO, TRANSPORT_FROM_PROTO = paired(RtspTransport, stream_pb2.RtspTransport.Value, "RTSP_TRANSPORT")
+WHEN_FULL_TO_PROTO, WHEN_FULL_FROM_PROTO = paired(WhenFull, stream_pb2.WhenFull.Value, "WHEN_FULL")
 
 _STREAM = Stream(name="")
 _TRANSCODE = Transcode()
@@ -52,6 +54,8 @@ def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
         dvr = message.dvr
         dvr.retention.FromTimedelta(stream.dvr.retention)
         dvr.backups = stream.dvr.backups
+        if stream.dvr.when_full is not _DVR.when_full:  # so that other streams keep their stored bytes
+            dvr.when_full = WHEN_FULL_TO_PROTO[stream.dvr.when_full]
     # These two stay absent when empty, so that a stream without them keeps its stored bytes and its config's version.
     if (options := stream.source_options) is not NO_SOURCE_OPTIONS and options != NO_SOURCE_OPTIONS:
         message.source_options.CopyFrom(source_options_to_proto(options))
@@ -67,6 +71,8 @@ def stream_to_apply(stream: Stream) -> stream_pb2.Stream:
     message = stream_to_proto(stream)
     message.source_options.SetInParent()
     message.channel.SetInParent()
+    if stream.dvr is not None:
+        message.dvr.when_full = WHEN_FULL_TO_PROTO[stream.dvr.when_full]  # unspecified would keep the stored value
     return message
 
 
@@ -103,6 +109,8 @@ def checked_stream(message: stream_pb2.Stream, stored_sources: Container[str] = 
     if stream.source_options is not NO_SOURCE_OPTIONS:
         transport = message.source_options.rtsp_transport
         violations += unknown_value("source_options.rtsp_transport", transport, TRANSPORT_FROM_PROTO)
+    if stream.dvr is not None:
+        violations += unknown_value("dvr.when_full", message.dvr.when_full, WHEN_FULL_FROM_PROTO)
     if stream.dvr is not None and not 0 <= message.dvr.retention.nanos < 10**9:
         violations.append(Violation("dvr.retention", "must have from 0 to 999,999,999 nanos"))
     try:
@@ -165,10 +173,11 @@ def _channel_from_proto(message: stream_pb2.Channel) -> Channel:
 
 
 def _dvr_from_proto(message: stream_pb2.Dvr) -> Dvr:
+    when_full = WHEN_FULL_FROM_PROTO.get(message.when_full, _DVR.when_full)
     if not message.HasField("retention"):
-        return Dvr(_DVR.retention, message.backups)
+        return Dvr(_DVR.retention, message.backups, when_full)
     retention = message.retention
     seconds = retention.seconds
     if abs(seconds) > _MAX_SECONDS:
         seconds = _MAX_SECONDS if seconds > 0 else -_MAX_SECONDS
-    return Dvr(timedelta(0, seconds, retention.nanos // 1000), message.backups)
+    return Dvr(timedelta(0, seconds, retention.nanos // 1000), message.backups, when_full)

@@ -16,6 +16,7 @@ from headend.cli.commands.admission import approve, cordon, uncordon
 from headend.cli.commands.agent import agent
 from headend.cli.commands.apply import apply
 from headend.cli.commands.approve_cleanup import approve_cleanup
+from headend.cli.commands.approve_retention import approve_retention
 from headend.cli.commands.clip import clip
 from headend.cli.commands.drain import drain
 from headend.cli.commands.explain import explain
@@ -139,6 +140,7 @@ _add(Section.MACHINES, rebalance)
 _add(Section.ARCHIVE, timeline)
 _add(Section.ARCHIVE, clip)
 _add(Section.ARCHIVE, approve_cleanup)
+_add(Section.ARCHIVE, approve_retention)
 _add_group(Section.OPERATIONS, "op", "Submit, follow and cancel operations.", OP_COMMANDS)
 _add_group(Section.OPERATIONS, "webhook", "Have the responses of operations pushed to URLs.", WEBHOOK_COMMANDS)
 _add(Section.RUN, up)

@@ -10,9 +10,11 @@ from sqlalchemy import func, select
 from headend.events.topics import CLUSTER_CHANGES
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.tables import OUTBOX, STREAMER
+from headend.model.deletion import MAX_CLOCK_SKEW_SECONDS
 from headend.model.streamer import Connection
 from headend.sql.database import Database, DatabaseDownError
 from headend.telemetry.metrics import Gauge, Reading
+from headend.v1.inventory_pb2 import ReportStatusRequest
 
 
 async def inventory_readings(
@@ -33,7 +35,10 @@ def _counted(sql: Sql, published: int) -> list[Reading]:
     published = max(published, sql.scalar(select(func.min(OUTBOX.c.revision))) or 0)
     backlog = sql.execute(select(func.count()).where(OUTBOX.c.revision > published)).scalar_one()
     unapproved = sql.execute(select(func.count()).where(~STREAMER.c.approved)).scalar_one()
+    reports = sql.scalars(select(STREAMER.c.latest).where(STREAMER.c.connection == Connection.ONLINE.value))
+    skews = [abs(ReportStatusRequest.FromString(report).cleanup.clock_skew_seconds) for report in reports]
     return [
+        Reading(Gauge.SKEWED_CLOCKS, sum(skew > MAX_CLOCK_SKEW_SECONDS for skew in skews)),
         *(Reading(Gauge.STREAMERS, states.get(state.value, 0), {"state": state.value}) for state in Connection),
         Reading(Gauge.UNAPPROVED_STREAMERS, unapproved),
         Reading(Gauge.OUTBOX_BACKLOG, backlog),

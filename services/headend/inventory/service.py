@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator
+from datetime import timedelta
 
 import grpc
 from sqlalchemy import Connection, func, select
@@ -19,7 +20,7 @@ from headend.inventory.metrics import inventory_readings
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.restores import note_restore
 from headend.inventory.storage.store import SCHEMA, Store, Write
-from headend.inventory.storage.streams import STREAMS
+from headend.inventory.storage.streams import SELECT_GRACE_OVER, STREAMS
 from headend.inventory.storage.tables import CLUSTER, REQUEST, STREAMER
 from headend.serving.service import Health
 from headend.sql.database import Database, DatabaseDownError
@@ -50,7 +51,9 @@ class Inventory:
         *,
         restored: bool = False,
         keyring: Keyring | None = None,
+        archive_grace: timedelta = timedelta(days=1),
     ) -> None:
+        self._grace_seconds = archive_grace.total_seconds()
         self._restored = restored
         self._operator_problems: list[str] = []
         self._events = events
@@ -59,7 +62,9 @@ class Inventory:
         self._relay = Relay(self._store, events, timeouts.signal_lost_after)
         self._reports = Reports(self._store, timeouts)
         self._token_feed = DatabaseTokenFeed(database, keyring or Keyring())
-        self._servicer = InventoryServicer(self._store, self._reports, self._relay, self._token_feed, self.health)
+        self._servicer = InventoryServicer(
+            self._store, self._reports, self._relay, self._token_feed, self.health, self._grace_seconds
+        )
 
     def register(self, server: grpc.aio.Server) -> None:
         add_InventoryServiceServicer_to_server(self._servicer, server)
@@ -89,6 +94,7 @@ class Inventory:
             for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._housekeep, self._expire):
                 tasks.create_task(work())
             tasks.create_task(self._token_feed.run())
+            tasks.create_task(repeat(self._end_retention_grace, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
 
     async def _open(self) -> None:
         """Wait for the database, migrate it and load the tokens. No call is answered before that."""
@@ -123,6 +129,12 @@ class Inventory:
             await self._relay.trim()
             with contextlib.suppress(DatabaseDownError):
                 self._operator_problems = await self._store.database.read(_operator_problems)
+
+    async def _end_retention_grace(self) -> None:
+        """Let each shortened retention take effect once it has waited out the grace period."""
+        due = self._store.clock() - self._grace_seconds
+        if await self._store.database.read(lambda sql: sql.execute(SELECT_GRACE_OVER, {"due": due}).first()):
+            await self._store.write(lambda write: STREAMS.end_retention_grace(write, due))
 
     async def _expire(self) -> None:
         """Drop old request ids and the rows of streams that were deleted long ago."""

@@ -17,7 +17,7 @@ from headend.renderer.keys import Purpose, derive_key
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_EDGE, ROLE_INGEST
 from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
-from headend.v1.stream_pb2 import Stream
+from headend.v1.stream_pb2 import WHEN_FULL_OVERWRITE, Stream
 from headend.wire.layout import ROLE_TO_PROTO
 
 _COPIES = frozenset(ROLE_TO_PROTO[role] for role in COPY_ROLES)
@@ -166,6 +166,11 @@ def _retain(retention: Retention, record: StreamRecord, settings: MachineSetting
             retention.max_age.CopyFrom(max_age)
         else:  # never 0, which would delete everything
             retention.max_age.FromTimedelta(Dvr().retention)
+        for earlier in record.earlier_retentions:  # a shortened retention waits until inventory ends its grace period
+            if earlier.retention.ToMicroseconds() > retention.max_age.ToMicroseconds():
+                retention.max_age.CopyFrom(earlier.retention)
+        if record.stream.dvr.when_full == WHEN_FULL_OVERWRITE:
+            retention.overwrite, retention.priority = True, record.stream.priority
     elif record.HasField("recording_stop_time"):
         _set_deadline(retention, record.recording_stop_time.ToNanoseconds(), settings, grace)
 

@@ -103,7 +103,7 @@ async def test_a_preview_warns_of_what_stops_and_of_what_is_deleted(site):
         "The recordings of gone on a would all be deleted after the grace period.",
         "off would no longer be recorded: its recording is switched off.",
         "The recordings of off on a would all be deleted after the grace period.",
-        "The recordings of short on a that are older than 1h would be deleted at once.",
+        "The recordings of short on a that are older than 1h would be deleted after the grace period.",
         "The stream new has required_gup, and no streamer has 'gup': did you mean 'gpu'?",
     ]
 

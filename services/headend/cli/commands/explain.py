@@ -37,18 +37,22 @@ async def explain(
     """
     from headend.cli.remote.client import placement_client
     from headend.cli.remote.explanation import explain_stream
+    from headend.cli.remote.retention import pending_in_words, pending_retention
 
     if verdicts is None:
         verdicts = 0 if as_json else _VERDICTS_SHOWN
     with progress(f"asking about {stream}"):
         async with placement_client(servers) as client:
             explanation = await explain_stream(client, stream, verdicts)
+        pending = explanation["pending_retention"] = await pending_retention(servers, stream)
     if as_json:
         print_json(explanation)
         return
     say(explanation["summary"])
     for line in health_lines(explanation["health"]) if explanation["health"] else ():
         say(line)
+    if pending:
+        say(pending_in_words(stream, pending))
     for stage in explanation["stages"]:
         if stage["error"]:
             say(f"{stage['streamer']} reports: {stage['error']}")

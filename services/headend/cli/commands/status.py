@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Sequence
+from datetime import timedelta
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
@@ -9,6 +10,8 @@ from headend.cli.terminal.health import warning_in_words
 from headend.cli.terminal.layout import why_unmet
 from headend.cli.terminal.output import Row, print_json, print_table, say, share
 from headend.cli.terminal.progress import progress
+from headend.model.deletion import MAX_CLOCK_SKEW_SECONDS
+from headend.model.duration import format_duration
 from headend.model.wording import counted
 
 # With these, the worst case fits 24 lines.
@@ -20,6 +23,7 @@ _STREAMERS_SHOWN = 6
 _WORST_FIRST = (
     "duplicate",
     "config_not_applied",
+    "clock_skew",
     "signal_lost",
     "offline",
     "overloaded",
@@ -93,6 +97,7 @@ def print_health(health: Row) -> None:
         for row in health["streamers"] or ()
         if row.get("config_error")
     ]
+    notices += [_skew_notice(row) for row in health["streamers"] or () if _is_skewed(row)]
     notices += [f"warning: {warning['message']}" for warning in health["warnings"] or ()]
     for notice in notices[:_NOTICES_SHOWN]:
         say(notice)
@@ -152,12 +157,23 @@ def states_of(row: Row) -> list[str]:
         row["connection"]: True,
         "duplicate": row["duplicate"],
         "config_not_applied": row.get("config_error"),
+        "clock_skew": _is_skewed(row),
         "overloaded": _utilisation(row, _MEASURES) > 1,
         "not_approved": not row["approved"],
         "draining": row["draining"],
         "cordoned": row["cordoned"] and not row["draining"],
     }
     return [state for state, so in holds.items() if so]
+
+
+def _is_skewed(row: Row) -> bool:
+    return bool(abs(row.get("clock_skew_seconds") or 0) > MAX_CLOCK_SKEW_SECONDS)
+
+
+def _skew_notice(row: Row) -> str:
+    skew = row["clock_skew_seconds"]
+    by = f"{format_duration(timedelta(seconds=round(min(abs(skew), 1e12))))} {'ahead of' if skew > 0 else 'behind'}"
+    return f"problem: the clock of {row['streamer']} is {by} the server's, so it deletes no recordings; set it right"
 
 
 def _urgency(row: Row) -> tuple[int, float, str]:

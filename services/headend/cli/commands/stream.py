@@ -50,6 +50,7 @@ async def get(servers: Servers, stream: StreamName, show_secrets: ShowSecrets = 
     """Show every setting of a stream."""
     from headend.cli.remote.client import inventory_client
     from headend.cli.remote.resources import STREAMS, require_secrets
+    from headend.cli.remote.retention import pending_in_words, pending_retention
     from headend.cli.remote.stream_health import health_if_known
 
     async with inventory_client(servers) as client:
@@ -61,6 +62,8 @@ async def get(servers: Servers, stream: StreamName, show_secrets: ShowSecrets = 
     health = None if as_json else (await health_if_known(servers, [found.name])).get(found.name)
     for line in health_lines(health) if health else ():
         say(f"# {line}")
+    if not as_json and found.dvr and (pending := await pending_retention(servers, found.name)):
+        say(f"# {pending_in_words(found.name, pending)}")
 
 
 @client_command

@@ -65,7 +65,12 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
         int, option("moves-in-flight", "How many streams drains and rebalances may move at once.", "N", min=1)
     ] = 10
     archive_grace: Annotated[
-        timedelta, duration_option("archive-grace", "How long an archive outlives its stream's recording.", "1d")
+        timedelta,
+        duration_option(
+            "archive-grace",
+            "How long an archive outlives its stream's recording, and a shortened retention waits.",
+            "1d",
+        ),
     ] = timedelta(days=1)
     restored: Annotated[
         bool, option("restored", "The database has just been restored from a backup: hold all deleting of archives.")

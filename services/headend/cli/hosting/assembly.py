@@ -55,7 +55,9 @@ def inventory(hosting: Hosting, events: EventLog, keyring: Keyring, stack: Async
     silences = (hosting.signal_lost_after, hosting.offline_after, hosting.mass_offline_after)
     timeouts = Timeouts(*(silence.total_seconds() for silence in silences))
     database = open_database(hosting, ServiceName.INVENTORY, stack)
-    return Inventory(database, events, timeouts, restored=hosting.restored, keyring=keyring)
+    return Inventory(
+        database, events, timeouts, restored=hosting.restored, keyring=keyring, archive_grace=hosting.archive_grace
+    )
 
 
 def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:

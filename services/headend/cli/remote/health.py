@@ -97,6 +97,7 @@ async def roles_held(servers: Servers) -> dict[str, int]:
 
 def streamer_health(message: Streamer) -> Row:
     limits, status = message.limits, message.status
+    reports_cleanup = status.HasField("cleanup") and status.connection == CONNECTION_ONLINE
     measured = status.HasField("load") and status.connection == CONNECTION_ONLINE
     return {
         "streamer": message.name,
@@ -106,6 +107,10 @@ def streamer_health(message: Streamer) -> Row:
         "draining": message.draining,
         "duplicate": status.rival.duplicate,
         "config_error": status.config_error if status.connection == CONNECTION_ONLINE else "",
+        "clock_skew_seconds": status.cleanup.clock_skew_seconds if reports_cleanup else None,
+        "deleted": {
+            each.reason: {"segments": each.segments, "bytes": each.size_bytes} for each in status.cleanup.deletions
+        },
         "stream_limit": limits.streams if limits.HasField("streams") else None,
         "network_kbps": status.load.network_kbps if measured else None,
         "network_limit_kbps": limits.network_kbps if limits.HasField("network_kbps") else None,

@@ -14,6 +14,9 @@ from headend.v1.streamer_pb2 import Media, StreamState, StreamStatus
 MAX_ENDPOINTS_BYTES = 4_000
 MAX_TAG_LENGTH = 128
 MAX_REVISION = 2**53
+MAX_COUNT = 2**62
+MAX_DELETION_REASONS = 16
+MAX_REASON_LENGTH = 20
 
 _ROLES = frozenset(Role.values()) - {0}
 _STATES = frozenset(StreamState.values())
@@ -39,12 +42,25 @@ def check_report(report: ReportStatusRequest) -> None:
         for descriptor, url in report.endpoints.ListFields():
             setattr(report.endpoints, descriptor.name, checked(f"endpoints.{descriptor.name}", url, valid_address))
         _size("endpoints", report.endpoints.ByteSize(), MAX_ENDPOINTS_BYTES)
+    if report.HasField("cleanup") or report.new_deletions:
+        _check_cleanup(report)
     if report.HasField("archives"):
         _size("archives", report.archives.ByteSize(), bounds.MAX_REPORTED_ARCHIVES_BYTES)
         for index, name in enumerate(report.archives.names):
             checked(f"archives.names[{index}]", name, valid_stream_name)
     if report.HasField("streams"):
         _check_streams(report)
+
+
+def _check_cleanup(report: ReportStatusRequest) -> None:
+    _number("cleanup.clock_skew_seconds", abs(report.cleanup.clock_skew_seconds), MAX_COUNT)
+    for place, counts in (("cleanup.deletions", report.cleanup.deletions), ("new_deletions", report.new_deletions)):
+        if len(counts) > MAX_DELETION_REASONS:
+            raise exhausted(f"{place}: has {len(counts):,} entries; the limit is {MAX_DELETION_REASONS}")
+        for index, count in enumerate(counts):
+            _length(f"{place}[{index}].reason", count.reason, MAX_REASON_LENGTH)
+            _number(f"{place}[{index}].segments", count.segments, MAX_COUNT)
+            _number(f"{place}[{index}].size_bytes", count.size_bytes, MAX_COUNT)
 
 
 def _check_streams(report: ReportStatusRequest) -> None:

@@ -1,6 +1,7 @@
 """InventoryService: turns each RPC into one read or one write."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from headend.inventory.auth.joining import join
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.outbox.relay import Relay
+from headend.inventory.storage import earlier_retentions
 from headend.inventory.storage.edge_limit import check_edges
 from headend.inventory.storage.repository import timestamp
 from headend.inventory.storage.restores import end_deletion_hold
@@ -43,8 +45,15 @@ class InventoryServicer(InventoryServiceServicer):
     """Implements the RPCs. The server's interceptor has checked the caller's access before any of them runs."""
 
     def __init__(
-        self, store: Store, reports: Reports, relay: Relay, token_feed: DatabaseTokenFeed, health: Callable[[], Health]
+        self,
+        store: Store,
+        reports: Reports,
+        relay: Relay,
+        token_feed: DatabaseTokenFeed,
+        health: Callable[[], Health],
+        grace_seconds: float,
     ) -> None:
+        self._grace_seconds = grace_seconds
         self._health = health
         self.why_not = "inventory is opening its database"  # empty once it can answer
         self._store = store
@@ -66,7 +75,9 @@ class InventoryServicer(InventoryServiceServicer):
         )
 
     async def GetStream(self, request: api.GetStreamRequest, context: Any) -> api.GetStreamResponse:
-        return api.GetStreamResponse(stream=await self._read(lambda sql: catalog.get(sql, STREAMS, request.name)))
+        row = await self._read(lambda sql: catalog.existing(sql, STREAMS, request.name, "name"))
+        pending = earlier_retentions.pending(row, self._grace_seconds)
+        return api.GetStreamResponse(stream=STREAMS.view(row), pending_retention=pending)
 
     async def ListStreams(self, request: api.ListStreamsRequest, context: Any) -> api.ListStreamsResponse:
         page = await self._read(lambda sql: catalog.page(sql, STREAMS, request))
@@ -146,6 +157,17 @@ class InventoryServicer(InventoryServiceServicer):
             return api.ApproveCleanupResponse(revision=write.settled_revision)
 
         return await self._write(None, api.ApproveCleanupResponse, work)
+
+    async def ApproveRetention(
+        self, request: api.ApproveRetentionRequest, context: Any
+    ) -> api.ApproveRetentionResponse:
+        def work(write: Write) -> api.ApproveRetentionResponse:
+            row = catalog.existing(write.sql, STREAMS, request.name, "name", request.etag)
+            if was_pending := earlier_retentions.pending(row, self._grace_seconds) is not None:
+                STREAMS.end_retention_grace(write, math.inf, [row])
+            return api.ApproveRetentionResponse(revision=write.settled_revision, was_pending=was_pending)
+
+        return await self._write(None, api.ApproveRetentionResponse, work)
 
     async def Apply(self, request_iterator: AsyncIterator[api.ApplyRequest], context: Any) -> api.ApplyResponse:
         with self._applies.begin() as apply:

@@ -24,8 +24,10 @@ from headend.inventory.heartbeats.liveness import Liveness, Timeouts
 from headend.inventory.heartbeats.status import merge_reports
 from headend.inventory.storage.restores import detect_restore
 from headend.inventory.storage.store import Store, Write
+from headend.model.deletion import DeletionReason
 from headend.rpc.refusal import unavailable
 from headend.sql.database import DatabaseDownError
+from headend.telemetry.metrics import DELETED_BYTES, DELETED_SEGMENTS
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,7 @@ class Reports:
             # The streamer must turn to a replica that can store its heartbeats.
             raise unavailable(self.database_error)
         name, now = report.streamer, self._store.clock()
+        _count_deletions(report)
         known = self._cache.get(name)
         if known is not None and known.is_from_holder(report):
             self._heard[name] = now
@@ -75,6 +78,7 @@ class Reports:
         # After a pause, other replicas may have taken any number of writes.
         if now - self._swept[0] < self._timeouts.signal_lost_after:
             answer.cluster_revision = self._swept[1]
+        answer.server_time.FromMicroseconds(int(self._store.clock() * 1e6))
         return answer
 
     def forget(self, names: Iterable[str]) -> None:
@@ -150,3 +154,12 @@ class Reports:
                 self._cache.pop(name, None)
             else:
                 self._cache[name] = known
+
+
+def _count_deletions(report: ReportStatusRequest) -> None:
+    """Move a report's new deletions into the metrics. A reason of another release counts as `other`."""
+    for each in report.new_deletions:
+        labels = {"reason": each.reason if each.reason in set(DeletionReason) else "other"}
+        DELETED_SEGMENTS.add(each.segments, labels)
+        DELETED_BYTES.add(each.size_bytes, labels)
+    report.ClearField("new_deletions")

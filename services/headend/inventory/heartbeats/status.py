@@ -18,7 +18,7 @@ KEYFRAME_STEP_SHARE = 0.5
 
 
 LISTS = ("archives", "streams")
-_PARTS = ("load", "hardware", "endpoints", *LISTS)
+_PARTS = ("load", "hardware", "endpoints", "cleanup", *LISTS)
 
 
 def merge_report(status: StreamerStatus, report: ReportStatusRequest) -> StreamerStatus:

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from headend.events.topics import STREAM_PREFIX
+from headend.inventory.storage import earlier_retentions
 from headend.inventory.storage.repository import Draft, Repository, label_column, timestamp, with_metadata
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import STREAM
@@ -24,6 +25,8 @@ REMEMBER_DELETES_SECONDS = 30 * 86_400
 
 _RECORDS = None  # the `recording_stop_time` of a stream that records
 _STOPS_NOW = 0.0
+_WHEN_FULL = "dvr.when_full"
+SELECT_GRACE_OVER = select(STREAM).where(STREAM.c.shorten_time <= bindparam("due")).limit(5_000)
 
 
 class Streams(Repository[Stream]):
@@ -40,6 +43,8 @@ class Streams(Repository[Stream]):
 
     def draft(self, given: Stream) -> Draft:
         kept = _kept(given.HasField("source_options"), given.HasField("channel"))
+        if given.HasField("dvr") and not given.dvr.when_full:
+            kept += (_WHEN_FULL,)
         return Draft(given.name, _columns(checked_stream(given)), kept)
 
     def draft_update(self, edited: Stream, stored: Stream) -> Draft:
@@ -64,12 +69,15 @@ class Streams(Repository[Stream]):
                 row["create_time"], stopped = old.create_time, old.recording_stop_time or stopped
             if row["recording_stop_time"] is not _RECORDS:
                 row["recording_stop_time"] = stopped
+            row |= earlier_retentions.columns(earlier_retentions.after_edit(old, row["settings"], write.now))
             if old is None:
                 row["name"] = name
                 inserts.append(row)
             else:
                 updates[name] = row
-            write.records[STREAM_PREFIX + name] = _record(row["settings"], row["recording_stop_time"], None)
+            write.records[STREAM_PREFIX + name] = _record(
+                row["settings"], row["recording_stop_time"], None, row["earlier_retentions"]
+            )
         write.insert(STREAM, inserts)
         write.update(STREAM, updates)
         changed = len(inserts) + len(updates)
@@ -77,17 +85,34 @@ class Streams(Repository[Stream]):
         return ApplyCounts(created=changed - replaced, replaced=replaced, unchanged=len(drafts) - changed)
 
     def delete(self, write: Write, names: Collection[str]) -> None:
-        rows = {}
+        rows, before = {}, {row.name: row for row in write.rows(STREAM, names)}
         for name in names:
             settings = Stream(name=name).SerializeToString()
-            rows[name] = {"settings": settings, "recording_stop_time": None, "delete_time": write.now}
-            write.records[STREAM_PREFIX + name] = _record(settings, None, write.now)
+            earlier = earlier_retentions.columns(earlier_retentions.after_edit(before.get(name), settings, write.now))
+            rows[name] = {"settings": settings, "recording_stop_time": None, "delete_time": write.now} | earlier
+            write.records[STREAM_PREFIX + name] = _record(settings, None, write.now, earlier["earlier_retentions"])
         write.update(STREAM, rows)
         write.edited |= bool(names)
 
     def records(self, sql: Connection) -> Iterator[tuple[str, bytes]]:
         for row in sql.execute(select(STREAM)):
-            yield STREAM_PREFIX + row.name, _record(row.settings, row.recording_stop_time, row.delete_time)
+            yield (
+                STREAM_PREFIX + row.name,
+                _record(row.settings, row.recording_stop_time, row.delete_time, row.earlier_retentions),
+            )
+
+    def end_retention_grace(self, write: Write, due: float, rows: Sequence[AnyRow] | None = None) -> None:
+        """Let the retentions that were shortened at or before `due` take effect, in these rows or in all that have one.
+
+        It is no edit, so the etags stay.
+        """
+        updates = {}
+        for row in write.sql.execute(SELECT_GRACE_OVER, {"due": due}).all() if rows is None else rows:
+            updates[row.name] = earlier = earlier_retentions.columns(earlier_retentions.after_expiry(row, due))
+            write.records[STREAM_PREFIX + row.name] = _record(
+                row.settings, row.recording_stop_time, row.delete_time, earlier["earlier_retentions"]
+            )
+        write.update(STREAM, updates)
 
     def forget_old_deletes(self, write: Write) -> None:
         old = STREAM.c.delete_time < write.now - REMEMBER_DELETES_SECONDS
@@ -118,19 +143,25 @@ def _kept(has_source_options: bool, has_channel: bool) -> tuple[str, ...]:
 
 def _with_kept(settings: bytes, stored: bytes, kept: Sequence[str]) -> bytes:
     old = Stream.FromString(stored)
-    if not (fields := [field for field in kept if old.HasField(field)]):  # type: ignore[arg-type]
+    when_full = _WHEN_FULL in kept and old.dvr.when_full
+    fields = [field for field in kept if field != _WHEN_FULL and old.HasField(field)]  # type: ignore[arg-type]
+    if not (fields or when_full):
         return settings
     new = Stream.FromString(settings)
+    if when_full:
+        new.dvr.when_full = old.dvr.when_full
     for field in fields:
         getattr(new, field).CopyFrom(getattr(old, field))
     return new.SerializeToString()
 
 
-def _record(settings: bytes, recording_stop_time: float | None, delete_time: float | None) -> bytes:
+def _record(
+    settings: bytes, recording_stop_time: float | None, delete_time: float | None, earlier: bytes | None
+) -> bytes:
     record = StreamRecord()
     record.stream.MergeFromString(settings)
     # Serialized messages that are laid end to end read as one.
-    return record.SerializeToString() + _times(recording_stop_time, delete_time)
+    return record.SerializeToString() + _times(recording_stop_time, delete_time) + (earlier or b"")
 
 
 @functools.lru_cache(maxsize=16)

@@ -48,6 +48,8 @@ class Stream(_Declared, table=True):
 
     recording_stop_time: float | None = Field(sa_type=Double)
     delete_time: float | None = Field(sa_type=Double)
+    earlier_retentions: bytes | None  # a StreamRecord with that field alone
+    shorten_time: float | None = Field(sa_type=Double, index=True)  # of the first of those
 
 
 class Streamer(_Declared, table=True):

@@ -75,5 +75,7 @@ def _deletion_text(was: Dvr | None, now: Dvr | None, reached: bool) -> str:
     if now is None:
         return "would all be deleted after the grace period" if was or reached else ""
     if was is None or now.retention < was.retention:
-        return f"that are older than {format_duration(now.retention)} would be deleted at once"
+        # Without an earlier retention it may be adopting an orphan, for which none is remembered.
+        when = "after the grace period" if was else "at once, or after the grace period if it had a longer retention"
+        return f"that are older than {format_duration(now.retention)} would be deleted {when}"
     return ""

@@ -32,7 +32,7 @@ def children():
 async def server(tmp_path, children):
     settings = Settings("a", (), (), tmp_path, (), free_ports(10)[0], LOOPBACK, LOOPBACK)
     server = MediaServer(str(require("mediamtx")), settings, children, "key", lambda: None)
-    async with AuthServer({}, LocalKeys("key", ""), lambda: None).listening(settings.ports.access):
+    async with AuthServer({}, LocalKeys("key"), lambda: None).listening(settings.ports.access):
         running = asyncio.create_task(server.run())
         yield server
         running.cancel()

@@ -4,6 +4,7 @@ Both take the renderer's `LocateArchiveResponse`, and ask all of its machines at
 takes each moment from the best machine that has it, and stays with that machine while it has more (`timeline`). An
 export downloads one stretch at a time, measures what arrived and plans the rest again (`export`). It cuts overlapping
 pieces at a keyframe that they share (`pieces`), and ffmpeg writes the final file (`ffmpeg`).
+`read_gaps` does for a whole fleet what `read_timeline` does for one stream, with one request to each machine.
 
 Invariants:
 
@@ -15,6 +16,7 @@ Invariants:
 
 from headend.archive.errors import ExportError, NoRecordingError
 from headend.archive.export import LONGEST_CLIP, Clip, check_clip_range, export_clip
+from headend.archive.fleet_gaps import StreamGaps, read_gaps
 from headend.archive.machines import read_timeline
 from headend.archive.timeline import Span, Stretch, Timeline
 
@@ -24,9 +26,11 @@ __all__ = [
     "ExportError",
     "NoRecordingError",
     "Span",
+    "StreamGaps",
     "Stretch",
     "Timeline",
     "check_clip_range",
     "export_clip",
+    "read_gaps",
     "read_timeline",
 ]

@@ -17,8 +17,9 @@ from headend.archive.fmp4 import SECOND
 from headend.archive.machines import TIMEOUT_SECONDS, ArchiveClient, MachineError, check_range
 from headend.archive.pieces import Piece, followed_by, join, measure
 from headend.archive.timeline import TOLERANCE, Span, Stretch, gaps, stretches, without
-from headend.archive.times import from_micros
+from headend.archive.times import from_micros, to_text
 from headend.model.duration import format_duration
+from headend.model.wording import counted
 from headend.v1.renderer_pb2 import LocateArchiveResponse
 
 LONGEST_CLIP = timedelta(hours=6)
@@ -70,12 +71,12 @@ async def export_clip(
         if not pieces:
             raise NoRecordingError(f"no machine that serves {stream} has a recording in that range")
         parts = await _join(pieces, folder)
-        await write_mp4(ffmpeg, folder, parts, "clip.mp4")
+        held = _stretches(pieces)
+        await write_mp4(ffmpeg, folder, parts, "clip.mp4", _tags(stream, held))
         await asyncio.to_thread(_flush, folder / "clip.mp4")
         _publish(folder / "clip.mp4", output, overwrite)
     finally:
         await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
-    held = _stretches(pieces)
     return Clip(held, gaps(held, start, end), unreachable, reencoded=len(parts) > 1)
 
 
@@ -144,6 +145,14 @@ def _stretches(pieces: Sequence[Piece]) -> Sequence[Stretch]:
             start = held.pop().start
         held.append(Stretch(piece.streamer, start, from_micros(piece.end)))
     return tuple(held)
+
+
+def _tags(stream: str, held: Sequence[Stretch]) -> dict[str, str]:
+    """Return the file's metadata. `creation_time` holds whole seconds, so `date` repeats it exactly."""
+    start, end = held[0].start, held[-1].end
+    skipped = counted(len(gaps(held, start, end)), "gap")
+    comment = f"Recorded from {to_text(start)} to {to_text(end)}, with {skipped}"
+    return {"creation_time": to_text(start), "date": to_text(start), "title": stream, "comment": comment}
 
 
 def _make_work_folder(output: Path, overwrite: bool) -> Path:

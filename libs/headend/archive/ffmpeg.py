@@ -1,7 +1,7 @@
 """The last step of an export: ffmpeg turns joined fragments into an ordinary MP4."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,14 +34,16 @@ def find_ffmpeg() -> Path:
     raise ExportError("ffmpeg is not on PATH: install it to export clips")
 
 
-async def write_mp4(ffmpeg: Path, folder: Path, parts: Sequence[Part], output: str) -> None:
-    """Have ffmpeg join `parts` into `output`. All names are of files in `folder`.
+async def write_mp4(ffmpeg: Path, folder: Path, parts: Sequence[Part], output: str, tags: Mapping[str, str]) -> None:
+    """Have ffmpeg join `parts` into `output`, with `tags` as its metadata. All names are of files in `folder`.
 
     The input format is forced, so that no input can point ffmpeg at anything else.
     """
     inputs = [word for part in parts for word in ("-protocol_whitelist", "file", "-f", "mp4", "-i", part.name)]
     codec_arguments = _copy(parts[0]) if len(parts) == 1 else _reencode(parts)
-    arguments = ["-nostdin", "-v", "error", *inputs, *codec_arguments, "-movflags", "+faststart", "-f", "mp4", output]
+    metadata = [word for name, value in tags.items() for word in ("-metadata", f"{name}={value}")]
+    container = [*metadata, "-movflags", "+faststart", "-f", "mp4"]
+    arguments = ["-nostdin", "-v", "error", *inputs, *codec_arguments, *container, output]
     async with running_at_low_priority(str(ffmpeg), *arguments, folder=folder) as process:
         messages, _ = await process.communicate()
     if process.returncode:

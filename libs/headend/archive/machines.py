@@ -1,8 +1,8 @@
 """The client of the streamers' archive servers."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Self
@@ -85,26 +85,42 @@ class ArchiveClient:
         except (ValueError, KeyError, TypeError):
             return None, f"what answers at {self._urls[streamer]} is not an archive server"
 
-    @asynccontextmanager
-    async def _get(
+    def _get(
         self, streamer: str, what: str, start: datetime, end: datetime
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if not (url := self._urls[streamer]):
-            raise MachineError("it has no archive address")
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         query = {"stream": self._stream, "from": to_text(start), "to": to_text(end)}
-        try:
-            async with self._session.get(
-                f"{url.rstrip('/')}/v1/{what}", params=query, allow_redirects=False
-            ) as response:
-                if response.status == 401:
-                    raise MachineError(f"{url} refused the key; its config may be behind")
-                if response.status not in (200, 204):
-                    raise MachineError(f"{url} answered with status {response.status}")
-                yield response
-        # The library's own errors are not chained, since they can hold the request's headers.
-        except TimeoutError:
-            raise MachineError(f"{url} was silent for {self._timeout:g} s") from None
-        except aiohttp.ClientConnectorError:
-            raise MachineError(f"cannot connect to {url}") from None
-        except aiohttp.ClientError:
-            raise MachineError(f"the answer from {url} broke off") from None
+        return answer_of(self._session, "GET", self._urls[streamer], what, query, self._timeout)
+
+
+@asynccontextmanager
+async def answer_of(
+    session: aiohttp.ClientSession,
+    method: str,
+    url: str,
+    what: str,
+    query: Mapping[str, str],
+    timeout: float,
+    *,
+    body: object = None,
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    """Make one request of an archive server. Any failure, also while the answer is read, is a MachineError."""
+    if not url:
+        raise MachineError("it has no archive address")
+    try:
+        async with session.request(
+            method, f"{url.rstrip('/')}/v1/{what}", params=query, json=body, allow_redirects=False
+        ) as response:
+            if response.status == 401:
+                raise MachineError(f"{url} refused the key; its config may be behind")
+            if response.status == 405:
+                raise MachineError("its agent is too old for this request: upgrade it, or use `headend timeline`")
+            if response.status not in (200, 204):
+                raise MachineError(f"{url} answered with status {response.status}")
+            yield response
+    # The library's own errors are not chained, since they can hold the request's headers.
+    except TimeoutError:
+        raise MachineError(f"{url} was silent for {timeout:g} s") from None
+    except aiohttp.ClientConnectorError:
+        raise MachineError(f"cannot connect to {url}") from None
+    except aiohttp.ClientError:
+        raise MachineError(f"the answer from {url} broke off") from None

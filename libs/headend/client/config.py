@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
 
-from headend.v1.renderer_pb2 import StreamConfig, WatchConfigResponse
+from headend.v1.renderer_pb2 import Retention, StreamConfig, WatchConfigResponse
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +65,12 @@ class Update:
     config: Config
     changed: frozenset[str]  # the streams that are new, or have other settings
     removed: frozenset[str]  # the streams to stop
+
+
+def retention_of(stream: StreamConfig) -> Retention:
+    """Return the instruction for the part of a stream's archive that lies outside its `holds`."""
+    retention = stream.retention
+    return retention.outside_holds if retention.HasField("outside_holds") else retention
 
 
 def _copy(stream: StreamConfig) -> StreamConfig:

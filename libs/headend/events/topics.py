@@ -14,6 +14,7 @@ FORMAT = 1
 CHECKPOINT_KEY = "checkpoint"
 CLUSTER_KEY = "cluster"
 BITRATE_PREFIX = "bitrate/"
+HOLD_PREFIX = "hold/"
 PROCESSING_PREFIX = "processing/"
 STREAM_PREFIX = "stream/"
 STREAMER_PREFIX = "streamer/"

@@ -16,12 +16,13 @@ from headend.events.topics import (
     CHECKPOINT_KEY,
     CLUSTER_CHANGES,
     CLUSTER_KEY,
+    HOLD_PREFIX,
     PROCESSING_PREFIX,
     STREAM_PREFIX,
     STREAMER_PREFIX,
     TOKEN_PREFIX,
 )
-from headend.v1.events_pb2 import Checkpoint, ClusterRecord, StreamerRecord, StreamRecord, TokenRecord
+from headend.v1.events_pb2 import Checkpoint, ClusterRecord, HoldRecord, StreamerRecord, StreamRecord, TokenRecord
 from headend.v1.layout_pb2 import StreamLayout
 
 M = TypeVar("M", bound=Message)
@@ -35,6 +36,7 @@ _IS_INTACT: Mapping[type[Message], Callable[[Any, str], object]] = {
     StreamRecord: lambda record, name: record.stream.name == name,
     StreamerRecord: lambda record, name: record.streamer.name == name,
     TokenRecord: lambda record, name: record.token.id == name,
+    HoldRecord: lambda record, name: record.hold.id and name.endswith(f"/{record.hold.id}"),
     StreamLayout: lambda layout, name: layout.stream == name,
     Int32Value: lambda figure, _: figure.value > 0,
 }
@@ -44,6 +46,7 @@ _TYPES: Mapping[tuple[str, str], type[Message]] = {
     (CLUSTER_CHANGES, STREAM_PREFIX): StreamRecord,
     (CLUSTER_CHANGES, STREAMER_PREFIX): StreamerRecord,
     (CLUSTER_CHANGES, TOKEN_PREFIX): TokenRecord,
+    (CLUSTER_CHANGES, HOLD_PREFIX): HoldRecord,
     (ASSIGNMENTS, STREAM_PREFIX): StreamLayout,
     (ASSIGNMENTS, BITRATE_PREFIX): Int32Value,
     (ASSIGNMENTS, PROCESSING_PREFIX): Int32Value,

@@ -23,6 +23,7 @@ MAX_PROGRAM = 65_535
 MIN_RETENTION = timedelta(seconds=1)
 MAX_RETENTION = timedelta(days=36_500)
 MAX_ARCHIVES = 1_000_000
+MAX_HOLDS = 1_000  # that are not released
 
 # One report of a streamer.
 MAX_REPORTED_ARCHIVES_BYTES = 300_000

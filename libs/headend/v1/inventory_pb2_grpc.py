@@ -102,6 +102,21 @@ class InventoryServiceStub:
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionResponse.FromString,
                 _registered_method=True)
+        self.CreateHold = channel.unary_unary(
+                '/headend.v1.InventoryService/CreateHold',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.CreateHoldRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.CreateHoldResponse.FromString,
+                _registered_method=True)
+        self.ListHolds = channel.unary_unary(
+                '/headend.v1.InventoryService/ListHolds',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.ListHoldsRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.ListHoldsResponse.FromString,
+                _registered_method=True)
+        self.ReleaseHold = channel.unary_unary(
+                '/headend.v1.InventoryService/ReleaseHold',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.ReleaseHoldRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.ReleaseHoldResponse.FromString,
+                _registered_method=True)
         self.Apply = channel.stream_unary(
                 '/headend.v1.InventoryService/Apply',
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ApplyRequest.SerializeToString,
@@ -236,6 +251,27 @@ class InventoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateHold(self, request, context):
+        """Keeps a range of a stream's archive from deletion. NOT_FOUND if there is neither such a stream nor such an archive.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHolds(self, request, context):
+        """Lists holds in order of id, each with the machines that have and have not applied it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseHold(self, request, context):
+        """Releases a hold. Its range is kept for one grace period more. A retry is safe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Apply(self, request_iterator, context):
         """Creates or replaces everything that the requests list, as one write: all of it, or none.
         """
@@ -353,6 +389,21 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.ApproveRetention,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionRequest.FromString,
                     response_serializer=headend_dot_v1_dot_inventory__pb2.ApproveRetentionResponse.SerializeToString,
+            ),
+            'CreateHold': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateHold,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.CreateHoldRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.CreateHoldResponse.SerializeToString,
+            ),
+            'ListHolds': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHolds,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.ListHoldsRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.ListHoldsResponse.SerializeToString,
+            ),
+            'ReleaseHold': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseHold,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.ReleaseHoldRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.ReleaseHoldResponse.SerializeToString,
             ),
             'Apply': grpc.stream_unary_rpc_method_handler(
                     servicer.Apply,
@@ -744,6 +795,87 @@ class InventoryService:
             '/headend.v1.InventoryService/ApproveRetention',
             headend_dot_v1_dot_inventory__pb2.ApproveRetentionRequest.SerializeToString,
             headend_dot_v1_dot_inventory__pb2.ApproveRetentionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateHold(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/CreateHold',
+            headend_dot_v1_dot_inventory__pb2.CreateHoldRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.CreateHoldResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHolds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ListHolds',
+            headend_dot_v1_dot_inventory__pb2.ListHoldsRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.ListHoldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseHold(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ReleaseHold',
+            headend_dot_v1_dot_inventory__pb2.ReleaseHoldRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.ReleaseHoldResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -62,6 +62,12 @@ class InventoryServiceStub:
     """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
     ApproveRetention: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ApproveRetentionRequest, _inventory_pb2.ApproveRetentionResponse]
     """Lets a stream's shortened retention take effect without waiting out the grace period. Older recordings go at once."""
+    CreateHold: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.CreateHoldRequest, _inventory_pb2.CreateHoldResponse]
+    """Keeps a range of a stream's archive from deletion. NOT_FOUND if there is neither such a stream nor such an archive."""
+    ListHolds: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListHoldsRequest, _inventory_pb2.ListHoldsResponse]
+    """Lists holds in order of id, each with the machines that have and have not applied it."""
+    ReleaseHold: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReleaseHoldRequest, _inventory_pb2.ReleaseHoldResponse]
+    """Releases a hold. Its range is kept for one grace period more. A retry is safe."""
     Apply: _grpc.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
@@ -113,6 +119,12 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Lets a streamer delete the archives that it now holds back for an operator, as their grace periods end."""
     ApproveRetention: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ApproveRetentionRequest, _inventory_pb2.ApproveRetentionResponse]  # type: ignore[assignment]
     """Lets a stream's shortened retention take effect without waiting out the grace period. Older recordings go at once."""
+    CreateHold: _aio.UnaryUnaryMultiCallable[_inventory_pb2.CreateHoldRequest, _inventory_pb2.CreateHoldResponse]  # type: ignore[assignment]
+    """Keeps a range of a stream's archive from deletion. NOT_FOUND if there is neither such a stream nor such an archive."""
+    ListHolds: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListHoldsRequest, _inventory_pb2.ListHoldsResponse]  # type: ignore[assignment]
+    """Lists holds in order of id, each with the machines that have and have not applied it."""
+    ReleaseHold: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReleaseHoldRequest, _inventory_pb2.ReleaseHoldResponse]  # type: ignore[assignment]
+    """Releases a hold. Its range is kept for one grace period more. A retry is safe."""
     Apply: _aio.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]  # type: ignore[assignment]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
@@ -239,6 +251,30 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.ApproveRetentionResponse, _abc.Awaitable[_inventory_pb2.ApproveRetentionResponse]]:
         """Lets a stream's shortened retention take effect without waiting out the grace period. Older recordings go at once."""
+
+    @_abc_1.abstractmethod
+    def CreateHold(
+        self,
+        request: _inventory_pb2.CreateHoldRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.CreateHoldResponse, _abc.Awaitable[_inventory_pb2.CreateHoldResponse]]:
+        """Keeps a range of a stream's archive from deletion. NOT_FOUND if there is neither such a stream nor such an archive."""
+
+    @_abc_1.abstractmethod
+    def ListHolds(
+        self,
+        request: _inventory_pb2.ListHoldsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.ListHoldsResponse, _abc.Awaitable[_inventory_pb2.ListHoldsResponse]]:
+        """Lists holds in order of id, each with the machines that have and have not applied it."""
+
+    @_abc_1.abstractmethod
+    def ReleaseHold(
+        self,
+        request: _inventory_pb2.ReleaseHoldRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inventory_pb2.ReleaseHoldResponse, _abc.Awaitable[_inventory_pb2.ReleaseHoldResponse]]:
+        """Releases a hold. Its range is kept for one grace period more. A retry is safe."""
 
     @_abc_1.abstractmethod
     def Apply(

@@ -311,6 +311,144 @@ class LocateArchiveResponse(_message.Message):
 Global___LocateArchiveResponse: _TypeAlias = LocateArchiveResponse  # noqa: Y015
 
 @_typing.final
+class ListArchivesRequest(_message.Message):
+    """Asks where the archives of many streams are stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """When set, only the streams of this namespace."""
+    min_revision: _builtins.int
+    """Wait for this revision."""
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only the streams that have all of these labels."""
+
+    def __init__(
+        self,
+        *,
+        namespace: _builtins.str | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_namespace", b"_namespace", "namespace", b"namespace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_namespace", b"_namespace", "labels", b"labels", "min_revision", b"min_revision", "namespace", b"namespace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__namespace: _TypeAlias = _typing.Literal["namespace"]  # noqa: Y015
+    _WhichOneofArgType__namespace: _TypeAlias = _typing.Literal["_namespace", b"_namespace"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__namespace) -> _WhichOneofReturnType__namespace | None: ...
+
+Global___ListArchivesRequest: _TypeAlias = ListArchivesRequest  # noqa: Y015
+
+@_typing.final
+class ListArchivesResponse(_message.Message):
+    """Some of the streams that record. It may hold none and not be the last."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ArchiveUrlsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    STREAMS_FIELD_NUMBER: _builtins.int
+    ARCHIVE_URLS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def streams(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamArchive]:
+        """In order of name."""
+
+    @_builtins.property
+    def archive_urls(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The `archive_url` of each machine that serves one of them, by its name."""
+
+    def __init__(
+        self,
+        *,
+        streams: _abc.Iterable[Global___StreamArchive] | None = ...,
+        archive_urls: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_urls", b"archive_urls", "streams", b"streams"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListArchivesResponse: _TypeAlias = ListArchivesResponse  # noqa: Y015
+
+@_typing.final
+class StreamArchive(_message.Message):
+    """Where one stream's archive is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
+    STREAMERS_FIELD_NUMBER: _builtins.int
+    ABSENT_STREAMERS_FIELD_NUMBER: _builtins.int
+    UNSERVED_STREAMERS_FIELD_NUMBER: _builtins.int
+    RETENTION_FIELD_NUMBER: _builtins.int
+    DISABLED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The stream's name."""
+    archive_key: _builtins.str
+    """The key that opens this archive, and no other."""
+    disabled: _builtins.bool
+    """Whether the stream is disabled."""
+    @_builtins.property
+    def streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The machines that serve it."""
+
+    @_builtins.property
+    def absent_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Other machines that held part of it when they last reported, and are not online."""
+
+    @_builtins.property
+    def unserved_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Other machines that hold part of it and are online, but do not serve it."""
+
+    @_builtins.property
+    def retention(self) -> _duration_pb2.Duration:
+        """The stream's `dvr.retention`."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        archive_key: _builtins.str = ...,
+        streamers: _abc.Iterable[_builtins.str] | None = ...,
+        absent_streamers: _abc.Iterable[_builtins.str] | None = ...,
+        unserved_streamers: _abc.Iterable[_builtins.str] | None = ...,
+        retention: _duration_pb2.Duration | None = ...,
+        disabled: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["retention", b"retention"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "disabled", b"disabled", "name", b"name", "retention", b"retention", "streamers", b"streamers", "unserved_streamers", b"unserved_streamers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamArchive: _TypeAlias = StreamArchive  # noqa: Y015
+
+@_typing.final
 class StreamConfig(_message.Message):
     """What one streamer is to do for one stream. It is neutral data, never a command line."""
 
@@ -478,6 +616,7 @@ class Retention(_message.Message):
 
     MAX_AGE_FIELD_NUMBER: _builtins.int
     DELETE_TIME_FIELD_NUMBER: _builtins.int
+    OUTSIDE_HOLDS_FIELD_NUMBER: _builtins.int
     UNACCOUNTED_FIELD_NUMBER: _builtins.int
     OVERWRITE_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
@@ -497,20 +636,27 @@ class Retention(_message.Message):
     def delete_time(self) -> _timestamp_pb2.Timestamp:
         """Keep everything until this time, then delete it all."""
 
+    @_builtins.property
+    def outside_holds(self) -> Global___Retention:
+        """The stream has `holds`: follow this instruction for the rest of its archive. A streamer that knows no holds
+        finds no rule, and so deletes nothing.
+        """
+
     def __init__(
         self,
         *,
         max_age: _duration_pb2.Duration | None = ...,
         delete_time: _timestamp_pb2.Timestamp | None = ...,
+        outside_holds: Global___Retention | None = ...,
         unaccounted: _builtins.bool = ...,
         overwrite: _builtins.bool = ...,
         priority: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "rule", b"rule"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "outside_holds", b"outside_holds", "rule", b"rule"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "overwrite", b"overwrite", "priority", b"priority", "rule", b"rule", "unaccounted", b"unaccounted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "max_age", b"max_age", "outside_holds", b"outside_holds", "overwrite", b"overwrite", "priority", b"priority", "rule", b"rule", "unaccounted", b"unaccounted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_rule: _TypeAlias = _typing.Literal["max_age", "delete_time"]  # noqa: Y015
+    _WhichOneofReturnType_rule: _TypeAlias = _typing.Literal["max_age", "delete_time", "outside_holds"]  # noqa: Y015
     _WhichOneofArgType_rule: _TypeAlias = _typing.Literal["rule", b"rule"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_rule) -> _WhichOneofReturnType_rule | None: ...
 

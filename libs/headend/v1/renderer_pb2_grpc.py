@@ -63,6 +63,11 @@ class RendererServiceStub:
                 request_serializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveResponse.FromString,
                 _registered_method=True)
+        self.ListArchives = channel.unary_stream(
+                '/headend.v1.RendererService/ListArchives',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.ListArchivesRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchivesResponse.FromString,
+                _registered_method=True)
 
 
 class RendererServiceServicer:
@@ -107,6 +112,13 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListArchives(self, request, context):
+        """Says the same of every stream that records, in one call.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RendererServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -134,6 +146,11 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     servicer.LocateArchive,
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.LocateArchiveResponse.SerializeToString,
+            ),
+            'ListArchives': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListArchives,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchivesRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.ListArchivesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -275,6 +292,33 @@ class RendererService:
             '/headend.v1.RendererService/LocateArchive',
             headend_dot_v1_dot_renderer__pb2.LocateArchiveRequest.SerializeToString,
             headend_dot_v1_dot_renderer__pb2.LocateArchiveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListArchives(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/headend.v1.RendererService/ListArchives',
+            headend_dot_v1_dot_renderer__pb2.ListArchivesRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.ListArchivesResponse.FromString,
             options,
             channel_credentials,
             insecure,

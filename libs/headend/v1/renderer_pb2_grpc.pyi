@@ -47,6 +47,8 @@ class RendererServiceStub:
     """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
     LocateArchive: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]
     """Says which machines serve a stream's archive, and gives the key with which to read it."""
+    ListArchives: _grpc.UnaryStreamMultiCallable[_renderer_pb2.ListArchivesRequest, _renderer_pb2.ListArchivesResponse]
+    """Says the same of every stream that records, in one call."""
 
 @_typing.type_check_only
 class RendererServiceAsyncStub(RendererServiceStub):
@@ -67,6 +69,8 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
     LocateArchive: _aio.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]  # type: ignore[assignment]
     """Says which machines serve a stream's archive, and gives the key with which to read it."""
+    ListArchives: _aio.UnaryStreamMultiCallable[_renderer_pb2.ListArchivesRequest, _renderer_pb2.ListArchivesResponse]  # type: ignore[assignment]
+    """Says the same of every stream that records, in one call."""
 
 class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns settings and layout into each streamer's config.
@@ -114,5 +118,13 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_renderer_pb2.LocateArchiveResponse, _abc.Awaitable[_renderer_pb2.LocateArchiveResponse]]:
         """Says which machines serve a stream's archive, and gives the key with which to read it."""
+
+    @_abc_1.abstractmethod
+    def ListArchives(
+        self,
+        request: _renderer_pb2.ListArchivesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_renderer_pb2.ListArchivesResponse], _abc.AsyncIterator[_renderer_pb2.ListArchivesResponse]]:
+        """Says the same of every stream that records, in one call."""
 
 def add_RendererServiceServicer_to_server(servicer: RendererServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

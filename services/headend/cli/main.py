@@ -11,6 +11,7 @@ from functools import wraps
 from typing import Annotated, ParamSpec
 
 import typer
+from typer.core import TyperGroup
 
 from headend.cli.commands.admission import approve, cordon, uncordon
 from headend.cli.commands.agent import agent
@@ -21,7 +22,9 @@ from headend.cli.commands.clip import clip
 from headend.cli.commands.drain import drain
 from headend.cli.commands.explain import explain
 from headend.cli.commands.export import export
+from headend.cli.commands.gaps import gaps
 from headend.cli.commands.history import history
+from headend.cli.commands.hold import HOLD_COMMANDS, HoldGroup
 from headend.cli.commands.importing import import_streams
 from headend.cli.commands.layout import layout
 from headend.cli.commands.migrate import migrate
@@ -113,8 +116,14 @@ def _add(section: Section, command: Callable[..., None], name: str | None = None
     app.command(name, rich_help_panel=section)(_with_exit_codes(command))
 
 
-def _add_group(section: Section, name: str, summary: str, commands: Mapping[str, Callable[..., None]]) -> None:
-    group = typer.Typer(help=summary, no_args_is_help=True, rich_markup_mode=None)
+def _add_group(
+    section: Section,
+    name: str,
+    summary: str,
+    commands: Mapping[str, Callable[..., None]],
+    kind: type[TyperGroup] = TyperGroup,
+) -> None:
+    group = typer.Typer(cls=kind, help=summary, no_args_is_help=True, rich_markup_mode=None)
     for verb, command in commands.items():
         group.command(verb)(_with_exit_codes(command))
     app.add_typer(group, name=name, rich_help_panel=section)
@@ -138,7 +147,15 @@ _add(Section.MACHINES, drain)
 _add(Section.MACHINES, uncordon)
 _add(Section.MACHINES, rebalance)
 _add(Section.ARCHIVE, timeline)
+_add(Section.ARCHIVE, gaps)
 _add(Section.ARCHIVE, clip)
+_add_group(
+    Section.ARCHIVE,
+    "hold",
+    "Keep footage from deletion: `hold STREAM --from TIME --to TIME`.",
+    HOLD_COMMANDS,
+    HoldGroup,
+)
 _add(Section.ARCHIVE, approve_cleanup)
 _add(Section.ARCHIVE, approve_retention)
 _add_group(Section.OPERATIONS, "op", "Submit, follow and cancel operations.", OP_COMMANDS)

@@ -2,16 +2,17 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from sys import intern
 
 from google.protobuf.message import DecodeError
 
-from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, STREAM_PREFIX, STREAMER_PREFIX
+from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, HOLD_PREFIX, STREAM_PREFIX, STREAMER_PREFIX
 from headend.events.validation import is_damaged, parse_record
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import RenderContext, render, render_unreadable
+from headend.renderer.holds import Holds, with_holds
 from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, layout_of, machine_of
 from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
@@ -34,6 +35,7 @@ class Fleet:
         self.revision = 0
         self.secret_unreadable = False  # the cluster's secret cannot be read, so no config is fit to be sent
         self.changed: Iterable[str] = ()  # the streamers whose configs the last step changed
+        self.holds = Holds(archive_grace)
         self._configs: dict[str, Config] = {}
         self._context = RenderContext(archive_grace)
         self._records: dict[str, bytes] = {}  # a parsed message takes several times the memory
@@ -55,6 +57,14 @@ class Fleet:
         if record.HasField("delete_time"):
             return None
         return record.stream, self._layouts.get(name, EMPTY_LAYOUT), self._context
+
+    def recording(self) -> Mapping[str, str]:
+        """Returns the namespace of each stream that records."""
+        return self._recording
+
+    def held(self, name: str) -> tuple[Layout, RenderContext] | None:
+        """Returns what is needed to locate the archive of a stream with a hold, which may have been deleted."""
+        return (self._layouts.get(name, EMPTY_LAYOUT), self._context) if self.holds.of(name) else None
 
     def apply(self, step: Step) -> Iterator[None]:
         """Applies a step, and yields wherever the caller may pause. Run it to its end before the next step.
@@ -79,10 +89,13 @@ class Fleet:
             elif key.startswith(STREAMER_PREFIX):
                 dvr_changed |= self._set_machine(intern(key[len(STREAMER_PREFIX) :]), value, stale)
                 work += 4 + len(value or b"") // 100
+            elif key.startswith(HOLD_PREFIX):
+                stale[self.holds.take(key[len(HOLD_PREFIX) :], value)] = None
             if (work := work + 1) >= 4 * SLICE:
                 work = 0
                 yield
         self._mark_dvr_changes(step, dvr_changed, stale)
+        stale.update(dict.fromkeys(self.holds.expire()))
         for key in layouts:
             if key.startswith(STREAM_PREFIX):
                 stale[intern(key[len(STREAM_PREFIX) :])] = None
@@ -98,6 +111,7 @@ class Fleet:
         """Turns a whole state into a difference from the one held, by adding a removal for all that it lacks."""
         settings: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._records)
         settings.update(dict.fromkeys(STREAMER_PREFIX + name for name in self._context.machines))
+        settings.update(dict.fromkeys(HOLD_PREFIX + key for key in self.holds.all_keys()))
         settings[CLUSTER_KEY] = None
         layouts: Values = dict.fromkeys(STREAM_PREFIX + name for name in self._layouts)
         return settings | step.settings, layouts | step.layouts
@@ -156,6 +170,8 @@ class Fleet:
             entries = render(name, self._record(name, records), layout, self._context)
         except DecodeError:
             entries = render_unreadable(name, layout)
+        if holds := self.holds.of(name):
+            entries = with_holds(name, entries, holds, self._context)
 
         if before is EMPTY_LAYOUT:
             for streamer, entry in entries.items():

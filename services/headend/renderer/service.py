@@ -16,9 +16,11 @@ from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import locating, responses
+from headend.renderer.archive_list import archive_chunks
 from headend.renderer.deliveries import Deliveries, record_delivery
 from headend.renderer.entries import RenderContext
 from headend.renderer.fleet import Fleet
+from headend.renderer.holds import add_held_copies
 from headend.renderer.inputs import Layout
 from headend.renderer.pairing import Step
 from headend.renderer.step_reader import StepReader
@@ -27,6 +29,7 @@ from headend.rpc.refusal import RefusalError, checked, exhausted, not_found, una
 from headend.serving import paging
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
+from headend.tasks.retries import repeat
 from headend.tasks.supervision import race
 from headend.telemetry.metrics import Gauge, Reading
 from headend.telemetry.spans import next_trace_context, span
@@ -34,9 +37,11 @@ from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1.renderer_pb2 import (
     GetConfigRequest,
     GetConfigResponse,
+    ListArchivesRequest,
     ListStaleConfigsRequest,
     ListStaleConfigsResponse,
     LocateArchiveRequest,
+    LocateArchiveResponse,
     LocateStreamRequest,
     LocateStreamResponse,
     WatchConfigRequest,
@@ -45,6 +50,7 @@ from headend.v1.stream_pb2 import Stream
 
 DEFAULT_PAGE_SIZE = 1_000
 MAX_PAGE_SIZE = 10_000
+_EXPIRE_SECONDS = 1.0
 
 
 class Renderer:
@@ -75,6 +81,8 @@ class Renderer:
         self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._deliveries = Deliveries()
         self._turns = count()
+        self._rendering = asyncio.Lock()
+        self._settings_ahead = False  # in the last step
 
     def register(self, server: grpc.aio.Server) -> None:
         # Not the generated registration, because the responses are already serialized.
@@ -86,11 +94,12 @@ class Renderer:
             ),
             "LocateStream": grpc.unary_unary_rpc_method_handler(self._locate_stream, LocateStreamRequest.FromString),
             "LocateArchive": grpc.unary_unary_rpc_method_handler(self._locate_archive, LocateArchiveRequest.FromString),
+            "ListArchives": grpc.unary_stream_rpc_method_handler(self._list_archives, ListArchivesRequest.FromString),
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
 
     async def run(self) -> None:
-        await race(self._reader.run(), self._render())
+        await race(self._reader.run(), self._render(), repeat(self._expire_holds, pause=_EXPIRE_SECONDS))
 
     def health(self) -> Health:
         if not (self._progress.why_not or self._tokens_loaded()):
@@ -112,7 +121,20 @@ class Renderer:
 
     async def _render(self) -> None:
         while True:
-            await self._apply_step(await self._reader.step_after(self._fleet.cluster_id, self._fleet.revision))
+            step = await self._reader.step_after(self._fleet.cluster_id, self._fleet.revision)
+            async with self._rendering:
+                self._fleet.holds.now, self._settings_ahead = time.time_ns(), step.settings_ahead
+                await self._apply_step(step)
+            del step  # it may be large, and the wait long
+
+    async def _expire_holds(self) -> None:
+        """Applies an empty step when a released hold's grace period ends, since no write marks that moment."""
+        fleet = self._fleet
+        async with self._rendering:
+            fleet.holds.now = time.time_ns()
+            if fleet.holds.any_expired():
+                step = Step({}, {}, fleet.cluster_id, fleet.revision, settings_ahead=self._settings_ahead)
+                await self._apply_step(step)
 
     async def _apply_step(self, step: Step) -> None:
         """Applies a step, letting calls run in between, and wakes the watches that it affects."""
@@ -211,7 +233,20 @@ class Renderer:
         return location
 
     async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
-        return locating.locate_archive(*await self._stream(request.name, request.min_revision)).SerializeToString()
+        name = checked("name", request.name, valid_stream_name)
+        await self._progress.reach(request.min_revision)
+        found, held = self._fleet.stream(name), self._fleet.held(name)
+        if not (found or held):
+            raise not_found("stream", name)
+        located = locating.locate_archive(*found) if found else LocateArchiveResponse()
+        if held:
+            add_held_copies(located, name, *held)
+        return located.SerializeToString()
+
+    async def _list_archives(self, request: ListArchivesRequest, _context: object) -> AsyncIterator[bytes]:
+        await self._progress.reach(request.min_revision)
+        for chunk in archive_chunks(self._fleet, request):
+            yield chunk.SerializeToString()
 
     async def _stream(self, name: str, min_revision: int) -> tuple[Stream, Layout, RenderContext]:
         checked("name", name, valid_stream_name)

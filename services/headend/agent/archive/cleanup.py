@@ -11,6 +11,7 @@ from headend.agent.archive.disk import Disk
 from headend.agent.archive.folder import Folder
 from headend.agent.archive.held_orphans import load_hold, save_hold
 from headend.agent.archive.retention import EVERYTHING, Instruction, Reason, cutoff, next_hold
+from headend.client.config import retention_of
 from headend.v1.renderer_pb2 import StreamConfig
 
 # Deleting yields after this long, so that a large archive does not keep new ones from being seen.
@@ -127,7 +128,7 @@ def _clocks() -> tuple[int, int]:
 
 def instruction_of(stream: StreamConfig) -> Instruction:
     """Return what a stream's config says of its archive."""
-    retention = stream.retention
+    retention = retention_of(stream)
     return Instruction(
         recording=stream.record,
         max_age=retention.max_age.ToMicroseconds() if retention.HasField("max_age") else None,

@@ -2,10 +2,11 @@
 
 import asyncio
 import hmac
+import json
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -15,6 +16,8 @@ from headend.agent.archive.playback import play
 from headend.agent.archive.segments import Recording, recordings
 from headend.archive.times import from_micros, from_text, to_micros, to_text
 
+_MAX_REQUEST_BYTES = 4 << 20  # the names and keys of more streams than a machine can report
+_STREAMS_PER_WRITE = 8
 log = logging.getLogger(__name__)
 
 
@@ -36,8 +39,9 @@ async def serving(host: str, port: int, find: Callable[[str], ServedArchive | No
     # Its own few threads, so that readers cannot hold up the rest of the agent.
     threads = ThreadPoolExecutor(4, "archive-read")
     handlers = _Handlers(find, threads)
-    app = web.Application()
+    app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
     app.router.add_get("/v1/spans", handlers.spans, allow_head=False)
+    app.router.add_post("/v1/spans", handlers.spans_of_many)
     app.router.add_get("/v1/video", handlers.video, allow_head=False)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
@@ -58,10 +62,25 @@ class _Handlers:
 
     async def spans(self, request: web.Request) -> web.Response:
         served, start, end = self._authorize(request)
-        found, complete = await asyncio.get_running_loop().run_in_executor(self._threads, _search, served, start, end)
-        spans = sorted((max(recording.start, start), min(recording.end, end)) for recording in found)
-        rows = [{"start": to_text(from_micros(first)), "end": to_text(from_micros(last))} for first, last in spans]
-        return web.json_response({"spans": rows, "complete": complete})
+        loop = asyncio.get_running_loop()
+        return web.json_response(await loop.run_in_executor(self._threads, _spans, served, start, end))
+
+    async def spans_of_many(self, request: web.Request) -> web.StreamResponse:
+        """Answer with a line for each stream, as it is read. Each stream is opened by its own key alone."""
+        start, end = _range(request)
+        try:
+            keys = json.loads(await request.read())["keys"]
+            asked = [(name, self._opened(name, key)) for name, key in keys.items()]
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise web.HTTPBadRequest(text='the body must be {"keys": {"STREAM": "KEY"}}') from None
+        loop = asyncio.get_running_loop()
+        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            for first in range(0, len(asked), _STREAMS_PER_WRITE):
+                some = asked[first : first + _STREAMS_PER_WRITE]
+                await response.write(await loop.run_in_executor(self._threads, _lines, some, start, end))
+        return response
 
     async def video(self, request: web.Request) -> web.StreamResponse:
         served, start, end = self._authorize(request)
@@ -86,22 +105,42 @@ class _Handlers:
 
     def _authorize(self, request: web.Request) -> tuple[ServedArchive, int, int]:
         """Check the request's key and range, and return the archive and the range in microseconds."""
-        served = self._find(request.query.get("stream", ""))
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        if not (
-            served and scheme.lower() == "bearer" and hmac.compare_digest(key.encode(errors="replace"), served.key)
-        ):
+        served = self._opened(request.query.get("stream", ""), key)
+        if not (served and scheme.lower() == "bearer"):
             raise web.HTTPUnauthorized(
                 text="the key is wrong, or this machine does not serve that archive",
                 headers={"WWW-Authenticate": "Bearer"},
             )
-        try:
-            start, end = (to_micros(from_text(request.query.get(name, ""))) for name in ("from", "to"))
-        except ValueError:
-            raise web.HTTPBadRequest(text="`from` and `to` must be times such as 2030-01-31T12:00:00Z") from None
-        if start >= end:
-            raise web.HTTPBadRequest(text="`from` must be before `to`")
-        return served, start, end
+        return served, *_range(request)
+
+    def _opened(self, stream: str, key: str) -> ServedArchive | None:
+        """Return a stream's archive, if it is served here and the key is its own."""
+        given, served = key.encode(errors="replace"), self._find(stream)
+        return served if served and hmac.compare_digest(given, served.key) else None
+
+
+def _range(request: web.Request) -> tuple[int, int]:
+    """Return the range in a request's query, in microseconds."""
+    try:
+        start, end = (to_micros(from_text(request.query.get(name, ""))) for name in ("from", "to"))
+    except ValueError:
+        raise web.HTTPBadRequest(text="`from` and `to` must be times such as 2030-01-31T12:00:00Z") from None
+    if start >= end:
+        raise web.HTTPBadRequest(text="`from` must be before `to`")
+    return start, end
+
+
+def _spans(served: ServedArchive, start: int, end: int) -> dict[str, object]:
+    found, complete = _search(served, start, end)
+    spans = sorted((max(recording.start, start), min(recording.end, end)) for recording in found)
+    rows = [{"start": to_text(from_micros(first)), "end": to_text(from_micros(last))} for first, last in spans]
+    return {"spans": rows, "complete": complete}
+
+
+def _lines(asked: Sequence[tuple[str, ServedArchive | None]], start: int, end: int) -> bytes:
+    rows = ({"stream": name} | (_spans(served, start, end) if served else {"refused": True}) for name, served in asked)
+    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 
 
 def _search(served: ServedArchive, start: int, end: int) -> tuple[list[Recording], bool]:

@@ -10,6 +10,7 @@ from headend.agent.reconcile.desired import DesiredStream, Recording
 from headend.agent.reconcile.paths import State
 from headend.agent.reconcile.reconciler import Details, Status
 from headend.agent.settings import Settings, address
+from headend.client.config import retention_of
 from headend.model import bounds
 from headend.model.names import valid_stream_name
 from headend.model.roles import SOURCE_ROLES
@@ -44,7 +45,7 @@ def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], 
     if stream.record and folder_for is None:
         config_error = "cannot record: the agent was started without --archive"
     elif stream.record and folder_for is not None:
-        retention = timedelta(seconds=stream.retention.max_age.seconds) or Dvr().retention
+        retention = timedelta(seconds=retention_of(stream).max_age.seconds) or Dvr().retention
         recording = Recording(str(folder_for(name)), segment_duration(retention).total_seconds())
     return DesiredStream(
         name=name,

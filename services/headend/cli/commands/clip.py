@@ -1,5 +1,6 @@
 """`headend clip`: a range of a stream's archive as one MP4."""
 
+import os
 import signal
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +12,7 @@ from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.flags.names import StreamName
 from headend.cli.flags.options import option
-from headend.cli.terminal.output import print_json
+from headend.cli.terminal.output import print_json, warn
 from headend.cli.terminal.times import TIME_FORMS, parse_time
 from headend.model.wording import counted
 
@@ -33,14 +34,19 @@ async def clip(
         ),
     ] = None,
     overwrite: Annotated[bool, option("overwrite", "Replace the file if it exists.")] = False,
+    manifest: Annotated[bool, option("manifest", "Also write FILE.json: its SHA-256, sources and gaps.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a range of a stream's archive as one MP4. It reads from whichever machines hold it, and needs ffmpeg."""
     now = datetime.now(UTC)
     start, end = parse_time("--from", since, now), parse_time("--to", until, now)
     path = _destination(output, f"{stream.replace('/', '_')}-{start:%Y%m%dT%H%M%SZ}.mp4")
+    manifest_path = path.with_name(f"{path.name}.json")
+    if manifest:
+        _check_free(manifest_path, overwrite)
 
-    from headend.archive import ExportError, check_clip_range, export_clip
+    from headend.archive import ExportError, Span, check_clip_range, export_clip
+    from headend.archive.manifest import manifest_text
     from headend.cli.remote.archive import locate_archive
     from headend.cli.terminal.coverage import coverage_row, print_coverage, warn_of
 
@@ -54,20 +60,39 @@ async def clip(
     try:
         made = await export_clip(stream, located, start, end, path, overwrite=overwrite, timeout=servers.timeout)
     except FileExistsError:
-        hint = "choose another name with --output" + ("" if overwrite else ", or pass --overwrite")
-        raise CommandError(f"{path} exists: {hint}", BAD_INPUT) from None
+        raise _exists(path, overwrite) from None
     except OSError as error:
         raise CommandError(f"cannot write {path}: {error.strerror}") from None
     except ExportError as error:
         raise CommandError(str(error)) from None
+    if manifest:
+        try:
+            manifest_path.write_text(manifest_text(stream, Span(start, end), made, path, now))
+        except OSError as error:
+            raise CommandError(f"wrote {path}, but cannot write {manifest_path}: {error.strerror}") from None
+    elif manifest_path.exists():
+        warn(f"{manifest_path} does not describe the new file: pass --manifest to replace it too")
     if as_json:
         coverage = coverage_row(made.stretches, made.gaps, made.unreachable)
-        print_json({"stream": stream, "file": str(path), **coverage, "reencoded": made.reencoded})
+        files = {"file": str(path)} | ({"manifest": str(manifest_path)} if manifest else {})
+        print_json({"stream": stream, **files, **coverage, "reencoded": made.reencoded})
     else:
         how = ", re-encoded because the format changes" if made.reencoded else ""
         print(f"wrote {path} with {counted(len(made.gaps), 'gap')}{how}")
+        if manifest:
+            print(f"wrote its manifest to {manifest_path}")
         print_coverage(made.stretches, made.gaps, made.unreachable)
     warn_of(made.unreachable)
+
+
+def _check_free(path: Path, overwrite: bool) -> None:
+    if os.path.lexists(path) and not (overwrite and path.is_file()):
+        raise _exists(path, overwrite)
+
+
+def _exists(path: Path, overwrite: bool) -> CommandError:
+    hint = "choose another name with --output" + ("" if overwrite else ", or pass --overwrite")
+    return CommandError(f"{path} exists: {hint}", BAD_INPUT)
 
 
 def _destination(output: Path | None, default_name: str) -> Path:

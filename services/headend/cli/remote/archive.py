@@ -4,8 +4,15 @@ from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
 from headend.cli.remote.client import renderer_client
 from headend.model.names import HIDDEN
-from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
+from headend.v1.renderer_pb2 import (
+    ListArchivesRequest,
+    ListArchivesResponse,
+    LocateArchiveRequest,
+    LocateArchiveResponse,
+)
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
+
+_NO_KEY = "reading an archive needs its key, which a read-only token is not given: use an admin token"
 
 
 async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse:
@@ -14,7 +21,7 @@ async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse
         stub = RendererServiceStub(client.channel)
         located: LocateArchiveResponse = await client.call(lambda: stub.LocateArchive(request))
     if located.archive_key == HIDDEN:
-        raise CommandError("reading an archive needs its key, which a read-only token is not given: use an admin token")
+        raise CommandError(_NO_KEY)
     if located.absent_streamers and not located.peers:
         raise CommandError(f"no machine with an archive of {stream} is online: {', '.join(located.absent_streamers)}")
     if not located.peers:
@@ -23,3 +30,17 @@ async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse
             " `headend layout` shows where it is assigned."
         )
     return located
+
+
+async def list_archives(servers: Servers, namespace: str | None, labels: list[str]) -> list[ListArchivesResponse]:
+    """Returns where the archives of all the matching streams are, from one call."""
+    request = ListArchivesRequest(namespace=namespace, labels=labels)
+
+    async def read() -> list[ListArchivesResponse]:
+        return [chunk async for chunk in RendererServiceStub(client.channel).ListArchives(request)]
+
+    async with renderer_client(servers) as client:
+        listed = await client.call(read)
+    if any(stream.archive_key == HIDDEN for chunk in listed for stream in chunk.streams):
+        raise CommandError(_NO_KEY)
+    return listed

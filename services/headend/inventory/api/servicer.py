@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO, token_of
 from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
-from headend.inventory.api import catalog
+from headend.inventory.api import catalog, holds
 from headend.inventory.api.apply import OpenApplies
 from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
@@ -168,6 +168,21 @@ class InventoryServicer(InventoryServiceServicer):
             return api.ApproveRetentionResponse(revision=write.settled_revision, was_pending=was_pending)
 
         return await self._write(None, api.ApproveRetentionResponse, work)
+
+    async def CreateHold(self, request: api.CreateHoldRequest, context: Any) -> api.CreateHoldResponse:
+        def work(write: Write) -> api.CreateHoldResponse:
+            return api.CreateHoldResponse(hold=holds.create(write, request.hold), revision=write.settled_revision)
+
+        return await self._write(Retry.of(request.request_id, request), api.CreateHoldResponse, work)
+
+    async def ListHolds(self, request: api.ListHoldsRequest, context: Any) -> api.ListHoldsResponse:
+        return await self._read(lambda sql: holds.page(sql, request))
+
+    async def ReleaseHold(self, request: api.ReleaseHoldRequest, context: Any) -> api.ReleaseHoldResponse:
+        def work(write: Write) -> api.ReleaseHoldResponse:
+            return api.ReleaseHoldResponse(hold=holds.release(write, request.id), revision=write.settled_revision)
+
+        return await self._write(None, api.ReleaseHoldResponse, work)
 
     async def Apply(self, request_iterator: AsyncIterator[api.ApplyRequest], context: Any) -> api.ApplyResponse:
         with self._applies.begin() as apply:

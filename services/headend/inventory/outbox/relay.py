@@ -18,6 +18,7 @@ from headend.events.damage import damaged_keys
 from headend.events.leadership import lead_forever
 from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, FORMAT, TOKEN_PREFIX
 from headend.inventory.auth.tokens import live_records
+from headend.inventory.storage.holds import hold_records, recover_holds
 from headend.inventory.storage.restores import note_restore, publish_cluster
 from headend.inventory.storage.store import OutboxEntry, Store, Write
 from headend.inventory.storage.streamers import STREAMERS
@@ -183,6 +184,7 @@ def _publish_again(write: Write, keys: set[str]) -> None:
     publish_cluster(write)
     for repository in (STREAMERS, STREAMS):
         write.records.update((key, value) for key, value in repository.records(write.sql) if key in keys)
+    write.records.update((key, value) for key, value in hold_records(write.sql) if key in keys)
     for name, record in live_records(write.sql):
         if TOKEN_PREFIX + name in keys:
             write.records[TOKEN_PREFIX + name] = record.SerializeToString()
@@ -194,7 +196,9 @@ def _republish(write: Write, topic: Commit | None, restored: bool) -> int:
         write.records.update(dict.fromkeys(topic.values))
         if restored:
             note_restore(write, topic.checkpoint.revision)
+        recover_holds(write, topic)
     publish_cluster(write)
+    write.records.update(hold_records(write.sql))
     for repository in (STREAMERS, STREAMS):
         write.records.update(repository.records(write.sql))
     write.records.update({TOKEN_PREFIX + name: record.SerializeToString() for name, record in live_records(write.sql)})

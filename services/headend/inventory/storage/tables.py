@@ -91,6 +91,17 @@ class Request(_Row, table=True):
     create_time: float = Field(sa_type=Double)
 
 
+class Hold(_Row, table=True):
+    """One row for each hold, released or not."""
+
+    __tablename__ = "inventory_hold"
+
+    id: str = Field(primary_key=True, sa_type=_NAME)
+    stream: str = Field(sa_type=Text)
+    released: bool
+    hold: bytes
+
+
 class Token(_Row, table=True):
     """One row for each token, revoked or not. It holds the token's hash and never its text."""
 
@@ -112,5 +123,6 @@ CLUSTER: Table = METADATA.tables["inventory_cluster"]
 STREAM: Table = METADATA.tables["inventory_stream"]
 STREAMER: Table = METADATA.tables["inventory_streamer"]
 OUTBOX: Table = METADATA.tables["inventory_outbox"]
+HOLD: Table = METADATA.tables["inventory_hold"]
 TOKEN: Table = METADATA.tables["inventory_token"]
 REQUEST: Table = METADATA.tables["inventory_request"]

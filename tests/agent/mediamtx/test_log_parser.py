@@ -87,13 +87,14 @@ def test_a_clients_warning_counts_for_its_path_and_only_a_skipped_track_outlasts
 
 
 @pytest.mark.parametrize(
-    ("times", "cause"), [(range(11), Cause.TRACK_DISCARDED), ([0, 1, 2, 10, 11, 12], Cause.LATE_SAMPLES)]
+    ("times", "causes"),
+    [(range(11), [Cause.TRACK_DISCARDED]), ([0, 1, 2, 10, 11, 12], [Cause.LATE_SAMPLES]), ([0, 0.1], [])],
 )
-def test_late_samples_mean_a_discarded_track_only_if_they_do_not_pause(times, cause):
+def test_late_samples_mean_a_discarded_track_only_if_they_do_not_pause(times, causes):
     parser = LogParser()
     parser.expect({"cam": MediaPath()})
     for now in times:
         parser.read(
             "2026/01/01 00:00:00 WAR [path cam] [recorder] sample of track 2 received too late, discarding", now
         )
-    assert [warning.cause for warning in parser.warnings("cam", now)] == [cause]
+    assert [warning.cause for warning in parser.warnings("cam", now)] == causes

@@ -16,6 +16,7 @@ FIRST, SECOND, UDP, WEB = "rtsp://first/cam", "rtsp://second/cam", "udp://239.0.
 RECORDING = Recording("/disk", 60)
 PLAIN = ("H264", "MPEG-4 Audio")
 FLOWING, STALLED = Video(1.0), Video(1.0, silent_seconds=10)
+KEYED = Video(1.0, keyframe_seconds=2)
 
 
 def sending(tracks=PLAIN, video=FLOWING, **more):
@@ -78,7 +79,7 @@ def test_an_only_source_is_connected_again_for_ever(answer):
 
 
 def test_a_transcoder_that_gives_no_frame_fails_and_is_started_again():
-    ingest = Ingest(FIRST, answers={"first": sending(("H264",))}, transcode=Transcode())
+    ingest = Ingest(FIRST, answers={"first": sending(("H264",), KEYED)}, transcode=Transcode())
     ingest.ffmpeg_works = False
     assert ingest.run(20).state is State.STARTING
     assert ingest.run(10).error.endswith("ffmpeg has given no video frame in 25 s")
@@ -100,7 +101,7 @@ def test_what_hls_cannot_carry_goes_through_ffmpeg_which_is_not_given_the_camera
 
 
 def test_sound_that_is_announced_and_never_sent_does_not_keep_the_video_off_the_air():
-    ingest = Ingest(FIRST, answers={"first": sending(("H264", "G711"))})
+    ingest = Ingest(FIRST, answers={"first": sending(("H264", "G711"), KEYED)})
     ingest.ffmpeg_works = False
     assert ingest.run(30).conversion.without_sound
     ingest.ffmpeg_works = True
@@ -209,11 +210,12 @@ def test_a_radio_channel_whose_skipped_track_is_data_is_live():
     assert (ingest.run(60).state, ingest.plan.conversion) == (State.LIVE, None)
 
 
-def test_ffmpeg_may_wait_for_a_keyframe_for_as_long_as_they_are_apart():
-    ingest = Ingest(FIRST, answers={"first": sending(("H264", "G711"), Video(1.0, keyframe_seconds=20))})
+@pytest.mark.parametrize(("interval", "deadline"), [(2, 25), (20, 50), (0, 70)])
+def test_ffmpeg_may_wait_for_two_keyframes(interval, deadline):
+    ingest = Ingest(FIRST, answers={"first": sending(("H264", "G711"), Video(1.0, keyframe_seconds=interval))})
     ingest.output = sending(video=Video(silent_seconds=10))
-    assert (ingest.run(44).state, ingest.path.attempt) == (State.STARTING, 1)
-    assert ingest.run(4).error.endswith("ffmpeg has given no video frame in 45 s")
+    assert (ingest.run(deadline - 1).state, ingest.path.attempt) == (State.STARTING, 1)
+    assert ingest.run(4).error.endswith(f"ffmpeg has given no video frame in {deadline} s")
 
 
 def test_a_recorder_that_discards_a_track_for_good_is_restarted():

@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"\d+")
 _LOCAL_PORT = re.compile(r"(?<=tcp )\S+->")  # differs at each attempt, and would make every report a change
 _RECORDING_ERROR_SECONDS = 15.0  # a recorder that is still failing logs its error again within this time
 _WARNING_SECONDS = 60.0  # a warning shows for this long after it was last logged
+_NOTICEABLY_LATE_SECONDS = 1.0  # a healthy recording drops the sound from just before its first keyframe
 _DISCARDING_SECONDS = 10.0  # a track that merely lags loses less than this at the start of a segment
 _DISCARDING_PAUSE_SECONDS = 3.0
 _MOST_WARNINGS = 16  # of one path or client
@@ -197,8 +198,11 @@ class LogParser:
             error = self._explained(name, entry.error)
             if error.cause is Cause.TIME_STAMPS:
                 self._leaps[name] = error.time
-            if error.cause is Cause.LATE_SAMPLES and self._keeps_discarding(name, error.time):
-                error = replace(error, cause=Cause.TRACK_DISCARDED)
+            if error.cause is Cause.LATE_SAMPLES:
+                if (seconds := self._late_seconds(name, error.time)) < _NOTICEABLY_LATE_SECONDS:
+                    return
+                if seconds >= _DISCARDING_SECONDS:
+                    error = replace(error, cause=Cause.TRACK_DISCARDED)
             if entry.event is Event.WARNING:
                 self._warn(name, error)
             elif error.kind is ErrorKind.RECORDING:
@@ -215,12 +219,12 @@ class LogParser:
             self._source_errors.pop(name, None)
             self._leaps.pop(name, None)
 
-    def _keeps_discarding(self, name: str, now: float) -> bool:
-        """Note a late sample, and return whether they have come without a pause for too long."""
+    def _late_seconds(self, name: str, now: float) -> float:
+        """Note a late sample, and return for how long they have come without a pause."""
         first, last = self._late.get(name, (now, now))
         first = first if now - last < _DISCARDING_PAUSE_SECONDS else now
         self._late[name] = (first, now)
-        return now - first >= _DISCARDING_SECONDS
+        return now - first
 
     def _explained(self, name: str, error: MediaError) -> MediaError:
         source = self._paths[name].source

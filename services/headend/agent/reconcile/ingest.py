@@ -19,6 +19,7 @@ from headend.agent.reconcile.paths import (
     ObservedPath,
     State,
     StreamPlan,
+    Video,
     input_path,
 )
 from headend.agent.reconcile.routes import CONVERTED_SOUND, Route, SourceRoute, sound_tracks
@@ -28,6 +29,7 @@ from headend.model.urls import redacted_source
 PUSH_TIMEOUT_SECONDS = 10.0  # how long an encoder is waited for before the next source is tried
 PULL_TIMEOUT_SECONDS = 20.0  # for a source that gives neither video nor an error
 FFMPEG_TIMEOUT_SECONDS = 25.0  # for ffmpeg's first frame: it probes, and then waits for a keyframe
+LONGEST_KEYFRAME_SECONDS = 30.0  # assumed of a source until its interval is measured
 RETRY_SECONDS = 5.0  # no source is tried more often
 RECONNECT_ONCE_SECONDS = 120.0  # video that stops twice within this time gives way to the next source
 
@@ -199,7 +201,7 @@ class IngestReconciler:
             return f"its video has stopped: no frame has come for {NO_FRAME_SECONDS:g} s"
         if output.ready and output.video.stalled and not starting:
             return f"ffmpeg has given no video frame for {NO_FRAME_SECONDS:g} s"
-        deadline = FFMPEG_TIMEOUT_SECONDS + round(taken.video.keyframe_seconds)
+        deadline = _first_frame_seconds(taken.video)
         if connection.route is not Route.DIRECT and now - self._answered >= deadline:
             return connection.ffmpeg_error or f"ffmpeg has given no video frame in {deadline:g} s"
         return ""
@@ -280,3 +282,9 @@ class IngestReconciler:
             for number, source in enumerate(self._sources, 1)
             if source in self._errors
         )
+
+
+def _first_frame_seconds(source: Video) -> float:
+    """Return how long ffmpeg may take. It learns the picture's size from one keyframe, and begins with the next."""
+    interval = (source.keyframe_seconds or LONGEST_KEYFRAME_SECONDS) if source.flowing else 0.0
+    return max(FFMPEG_TIMEOUT_SECONDS, NO_FRAME_SECONDS + round(2 * interval))

@@ -23,6 +23,7 @@ from headend.tasks.supervision import background
 _RESTART = Backoff(0.25, 10, reset_after=30)
 _SILENCE = re.compile(r"timed out|Input/output error")
 _LONG_PROBE_SECONDS = 12  # for a source whose keyframes are far apart
+_RELAYED_PROBE_SECONDS = 35  # the same for the input path. Cameras that save bandwidth have the longest intervals
 
 
 class Converters(Component):
@@ -149,7 +150,7 @@ class Converter:
             new = replace(new, program=None)
         tracks = [track for track in log.tracks if new.program in (None, track.program)]
         if any(not track.known for track in tracks if track.video):
-            new = replace(new, probe_seconds=_LONG_PROBE_SECONDS)
+            new = replace(new, probe_seconds=_LONG_PROBE_SECONDS if self._conversion.source else _RELAYED_PROBE_SECONDS)
         empty = {track.index for track in tracks if not track.video and not track.known}
         sound_only = not any(track.video for track in tracks) if tracks else old.sound_only
         self._selection = replace(new, empty_tracks=old.empty_tracks | empty, sound_only=sound_only)

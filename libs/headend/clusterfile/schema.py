@@ -70,6 +70,7 @@ _STATUS: Fields = {
     "connection": keyword(Connection),
     "gpus": integer,
     "archive_disks": integer,
+    "archive_failing": boolean,
     "cpu_percent": percent,
     "network_kbps": number,
     "dvr_percent": percent,

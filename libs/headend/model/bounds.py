@@ -28,6 +28,7 @@ MAX_HOLDS = 1_000  # that are not released
 # One report of a streamer.
 MAX_REPORTED_ARCHIVES_BYTES = 300_000
 MAX_REPORTED_STREAMS_BYTES = 450_000
+MAX_REPORTED_HARDWARE_BYTES = 3_000
 MAX_ERROR_LENGTH = 500  # also of a warning's message, and of its cure
 MAX_WARNINGS = 8  # of one stream
 MAX_WARNING_CODE_LENGTH = 40

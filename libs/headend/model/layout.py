@@ -42,6 +42,7 @@ class Cause(StrEnum):
     ARCHIVE_GONE = "archive_gone"
     DRAIN = "drain"
     REBALANCE = "rebalance"
+    CANNOT_WRITE = "cannot_write"  # the role writes, and none of the streamer's disks can be written
 
 
 class Reason(StrEnum):
@@ -56,6 +57,7 @@ class Reason(StrEnum):
     OFFLINE = "offline"
     SIGNAL_LOST = "signal_lost"
     CORDONED = "cordoned"
+    CANNOT_WRITE = "cannot_write"
     ALREADY_ASSIGNED = "already_assigned"
     STREAM_LIMIT = "stream_limit"
     NETWORK_LIMIT = "network_limit"

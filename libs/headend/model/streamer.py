@@ -23,6 +23,17 @@ class Connection(StrEnum):
     OFFLINE = "offline"
 
 
+class DiskFault(StrEnum):
+    """Says why an archive disk is not recorded to."""
+
+    MISSING = "missing"
+    REPLACED = "replaced"
+    FULL = "full"
+    READ_ONLY = "read_only"
+    FAILED = "failed"
+    RECOVERING = "recovering"
+
+
 @dataclass(frozen=True, slots=True)
 class Limits:
     """Says how much work a streamer may be given. None means no limit, which is not the same as 0."""
@@ -62,3 +73,4 @@ class Status:
     archives: frozenset[str] = frozenset()
     # What ran while it measured. None stands for the counted roles that it holds when the status arrives.
     running: Mapping[str, Role] | None = None
+    archive_failing: bool = False  # every archive disk is full, read-only or gone

@@ -57,6 +57,8 @@ class Gauge(Enum):
     KEYFRAME_INTERVALS = "headend.keyframe_intervals", "Streams with video, by the class of seconds between keyframes."
     PROCESSED_STREAMS = "headend.processed_streams", "Streams that are remuxed, or whose sound is converted."
     CONFIG_ERRORS = "headend.config_errors", "Online streamers that report a config that they cannot apply."
+    ARCHIVES_FAILING = "headend.archives_failing", "Online streamers none of whose archive disks can be written."
+    DISK_PROBLEMS = "headend.disk_problems", "Archive disks of online streamers that are not recorded to, by fault."
     LEADER = "headend.leader", "1 if this process is the topic's writer."
     CONSUMER_LAG = "headend.consumer.lag", "Revisions in the topic that the consumer has not yet acted on."
     OPEN_OPERATIONS = "headend.open_operations", "Operations that are queued, running or waiting."

@@ -154,6 +154,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """The streamer is being drained."""
     CAUSE_REBALANCE: _Cause.ValueType  # 15
     """An operator asked for a rebalance."""
+    CAUSE_CANNOT_WRITE: _Cause.ValueType  # 16
+    """The role writes an archive, and none of the streamer's disks could be written."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why an assignment began or ended. Later releases may add values."""
@@ -190,6 +192,8 @@ CAUSE_DRAIN: Cause.ValueType  # 14
 """The streamer is being drained."""
 CAUSE_REBALANCE: Cause.ValueType  # 15
 """An operator asked for a rebalance."""
+CAUSE_CANNOT_WRITE: Cause.ValueType  # 16
+"""The role writes an archive, and none of the streamer's disks could be written."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _Reason:
@@ -218,6 +222,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The streamer's signal is lost."""
     REASON_CORDONED: _Reason.ValueType  # 9
     """The streamer is cordoned."""
+    REASON_CANNOT_WRITE: _Reason.ValueType  # 15
+    """The role writes an archive, and every disk of the machine is full, read-only or gone."""
     REASON_ALREADY_ASSIGNED: _Reason.ValueType  # 10
     """The streamer already holds a counted role of this stream."""
     REASON_STREAM_LIMIT: _Reason.ValueType  # 11
@@ -252,6 +258,8 @@ REASON_SIGNAL_LOST: Reason.ValueType  # 8
 """The streamer's signal is lost."""
 REASON_CORDONED: Reason.ValueType  # 9
 """The streamer is cordoned."""
+REASON_CANNOT_WRITE: Reason.ValueType  # 15
+"""The role writes an archive, and every disk of the machine is full, read-only or gone."""
 REASON_ALREADY_ASSIGNED: Reason.ValueType  # 10
 """The streamer already holds a counted role of this stream."""
 REASON_STREAM_LIMIT: Reason.ValueType  # 11

@@ -77,6 +77,46 @@ CONNECTION_OFFLINE: Connection.ValueType  # 3
 """It has been silent for long, or has never reported. Its work moves elsewhere."""
 Global___Connection: _TypeAlias = Connection  # noqa: Y015
 
+class _DiskFault:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DiskFaultEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DiskFault.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DISK_FAULT_UNSPECIFIED: _DiskFault.ValueType  # 0
+    """Never sent."""
+    DISK_FAULT_MISSING: _DiskFault.ValueType  # 1
+    """Its folder is gone, or it is not mounted."""
+    DISK_FAULT_REPLACED: _DiskFault.ValueType  # 2
+    """Its folder lacks the disk's mark: it was emptied, or another disk is in its place."""
+    DISK_FAULT_FULL: _DiskFault.ValueType  # 3
+    """It has no room."""
+    DISK_FAULT_READ_ONLY: _DiskFault.ValueType  # 4
+    """It is mounted read-only, or the agent may not write to it."""
+    DISK_FAULT_FAILED: _DiskFault.ValueType  # 5
+    """Reading or writing gives another error."""
+    DISK_FAULT_RECOVERING: _DiskFault.ValueType  # 6
+    """It works again, and is left alone for a while in case it does not last."""
+
+class DiskFault(_DiskFault, metaclass=_DiskFaultEnumTypeWrapper):
+    """Why an archive disk is not recorded to. Later releases may add values."""
+
+DISK_FAULT_UNSPECIFIED: DiskFault.ValueType  # 0
+"""Never sent."""
+DISK_FAULT_MISSING: DiskFault.ValueType  # 1
+"""Its folder is gone, or it is not mounted."""
+DISK_FAULT_REPLACED: DiskFault.ValueType  # 2
+"""Its folder lacks the disk's mark: it was emptied, or another disk is in its place."""
+DISK_FAULT_FULL: DiskFault.ValueType  # 3
+"""It has no room."""
+DISK_FAULT_READ_ONLY: DiskFault.ValueType  # 4
+"""It is mounted read-only, or the agent may not write to it."""
+DISK_FAULT_FAILED: DiskFault.ValueType  # 5
+"""Reading or writing gives another error."""
+DISK_FAULT_RECOVERING: DiskFault.ValueType  # 6
+"""It works again, and is left alone for a while in case it does not last."""
+Global___DiskFault: _TypeAlias = DiskFault  # noqa: Y015
+
 class _StreamState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -478,23 +518,85 @@ class Hardware(_message.Message):
 
     GPUS_FIELD_NUMBER: _builtins.int
     ARCHIVE_DISKS_FIELD_NUMBER: _builtins.int
+    ARCHIVE_FAILING_FIELD_NUMBER: _builtins.int
+    DISK_PROBLEMS_FIELD_NUMBER: _builtins.int
     gpus: _builtins.int
     """Graphics cards that can encode."""
     archive_disks: _builtins.int
     """Disks or folders for recordings."""
+    archive_failing: _builtins.bool
+    """True if every one of them is full, read-only or gone. Its roles that write then move elsewhere."""
+    @_builtins.property
+    def disk_problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___DiskProblem]:
+        """The disks that are not recorded to, in at most 3,000 bytes."""
+
     def __init__(
         self,
         *,
         gpus: _builtins.int = ...,
         archive_disks: _builtins.int = ...,
+        archive_failing: _builtins.bool = ...,
+        disk_problems: _abc.Iterable[Global___DiskProblem] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_disks", b"archive_disks", "gpus", b"gpus"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_disks", b"archive_disks", "archive_failing", b"archive_failing", "disk_problems", b"disk_problems", "gpus", b"gpus"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Hardware: _TypeAlias = Hardware  # noqa: Y015
+
+@_typing.final
+class DiskProblem(_message.Message):
+    """An archive disk that is not recorded to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    STREAM_COUNT_FIELD_NUMBER: _builtins.int
+    STREAMS_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """Its folder on the machine."""
+    fault: Global___DiskFault.ValueType
+    """What is wrong with it."""
+    detail: _builtins.str
+    """The same in words, such as `is not mounted`."""
+    stream_count: _builtins.int
+    """For a disk that cannot be read: how many streams had recordings on it."""
+    @_builtins.property
+    def streams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first of those streams, as many as fit."""
+
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When the oldest of those recordings began."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When the newest was last seen to be written."""
+
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        fault: Global___DiskFault.ValueType = ...,
+        detail: _builtins.str = ...,
+        stream_count: _builtins.int = ...,
+        streams: _abc.Iterable[_builtins.str] | None = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "end_time", b"end_time", "fault", b"fault", "path", b"path", "start_time", b"start_time", "stream_count", b"stream_count", "streams", b"streams"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiskProblem: _TypeAlias = DiskProblem  # noqa: Y015
 
 @_typing.final
 class Endpoints(_message.Message):

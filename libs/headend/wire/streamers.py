@@ -3,7 +3,7 @@
 from headend.model import bounds
 from headend.model.errors import InvalidError
 from headend.model.roles import COUNTED_ROLES
-from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
+from headend.model.streamer import Connection, DiskFault, Kind, Limits, Status, Streamer
 from headend.model.validation import valid_streamer
 from headend.v1 import streamer_pb2
 from headend.wire.enums import paired, unknown_value
@@ -11,6 +11,7 @@ from headend.wire.layout import ROLE_TO_PROTO
 
 KIND_TO_PROTO, KIND_FROM_PROTO = paired(Kind, streamer_pb2.Kind.Value, "KIND")
 CONNECTION_TO_PROTO, CONNECTION_FROM_PROTO = paired(Connection, streamer_pb2.Connection.Value, "CONNECTION")
+DISK_FAULT_TO_PROTO, DISK_FAULT_FROM_PROTO = paired(DiskFault, streamer_pb2.DiskFault.Value, "DISK_FAULT")
 
 _STREAMER = Streamer(name="")
 _COUNTED_FROM_PROTO = {ROLE_TO_PROTO[role]: role for role in COUNTED_ROLES}
@@ -92,4 +93,5 @@ def status_from_proto(message: streamer_pb2.StreamerStatus) -> Status:
         dvr_percent=message.load.dvr_percent,
         archives=frozenset(message.archives.names),
         running=running,
+        archive_failing=message.hardware.archive_failing,
     )

@@ -11,6 +11,7 @@ from headend.placement.api.view import View
 from headend.telemetry.metrics import Gauge, Reading
 from headend.v1.health_pb2 import HealthState
 from headend.wire.health import state_name
+from headend.wire.streamers import DISK_FAULT_TO_PROTO
 
 MAX_LABEL_VALUES = 30
 
@@ -49,6 +50,7 @@ async def health_readings(view: View, now: float) -> list[Reading]:
     async with view.read_lock():
         names = list(view.planner.state.streams)
         unapplied = sum(bool(machine.online and machine.config_error) for machine in view.machines.values())
+        online = [machine for machine in view.machines.values() if machine.online]
     for start in range(0, len(names), _STREAMS_PER_BATCH):
         async with view.read_lock():
             assessor = Assessor(view.planner, view.layouts, view.machines, now)
@@ -56,6 +58,12 @@ async def health_readings(view: View, now: float) -> list[Reading]:
                 _count(health, counts)
         await asyncio.sleep(0)
     readings = [Reading(Gauge.CONFIG_ERRORS, unapplied)]
+    readings.append(Reading(Gauge.ARCHIVES_FAILING, sum(machine.status.archive_failing for machine in online)))
+    faults = Counter(fault for machine in online for fault in machine.disk_faults)
+    readings += (
+        Reading(Gauge.DISK_PROBLEMS, faults[number], {"fault": fault.value})
+        for fault, number in DISK_FAULT_TO_PROTO.items()
+    )
     for gauge, counter in counts.items():
         shown = Counter(dict(counter.most_common(MAX_LABEL_VALUES)))
         if rest := counter.total() - shown.total():

@@ -26,8 +26,17 @@ def squeeze(rng, cluster):
             streamer["limits"] = streamer.get("limits", {}) | {"streams": rng.randint(0, 6)}
 
 
+def fail_disks(rng, cluster):
+    rng.choice((clusters.disturb, squeeze))(rng, cluster)
+    for streamer in cluster["streamers"]:
+        if rng.random() < 0.4:
+            streamer["status"]["archive_failing"] = rng.random() < 0.5
+
+
 HISTORIES = pytest.mark.parametrize(
-    ("start", "change"), [(clusters.small, clusters.disturb), (crowded, squeeze)], ids=["varied", "crowded"]
+    ("start", "change"),
+    [(clusters.small, clusters.disturb), (crowded, squeeze), (crowded, fail_disks)],
+    ids=["varied", "crowded", "failing disks"],
 )
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.terminal.disks import disk_problem_in_words
 from headend.cli.terminal.health import warning_in_words
 from headend.cli.terminal.layout import why_unmet
 from headend.cli.terminal.output import Row, print_json, print_table, say, share
@@ -23,6 +24,8 @@ _STREAMERS_SHOWN = 6
 _WORST_FIRST = (
     "duplicate",
     "config_not_applied",
+    "archive_failing",
+    "disk_problem",
     "clock_skew",
     "signal_lost",
     "offline",
@@ -98,6 +101,11 @@ def print_health(health: Row) -> None:
         if row.get("config_error")
     ]
     notices += [_skew_notice(row) for row in health["streamers"] or () if _is_skewed(row)]
+    notices += [
+        f"problem: {disk_problem_in_words(row['streamer'], problem)}"
+        for row in health["streamers"] or ()
+        for problem in row.get("disk_problems", ())
+    ]
     notices += [f"warning: {warning['message']}" for warning in health["warnings"] or ()]
     for notice in notices[:_NOTICES_SHOWN]:
         say(notice)
@@ -158,6 +166,8 @@ def states_of(row: Row) -> list[str]:
         "duplicate": row["duplicate"],
         "config_not_applied": row.get("config_error"),
         "clock_skew": _is_skewed(row),
+        "archive_failing": row.get("archive_failing"),
+        "disk_problem": row.get("disk_problems") and not row.get("archive_failing"),
         "overloaded": _utilisation(row, _MEASURES) > 1,
         "not_approved": not row["approved"],
         "draining": row["draining"],

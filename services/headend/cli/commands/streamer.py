@@ -99,7 +99,7 @@ def _row(message: "Streamer") -> Row:
     from headend.wire.streamers import status_from_proto, streamer_from_proto
 
     status = status_from_proto(message.status)
-    measures = ("gpus", "archive_disks", "cpu_percent", "network_kbps", "dvr_percent")
+    measures = ("gpus", "archive_disks", "archive_failing", "cpu_percent", "network_kbps", "dvr_percent")
     return settings_of(streamer_from_proto(message), defaults=True) | {
         "status": {
             "connection": status.connection.value,

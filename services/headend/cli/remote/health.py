@@ -19,8 +19,9 @@ from headend.v1.placement_pb2 import SummarizeLayoutRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.v1.renderer_pb2 import ListStaleConfigsRequest
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
-from headend.v1.streamer_pb2 import CONNECTION_ONLINE, STREAM_STATE_FAILING, Connection, Streamer
+from headend.v1.streamer_pb2 import CONNECTION_ONLINE, STREAM_STATE_FAILING, Connection, DiskProblem, Streamer
 from headend.wire.layout import ROLE_FROM_PROTO
+from headend.wire.streamers import DISK_FAULT_FROM_PROTO
 
 _UNMET_EXAMPLES = 20
 _BEHIND = (
@@ -111,6 +112,8 @@ def streamer_health(message: Streamer) -> Row:
         "deleted": {
             each.reason: {"segments": each.segments, "bytes": each.size_bytes} for each in status.cleanup.deletions
         },
+        "archive_failing": status.hardware.archive_failing and status.connection == CONNECTION_ONLINE,
+        "disk_problems": list(map(_disk_problem, status.hardware.disk_problems)),
         "stream_limit": limits.streams if limits.HasField("streams") else None,
         "network_kbps": status.load.network_kbps if measured else None,
         "network_limit_kbps": limits.network_kbps if limits.HasField("network_kbps") else None,
@@ -118,6 +121,18 @@ def streamer_health(message: Streamer) -> Row:
         "cpu_limit_percent": limits.cpu_percent,
         "dvr_percent": status.load.dvr_percent if measured and status.hardware.archive_disks else None,
         "dvr_limit_percent": limits.dvr_percent,
+    }
+
+
+def _disk_problem(problem: DiskProblem) -> Row:
+    return {
+        "path": problem.path,
+        "fault": enum_name(DISK_FAULT_FROM_PROTO, problem.fault),
+        "detail": problem.detail,
+        "stream_count": problem.stream_count,
+        "streams": list(problem.streams),
+        "start_time": problem.start_time.ToJsonString() if problem.HasField("start_time") else None,
+        "end_time": problem.end_time.ToJsonString() if problem.HasField("end_time") else None,
     }
 
 

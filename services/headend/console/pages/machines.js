@@ -15,8 +15,29 @@ export function states({ status, approved, cordoned, draining, failing }) {
     draining ? badge("info", "draining") : cordoned && badge("info", "cordoned"),
     status.rival?.duplicate && badge("bad", "duplicate", "A second process reports under this name"),
     connection === "online" && Boolean(status.config_error) && badge("bad", "config not applied", status.config_error),
+    connection === "online" && diskBadge(status.hardware ?? {}),
     connection === "online" && failing > 0 && badge("bad", `${count(failing, "stream")} failing`),
   ];
+}
+
+function diskBadge({ archive_failing, disk_problems = [] }) {
+  const said = disk_problems.map(diskProblem).join(" ");
+  if (archive_failing) return badge("bad", "archive failing", said);
+  return disk_problems.length > 0 && badge("bad", "disk problem", said);
+}
+
+/** Says what is wrong with a disk, what it held if it cannot be read, and how to go on without that. */
+export function diskProblem({ path, fault, detail, stream_count, streams = [], start_time, end_time }) {
+  const names = streams.length ? ` (${streams.join(", ")}${stream_count > streams.length ? ", …" : ""})` : "";
+  const gone = ["DISK_FAULT_MISSING", "DISK_FAULT_REPLACED"].includes(fault);
+  return [
+    `The disk ${path} ${detail}.`,
+    stream_count > 0 &&
+      `It held ${count(stream_count, "stream")}${names}, from ${moment(start_time)} to ${moment(end_time)}.`,
+    gone && "Put it back, or run headend accept-disk on that machine for a new one.",
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 /** Draws a streamer's load. The last report of a streamer that is not online may be out of date. */

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { drainCard } from "./drain.js";
 import { role, stageInFull, streamLink } from "./layout.js";
 import { pager } from "./lists.js";
-import { KINDS, meters, states } from "./machines.js";
+import { KINDS, diskProblem, meters, states } from "./machines.js";
 import { href } from "./routes.js";
 import { review } from "./review.js";
 import { LABELS, NAMESPACE, decimal, settingsForm, text, wholeNumber } from "./settings.js";
@@ -45,6 +45,7 @@ export default {
       streamer.status.connection === "CONNECTION_ONLINE" &&
         Boolean(streamer.status.config_error) &&
         notice("bad", "Its config is not applied: ", streamer.status.config_error),
+      ...(streamer.status.hardware?.disk_problems ?? []).map((problem) => notice("bad", diskProblem(problem))),
       h("div.tiles", Object.entries(meters(streamer)).map(gauge)),
       drain && drainCard(drain),
       tabs(screen, TABS),

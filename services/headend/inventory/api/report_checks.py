@@ -8,7 +8,7 @@ from headend.model.urls import valid_address
 from headend.rpc.refusal import checked, exhausted, invalid
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import Role
-from headend.v1.streamer_pb2 import Media, StreamState, StreamStatus
+from headend.v1.streamer_pb2 import Hardware, Media, StreamState, StreamStatus
 
 # With the limits on a report's lists, these stay below `status.MAX_STATUS_BYTES`.
 MAX_ENDPOINTS_BYTES = 4_000
@@ -18,6 +18,7 @@ MAX_COUNT = 2**62
 MAX_DELETION_REASONS = 16
 MAX_REASON_LENGTH = 20
 
+_LAST_SECOND = 253_402_300_799  # of the year 9999, after which a time cannot be shown
 _ROLES = frozenset(Role.values()) - {0}
 _STATES = frozenset(StreamState.values())
 _WARNING_CODE = re.compile(f"[a-z0-9_]{{1,{bounds.MAX_WARNING_CODE_LENGTH}}}")
@@ -38,6 +39,7 @@ def check_report(report: ReportStatusRequest) -> None:
     if report.HasField("hardware"):
         _number("hardware.gpus", report.hardware.gpus)
         _number("hardware.archive_disks", report.hardware.archive_disks)
+        _check_disks(report.hardware)
     if report.HasField("endpoints"):
         for descriptor, url in report.endpoints.ListFields():
             setattr(report.endpoints, descriptor.name, checked(f"endpoints.{descriptor.name}", url, valid_address))
@@ -61,6 +63,16 @@ def _check_cleanup(report: ReportStatusRequest) -> None:
             _length(f"{place}[{index}].reason", count.reason, MAX_REASON_LENGTH)
             _number(f"{place}[{index}].segments", count.segments, MAX_COUNT)
             _number(f"{place}[{index}].size_bytes", count.size_bytes, MAX_COUNT)
+
+
+def _check_disks(hardware: Hardware) -> None:
+    _size("hardware", hardware.ByteSize(), bounds.MAX_REPORTED_HARDWARE_BYTES)
+    for index, problem in enumerate(hardware.disk_problems):
+        place = f"hardware.disk_problems[{index}]"
+        _number(f"{place}.stream_count", problem.stream_count)
+        for field in ("start_time", "end_time"):
+            _number(f"{place}.{field}.seconds", getattr(problem, field).seconds, _LAST_SECOND)
+            _number(f"{place}.{field}.nanos", getattr(problem, field).nanos, 999_999_999)
 
 
 def _check_streams(report: ReportStatusRequest) -> None:

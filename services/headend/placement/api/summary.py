@@ -44,7 +44,7 @@ def _counts(view: View) -> SummarizeLayoutResponse:
     summary = SummarizeLayoutResponse(
         revision=view.revision,
         streams=len(state.streams),
-        streams_off_air=len(state.waiting.blocked[Role.INGEST]),
+        streams_off_air=sum(map(state.off_air, state.waiting.blocked[Role.INGEST].values())),
         streams_waiting=len(view.planner.waiting()),
         handovers=view.scheduler.moves.handovers,
     )

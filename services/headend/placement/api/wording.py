@@ -17,6 +17,7 @@ _REJECTED = {
     Reason.OFFLINE: "offline",
     Reason.SIGNAL_LOST: "with signal lost",
     Reason.CORDONED: "cordoned",
+    Reason.CANNOT_WRITE: "with no disk that can be written",
     Reason.ALREADY_ASSIGNED: "with another role of this stream",
     Reason.STREAM_LIMIT: "at the stream limit",
     Reason.NETWORK_LIMIT: "short of network",

@@ -16,7 +16,15 @@ from headend.placement.scheduler.inputs import Machine
 from headend.placement.scheduler.reports import Report
 
 PLANNED = frozenset(
-    {Cause.NO_FIT, Cause.STREAM_LIMIT, Cause.NETWORK_LIMIT, Cause.CPU_LIMIT, Cause.DRAIN, Cause.REBALANCE}
+    {
+        Cause.NO_FIT,
+        Cause.STREAM_LIMIT,
+        Cause.NETWORK_LIMIT,
+        Cause.CPU_LIMIT,
+        Cause.DRAIN,
+        Cause.REBALANCE,
+        Cause.CANNOT_WRITE,
+    }
 )
 
 # A recording begins at a keyframe, which a live stream may not have had yet. Cameras seldom space them wider.

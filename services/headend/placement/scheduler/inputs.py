@@ -41,6 +41,7 @@ class Machine:
     processing: Mapping[str, int] = field(default_factory=dict)  # the `processing_cost` of the ingests that give one
     config_error: str = ""
     connection_change_time: float = 0.0
+    disk_faults: tuple[int, ...] = ()  # one for each disk that is not recorded to
 
     @property
     def online(self) -> bool:
@@ -150,4 +151,5 @@ def _machine(name: str, value: bytes) -> Machine:
         {e.name: processing_cost(e.processing) for e in ingests if e.HasField("processing") and has_video(e)},
         reported.config_error,
         reported.connection_change_time.seconds,
+        disk_faults=tuple(problem.fault for problem in reported.hardware.disk_problems),
     )

@@ -18,6 +18,7 @@ _REASON_TEXTS = {
     Reason.OFFLINE: "is offline",
     Reason.SIGNAL_LOST: "has lost its signal",
     Reason.CORDONED: "is cordoned",
+    Reason.CANNOT_WRITE: "cannot write: every archive disk is full, read-only or gone",
     Reason.NO_ADDRESS: "has no address at which its peers could read the archive",
 }
 

@@ -94,6 +94,10 @@ def _overall(stream: StreamState, findings: Sequence[_Finding]) -> str:
         return f"{stream.name} is not running: {idle}."
     ingest = findings[0]
     if ingest.missing:
+        if stuck := next((each for each in ingest.verdicts if each.holds and each.reason is Reason.CANNOT_WRITE), None):
+            return (
+                f"{stream.name} is assigned to {stuck.streamer.name}, which cannot record it, and no other can take it."
+            )
         return f"{stream.name} is off the air: {rejection_summary(_reasons(ingest.verdicts))}."
     holder = ingest.verdicts[0].streamer
     place = holder.name + (", which has lost its signal" if holder.frozen else "")
@@ -124,6 +128,8 @@ def _why_it_stays(state: State, stream: StreamState, role: Role, own: Verdict, f
         return f"{name} is offline. It keeps the role until another can take it, and carries on if it returns first."
     if not holder.online:
         return f"{name} has lost its signal. Its roles are frozen until it reports again or counts as offline."
+    if own.reason is Reason.CANNOT_WRITE:
+        return f"{name} cannot write to any archive disk. It keeps the role, unrecorded, until another can take it."
     alternative = next((each for each in found if each.rank and each.streamer.name not in stream.holders), None)
     if holder.settings.draining:
         progress = (

@@ -8,7 +8,7 @@ from headend.model.layout import Action, Change, Role
 from headend.model.stream import Dvr
 from headend.placement.api.explain.explanation import why_idle
 from headend.placement.api.wording import some_names
-from headend.placement.planner.rules.demands import INGEST, StreamState
+from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.state.layout import NO_ROLES
 from headend.placement.planner.state.planner_state import State
 from headend.v1 import explanation_pb2 as pb
@@ -58,9 +58,11 @@ def impact_warnings(
 
 
 def _availability(state: State, stream: StreamState) -> Availability:
-    on_air = bool(stream.ingests) and not state.missing(stream, INGEST)
+    on_air = bool(stream.ingests) and not state.off_air(stream)
     writers = (name for name, role in stream.holders.items() if stream.constraints[role].writes)
-    recorded = on_air and any(not state.streamers[name].offline for name in writers)
+    recorded = on_air and any(
+        not (state.streamers[name].offline or state.streamers[name].cannot_write) for name in writers
+    )
     derived = state.layout.derived_of.get(stream.name, NO_ROLES)
     playable = frozenset(
         name

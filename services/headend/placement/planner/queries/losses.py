@@ -19,7 +19,7 @@ def off_air_after_loss(planner: Planner, name: str) -> list[str]:
     ingested = [stream for stream, role in streamer.held.items() if role is INGEST]
     planner.put_streamer(settings, replace(status, connection=Connection.OFFLINE))
     changes = [change for change in planner.plan() if change.role in COUNTED_ROLES]
-    off_air = sorted(stream for stream in ingested if state.missing(state.streams[stream], INGEST))
+    off_air = sorted(stream for stream in ingested if state.off_air(state.streams[stream]))
     for action, stream, holder, role, _ in reversed(changes):
         if action is Action.ADD:
             state.release(stream, holder, Cause.NO_DEMAND)

@@ -36,7 +36,7 @@ class ReasonCounts:
                 reasons[reason] += len(pool)
                 continue
             for streamer in pool.values():
-                if reason := streamer.refuses(-inf, writes=False):
+                if reason := streamer.closed_to(constraints.writes) or streamer.refuses(-inf, writes=False):
                     reasons[reason] += 1
                 else:
                     self._rooms.append(streamer.kbps_room)
@@ -58,6 +58,7 @@ class ReasonCounts:
             streamer = self._fleet.streamers[name]
             counts[
                 fit_failure(constraints, streamer.node_class)
+                or streamer.closed_to(constraints.writes)
                 or streamer.refuses(kbps, writes=False)
                 or Reason.DVR_LIMIT
             ] -= 1

@@ -55,7 +55,8 @@ def _counted(state: State, stream: StreamState, role: Role) -> list[Verdict]:
     found, passing = [], []
     for name, streamer in state.streamers.items():
         if holds := stream.holders.get(name) is role:
-            reason, candidate = streamer.connection_reason, _without(streamer, stream, role)
+            unwritten = Reason.CANNOT_WRITE if streamer.cannot_write and stream.constraints[role].writes else None
+            reason, candidate = streamer.connection_reason or unwritten, _without(streamer, stream, role)
         else:
             reason, candidate = refusal(stream, role, streamer), streamer
         if reason:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Final, NamedTuple
 
-from headend.model.layout import Reason, Role
+from headend.model.layout import Cause, Reason, Role
 from headend.model.roles import PROMOTED_FROM
 from headend.model.streamer import Connection, Kind, Status, Streamer
 from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, StreamState
@@ -67,7 +67,8 @@ class StreamerState:
             Reason.CORDONED if settings.cordoned or settings.draining else None
         )
         self.slots = inf if limits.streams is None else limits.streams
-        self.archive_full = status.dvr_percent >= limits.dvr_percent
+        self.cannot_write = status.archive_failing
+        self.archive_full = status.dvr_percent >= limits.dvr_percent or self.cannot_write
         self.archive_load = status.dvr_percent / 100
         self._kbps_limit = inf if limits.network_kbps is None else limits.network_kbps + _ROUNDING
         self._kbps_scale = _NOMINAL_KBPS if limits.network_kbps is None else max(limits.network_kbps, 1)
@@ -93,10 +94,16 @@ class StreamerState:
             return NO_ROOM
         return Room(self.kbps_room, -inf if self.archive_full else self.kbps_room, self.cpu_room)
 
+    def closed_to(self, writes: bool) -> Reason | None:
+        """Returns why the streamer takes no new role, however small, that does or does not write."""
+        return self.closed_reason or (Reason.CANNOT_WRITE if writes and self.cannot_write else None)
+
     def refuses(self, kbps: float, writes: bool, slots: int = 1) -> Reason | None:
         """Returns why the streamer takes no new work of this size, even work that fits, or None if it does."""
         if self.closed_reason:
             return self.closed_reason
+        if writes and self.cannot_write:
+            return Reason.CANNOT_WRITE
         if len(self.held) + slots > self.slots:
             return Reason.STREAM_LIMIT
         if kbps > self.kbps_room:
@@ -104,6 +111,15 @@ class StreamerState:
         if writes and self.archive_full:
             return Reason.DVR_LIMIT
         return None
+
+
+def cause_to_leave(stream: StreamState, role: Role, streamer: StreamerState) -> Cause | None:
+    """Returns why a role that the streamer holds does not fill its demand, and so moves as soon as there is a place."""
+    if streamer.offline:
+        return Cause.STREAMER_OFFLINE
+    if streamer.cannot_write and streamer.online and stream.constraints[role].writes:
+        return Cause.CANNOT_WRITE
+    return None
 
 
 def refusal(stream: StreamState, role: Role, streamer: StreamerState) -> Reason | None:
@@ -114,6 +130,8 @@ def refusal(stream: StreamState, role: Role, streamer: StreamerState) -> Reason 
     held, kbps = stream.holders.get(streamer.name), stream.cost(role)[0]
     if held is None:
         return streamer.refuses(kbps, constraints.writes)
+    if reason := streamer.closed_to(constraints.writes):
+        return reason
     if held in PROMOTED_FROM[role]:
         return streamer.refuses(kbps - stream.cost(held)[0], writes=False, slots=0)
-    return streamer.closed_reason or Reason.ALREADY_ASSIGNED
+    return Reason.ALREADY_ASSIGNED

@@ -52,7 +52,7 @@ class EditBatch:
         if streamer.node_class != old_class:
             self._unindex(name, old_class)
             self._index(streamer)
-        elif status.connection is not old_status.connection:
+        elif status.connection is not old_status.connection or status.archive_failing != old_status.archive_failing:
             self.to_review.update(streamer.held)
         elif settings.private_url == old_settings.private_url:
             return

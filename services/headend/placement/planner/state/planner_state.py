@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from headend.model.layout import Assignment, Cause, Role
 from headend.model.roles import PROMOTED_FROM
 from headend.placement.planner.rules.demands import INGEST, StreamState
-from headend.placement.planner.rules.load import NO_ROOM, Room, StreamerState
+from headend.placement.planner.rules.load import NO_ROOM, Room, StreamerState, cause_to_leave
 from headend.placement.planner.state.fleet import Fleet
 from headend.placement.planner.state.layout import Layout
 from headend.placement.planner.state.ranking_index import RankingIndex
@@ -37,15 +37,19 @@ class State:
         self.changed_streamers: set[str] = set()
 
     def missing(self, stream: StreamState, role: Role) -> int:
-        """Returns how many of a counted role are called for and not filled on an online or frozen streamer."""
+        """Returns how many of a counted role are called for and not held by a streamer that can do it or is frozen."""
         if role is INGEST:
             count = stream.ingests
         elif not ((count := stream.wanted(role)) and stream.has_ingest()):
             return 0
         for name, held in stream.holders.items():
-            if held is role and not self.streamers[name].offline:
+            if held is role and not cause_to_leave(stream, role, self.streamers[name]):
                 count -= 1
         return count if count > 0 else 0
+
+    def off_air(self, stream: StreamState) -> bool:
+        """Tells whether no streamer runs the ingest that the stream calls for. One that cannot write still runs it."""
+        return bool(stream.ingests) and all(self.streamers[name].offline for name in stream.holders_of(INGEST))
 
     def reopen(self, stream: StreamState) -> None:
         """Queues the stream's open demands to be tried. Call it after its settings or its holders change."""
@@ -93,14 +97,14 @@ class State:
         del layout.counted_on[streamer_name][stream_name]
 
     def assign(self, stream: StreamState, role: Role, streamer: StreamerState) -> None:
-        """Fills a demand. The role replaces a promoted role on this streamer, and the same role on an offline one."""
+        """Fills a demand. The role replaces a promoted role on this streamer, and the same role where it must leave."""
         if stream.holders:
             if stream.holders.get(streamer.name) in PROMOTED_FROM[role]:
                 self.release(stream.name, streamer.name, Cause.PROMOTION)
             holders = stream.holders_of(role)
             if len(holders) >= stream.wanted(role):
-                offline = min(name for name in holders if self.streamers[name].offline)
-                self.release(stream.name, offline, Cause.STREAMER_OFFLINE)
+                causes = ((name, cause_to_leave(stream, role, self.streamers[name])) for name in holders)
+                self.release(stream.name, *min((name, cause) for name, cause in causes if cause))
         self.hold(stream, role, streamer)
         # There is nothing to update if this is the stream's only role and the demand was never queued.
         name, waiting = stream.name, self.waiting

@@ -11,7 +11,7 @@ from typing import Final
 from headend.model.layout import Cause, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import INGEST, StreamState
-from headend.placement.planner.rules.load import StreamerState
+from headend.placement.planner.rules.load import StreamerState, cause_to_leave
 from headend.placement.planner.state.planner_state import State
 
 _GIVEN_UP_FIRST: Final = COUNTED_ROLES[::-1]
@@ -37,6 +37,9 @@ def _shed(state: State, over_limit: Iterable[StreamerState], roles: tuple[Role, 
     for streamer in over_limit:
         held = [(state.streams[name], role) for name, role in streamer.held.items() if role in roles]
         held.sort(key=lambda pair: (roles.index(pair[1]), pair[0].settings.priority, pair[0].name))
+        turn = {stream: place for place, (stream, _) in enumerate(held)}
+        # What cannot be written here moves in any case, so it must not push out a role that could stay.
+        held.sort(key=lambda pair: not cause_to_leave(*pair, streamer))
         excess, immovable = len(held) - int(streamer.slots), []
         for stream, role in held:
             if excess <= 0:
@@ -54,7 +57,7 @@ def _shed(state: State, over_limit: Iterable[StreamerState], roles: tuple[Role, 
             if target.name not in stream.holders:
                 state.hold(stream, role, target)
                 reserved.append((stream, role, target))
-        for stream in immovable[: max(excess, 0)]:
+        for stream in sorted(immovable, key=turn.__getitem__)[: max(excess, 0)]:
             state.release(stream.name, streamer.name, Cause.STREAM_LIMIT)
             shed.append(stream)
     for stream, role, target in reserved:

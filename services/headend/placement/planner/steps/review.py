@@ -4,7 +4,7 @@ from headend.model.layout import Cause, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import fit_failure
-from headend.placement.planner.rules.load import StreamerState
+from headend.placement.planner.rules.load import StreamerState, cause_to_leave
 from headend.placement.planner.rules.ranking import rank
 from headend.placement.planner.state.planner_state import State
 
@@ -41,10 +41,17 @@ def _cause_to_end(stream: StreamState, role: Role, streamer: StreamerState | Non
 
 
 def _trim(state: State, stream: StreamState, role: Role) -> None:
-    """Ends the holders beyond those called for: offline ones first, then the lowest in rank. Frozen ones stay."""
+    """Ends the holders beyond those called for: those that must leave, then the lowest in rank. Frozen ones stay."""
     holders = stream.holders_of(role)
     if (excess := len(holders) - stream.wanted(role)) > 0:
         free_to_go = [streamer for name in holders if not (streamer := state.streamers[name]).frozen]
-        free_to_go.sort(key=lambda streamer: (streamer.offline, rank(stream, role, streamer)), reverse=True)
+        free_to_go.sort(
+            key=lambda streamer: (
+                streamer.offline,
+                bool(cause_to_leave(stream, role, streamer)),
+                rank(stream, role, streamer),
+            ),
+            reverse=True,
+        )
         for streamer in free_to_go[:excess]:
             state.release(stream.name, streamer.name, Cause.NO_DEMAND)

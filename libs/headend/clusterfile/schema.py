@@ -137,13 +137,16 @@ def cluster_from_tree(walk: Walk, root: Tree) -> Cluster:
     if isinstance(root, dict):
         root = {key: value for key, value in root.items() if not key.startswith("x-")}
     statuses: dict[str, Status] = {}
+    unmentioned: dict[str, set[str]] = {"cordoned": set(), "draining": set()}
     table: Fields = {
-        "streamers": _entries(partial(_streamer, walk, {}, statuses), bounds.MAX_STREAMERS),
+        "streamers": _entries(partial(_streamer, walk, {}, statuses, unmentioned), bounds.MAX_STREAMERS),
         "streams": _entries(partial(_stream, walk, {}), bounds.MAX_STREAMS),
         "assignments": _entries(partial(_assignment, walk, {}), bounds.MAX_ASSIGNMENTS),
     }
     try:
-        cluster = Cluster(**walk.fields(root, (), table), statuses=statuses)
+        lists = walk.fields(root, (), table)
+        cordoned, draining = map(frozenset, unmentioned.values())
+        cluster = Cluster(**lists, statuses=statuses, keep_cordoned=cordoned, keep_draining=draining)
     except ValueError as error:
         walk.note((), f"a cluster file {error}")
         return Cluster()
@@ -173,9 +176,16 @@ def _stream(walk: Walk, seen: dict[str, FieldPath], value: Tree, path: FieldPath
 
 
 def _streamer(
-    walk: Walk, seen: dict[str, FieldPath], statuses: dict[str, Status], value: Tree, path: FieldPath
+    walk: Walk,
+    seen: dict[str, FieldPath],
+    statuses: dict[str, Status],
+    unmentioned: dict[str, set[str]],
+    value: Tree,
+    path: FieldPath,
 ) -> Streamer:
     given = _named(walk, seen, value, path, _STREAMER)
+    for switch in unmentioned.keys() - given.keys():
+        unmentioned[switch].add(given["name"])
     if "status" in given:
         statuses[given["name"]] = walk.validated(given.pop("status"), (*path, "status"), valid_status)
     return walk.validated(Streamer(**given), path, valid_streamer)

@@ -16,3 +16,6 @@ class Cluster:
     streams: Sequence[Stream] = ()
     statuses: Mapping[str, Status] = field(default_factory=dict)
     assignments: Sequence[Assignment] = ()
+    # The streamers for which the file does not give `cordoned`, or `draining`. An apply keeps the stored value.
+    keep_cordoned: frozenset[str] = field(default=frozenset(), compare=False)
+    keep_draining: frozenset[str] = field(default=frozenset(), compare=False)

@@ -1,7 +1,7 @@
 """A machine: the settings that an operator declares, and the status that it reports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from headend.model.layout import Role
@@ -58,6 +58,13 @@ class Streamer:
     public_url: str = ""
     limits: Limits = Limits()
     draining: bool = False  # counts as cordoned, and its roles move away
+
+
+def with_kept_switches(given: Streamer, stored: Streamer, *, cordoned: bool, draining: bool) -> Streamer:
+    """Returns `given` with the stored value of each switch that is to be kept, so that an apply ends no drain."""
+    return replace(
+        given, cordoned=(stored if cordoned else given).cordoned, draining=(stored if draining else given).draining
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -233,8 +233,8 @@ class ListStreamsRequest(_message.Message):
     """The `next_page_token` of the page before."""
     filter: _builtins.str
     """Terms that must all hold, such as
-    `namespace = east AND labels:required_gpu AND lobby`. The fields are `name`, `namespace` and `labels`; a bare word is
-    looked for in the name and the title.
+    `namespace = east AND labels:required_gpu AND lobby`. The fields are `name`, `namespace`, `labels`,
+    `source_host` and `disabled`; a bare word is looked for in the name and the title. `*` stands for any text.
     """
     def __init__(
         self,
@@ -521,7 +521,7 @@ class ListStreamersRequest(_message.Message):
     filter: _builtins.str
     """Terms that must all hold, such as
     `namespace = east AND connection = offline`. The fields are `name`, `namespace`, `labels`, `kind` and
-    `connection`; a bare word is looked for in the name.
+    `connection`; a bare word is looked for in the name. `*` stands for any text.
     """
     def __init__(
         self,
@@ -969,12 +969,19 @@ class ApplyRequest(_message.Message):
     PRUNE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     PREVIEW_REVISION_FIELD_NUMBER: _builtins.int
+    KEEP_CORDONED_FIELD_NUMBER: _builtins.int
+    KEEP_DRAINING_FIELD_NUMBER: _builtins.int
+    AS_UPDATES_FIELD_NUMBER: _builtins.int
     prune: _builtins.bool
     """If any part sets it, every stream and streamer that no part lists is deleted."""
     request_id: _builtins.str
     """A retry with the same id, within a day, gets the first answer and changes nothing. Any part may carry it."""
     preview_revision: _builtins.int
     """When any part sets it, the apply is ABORTED if any settings have changed since this revision. Reports do not count."""
+    as_updates: _builtins.bool
+    """The streams and streamers of this part are stored as by `UpdateStream` and `UpdateStreamer` with the mask `*`.
+    Each must exist, and the apply is ABORTED if one has an etag that is not the current one.
+    """
     @_builtins.property
     def streamers(self) -> _containers.RepeatedCompositeFieldContainer[_streamer_pb2.Streamer]:
         """Streamers to create or replace. Their status is left as it is."""
@@ -985,6 +992,14 @@ class ApplyRequest(_message.Message):
         client that does not know them loses nothing. An empty message clears them.
         """
 
+    @_builtins.property
+    def keep_cordoned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Streamers of this part whose stored `cordoned` stays as it is, whatever `streamers` says."""
+
+    @_builtins.property
+    def keep_draining(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The same for `draining`."""
+
     def __init__(
         self,
         *,
@@ -993,10 +1008,13 @@ class ApplyRequest(_message.Message):
         prune: _builtins.bool = ...,
         request_id: _builtins.str = ...,
         preview_revision: _builtins.int | None = ...,
+        keep_cordoned: _abc.Iterable[_builtins.str] | None = ...,
+        keep_draining: _abc.Iterable[_builtins.str] | None = ...,
+        as_updates: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "preview_revision", b"preview_revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "preview_revision", b"preview_revision", "prune", b"prune", "request_id", b"request_id", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "as_updates", b"as_updates", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "preview_revision", b"preview_revision", "prune", b"prune", "request_id", b"request_id", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__preview_revision: _TypeAlias = _typing.Literal["preview_revision"]  # noqa: Y015
     _WhichOneofArgType__preview_revision: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision"]  # noqa: Y015

@@ -544,6 +544,8 @@ class PreviewChangeRequest(_message.Message):
     LOSE_LABELS_FIELD_NUMBER: _builtins.int
     MIN_REVISION_FIELD_NUMBER: _builtins.int
     AS_UPDATES_FIELD_NUMBER: _builtins.int
+    KEEP_CORDONED_FIELD_NUMBER: _builtins.int
+    KEEP_DRAINING_FIELD_NUMBER: _builtins.int
     prune: _builtins.bool
     """If any part sets it, every stream and streamer that no part lists is deleted."""
     min_revision: _builtins.int
@@ -574,6 +576,14 @@ class PreviewChangeRequest(_message.Message):
     def lose_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every streamer with one of these labels, under any prefix, goes offline."""
 
+    @_builtins.property
+    def keep_cordoned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Streamers of this part whose stored `cordoned` stays as it is, whatever `streamers` says."""
+
+    @_builtins.property
+    def keep_draining(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The same for `draining`."""
+
     def __init__(
         self,
         *,
@@ -586,10 +596,12 @@ class PreviewChangeRequest(_message.Message):
         lose_labels: _abc.Iterable[_builtins.str] | None = ...,
         min_revision: _builtins.int = ...,
         as_updates: _builtins.bool = ...,
+        keep_cordoned: _abc.Iterable[_builtins.str] | None = ...,
+        keep_draining: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_updates", b"as_updates", "delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_updates", b"as_updates", "delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,6 +2,8 @@
 
 FAILED = 1
 BAD_INPUT = 2
+DRIFT = 3  # only with --fail-on-drift
+HARMFUL = 4  # only with --refuse-harm
 # As a shell reports SIGINT and SIGPIPE.
 INTERRUPTED = 130
 PIPE_CLOSED = 141

@@ -1,17 +1,26 @@
 """`headend approve`, `cordon` and `uncordon`: whether a streamer is given work."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from headend.cli.edits.confirmation import Consent, RefuseHarm, confirm_write, show_warnings
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.flags.client import AsJson, Servers, Yes, client_command
 from headend.cli.flags.names import StreamerName
-from headend.cli.terminal.output import print_write
+from headend.cli.terminal.output import Row, print_write
 from headend.model.streamer import Kind, Streamer
 
 
 @client_command
-async def approve(servers: Servers, streamer: StreamerName, as_json: AsJson = False) -> None:
-    """Let a streamer that has announced itself or joined get work."""
+async def approve(
+    servers: Servers, streamer: StreamerName, yes: Yes = False, refuse_harm: RefuseHarm = False, as_json: AsJson = False
+) -> None:
+    """Let a streamer that has announced itself or joined get work.
+
+    On a terminal it asks first if recordings that the streamer holds would be deleted.
+    """
+    await confirm_switches(servers, streamer, f"Approve {streamer}?", yes=yes, refuse_harm=refuse_harm, approved=True)
     revision = await update_streamer(servers, streamer, approved=True)
     print_write(revision, f"approved {streamer}", as_json)
 
@@ -54,6 +63,32 @@ async def get_non_edge(servers: Servers, name: str) -> Streamer:
             BAD_INPUT,
         )
     return streamer
+
+
+async def confirm_switches(
+    servers: Servers, name: str, question: str, *, yes: bool, refuse_harm: bool, **switches: bool
+) -> None:
+    """Prints the warnings of what `update_streamer` would store, and asks or refuses if it would do harm."""
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.resources import STREAMERS
+
+    async with inventory_client(servers) as client:
+        stored = STREAMERS.from_proto(await STREAMERS.get(client, name))
+    if any(getattr(stored, switch) != value for switch, value in switches.items()):
+        preview = partial(_preview_switches, servers, name, switches)
+        consent = Consent(yes, refuse_harm, scripts_go_ahead=True)
+        show_warnings((await confirm_write(servers, preview, question, consent)).advice)
+
+
+async def _preview_switches(servers: Servers, name: str, switches: dict[str, Any]) -> Row:
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.preview import preview_write
+    from headend.cli.remote.resources import STREAMERS
+    from headend.v1.placement_pb2 import PreviewChangeRequest
+
+    async with inventory_client(servers) as client:
+        after = replace(STREAMERS.from_proto(await STREAMERS.get(client, name)), **switches)
+    return await preview_write(servers, PreviewChangeRequest(streamers=[STREAMERS.to_proto(after)], as_updates=True))
 
 
 async def update_streamer(servers: Servers, name: str, **switches: Any) -> int:

@@ -1,10 +1,12 @@
 """`headend apply`: a cluster file into a running cluster, or a preview of that."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
+from headend.cli.edits.confirmation import Consent, RefuseHarm, check_dry_run, confirm_write
 from headend.cli.edits.outcome import print_write_outcome
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.client import AsJson, DryRun, File, Servers, client_command
+from headend.cli.flags.client import AsJson, DryRun, File, Servers, Yes, client_command
 from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_preview
 from headend.cli.terminal.output import print_json
@@ -33,6 +35,8 @@ async def apply(
     prune: Prune = False,
     dry_run: DryRun = False,
     preview_revision: PreviewRevision = None,
+    yes: Yes = False,
+    refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
     """Create or replace what a cluster file lists.
@@ -46,32 +50,39 @@ async def apply(
 
     with interruptible():
         cluster = read_cluster(file)
+    consent = Consent(yes, refuse_harm, scripts_go_ahead=True)
     if not dry_run:
-        await _store(servers, cluster, as_json=as_json, prune=prune, preview_revision=preview_revision)
+        await _store(servers, cluster, consent, as_json=as_json, prune=prune, preview_revision=preview_revision)
     elif preview_revision is None:
-        await _preview(servers, cluster, as_json=as_json, prune=prune)
+        await _preview(servers, cluster, consent, as_json=as_json, prune=prune)
     else:
         raise CommandError("--preview-revision is for the real run: give it or --dry-run, not both", BAD_INPUT)
 
 
-async def _preview(servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool) -> None:
+async def _preview(servers: Servers, cluster: "Cluster", consent: Consent, *, as_json: bool, prune: bool) -> None:
     from headend.cli.remote.preview import preview_cluster
 
     preview = await preview_cluster(servers, cluster, prune=prune)
     if as_json:
         print_json(preview)
-        return
-    print_preview(preview)
-    print(f"\nNothing was changed. To go ahead, replace --dry-run with --preview-revision {preview['revision']}:")
-    print("that stores nothing if anyone has changed settings in the meantime.")
+    else:
+        print_preview(preview)
+        print(f"\nNothing was changed. To go ahead, replace --dry-run with --preview-revision {preview['revision']}:")
+        print("that stores nothing if anyone has changed settings in the meantime.")
+    check_dry_run(preview, consent)
 
 
 async def _store(
-    servers: Servers, cluster: "Cluster", *, as_json: bool, prune: bool, preview_revision: int | None
+    servers: Servers, cluster: "Cluster", consent: Consent, *, as_json: bool, prune: bool, preview_revision: int | None
 ) -> None:
     from headend.cli.remote.client import inventory_client
     from headend.cli.remote.inventory import apply_cluster
+    from headend.cli.remote.preview import preview_cluster
 
+    question = "Apply the file, and delete all that it does not list?" if prune else "Apply the file?"
+    confirmed = await confirm_write(servers, partial(preview_cluster, servers, cluster, prune=prune), question, consent)
+    if preview_revision is None:
+        preview_revision = confirmed.revision
     with progress("storing"):
         async with inventory_client(servers) as client:
             applied = await apply_cluster(client, cluster, prune=prune, preview_revision=preview_revision)
@@ -79,4 +90,4 @@ async def _store(
         for noun in ("streamers", "streams"):
             counts = ", ".join(f"{count:,} {outcome}" for outcome, count in applied[noun].items())
             print(f"{noun}: {counts}", flush=True)
-    await print_write_outcome(servers, applied, as_json=as_json)
+    await print_write_outcome(servers, applied, as_json=as_json, harm=confirmed.harm)

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Annotated
 
-from headend.cli.commands.admission import get_non_edge, update_streamer
+from headend.cli.commands.admission import confirm_switches, get_non_edge, update_streamer
+from headend.cli.edits.confirmation import RefuseHarm
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.client import AsJson, DryRun, Servers, client_command
+from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.names import StreamerName
 from headend.cli.flags.options import option
 from headend.cli.terminal.layout import print_dry_run, why_unmet
@@ -26,6 +27,8 @@ async def drain(
     detach: Annotated[bool, option("detach", "Begin the drain, and do not wait for it.")] = False,
     stop: Annotated[bool, option("stop", "Make no more moves. The streamer stays cordoned.")] = False,
     dry_run: DryRun = False,
+    yes: Yes = False,
+    refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
     """Cordon a streamer and move its work away, make before break.
@@ -41,6 +44,9 @@ async def drain(
         return
     if not (await get_non_edge(servers, streamer)).draining and stop:
         raise CommandError(f"{streamer} is not draining, so nothing was changed")
+    if not stop:
+        question = f"Drain {streamer}?"
+        await confirm_switches(servers, streamer, question, yes=yes, refuse_harm=refuse_harm, draining=True)
     revision = await update_streamer(servers, streamer, cordoned=True, draining=not stop)
     if stop or detach:
         outcome = (

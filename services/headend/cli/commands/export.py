@@ -1,5 +1,6 @@
 """`headend export`: the settings of a running cluster as a cluster file."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from headend.cli.flags.client import AsJson, Servers, client_command
@@ -17,7 +18,7 @@ async def export(
 ) -> None:
     """Write every streamer and stream as a file that apply takes.
 
-    It holds the cameras' passwords, so it needs an admin's token. It holds no status, layout or token.
+    It holds the cameras' passwords, so it needs an admin's token. It holds no status, layout, drain or token.
     """
     from headend.cli.edits.saving import save_cluster
     from headend.cli.remote.client import inventory_client
@@ -29,6 +30,8 @@ async def export(
             await require_secrets(client, "an export")
             streamers = list(map(STREAMERS.from_proto, (await STREAMERS.list(client, show=show)).messages))
             streams = list(map(STREAMS.from_proto, (await STREAMS.list(client, show=show)).messages))
+    # A drain sets both switches, and applying them later would begin it again.
+    streamers = [replace(each, cordoned=False, draining=False) if each.draining else each for each in streamers]
     save_cluster(Cluster(streamers, streams), output, as_json=as_json)
     if output != "-":
         warn(f"wrote {counted(len(streamers), 'streamer')} and {counted(len(streams), 'stream')} to {output}")

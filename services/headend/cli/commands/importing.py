@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headend.cli.edits.confirmation import confirm_write
+from headend.cli.edits.confirmation import Consent, RefuseHarm, confirm_write, finish_dry_run
 from headend.cli.edits.outcome import print_write_outcome
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.options import option
-from headend.cli.terminal.layout import print_dry_run
 from headend.cli.terminal.output import Row, print_table, warn
 from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
@@ -58,6 +57,7 @@ async def import_streams(
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
     """Add cameras from a CSV sheet, or channels from an M3U playlist.
@@ -101,17 +101,20 @@ async def import_streams(
 
     report: Row = {"streams": _rows(imported), "skipped": sorted({problem.place for problem in imported.problems})}
     preview = partial(preview_cluster, servers, cluster, prune=False)
+    # Another site's camera with the same title or address looks like an update.
+    updated = [row for row in report["streams"] if row["outcome"] == "updated"]
+    consent = Consent(yes, refuse_harm, scripts_go_ahead=not updated)
     if dry_run:
         if not as_json:
             _print_outcomes(report["streams"], sheet.unit, None)
             print()
-        print_dry_run(report | await preview(), as_json=as_json)
+        finish_dry_run(report | await preview(), consent, as_json=as_json)
         return
-    # Another site's camera with the same title or address looks like an update.
-    if not yes and (updated := [row for row in report["streams"] if row["outcome"] == "updated"]):
+    if updated and not yes:
         with redirect_stdout(sys.stderr):
             _print_changed(updated, sheet.unit, _ROWS_SHOWN)
-        await confirm_write(preview, f"Change {counted(len(updated), 'existing stream')}?", yes=False, always_ask=True)
+    question = f"Change {counted(len(updated), 'existing stream')}?" if updated else "Import them?"
+    confirmed = await confirm_write(servers, preview, question, consent, always_ask=bool(updated))
     with progress("storing"):
         async with inventory_client(servers) as client:
             # Whole streams are stored, so an edit made since they were read would be undone.
@@ -120,7 +123,9 @@ async def import_streams(
             )
     if not as_json:
         _print_outcomes(report["streams"], sheet.unit, _ROWS_SHOWN)
-    await print_write_outcome(servers, {"revision": applied["revision"], **report}, as_json=as_json)
+    await print_write_outcome(
+        servers, {"revision": applied["revision"], **report}, as_json=as_json, harm=confirmed.harm
+    )
 
 
 def _check_prefix(prefix: str) -> None:

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from headend.cli.edits import resources
+from headend.cli.edits.confirmation import Consent, RefuseHarm
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.names import StreamName, stream_argument
 from headend.cli.flags.options import option
@@ -73,6 +74,7 @@ async def edit(
     pairs: resources.SetPairs = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
     """Change some settings of a stream.
@@ -82,7 +84,9 @@ async def edit(
     """
     from headend.cli.remote.resources import STREAMS
 
-    await resources.edit(servers, STREAMS, stream, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.edit(
+        servers, STREAMS, stream, pairs, dry_run=dry_run, consent=Consent(yes, refuse_harm), as_json=as_json
+    )
 
 
 @client_command
@@ -91,6 +95,7 @@ async def delete(
     streams: Annotated[list[str], stream_argument("The streams' names.", "STREAM")],
     dry_run: DryRun = False,
     yes: Yes = False,
+    refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
     """Delete streams, after asking.
@@ -99,7 +104,9 @@ async def delete(
     """
     from headend.cli.remote.resources import STREAMS
 
-    await resources.delete(servers, STREAMS, streams, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.delete(
+        servers, STREAMS, streams, dry_run=dry_run, consent=Consent(yes, refuse_harm), as_json=as_json
+    )
 
 
 def _row(stream: Stream, *, secrets: bool) -> Row:

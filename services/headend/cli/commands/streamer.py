@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.commands.status import LOAD_HEADINGS, load_cells, states_of
 from headend.cli.edits import resources
+from headend.cli.edits.confirmation import Consent, RefuseHarm
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.names import StreamerName, streamer_argument
@@ -65,6 +66,7 @@ async def edit(
     pairs: resources.SetPairs = None,
     dry_run: DryRun = False,
     yes: Yes = False,
+    refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
     """Change some settings of a streamer.
@@ -74,7 +76,9 @@ async def edit(
     """
     from headend.cli.remote.resources import STREAMERS
 
-    await resources.edit(servers, STREAMERS, streamer, pairs, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.edit(
+        servers, STREAMERS, streamer, pairs, dry_run=dry_run, consent=Consent(yes, refuse_harm), as_json=as_json
+    )
 
 
 @client_command
@@ -83,6 +87,7 @@ async def delete(
     streamers: Annotated[list[str], streamer_argument("The streamers' names.", "STREAMER")],
     dry_run: DryRun = False,
     yes: Yes = False,
+    refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
     """Delete streamers, after asking.
@@ -91,7 +96,9 @@ async def delete(
     """
     from headend.cli.remote.resources import STREAMERS
 
-    await resources.delete(servers, STREAMERS, streamers, dry_run=dry_run, yes=yes, as_json=as_json)
+    await resources.delete(
+        servers, STREAMERS, streamers, dry_run=dry_run, consent=Consent(yes, refuse_harm), as_json=as_json
+    )
 
 
 def _row(message: "Streamer") -> Row:

@@ -1,5 +1,7 @@
 """Prints what placement made of a write."""
 
+from collections.abc import Sequence
+
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
 from headend.cli.terminal.layout import print_unmet, print_warnings
@@ -9,10 +11,13 @@ from headend.cli.terminal.progress import progress
 _UNMET_SHOWN = 20
 
 
-async def print_write_outcome(servers: Servers, written: Row, *, as_json: bool, where: str = "") -> None:
+async def print_write_outcome(
+    servers: Servers, written: Row, *, as_json: bool, where: str = "", harm: Sequence[Row] = ()
+) -> None:
     """Waits until placement has planned a write, then prints the unmet demands and the warnings.
 
     `written` holds the write's `revision` and any other fields for the JSON. `where` filters the unmet demands.
+    `harm` holds the warnings that `confirm_write` has printed, which the JSON lists too.
     """
     from headend.cli.remote.client import placement_client
     from headend.cli.remote.placement import list_unmet, wait_until_planned
@@ -28,7 +33,7 @@ async def print_write_outcome(servers: Servers, written: Row, *, as_json: bool, 
     except CommandError as error:
         warn(f"the write is stored as revision {revision}, but placement has not confirmed it: {error}")
     if as_json:
-        print_json({**written, "planned": unmet is not None, "unmet": unmet, "warnings": warnings})
+        print_json({**written, "planned": unmet is not None, "unmet": unmet, "warnings": [*harm, *warnings]})
     elif unmet is not None:
         print_unmet(unmet, _UNMET_SHOWN)
         print_warnings(warnings)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from headend.cli.edits.confirmation import confirm_write
+from headend.cli.edits.confirmation import Confirmed, Consent, confirm_write, finish_dry_run
 from headend.cli.edits.outcome import print_write_outcome
 from headend.cli.flags.client import Servers
 from headend.cli.flags.options import option
-from headend.cli.terminal.layout import print_dry_run
 from headend.cli.terminal.output import Row, print_json, say
 from headend.model.wording import counted, first_few
 
@@ -45,7 +44,7 @@ async def edit(
     pairs: Sequence[str] | None,
     *,
     dry_run: bool,
-    yes: bool,
+    consent: Consent,
     as_json: bool,
 ) -> None:
     """Changes one stream or streamer by --set pairs or in the editor: previews, asks, writes and prints the outcome."""
@@ -68,21 +67,28 @@ async def edit(
         listed: dict[str, Any] = {f"{resource.noun}s": [resource.to_proto(after)]}
         preview = partial(preview_write, servers, PreviewChangeRequest(as_updates=True, **listed))
         if dry_run:
-            print_dry_run(await preview(), as_json=as_json)
+            finish_dry_run(await preview(), consent, as_json=as_json)
             return
-        if fields:
-            await confirm_write(preview, f"Change {name}?", yes=yes)
+        confirmed = await confirm_write(servers, preview, f"Change {name}?", consent) if fields else Confirmed()
         async with inventory_client(servers) as client:
             # An empty mask would stand for every field that is set.
             revision = await resource.update(client, after, fields or ["name"], stored.etag)
     if not as_json:
         say(f"{name}: changed {', '.join(fields) or 'nothing'}")
     where = f"stream = {literal(name)}" if resource is STREAMS else ""
-    await print_write_outcome(servers, {"revision": revision, "changed": fields}, as_json=as_json, where=where)
+    await print_write_outcome(
+        servers, {"revision": revision, "changed": fields}, as_json=as_json, where=where, harm=confirmed.harm
+    )
 
 
 async def delete(
-    servers: Servers, resource: "ResourceApi[Any]", names: Sequence[str], *, dry_run: bool, yes: bool, as_json: bool
+    servers: Servers,
+    resource: "ResourceApi[Any]",
+    names: Sequence[str],
+    *,
+    dry_run: bool,
+    consent: Consent,
+    as_json: bool,
 ) -> None:
     """Deletes streams or streamers: checks every name, previews, asks, deletes and prints the outcome."""
     from headend.cli.remote.client import inventory_client
@@ -96,14 +102,13 @@ async def delete(
     deletions: dict[str, Any] = {f"delete_{resource.noun}s": names}
     preview = partial(preview_write, servers, PreviewChangeRequest(**deletions))
     if dry_run:
-        print_dry_run(await preview(), as_json=as_json)
+        finish_dry_run(await preview(), consent, as_json=as_json)
         return
-    await confirm_write(
-        preview, f"Delete {counted(len(names), resource.noun)}, {first_few(names)}?", yes=yes, always_ask=True
-    )
+    question = f"Delete {counted(len(names), resource.noun)}, {first_few(names)}?"
+    confirmed = await confirm_write(servers, preview, question, consent, always_ask=True)
     async with inventory_client(servers) as client:
         for name, etag in etags.items():
             revision = await resource.delete(client, name, etag)
             if not as_json:
                 say(f"deleted {name}")
-    await print_write_outcome(servers, {"revision": revision, "deleted": names}, as_json=as_json)
+    await print_write_outcome(servers, {"revision": revision, "deleted": names}, as_json=as_json, harm=confirmed.harm)

@@ -65,6 +65,14 @@ def apply_parts(cluster: Cluster) -> Iterator[ApplyRequest]:
                 part, size = ApplyRequest(), 0
             getattr(part, field).append(message)
             size += message.ByteSize()
+            if field == "streamers":
+                for kept, names in (
+                    (part.keep_cordoned, cluster.keep_cordoned),
+                    (part.keep_draining, cluster.keep_draining),
+                ):
+                    if message.name in names:
+                        kept.append(message.name)
+                        size += len(message.name) + 4
     yield part
 
 

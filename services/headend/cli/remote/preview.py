@@ -17,7 +17,15 @@ from headend.v1.placement_pb2_grpc import PlacementServiceStub
 
 
 async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool) -> Row:
-    parts = [PreviewChangeRequest(streamers=part.streamers, streams=part.streams) for part in apply_parts(cluster)]
+    parts = [
+        PreviewChangeRequest(
+            streamers=part.streamers,
+            streams=part.streams,
+            keep_cordoned=part.keep_cordoned,
+            keep_draining=part.keep_draining,
+        )
+        for part in apply_parts(cluster)
+    ]
     return await preview_write(servers, *parts, PreviewChangeRequest(prune=prune))
 
 

@@ -1,40 +1,50 @@
 """An apply: many parts, all checked before any is stored, then stored as one write."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic
 
 import grpc
 from sqlalchemy import select
 
+from headend.inventory.api import catalog
+from headend.inventory.auth import tokens
 from headend.inventory.storage.repository import Draft, E, Repository
-from headend.inventory.storage.store import Retry, Write
+from headend.inventory.storage.store import AnyRow, Retry, Write
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.model import bounds
+from headend.model.streamer import with_kept_switches
 from headend.rpc.refusal import RefusalError, exhausted
 from headend.serving.parts import add_listed, weight
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse
+from headend.v1.stream_pb2 import Stream
+from headend.v1.streamer_pb2 import Streamer
+from headend.wire.streamers import streamer_from_proto, streamer_to_proto
 
 MAX_OPEN_APPLIES = 4
 
 
-class _Listing(Generic[E]):
+class _Listing(ABC, Generic[E]):
     """Collects the streams, or the streamers, that one apply lists."""
 
     def __init__(self, repository: Repository[E]) -> None:
         self._repository: Repository[E] = repository
         self._drafts: dict[str, Draft] = {}
+        self._etags: dict[str, str] = {}  # of those that are listed as updates
 
-    def add(self, entities: Iterable[E]) -> None:
+    def add(self, entities: Sequence[E], as_updates: bool) -> None:
         repository = self._repository
-        add_listed(
-            self._drafts, entities, repository.draft, call="apply", field=f"{repository.noun}s", most=repository.most
-        )
+        # Whether an update's sources are new, and so get the stricter check, shows only beside the stored ones.
+        draft = (lambda each: repository.draft_update(each, each)) if as_updates else repository.draft
+        add_listed(self._drafts, entities, draft, call="apply", field=f"{repository.noun}s", most=repository.most)
+        if as_updates:
+            self._etags.update((each.name, each.etag) for each in entities)
 
     def store(self, write: Write, prune: bool) -> ApplyCounts:
-        counts = self._repository.put(write, list(self._drafts.values()))
+        counts = self._repository.put(write, list(self._merged(write).values()))
         if prune:
             names = write.sql.scalars(select(self._repository.table.c.name).where(self._repository.listed))
             unlisted = [name for name in names if name not in self._drafts]
@@ -42,13 +52,57 @@ class _Listing(Generic[E]):
             counts.deleted = len(unlisted)
         return counts
 
+    def _merged(self, write: Write) -> dict[str, Draft]:
+        """Return the drafts to store, once they have been compared with what is stored."""
+        for name, etag in self._etags.items():
+            field = f"{self._repository.noun}s"
+            self._check_update(write, catalog.existing(write.sql, self._repository, name, field, etag))
+        return dict(self._drafts)
+
+    @abstractmethod
+    def _check_update(self, write: Write, row: AnyRow) -> None:
+        """Do what an update of this row does besides storing it."""
+
+
+class _StreamListing(_Listing[Stream]):
+    """Collects streams."""
+
+    def _check_update(self, write: Write, row: AnyRow) -> None:
+        given = Stream.FromString(self._drafts[row.name].columns["settings"])
+        catalog.checked_draft(STREAMS, given, STREAMS.view(row))
+
+
+class _StreamerListing(_Listing[Streamer]):
+    """Collects streamers, and which of them keep their cordon or their drain."""
+
+    def __init__(self) -> None:
+        super().__init__(STREAMERS)
+        self.keep_cordoned: set[str] = set()
+        self.keep_draining: set[str] = set()
+
+    def _check_update(self, write: Write, row: AnyRow) -> None:
+        if self._drafts[row.name].columns["approved"] and not row.approved:
+            tokens.approve(write, row.name)
+
+    def _merged(self, write: Write) -> dict[str, Draft]:
+        drafts = super()._merged(write)
+        for row in write.rows(STREAMERS.table, drafts.keys() & (self.keep_cordoned | self.keep_draining)):
+            given, stored = (
+                streamer_from_proto(Streamer.FromString(settings))
+                for settings in (drafts[row.name].columns["settings"], row.settings)
+            )
+            cordoned, draining = row.name in self.keep_cordoned, row.name in self.keep_draining
+            if (kept := with_kept_switches(given, stored, cordoned=cordoned, draining=draining)) != given:
+                drafts[row.name] = STREAMERS.draft(streamer_to_proto(kept))
+        return drafts
+
 
 class Apply:
     """Collects the validated parts of one `Apply` call, so that they can be stored in one transaction."""
 
     def __init__(self) -> None:
-        self._streamers = _Listing(STREAMERS)
-        self._streams = _Listing(STREAMS)
+        self._streamers = _StreamerListing()
+        self._streams = _StreamListing(STREAMS)
         self._digest = hashlib.sha256()
         self._request_id = ""
         self._prune = False
@@ -58,8 +112,11 @@ class Apply:
 
     def add(self, part: ApplyRequest) -> None:
         """Validate a part and take its content. The part is not kept: parsed, it can take dozens of times its size."""
-        self._streamers.add(part.streamers)
-        self._streams.add(part.streams)
+        self._streamers.add(part.streamers, part.as_updates)
+        self._streams.add(part.streams, part.as_updates)
+        listed = {each.name for each in part.streamers}
+        self._streamers.keep_cordoned.update(listed.intersection(part.keep_cordoned))
+        self._streamers.keep_draining.update(listed.intersection(part.keep_draining))
         self._digest.update(part.DESCRIPTOR.name.encode() + part.SerializeToString(deterministic=True))
         self._request_id = self._request_id or part.request_id
         self._prune |= part.prune

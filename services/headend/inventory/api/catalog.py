@@ -53,7 +53,7 @@ def page(sql: Connection, repository: Repository[E], request: ListStreamsRequest
 
 
 def create(write: Write, repository: Repository[E], given: E) -> E:
-    draft = _draft(repository, given)
+    draft = checked_draft(repository, given)
     if not repository.put(write, [draft]).created:
         raise RefusalError(grpc.StatusCode.ALREADY_EXISTS, f"there is already a {repository.noun} named {draft.name!r}")
     return get(write.sql, repository, draft.name)
@@ -63,7 +63,7 @@ def update(write: Write, repository: Repository[E], given: E, paths: Sequence[st
     row = existing(write.sql, repository, given.name, f"{repository.noun}.name", given.etag)
     entity = repository.view(row)
     masks.update(entity, given, paths)
-    repository.put(write, [_draft(repository, entity, repository.view(row))])
+    repository.put(write, [checked_draft(repository, entity, repository.view(row))])
     return get(write.sql, repository, given.name)
 
 
@@ -72,7 +72,7 @@ def delete(write: Write, repository: Repository[E], name: str, etag: str) -> Non
     repository.delete(write, [name])
 
 
-def _draft(repository: Repository[E], given: E, stored: E | None = None) -> Draft:
+def checked_draft(repository: Repository[E], given: E, stored: E | None = None) -> Draft:
     try:
         return repository.draft(given) if stored is None else repository.draft_update(given, stored)
     except InvalidError as error:

@@ -10,7 +10,7 @@ import grpc
 from headend.model import bounds
 from headend.model.names import valid_label, valid_stream_name, valid_streamer_name
 from headend.model.stream import Stream
-from headend.model.streamer import Connection, Kind, Status, Streamer
+from headend.model.streamer import Connection, Kind, Status, Streamer, with_kept_switches
 from headend.placement.api.explain.labels import suggestion
 from headend.placement.planner.rules.fit import parse_labels
 from headend.placement.scheduler.inputs import Machine
@@ -33,6 +33,8 @@ class PreviewRequest:
         self._streams: dict[str, Stream] = {}
         self._streamers: dict[str, Streamer] = {}
         self._prune = self._as_updates = False
+        self._keep_cordoned: set[str] = set()
+        self._keep_draining: set[str] = set()
         self._deleted_streams: list[str] = []
         self._deleted_streamers: list[str] = []
         self._lost_streamers: list[str] = []
@@ -57,6 +59,8 @@ class PreviewRequest:
         _add_names(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
         _add_names(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
         _add_names(self._lost_labels, "lose_labels", part.lose_labels, valid_label)
+        self._keep_cordoned.update(part.keep_cordoned)
+        self._keep_draining.update(part.keep_draining)
         self._prune |= part.prune
         self._as_updates |= part.as_updates
         self.min_revision = max(self.min_revision, part.min_revision)
@@ -71,6 +75,9 @@ class PreviewRequest:
             for name, streamer in self._streamers.items()
         }
         before = {name: machine.streamer for name, machine in present.items()}
+        for name in listed.keys() & before.keys():
+            cordoned, draining = name in self._keep_cordoned, name in self._keep_draining
+            listed[name] = with_kept_switches(listed[name], before[name], cordoned=cordoned, draining=draining)
         streamers = _merged(before, listed, self._deleted_streamers, "streamer", self._prune)
         check_edge_counts(Counter(each.namespace for each in streamers.values() if each.kind is Kind.EDGE).items())
         return {

@@ -1,15 +1,17 @@
 """The gaps of many streams, from real archive servers."""
 
 from datetime import timedelta
+from itertools import combinations
 
 import aiohttp
 from aiohttp import web
 from aiohttp.test_utils import TestServer as HttpServer
 
-from headend.archive import Span, read_gaps
+from headend.agent.archive.segments import corrections
+from headend.archive import Span, read_gaps, read_timeline
 from headend.v1.renderer_pb2 import ListArchivesResponse, StreamConfig
 from tests.archive.footage import Footage, at
-from tests.archive.rig import running
+from tests.archive.rig import KEY, located, running, served
 from tests.support.ports import free_port
 
 
@@ -67,3 +69,20 @@ async def test_a_range_is_a_gap_only_if_every_machine_answered_to_the_streams_ow
     }
     assert "too old" in found[3].unreachable["old"]
     assert [each.stream for each in long if each.gaps] == ["short"]
+
+
+async def test_an_unbroken_recording_is_not_read_through_and_every_range_has_the_gaps_of_its_timeline(tmp_path):
+    footage = Footage.encode(tmp_path / "footage.mp4")
+    for number, (first, last) in enumerate([(0, 2), (2, 4), (4, 10)]):
+        footage.write(tmp_path / "disk/cam", first, (first, last), written=last, run=(1, number, first))
+    for number, first in enumerate([20, 22]):  # copied without their times
+        footage.write(tmp_path / "disk/cam", first, (first - 20, first - 18), run=(2, number, first - 20))
+    async with running(tmp_path / "disk", served()) as machine:
+        listed = ListArchivesResponse(archive_urls={"a": machine.url})
+        listed.streams.add(name="cam", streamers=["a"], archive_key=KEY, retention=timedelta(days=1))
+        read = corrections.cache_info().misses
+        assert (await read_gaps([listed], at(3), at(7), now=at(30)))[0].gaps == ()
+        assert corrections.cache_info().misses == read
+        for start, end in combinations([-1, 1, 3, 7, 9, 11, 21, 23, 30], 2):
+            (found,) = await read_gaps([listed], at(start), at(end), now=at(30))
+            assert found.gaps == (await read_timeline("cam", located(a=machine.url), at(start), at(end))).gaps

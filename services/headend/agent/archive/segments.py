@@ -13,6 +13,9 @@ from headend.agent.archive.folder import Folder, opened, segment_name
 from headend.agent.archive.leaps import DRIFT_SECONDS, Corrections, RecordedTimes
 from headend.archive.fmp4 import SECOND, Run, read_fragments, read_header
 
+_FLUSH = 2 * SECOND  # by this long after a frame, the recorder has written it
+_LONGEST_SEGMENT = 630 * SECOND  # a file that was last written later than this after its start is a copy
+
 
 class Segment(NamedTuple):
     """One state of one file, and so the key under which what it holds is cached."""
@@ -77,6 +80,24 @@ def recordings(folder: Folder, start: int, end: int) -> Iterator[Recording]:
         last = next(filter(None, map(_playable, reversed(chain))), None)
         if first and last and first[0] < end and last[1] > start:
             yield Recording(first[0], last[1], tuple(chain))
+
+
+def quick_spans(folder: Folder, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each of `recordings`, cut to the range.
+
+    A recording that plainly began before the range, or went on after it, is not read through at that end. So an
+    unbroken one costs only its segments' headers, and a machine can answer for hundreds of streams at once.
+    """
+    for chain in _chains(folder, start, end):
+        first = last = None
+        if len(chain) > 1 and chain[1].start <= start:
+            first = start, start
+        if len(chain) > 1 and end + _FLUSH <= chain[-1].modified // 1000 <= chain[-1].start + _LONGEST_SEGMENT:
+            last = end, end
+        first = first or next(filter(None, map(_playable, chain)), None)
+        last = last or next(filter(None, map(_playable, reversed(chain))), None)
+        if first and last and first[0] < end and last[1] > start:
+            yield max(first[0], start), min(last[1], end)
 
 
 def _chains(folder: Folder, start: int, end: int) -> list[list[Segment]]:

@@ -4,21 +4,24 @@ import asyncio
 import hmac
 import json
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from aiohttp import web
 
 from headend.agent.archive.folder import Folder
 from headend.agent.archive.playback import play
-from headend.agent.archive.segments import Recording, recordings
+from headend.agent.archive.segments import quick_spans, recordings
 from headend.archive.times import from_micros, from_text, to_micros, to_text
 
 _MAX_REQUEST_BYTES = 4 << 20  # the names and keys of more streams than a machine can report
 _STREAMS_PER_WRITE = 8
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +88,7 @@ class _Handlers:
     async def video(self, request: web.Request) -> web.StreamResponse:
         served, start, end = self._authorize(request)
         loop = asyncio.get_running_loop()
-        found, complete = await loop.run_in_executor(self._threads, _search, served, start, end)
+        found, complete = await loop.run_in_executor(self._threads, _search, recordings, served, start, end)
         fragments = play(found, start, end)
         response = web.StreamResponse(headers={"Content-Type": "video/mp4"})
         try:
@@ -132,24 +135,32 @@ def _range(request: web.Request) -> tuple[int, int]:
 
 
 def _spans(served: ServedArchive, start: int, end: int) -> dict[str, object]:
-    found, complete = _search(served, start, end)
-    spans = sorted((max(recording.start, start), min(recording.end, end)) for recording in found)
-    rows = [{"start": to_text(from_micros(first)), "end": to_text(from_micros(last))} for first, last in spans]
-    return {"spans": rows, "complete": complete}
+    found, complete = _search(recordings, served, start, end)
+    return _answer([(max(recording.start, start), min(recording.end, end)) for recording in found], complete)
 
 
 def _lines(asked: Sequence[tuple[str, ServedArchive | None]], start: int, end: int) -> bytes:
-    rows = ({"stream": name} | (_spans(served, start, end) if served else {"refused": True}) for name, served in asked)
-    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+    lines = []
+    for name, served in asked:
+        answer = _answer(*_search(quick_spans, served, start, end)) if served else {"refused": True}
+        lines.append(json.dumps({"stream": name, **answer}) + "\n")
+    return "".join(lines).encode()
 
 
-def _search(served: ServedArchive, start: int, end: int) -> tuple[list[Recording], bool]:
-    """Return the recordings in a range, and whether all of the archive could be read."""
-    found: list[Recording] = []
+def _answer(spans: Iterable[tuple[int, int]], complete: bool) -> dict[str, object]:
+    rows = [{"start": to_text(from_micros(first)), "end": to_text(from_micros(last))} for first, last in sorted(spans)]
+    return {"spans": rows, "complete": complete}
+
+
+def _search(
+    read: Callable[[Folder, int, int], Iterable[T]], served: ServedArchive, start: int, end: int
+) -> tuple[list[T], bool]:
+    """Return what `read` finds of a range in each folder, and whether all of the archive could be read."""
+    found: list[T] = []
     complete = served.readable
     for folder in served.folders:
         try:
-            found += recordings(folder, start, end)
+            found += read(folder, start, end)
             folder.root.stat()  # a segment that is not found was deleted only if its disk is still there
         except OSError as error:
             log.warning("cannot read the archive of %s: %s", folder.stream, error)

@@ -74,6 +74,8 @@ def located(**urls):
 class Machine:
     def __init__(self, disks, state):
         self.archives = Archives(disks, state, "m1")
+        started = time.time_ns() // 1000, time.monotonic_ns() // 1000
+        self.archives.cleanup.clock.server_time = lambda: started
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.current = True

@@ -1,10 +1,11 @@
 import os
+import shutil
 import time
 from datetime import timedelta
 
 import pytest
 
-from headend.agent.archive import Archives, archives, cleanup, disk, segment_duration
+from headend.agent.archive import Archives, archives, cleanup, disk, saved_clock, segment_duration
 from headend.agent.archive.retention import Instruction, next_hold
 from headend.v1.renderer_pb2 import HeldRange, Retention, StreamConfig
 from tests.archive.rig import SECOND, age, lay, running, segments, start_of
@@ -95,16 +96,55 @@ async def test_a_segment_that_reaches_into_a_hold_outlives_retention_and_the_str
     assert segments(root / "cam") == [held]
 
 
-async def test_a_clock_that_leaps_ahead_takes_nothing_until_it_has_held_for_an_hour(root, old, monkeypatch, caplog):
-    files = [*old("cam", 2), *old("in-grace")]
-    clocks, year, hour = cleanup._clocks, 365 * 24 * 3600 * 10**6, 3600 * 10**6
-    async with running(root, keep("cam", 3 * HOUR), gone("in-grace", seconds_left=600)) as machine:
-        monkeypatch.setattr(cleanup, "_clocks", lambda: (clocks()[0] + year, clocks()[1]))
+async def test_a_clock_that_leaps_ahead_stops_all_deleting_until_it_is_set_right(root, old, monkeypatch, caplog):
+    due, young = old("due"), [*old("cam", 2), *old("in-grace")]
+    clocks, year = saved_clock._clocks, 365 * 24 * 3600 * 10**6
+    monkeypatch.setattr(saved_clock, "_clocks", lambda: (clocks()[0] + year, clocks()[1]))
+    caplog.set_level("INFO")
+    size = due[0].stat().st_size
+    async with running(root, keep("due"), keep("cam", 3 * HOUR), gone("in-grace", seconds_left=600)) as machine:
         await machine.settled()
-        assert all(file.exists() for file in files)
-        assert caplog.text.count("the clock leapt") == 1
-        monkeypatch.setattr(cleanup, "_clocks", lambda: (clocks()[0] + year + hour, clocks()[1] + hour))
-        await eventually(lambda: not machine.archives.names)
+        assert all(file.exists() for file in due + young)
+        assert caplog.text.count("the clock is +31536000 s from the server's") == 1
+        monkeypatch.setattr(saved_clock, "_clocks", clocks)
+        await eventually(lambda: "due" not in machine.archives.names)
+        assert machine.archives.cleanup.deleter.totals == {"retention": (1, size)}
+    assert all(file.exists() for file in young)
+    assert f"deleted 1 segment of due ({size:,} bytes)" in caplog.text
+    assert f"{start_of(due[0]):%H:%M:%S}Z; reason: retention" in caplog.text
+
+
+async def test_a_full_disk_overwrites_the_lowest_priority_first_and_no_more_than_it_must(root, old, monkeypatch):
+    high, low, kept = old("high", 3), old("low", 3), old("kept", 3)
+    streams = [keep("kept", 3 * HOUR)]
+    for name, priority in (("high", 1), ("low", 0)):
+        streams.append(
+            StreamConfig(name=name, retention={"max_age": 3 * HOUR, "overwrite": True, "priority": priority})
+        )
+    streams[-1].holds.add(start_time=start_of(low[0]), end_time=start_of(low[0]) + SECOND / 2)
+    usage, size, room = shutil.disk_usage(root), 10**11, 0
+
+    def stored():
+        return sum(file.stat().st_size for file in root.rglob("*.mp4"))
+
+    def disk_usage(path):
+        free = 2 * 10**9 + room - stored()
+        return usage._replace(total=size, used=size - free, free=free)
+
+    room = stored()
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    async with running(root, *streams) as machine:
+        [only_disk] = machine.archives._disks
+        for left in ([*high, low[0], low[2]], [*high, low[0]], [*high[1:], low[0]]):
+            await machine.settled()
+            assert machine.archives.cleanup.can_overwrite(only_disk)
+            room = stored() - 1
+            await machine.settled()
+            assert {*root.rglob("*.mp4")} == {*left, *kept}
+        room = 0
+        await eventually(lambda: not machine.archives.cleanup.can_overwrite(only_disk))
+    assert {*root.rglob("*.mp4")} == {low[0], *kept}
+    assert machine.archives.cleanup.deleter.totals["disk_full"].segments == 5
 
 
 async def test_the_segment_being_written_stays_however_old_its_name(root, old):

@@ -101,6 +101,7 @@ def _assemble(
     saver = ConfigSaver(file, watch)
     lease = ConfigLease(watch, reporter, needed=lambda: archives.cleanup.needs_current)
     permit = DeletionPermit(watch, reporter)
+    archives.cleanup.clock.server_time = lambda: reporter.server_time
 
     keys = LocalKeys(secrets.token_hex(16))
     auth = AuthServer(desired.streams, keys, changed.set)

@@ -10,7 +10,8 @@ Invariants:
 - Nothing is deleted without an instruction in the config, and a whole archive only by a config that is confirmed
   current.
 - A segment goes only when all of it is due, and never while it may still be written.
-- When a disk fills, recording stops with an error. Older recordings are kept until their retention ends.
+- A full disk deletes only what `dvr.when_full: overwrite` allows. Nothing that is on hold is ever deleted.
+- Nothing is deleted while the machine's clock disagrees with the server's.
 - If orphans that no delete accounts for are most of the archive, they are kept until an operator approves.
 - No segment is ever changed. The leaps of a source's clock are taken out as it is read.
 - No link below a disk's root is followed, and no file but a segment is deleted.

@@ -1,16 +1,19 @@
 """One pass of deleting: asks `retention` what is due in each archive, and has `deletion` remove it."""
 
 import logging
+import shutil
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from headend.agent.archive.clock import AgeingClock
-from headend.agent.archive.deletion import Deleter
+from headend.agent.archive.deletion import Deleted, Deleter
 from headend.agent.archive.disk import Disk
 from headend.agent.archive.folder import Folder
 from headend.agent.archive.held_orphans import load_hold, save_hold
+from headend.agent.archive.overwriting import overwrite_order, shortfall
 from headend.agent.archive.retention import EVERYTHING, Instruction, Reason, cutoff, next_hold
+from headend.agent.archive.saved_clock import SavedClock
 from headend.client.config import retention_of
 from headend.v1.renderer_pb2 import StreamConfig
 
@@ -33,13 +36,22 @@ class Cleanup:
         self._streamer = streamer
         self._hold_file = state_dir / "cleanup-hold.json"
         self._held = self._saved = load_hold(self._hold_file)
-        self._clock, self._ignoring_leap = AgeingClock(*_clocks()), False
+        self.clock = SavedClock(state_dir / "clock.json")
+        self._stuck: frozenset[int] = frozenset()  # the devices on which overwriting last freed nothing
         self._disks: Sequence[Disk] = ()
         self._archives: Mapping[str, Sequence[Folder]] = {}
 
     def can_overwrite(self, disk: Disk) -> bool:
         """Return whether room can be made on a full disk by overwriting, so that it does not count as failing."""
-        return False
+        if self.clock.disagrees or disk.device in self._stuck:
+            return False
+        streams, folders = self.streams, disk.folders.values()
+        allowed = {
+            folder.stream: instruction_of(stream)
+            for folder in folders
+            if (stream := streams.get(folder.stream)) and retention_of(stream).overwrite
+        }
+        return next(overwrite_order(folders, allowed), None) is not None
 
     def run_pass(
         self, disks: Sequence[Disk], archives: Mapping[str, Sequence[Folder]], current: bool, may_delete: bool
@@ -49,8 +61,8 @@ class Cleanup:
         named = (self._archives.keys() | (self._held or ())) & streams.keys()
         instructions = {name: instruction_of(streams[name]) for name in named}
         waiting = self._held_orphans(instructions, current)
-        errors, now = {}, self._now()
-        self.needs_current = any(
+        errors, now = {}, self.clock.now(self._oldest_segment)
+        self.needs_current = now is not None and any(
             cutoff(instruction, now, current=True) == EVERYTHING or name in (self._held or ())
             for name, instruction in instructions.items()
         )
@@ -61,12 +73,51 @@ class Cleanup:
                 errors[name] = read_error
             elif name in waiting:
                 errors[name] = waiting[name]
-            elif may_delete and name in instructions:
+            elif may_delete and now is not None and name in instructions:
                 try:
                     self._delete(streams[name], instructions[name], now, current, deadline)
                 except OSError as error:
                     errors[name] = f"cannot delete old recordings: {error.strerror}"
+        if may_delete and now is not None:
+            errors |= self._overwrite(streams, instructions)
         return errors
+
+    def _overwrite(
+        self, streams: Mapping[str, StreamConfig], instructions: Mapping[str, Instruction]
+    ) -> dict[str, str]:
+        """Make room on each file system that is short of it, and return the errors by stream."""
+        errors: dict[str, str] = {}
+        stuck = set()
+        readable = [disk for disk in self._disks if not disk.lost and "" not in disk.unreadable]
+        for device, short in {disk.device: disk for disk in readable if shortfall(disk.used, disk.free)}.items():
+            try:
+                wanted = shortfall(*shutil.disk_usage(short.root)[1:])  # retention may have made room since the scan
+            except OSError:
+                continue  # the next scan reports it
+            folders = [folder for disk in readable if disk.device == device for folder in disk.folders.values()]
+            before, deadline = self._overwritten(), time.monotonic() + _DELETING_SECONDS
+            for folder, start in overwrite_order(folders, instructions):
+                done = self._overwritten().size - before.size >= wanted
+                if done or self.stopped or self.streams is not streams or time.monotonic() > deadline:
+                    break
+                try:
+                    instruction, wall = instructions[folder.stream], time.time_ns() // 1000
+                    self.deleter.delete(folder, [start], Reason.DISK_FULL, instruction, wall)
+                except FileNotFoundError:
+                    continue  # retention has just emptied the folder
+                except OSError as error:
+                    errors[folder.stream] = f"cannot overwrite old recordings: {error.strerror}"
+            else:
+                if wanted and self._overwritten() == before:
+                    stuck.add(device)
+        self._stuck = frozenset(stuck)
+        return errors
+
+    def _overwritten(self) -> Deleted:
+        return self.deleter.totals.get(Reason.DISK_FULL, Deleted())
+
+    def _oldest_segment(self) -> int | None:
+        return min((folder.starts[0] for folders in self._archives.values() for folder in folders), default=None)
 
     def _held_orphans(self, instructions: Mapping[str, Instruction], current: bool) -> dict[str, str]:
         """The orphans that must be kept for now, each with the reason."""
@@ -97,15 +148,6 @@ class Cleanup:
     def _size(self, name: str) -> int:
         return sum(folder.size for folder in self._archives[name])
 
-    def _now(self) -> int:
-        """Return the time by which recordings age, and log a leap of the wall clock once."""
-        wall, monotonic = _clocks()
-        now = self._clock.now(wall, monotonic)
-        if now != wall and not self._ignoring_leap:
-            log.warning("the clock leapt %d s ahead; for an hour, recordings age as if it had not", (wall - now) / 1e6)
-        self._ignoring_leap = now != wall
-        return now
-
     def _delete(self, stream: StreamConfig, instruction: Instruction, now: int, current: bool, deadline: float) -> None:
         if (before := cutoff(instruction, now, current=current)) is None:
             return
@@ -116,14 +158,11 @@ class Cleanup:
             return not self.stopped and self.streams.get(stream.name) is stream and time.monotonic() < deadline
 
         wall = time.time_ns() // 1000  # files are stamped by it, right or wrong
+        if instruction.max_age:
+            instruction = replace(instruction, holds=instruction.holds + self.clock.too_young(instruction.max_age))
         reason = Reason.GRACE_OVER if before == EVERYTHING else Reason.RETENTION
         for folder in self._archives[stream.name]:
             self.deleter.delete(folder, folder.starts, reason, instruction, wall, before=before, keep_going=keep_going)
-
-
-def _clocks() -> tuple[int, int]:
-    """Return the wall clock and the monotonic clock, in microseconds."""
-    return time.time_ns() // 1000, time.monotonic_ns() // 1000
 
 
 def instruction_of(stream: StreamConfig) -> Instruction:
@@ -134,5 +173,7 @@ def instruction_of(stream: StreamConfig) -> Instruction:
         max_age=retention.max_age.ToMicroseconds() if retention.HasField("max_age") else None,
         delete_time=retention.delete_time.ToMicroseconds() if retention.HasField("delete_time") else None,
         unaccounted=retention.unaccounted,
+        overwrite=retention.overwrite,
+        priority=retention.priority,
         holds=tuple((held.start_time.ToMicroseconds(), held.end_time.ToMicroseconds()) for held in stream.holds),
     )

@@ -3,19 +3,34 @@
 import logging
 import os
 import stat
+import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from headend.agent.archive.folder import Folder, opened, segment_name
-from headend.agent.archive.retention import EVERYTHING, Instruction, Reason, may_be_open, on_hold
+from headend.agent.archive.retention import EVERYTHING, Instruction, Reason, may_be_open, may_go, on_hold
 from headend.agent.archive.segments import Segment, latest_time
+from headend.archive.times import from_micros
+from headend.model.wording import counted
 
 log = logging.getLogger(__name__)
 
 
+class Deleted(NamedTuple):
+    """Counts deleted segments, and their bytes."""
+
+    segments: int = 0
+    size: int = 0
+
+
 class Deleter:
-    """Deletes segments and logs why."""
+    """Deletes segments, logs why, and counts them. Any thread may call it, or read `totals`."""
+
+    def __init__(self) -> None:
+        self.totals: Mapping[Reason, Deleted] = {}  # replaced, and never changed in place
+        self._counting = threading.Lock()
 
     def delete(
         self,
@@ -36,13 +51,16 @@ class Deleter:
         """
         if folder.starts[0] >= before:
             return 0
-        deleted, failure = 0, None
+        deleted: list[int] = []
+        size, failure = 0, None
         # A clock that was once ahead has left names in the future, which sort after the segment that is being written.
         newest = folder.starts[-1], folder.starts[bisect_right(folder.starts, now) - 1]
         with opened(folder.root, folder.path) as descriptor:
             for start in starts:
                 if start >= before or not keep_going():
                     break
+                if on_hold(instruction, start, start):  # saves reading it on every pass
+                    continue
                 try:
                     status = os.lstat(segment_name(start), dir_fd=descriptor)
                     if not stat.S_ISREG(status.st_mode):
@@ -51,21 +69,31 @@ class Deleter:
                         continue
                     if before != EVERYTHING or instruction.holds:
                         end = latest_time(Segment.of(folder, start, status))
-                        if end >= before or on_hold(instruction, start, end):
+                        if not may_go(instruction, start, end, before):
                             continue
                     os.unlink(segment_name(start), dir_fd=descriptor)
-                    deleted += 1
+                    deleted.append(start)
+                    size += status.st_size
                 except FileNotFoundError:
                     continue
                 except OSError as error:
                     failure = error
         if deleted:
-            log.info("deleted %d segments of %s: %s", deleted, folder.stream, reason)
+            self._account(folder, deleted, size, reason)
         if failure:
             raise failure
-        if not instruction.recording and deleted == len(folder.starts):
+        if not instruction.recording and len(deleted) == len(folder.starts):
             for path in dict.fromkeys((folder.path, folder.stream)):
                 parent, _, name = path.rpartition("/")
                 with suppress(OSError), opened(folder.root, parent) as descriptor:
                     os.rmdir(name, dir_fd=descriptor)  # refused unless it is empty
-        return deleted
+        return len(deleted)
+
+    def _account(self, folder: Folder, starts: list[int], size: int, reason: Reason) -> None:
+        first, last = (f"{from_micros(start):%Y-%m-%dT%H:%M:%SZ}" for start in (starts[0], starts[-1]))
+        what = f"{counted(len(starts), 'segment')} of {folder.stream} ({size:,} bytes)"
+        when = f"at {first}" if len(starts) == 1 else f"from {first} to {last}"
+        log.info("deleted %s in %s, begun %s; reason: %s", what, folder.root, when, reason)
+        with self._counting:
+            before = self.totals.get(reason, Deleted())
+            self.totals = {**self.totals, reason: Deleted(before.segments + len(starts), before.size + size)}

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from datetime import timedelta
-from enum import StrEnum
+
+from headend.model.deletion import DeletionReason
 
 # How long a folder's newest segment must lie unchanged to count as finished. A stalled source keeps its file open.
 _IDLE_WHILE_RECORDING = 60_000_000
@@ -15,15 +16,7 @@ _SEGMENT_DURATIONS = (
     (timedelta(minutes=1), timedelta(seconds=5)),
 )
 EVERYTHING = 1 << 62
-
-
-class Reason(StrEnum):
-    """Why a segment is deleted. The values appear in logs, reports and metrics."""
-
-    RETENTION = "retention"  # it is older than the stream's retention
-    GRACE_OVER = "grace_over"  # the stream is gone or does not record, and the grace period has passed
-    DISK_FULL = "disk_full"  # it was overwritten
-    EMPTY = "empty"  # it holds no video
+Reason = DeletionReason
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +28,8 @@ class Instruction:
     delete_time: int | None = None
     unaccounted: bool = False
     holds: tuple[tuple[int, int], ...] = ()  # each from its start up to its end
+    overwrite: bool = False
+    priority: int = 0
 
 
 def segment_duration(retention: timedelta) -> timedelta:
@@ -57,6 +52,11 @@ def cutoff(instruction: Instruction, now: int, *, current: bool) -> int | None:
 def on_hold(instruction: Instruction, start: int, end: int) -> bool:
     """Return whether any of the time from `start` to `end` is on hold."""
     return any(start < held_end and held_start <= end for held_start, held_end in instruction.holds)
+
+
+def may_go(instruction: Instruction, start: int, end: int, before: int) -> bool:
+    """Return whether the segment from `start` to `end` lies wholly before the cutoff, with none of it on hold."""
+    return end < before and not on_hold(instruction, start, end)
 
 
 def may_be_open(instruction: Instruction, modified: int, now: int) -> bool:

@@ -12,7 +12,7 @@ from headend.agent.reconcile.reconciler import Status
 from headend.client import Config, Reporter
 from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
-from headend.v1.streamer_pb2 import Endpoints, Hardware, Load
+from headend.v1.streamer_pb2 import CleanupStatus, Endpoints, Hardware, Load
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +57,17 @@ class StatusReports:
             self._archive_names = self._archives.names
             self._reporter.update(archives=archives_to_report(self._archive_names))
 
+    def _cleanup_status(self) -> CleanupStatus:
+        cleanup = self._archives.cleanup
+        status = CleanupStatus(clock_skew_seconds=cleanup.clock.skew_seconds)
+        for reason, deleted in cleanup.deleter.totals.items():
+            status.deletions.add(reason=reason, segments=deleted.segments, size_bytes=deleted.size)
+        return status
+
     def update_machine(self, now: float) -> None:
         """Set the hardware, and the load once it has been measured under the current roles."""
         self._reporter.update(hardware=Hardware(gpus=self._gpus, archive_disks=self._archives.disks))
+        self._reporter.update(cleanup=self._cleanup_status())
         if now >= self._meter.due:
             self._meter.count(read_counters(), now)
         if (load := self._meter.load) is not None:

@@ -1,7 +1,8 @@
-"""Planted bugs, which prove that the simulation's checks can fail. Each is a faulty subclass of one component."""
+"""Planted bugs, which prove that the simulation's checks can fail. Each is a faulty form of one component."""
 
 from dataclasses import replace
 
+from headend.agent.archive.clock import AgeingClock
 from headend.events.topics import STREAM_PREFIX
 from headend.inventory.heartbeats.liveness import Liveness
 from headend.inventory.outbox.relay import Relay
@@ -70,3 +71,19 @@ class FleetThatMissesSettings(Fleet):
     def _placed(self, key):
         found = key.startswith(STREAM_PREFIX) and self.stream(key.removeprefix(STREAM_PREFIX))
         return found and found[1] is not EMPTY_LAYOUT
+
+
+class FleetThatShortensRetentionAtOnce(Fleet):
+    def _record(self, name, updates):
+        if record := super()._record(name, updates):
+            record.ClearField("earlier_retentions")
+        return record
+
+
+class ClockThatTrustsTheMachine(AgeingClock):
+    def now(self, wall, monotonic):
+        return wall
+
+
+def may_go_though_on_hold(instruction, start, end, before):
+    return end < before

@@ -1,7 +1,10 @@
 """The classes from which a run is built. A test plants a bug by replacing one with a faulty subclass."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from headend.agent.archive.clock import AgeingClock
+from headend.agent.archive.retention import may_go
 from headend.inventory.heartbeats.liveness import Liveness
 from headend.inventory.outbox.relay import Relay
 from headend.placement.scheduler.scheduler import Scheduler
@@ -20,6 +23,8 @@ class Components:
     renderer_progress: type = Progress
     topic: type = Topic
     channel: type = Channel
+    ageing_clock: type = AgeingClock
+    may_go: Callable = may_go
 
 
 CORRECT = Components()

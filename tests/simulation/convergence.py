@@ -1,7 +1,5 @@
 """What must hold once the faults have stopped, worked out from the operator's writes and the machines themselves."""
 
-from datetime import timedelta
-
 from headend.events.commits import Assembler
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX
 from headend.renderer.fleet import Fleet
@@ -9,6 +7,7 @@ from headend.renderer.pairing import Step
 from headend.v1.events_pb2 import StreamerRecord
 from headend.v1.renderer_pb2 import WatchConfigResponse
 from headend.wire.layout import ROLE_FROM_PROTO
+from tests.simulation.footage import GRACE
 from tests.simulation.invariants import connection_in, streamers_in, streams_in
 
 
@@ -79,6 +78,6 @@ def _from_scratch(broker):
         broker.topics[name].compact()
         assembler.add(broker.topics[name].records)
         commits.append(assembler.take())
-    fleet, end = Fleet(timedelta(days=1)), commits[1].checkpoint
+    fleet, end = Fleet(GRACE), commits[1].checkpoint
     list(fleet.apply(Step(dict(commits[0].values), dict(commits[1].values), end.cluster_id, end.revision, whole=True)))
     return fleet

@@ -10,8 +10,8 @@ from sqlalchemy import Delete, Update
 
 from headend.inventory.heartbeats import heartbeat_store
 from headend.inventory.outbox import relay
-from headend.inventory.storage import store
-from headend.inventory.storage.tables import CLUSTER, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
+from headend.inventory.storage import store, streams
+from headend.inventory.storage.tables import CLUSTER, HOLD, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
 from headend.sql.database import DatabaseDownError
 
 CLUSTER_ID = "simulated"
@@ -61,7 +61,7 @@ class Write(store.Write):
                 self.sql.change(STREAMER, name, {"report_time": heard, "latest": latest})
 
 
-_BLANKS = {table: dict.fromkeys(table.c.keys()) for table in (CLUSTER, OUTBOX, REQUEST, STREAM, STREAMER)}
+_BLANKS = {table: dict.fromkeys(table.c.keys()) for table in (CLUSTER, HOLD, OUTBOX, REQUEST, STREAM, STREAMER)}
 _blank = _BLANKS.__getitem__
 
 
@@ -70,7 +70,7 @@ class Tables:
 
     def __init__(self, on_commit):
         cluster = Row(**_blank(CLUSTER) | {"cluster_id": CLUSTER_ID, "revision": 0, "secret": b"secret"})
-        self.tables = {CLUSTER: {"": cluster}, OUTBOX: {}, REQUEST: {}, STREAM: {}, STREAMER: {}}
+        self.tables = {CLUSTER: {"": cluster}, HOLD: {}, OUTBOX: {}, REQUEST: {}, STREAM: {}, STREAMER: {}}
         self._on_commit = on_commit
 
     @property
@@ -78,7 +78,9 @@ class Tables:
         return self.tables[CLUSTER][""].revision
 
     def insert(self, table, row):
-        self.tables[table][getattr(row, {OUTBOX: "revision", REQUEST: "request_id"}.get(table, "name"))] = row
+        self.tables[table][getattr(row, {HOLD: "id", OUTBOX: "revision", REQUEST: "request_id"}.get(table, "name"))] = (
+            row
+        )
         if table is OUTBOX:
             self._on_commit(row)
 
@@ -104,6 +106,10 @@ class Tables:
         if statement is heartbeat_store.SELECT_OVERDUE:
             overdue = (r for r in streamers.values() if r.connection != "offline" and not _is_punctual(r, given["due"]))
             return [(row.name, row.connection, row.report_time or 0.0, row.approved) for row in overdue]
+        if statement is streams.SELECT_GRACE_OVER:
+            return [
+                row for row in self.tables[STREAM].values() if row.shorten_time and row.shorten_time <= given["due"]
+            ]
         if statement is relay.SELECT_UNPUBLISHED:
             return [row for revision, row in outbox.items() if revision > given["after"]]
         if isinstance(statement, Update) and statement.table is CLUSTER:
@@ -111,6 +117,8 @@ class Tables:
         elif isinstance(statement, Delete) and statement.table is STREAMER:
             for row in given:
                 streamers.pop(row["key"], None)
+        elif isinstance(statement, Delete) and statement.table is HOLD:
+            self.tables[HOLD].pop(_compared(statement), None)
         elif isinstance(statement, Delete) and statement.table is OUTBOX:
             for revision in list(outbox):
                 if statement.whereclause is None or statement.whereclause.operator(revision, _compared(statement)):
@@ -123,6 +131,8 @@ class Tables:
         what, outbox = _selected(statement), self.tables[OUTBOX]
         if what is REQUEST:
             return filter(None, [self.tables[REQUEST].get(_compared(statement))])
+        if what is HOLD.c.hold:
+            return [row.hold for row in self.tables[HOLD].values()]
         if what is TOKEN or getattr(what, "table", None) is TOKEN:
             return []  # a run has no tokens
         if what in self.tables and statement.whereclause is None:

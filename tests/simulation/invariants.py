@@ -13,6 +13,7 @@ from headend.v1.layout_pb2 import StreamLayout
 from headend.wire.layout import ROLE_FROM_PROTO
 from headend.wire.streamers import status_from_proto, streamer_from_proto
 from headend.wire.streams import stream_from_proto
+from tests.simulation.footage import Protection
 from tests.support.rules import COUNTED, violations
 
 RULES = "every layout obeys the rules"
@@ -34,15 +35,21 @@ class InvariantChecker:
         self.layouts, self.planned_revision = {}, 0
         self._roles = defaultdict(list)  # by revision, each layout made for it: streamer -> stream -> role
         self._plans = {}
+        self._protection = Protection(clock)
 
     def commit(self, row):
         records, before = msgpack.unpackb(row.records), self.committed[row.follows]
         self.committed[row.revision] = _present(before | records)
+        self._protection.commit(row.revision, records)
         text = "; ".join(_described(key, value) for key, value in sorted(records.items()))
         self._clock.log("database", f"r{row.revision}: {text}")
         for key, value in records.items():
             if self.nothing_may_move and key.startswith(STREAMER_PREFIX) and connection_in(value) == "offline":
                 self._clock.fail(STILL, f"{key} was declared offline, and never stopped reporting")
+
+    def deletion(self, name, start, end, revision):
+        # A renderer that starts on a compacted topic may know of later settings than its revision says.
+        self._protection.judge(name, start, end, range(revision, max(revision, self.published_revision) + 1))
 
     def acknowledged(self, request_id, revision, streams, streamers):
         self._clock.log("operator", f"{request_id} is acknowledged as r{revision}")

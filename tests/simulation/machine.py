@@ -1,5 +1,7 @@
 """A streamer: the real `Watch` and `Reporter`, round a model of the agent whose video is live at once."""
 
+import asyncio
+
 from headend.client.reporter import Reporter
 from headend.client.watch import Watch
 from headend.rpc.channel import Target
@@ -14,7 +16,8 @@ _COUNTED = (ROLE_INGEST, ROLE_DVR_RECORD, ROLE_DVR_BACKUP)
 class Machine:
     """One streamer. Its config and its archives are on disk, and outlive a process."""
 
-    def __init__(self, name, network, on_config):
+    def __init__(self, name, network, on_config, footage):
+        self._footage = footage
         rng, self._open_channel = network.clock.rng, network.open_channel
         self.name, self._rng, self._on_config = name, rng, on_config
         self.config, self.archives = None, set()
@@ -27,6 +30,14 @@ class Machine:
         self.measure()
         process.start(self._reporter.run())
         process.start(self._follow())
+        process.start(self._clean_up())
+
+    async def _clean_up(self):
+        self._footage.boot()
+        while True:
+            await asyncio.sleep(1)
+            if self.config:
+                self._footage.delete_what_is_due(self.config, self._reporter.server_time)
 
     def _targets(self, names):
         return [Target(name) for name in self._rng.sample(names, len(names))]
@@ -36,6 +47,7 @@ class Machine:
         async for update in watch:
             self._on_config(self.name, self.config, update.config)
             self.config = update.config
+            self._footage.record(self.config)
             self.archives.update(name for name, entry in self.config.streams.items() if entry.record)
             self.measure()
 

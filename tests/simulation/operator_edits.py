@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import grpc
 
+from headend.inventory.storage.holds import put_hold
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.model.stream import Dvr, Stream
 from headend.model.streamer import Kind, Limits, Streamer
 from headend.wire.streamers import streamer_to_proto
 from headend.wire.streams import stream_to_proto
+from tests.simulation.footage import HOLD, RETENTIONS
 from tests.simulation.services import INVENTORIES
 
 _STREAM_NAMES = ("cam-1", "cam-2", "cam-3", "cam-4")
@@ -31,7 +33,7 @@ class Operator:
 
     async def declare(self):
         streams = {name: self._stream(name) for name in _STREAM_NAMES[: self._rng.randint(2, 3)]}
-        await self._write(streams, {name: self._streamer(name) for name in self.fleet})
+        await self._write(streams, {name: self._streamer(name) for name in self.fleet}, HOLD)
         self.busy = False
 
     async def edit(self, pauses):
@@ -60,13 +62,13 @@ class Operator:
         return (f"rtsp://127.0.0.1:9/{name}/{self._serial}",)
 
     def _stream(self, name):
-        rng = self._rng
+        rng, retention = self._rng, RETENTIONS[self._serial % len(RETENTIONS)]
         return Stream(
             name,
             labels=rng.choice(((), (), (), ("required_east",), ("preferred_west",))),
             sources=self._sources(name),
             disabled=rng.random() < 0.07,
-            dvr=rng.choice((None, None, Dvr(), Dvr(backups=1))),
+            dvr=rng.choice((None, None, Dvr(retention), Dvr(retention, backups=1))),
         )
 
     def _streamer(self, name):
@@ -80,12 +82,14 @@ class Operator:
             limits=Limits() if self._sources_only else rng.choice(limits),
         )
 
-    async def _write(self, streams, streamers):
+    async def _write(self, streams, streamers, hold=None):
         """None deletes."""
         self._serial += 1
         request_id = f"write-{self._serial}"
 
         def edit(write):
+            if hold:
+                put_hold(write, hold)
             for shelf, to_proto, items in (
                 (STREAMS, stream_to_proto, streams),
                 (STREAMERS, streamer_to_proto, streamers),
@@ -111,7 +115,11 @@ def _described(item):
     if item is None:
         return "deleted"
     if isinstance(item, Stream):
-        words = [*item.sources, item.dvr and f"records, {item.dvr.backups} backups", item.disabled and "disabled"]
+        words = [
+            *item.sources,
+            item.dvr and f"records for {item.dvr.retention.days} days, {item.dvr.backups} backups",
+            item.disabled and "disabled",
+        ]
     else:
         limits = {"streams": item.limits.streams, "kbit/s": item.limits.network_kbps}
         words = [item.kind, item.cordoned and "cordoned", not item.approved and "unapproved"]

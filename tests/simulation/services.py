@@ -1,10 +1,12 @@
 """Builds the product's services on the simulation's clock, database and event log."""
 
 import asyncio
+from contextlib import suppress
 
 from headend.events.topics import STREAMER_PREFIX
 from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.heartbeats.reports import Reports
+from headend.inventory.service import end_retention_grace
 from headend.inventory.storage import store
 from headend.placement.service import Placement
 from headend.renderer.service import Renderer
@@ -12,6 +14,7 @@ from headend.rpc.refusal import unavailable
 from headend.sql.database import DatabaseDownError
 from headend.v1.inventory_pb2 import DeleteStreamResponse
 from tests.simulation import database
+from tests.simulation.footage import GRACE
 
 INVENTORIES = ("inventory-1", "inventory-2")
 PLACEMENTS = ("placement-1", "placement-2")
@@ -44,6 +47,8 @@ class Inventory:
                 process.clock.counts["braked sweeps"] += 1
             if process.clock.rng.random() < 0.2:
                 await self._relay.trim()
+            with suppress(DatabaseDownError):
+                await end_retention_grace(self.store, GRACE.total_seconds())
             await asyncio.sleep(SWEEP_SECONDS)
 
     def report(self, request):
@@ -72,6 +77,7 @@ def service_for(name, sql, events, clock, components, on_plan):
     if name in RENDERERS:
         return Renderer(
             events,
+            archive_grace=GRACE,
             chunk_bytes=CHUNK_BYTES,
             fleet_type=components.renderer_fleet,
             progress_type=components.renderer_progress,

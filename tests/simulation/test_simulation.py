@@ -10,6 +10,7 @@ import pytest
 from tests.simulation import bugs, invariants
 from tests.simulation.__main__ import main
 from tests.simulation.components import Components
+from tests.simulation.footage import KEPT
 from tests.simulation.world import CONTROL_PLANE_ONLY_EVERY, SETTLES, simulate
 
 pytestmark = pytest.mark.slow
@@ -41,7 +42,7 @@ def test_the_quick_batch_reaches_each_kind_of_fault_and_what_answers_it(runs):
     reached = set(sum((run.counts for run in runs), Counter()))
 
     assert {name.removeprefix("fault: ") for name in reached if name.startswith("fault: ")} == FAULTS
-    assert reached >= {"takeovers", "fenced writes", "braked sweeps", "layouts with a handover"}
+    assert reached >= {"takeovers", "fenced writes", "braked sweeps", "layouts with a handover", "segments deleted"}
     assert reached >= {f"cause: {cause}" for cause in ("streamer_offline", "cpu_limit", "stream_limit", "no_fit")}
 
 
@@ -78,6 +79,12 @@ BUGS = {
         Components(renderer_fleet=bugs.FleetThatMissesSettings),
         (SETTLES,),
     ),
+    "a shortened retention that does not wait": (
+        Components(renderer_fleet=bugs.FleetThatShortensRetentionAtOnce),
+        (KEPT,),
+    ),
+    "an agent that trusts its own clock": (Components(ageing_clock=bugs.ClockThatTrustsTheMachine), (KEPT,)),
+    "an agent that ignores holds": (Components(may_go=bugs.may_go_though_on_hold), (KEPT,)),
 }
 
 

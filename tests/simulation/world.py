@@ -1,8 +1,9 @@
 """One seeded run of the whole control plane: two of each service, three or four streamers, and an operator.
 
 Real: the `Placement` and `Renderer` services; inventory's store, reports, liveness, duplicate detection and relay; and
-the client's `Watch` and `Reporter`. Modelled: the event loop, gRPC, the event log, SQL, inventory's servicer and
-sweep loop, and the agent. Left out: lost topics, restores, unreadable records, clock skew, two agents under one name.
+the client's `Watch` and `Reporter`; the agent's rules of retention and its clock. Modelled: the event loop, gRPC, the
+event log, SQL, inventory's servicer and sweep loop, and the rest of the agent. Left out: lost topics, restores,
+unreadable records, skew between servers' clocks, full disks, two agents under one name.
 """
 
 import logging
@@ -16,6 +17,7 @@ from tests.simulation.components import CORRECT
 from tests.simulation.convergence import not_converged
 from tests.simulation.database import Database, Tables
 from tests.simulation.faults import Faults
+from tests.simulation.footage import Footage
 from tests.simulation.invariants import InvariantChecker
 from tests.simulation.log import Broker, Connection
 from tests.simulation.machine import Machine
@@ -25,6 +27,7 @@ from tests.simulation.services import INVENTORIES, SERVICES, service_for
 
 SETTLES = "every streamer ends on the right config"
 SETTLE_SECONDS = 60
+WRONG_CLOCK, WRONG_CLOCK_SECONDS = "node-2", 10 * 86_400
 CONTROL_PLANE_ONLY_EVERY = 3  # in these runs only the control plane fails, and then nothing may move
 
 
@@ -78,7 +81,13 @@ class World:
         self.network, self.checker = Network(clock, components.channel), InvariantChecker(clock)
         self.broker, self.tables = Broker(self.network, self.checker.append, components.topic), Tables(self._committed)
         self.operator = Operator(self.network, self.checker.acknowledged, sources_only=control_plane_only)
-        self.machines = {name: Machine(name, self.network, self.checker.config) for name in self.operator.fleet}
+        self.machines = {
+            name: Machine(name, self.network, self.checker.config, self._footage(name)) for name in self.operator.fleet
+        }
+
+    def _footage(self, name):
+        skew = WRONG_CLOCK_SECONDS if name == WRONG_CLOCK else 0
+        return Footage(self.clock, self._components, skew, self.checker.deletion)
 
     def run(self):
         clock, rng, operator = self.clock, self.clock.rng, Process(self.clock, "operator")

@@ -131,14 +131,18 @@ class Inventory:
                 self._operator_problems = await self._store.database.read(_operator_problems)
 
     async def _end_retention_grace(self) -> None:
-        """Let each shortened retention take effect once it has waited out the grace period."""
-        due = self._store.clock() - self._grace_seconds
-        if await self._store.database.read(lambda sql: sql.execute(SELECT_GRACE_OVER, {"due": due}).first()):
-            await self._store.write(lambda write: STREAMS.end_retention_grace(write, due))
+        await end_retention_grace(self._store, self._grace_seconds)
 
     async def _expire(self) -> None:
         """Drop old request ids and the rows of streams that were deleted long ago."""
         await repeat(lambda: self._store.write(_forget_old), on=DatabaseDownError, pause=_EXPIRE_SECONDS)
+
+
+async def end_retention_grace(store: Store, grace_seconds: float) -> None:
+    """Let each shortened retention take effect once it has waited out the grace period."""
+    due = store.clock() - grace_seconds
+    if await store.database.read(lambda sql: sql.execute(SELECT_GRACE_OVER, {"due": due}).first()):
+        await store.write(lambda write: STREAMS.end_retention_grace(write, due))
 
 
 def _forget_old(write: Write) -> None:

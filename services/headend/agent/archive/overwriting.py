@@ -10,11 +10,13 @@ _RESERVE_BYTES = 2 * 10**9
 
 
 def shortfall(used: int, free: int) -> int:
-    """Return how many bytes to free, so that a disk keeps 2 GB free, or a tenth if it is smaller than 20 GB.
+    """Return how many bytes to free, so that a disk keeps 2 GB free, but from a hundredth to a tenth of its size.
 
-    That is seconds of the fastest recording, while a pass comes twice a second.
+    That is seconds of the fastest recording, while a pass comes twice a second. It must also be no less than the room
+    at which a disk stops counting as full.
     """
-    return max(0, min(_RESERVE_BYTES, (used + free) // 10) - free)
+    size = used + free
+    return max(0, max(size // 100, min(_RESERVE_BYTES, size // 10)) - free)
 
 
 def overwrite_order(folders: Iterable[Folder], instructions: Mapping[str, Instruction]) -> Iterator[tuple[Folder, int]]:

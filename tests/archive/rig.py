@@ -98,8 +98,9 @@ class Machine:
 
 
 @asynccontextmanager
-async def running(disk, *streams, more_disks=()):
+async def running(disk, *streams, more_disks=(), routes=None):
     machine = Machine([disk, *more_disks], disk.with_name(f"{disk.name}-state"))
+    machine.archives.routes += routes(machine.archives) if routes else []
     if streams:
         machine.configure(*streams)
     run = machine.archives.run(

@@ -56,6 +56,7 @@ class Gauge(Enum):
     FRAME_RATES = "headend.frame_rates", "Streams with video, by the class of its frames per second."
     KEYFRAME_INTERVALS = "headend.keyframe_intervals", "Streams with video, by the class of seconds between keyframes."
     PROCESSED_STREAMS = "headend.processed_streams", "Streams that are remuxed, or whose sound is converted."
+    SHORT_OF_COPIES = "headend.streams_short_of_copies", "Streams with a copy that is missing, failing or incomplete."
     CONFIG_ERRORS = "headend.config_errors", "Online streamers that report a config that they cannot apply."
     ARCHIVES_FAILING = "headend.archives_failing", "Online streamers none of whose archive disks can be written."
     DISK_PROBLEMS = "headend.disk_problems", "Archive disks of online streamers that are not recorded to, by fault."

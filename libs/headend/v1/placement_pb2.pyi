@@ -236,16 +236,20 @@ class SummarizeLayoutRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MIN_REVISION_FIELD_NUMBER: _builtins.int
+    COUNT_COPIES_FIELD_NUMBER: _builtins.int
     min_revision: _builtins.int
     """Wait until this revision has been planned."""
+    count_copies: _builtins.bool
+    """Also work out `streams_short_of_copies`, which takes a look at every stream."""
     def __init__(
         self,
         *,
         min_revision: _builtins.int = ...,
+        count_copies: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_copies", b"count_copies", "min_revision", b"min_revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -264,6 +268,7 @@ class SummarizeLayoutResponse(_message.Message):
     HANDOVERS_FIELD_NUMBER: _builtins.int
     STREAMERS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    STREAMS_SHORT_OF_COPIES_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The revision that has been planned."""
     streams: _builtins.int
@@ -274,6 +279,8 @@ class SummarizeLayoutResponse(_message.Message):
     """How many streams and orphans have an unmet demand."""
     handovers: _builtins.int
     """How many planned moves are under way."""
+    streams_short_of_copies: _builtins.int
+    """With `count_copies`: how many streams with backups have a copy that is missing, failing or still catching up."""
     @_builtins.property
     def streamers(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamerSummary]:
         """Every streamer, in order of name."""
@@ -292,10 +299,11 @@ class SummarizeLayoutResponse(_message.Message):
         handovers: _builtins.int = ...,
         streamers: _abc.Iterable[Global___StreamerSummary] | None = ...,
         warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
+        streams_short_of_copies: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["handovers", b"handovers", "revision", b"revision", "streamers", b"streamers", "streams", b"streams", "streams_off_air", b"streams_off_air", "streams_waiting", b"streams_waiting", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handovers", b"handovers", "revision", b"revision", "streamers", b"streamers", "streams", b"streams", "streams_off_air", b"streams_off_air", "streams_short_of_copies", b"streams_short_of_copies", "streams_waiting", b"streams_waiting", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -469,6 +469,7 @@ class StreamConfig(_message.Message):
     PEER_KEY_FIELD_NUMBER: _builtins.int
     ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
     SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
+    HEALING_FIELD_NUMBER: _builtins.int
     HOLDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
@@ -513,6 +514,10 @@ class StreamConfig(_message.Message):
         """For the ingest alone: how to read the sources. Absent when no option is set."""
 
     @_builtins.property
+    def healing(self) -> Global___Healing:
+        """For a role that writes a stream with backups: fetch from `archive_peers` what this machine's copy lacks."""
+
+    @_builtins.property
     def holds(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldRange]:
         """The ranges of the archive that are on hold. No segment that reaches into one is deleted, for any reason."""
 
@@ -534,11 +539,12 @@ class StreamConfig(_message.Message):
         peer_key: _builtins.str = ...,
         archive_key: _builtins.str = ...,
         source_options: _stream_pb2.SourceOptions | None = ...,
+        healing: Global___Healing | None = ...,
         holds: _abc.Iterable[Global___HeldRange] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "transcode", b"transcode"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["healing", b"healing", "ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "holds", b"holds", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -661,6 +667,172 @@ class Retention(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_rule) -> _WhichOneofReturnType_rule | None: ...
 
 Global___Retention: _TypeAlias = Retention  # noqa: Y015
+
+@_typing.final
+class Healing(_message.Message):
+    """An instruction to keep a copy of an archive complete."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_DISK_PERCENT_FIELD_NUMBER: _builtins.int
+    max_disk_percent: _builtins.float
+    """Fetch nothing onto a disk that is this full."""
+    def __init__(
+        self,
+        *,
+        max_disk_percent: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_disk_percent", b"max_disk_percent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Healing: _TypeAlias = Healing  # noqa: Y015
+
+@_typing.final
+class ListArchiveMovesRequest(_message.Message):
+    """Asks where the archives of a draining streamer are to go."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FROM_STREAMER_FIELD_NUMBER: _builtins.int
+    STREAMS_FIELD_NUMBER: _builtins.int
+    STREAMER_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    from_streamer: _builtins.str
+    """The draining streamer."""
+    streamer: _builtins.str
+    """Only the moves to this streamer. A streamer's token must give its own name."""
+    min_revision: _builtins.int
+    """Wait for this revision."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    @_builtins.property
+    def streams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only the archives of these streams, at most 1,000. Empty means all."""
+
+    def __init__(
+        self,
+        *,
+        from_streamer: _builtins.str = ...,
+        streams: _abc.Iterable[_builtins.str] | None = ...,
+        streamer: _builtins.str = ...,
+        min_revision: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_streamer", b"from_streamer", "min_revision", b"min_revision", "page_token", b"page_token", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListArchiveMovesRequest: _TypeAlias = ListArchiveMovesRequest  # noqa: Y015
+
+@_typing.final
+class ListArchiveMovesResponse(_message.Message):
+    """One page of the archives of a draining streamer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MOVES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def moves(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArchiveMove]:
+        """In order of name."""
+
+    def __init__(
+        self,
+        *,
+        moves: _abc.Iterable[Global___ArchiveMove] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["moves", b"moves", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListArchiveMovesResponse: _TypeAlias = ListArchiveMovesResponse  # noqa: Y015
+
+@_typing.final
+class ArchiveMove(_message.Message):
+    """Where one archive of a draining streamer is to go."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    CONFIG_FIELD_NUMBER: _builtins.int
+    TARGETS_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """The name of its stream, which may be gone."""
+    problem: _builtins.str
+    """Why it can go nowhere. Then `source`, `config` and `targets` are absent."""
+    pending: _builtins.bool
+    """The problem may pass by itself, once placement has caught up."""
+    @_builtins.property
+    def source(self) -> Global___Peer:
+        """The draining streamer."""
+
+    @_builtins.property
+    def config(self) -> Global___StreamConfig:
+        """Its config for the archive, with the key, the retention and the holds."""
+
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArchiveTarget]:
+        """The machines that are each to hold all of it."""
+
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        source: Global___Peer | None = ...,
+        config: Global___StreamConfig | None = ...,
+        targets: _abc.Iterable[Global___ArchiveTarget] | None = ...,
+        problem: _builtins.str = ...,
+        pending: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config", b"config", "pending", b"pending", "problem", b"problem", "source", b"source", "stream", b"stream", "targets", b"targets"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArchiveMove: _TypeAlias = ArchiveMove  # noqa: Y015
+
+@_typing.final
+class ArchiveTarget(_message.Message):
+    """A machine that is to take an archive."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PEER_FIELD_NUMBER: _builtins.int
+    MAX_DISK_PERCENT_FIELD_NUMBER: _builtins.int
+    max_disk_percent: _builtins.float
+    """It is to fetch nothing onto a disk that is this full."""
+    @_builtins.property
+    def peer(self) -> Global___Peer:
+        """Its name and its `archive_url`."""
+
+    def __init__(
+        self,
+        *,
+        peer: Global___Peer | None = ...,
+        max_disk_percent: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["peer", b"peer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_disk_percent", b"max_disk_percent", "peer", b"peer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArchiveTarget: _TypeAlias = ArchiveTarget  # noqa: Y015
 
 @_typing.final
 class ListStaleConfigsRequest(_message.Message):

@@ -68,6 +68,11 @@ class RendererServiceStub:
                 request_serializer=headend_dot_v1_dot_renderer__pb2.ListArchivesRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchivesResponse.FromString,
                 _registered_method=True)
+        self.ListArchiveMoves = channel.unary_unary(
+                '/headend.v1.RendererService/ListArchiveMoves',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesResponse.FromString,
+                _registered_method=True)
 
 
 class RendererServiceServicer:
@@ -119,6 +124,13 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListArchiveMoves(self, request, context):
+        """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RendererServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -151,6 +163,11 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     servicer.ListArchives,
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchivesRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.ListArchivesResponse.SerializeToString,
+            ),
+            'ListArchiveMoves': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListArchiveMoves,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -319,6 +336,33 @@ class RendererService:
             '/headend.v1.RendererService/ListArchives',
             headend_dot_v1_dot_renderer__pb2.ListArchivesRequest.SerializeToString,
             headend_dot_v1_dot_renderer__pb2.ListArchivesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListArchiveMoves(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/ListArchiveMoves',
+            headend_dot_v1_dot_renderer__pb2.ListArchiveMovesRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.ListArchiveMovesResponse.FromString,
             options,
             channel_credentials,
             insecure,

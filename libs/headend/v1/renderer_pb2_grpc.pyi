@@ -49,6 +49,8 @@ class RendererServiceStub:
     """Says which machines serve a stream's archive, and gives the key with which to read it."""
     ListArchives: _grpc.UnaryStreamMultiCallable[_renderer_pb2.ListArchivesRequest, _renderer_pb2.ListArchivesResponse]
     """Says the same of every stream that records, in one call."""
+    ListArchiveMoves: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.ListArchiveMovesRequest, _renderer_pb2.ListArchiveMovesResponse]
+    """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
 
 @_typing.type_check_only
 class RendererServiceAsyncStub(RendererServiceStub):
@@ -71,6 +73,8 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Says which machines serve a stream's archive, and gives the key with which to read it."""
     ListArchives: _aio.UnaryStreamMultiCallable[_renderer_pb2.ListArchivesRequest, _renderer_pb2.ListArchivesResponse]  # type: ignore[assignment]
     """Says the same of every stream that records, in one call."""
+    ListArchiveMoves: _aio.UnaryUnaryMultiCallable[_renderer_pb2.ListArchiveMovesRequest, _renderer_pb2.ListArchiveMovesResponse]  # type: ignore[assignment]
+    """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
 
 class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns settings and layout into each streamer's config.
@@ -126,5 +130,13 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_renderer_pb2.ListArchivesResponse], _abc.AsyncIterator[_renderer_pb2.ListArchivesResponse]]:
         """Says the same of every stream that records, in one call."""
+
+    @_abc_1.abstractmethod
+    def ListArchiveMoves(
+        self,
+        request: _renderer_pb2.ListArchiveMovesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.ListArchiveMovesResponse, _abc.Awaitable[_renderer_pb2.ListArchiveMovesResponse]]:
+        """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
 
 def add_RendererServiceServicer_to_server(servicer: RendererServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -8,6 +8,9 @@ from headend.v1.health_pb2 import HealthState, StreamHealth
 from headend.v1.streamer_pb2 import STREAM_STATE_FAILING, STREAM_STATE_LIVE, StreamStatus, StreamStatuses
 from headend.wire.layout import ROLE_FROM_PROTO
 
+# The code of the warning that a copy of an archive lacks footage which another machine has.
+COPY_INCOMPLETE = "copy_incomplete"
+
 _LONGEST_BARE_ENTRY_BYTES = 2 * bounds.MAX_NAME_LENGTH + 100
 
 

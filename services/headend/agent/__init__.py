@@ -9,7 +9,7 @@ and sooner when something changes:
 4. The streams' statuses go into the next report to inventory.
 
 `control` talks to the control plane, `mediamtx` runs MediaMTX, `remux` runs ffmpeg, and `archive` looks after the
-recordings. `video` sees whether frames arrive and reach the disk.
+recordings. `replication` copies them from other machines, and `video` sees whether frames arrive and reach the disk.
 
 To add a part, write a `Component` in a file of its own and list it in `service`. What it sees is a field of
 `Observations`, what it must run is a field of `Plan`, and the decision between them belongs in `reconcile`.

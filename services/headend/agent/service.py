@@ -30,6 +30,7 @@ from headend.agent.mediamtx.probes import Probes
 from headend.agent.mediamtx.server import MediaServer
 from headend.agent.reconcile.access import LocalKeys
 from headend.agent.remux.processes import Converters
+from headend.agent.replication.component import Replication
 from headend.agent.settings import LOOPBACK, Settings, StartError
 from headend.agent.video.watcher import VideoWatcher
 from headend.client import Config, Reporter, Watch
@@ -115,6 +116,7 @@ def _assemble(
         Probes(tasks, changed.set),
         auth,
         ArchiveComponent(archives, settings, lease, permit, reports, changed.set),
+        Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
         credentials,
         ConfigFollower(watch, credentials.usable, desired, received=saver.request_save),
         saver,

@@ -38,6 +38,7 @@ class Settings:
     base_port: int
     host: str
     advertise: str
+    copy_kbps: int = 50_000
 
     @property
     def ports(self) -> Ports:

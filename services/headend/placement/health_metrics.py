@@ -6,6 +6,7 @@ Streamers choose the codes and the codecs' names, so only the most frequent get 
 import asyncio
 from collections import Counter, defaultdict
 
+from headend.placement.api.copies import short_of_copies
 from headend.placement.api.health import Assessor, Health
 from headend.placement.api.view import View
 from headend.telemetry.metrics import Gauge, Reading
@@ -49,6 +50,7 @@ async def health_readings(view: View, now: float) -> list[Reading]:
         counts[gauge].update(dict.fromkeys(values, 0))
     async with view.read_lock():
         names = list(view.planner.state.streams)
+        short = sum(1 for _ in short_of_copies(view.planner.state.streams, view.machines))
         unapplied = sum(bool(machine.online and machine.config_error) for machine in view.machines.values())
         online = [machine for machine in view.machines.values() if machine.online]
     for start in range(0, len(names), _STREAMS_PER_BATCH):
@@ -57,7 +59,7 @@ async def health_readings(view: View, now: float) -> list[Reading]:
             for health in filter(None, map(assessor.assess, names[start : start + _STREAMS_PER_BATCH])):
                 _count(health, counts)
         await asyncio.sleep(0)
-    readings = [Reading(Gauge.CONFIG_ERRORS, unapplied)]
+    readings = [Reading(Gauge.CONFIG_ERRORS, unapplied), Reading(Gauge.SHORT_OF_COPIES, short)]
     readings.append(Reading(Gauge.ARCHIVES_FAILING, sum(machine.status.archive_failing for machine in online)))
     faults = Counter(fault for machine in online for fault in machine.disk_faults)
     readings += (

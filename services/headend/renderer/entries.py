@@ -82,6 +82,10 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
                 config.serve_archive, config.archive_key = True, archive_key
             if others := [peer for other, peer in serving.items() if other != streamer]:
                 config.archive_peers.extend(others)
+        if machine.settings.draining:
+            _offer_remnant(config, context)
+        elif config.record and stream.dvr.backups:
+            config.healing.max_disk_percent = machine.settings.dvr_percent
         entries[streamer] = frame.SerializeToString()
 
     if layout.edges and ingest:
@@ -146,8 +150,16 @@ def _orphaned(name: str, record: StreamRecord | None, layout: Layout, context: R
         if (since := max(deleted, holder.assign_nanos)) and _may_delete(settings, context):
             _set_deadline(config.retention, since, settings, context.archive_grace)
             config.retention.unaccounted = record is None and settings.cleanup_approve_nanos <= since
+        if settings.draining:
+            _offer_remnant(config, context)
         entries[holder.streamer] = _framed(config)
     return entries
+
+
+def _offer_remnant(config: StreamConfig, context: RenderContext) -> None:
+    """Has a draining streamer serve even an archive that is in no timeline, so that others can take it over."""
+    if config.role in _REMNANTS:
+        config.serve_archive, config.archive_key = True, derive_key(context.secret, Purpose.ARCHIVE, config.name)
 
 
 def _may_delete(settings: MachineSettings, context: RenderContext) -> bool:

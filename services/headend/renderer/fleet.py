@@ -13,7 +13,7 @@ from headend.events.validation import is_damaged, parse_record
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import RenderContext, render, render_unreadable
 from headend.renderer.holds import Holds, with_holds
-from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, layout_of, machine_of
+from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, Machine, layout_of, machine_of
 from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import StreamLayout
@@ -44,6 +44,10 @@ class Fleet:
 
     def config(self, streamer: str) -> Config:
         return self._configs.get(streamer, _EMPTY)
+
+    @property
+    def machines(self) -> Mapping[str, Machine]:
+        return self._context.machines
 
     def knows(self, streamer: str) -> bool:
         return streamer in self._context.machines or streamer in self._configs

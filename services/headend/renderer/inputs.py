@@ -5,6 +5,7 @@ from sys import intern
 from typing import NamedTuple
 
 from headend.model.stream import PUSH_NEEDS_CONVERSION
+from headend.model.streamer import Limits
 from headend.renderer.addresses import PeerAddress, PublicAddress, peer_address, public_address
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, ROLE_INGEST, Role, StreamLayout
 from headend.v1.streamer_pb2 import CONNECTION_ONLINE, KIND_DVR, KIND_EDGE, STREAM_STATE_FAILING, Streamer, StreamStatus
@@ -18,6 +19,8 @@ class MachineSettings(NamedTuple):
     namespace: str = ""
     cleanup_approve_nanos: int = 0
     create_nanos: int = 0
+    draining: bool = False
+    dvr_percent: float = 0.0  # its limit
 
 
 class Machine(NamedTuple):
@@ -33,6 +36,8 @@ class Machine(NamedTuple):
     # The streams that it is known to serve to viewers. None if it may serve others that it is assigned too.
     applied: frozenset[str] | None = None
     converting: frozenset[str] = frozenset()  # the streams that it remuxes, or would if they were pushed to `NAME/_in`
+    labels: tuple[str, ...] = ()
+    takes_archives: bool = False  # it is open to new work, and has room on an archive disk
 
 
 UNKNOWN_MACHINE = Machine()
@@ -65,12 +70,16 @@ def machine_of(streamer: Streamer) -> Machine:
     status = streamer.status
     approved = streamer.approved or not streamer.HasField("approved")
     served = status.streams.entries if streamer.kind == KIND_EDGE else ()
+    limit = streamer.limits.dvr_percent if streamer.limits.HasField("dvr_percent") else Limits().dvr_percent
+    is_open = approved and streamer.kind != KIND_EDGE and not (streamer.cordoned or streamer.draining)
     return Machine(
         MachineSettings(
             peer_address(streamer),
             streamer.namespace,
             streamer.cleanup_approve_time.ToNanoseconds(),
             streamer.create_time.ToNanoseconds(),
+            draining=streamer.draining,
+            dvr_percent=limit,
         ),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
         frozenset(map(intern, status.archives.names)),
@@ -79,6 +88,8 @@ def machine_of(streamer: Streamer) -> Machine:
         frozenset(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
         _applied(streamer),
         frozenset(entry.name for entry in status.streams.entries if _needs_conversion(entry)),
+        labels=tuple(streamer.labels),
+        takes_archives=is_open and bool(status.hardware.archive_disks) and status.load.dvr_percent < limit,
     )
 
 

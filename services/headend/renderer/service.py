@@ -17,6 +17,7 @@ from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import locating, responses
 from headend.renderer.archive_list import archive_chunks
+from headend.renderer.archive_moves import archive_move
 from headend.renderer.deliveries import Deliveries, record_delivery
 from headend.renderer.entries import RenderContext
 from headend.renderer.fleet import Fleet
@@ -37,6 +38,8 @@ from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1.renderer_pb2 import (
     GetConfigRequest,
     GetConfigResponse,
+    ListArchiveMovesRequest,
+    ListArchiveMovesResponse,
     ListArchivesRequest,
     ListStaleConfigsRequest,
     ListStaleConfigsResponse,
@@ -51,6 +54,7 @@ from headend.v1.stream_pb2 import Stream
 DEFAULT_PAGE_SIZE = 1_000
 MAX_PAGE_SIZE = 10_000
 _EXPIRE_SECONDS = 1.0
+_MOVES_PER_PAGE = 100
 
 
 class Renderer:
@@ -95,6 +99,9 @@ class Renderer:
             "LocateStream": grpc.unary_unary_rpc_method_handler(self._locate_stream, LocateStreamRequest.FromString),
             "LocateArchive": grpc.unary_unary_rpc_method_handler(self._locate_archive, LocateArchiveRequest.FromString),
             "ListArchives": grpc.unary_stream_rpc_method_handler(self._list_archives, ListArchivesRequest.FromString),
+            "ListArchiveMoves": grpc.unary_unary_rpc_method_handler(
+                self._list_archive_moves, ListArchiveMovesRequest.FromString
+            ),
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
 
@@ -247,6 +254,28 @@ class Renderer:
         await self._progress.reach(request.min_revision)
         for chunk in archive_chunks(self._fleet, request):
             yield chunk.SerializeToString()
+
+    async def _list_archive_moves(self, request: ListArchiveMovesRequest, _context: object) -> bytes:
+        streamer = checked("from_streamer", request.from_streamer, valid_streamer_name)
+        if len(request.streams) > bounds.MAX_NAMES_PER_CALL:
+            raise exhausted(f"streams: has {len(request.streams):,}; the limit is {bounds.MAX_NAMES_PER_CALL:,}")
+        after = paging.key_after(request.page_token, streamer)
+        await self._progress.reach(request.min_revision)
+        if (machine := self._fleet.machines.get(streamer)) is None:
+            raise not_found("streamer", streamer)
+        if not (machine.online and machine.settings.draining):
+            why = "is not draining" if machine.online else "is not online"
+            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"{streamer} {why}, so its footage cannot be moved")
+        asked = machine.archives.intersection(request.streams) if request.streams else machine.archives
+        names = sorted(name for name in asked if name > after)
+        response = ListArchiveMovesResponse()
+        for name in names[:_MOVES_PER_PAGE]:
+            move = archive_move(self._fleet, streamer, name)
+            if not request.streamer or any(target.peer.streamer == request.streamer for target in move.targets):
+                response.moves.append(move)
+        if len(names) > _MOVES_PER_PAGE:
+            response.next_page_token = paging.page_token(names[_MOVES_PER_PAGE - 1], streamer)
+        return response.SerializeToString()
 
     async def _stream(self, name: str, min_revision: int) -> tuple[Stream, Layout, RenderContext]:
         checked("name", name, valid_stream_name)

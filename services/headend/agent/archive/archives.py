@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
+from aiohttp import web
+
 from headend.agent.archive.cleanup import Cleanup
 from headend.agent.archive.disk import Disk
 from headend.agent.archive.folder import Folder
@@ -40,6 +42,7 @@ class Archives:
         self._archives = self._scan()
         self.names = frozenset(self._archives)
         self.errors: Mapping[str, str] = {}
+        self.routes: list[web.RouteDef] = []  # served beside the archives, if added before `run`
 
     @property
     def disks(self) -> int:
@@ -69,6 +72,17 @@ class Archives:
                 coming = Counter(disk for stream, disk in self._chosen.items() if stream not in self._archives)
                 self._chosen[name] = max(disks, key=lambda disk: (not disk.unreadable, disk.free / (1 + coming[disk])))
         return self._chosen[name].root
+
+    def folder_for_copy(self, name: str) -> Path:
+        """Return the archive folder for footage that is fetched. Raises LookupError if it is not there to be used."""
+        root = self.folder_for(name)
+        if error := next(disk for disk in self._disks if disk.root == root).read_error(name):
+            raise LookupError(error)
+        return root
+
+    def folders_of(self, name: str) -> Sequence[Folder]:
+        """Return the folders that hold a stream's segments, as last scanned."""
+        return self._archives.get(name, ())
 
     def configure(self, config: Config) -> None:
         self._streams = self.cleanup.streams = config.streams
@@ -103,7 +117,7 @@ class Archives:
 
         self.cleanup.stopped = False
         try:
-            async with serving(host, port, self._served):
+            async with serving(host, port, self._served, self.routes):
                 await repeat(scan_and_delete, pause=_PAUSE_SECONDS)
         finally:
             self.cleanup.stopped = True

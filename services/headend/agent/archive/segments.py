@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -98,6 +98,16 @@ def quick_spans(folder: Folder, start: int, end: int) -> Iterator[tuple[int, int
         last = last or next(filter(None, map(_playable, reversed(chain))), None)
         if first and last and first[0] < end and last[1] > start:
             yield max(first[0], start), min(last[1], end)
+
+
+def is_unbroken(folders: Iterable[Folder], start: int, end: int) -> bool:
+    """Return whether one recording runs through all of the range. It reads only headers, and so costs little."""
+    for folder in folders:
+        with suppress(OSError):
+            for chain in _chains(folder, start, end):
+                if chain[0].origin <= start and chain[-1].modified // 1000 >= end:
+                    return True
+    return False
 
 
 def _chains(folder: Folder, start: int, end: int) -> list[list[Segment]]:

@@ -37,7 +37,9 @@ class ServedArchive:
 
 
 @asynccontextmanager
-async def serving(host: str, port: int, find: Callable[[str], ServedArchive | None]) -> AsyncIterator[None]:
+async def serving(
+    host: str, port: int, find: Callable[[str], ServedArchive | None], routes: Sequence[web.RouteDef] = ()
+) -> AsyncIterator[None]:
     """Serve archives over HTTP while the block runs. `find` returns a stream's archive, if it is served here."""
     # Its own few threads, so that readers cannot hold up the rest of the agent.
     threads = ThreadPoolExecutor(4, "archive-read")
@@ -46,6 +48,7 @@ async def serving(host: str, port: int, find: Callable[[str], ServedArchive | No
     app.router.add_get("/v1/spans", handlers.spans, allow_head=False)
     app.router.add_post("/v1/spans", handlers.spans_of_many)
     app.router.add_get("/v1/video", handlers.video, allow_head=False)
+    app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:

@@ -111,6 +111,7 @@ class Observations:
     conversions: Mapping[str, ConversionReport] = field(default_factory=dict)  # by stream
     recording_errors: Mapping[str, MediaError] = field(default_factory=dict)  # by path
     archive_errors: Mapping[str, str] = field(default_factory=dict)  # by stream
+    copy_warnings: Mapping[str, str] = field(default_factory=dict)  # why a copy is incomplete, by stream
     server_error: str = ""  # why MediaMTX is not running
     config_error: str = ""  # why MediaMTX cannot be given the paths of the last plan
     save_error: str = ""  # why the config cannot be saved for the next start

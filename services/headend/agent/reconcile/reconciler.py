@@ -143,6 +143,8 @@ def _warnings(desired: DesiredStream, step: StreamPlan, seen: ObservedPath, obse
     losses = [*codec_losses(seen.tracks, outputs | {Output.ARCHIVE} if desired.recording else outputs)]
     if desired.role in SOURCE_ROLES and is_sound_only(seen.tracks):
         losses.append(Loss("no_video", "there is no video, only sound", "if it should have video, check the source"))
+    if incomplete := observed.copy_warnings.get(desired.name):
+        losses.append(Loss("copy_incomplete", incomplete))
     for text in step.warnings:
         message, _, cure = text.partition(": ")
         losses.append(Loss(PUSH_NEEDS_CONVERSION if step.wants_input_path else "source_degraded", message, cure))

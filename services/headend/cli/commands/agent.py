@@ -45,6 +45,10 @@ def agent(
     advertise: Annotated[
         str | None, option("advertise", "Where others reach this machine.  [default: --host]", "HOST", parser=_host)
     ] = None,
+    copy_kbps: Annotated[
+        int,
+        option("copy-kbps", "The most kbit/s at which to fetch footage from other machines; 0 for none.", "N", min=0),
+    ] = 50_000,
     log_format: LogFormatFlag = LogFormat.TEXT,
     log_level: LogLevelFlag = LogLevel.INFO,
 ) -> None:
@@ -68,6 +72,7 @@ def agent(
         archives=folders,
         base_port=base_port,
         host=host,
+        copy_kbps=copy_kbps,
         advertise=advertise or (socket.gethostname() if host in EVERY_INTERFACE else host),
     )
     start_log(log_format, log_level)

@@ -26,6 +26,9 @@ async def drain(
     streamer: StreamerName,
     detach: Annotated[bool, option("detach", "Begin the drain, and do not wait for it.")] = False,
     stop: Annotated[bool, option("stop", "Make no more moves. The streamer stays cordoned.")] = False,
+    with_archive: Annotated[
+        bool, option("with-archive", "Also copy its footage to other machines, and verify the copies.")
+    ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
     refuse_harm: RefuseHarm = False,
@@ -36,9 +39,16 @@ async def drain(
     A few streams move at a time. What has nowhere to go keeps running, and then the command says why and exits 1.
     So it does if moved streams do not come live, and the drain then waits for them.
     The drain goes on if the command ends: run it again to follow it.
+
+    Footage stays on the streamer. With --with-archive, other machines then fetch all of it, and the command exits 0
+    only when the streamer can be switched off. Copying pauses if the command ends, and goes on when it is run again.
     """
     if detach + stop + dry_run > 1:
         raise CommandError("give only one of --detach, --stop and --dry-run", BAD_INPUT)
+    if with_archive and (detach or stop):
+        raise CommandError(
+            "--with-archive copies while the command runs, so it takes neither --detach nor --stop", BAD_INPUT
+        )
     if dry_run:
         await _preview(servers, streamer, as_json=as_json)
         return
@@ -55,6 +65,9 @@ async def drain(
         print_write(revision, f"{streamer} {outcome}", as_json)
         return
     state = await _follow(servers, streamer, revision)
+    if with_archive and not (state["remaining"] or state["moving"]):
+        await _move_footage(servers, state, revision, as_json=as_json)
+        return
     (print_json if as_json else _print_end)(state)
     if state["remaining"] or state["moving"]:
         raise CommandError(_why_not_empty(state))
@@ -77,6 +90,39 @@ async def _follow(servers: Servers, streamer: str, revision: int) -> Row:
         warn(f"{streamer} stays set to drain: `headend drain {streamer}` follows it, and --stop ends it")
         raise
     return state
+
+
+async def _move_footage(servers: Servers, state: Row, revision: int, *, as_json: bool) -> None:
+    """Has other machines take the footage of a streamer that runs nothing, and says whether it can be switched off."""
+    import asyncio
+
+    from headend.cli.remote.archive_moves import move_archives
+
+    name = state["streamer"]
+    again = f"`headend drain {name} --with-archive`"
+    try:
+        with progress(f"copying from {name}") as show:
+            footage = await move_archives(servers, name, revision, show)
+    except (asyncio.CancelledError, CommandError):
+        warn(f"do not switch {name} off yet: {again} goes on from here")
+        raise
+    moved, left = footage["moved"], footage["left"]
+    if as_json:
+        print_json(state | {"archives_moved": moved, "archives_left": left, "can_switch_off": not left})
+    elif left:
+        print(f"{name} is drained, and other machines hold {counted(len(moved), 'archive')} of it. These are left:")
+        cells = [
+            [row["stream"], row["to"] or "-", f"{row['seconds']:,.1f}" if row["seconds"] else "?", row["why"]]
+            for row in left
+        ]
+        print_table(["stream", "to", "seconds left", "why"], cells)
+    else:
+        holders = first_few(sorted({other for row in moved for other in row["to"]}))
+        footage_is = f"its {counted(len(moved), 'archive')} verified on {holders}" if moved else "no footage on it"
+        print(f"{name} is drained, with {footage_is}. It can be switched off.")
+    if left:
+        archives = counted(len({row["stream"] for row in left}), "archive")
+        raise CommandError(f"do not switch {name} off: {archives} did not move. Mend the cause, and run {again} again")
 
 
 def _is_over(state: Row) -> bool:
@@ -115,6 +161,7 @@ def _print_end(state: Row) -> None:
         print_table(list(not_live[0]), [list(row.values()) for row in not_live])
     if state["archives"]:
         print(f"Recordings do not move: {counted(state['archives'], 'archive')} cannot be played while {name} is off.")
+        print(f"The footage stays on {name}; `headend drain {name} --with-archive` copies it to other machines.")
 
 
 def _why_not_empty(state: Row) -> str:

@@ -126,6 +126,8 @@ def _print_streams(
     parts = [f"{counts[key]:,} {words}" for key, words in wording.items()] if counts else ["placement did not answer"]
     if failing is not None:
         parts.append(f"{len({row['stream'] for row in failing}):,} failing")
+    if counts and counts.get("short_of_copies"):
+        parts.append(f"{counts['short_of_copies']:,} short of copies")
     if warned:
         parts.append(f"{len(warned):,} with warnings")
     print(f"streams: {', '.join(parts)}")

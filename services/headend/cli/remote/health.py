@@ -70,7 +70,9 @@ async def _stale_configs(servers: Servers, streamers: Sequence[Streamer]) -> set
 async def placement_health(servers: Servers) -> Row:
     async with placement_client(servers) as client:
         stub = PlacementServiceStub(client.channel)
-        summary = await client.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest()), retry=False)
+        summary = await client.call(
+            lambda: stub.SummarizeLayout(SummarizeLayoutRequest(count_copies=True)), retry=False
+        )
         unmet = await list_unmet(client, enough=_UNMET_EXAMPLES, where="role = ingest")
         unmet += (row for row in await list_unmet(client, enough=2 * _UNMET_EXAMPLES) if row["role"] != "ingest")
         troubled = await list_health(client, troubled_only=True)
@@ -81,6 +83,7 @@ async def placement_health(servers: Servers) -> Row:
             "off_air": summary.streams_off_air,
             "waiting": summary.streams_waiting,
             "handovers": summary.handovers,
+            "short_of_copies": summary.streams_short_of_copies,
         },
         "unmet": unmet[:_UNMET_EXAMPLES],
         "warnings": list(map(warning_of, summary.warnings)),

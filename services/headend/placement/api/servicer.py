@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from headend.placement.api.copies import short_of_copies
 from headend.placement.api.explain.explanation import explain, is_known
 from headend.placement.api.health_listing import list_health
 from headend.placement.api.listing import Query, list_assignments, list_unmet_demands
@@ -61,7 +62,15 @@ class PlacementServicer(PlacementServiceServicer):
             view.watches.discard(watch)
 
     async def SummarizeLayout(self, request: api.SummarizeLayoutRequest, context: Any) -> api.SummarizeLayoutResponse:
-        return await self._summaries.of(await self._view_at(request.min_revision))
+        view = await self._view_at(request.min_revision)
+        summary = await self._summaries.of(view)
+        if not request.count_copies:
+            return summary
+        async with view.read_lock():
+            short = sum(1 for _ in short_of_copies(view.planner.state.streams, view.machines))
+        counted = api.SummarizeLayoutResponse(streams_short_of_copies=short)
+        counted.MergeFrom(summary)
+        return counted
 
     async def ListHistory(self, request: api.ListHistoryRequest, context: Any) -> api.ListHistoryResponse:
         view = await self._view_at(request.min_revision)

@@ -268,3 +268,15 @@ def test_one_archive_folder_inside_another_is_refused(root, tmp_path):
 @pytest.mark.parametrize("retention", [10 * SECOND, 60 * SECOND, HOUR, 168 * HOUR])
 def test_a_segment_is_at_most_a_tenth_of_the_retention(retention):
     assert SECOND <= segment_duration(retention) <= retention / 10
+
+
+async def test_a_machine_that_cannot_hear_of_holds_trims_only_a_disk_that_is_nearly_full(root, old, monkeypatch):
+    (expired,), usage, free = old("cam"), shutil.disk_usage(root), 11 * 10**10
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(total=10**12, used=10**12 - free, free=free))
+    async with running(root) as machine:
+        machine.archives.cleanup.in_touch = lambda: False
+        machine.configure(keep("cam"))
+        await machine.settled()
+        assert expired.exists()
+        free = 10**11
+        await eventually(lambda: not expired.exists())

@@ -102,6 +102,7 @@ def _assemble(
     saver = ConfigSaver(file, watch)
     lease = ConfigLease(watch, reporter, needed=lambda: archives.cleanup.needs_current)
     permit = DeletionPermit(watch, reporter)
+    archives.cleanup.in_touch = permit.in_touch
     archives.cleanup.clock.server_time = lambda: reporter.server_time
 
     keys = LocalKeys(secrets.token_hex(16))

@@ -33,3 +33,11 @@ def test_the_wait_outlasts_duplicate_detection_when_reports_are_far_apart():
 
 def test_an_agent_that_wakes_from_a_pause_does_not_trust_the_config_that_it_had():
     assert allowed_seconds(connected=[*range(6), *range(9000, 9006)]) == [5, 9005]
+
+
+def test_an_agent_is_in_touch_only_once_a_new_connection_has_had_time_to_bring_its_holds():
+    guard, in_touch = DeletionGuard(0), []
+    for now in range(16):
+        guard.allows_deletion(now, connected=now not in (7, 8), duplicate=False, report_interval=1)
+        in_touch += [now] * guard.in_touch
+    assert in_touch == [5, 6, 14, 15]

@@ -3,7 +3,7 @@
 import logging
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from headend.v1.renderer_pb2 import StreamConfig
 
 # Deleting yields after this long, so that a large archive does not keep new ones from being seen.
 _DELETING_SECONDS = 1.0
+_CUT_OFF_RESERVE = 0.1  # of a disk; no less than what overwriting keeps free, so that what is due goes first
 log = logging.getLogger(__name__)
 
 
@@ -32,6 +33,7 @@ class Cleanup:
         self.streams: Mapping[str, StreamConfig] = {}
         self.stopped = False
         self.needs_current = False  # something is due that only a current config may do
+        self.in_touch: Callable[[], bool] = lambda: True  # whether the agent would have heard of a new hold
         self.deleter = Deleter()
         self._streamer = streamer
         self._hold_file = state_dir / "cleanup-hold.json"
@@ -148,6 +150,16 @@ class Cleanup:
     def _size(self, name: str) -> int:
         return sum(folder.size for folder in self._archives[name])
 
+    def _may_trim(self, folders: Sequence[Folder]) -> Sequence[Folder]:
+        """Return the folders from which to delete what is due.
+
+        A machine that is cut off cannot know of a new hold, so it deletes only from disks that are nearly full.
+        """
+        if self.in_touch():
+            return folders
+        nearly_full = {disk.root for disk in self._disks if disk.free <= _CUT_OFF_RESERVE * (disk.used + disk.free)}
+        return [folder for folder in folders if folder.root in nearly_full]
+
     def _delete(self, stream: StreamConfig, instruction: Instruction, now: int, current: bool, deadline: float) -> None:
         if (before := cutoff(instruction, now, current=current)) is None:
             return
@@ -161,7 +173,7 @@ class Cleanup:
         if instruction.max_age:
             instruction = replace(instruction, holds=instruction.holds + self.clock.too_young(instruction.max_age))
         reason = Reason.GRACE_OVER if before == EVERYTHING else Reason.RETENTION
-        for folder in self._archives[stream.name]:
+        for folder in self._may_trim(self._archives[stream.name]):
             self.deleter.delete(folder, folder.starts, reason, instruction, wall, before=before, keep_going=keep_going)
 
 

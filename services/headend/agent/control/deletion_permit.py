@@ -22,5 +22,9 @@ class DeletionPermit(Component):
             report_interval=self._reporter.interval,
         )
 
+    def in_touch(self) -> bool:
+        """Return whether the agent would have heard of a new hold. Any thread may ask."""
+        return self._guard.in_touch
+
     def check(self) -> None:
         self.may_delete()  # so that the guard does not take a slow scan of the disks for a pause of the agent

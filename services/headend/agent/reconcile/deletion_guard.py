@@ -18,6 +18,7 @@ class DeletionGuard:
     def __init__(self, now: float) -> None:
         self._due, self._asked = now + OUTAGE_SECONDS, now
         self._connected_since: float | None = None
+        self.in_touch = False  # connected for long enough to have heard of any new hold, as of the last call
 
     def allows_deletion(self, now: float, *, connected: bool, duplicate: bool, report_interval: float) -> bool:
         """Return whether to delete. `connected` means that a renderer is followed and inventory takes the reports.
@@ -28,10 +29,11 @@ class DeletionGuard:
             self._due, self._connected_since = now + OUTAGE_SECONDS, None
         self._asked = now
         check_seconds = max(DUPLICATE_CHECK_INTERVALS * report_interval, SHORTEST_DUPLICATE_CHECK_SECONDS)
+        self.in_touch = False
         if not connected or duplicate:
             self._connected_since = None
         elif self._connected_since is None:
             self._connected_since = now
         elif now - self._connected_since >= check_seconds:
-            self._due = now
+            self._due, self.in_touch = now, True
         return not duplicate and now >= self._due

@@ -8,6 +8,7 @@ from headend.access.redaction import SECRET_FIELDS
 from headend.cli.remote.client import ServiceClient
 from headend.cli.remote.enum_names import enum_name
 from headend.cli.terminal.output import Row
+from headend.client.config import retention_of
 from headend.model.duration import format_duration
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_referer, redacted_source
@@ -50,6 +51,7 @@ def _config(config: StreamConfig) -> Row:
         row["source_options"]["referer"] = redacted_referer(options.referer)
     if options.rtsp_transport:
         row["source_options"]["rtsp_transport"] = options.rtsp_transport
-    if config.retention.HasField("max_age"):
-        row["retention"]["max_age"] = format_duration(config.retention.max_age.ToTimedelta())
+    if (retention := retention_of(config)).HasField("max_age"):
+        shown = row["retention"].get("outside_holds", row["retention"])
+        shown["max_age"] = format_duration(retention.max_age.ToTimedelta())
     return row

@@ -93,7 +93,7 @@ def _assemble(
     except ValueError as error:
         raise StartError(str(error)) from None
     tasks, changed = asyncio.TaskGroup(), asyncio.Event()
-    desired = DesiredConfig(archives.folder_for if settings.archives else None, changed.set)
+    desired = DesiredConfig(archives.recording_path if settings.archives else None, changed.set)
 
     credentials = Credentials(settings)
     watch = Watch(settings.name, credentials.renderers, saved=saved)
@@ -116,7 +116,7 @@ def _assemble(
         Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set),
         Probes(tasks, changed.set),
         auth,
-        ArchiveComponent(archives, settings, lease, permit, reports, changed.set),
+        ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),
         Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
         credentials,
         ConfigFollower(watch, credentials.usable, desired, received=saver.request_save),

@@ -13,6 +13,7 @@ from typing import Annotated, ParamSpec
 import typer
 from typer.core import TyperGroup
 
+from headend.cli.commands.accept_disk import accept_disk
 from headend.cli.commands.admission import approve, cordon, uncordon
 from headend.cli.commands.agent import agent
 from headend.cli.commands.apply import apply
@@ -156,6 +157,7 @@ _add_group(
     HOLD_COMMANDS,
     HoldGroup,
 )
+_add(Section.ARCHIVE, accept_disk)
 _add(Section.ARCHIVE, approve_cleanup)
 _add(Section.ARCHIVE, approve_retention)
 _add_group(Section.OPERATIONS, "op", "Submit, follow and cancel operations.", OP_COMMANDS)

@@ -3,14 +3,15 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
 from aiohttp import web
 
 from headend.agent.archive.cleanup import Cleanup
-from headend.agent.archive.disk import Disk
+from headend.agent.archive.disk_monitor import DiskMonitor
+from headend.agent.archive.disk_set import DiskSet
+from headend.agent.archive.empty_segments import remove_empty_segments
 from headend.agent.archive.folder import Folder
 from headend.agent.archive.server import ServedArchive, serving
 from headend.client import Config
@@ -32,21 +33,17 @@ class Archives:
         for inner, outer in permutations(roots, 2):
             if inner.is_relative_to(outer):  # its recordings would look like orphans of the outer one
                 raise ValueError(f"the archive folder {inner} lies inside the archive folder {outer}")
-        for root in roots:
-            with suppress(OSError):  # the scan reports it
-                root.mkdir(parents=True, exist_ok=True)
-        self._disks = [Disk(root) for root in roots]
+        self._set = DiskSet(roots, state_dir)
+        self._disks = [monitor.disk for monitor in self._set.monitors]
         self.cleanup = Cleanup(state_dir, streamer)
         self._streams: Mapping[str, StreamConfig] = {}
-        self._chosen: dict[str, Disk] = {}
+        self._chosen: dict[str, DiskMonitor] = {}
         self._archives = self._scan()
         self.names = frozenset(self._archives)
+        self.hardware = self._set.hardware()
+        self.recording_paths = self._recording_paths()
         self.errors: Mapping[str, str] = {}
         self.routes: list[web.RouteDef] = []  # served beside the archives, if added before `run`
-
-    @property
-    def disks(self) -> int:
-        return sum(not disk.lost for disk in self._disks)
 
     @property
     def dvr_percent(self) -> float:
@@ -58,20 +55,31 @@ class Archives:
     def folder_for(self, name: str) -> Path:
         """Return the archive folder in which to record a stream: where its newest segment is, or else the emptiest.
 
-        Raises LookupError if the machine has none.
+        A stream leaves a disk that cannot be written, and does not return when it recovers. Raises LookupError if the
+        machine has no disk that can be written.
         """
-        if not self._disks:
-            raise LookupError("this machine has no archive folder")
-        disks = [disk for disk in self._disks if not disk.lost] or self._disks
-        if self._chosen.get(name) not in disks:
-            if folders := self._archives.get(name):
-                root = max(folders, key=lambda folder: folder.starts[-1]).root
-                self._chosen[name] = next(disk for disk in self._disks if disk.root == root)
+        return self._choose(name).disk.root
+
+    def recording_path(self, name: str) -> Path:
+        """Return a path to `folder_for` the stream that leads nowhere once that folder's disk is gone."""
+        return self._choose(name).recording_path
+
+    def _choose(self, name: str) -> DiskMonitor:
+        problems = {monitor: monitor.problem for monitor in self._set.monitors}
+        usable = {monitor.disk.root: monitor for monitor, problem in problems.items() if problem is None}
+        if not usable:
+            said = (f"the disk {each.disk.root} {problem.detail}" for each, problem in problems.items() if problem)
+            raise LookupError("; ".join(said) or "this machine has no archive folder")
+        if self._chosen.get(name) not in usable.values():
+            if folders := [folder for folder in self._archives.get(name, ()) if folder.root in usable]:
+                self._chosen[name] = usable[max(folders, key=lambda folder: folder.starts[-1]).root]
             else:
                 # Streams that arrive together have yet to use any space, and must not all take one disk.
-                coming = Counter(disk for stream, disk in self._chosen.items() if stream not in self._archives)
-                self._chosen[name] = max(disks, key=lambda disk: (not disk.unreadable, disk.free / (1 + coming[disk])))
-        return self._chosen[name].root
+                coming = Counter(each for stream, each in self._chosen.items() if stream not in each.disk.folders)
+                self._chosen[name] = max(
+                    usable.values(), key=lambda each: (not each.disk.unreadable, each.disk.free / (1 + coming[each]))
+                )
+        return self._chosen[name]
 
     def folder_for_copy(self, name: str) -> Path:
         """Return the archive folder for footage that is fetched. Raises LookupError if it is not there to be used."""
@@ -99,15 +107,19 @@ class Archives:
     ) -> None:
         """Scan, serve and, while `may_delete`, delete, until cancelled.
 
-        `current` says whether the config is confirmed as up to date. `changed` is called when `names` or `errors`
-        change. All three are called on the event loop.
+        `current` says whether the config is confirmed as up to date. `changed` is called when `names`, `errors`,
+        `hardware` or `recording_paths` change. All three are called on the event loop.
         """
 
         async def scan_and_delete() -> None:
             self._archives = await asyncio.to_thread(self._scan)
-            if self.names != self._archives.keys():
-                self.names = frozenset(self._archives)
+            found = frozenset(self._archives), self._set.hardware(), self._recording_paths()
+            if (self.names, self.hardware, self.recording_paths) != found:
+                self.names, self.hardware, self.recording_paths = found
                 changed()
+            for monitor in self._set.monitors:
+                if monitor.lately_full and monitor.readable and may_delete():
+                    await asyncio.to_thread(remove_empty_segments, monitor.disk, self._streams, self.cleanup.deleter)
             errors = await asyncio.to_thread(
                 self.cleanup.run_pass, self._disks, self._archives, current(), may_delete()
             )
@@ -129,10 +141,13 @@ class Archives:
         readable = not any(disk.read_error(name) for disk in self._disks)
         return ServedArchive(stream.archive_key.encode(), self._archives.get(name, ()), readable)
 
+    def _recording_paths(self) -> list[Path]:
+        return [monitor.recording_path for monitor in self._set.monitors if monitor.problem is None]
+
     def _scan(self) -> Mapping[str, Sequence[Folder]]:
         archives: dict[str, list[Folder]] = {}
+        self._set.check(self.cleanup.can_overwrite)
         for disk in self._disks:
-            disk.scan()
             for folder in disk.folders.values():
                 if folder.starts:
                     archives.setdefault(folder.stream, []).append(folder)

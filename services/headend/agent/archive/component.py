@@ -7,6 +7,7 @@ from headend.agent.archive.archives import Archives
 from headend.agent.component import Component
 from headend.agent.control.config_lease import ConfigLease
 from headend.agent.control.deletion_permit import DeletionPermit
+from headend.agent.control.desired_config import DesiredConfig
 from headend.agent.control.reports import StatusReports
 from headend.agent.reconcile.paths import Observations
 from headend.agent.settings import Settings
@@ -23,10 +24,12 @@ class ArchiveComponent(Component):
         lease: ConfigLease,
         permit: DeletionPermit,
         reports: StatusReports,
+        desired: DesiredConfig,
         changed: Callable[[], None],
     ) -> None:
         self._archives, self._settings, self._lease, self._permit = archives, settings, lease, permit
-        self._reports, self._changed = reports, changed
+        self._reports, self._desired, self._changed = reports, desired, changed
+        self._disks = archives.hardware, archives.recording_paths
 
     async def run(self) -> None:
         host, port = self._settings.host, self._settings.ports.archive
@@ -41,5 +44,8 @@ class ArchiveComponent(Component):
         return replace(observed, archive_errors=self._archives.errors)
 
     def _report_change(self) -> None:
+        if self._disks != (disks := (self._archives.hardware, self._archives.recording_paths)):
+            self._disks = disks
+            self._desired.choose_folders_again()
         self._reports.update_archives()
         self._changed()

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from headend.agent.archive.folder import Folder, opened, segment_start
@@ -30,23 +30,22 @@ class Disk:
         self.unreadable: Mapping[str, str] = {}  # why, by path; the empty path is the whole disk
         self.lost = True
         self.used = self.free = self.device = 0
-        self._inode = 0
         self._seen = 0.0
 
-    def scan(self) -> None:
+    def scan(self, still_there: Callable[[], bool] = lambda: True) -> None:
+        """List what has changed. Unless the disk is `still_there` afterwards, what was listed is not believed."""
         try:
             status, usage = os.stat(self.root), shutil.disk_usage(self.root)
             folders, unreadable = self._walk()
         except OSError as error:
-            self._mark_unreadable(error.strerror or "unreadable")
+            self.set_unreadable(error.strerror or "unreadable")
             return
-        replaced = (status.st_dev, status.st_ino) != (self.device, self._inode)
-        if replaced and _holds_segments(self.folders) and not _holds_segments(folders):
-            self._mark_unreadable("it is empty, as if unmounted")
+        if not still_there():
+            self.set_unreadable("the disk is gone")
             return
-        self._set_unreadable(unreadable)
+        self._note_unreadable(unreadable)
         self.folders, self.used, self.free, self.lost = folders, usage.used, usage.free, False
-        self.device, self._inode, self._seen = status.st_dev, status.st_ino, time.monotonic()
+        self.device, self._seen = status.st_dev, time.monotonic()
 
     def read_error(self, stream: str) -> str | None:
         """Return why some of a stream's archive cannot be read, or None if all of it can."""
@@ -55,12 +54,17 @@ class Disk:
                 return f"cannot read {self.root / path}: {why}"
         return None
 
-    def _mark_unreadable(self, why: str) -> None:
-        self._set_unreadable({"": why})
+    def forget(self) -> None:
+        """Drop what the disk held, because another takes its place."""
+        self.folders = {}
+
+    def set_unreadable(self, why: str) -> None:
+        """Note that none of the disk can be read."""
+        self._note_unreadable({"": why})
         if time.monotonic() - self._seen > _LOST_AFTER_SECONDS:
             self.folders, self.lost = {}, True
 
-    def _set_unreadable(self, unreadable: Mapping[str, str]) -> None:
+    def _note_unreadable(self, unreadable: Mapping[str, str]) -> None:
         for path in unreadable.keys() - self.unreadable.keys():
             log.warning("cannot read %s: %s", self.root / path, unreadable[path])
         self.unreadable = unreadable
@@ -112,7 +116,3 @@ def _owner(path: str) -> str:
         return valid_stream_name(parent if last.startswith("_") else path)
     except ValueError:
         return ""
-
-
-def _holds_segments(folders: Mapping[str, Folder]) -> bool:
-    return any(folder.starts for folder in folders.values())

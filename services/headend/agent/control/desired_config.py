@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 class DesiredConfig:
     """Holds the latest config and the streams to run, and passes each change to its subscribers.
 
-    `folder_for` gives a stream's archive folder, and is None on a machine without one.
+    `folder_for` gives a stream's archive folder or raises LookupError, and is None on a machine without one.
     """
 
     def __init__(self, folder_for: Callable[[str], Path] | None, changed: Callable[[], None]) -> None:
@@ -47,6 +47,12 @@ class DesiredConfig:
         """End a suspension, and run all of `config`."""
         self.suspended = False
         self._apply(Update(config, frozenset(config.streams), frozenset()))
+
+    def choose_folders_again(self) -> None:
+        """Ask anew where each stream is to record, because the disks that can be written have changed."""
+        if self.config is not None:
+            for name in self.streams:
+                self.streams[name] = desired_stream_from_proto(self.config.streams[name], self._folder_for)
 
     def _apply(self, update: Update) -> None:
         for subscriber in self._subscribers:

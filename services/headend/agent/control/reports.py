@@ -66,8 +66,10 @@ class StatusReports:
 
     def update_machine(self, now: float) -> None:
         """Set the hardware, and the load once it has been measured under the current roles."""
-        self._reporter.update(hardware=Hardware(gpus=self._gpus, archive_disks=self._archives.disks))
         self._reporter.update(cleanup=self._cleanup_status())
+        hardware = Hardware(gpus=self._gpus)
+        hardware.MergeFrom(self._archives.hardware)
+        self._reporter.update(hardware=hardware)
         if now >= self._meter.due:
             self._meter.count(read_counters(), now)
         if (load := self._meter.load) is not None:

@@ -46,7 +46,10 @@ def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], 
         config_error = "cannot record: the agent was started without --archive"
     elif stream.record and folder_for is not None:
         retention = timedelta(seconds=retention_of(stream).max_age.seconds) or Dvr().retention
-        recording = Recording(str(folder_for(name)), segment_duration(retention).total_seconds())
+        try:
+            recording = Recording(str(folder_for(name)), segment_duration(retention).total_seconds())
+        except LookupError as error:
+            config_error = f"cannot record: {error}"
     return DesiredStream(
         name=name,
         role=ROLE_FROM_PROTO[stream.role],

@@ -10,6 +10,7 @@ Invariants:
 - Nothing is deleted without an instruction in the config, and a whole archive only by a config that is confirmed
   current.
 - A segment goes only when all of it is due, and never while it may still be written.
+- A folder that lacks its disk's mark is neither read nor written. `disk_monitor` checks that around each scan.
 - A full disk deletes only what `dvr.when_full: overwrite` allows. Nothing that is on hold is ever deleted.
 - Nothing is deleted while the machine's clock disagrees with the server's.
 - If orphans that no delete accounts for are most of the archive, they are kept until an operator approves.

@@ -83,10 +83,10 @@ class Archives:
 
     def folder_for_copy(self, name: str) -> Path:
         """Return the archive folder for footage that is fetched. Raises LookupError if it is not there to be used."""
-        root = self.folder_for(name)
-        if error := next(disk for disk in self._disks if disk.root == root).read_error(name):
+        monitor = self._choose(name)
+        if error := monitor.disk.read_error(name):
             raise LookupError(error)
-        return root
+        return monitor.recording_path
 
     def folders_of(self, name: str) -> Sequence[Folder]:
         """Return the folders that hold a stream's segments, as last scanned."""

@@ -171,4 +171,4 @@ def _spans(folders: Sequence[Folder], start: int, end: int) -> list[Range]:
 def _require_room(root: Path, size: int, max_percent: float) -> None:
     usage = shutil.disk_usage(root)
     if 100 * (usage.used + size) >= max_percent * (usage.used + usage.free) or usage.free - size < _RESERVE_BYTES:
-        raise CopyError(f"{root} is too full: copies may fill it to {max_percent:g}%")
+        raise CopyError(f"{root.resolve()} is too full: copies may fill it to {max_percent:g}%")

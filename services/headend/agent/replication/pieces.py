@@ -106,7 +106,7 @@ def store(piece: Piece, file: int, run: Run, root: Path, path: str) -> int | Non
                 os.utime(partial, ns=((start + piece.duration) * 1000,) * 2)
                 os.fsync(partial)
                 if _stored_digest(partial) != expected:
-                    raise CopyError(f"what was written to {root} does not read back the same")
+                    raise CopyError(f"what was written to {root.resolve()} does not read back the same")
             with opened(root, path) as folder:
                 os.rename(_PARTIAL, segment_name(start), src_dir_fd=disk, dst_dir_fd=folder)
                 os.fsync(folder)

@@ -39,7 +39,7 @@ def _shed(state: State, over_limit: Iterable[StreamerState], roles: tuple[Role, 
         held.sort(key=lambda pair: (roles.index(pair[1]), pair[0].settings.priority, pair[0].name))
         turn = {stream: place for place, (stream, _) in enumerate(held)}
         # What cannot be written here moves in any case, so it must not push out a role that could stay.
-        held.sort(key=lambda pair: not cause_to_leave(*pair, streamer))
+        held.sort(key=lambda pair: not cause_to_leave(pair[0], pair[1], streamer))
         excess, immovable = len(held) - int(streamer.slots), []
         for stream, role in held:
             if excess <= 0:

@@ -3,7 +3,8 @@
 Reading has two steps. `json_tree` or `yaml_tree` parses the text into a tree in which numbers are still text. Then
 `schema` walks the tree by tables of fields, gives each value its type, and has the model validate each record. If there
 are problems, the text is parsed again to find their lines and columns. `editing` applies `--set` pairs and JSON patches
-through the same schema, and `sheets` imports CSV and M3U files through `editing`.
+through the same schema, and `sheets` imports CSV and M3U files through `editing`. `secrets` reads the passwords that
+a file refers to, `references` takes them out of one that is written, and `differences` compares settings.
 
 Invariants:
 

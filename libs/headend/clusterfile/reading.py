@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from os import PathLike, fspath
+from pathlib import Path
 from typing import BinaryIO
 
 from headend.clusterfile.errors import (
@@ -18,6 +19,7 @@ from headend.clusterfile.errors import (
 )
 from headend.clusterfile.json_tree import as_yaml, parse_json
 from headend.clusterfile.schema import cluster_from_tree
+from headend.clusterfile.secrets import SecretReader, local_secrets, placeholder_secrets
 from headend.clusterfile.tree import Positions, Tree, is_empty, position_of
 from headend.clusterfile.walk import FieldProblem, HiddenKey, TooManyProblemsError, Walk
 from headend.clusterfile.yaml_tree import parse_yaml
@@ -27,16 +29,20 @@ from headend.model.cluster import Cluster
 _READ_BYTES = 2**20
 
 
-def read_cluster(path: str | PathLike[str]) -> Cluster:
-    """Reads a cluster file, or standard input for `-`. Raises ClusterFileError, also if it cannot be opened."""
+def read_cluster(path: str | PathLike[str], *, with_secrets: bool = True) -> Cluster:
+    """Reads a cluster file, or standard input for `-`. Raises ClusterFileError, also if it cannot be opened.
+
+    It reads the variables and files that the file names for its secrets, unless `with_secrets` is false.
+    """
     name = fspath(path)
+    secrets = local_secrets(Path(name).parent) if with_secrets else placeholder_secrets
     try:
         if name == "-":
             name = "<stdin>"
-            return parse_cluster(_read(sys.stdin.buffer, name), name)
+            return parse_cluster(_read(sys.stdin.buffer, name), name, secrets)
         with open(name, "rb") as file:
             _check_size(os.fstat(file.fileno()).st_size, name)
-            return parse_cluster(_read(file, name), name)
+            return parse_cluster(_read(file, name), name, secrets)
     except OSError as error:
         raise file_error(name, f"cannot be read: {error.strerror}") from None
     except MemoryError:
@@ -59,7 +65,7 @@ def _check_size(size: int, name: str) -> None:
         raise file_error(name, f"is larger than the limit of {bounds.MAX_FILE_BYTES // 2**20} MiB")
 
 
-def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
+def parse_cluster(data: bytes, name: str = "<text>", secrets: SecretReader | None = None) -> Cluster:
     """Parses the bytes of a cluster file. `name` labels the problems, and if it ends in `.json`, YAML is not tried."""
     _check_size(len(data), name)
     # A value takes many times its size once parsed, and the JSON parser cannot be stopped halfway.
@@ -73,7 +79,7 @@ def parse_cluster(data: bytes, name: str = "<text>") -> Cluster:
     # A failed export leaves an empty file, and pruning to it would delete everything.
     if is_empty(root):
         raise file_error(name, "is empty; for a cluster with nothing in it, write {}")
-    walk = Walk()
+    walk = Walk(secrets=secrets)
     truncated = False
     try:
         cluster = cluster_from_tree(walk, root)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from headend.clusterfile.errors import FieldPath
+from headend.clusterfile.secrets import placeholder_secrets, secret_text
 from headend.clusterfile.tree import Tree
 from headend.clusterfile.values import boolean, describe, duration, integer, keyword, number, percent, text
 from headend.clusterfile.walk import Fields, HiddenKey, Nested, Walk
@@ -13,6 +14,7 @@ from headend.model import bounds
 from headend.model.cluster import Cluster
 from headend.model.errors import quoted
 from headend.model.layout import Assignment, Role
+from headend.model.logins import encoded_password, source_parts
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.model.stream import (
     Channel,
@@ -35,10 +37,35 @@ def _record(make: Callable[..., object], table: Fields) -> Nested:
     return Nested(lambda walk, value, path: make(**walk.fields(value, path, table)))
 
 
-def _texts(most: int) -> Nested:
+_SECRET = Nested(lambda walk, value, _: secret_text(value, walk.secrets))
+_SOURCE: Fields = {"url": _SECRET, "password": _SECRET, "encoded_password": _SECRET}
+
+
+def _source(walk: Walk, value: Tree, path: FieldPath) -> str:
+    """Reads a URL, a reference to one, or a URL and its password."""
+    if not isinstance(value, dict) or not value.keys() & _SOURCE.keys():
+        return secret_text(value, walk.secrets)
+    before = len(walk.problems)
+    given = walk.fields(value, path, _SOURCE, ("url",))
+    if len(walk.problems) > before:
+        return ""
+    if len(given) != 2:
+        raise ValueError("needs either password or encoded_password beside its url")
+    if walk.secrets is placeholder_secrets:
+        return str(given["url"])
+    parts = source_parts(given["url"])
+    if not parts.has_login or parts.password:
+        raise ValueError("needs a url with a user and no password, as in rtsp://admin@camera/main")
+    password = given.get("encoded_password") or encoded_password(given["password"])
+    if any(character in password for character in "/?#"):
+        raise ValueError("has a '/', '?' or '#' in its encoded_password: give it as password instead")
+    return parts._replace(password=password).url()
+
+
+def _texts(most: int, read_item: Callable[[Walk, Tree, FieldPath], str] = lambda _, item, __: text(item)) -> Nested:
     def read(walk: Walk, value: Tree, path: FieldPath) -> tuple[str, ...]:
         before = len(walk.problems)
-        texts = walk.items(value, path, lambda item, _: text(item), most)
+        texts = walk.items(value, path, partial(read_item, walk), most)
         # With an item left out, the model would name the wrong indexes.
         return tuple(texts) if len(walk.problems) == before else ()
 
@@ -102,7 +129,7 @@ _TRANSCODE: Fields = {
 _DVR: Fields = {"retention": duration, "backups": integer, "when_full": keyword(WhenFull)}
 _SOURCE_OPTIONS: Fields = {
     "user_agent": text,
-    "referer": text,
+    "referer": _SECRET,
     "rtsp_transport": keyword(RtspTransport),
     "program": integer,
     "tls_fingerprint": text,
@@ -110,7 +137,7 @@ _SOURCE_OPTIONS: Fields = {
 _CHANNEL: Fields = {"id": text, "number": text, "logo_url": text, "group": text}
 _STREAM: Fields = {
     "name": text,
-    "sources": _texts(bounds.MAX_SOURCES),
+    "sources": _texts(bounds.MAX_SOURCES, _source),
     "title": text,
     "namespace": text,
     "labels": _texts(bounds.MAX_LABELS),
@@ -120,8 +147,8 @@ _STREAM: Fields = {
     "dvr": _record(Dvr, _DVR),
     "bitrate_kbps": integer,
     "cpu_percent": percent,
-    "play_token": text,
-    "publish_key": text,
+    "play_token": _SECRET,
+    "publish_key": _SECRET,
     "source_options": _record(SourceOptions, _SOURCE_OPTIONS),
     "channel": _record(Channel, _CHANNEL),
 }

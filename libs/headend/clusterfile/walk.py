@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from headend.clusterfile.errors import FieldPath
+from headend.clusterfile.secrets import SecretReader
 from headend.clusterfile.tree import Tree, is_empty
 from headend.clusterfile.values import describe
 from headend.model import bounds
@@ -37,7 +38,8 @@ Fields = Mapping[str, Callable[[Tree], object] | Nested]
 class Walk:
     """Reads the mappings and lists of a tree, and collects the problems, so that one run reports them all."""
 
-    def __init__(self, stored_sources: tuple[str, ...] = ()) -> None:
+    def __init__(self, stored_sources: tuple[str, ...] = (), secrets: SecretReader | None = None) -> None:
+        self.secrets = secrets
         self.stored_sources = stored_sources  # of the stream that is being edited
         self.problems: list[FieldProblem] = []
 

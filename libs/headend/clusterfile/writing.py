@@ -28,18 +28,22 @@ def settings_of(record: Any, *, defaults: bool = False) -> dict[str, Any]:
 
 
 def cluster_yaml(cluster: Cluster, *, defaults: bool = False) -> str:
-    return as_yaml_text(_document(cluster, defaults))
+    return as_yaml_text(cluster_document(cluster, defaults))
 
 
 def cluster_json(cluster: Cluster) -> str:
-    return json.dumps(_document(cluster, False), indent=2, ensure_ascii=False) + "\n"
+    return as_json_text(cluster_document(cluster))
+
+
+def as_json_text(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
 def as_yaml_text(document: dict[str, Any]) -> str:
     return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=_UNWRAPPED)
 
 
-def _document(cluster: Cluster, defaults: bool) -> dict[str, Any]:
+def cluster_document(cluster: Cluster, defaults: bool = False) -> dict[str, Any]:
     lists = {"streamers": cluster.streamers, "streams": cluster.streams}
     return {
         key: [settings_of(each, defaults=defaults) for each in entries] for key, entries in lists.items() if entries

@@ -2,9 +2,18 @@
 
 import re
 
-from headend.serving.filters import literal
+from headend.serving.filters import pattern
 
-_FIELDS = {"namespace": "namespace", "label": "labels", "labels": "labels", "kind": "kind", "connection": "connection"}
+_FIELDS = {
+    "namespace": "namespace",
+    "label": "labels",
+    "labels": "labels",
+    "kind": "kind",
+    "connection": "connection",
+    "name": "name",
+    "source_host": "source_host",
+    "disabled": "disabled",
+}
 _TERM = re.compile(r"(\w+)[:=](.*)")
 
 
@@ -16,5 +25,5 @@ def search_filter(typed: str) -> str:
 def _term(word: str) -> str:
     term = _TERM.fullmatch(word)
     if term and (field := _FIELDS.get(term[1].lower())):
-        return f"{field}={literal(term[2])}"
-    return literal(word)
+        return f"{field}={pattern(term[2])}"
+    return pattern(word)

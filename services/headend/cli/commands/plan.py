@@ -14,7 +14,7 @@ def plan(file: File, as_json: AsJson = False) -> None:
 
     # Nearly all that is made here lives until the exit, so collecting would only scan it over and over.
     gc.disable()
-    result = plan_cluster(read_cluster(file))
+    result = plan_cluster(read_cluster(file, with_secrets=False))
     assignments = [assignment_row(*assignment) for assignment in result.assignments]
     changes = [change_row(*change) for change in result.changes]
     unmet = [unmet_row(u.stream, u.role, u.streamer, u.missing, u.reasons) for u in result.unmet]

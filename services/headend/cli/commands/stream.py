@@ -9,7 +9,6 @@ from headend.cli.flags.names import StreamName, stream_argument
 from headend.cli.flags.options import option
 from headend.cli.terminal.health import health_lines, state_in_words
 from headend.cli.terminal.output import Row, print_json, print_table, say
-from headend.cli.terminal.progress import progress
 from headend.model.names import HIDDEN
 from headend.model.stream import Stream
 from headend.model.urls import redacted_referer, redacted_source
@@ -21,21 +20,21 @@ ShowSecrets = Annotated[bool, option("show-secrets", "Show whole URLs, the play 
 @client_command
 async def list_streams(
     servers: Servers,
-    terms: Annotated[list[str] | None, resources.filter_argument("namespace=east labels:public lobby")] = None,
+    terms: Annotated[
+        list[str] | None, resources.filter_argument("name=shops/* source_host=10.1.* state=failing lobby")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List streams and their settings.
 
     A bare word is looked for in names and titles. Passwords and keys are hidden.
     """
-    from headend.cli.remote.client import inventory_client
     from headend.cli.remote.resources import STREAMS
+    from headend.cli.remote.selection import select
     from headend.cli.remote.stream_health import health_if_known
 
-    with progress("reading streams") as show:
-        async with inventory_client(servers) as client:
-            listed = await STREAMS.list(client, " ".join(terms or ()), show)
-    rows = [_row(STREAMS.from_proto(message), secrets=False) for message in listed.messages]
+    messages = await select(servers, STREAMS, " ".join(terms or ()))
+    rows = [_row(STREAMS.from_proto(message), secrets=False) for message in messages]
     health = await health_if_known(servers, [row["name"] for row in rows])
     if as_json:
         print_json({"streams": rows, "health": list(health.values())})
@@ -70,23 +69,37 @@ async def get(servers: Servers, stream: StreamName, show_secrets: ShowSecrets = 
 @client_command
 async def edit(
     servers: Servers,
-    stream: StreamName,
+    stream: Annotated[str | None, stream_argument()] = None,
+    where: resources.Where = None,
     pairs: resources.SetPairs = None,
+    password_file: Annotated[
+        str | None, option("password-file", "Give the sources the password in this file; - is standard input.", "FILE")
+    ] = None,
+    password_env: Annotated[
+        str | None, option("password-env", "Give the sources the password in this variable.", "NAME")
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
-    """Change some settings of a stream.
+    """Change some settings of a stream, or of all that match --where.
 
     For example: --set dvr.retention=30d --set labels=public,required_quay. With no --set it opens $EDITOR.
     It asks first if the stream would stop or recordings would be deleted.
     """
+    from headend.cli.edits.bulk import edit_matching
+    from headend.cli.edits.passwords import read_password
     from headend.cli.remote.resources import STREAMS
 
-    await resources.edit(
-        servers, STREAMS, stream, pairs, dry_run=dry_run, consent=Consent(yes, refuse_harm), as_json=as_json
-    )
+    selected, consent = resources.selecting_filter(stream, where), Consent(yes, refuse_harm)
+    password = read_password(password_file, password_env)
+    if stream is not None and password is None:
+        await resources.edit(servers, STREAMS, stream, pairs, dry_run=dry_run, consent=consent, as_json=as_json)
+    else:
+        await edit_matching(
+            servers, STREAMS, selected, pairs, password, dry_run=dry_run, consent=consent, as_json=as_json
+        )
 
 
 @client_command

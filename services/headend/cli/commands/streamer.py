@@ -62,23 +62,27 @@ async def get(servers: Servers, streamer: StreamerName, as_json: AsJson = False)
 @client_command
 async def edit(
     servers: Servers,
-    streamer: StreamerName,
+    streamer: Annotated[str | None, streamer_argument()] = None,
+    where: resources.Where = None,
     pairs: resources.SetPairs = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     refuse_harm: RefuseHarm = False,
     as_json: AsJson = False,
 ) -> None:
-    """Change some settings of a streamer.
+    """Change some settings of a streamer, or of all that match --where.
 
     For example: --set limits.streams=200 --set labels=quay,gpu. With no --set it opens $EDITOR.
     It asks first if a stream would stop or recordings would be deleted.
     """
+    from headend.cli.edits.bulk import edit_matching
     from headend.cli.remote.resources import STREAMERS
 
-    await resources.edit(
-        servers, STREAMERS, streamer, pairs, dry_run=dry_run, consent=Consent(yes, refuse_harm), as_json=as_json
-    )
+    selected, consent = resources.selecting_filter(streamer, where), Consent(yes, refuse_harm)
+    if streamer is None:
+        await edit_matching(servers, STREAMERS, selected, pairs, dry_run=dry_run, consent=consent, as_json=as_json)
+    else:
+        await resources.edit(servers, STREAMERS, streamer, pairs, dry_run=dry_run, consent=consent, as_json=as_json)
 
 
 @client_command

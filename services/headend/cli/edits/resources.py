@@ -9,6 +9,7 @@ import typer
 
 from headend.cli.edits.confirmation import Confirmed, Consent, confirm_write, finish_dry_run
 from headend.cli.edits.outcome import print_write_outcome
+from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import Servers
 from headend.cli.flags.options import option
 from headend.cli.terminal.output import Row, print_json, say
@@ -21,6 +22,16 @@ SetPairs = Annotated[
     list[str] | None,
     option("set", "A field of the cluster file. An empty value is the default. May be repeated.", "FIELD=VALUE"),
 ]
+Where = Annotated[
+    str | None, option("where", "Edit all that match this filter, as `list` takes it, in one write.", "FILTER")
+]
+
+
+def selecting_filter(name: str | None, where: str | None) -> str:
+    """Returns the filter of an edit that was given exactly one of a name and --where."""
+    if (name is None) == (where is None):
+        raise CommandError("give either a name or --where FILTER", BAD_INPUT)
+    return f"name={name}" if where is None else where
 
 
 def filter_argument(example: str) -> Any:
@@ -52,6 +63,7 @@ async def edit(
     from headend.cli.remote.client import inventory_client
     from headend.cli.remote.preview import preview_write
     from headend.cli.remote.resources import STREAMS, require_secrets
+    from headend.clusterfile.differences import differences
     from headend.clusterfile.editing import changed_fields, edited, parse_settings
     from headend.serving.filters import literal
     from headend.v1.placement_pb2 import PreviewChangeRequest
@@ -67,7 +79,7 @@ async def edit(
         listed: dict[str, Any] = {f"{resource.noun}s": [resource.to_proto(after)]}
         preview = partial(preview_write, servers, PreviewChangeRequest(as_updates=True, **listed))
         if dry_run:
-            finish_dry_run(await preview(), consent, as_json=as_json)
+            finish_dry_run(await preview() | {"differences": differences(before, after)}, consent, as_json=as_json)
             return
         confirmed = await confirm_write(servers, preview, f"Change {name}?", consent) if fields else Confirmed()
         async with inventory_client(servers) as client:

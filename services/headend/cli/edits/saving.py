@@ -3,7 +3,9 @@
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from headend.cli.exits import CommandError
 from headend.cli.terminal.interrupts import interruptible
@@ -11,16 +13,26 @@ from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
 
 
-def save_cluster(cluster: Cluster, path: str, *, as_json: bool) -> None:
+def save_cluster(
+    cluster: Cluster, path: str, *, as_json: bool, rewrite: Callable[[dict[str, Any]], object] | None = None
+) -> None:
     """Writes a cluster file that only its owner can read.
 
     The path `-` is standard output. The file is replaced atomically, because `apply --prune` with half a file would
-    delete the other half's streams.
+    delete the other half's streams. `rewrite` may change the document before it is written.
     """
-    from headend.clusterfile.writing import cluster_json, cluster_yaml
+    from headend.clusterfile.writing import as_json_text, as_yaml_text, cluster_document
 
     with progress("writing"), interruptible():
-        data = (cluster_json if as_json or path.lower().endswith(".json") else cluster_yaml)(cluster).encode()
+        document = cluster_document(cluster)
+        if rewrite:
+            rewrite(document)
+        data = (as_json_text if as_json or path.lower().endswith(".json") else as_yaml_text)(document).encode()
+    save_private(data, path)
+
+
+def save_private(data: bytes, path: str) -> None:
+    """Replaces a file atomically with one that only its owner can read. The path `-` is standard output."""
     if path == "-":
         sys.stdout.buffer.write(data)
         return

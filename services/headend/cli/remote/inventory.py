@@ -1,6 +1,6 @@
 """Calls to inventory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from uuid import uuid4
 
 import grpc
@@ -44,6 +44,28 @@ async def apply_cluster(
             raise
         raise CommandError(f"{error.details}. {if_stale}") from None
     return {"revision": answer.revision, "streamers": _counts(answer.streamers), "streams": _counts(answer.streams)}
+
+
+async def apply_updates(client: ServiceClient, cluster: Cluster, etags: Mapping[str, str]) -> int:
+    """Stores edits of existing streams or streamers as one write, unless one of them has changed since it was read."""
+    parts = list(apply_parts(cluster))
+    parts[0].request_id = str(uuid4())
+    for part in parts:
+        part.as_updates = True
+        for stream in part.streams:
+            stream.etag = etags[stream.name]
+        for streamer in part.streamers:
+            streamer.etag = etags[streamer.name]
+    stub = InventoryServiceStub(client.channel)
+    try:
+        revision: int = (await client.call(lambda: stub.Apply(iter(parts)))).revision
+    except UnansweredError as error:
+        raise CommandError(f"{error} All of the edit is stored or none of it; running it again is safe.") from None
+    except RefusedError as error:
+        if error.code not in (grpc.StatusCode.ABORTED, grpc.StatusCode.NOT_FOUND):
+            raise
+        raise CommandError(f"nothing was changed: {error.details.partition(': ')[0]}. Run the command again.") from None
+    return revision
 
 
 async def latest_revision(client: ServiceClient) -> int:

@@ -16,13 +16,14 @@ from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 
 
-async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool) -> Row:
+async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool, as_updates: bool = False) -> Row:
     parts = [
         PreviewChangeRequest(
             streamers=part.streamers,
             streams=part.streams,
             keep_cordoned=part.keep_cordoned,
             keep_draining=part.keep_draining,
+            as_updates=as_updates,
         )
         for part in apply_parts(cluster)
     ]

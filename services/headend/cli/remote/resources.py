@@ -81,14 +81,18 @@ STREAMS = ResourceApi("stream", stream_from_proto, stream_to_proto)
 STREAMERS = ResourceApi("streamer", streamer_from_proto, streamer_to_proto)
 
 
+async def sees_secrets(client: ServiceClient) -> bool:
+    caller = await client.call(lambda: InventoryServiceStub(client.channel).GetCaller(api.GetCallerRequest()))
+    return bool(caller.token.role == TOKEN_ROLE_ADMIN)
+
+
 async def require_secrets(client: ServiceClient, doing: str) -> None:
     """Ends the command unless the token is an admin's.
 
     Other callers get settings with the passwords and keys hidden, which must not be saved or written back as if they
     were real.
     """
-    caller = await client.call(lambda: InventoryServiceStub(client.channel).GetCaller(api.GetCallerRequest()))
-    if caller.token.role != TOKEN_ROLE_ADMIN:
+    if not await sees_secrets(client):
         raise CommandError(
             f"{doing} needs the passwords that only an admin is shown. Give its token with --token-file."
         )

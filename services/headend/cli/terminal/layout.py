@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headend.cli.terminal.differences import print_setting_differences
 from headend.cli.terminal.output import Row, print_json, print_rows, print_table, say
 from headend.model.layout import Reason
 from headend.model.wording import counted
@@ -36,6 +37,9 @@ def print_warnings(rows: Sequence[Row], most: int = 20) -> None:
 
 def print_preview(preview: Row) -> None:
     """Prints a preview. The warnings come last, where a long list of changes does not scroll them away."""
+    if "differences" in preview:
+        print_setting_differences(preview["differences"])
+        print()
     print_rows("change", preview["changes"])
     print()
     print_unmet(preview["unmet"])

@@ -9,6 +9,7 @@ import grpc
 from sqlalchemy import Connection, Select, func, select
 
 from headend.inventory.api import masks
+from headend.inventory.api.selection import Selection
 from headend.inventory.storage.repository import Draft, E, Repository
 from headend.inventory.storage.store import AnyRow, Write, by_name
 from headend.inventory.storage.tables import CLUSTER
@@ -16,7 +17,6 @@ from headend.model.errors import InvalidError
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, bad_request, checked, not_found
 from headend.serving import paging
-from headend.serving.filters import parse_filter
 from headend.v1.inventory_pb2 import ListStreamersRequest, ListStreamsRequest
 
 
@@ -37,8 +37,13 @@ def get(sql: Connection, repository: Repository[E], name: str) -> E:
 def page(sql: Connection, repository: Repository[E], request: ListStreamsRequest | ListStreamersRequest) -> Page[E]:
     """Read one page. It ends early once it is large, so that it fits in one message."""
     size = paging.page_size(request.page_size, default=100, most=1_000)
-    wanted = [repository.listed, *map(repository.matches, parse_filter(request.filter, repository.filter_fields))]
+    selection = Selection(repository, request.filter)
     name, after = repository.table.c.name, paging.key_after(request.page_token, request.filter)
+    wanted, scanned = selection.conditions, selection.scan(sql)
+    if scanned is None:
+        total = sql.execute(select(func.count()).select_from(repository.table).where(*wanted)).scalar_one()
+    else:
+        total, wanted = len(scanned), [name.in_([each for each in scanned if each > after][: size + 1])]
     entities: list[E] = []
     weight, token = 0, ""
     with sql.execute(select(repository.table).where(name > after, *wanted).order_by(name).limit(size + 1)) as rows:
@@ -48,7 +53,6 @@ def page(sql: Connection, repository: Repository[E], request: ListStreamsRequest
                 break
             entities.append(repository.view(row))
             weight += entities[-1].ByteSize()
-    total = sql.execute(select(func.count()).select_from(repository.table).where(*wanted)).scalar_one()
     return Page(entities, token, total, sql.execute(select(CLUSTER.c.revision)).scalar_one())
 
 

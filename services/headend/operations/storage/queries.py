@@ -42,7 +42,10 @@ def events_of(sql: Connection, operation: Operation, after: int = 0) -> list[Eve
 def page(sql: Connection, asked_size: int, token: str, filter_text: str) -> tuple[list[OperationSummary], str]:
     """Returns one page of operations, newest first, and the next page's token."""
     size = page_size(asked_size, DEFAULT_PAGE, LARGEST_PAGE)
-    wanted = [_OP[field] == value for field, value in parse_filter(filter_text, _FIELDS)]
+    wanted = [
+        _OP[term.field].like(term.like(), escape="\\") if term.is_pattern else _OP[term.field] == term.value
+        for term in parse_filter(filter_text, _FIELDS)
+    ]
     if (last := key_after(token, filter_text)).isdecimal():
         wanted.append(_OP.number < int(last[:18]))
     rows = sql.execute(select(*_LISTED).where(*wanted).order_by(_OP.number.desc()).limit(size + 1)).all()

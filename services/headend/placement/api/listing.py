@@ -39,13 +39,13 @@ class Query:
         self.size = page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
         self.after = key_after(request.page_token, self._token_scope)
         self.first_stream = self.after.partition(" ")[0]
-        wanted = dict(self._terms)
+        wanted = {term.field: term.value for term in self._terms if not term.is_pattern}
         self.stream, self.streamer, self.role = wanted.get("stream"), wanted.get("streamer"), wanted.get("role")
 
     def admits(self, key: str, stream: str, streamer: str, role: Role) -> bool:
         """Whether the entry comes after the page token and matches the filter."""
         entry = {"stream": stream, "streamer": streamer, "role": role}
-        return key > self.after and all(entry[field] == value for field, value in self._terms)
+        return key > self.after and all(term.matches(entry[term.field]) for term in self._terms)
 
     def token(self, last_key: str) -> str:
         return page_token(last_key, self._token_scope)

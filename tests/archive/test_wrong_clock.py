@@ -3,6 +3,8 @@
 import json
 from datetime import timedelta
 
+import aiohttp
+
 from tests.archive.rig import lay, segments
 from tests.support.processes import run_headend, running_up
 from tests.support.video import Agent, declare
@@ -28,11 +30,17 @@ async def test_footage_outlasts_a_wrong_clock_and_a_shortened_retention_until_th
             assert done.returncode == 0, done.stderr
             return done.stdout
 
+        async def metric(name):
+            async with aiohttp.request("GET", f"http://{server.http}/metrics") as response:
+                [line] = [line for line in (await response.text()).splitlines() if line.startswith(name)]
+            return float(line.split()[-1])
+
         agent = Agent(tmp_path, "m", server, env={"PYTHONPATH": str(site)})
         [expired], [older], [newer] = (
             lay(segments(recorded / "main")[:1], agent.archive / "cam", later=-timedelta(days=days))
             for days in (40, 25, 1)
         )
+        size = expired.stat().st_size + older.stat().st_size
         await declare(server, [{"name": "m"}], [{"name": "cam", "dvr": {"retention": f"{30 * 86_400}s"}}])
         await declare(server, streams=[{"name": "cam", "dvr": {"retention": f"{3 * 86_400}s"}}])
         async with agent:
@@ -42,6 +50,7 @@ async def test_footage_outlasts_a_wrong_clock_and_a_shortened_retention_until_th
 
             await eventually(reports_skew, 60)
             assert "the clock of m is 10d ahead of the server's" in await headend("status")
+            assert await metric("headend_skewed_clocks") == 1
             assert "; 30d is kept at present" in await headend("stream", "get", "cam")
             assert json.loads(await headend("explain", "cam", "--json"))["pending_retention"]["retention"] == "3d"
             assert agent.segments("cam") == [expired, older, newer]
@@ -59,3 +68,5 @@ async def test_footage_outlasts_a_wrong_clock_and_a_shortened_retention_until_th
 
             await eventually(counted, 60)
             assert agent.segments("cam") == [newer]
+            assert await metric("headend_deleted_segments_total") == 2
+            assert await metric("headend_deleted_bytes_total") == size

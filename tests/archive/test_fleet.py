@@ -48,8 +48,7 @@ async def test_a_killed_ingest_returns_as_parts_and_a_clip_holds_both_sides(tmp_
         Agent(tmp_path, "old", server) as old,
     ):
         cam = {"name": "site/cam", "sources": [camera.rtsp], "dvr": RECORDS}
-        address = f"rtsp://127.0.0.1:{old.ports[0]}"
-        await declare(server, streamers=[{"name": "old", "private_url": address}, {"name": "new"}], streams=[cam])
+        await declare(server, streamers=[{"name": "old"}, {"name": "new"}], streams=[cam])
         await old.live("site/cam")
         async with Agent(tmp_path, "new", server) as new:
             await new.online()
@@ -155,3 +154,25 @@ async def test_a_bad_request_is_refused_before_any_server_is_asked(tmp_path):
         done = await run_headend("clip", *arguments, "--server", f"127.0.0.1:{free_port()}", cwd=tmp_path)
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_the_ingest_records_until_a_declared_recorder_is_installed_and_leaves_no_gap(tmp_path):
+    async with running_up(tmp_path) as server, Camera(tmp_path) as camera, Agent(tmp_path, "a", server) as ingest:
+        await declare(server, [{"name": "a"}], [{"name": "cam", "sources": [camera.rtsp], "dvr": RECORDS}])
+        await ingest.live("cam")
+        await declare(server, [{"name": "nas", "kind": "KIND_DVR"}])
+        await timeline_with(server, "cam", "a")
+        async with Agent(tmp_path, "nas", server) as recorder:
+            await recorder.live("cam")
+
+            async def relieved():
+                return not (await server.renderer.GetConfig(GetConfigRequest(streamer="a"))).streams[0].record
+
+            await eventually(relieved)
+            timeline = await timeline_with(server, "cam", "a", "nas")
+            start, end = timeline["start"], timeline["stretches"][-1]["end"]
+            done = await headend(server, "clip", "cam", "--from", start, "--to", end, "-o", tmp_path / "cam.mp4")
+            assert "with 0 gaps" in done.stdout, done.stdout + done.stderr
+            expected = FPS * seconds({"start": start, "end": end})
+            assert abs(await decoded_frames(tmp_path / "cam.mp4", None) - expected) <= FPS / 2
+            assert (len(timeline["spans"]["a"]), len(timeline["spans"]["nas"])) == (1, 1)

@@ -9,6 +9,7 @@ from headend.v1.renderer_pb2 import Retention, StreamConfig, WatchConfigResponse
 from tests.renderer.records import DAY, SOURCE, WEEK_OF_DVR, deleted, handover, layout, merged, stream, streamer
 
 WEEK = Retention(max_age={"seconds": 7 * DAY})
+DISK = {"hardware": {"archive_disks": 1}}
 
 
 def rendered(settings, layouts, fleet=None, **step):
@@ -110,15 +111,40 @@ def test_a_peer_is_reached_at_its_best_address_without_credentials(private, publ
 
 def test_a_role_that_newer_settings_no_longer_support_is_left_out():
     for record in (deleted("cam", 5), stream("cam", sources=[], dvr=WEEK_OF_DVR)):
-        fleet = rendered(record, layout("cam", a="ingest", d="dvr_record", e="edge"), settings_ahead=True)
+        fleet = rendered(record, layout("cam", a="ingest", d="dvr_record", e="edge"))
         assert [cam(fleet, holder) for holder in "ade"] == [None] * 3
 
 
-def test_after_a_start_with_a_new_dvr_streamer_unplanned_the_ingest_goes_on_writing():
-    settings = merged(stream("cam", dvr=WEEK_OF_DVR), streamer("a", archives=["cam"]), streamer("d", kind="KIND_DVR"))
-    fleet = rendered(settings, layout("cam", a="ingest"), whole=True, settings_ahead=True)
+def recorder(name, state="LIVE", connection="ONLINE", role="RECORD", **more):
+    entry = {"name": "cam", "role": f"ROLE_DVR_{role}", "state": f"STREAM_STATE_{state}", **more}
+    told = {"streams": {"entries": [entry]}, "connection": f"CONNECTION_{connection}"}
+    return streamer(name, kind="KIND_DVR", archives=["cam"], told=told)
+
+
+@pytest.mark.parametrize(
+    ("report", "writes"),
+    [
+        pytest.param(recorder("d", ingest="a", media={}), False, id="live"),
+        pytest.param(recorder("e", role="BACKUP"), False, id="only the backup is live"),
+        pytest.param(recorder("x"), True, id="live, and not assigned"),
+        pytest.param(recorder("d", "STARTING"), True, id="starting"),
+        pytest.param(recorder("d", "FAILING", not_recording=True), True, id="cannot write"),
+        pytest.param(recorder("d", connection="SIGNAL_LOST"), True, id="signal lost"),
+        pytest.param(recorder("d", connection="OFFLINE"), True, id="offline"),
+        pytest.param(recorder("d", ingest="a"), True, id="an older agent that may still wait for a keyframe"),
+        pytest.param(recorder("d", ingest="a", bitrate_kbps=9), False, id="an older agent that has measured"),
+        pytest.param(streamer("d", kind="KIND_DVR", archives=["cam"]), False, id="reports only its archives"),
+    ],
+)
+def test_an_ingest_with_disks_writes_while_no_recorder_or_backup_does(report, writes):
+    settings = merged(stream("cam", dvr=WEEK_OF_DVR), streamer("a", told=DISK), streamer("d", kind="KIND_DVR"))
+    fleet = rendered(settings, layout("cam", a="ingest"))
     assert cam(fleet, "a").record
-    assert not cam(rendered({}, {}, fleet), "a").record
+    assert cam(rendered({}, layout("cam", a="ingest", d="dvr_record", e="dvr_backup"), fleet), "a").record
+    config = cam(rendered(report, {}, fleet), "a")
+    assert (config.record, config.serve_archive, config.retention == WEEK) == (writes, writes, writes)
+    assert cam(rendered(recorder("d", "FAILING") | recorder("e", "FAILING"), {}, fleet), "a").record
+    assert not cam(rendered(streamer("a"), {}, fleet), "a").record
 
 
 def test_an_unreadable_record_leaves_the_last_readable_one_in_force():
@@ -163,7 +189,7 @@ def test_a_recorder_that_hands_over_goes_on_recording_beside_its_successor():
 def test_an_ingest_that_writes_goes_on_while_it_hands_over_to_a_namespace_with_a_dvr_streamer():
     settings = merged(
         stream("cam", dvr=WEEK_OF_DVR, namespace="east"),
-        streamer("a", archives=["cam"]),
+        streamer("a", archives=["cam"], told=DISK),
         streamer("d", kind="KIND_DVR", namespace="east"),
     )
     fleet = rendered(settings, layout("cam", handovers=[handover("ingest", "a", "b")], b="ingest", d="dvr_record"))

@@ -25,6 +25,8 @@ def random_settings(rng):
     status = {"archives": rng.sample(STREAMS, rng.randrange(5)), "reported": rng.choice(["", "rtsp://own"])}
     kind, url = rng.choice(["KIND_STREAMER", "KIND_DVR", "KIND_EDGE"]), rng.choice(["", f"rtsp://{machine}"])
     status["cleanup_approve_time"] = {"seconds": rng.choice([0, 5])}
+    live = [{"name": each, "role": "ROLE_DVR_RECORD", "state": "STREAM_STATE_LIVE"} for each in rng.sample(STREAMS, 4)]
+    status["told"] = {"hardware": {"archive_disks": rng.randrange(3)}, "streams": {"entries": live}}
     choices = {
         1.5: cluster(rng.choice([b"one", b"two"]), rng.choice([None, 3, 7])),
         5: stream(name, namespace=namespace, dvr={"retention": {"seconds": rng.randrange(1, 3)}}),

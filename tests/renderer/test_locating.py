@@ -185,7 +185,8 @@ async def test_a_machine_that_holds_part_of_an_archive_and_is_offline_is_unreach
     await locate.write(settings | stream("a/cam", dvr=WEEK_OF_DVR), {"stream/a/cam": None})
     found, start = await locate.archive(), datetime(2030, 1, 1, tzinfo=UTC)
     timeline = await read_timeline("a/cam", found, start, start + timedelta(hours=1))
-    assert timeline.unreachable == {"x": "it is not online"}
+    assert list(timeline.unreachable) == found.absent_streamers == ["x"]
+    assert timeline.unreachable["x"].startswith("it is not online")
     await locate.write({}, layout("a/cam", x="ingest"))
     found = await locate.archive()
     assert ([peer.streamer for peer in found.peers], found.absent_streamers) == (["x"], [])

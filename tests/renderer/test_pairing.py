@@ -19,7 +19,7 @@ def fed(settings=(), layouts=(), pairing=None):
 def test_settings_are_released_only_as_far_as_they_were_planned():
     pairing = fed([1, 2, 3], [2])
     step = pairing.take("", 0)
-    assert (list(step.settings), step.revision, step.whole, step.settings_ahead) == (["k1", "k2"], 2, True, False)
+    assert (list(step.settings), step.revision, step.whole) == (["k1", "k2"], 2, True)
     assert pairing.take("one", 2, exact=False) is None
 
 
@@ -42,10 +42,10 @@ def test_a_layout_whose_settings_were_merged_with_later_ones_goes_with_the_neare
     assert pairing.take("", 0) is None
     assert pairing.has_inexact_pair("", 0)
     step = pairing.take("", 0, exact=False)
-    assert (list(step.settings), step.revision, step.settings_ahead) == (["k1", "k4"], 2, True)
+    assert (list(step.settings), step.revision) == (["k1", "k4"], 2)
     step = fed([], [3], pairing).take("one", 2, exact=False)
-    assert (step.settings, step.revision, step.settings_ahead) == ({}, 3, True)
-    assert not fed([], [4], pairing).take("one", 3).settings_ahead
+    assert (step.settings, step.revision) == ({}, 3)
+    assert fed([], [4], pairing).take("one", 3).revision == 4
 
 
 def test_topics_of_two_clusters_never_pair():

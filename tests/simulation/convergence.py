@@ -39,7 +39,8 @@ def _differences(world):
             yield f"the topic does not hold what {machine.name} runs and stores"
         if machine.config is None:
             yield f"{machine.name} has no config"
-        if (held := _essentials(machine.config)) != (due := _due(machine.name, checker.assignments(), operator)):
+        due = _due(machine.name, checker.assignments(), operator, {each.name for each in running})
+        if (held := _essentials(machine.config)) != due:
             yield f"{machine.name} holds {held}, not {due}"
     fleet = _from_scratch(world.broker)
     for machine in running:
@@ -56,14 +57,21 @@ def _essentials(config):
     }
 
 
-def _due(streamer, assignments, operator):
+def _due(streamer, assignments, operator, running):
     """Each role with its sources, the machine that it pulls from, and whether it records. No product code says so."""
     ingests = {row["stream"]: row["streamer"] for row in assignments if row["role"] == "ingest"}
     has_dvr = any(machine.kind == "dvr" and machine.approved for machine in operator.streamers.values())
+    copies = (row for row in assignments if row["role"] in ("dvr_record", "dvr_backup") and row["streamer"] in running)
+    copied = {row["stream"] for row in copies} if has_dvr else ()
     due = {}
     for name, role in sorted((row["stream"], row["role"]) for row in assignments if row["streamer"] == streamer):
         if role == "ingest":
-            due[name] = role, operator.streams[name].sources, "", bool(operator.streams[name].dvr) and not has_dvr
+            due[name] = (
+                role,
+                operator.streams[name].sources,
+                "",
+                bool(operator.streams[name].dvr) and name not in copied,
+            )
         elif role in ("dvr_parts", "dvr_cleanup"):
             due[name] = role, (), "", False
         else:

@@ -12,6 +12,7 @@ import aiohttp
 from headend.archive.timeline import Span, Stretch, Timeline, merge
 from headend.archive.times import from_text, to_text
 from headend.v1.renderer_pb2 import LocateArchiveResponse
+from headend.wire.unreadable import why_unreadable
 
 TIMEOUT_SECONDS = 20.0
 _CHUNK = 1 << 20
@@ -48,6 +49,7 @@ class ArchiveClient:
         self._stream = stream
         self._urls = {peer.streamer: peer.archive_url for peer in located.peers}
         self._absent = dict.fromkeys(located.absent_streamers, "it is not online")
+        self._absent |= why_unreadable(located.unreadable_archives)
         self._timeout = timeout
         self._session = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {located.archive_key}"},

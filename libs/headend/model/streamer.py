@@ -81,3 +81,9 @@ class Status:
     # What ran while it measured. None stands for the counted roles that it holds when the status arrives.
     running: Mapping[str, Role] | None = None
     archive_failing: bool = False  # every archive disk is full, read-only or gone
+    has_address: bool = False  # it reports where it listens, which stands for a missing `private_url`
+
+
+def is_addressable(streamer: Streamer, status: Status) -> bool:
+    """Tells whether there is an address at which others can read the machine's archive."""
+    return bool(streamer.private_url) or status.has_address

@@ -78,8 +78,8 @@ def unavailable(message: str) -> RefusalError:
     return RefusalError(grpc.StatusCode.UNAVAILABLE, message)
 
 
-def not_found(noun: str, name: str) -> RefusalError:
-    return RefusalError(grpc.StatusCode.NOT_FOUND, f"there is no {noun} named {name!r}")
+def not_found(noun: str, name: str, more: str = "") -> RefusalError:
+    return RefusalError(grpc.StatusCode.NOT_FOUND, f"there is no {noun} named {name!r}" + (more and f". {more}"))
 
 
 def _clip(text: str, size: int = _MAX_TEXT_BYTES) -> str:

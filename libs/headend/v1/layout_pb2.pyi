@@ -555,3 +555,41 @@ class Handover(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Handover: _TypeAlias = Handover  # noqa: Y015
+
+@_typing.final
+class UnreadableArchive(_message.Message):
+    """Footage of a stream that a machine holds and does not serve."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMER_FIELD_NUMBER: _builtins.int
+    CODES_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    CURE_FIELD_NUMBER: _builtins.int
+    streamer: _builtins.str
+    """The machine."""
+    message: _builtins.str
+    """The causes, for people."""
+    cure: _builtins.str
+    """What to do to read it."""
+    @_builtins.property
+    def codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Every cause, for programs: `deleted`, `disabled`, `recording_off`, `namespace`, `labels`, `offline`, `edge`,
+        `not_approved`, `no_archive`, `no_address` or `not_assigned`. More may be added.
+        """
+
+    def __init__(
+        self,
+        *,
+        streamer: _builtins.str = ...,
+        codes: _abc.Iterable[_builtins.str] | None = ...,
+        message: _builtins.str = ...,
+        cure: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "cure", b"cure", "message", b"message", "streamer", b"streamer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnreadableArchive: _TypeAlias = UnreadableArchive  # noqa: Y015

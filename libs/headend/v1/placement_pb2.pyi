@@ -509,6 +509,7 @@ class ExplainStreamResponse(_message.Message):
     ROLES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    UNREADABLE_ARCHIVES_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
     """In a sentence for people: whether it runs and, if not, why."""
     revision: _builtins.int
@@ -521,6 +522,10 @@ class ExplainStreamResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
         """Labels that look mistyped."""
 
+    @_builtins.property
+    def unreadable_archives(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnreadableArchive]:
+        """The machines whose footage of it cannot be read, in order of name. Holds are not taken into account."""
+
     def __init__(
         self,
         *,
@@ -528,10 +533,11 @@ class ExplainStreamResponse(_message.Message):
         roles: _abc.Iterable[_explanation_pb2.RoleExplanation] | None = ...,
         warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
         revision: _builtins.int = ...,
+        unreadable_archives: _abc.Iterable[_layout_pb2.UnreadableArchive] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "roles", b"roles", "summary", b"summary", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "roles", b"roles", "summary", b"summary", "unreadable_archives", b"unreadable_archives", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -285,6 +285,7 @@ class LocateArchiveResponse(_message.Message):
     PEERS_FIELD_NUMBER: _builtins.int
     ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
     ABSENT_STREAMERS_FIELD_NUMBER: _builtins.int
+    UNREADABLE_ARCHIVES_FIELD_NUMBER: _builtins.int
     archive_key: _builtins.str
     """The bearer token for their `archive_url`."""
     @_builtins.property
@@ -295,16 +296,21 @@ class LocateArchiveResponse(_message.Message):
     def absent_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Other machines that held part of it when they last reported, and are not online. In order of name."""
 
+    @_builtins.property
+    def unreadable_archives(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnreadableArchive]:
+        """Every machine that holds part of it and is not among `peers`, the absent ones included. In order of name."""
+
     def __init__(
         self,
         *,
         peers: _abc.Iterable[Global___Peer] | None = ...,
         archive_key: _builtins.str = ...,
         absent_streamers: _abc.Iterable[_builtins.str] | None = ...,
+        unreadable_archives: _abc.Iterable[_layout_pb2.UnreadableArchive] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "peers", b"peers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "peers", b"peers", "unreadable_archives", b"unreadable_archives"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -94,4 +94,5 @@ def status_from_proto(message: streamer_pb2.StreamerStatus) -> Status:
         archives=frozenset(message.archives.names),
         running=running,
         archive_failing=message.hardware.archive_failing,
+        has_address=bool(message.endpoints.archive_url or message.endpoints.rtsp_url),
     )

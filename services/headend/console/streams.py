@@ -1,6 +1,9 @@
 """What the pages about streams show."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+
+import grpc
 
 from headend.archive import Span, read_timeline
 from headend.console.page_request import Json, PageRequest, to_json
@@ -8,7 +11,7 @@ from headend.console.search import search_filter
 from headend.model.duration import parse_duration
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_referer, redacted_source
-from headend.rpc.refusal import checked, invalid
+from headend.rpc.refusal import RefusalError, checked, invalid, not_found
 from headend.serving.filters import literal
 from headend.v1.inventory_pb2 import GetStreamRequest, ListStreamsRequest
 from headend.v1.placement_pb2 import (
@@ -22,6 +25,7 @@ from headend.v1.placement_pb2 import (
 from headend.v1.renderer_pb2 import LocateArchiveRequest
 from headend.v1.stream_pb2 import Stream
 from headend.wire.health import health_to_json, media_in_words
+from headend.wire.unreadable import unreadable_text, why_unreadable
 
 PAGE_SIZE = 25
 VERDICTS_SHOWN = 25
@@ -60,7 +64,7 @@ async def unmet(page_request: PageRequest) -> Json:
 
 async def stream(page_request: PageRequest) -> Json:
     """Returns one stream, with its layout, unmet demands, history and explanation."""
-    found = (await page_request.call(GetStreamRequest(name=page_request.query("name")))).stream
+    found = await _stream_named(page_request, page_request.query("name"))
     layout, demands, history, explanation, health = await page_request.try_calls(
         ListAssignmentsRequest(filter=_filter_for(found), page_size=10_000),
         ListUnmetDemandsRequest(filter=_filter_for(found)),
@@ -87,14 +91,31 @@ async def timeline(page_request: PageRequest) -> Json:
     name, end = page_request.query("name"), datetime.now(UTC)
     located = await page_request.call(LocateArchiveRequest(name=name))
     if located.archive_key == HIDDEN:
-        return {"locked": True}
+        return {"locked": True, "unreachable": _unreachable(why_unreadable(located.unreadable_archives))}
     found = await read_timeline(name, located, end - length, end, timeout=_ARCHIVE_TIMEOUT_SECONDS)
     return {
         "range": _milliseconds(Span(found.start, found.end)),
         "machines": [{"streamer": name, "spans": list(map(_milliseconds, its))} for name, its in found.spans.items()],
         "stretches": [_milliseconds(Span(part.start, part.end)) for part in found.stretches],
-        "unreachable": [{"streamer": name, "why": why} for name, why in found.unreachable.items()],
+        "unreachable": _unreachable(found.unreachable),
     }
+
+
+def _unreachable(reasons: Mapping[str, str]) -> list[Json]:
+    return [{"streamer": name, "why": why} for name, why in reasons.items()]
+
+
+async def _stream_named(page_request: PageRequest, name: str) -> Stream:
+    """Returns a stream. The refusal of a deleted one says where its footage still is."""
+    try:
+        found: Stream = (await page_request.call(GetStreamRequest(name=name))).stream
+    except RefusalError as error:
+        if error.code is grpc.StatusCode.NOT_FOUND:
+            [explanation] = await page_request.try_calls(ExplainStreamRequest(stream=name))
+            if explanation:
+                raise not_found("stream", name, unreadable_text(name, explanation.unreadable_archives)) from None
+        raise
+    return found
 
 
 def _health_by_name(answer: ListStreamHealthResponse | None) -> dict[str, Json]:

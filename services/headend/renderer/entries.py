@@ -15,7 +15,7 @@ from headend.model.stream import PUBLISH_SOURCE, Dvr
 from headend.renderer.inputs import UNKNOWN_MACHINE, Holder, Layout, Machine, MachineSettings
 from headend.renderer.keys import Purpose, derive_key
 from headend.v1.events_pb2 import StreamRecord
-from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_EDGE, ROLE_INGEST
+from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_EDGE, ROLE_INGEST
 from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
 from headend.v1.stream_pb2 import WHEN_FULL_OVERWRITE, Stream
 from headend.wire.layout import ROLE_TO_PROTO
@@ -33,8 +33,6 @@ class RenderContext:
     secret: bytes = field(default=b"", repr=False)
     machines: dict[str, Machine] = field(default_factory=dict)
     dvr_namespaces: Collection[str] = ()
-    # From a start with the settings ahead until placement catches up: a DVR streamer may have no recording yet.
-    unplanned: bool = False
     restore_nanos: int = 0  # when the database was found restored, until every cleanup has been approved
 
 
@@ -129,15 +127,17 @@ def archive_peers(stream: Stream, layout: Layout, context: RenderContext) -> dic
 
 
 def _writes(ingest: str, stream: Stream, layout: Layout, context: RenderContext) -> bool:
-    """Tells whether the ingest writes the archive itself, for a stream that records."""
+    """Tells whether the ingest writes the archive itself, for a stream that records.
+
+    Where there are DVR streamers, it does so until a recorder or a backup reports that it writes, so the two overlap.
+    """
     if stream.namespace not in context.dvr_namespaces:
         return True
-    machine = context.machines.get(ingest, UNKNOWN_MACHINE)
-    if stream.name not in machine.archives:
-        return False
-    if ingest in layout.leaving and machine.settings.namespace != stream.namespace:
-        return True  # the recorder of the new namespace is only starting
-    return context.unplanned and all(holder.role != ROLE_DVR_RECORD for holder in layout.holders)
+    machines = context.machines
+    return machines.get(ingest, UNKNOWN_MACHINE).settings.has_disks and not any(
+        role in _COPIES and stream.name in machines.get(streamer, UNKNOWN_MACHINE).recording
+        for streamer, role, _ in layout.holders
+    )
 
 
 def _orphaned(name: str, record: StreamRecord | None, layout: Layout, context: RenderContext) -> dict[str, bytes]:

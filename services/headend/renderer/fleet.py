@@ -98,7 +98,8 @@ class Fleet:
             if (work := work + 1) >= 4 * SLICE:
                 work = 0
                 yield
-        self._mark_dvr_changes(step, dvr_changed, stale)
+        if dvr_changed:
+            self._mark_dvr_changes(stale)
         stale.update(dict.fromkeys(self.holds.expire()))
         for key in layouts:
             if key.startswith(STREAM_PREFIX):
@@ -147,21 +148,16 @@ class Fleet:
         entries = self.config(streamer).entries
         if new.settings != old.settings:
             stale.update((name, None) for name in entries if streamer not in self._layouts[name].edges)
-        stale.update((name, None) for name in sorted(old.archives ^ new.archives) if name in entries)
+        changed = (old.archives ^ new.archives) | (old.recording ^ new.recording)
+        stale.update((name, None) for name in sorted(changed) if name in entries)
         self._forget_if_unused(streamer)
         return new.dvr_namespace != old.dvr_namespace
 
-    def _mark_dvr_changes(self, step: Step, dvr_changed: bool, stale: dict[str, None]) -> None:
+    def _mark_dvr_changes(self, stale: dict[str, None]) -> None:
         """Find the namespaces in which ingests may start or stop writing, and mark their streams."""
         context = self._context
-        touched: set[str] = set()
-        if dvr_changed:
-            namespaces = {m.dvr_namespace for m in context.machines.values() if m.dvr_namespace is not None}
-            touched, context.dvr_namespaces = namespaces.symmetric_difference(context.dvr_namespaces), namespaces
-        unplanned = step.settings_ahead and (step.whole or context.unplanned)
-        if unplanned != context.unplanned:
-            context.unplanned = unplanned
-            touched.update(context.dvr_namespaces)
+        namespaces = {m.dvr_namespace for m in context.machines.values() if m.dvr_namespace is not None}
+        touched, context.dvr_namespaces = namespaces.symmetric_difference(context.dvr_namespaces), namespaces
         if touched:
             stale.update((name, None) for name, namespace in self._recording.items() if namespace in touched)
 

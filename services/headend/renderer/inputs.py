@@ -4,12 +4,31 @@ from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
 
+from headend.model import streamer as model
 from headend.model.stream import PUSH_NEEDS_CONVERSION
 from headend.model.streamer import Limits
 from headend.renderer.addresses import PeerAddress, PublicAddress, peer_address, public_address
-from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_EDGE, ROLE_INGEST, Role, StreamLayout
-from headend.v1.streamer_pb2 import CONNECTION_ONLINE, KIND_DVR, KIND_EDGE, STREAM_STATE_FAILING, Streamer, StreamStatus
+from headend.v1.layout_pb2 import (
+    ROLE_DVR_BACKUP,
+    ROLE_DVR_CLEANUP,
+    ROLE_DVR_RECORD,
+    ROLE_EDGE,
+    ROLE_INGEST,
+    Role,
+    StreamLayout,
+)
+from headend.v1.streamer_pb2 import (
+    CONNECTION_ONLINE,
+    KIND_DVR,
+    KIND_EDGE,
+    STREAM_STATE_FAILING,
+    STREAM_STATE_LIVE,
+    Streamer,
+    StreamerStatus,
+    StreamStatus,
+)
 from headend.wire.health import has_video, is_complete
+from headend.wire.streamers import status_from_proto, streamer_from_proto
 
 
 class MachineSettings(NamedTuple):
@@ -21,6 +40,7 @@ class MachineSettings(NamedTuple):
     create_nanos: int = 0
     draining: bool = False
     dvr_percent: float = 0.0  # its limit
+    has_disks: bool = False
 
 
 class Machine(NamedTuple):
@@ -29,6 +49,7 @@ class Machine(NamedTuple):
     settings: MachineSettings = MachineSettings()
     dvr_namespace: str | None = None  # set for an approved DVR streamer
     archives: frozenset[str] = frozenset()
+    recording: frozenset[str] = frozenset()  # the streams that it is known to write, as a recorder or a backup
     # No config depends on the rest.
     public: PublicAddress = PublicAddress()
     online: bool = False
@@ -38,6 +59,9 @@ class Machine(NamedTuple):
     converting: frozenset[str] = frozenset()  # the streams that it remuxes, or would if they were pushed to `NAME/_in`
     labels: tuple[str, ...] = ()
     takes_archives: bool = False  # it is open to new work, and has room on an archive disk
+    # To say why it serves no archive. The status lacks the lists.
+    streamer: model.Streamer = model.Streamer("")
+    status: model.Status = model.Status()
 
 
 UNKNOWN_MACHINE = Machine()
@@ -80,17 +104,44 @@ def machine_of(streamer: Streamer) -> Machine:
             streamer.create_time.ToNanoseconds(),
             draining=streamer.draining,
             dvr_percent=limit,
+            has_disks=status.hardware.archive_disks > 0,
         ),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
         frozenset(map(intern, status.archives.names)),
+        _recording(status),
         public_address(streamer),
         status.connection == CONNECTION_ONLINE,
         frozenset(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
         _applied(streamer),
         frozenset(entry.name for entry in status.streams.entries if _needs_conversion(entry)),
+        streamer=streamer_from_proto(streamer),
+        status=status_from_proto(
+            StreamerStatus(connection=status.connection, hardware=status.hardware, endpoints=status.endpoints)
+        ),
         labels=tuple(streamer.labels),
         takes_archives=is_open and bool(status.hardware.archive_disks) and status.load.dvr_percent < limit,
     )
+
+
+def _recording(status: StreamerStatus) -> frozenset[str]:
+    """Returns the streams that a machine writes as a recorder or a backup.
+
+    Where its reports leave streams out, having their archives is the best evidence that there is.
+    """
+    if status.connection != CONNECTION_ONLINE:
+        return frozenset()
+    entries = status.streams.entries
+    names = {entry.name for entry in entries if _writes_copy(entry)}
+    if not (status.HasField("streams") and is_complete(status.streams)):
+        names |= set(status.archives.names) - {entry.name for entry in entries}
+    return frozenset(map(intern, names))
+
+
+def _writes_copy(entry: StreamStatus) -> bool:
+    """An agent that reports no `media` calls a pull live before its first keyframe, and has a bitrate 5 s later."""
+    if entry.role not in (ROLE_DVR_RECORD, ROLE_DVR_BACKUP) or entry.state != STREAM_STATE_LIVE:
+        return False
+    return entry.HasField("media") or entry.bitrate_kbps > 0 or not entry.ingest
 
 
 def _needs_conversion(entry: StreamStatus) -> bool:

@@ -1,12 +1,17 @@
 """Where a stream is watched, where it is pushed, and where its archive lies."""
 
+from collections.abc import Container, Iterator, Mapping
+
 from headend.model.stream import PUBLISH_SOURCE
+from headend.model.unreadable import NOT_ASSIGNED, machine_obstacles, stream_obstacles
 from headend.renderer.entries import RenderContext, archive_peers, publish_key
 from headend.renderer.inputs import UNKNOWN_MACHINE, Layout, Machine
 from headend.renderer.keys import Purpose, derive_key
-from headend.v1.layout_pb2 import ROLE_DVR_BACKUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_INGEST
+from headend.v1.layout_pb2 import ROLE_DVR_BACKUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_INGEST, UnreadableArchive
 from headend.v1.renderer_pb2 import LocateArchiveResponse, LocateStreamResponse
 from headend.v1.stream_pb2 import Stream
+from headend.wire.streams import stream_from_proto
+from headend.wire.unreadable import unreadable_to_proto
 
 
 def is_pushed(stream: Stream) -> bool:
@@ -65,6 +70,19 @@ def locate_archive(stream: Stream, layout: Layout, context: RenderContext) -> Lo
         archive_key=derive_key(context.secret, Purpose.ARCHIVE, stream.name),
         absent_streamers=sorted(name for name in absent if name not in serving),
     )
+
+
+def unreadable_archives(
+    name: str, stream: Stream | None, machines: Mapping[str, Machine], serving: Container[str], *, held: bool
+) -> Iterator[UnreadableArchive]:
+    """Yields the machines that hold part of the archive and are not `serving` it, each with the causes."""
+    settings = stream and stream_from_proto(stream)
+    for streamer in sorted(each for each, machine in machines.items() if name in machine.archives):
+        if streamer not in serving:
+            machine = machines[streamer]
+            obstacles = [] if held else [*stream_obstacles(name, settings, machine.streamer)]
+            obstacles += machine_obstacles(machine.streamer, machine.status)
+            yield unreadable_to_proto(streamer, obstacles or [NOT_ASSIGNED])
 
 
 def _ingests(layout: Layout) -> list[str]:

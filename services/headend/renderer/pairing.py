@@ -29,7 +29,6 @@ class Step:
     cluster_id: str
     revision: int  # the layout's
     whole: bool = False  # whatever it does not list is gone
-    settings_ahead: bool = False
     trace: TraceContext = field(default_factory=dict, compare=False)  # of the writes that the layouts answer
 
 
@@ -90,9 +89,8 @@ class Pairing:
             self._released = self._settings.positions[settings - 1]
         values, _ = self._settings.release(settings)
         plans, trace = self._layouts.release(layouts)
-        ahead = planned != self._released
         # A replay ends in a write that may be days old.
-        return Step(values, plans, planned[0], planned[1], whole, ahead, {} if whole else trace)
+        return Step(values, plans, planned[0], planned[1], whole, {} if whole else trace)
 
     def has_inexact_pair(self, cluster_id: str, revision: int) -> bool:
         """Tells whether `take` would release a layout if it did not have to be exact."""

@@ -50,6 +50,7 @@ from headend.v1.renderer_pb2 import (
     WatchConfigRequest,
 )
 from headend.v1.stream_pb2 import Stream
+from headend.wire.unreadable import unreadable_text
 
 DEFAULT_PAGE_SIZE = 1_000
 MAX_PAGE_SIZE = 10_000
@@ -86,7 +87,6 @@ class Renderer:
         self._deliveries = Deliveries()
         self._turns = count()
         self._rendering = asyncio.Lock()
-        self._settings_ahead = False  # in the last step
 
     def register(self, server: grpc.aio.Server) -> None:
         # Not the generated registration, because the responses are already serialized.
@@ -130,7 +130,7 @@ class Renderer:
         while True:
             step = await self._reader.step_after(self._fleet.cluster_id, self._fleet.revision)
             async with self._rendering:
-                self._fleet.holds.now, self._settings_ahead = time.time_ns(), step.settings_ahead
+                self._fleet.holds.now = time.time_ns()
                 await self._apply_step(step)
             del step  # it may be large, and the wait long
 
@@ -140,7 +140,7 @@ class Renderer:
         async with self._rendering:
             fleet.holds.now = time.time_ns()
             if fleet.holds.any_expired():
-                step = Step({}, {}, fleet.cluster_id, fleet.revision, settings_ahead=self._settings_ahead)
+                step = Step({}, {}, fleet.cluster_id, fleet.revision)
                 await self._apply_step(step)
 
     async def _apply_step(self, step: Step) -> None:
@@ -243,11 +243,15 @@ class Renderer:
         name = checked("name", request.name, valid_stream_name)
         await self._progress.reach(request.min_revision)
         found, held = self._fleet.stream(name), self._fleet.held(name)
-        if not (found or held):
-            raise not_found("stream", name)
         located = locating.locate_archive(*found) if found else LocateArchiveResponse()
         if held:
             add_held_copies(located, name, *held)
+        stream, serving = found[0] if found else None, {peer.streamer for peer in located.peers}
+        located.unreadable_archives.extend(
+            locating.unreadable_archives(name, stream, self._fleet.machines, serving, held=bool(held))
+        )
+        if not (found or held):
+            raise not_found("stream", name, unreadable_text(name, located.unreadable_archives))
         return located.SerializeToString()
 
     async def _list_archives(self, request: ListArchivesRequest, _context: object) -> AsyncIterator[bytes]:

@@ -58,7 +58,7 @@ def test_a_stream_is_live_only_once_its_recorder_is():
     assert assessed(bench, streamer("r", kind="KIND_DVR", entries=[entry]))[0] == "live"
     assert assessed(bench, streamer("r", "OFFLINE", kind="KIND_DVR")) == (
         "failing",
-        "cannot record: no DVR streamer can take it",
+        "no DVR streamer can take it, so its ingest records it meanwhile",
     )
 
 

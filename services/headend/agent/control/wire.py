@@ -61,6 +61,7 @@ def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], 
         play_token=stream.play_token,
         publish_key=stream.publish_key,
         peer_key=stream.peer_key,
+        recorded_elsewhere=bool(stream.archive_peers),
         config_error=config_error,
         source_options=source_options_from_proto(stream.source_options),
     )

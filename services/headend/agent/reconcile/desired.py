@@ -28,5 +28,6 @@ class DesiredStream:
     play_token: str = field(default="", repr=False)
     publish_key: str = field(default="", repr=False)
     peer_key: str = field(default="", repr=False)
+    recorded_elsewhere: bool = False  # for an ingest: the stream records, and other machines serve its archive
     config_error: str = ""  # what this machine cannot do of what the config asks
     source_options: SourceOptions = NO_SOURCE_OPTIONS

@@ -22,6 +22,7 @@ from headend.agent.reconcile.paths import (
     Video,
     input_path,
 )
+from headend.agent.reconcile.recording_overlap import RecordingOverlap
 from headend.agent.reconcile.routes import CONVERTED_SOUND, Route, SourceRoute, sound_tracks
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.urls import redacted_source
@@ -72,9 +73,11 @@ class IngestReconciler:
         self._last_stall = -math.inf
         self._leap_seen = -math.inf
         self._worked = False
+        self._overlap = RecordingOverlap()
 
     def step(self, desired: DesiredStream, observed: Observations, now: float) -> StreamPlan:
         """Advance to `now`, and return the stream's paths and state."""
+        desired = self._overlap.extend(desired, now)
         self._configure(desired, now)
         if not self._routes:
             return StreamPlan(State.FAILING, self._error_summary() or "it has no source")

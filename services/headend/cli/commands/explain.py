@@ -12,6 +12,7 @@ from headend.cli.terminal.progress import progress
 from headend.model.wording import counted
 
 _VERDICTS_SHOWN = 20
+_MACHINE_CAUSES = frozenset({"offline", "edge", "not_approved", "no_archive"})  # which no hold overrides
 
 
 @client_command
@@ -56,6 +57,9 @@ async def explain(
     for stage in explanation["stages"]:
         if stage["error"]:
             say(f"{stage['streamer']} reports: {stage['error']}")
+    for each in explanation["unreadable_archives"]:
+        unless = "" if _MACHINE_CAUSES.intersection(each["codes"]) else " unless it is on hold"
+        say(f"Footage on {each['streamer']} cannot be read{unless}: {each['message']}. To read it, {each['cure']}.")
     print_warnings(explanation["warnings"])
     stages = {stage["streamer"]: stage["stage"] for stage in explanation["stages"]}
     for role in explanation["roles"]:

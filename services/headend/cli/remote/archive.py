@@ -11,6 +11,7 @@ from headend.v1.renderer_pb2 import (
     LocateArchiveResponse,
 )
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
+from headend.wire.unreadable import unreadable_text
 
 _NO_KEY = "reading an archive needs its key, which a read-only token is not given: use an admin token"
 
@@ -22,6 +23,8 @@ async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse
         located: LocateArchiveResponse = await client.call(lambda: stub.LocateArchive(request))
     if located.archive_key == HIDDEN:
         raise CommandError(_NO_KEY)
+    if located.unreadable_archives and not located.peers:
+        raise CommandError(unreadable_text(stream, located.unreadable_archives))
     if located.absent_streamers and not located.peers:
         raise CommandError(f"no machine with an archive of {stream} is online: {', '.join(located.absent_streamers)}")
     if not located.peers:

@@ -26,6 +26,10 @@ async def explain_stream(client: ServiceClient, stream: str, max_verdicts: int) 
         "roles": list(map(_role, answer.roles)),
         "stages": listing.stages,
         "warnings": list(map(warning_of, answer.warnings)),
+        "unreadable_archives": [
+            {"streamer": each.streamer, "codes": list(each.codes), "message": each.message, "cure": each.cure}
+            for each in answer.unreadable_archives
+        ],
         "revision": answer.revision,
     }
 

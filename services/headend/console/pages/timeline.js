@@ -19,14 +19,16 @@ export function timelineRead(screen) {
 export function timeline(screen) {
   const [found, error] = [screen.data.timeline, screen.errors.timeline];
   const nothing = found && !found.locked && !found.machines.length && !found.unreachable.length;
-  if (!screen.data.main.stream.dvr && (!found || found.locked || nothing)) return null;
+  if (!screen.data.main.stream.dvr && (!found || nothing || (found.locked && !found.unreachable.length))) return null;
   const ranges = choices(RANGES, chosen(screen), (last) => screen.go({ ...screen.query, last }));
   if (error) return card("Archive", ranges, notice("warn", sentence(error.message)));
   if (!found) return card("Archive", ranges, empty("Asking the machines…"));
-  if (found.locked) return card("Archive", null, empty("Reading an archive takes an admin's token."));
+  const unread = found.unreachable.map(({ streamer, why }) =>
+    notice("warn", streamerLink(streamer), ` may hold more: ${why}.`),
+  );
+  if (found.locked) return card("Archive", null, unread, empty("Reading an archive takes an admin's token."));
   if (nothing) return card("Archive", ranges, empty("No machine holds an archive of this stream."));
-  const unread = ({ streamer, why }) => notice("warn", streamerLink(streamer), ` may hold more: ${why}.`);
-  return card("Archive", ranges, found.unreachable.map(unread), found.machines.length > 0 && chart(found));
+  return card("Archive", ranges, unread, found.machines.length > 0 && chart(found));
 }
 
 function chart({ range: [start, end], machines, stretches }) {

@@ -16,6 +16,7 @@ from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
 from headend.tasks.supervision import background
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
+from headend.wire.unreadable import unreadable_text
 
 _RECORDING_DELAY = timedelta(seconds=3)  # a recorder's last seconds are not on its disk yet
 _SIZE_CHECK_SECONDS = 5
@@ -60,6 +61,11 @@ async def export(data: Export, job: Job) -> Exported:
     await job.announce()
     if datetime.now(UTC) - _RECORDING_DELAY < data.end:
         raise NotYetError("the end of the range to be recorded")
+    if not located.peers and located.unreadable_archives:
+        # Only a machine's return can be waited for. The other causes take an edit.
+        passing = any(set(each.codes) <= {"offline", "not_assigned"} for each in located.unreadable_archives)
+        why = unreadable_text(data.stream, located.unreadable_archives)
+        raise OperationError(Code.UNAVAILABLE if passing else Code.NOT_FOUND, why)
     if not located.peers and located.absent_streamers:
         raise OperationError(Code.UNAVAILABLE, f"no machine with an archive of {data.stream} is online")
     file = await job.scratch() / "clip.mp4"

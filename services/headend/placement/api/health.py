@@ -42,6 +42,12 @@ class Health(NamedTuple):
     warners: tuple[tuple[str, Role, StreamStatus], ...] = ()  # the holders that give warnings
 
 
+def _without_recorder(ingest: Machine | None) -> str:
+    if ingest and ingest.status.archive_disks:
+        return "no DVR streamer can take it, so its ingest records it meanwhile"
+    return "cannot record: no DVR streamer can take it"
+
+
 class Assessor:
     """Assesses streams at one moment. The planner must not change while it is used."""
 
@@ -82,7 +88,7 @@ class Assessor:
 
         failures = tuple(Failure(*holder, error) for holder in holders if (error := self._error(name, *holder)))
         if name in self._planner.state.waiting.blocked[Role.DVR_RECORD]:
-            failures += (Failure("", Role.DVR_RECORD, "cannot record: no DVR streamer can take it"),)
+            failures += (Failure("", Role.DVR_RECORD, _without_recorder(machine)),)
         state, detail = self._state(stream, holders, failures)
         entry = self._entry(name, ingest, INGEST)
         warners = tuple(self._warners(name, holders)) if name in self._complaining else ()

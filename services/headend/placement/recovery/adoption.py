@@ -9,11 +9,11 @@ from collections.abc import Container, Iterator, Mapping
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from headend.model.labels import labels_fit, parse_labels
 from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES, REMNANT_ROLES, ROLES, SINGLE_ROLES
 from headend.model.stream import Stream
-from headend.model.streamer import Connection, Streamer
-from headend.placement.planner.rules.fit import labels_fit, parse_labels
+from headend.model.streamer import Connection, Streamer, is_addressable
 from headend.placement.scheduler.inputs import Inputs, Machine
 from headend.placement.scheduler.reports import Report
 from headend.v1.layout_pb2 import StreamLayout
@@ -52,7 +52,8 @@ def _claims(machine: Machine, streams: Mapping[str, Stream]) -> Iterator[tuple[s
         # A report may leave out idle remnant roles, and the planner gives a frozen machine none back.
         for name in machine.status.archives - reports.keys():
             stream, streamer = streams.get(name), machine.streamer
-            serves = stream and stream.dvr and not stream.disabled and streamer.private_url and _fits(stream, streamer)
+            due = stream and stream.dvr and not stream.disabled and _fits(stream, streamer)
+            serves = due and is_addressable(streamer, machine.status)
             yield name, Report(Role.DVR_PARTS if serves else Role.DVR_CLEANUP)
 
 

@@ -1,11 +1,11 @@
 """One streamer's verdict, with the numbers behind it and in words."""
 
+from headend.model.labels import preferences_met
 from headend.model.layout import Reason, Role
 from headend.model.wording import counted
 from headend.placement.api.wording import some_names
 from headend.placement.planner.queries.verdicts import Verdict, projection
 from headend.placement.planner.rules.demands import StreamState
-from headend.placement.planner.rules.fit import preferences_met
 from headend.placement.planner.rules.load import StreamerState
 from headend.v1 import explanation_pb2 as pb
 from headend.v1.layout_pb2 import REASON_UNSPECIFIED

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from headend.model.layout import Reason, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.model.stream import Stream
+from headend.model.unreadable import machine_obstacles, stream_obstacles
 from headend.model.wording import counted
 from headend.placement.api.explain import details
 from headend.placement.api.explain.labels import unknown_labels_of
@@ -19,8 +20,10 @@ from headend.placement.planner.rules.remnants import remnants_of
 from headend.placement.planner.state.planner_state import State
 from headend.rpc.channel import CHUNK_BYTES
 from headend.v1 import explanation_pb2 as pb
+from headend.v1.layout_pb2 import UnreadableArchive
 from headend.v1.placement_pb2 import ExplainStreamResponse
 from headend.wire.layout import REASON_TO_PROTO, ROLE_TO_PROTO
+from headend.wire.unreadable import unreadable_to_proto
 
 _VERDICT_BYTES = 3 * CHUNK_BYTES  # for all roles together
 _FRAMING_BYTES = 4
@@ -52,10 +55,26 @@ def explain(state: State, name: str, max_verdicts: int) -> ExplainStreamResponse
     findings = [*(_demanded_roles(state, stream) if stream else ()), *_remnants(state, name)]
     roles = [_explained(finding, max_verdicts, _VERDICT_BYTES // len(findings)) for finding in findings]
     if stream is None:
-        return ExplainStreamResponse(summary=f"No stream is named {name}, but an archive of it remains.", roles=roles)
+        summary = f"No stream is named {name}, but an archive of it remains."
+        return ExplainStreamResponse(summary=summary, roles=roles, unreadable_archives=_unreadable(state, name))
     streams = [each.settings for each in state.streams.values()]
     warnings = unknown_labels_of(stream.settings, streams, [each.settings for each in state.streamers.values()])
-    return ExplainStreamResponse(summary=_overall(stream, findings), roles=roles, warnings=warnings)
+    return ExplainStreamResponse(
+        summary=_overall(stream, findings), roles=roles, warnings=warnings, unreadable_archives=_unreadable(state, name)
+    )
+
+
+def _unreadable(state: State, name: str) -> Iterator[UnreadableArchive]:
+    """Yield the machines that hold footage of the stream and cannot serve it, each with the causes."""
+    stream = state.streams.get(name)
+    for holder in sorted(state.fleet.archives.of(name)):
+        settings, status = state.streamers[holder].settings, state.streamers[holder].status
+        obstacles = [*stream_obstacles(name, stream.settings if stream else None, settings)]
+        obstacles += machine_obstacles(settings, status)
+        if stream and holder in stream.holders:  # it is asked at whatever address it has, its public one too
+            obstacles = [each for each in obstacles if each.code != "no_address" or not settings.public_url]
+        if obstacles:
+            yield unreadable_to_proto(holder, obstacles)
 
 
 def why_idle(stream: Stream) -> str:

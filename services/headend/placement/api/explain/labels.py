@@ -9,10 +9,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from headend.model.errors import near_match
+from headend.model.labels import REQUIRED, Labels, parse_labels
 from headend.model.stream import Stream
 from headend.model.streamer import Streamer
 from headend.model.wording import counted
-from headend.placement.planner.rules.fit import REQUIRED, Labels, parse_labels
 from headend.v1 import explanation_pb2 as pb
 
 MAX_LABEL_WARNINGS = 100

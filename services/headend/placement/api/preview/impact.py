@@ -59,7 +59,12 @@ def impact_warnings(
 
 def _availability(state: State, stream: StreamState) -> Availability:
     on_air = bool(stream.ingests) and not state.off_air(stream)
-    writers = (name for name, role in stream.holders.items() if stream.constraints[role].writes)
+    writers = (
+        name
+        for name, role in stream.holders.items()
+        # An ingest with disks writes while nobody else does.
+        if stream.constraints[role].writes or (stream.settings.dvr and state.streamers[name].node_class.archive)
+    )
     recorded = on_air and any(
         not (state.streamers[name].offline or state.streamers[name].cannot_write) for name in writers
     )

@@ -8,11 +8,11 @@ from typing import TypeVar
 import grpc
 
 from headend.model import bounds
+from headend.model.labels import parse_labels
 from headend.model.names import valid_label, valid_stream_name, valid_streamer_name
 from headend.model.stream import Stream
 from headend.model.streamer import Connection, Kind, Status, Streamer, with_kept_switches
 from headend.placement.api.explain.labels import suggestion
-from headend.placement.planner.rules.fit import parse_labels
 from headend.placement.scheduler.inputs import Machine
 from headend.rpc.refusal import RefusalError, checked, invalid, not_found
 from headend.serving.parts import add_listed, check_edge_counts

@@ -9,10 +9,11 @@ from copy import copy
 from heapq import heapify, heappop, heappush
 from typing import Final, NamedTuple
 
+from headend.model.labels import preferences_met
 from headend.model.layout import Move, Role
 from headend.model.stream import PUBLISH_SOURCE
+from headend.model.streamer import is_addressable
 from headend.placement.planner.rules.demands import StreamState
-from headend.placement.planner.rules.fit import preferences_met
 from headend.placement.planner.rules.load import StreamerState, refusal
 from headend.placement.planner.state.claims import Claims, claims_of
 from headend.placement.planner.state.fleet import Fleet
@@ -193,6 +194,7 @@ def _cost_to_viewers(stream: StreamState, role: Role, source: StreamerState) -> 
     """Returns what viewers would lose by any move of the role, or "". No gain in balance is worth that."""
     if role is Role.INGEST and all(url == PUBLISH_SOURCE for url in stream.settings.sources):
         return "its encoder would have to reconnect"
-    if stream.settings.dvr is not None and stream.name in source.status.archives and not source.settings.private_url:
+    recorded = stream.settings.dvr is not None and stream.name in source.status.archives
+    if recorded and not is_addressable(source.settings, source.status):
         return f"{source.name} has no private_url, so its recordings of the stream could no longer be played"
     return ""

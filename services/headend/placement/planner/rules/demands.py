@@ -4,10 +4,11 @@ from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import Final
 
+from headend.model.labels import PREFERRED, REQUIRED, parse_labels
 from headend.model.layout import Role
 from headend.model.roles import COPY_CPU_PERCENT, COPY_ROLES, COUNTED_ROLES, FEEDING_ROLES, ROLES, SOURCE_ROLES
 from headend.model.stream import Device, Stream
-from headend.placement.planner.rules.fit import PREFERRED, REQUIRED, Constraints, parse_labels
+from headend.placement.planner.rules.fit import Constraints
 
 # Looking a member up on its enum is slow enough to show in a large plan.
 INGEST: Final = Role.INGEST

@@ -4,21 +4,11 @@ A role is reduced to its `Constraints` and a streamer to its `NodeClass`. Both a
 once.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
+from headend.model.labels import Labels, labels_fit
 from headend.model.layout import Reason
 from headend.model.streamer import Kind
-
-REQUIRED, PREFERRED = "required_", "preferred_"
-
-
-class Labels(NamedTuple):
-    """Holds the words of some labels without their prefixes: all of them, the required and the preferred."""
-
-    words: frozenset[str] = frozenset()
-    required: frozenset[str] = frozenset()
-    preferred: frozenset[str] = frozenset()
 
 
 class Constraints(NamedTuple):
@@ -44,28 +34,6 @@ class NodeClass(NamedTuple):
     def bare(self) -> "NodeClass":
         """Returns the class with only the properties that are checked before labels."""
         return NodeClass(self.namespace, self.kind, self.approved)
-
-
-def parse_labels(labels: Iterable[str]) -> Labels:
-    plain, required, preferred = set(), set(), set()
-    for label in labels:
-        if label.startswith(REQUIRED):
-            required.add(label.removeprefix(REQUIRED))
-        elif label.startswith(PREFERRED):
-            preferred.add(label.removeprefix(PREFERRED))
-        else:
-            plain.add(label)
-    return Labels(frozenset(plain | required | preferred), frozenset(required), frozenset(preferred))
-
-
-def labels_fit(ours: Labels, theirs: Labels) -> bool:
-    """Tells whether each side has every word that the other requires."""
-    return ours.required <= theirs.words and theirs.required <= ours.words
-
-
-def preferences_met(ours: Labels, theirs: Labels) -> int:
-    """Counts the words that one side prefers and the other has."""
-    return len((ours.preferred & theirs.words) | (theirs.preferred & ours.words))
 
 
 def fit_failure(constraints: Constraints, node_class: NodeClass) -> Reason | None:

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from math import inf
 from typing import Final, NamedTuple
 
+from headend.model.labels import parse_labels
 from headend.model.layout import Cause, Reason, Role
 from headend.model.roles import PROMOTED_FROM
 from headend.model.streamer import Connection, Kind, Status, Streamer
 from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, StreamState
-from headend.placement.planner.rules.fit import NodeClass, fit_failure, parse_labels
+from headend.placement.planner.rules.fit import NodeClass, fit_failure
 
 _ROUNDING: Final = 1e-6
 # What the traffic of a streamer with no network limit is a share of.

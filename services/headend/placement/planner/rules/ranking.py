@@ -2,9 +2,9 @@
 
 from typing import Final
 
+from headend.model.labels import preferences_met
 from headend.model.layout import Role
 from headend.placement.planner.rules.demands import StreamState
-from headend.placement.planner.rules.fit import preferences_met
 from headend.placement.planner.rules.load import StreamerState
 
 Rank = tuple[bool, bool, int, bool, float, int, str]

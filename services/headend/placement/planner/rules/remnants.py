@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from headend.model import bounds
+from headend.model.labels import labels_fit
 from headend.model.layout import Reason, Role
-from headend.model.streamer import Kind
+from headend.model.streamer import Kind, is_addressable
 from headend.placement.planner.rules.demands import StreamState
-from headend.placement.planner.rules.fit import labels_fit
 from headend.placement.planner.rules.load import StreamerState
 from headend.placement.planner.state.layout import NO_ROLES
 from headend.placement.planner.state.planner_state import State
@@ -48,7 +48,7 @@ def _remnant(stream: StreamState | None, streamer: StreamerState, held: Role | N
             return Remnant(held, (Role.DVR_PARTS, Reason.SIGNAL_LOST) if due else None)
     if reason := _remnant_refusal(streamer):
         return Remnant(None, (Role.DVR_CLEANUP, reason))
-    if due and streamer.settings.private_url:
+    if due and is_addressable(streamer.settings, streamer.status):
         return Remnant(Role.DVR_PARTS)
     return Remnant(Role.DVR_CLEANUP, (Role.DVR_PARTS, Reason.NO_ADDRESS) if due else None)
 

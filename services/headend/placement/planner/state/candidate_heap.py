@@ -9,8 +9,9 @@ from collections.abc import Container
 from heapq import heappop, heappush, heapreplace
 from math import inf
 
+from headend.model.labels import preferences_met
 from headend.model.layout import Reason
-from headend.placement.planner.rules.fit import Constraints, NodeClass, preferences_met
+from headend.placement.planner.rules.fit import Constraints, NodeClass
 from headend.placement.planner.rules.load import StreamerState
 from headend.placement.planner.rules.ranking import NAME, ROLES_HELD, Rank, rank_key
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
 from headend.model.stream import Stream
-from headend.model.streamer import Kind, Status, Streamer
+from headend.model.streamer import Kind, Status, Streamer, is_addressable
 from headend.placement.planner.rules.demands import EDGE, StreamState
 from headend.placement.planner.rules.fit import NodeClass
 from headend.placement.planner.rules.load import NO_ROOM, StreamerState
@@ -54,7 +54,7 @@ class EditBatch:
             self._index(streamer)
         elif status.connection is not old_status.connection or status.archive_failing != old_status.archive_failing:
             self.to_review.update(streamer.held)
-        elif settings.private_url == old_settings.private_url:
+        elif is_addressable(settings, status) == is_addressable(old_settings, old_status):
             return
         for stream in status.archives:
             state.layout.touch(stream)

@@ -34,12 +34,15 @@ async def test_a_backup_heals_and_a_drained_machines_footage_plays_once_it_is_go
             {"name": "site/single", **live},
             {"name": "disabled", **live, "disabled": True},
             {"name": "deleted", **live, "disabled": True},
+            {"name": "held", **live, "disabled": True, "dvr": {"retention": "600s"}},
         ]
         names = [stream["name"] for stream in streams]
         files = [file for name in names for file in lay(recording, old.archive / name, later=began - at(0))]
         address = f"rtsp://127.0.0.1:{new.ports[0]}"
         await declare(server, [{"name": "old"}, {"name": "new", "private_url": address}], streams)
         await server.inventory.DeleteStream(DeleteStreamRequest(name="deleted"))
+        hold = "--from", began.isoformat(), "--to", (began + timedelta(minutes=1)).isoformat(), "--note", "a claim"
+        assert (await headend("hold", "held", *hold)).returncode == 0
         async with old:
             await old.live("backed-up"), await old.live("site/single")
             assert "1 short of copies" in (await headend("status")).stdout
@@ -56,7 +59,7 @@ async def test_a_backup_heals_and_a_drained_machines_footage_plays_once_it_is_go
                     await eventually(lambda: list(new.archive.glob("deleted/_from-old/*.mp4")), 60)
                     first.popen.send_signal(signal.SIGINT)
                 done = await headend("drain", "old", "--with-archive")
-                assert "4 archives verified on new. It can be switched off" in done.stdout, done.stdout + done.stderr
+                assert "5 archives verified on new. It can be switched off" in done.stdout, done.stdout + done.stderr
                 assert all(file.exists() for file in files)
                 await old.kill()
 

@@ -27,7 +27,7 @@ def test_clocks_that_differ_by_a_moment_leave_nothing_lacking():
 def test_only_what_retention_or_a_hold_keeps_is_wanted():
     hold = {"start_time": {"seconds": 10}, "end_time": {"seconds": 20}}
     everything = (0, END_OF_TIME)
-    aging = StreamConfig(retention={"max_age": {"seconds": 30}}, holds=[hold])
+    aging = StreamConfig(retention={"outside_holds": {"max_age": {"seconds": 30}}}, holds=[hold])
     assert kept(aging, 100 * S, (15 * S, 90 * S)) == [(15 * S, 20 * S), (70 * S, 90 * S)]
     ending = StreamConfig(retention={"delete_time": {"seconds": 100}}, holds=[hold])
     assert kept(ending, 99 * S, everything) == kept(StreamConfig(), 99 * S, everything) == [everything]

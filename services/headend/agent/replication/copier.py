@@ -25,7 +25,8 @@ from headend.v1.renderer_pb2 import Retention, StreamConfig
 _TURN_SECONDS = 20.0
 _SHORTEST_PIECE = 5 * SECOND
 _SCAN_SECONDS = 10.0
-_RESERVE_BYTES = 1 << 28  # left to the recorders, whatever the limit
+# Left to the recorders whatever the limit, and more than `overwriting` keeps free, so that no copy causes a deletion.
+_RESERVE_BYTES = 3 * 10**9
 log = logging.getLogger(__name__)
 
 
@@ -156,7 +157,7 @@ def _folder(source: Source) -> str:
 
 def _piece_length(retention: Retention) -> int:
     """Return the length of the stream's own segments, so that a copy outlives its retention no longer than they do."""
-    duration = segment_duration(retention.max_age.ToTimedelta() or timedelta.max)
+    duration = segment_duration(ranges.rule_of(retention).max_age.ToTimedelta() or timedelta.max)
     return max(_SHORTEST_PIECE, duration // timedelta(microseconds=1))
 
 
@@ -171,4 +172,4 @@ def _spans(folders: Sequence[Folder], start: int, end: int) -> list[Range]:
 def _require_room(root: Path, size: int, max_percent: float) -> None:
     usage = shutil.disk_usage(root)
     if 100 * (usage.used + size) >= max_percent * (usage.used + usage.free) or usage.free - size < _RESERVE_BYTES:
-        raise CopyError(f"{root.resolve()} is too full: copies may fill it to {max_percent:g}%")
+        raise CopyError(f"{root.resolve()} is too full: copies may fill it to {max_percent:g}%, and leave 3 GB free")

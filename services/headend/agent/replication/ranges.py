@@ -13,8 +13,14 @@ TOLERANCE = timeline.TOLERANCE // timedelta(microseconds=1)
 END_OF_TIME = 10**11 * SECOND  # no segment's name is later
 
 
+def rule_of(retention: Retention) -> Retention:
+    """Return the instruction for all that is not on hold."""
+    return retention.outside_holds if retention.HasField("outside_holds") else retention
+
+
 def oldest_kept(retention: Retention, now: int) -> int:
     """Return the time before which retention deletes all that is not on hold."""
+    retention = rule_of(retention)
     if (max_age := retention.max_age.ToMicroseconds()) > 0:
         return max(0, now - max_age)
     return END_OF_TIME if retention.HasField("delete_time") and retention.delete_time.ToMicroseconds() <= now else 0

@@ -14,12 +14,14 @@ import aiohttp
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
-from headend.cli.remote.client import renderer_client
+from headend.cli.remote.client import inventory_client, renderer_client
+from headend.cli.remote.resources import STREAMERS
 from headend.cli.terminal.output import Row
 from headend.model.names import HIDDEN
 from headend.model.wording import counted
 from headend.v1.renderer_pb2 import ArchiveMove, ListArchiveMovesRequest, Peer
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
+from headend.v1.streamer_pb2 import DISK_FAULT_REPLACED
 
 # It gives up when nothing has been copied for this long. Configs take a moment to reach the machines.
 _PATIENCE_SECONDS = 10.0
@@ -36,6 +38,21 @@ class _Outcome(NamedTuple):
 
 async def move_archives(servers: Servers, streamer: str, revision: int, show: Callable[[str], None]) -> Row:
     """Returns the archives that have `moved`, and those that are `left`, each with the reason."""
+    footage = await _copy(servers, streamer, revision, show)
+    async with inventory_client(servers) as client:
+        status = (await STREAMERS.get(client, streamer)).status
+    # The machine lists no archive for a disk that it cannot read, though the footage may still be there.
+    footage["left"] += (
+        {"stream": stream, "to": "", "seconds": None, "why": f"{disk.path} {disk.detail}"}
+        for disk in status.hardware.disk_problems
+        if disk.stream_count and disk.fault != DISK_FAULT_REPLACED
+        for stream in disk.streams or ["?"]
+    )
+    left = {row["stream"] for row in footage["left"]}
+    return footage | {"moved": [row for row in footage["moved"] if row["stream"] not in left]}
+
+
+async def _copy(servers: Servers, streamer: str, revision: int, show: Callable[[str], None]) -> Row:
     outcomes: dict[tuple[str, str], _Outcome] = {}  # by stream and machine
     progressed = time.monotonic()
     while True:

@@ -27,6 +27,7 @@ _SHORTEST_PIECE = 5 * SECOND
 _SCAN_SECONDS = 10.0
 # Left to the recorders whatever the limit, and more than `overwriting` keeps free, so that no copy causes a deletion.
 _RESERVE_BYTES = 3 * 10**9
+_FULLEST_PERCENT = 98.0
 log = logging.getLogger(__name__)
 
 
@@ -171,5 +172,6 @@ def _spans(folders: Sequence[Folder], start: int, end: int) -> list[Range]:
 
 def _require_room(root: Path, size: int, max_percent: float) -> None:
     usage = shutil.disk_usage(root)
+    max_percent = min(max_percent, _FULLEST_PERCENT)
     if 100 * (usage.used + size) >= max_percent * (usage.used + usage.free) or usage.free - size < _RESERVE_BYTES:
         raise CopyError(f"{root.resolve()} is too full: copies may fill it to {max_percent:g}%, and leave 3 GB free")

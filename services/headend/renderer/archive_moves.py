@@ -21,9 +21,7 @@ def archive_move(fleet: Fleet, streamer: str, name: str) -> ArchiveMove:
     if ROLE_FROM_PROTO.get(config.role) not in REMNANT_ROLES or not config.serve_archive:
         problem = f"{streamer} still runs the stream, or has no role for its archive: see `headend explain {name}`"
         return ArchiveMove(stream=name, problem=problem, pending=True)
-    if (
-        config.retention.unaccounted or config.retention.outside_holds.unaccounted
-    ):  # elsewhere it would not wait for an approval
+    if config.retention.unaccounted:  # elsewhere it would not wait for an approval
         problem = (
             f"no stream and no delete accounts for it: declare the stream, or `headend approve-cleanup {streamer}`"
         )

@@ -19,6 +19,7 @@ from headend.agent.replication import pieces, ranges
 from headend.agent.replication.peer import CopyError, PeerClient, Source
 from headend.agent.replication.ranges import TOLERANCE, Range
 from headend.archive.fmp4 import SECOND, Run
+from headend.client.config import retention_of
 from headend.v1.renderer_pb2 import Retention, StreamConfig
 
 # A turn begins no piece after this long, so that one stream's backlog keeps no other waiting.
@@ -103,7 +104,7 @@ class Copier:
 
     async def _fetch_piece(self, order: Order, start: int, end: int, stored: list[int]) -> int:
         """Fetch the first piece of a range, add its start to `stored`, and return where the rest begins."""
-        source, longest = order.source, _piece_length(order.config.retention)
+        source, longest = order.source, _piece_length(retention_of(order.config))
         notes = self._notes[source.stream, source.streamer]
         try:
             root = self._archives.folder_for_copy(source.stream)
@@ -158,7 +159,7 @@ def _folder(source: Source) -> str:
 
 def _piece_length(retention: Retention) -> int:
     """Return the length of the stream's own segments, so that a copy outlives its retention no longer than they do."""
-    duration = segment_duration(ranges.rule_of(retention).max_age.ToTimedelta() or timedelta.max)
+    duration = segment_duration(retention.max_age.ToTimedelta() or timedelta.max)
     return max(_SHORTEST_PIECE, duration // timedelta(microseconds=1))
 
 

@@ -138,7 +138,7 @@ class Healing:
     def _notice_losses(self, copy: _Copy) -> None:
         """Begin the comparisons anew if segments have gone that retention keeps, and once a day in any case."""
         folders = self._archives.folders_of(copy.config.name)
-        oldest = ranges.oldest_kept(copy.config.retention, time.time_ns() // 1000)
+        oldest = ranges.oldest_kept(copy.config, time.time_ns() // 1000)
         starts = {(folder.root, folder.path): folder.starts for folder in folders}
 
         def kept(times: Sequence[int], newest: int) -> int:

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from headend.archive import timeline
 from headend.archive.fmp4 import SECOND
-from headend.v1.renderer_pb2 import Retention, StreamConfig
+from headend.client.config import retention_of
+from headend.v1.renderer_pb2 import StreamConfig
 
 Range = tuple[int, int]
 
@@ -13,14 +14,9 @@ TOLERANCE = timeline.TOLERANCE // timedelta(microseconds=1)
 END_OF_TIME = 10**11 * SECOND  # no segment's name is later
 
 
-def rule_of(retention: Retention) -> Retention:
-    """Return the instruction for all that is not on hold."""
-    return retention.outside_holds if retention.HasField("outside_holds") else retention
-
-
-def oldest_kept(retention: Retention, now: int) -> int:
+def oldest_kept(config: StreamConfig, now: int) -> int:
     """Return the time before which retention deletes all that is not on hold."""
-    retention = rule_of(retention)
+    retention = retention_of(config)
     if (max_age := retention.max_age.ToMicroseconds()) > 0:
         return max(0, now - max_age)
     return END_OF_TIME if retention.HasField("delete_time") and retention.delete_time.ToMicroseconds() <= now else 0
@@ -29,7 +25,7 @@ def oldest_kept(retention: Retention, now: int) -> int:
 def kept(config: StreamConfig, now: int, within: Range) -> list[Range]:
     """Return the parts of `within` that retention would not delete, or that are on hold."""
     holds = ((hold.start_time.ToMicroseconds(), hold.end_time.ToMicroseconds()) for hold in config.holds)
-    ranges = [(oldest_kept(config.retention, now), END_OF_TIME), *holds]
+    ranges = [(oldest_kept(config, now), END_OF_TIME), *holds]
     return union((max(start, within[0]), min(end, within[1])) for start, end in ranges)
 
 

@@ -6,7 +6,7 @@ import pytest
 import simplejson
 from playwright.async_api import expect
 
-from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest
+from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest, UpdateStreamerRequest
 from headend.v1.streamer_pb2 import StreamStatus
 from tests.cli.rig import Operator
 from tests.console.driving import SOURCE, card, press, preview, row
@@ -280,3 +280,30 @@ async def test_an_operation_is_found_read_and_canceled(page, plane):
     await expect(ending).to_be_visible()
     assert f'\n    "saga": {2**70 + 1},\n' in (text := await ending.inner_text())
     assert simplejson.loads(text, use_decimal=True)["operationContext"] == CONTEXT
+
+
+async def test_a_large_preview_counts_each_move_once_and_a_save_that_has_become_harmful_asks_again(page, plane):
+    streamers = [{"name": "old", "labels": ["hall"]}, {"name": "spare"}]
+    streams = [{"name": f"hall/{n:03}", "labels": ["required_hall"]} for n in range(230)]
+    async with site(plane, "harm", streamers, streams) as fleet:
+        await eventually(lambda: len(fleet["old"].roles) == len(streams))
+
+        async def label_spare(*labels):
+            request = UpdateStreamerRequest(
+                streamer={"name": "spare", "labels": labels}, update_mask={"paths": ["labels"]}
+            )
+            await plane.inventory.inventory.UpdateStreamer(request)
+
+        await label_spare("hall")
+        await visit(page, plane, "streamer/old")
+        dialog = await preview(page, "Labels", "yard")
+        await expect(dialog.get_by_text("old → spare")).to_have_count(200)
+        await expect(dialog).to_contain_text("And 30 more changes.")
+
+        await label_spare()
+        await press(dialog, "Save")
+        await expect(dialog).to_contain_text("would now do harm that its preview did not show")
+        await expect(dialog).to_contain_text("hall/000 would stop")
+        assert len(fleet["old"].roles) == len(streams)
+        await press(dialog, "Save anyway")
+        await eventually(lambda: not fleet["old"].roles)

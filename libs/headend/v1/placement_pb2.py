@@ -22,6 +22,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from headend.v1 import explanation_pb2 as headend_dot_v1_dot_explanation__pb2
 from headend.v1 import health_pb2 as headend_dot_v1_dot_health__pb2
 from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
@@ -29,65 +30,65 @@ from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
 from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x1cheadend/v1/explanation.proto\x1a\x17headend/v1/health.proto\x1a\x17headend/v1/layout.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"\x9a\x01\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"f\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"u\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change\"D\n\x16SummarizeLayoutRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\x12\x14\n\x0c\x63ount_copies\x18# \x01(\x08\"\xf9\x01\n\x17SummarizeLayoutResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x17\n\x0fstreams_off_air\x18\x03 \x01(\x05\x12\x17\n\x0fstreams_waiting\x18\x04 \x01(\x05\x12\x11\n\thandovers\x18\x05 \x01(\x05\x12.\n\tstreamers\x18\x06 \x03(\x0b\x32\x1b.headend.v1.StreamerSummary\x12%\n\x08warnings\x18\x07 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x1f\n\x17streams_short_of_copies\x18# \x01(\x05\"_\n\x0fStreamerSummary\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x14\n\x0cnetwork_kbps\x18\x03 \x01(\x01\x12\x13\n\x0b\x63pu_percent\x18\x04 \x01(\x01\":\n\x12ListHistoryRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"L\n\x13ListHistoryResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12\x10\n\x08revision\x18\x02 \x01(\x03\"~\n\x17ListStreamHealthRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0f\n\x07streams\x18\x03 \x03(\t\x12\x15\n\rtroubled_only\x18\x04 \x01(\x08\x12\x14\n\x0cmin_revision\x18\x05 \x01(\x03\"p\n\x18ListStreamHealthResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamHealth\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"R\n\x14\x45xplainStreamRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmax_verdicts\x18\x02 \x01(\x05\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\xc9\x01\n\x15\x45xplainStreamResponse\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12*\n\x05roles\x18\x02 \x03(\x0b\x32\x1b.headend.v1.RoleExplanation\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12:\n\x13unreadable_archives\x18\x37 \x03(\x0b\x32\x1d.headend.v1.UnreadableArchive\"\xaa\x02\n\x14PreviewChangeRequest\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12#\n\x07streams\x18\x02 \x03(\x0b\x32\x12.headend.v1.Stream\x12\r\n\x05prune\x18\x03 \x01(\x08\x12\x16\n\x0e\x64\x65lete_streams\x18\x04 \x03(\t\x12\x18\n\x10\x64\x65lete_streamers\x18\x05 \x03(\t\x12\x16\n\x0elose_streamers\x18\x06 \x03(\t\x12\x13\n\x0blose_labels\x18\x07 \x03(\t\x12\x14\n\x0cmin_revision\x18\x08 \x01(\x03\x12\x12\n\nas_updates\x18\t \x01(\x08\x12\x15\n\rkeep_cordoned\x18- \x03(\t\x12\x15\n\rkeep_draining\x18. \x03(\t\"\xbd\x01\n\x15PreviewChangeResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\runmet_demands\x18\x02 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12\x16\n\x0elost_streamers\x18\x05 \x03(\t\"4\n\x1cListCriticalStreamersRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\"b\n\x1dListCriticalStreamersResponse\x12/\n\tstreamers\x18\x01 \x03(\x0b\x32\x1c.headend.v1.CriticalStreamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"O\n\x10\x43riticalStreamer\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x17\n\x0fstreams_off_air\x18\x02 \x01(\x05\x12\x10\n\x08\x65xamples\x18\x03 \x03(\t\"9\n\x0fGetDrainRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\x8f\x02\n\x10GetDrainResponse\x12\x10\n\x08\x64raining\x18\x01 \x01(\x08\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x0e\n\x06moving\x18\x03 \x01(\x05\x12\r\n\x05stuck\x18\x04 \x01(\x05\x12,\n\x0bstuck_roles\x18\x05 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x10\n\x08\x61rchives\x18\x06 \x01(\x05\x12\x10\n\x08revision\x18\x07 \x01(\x03\x12*\n\nconnection\x18\x08 \x01(\x0e\x32\x16.headend.v1.Connection\x12(\n\ndark_roles\x18\t \x03(\x0b\x32\x14.headend.v1.DarkRole\x12\x0f\n\x07stalled\x18\n \x01(\x08\"@\n\x08\x44\x61rkRole\x12$\n\x07\x61rrival\x18\x01 \x01(\x0b\x32\x13.headend.v1.Arrival\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"\x99\x01\n\x10RebalanceRequest\x12\x11\n\tmax_moves\x18\x01 \x01(\x05\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\x12\x16\n\tnamespace\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\x12\x1f\n\x05moves\x18\x05 \x03(\x0b\x32\x10.headend.v1.MoveB\x0c\n\n_namespace\"V\n\x11RebalanceResponse\x12\x1f\n\x05moves\x18\x01 \x03(\x0b\x32\x10.headend.v1.Move\x12\x0e\n\x06\x63\x61pped\x18\x02 \x01(\x08\x12\x10\n\x08revision\x18\x03 \x01(\x03\"r\n\x04Move\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x15\n\rfrom_streamer\x18\x03 \x01(\t\x12\x13\n\x0bto_streamer\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t2\xe8\x07\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x12Z\n\x0fSummarizeLayout\x12\".headend.v1.SummarizeLayoutRequest\x1a#.headend.v1.SummarizeLayoutResponse\x12N\n\x0bListHistory\x12\x1e.headend.v1.ListHistoryRequest\x1a\x1f.headend.v1.ListHistoryResponse\x12]\n\x10ListStreamHealth\x12#.headend.v1.ListStreamHealthRequest\x1a$.headend.v1.ListStreamHealthResponse\x12T\n\rExplainStream\x12 .headend.v1.ExplainStreamRequest\x1a!.headend.v1.ExplainStreamResponse\x12X\n\rPreviewChange\x12 .headend.v1.PreviewChangeRequest\x1a!.headend.v1.PreviewChangeResponse(\x01\x30\x01\x12l\n\x15ListCriticalStreamers\x12(.headend.v1.ListCriticalStreamersRequest\x1a).headend.v1.ListCriticalStreamersResponse\x12\x45\n\x08GetDrain\x12\x1b.headend.v1.GetDrainRequest\x1a\x1c.headend.v1.GetDrainResponse\x12H\n\tRebalance\x12\x1c.headend.v1.RebalanceRequest\x1a\x1d.headend.v1.RebalanceResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cheadend/v1/explanation.proto\x1a\x17headend/v1/health.proto\x1a\x17headend/v1/layout.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"\x9a\x01\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"f\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"u\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change\"D\n\x16SummarizeLayoutRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\x12\x14\n\x0c\x63ount_copies\x18# \x01(\x08\"\xf9\x01\n\x17SummarizeLayoutResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x17\n\x0fstreams_off_air\x18\x03 \x01(\x05\x12\x17\n\x0fstreams_waiting\x18\x04 \x01(\x05\x12\x11\n\thandovers\x18\x05 \x01(\x05\x12.\n\tstreamers\x18\x06 \x03(\x0b\x32\x1b.headend.v1.StreamerSummary\x12%\n\x08warnings\x18\x07 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x1f\n\x17streams_short_of_copies\x18# \x01(\x05\"_\n\x0fStreamerSummary\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x14\n\x0cnetwork_kbps\x18\x03 \x01(\x01\x12\x13\n\x0b\x63pu_percent\x18\x04 \x01(\x01\":\n\x12ListHistoryRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"L\n\x13ListHistoryResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12\x10\n\x08revision\x18\x02 \x01(\x03\"~\n\x17ListStreamHealthRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0f\n\x07streams\x18\x03 \x03(\t\x12\x15\n\rtroubled_only\x18\x04 \x01(\x08\x12\x14\n\x0cmin_revision\x18\x05 \x01(\x03\"p\n\x18ListStreamHealthResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamHealth\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"R\n\x14\x45xplainStreamRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmax_verdicts\x18\x02 \x01(\x05\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\xc9\x01\n\x15\x45xplainStreamResponse\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12*\n\x05roles\x18\x02 \x03(\x0b\x32\x1b.headend.v1.RoleExplanation\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12:\n\x13unreadable_archives\x18\x37 \x03(\x0b\x32\x1d.headend.v1.UnreadableArchive\"\xaa\x02\n\x14PreviewChangeRequest\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12#\n\x07streams\x18\x02 \x03(\x0b\x32\x12.headend.v1.Stream\x12\r\n\x05prune\x18\x03 \x01(\x08\x12\x16\n\x0e\x64\x65lete_streams\x18\x04 \x03(\t\x12\x18\n\x10\x64\x65lete_streamers\x18\x05 \x03(\t\x12\x16\n\x0elose_streamers\x18\x06 \x03(\t\x12\x13\n\x0blose_labels\x18\x07 \x03(\t\x12\x14\n\x0cmin_revision\x18\x08 \x01(\x03\x12\x12\n\nas_updates\x18\t \x01(\x08\x12\x15\n\rkeep_cordoned\x18- \x03(\t\x12\x15\n\rkeep_draining\x18. \x03(\t\"\x8f\x03\n\x15PreviewChangeResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\runmet_demands\x18\x02 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12\x16\n\x0elost_streamers\x18\x05 \x03(\t\x12+\n\x0fongoing_changes\x18\x06 \x03(\x0b\x32\x12.headend.v1.Change\x12)\n\rlater_changes\x18\x07 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\nlater_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\rstaying_roles\x18\t \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x18\n\x10staying_archives\x18\n \x03(\t\"4\n\x1cListCriticalStreamersRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\"b\n\x1dListCriticalStreamersResponse\x12/\n\tstreamers\x18\x01 \x03(\x0b\x32\x1c.headend.v1.CriticalStreamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"O\n\x10\x43riticalStreamer\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x17\n\x0fstreams_off_air\x18\x02 \x01(\x05\x12\x10\n\x08\x65xamples\x18\x03 \x03(\t\"9\n\x0fGetDrainRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\x8f\x02\n\x10GetDrainResponse\x12\x10\n\x08\x64raining\x18\x01 \x01(\x08\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x0e\n\x06moving\x18\x03 \x01(\x05\x12\r\n\x05stuck\x18\x04 \x01(\x05\x12,\n\x0bstuck_roles\x18\x05 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x10\n\x08\x61rchives\x18\x06 \x01(\x05\x12\x10\n\x08revision\x18\x07 \x01(\x03\x12*\n\nconnection\x18\x08 \x01(\x0e\x32\x16.headend.v1.Connection\x12(\n\ndark_roles\x18\t \x03(\x0b\x32\x14.headend.v1.DarkRole\x12\x0f\n\x07stalled\x18\n \x01(\x08\"@\n\x08\x44\x61rkRole\x12$\n\x07\x61rrival\x18\x01 \x01(\x0b\x32\x13.headend.v1.Arrival\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"\x99\x01\n\x10RebalanceRequest\x12\x11\n\tmax_moves\x18\x01 \x01(\x05\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\x12\x16\n\tnamespace\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\x12\x1f\n\x05moves\x18\x05 \x03(\x0b\x32\x10.headend.v1.MoveB\x0c\n\n_namespace\"V\n\x11RebalanceResponse\x12\x1f\n\x05moves\x18\x01 \x03(\x0b\x32\x10.headend.v1.Move\x12\x0e\n\x06\x63\x61pped\x18\x02 \x01(\x08\x12\x10\n\x08revision\x18\x03 \x01(\x03\"r\n\x04Move\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x15\n\rfrom_streamer\x18\x03 \x01(\t\x12\x13\n\x0bto_streamer\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t2\xe8\x07\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x12Z\n\x0fSummarizeLayout\x12\".headend.v1.SummarizeLayoutRequest\x1a#.headend.v1.SummarizeLayoutResponse\x12N\n\x0bListHistory\x12\x1e.headend.v1.ListHistoryRequest\x1a\x1f.headend.v1.ListHistoryResponse\x12]\n\x10ListStreamHealth\x12#.headend.v1.ListStreamHealthRequest\x1a$.headend.v1.ListStreamHealthResponse\x12T\n\rExplainStream\x12 .headend.v1.ExplainStreamRequest\x1a!.headend.v1.ExplainStreamResponse\x12X\n\rPreviewChange\x12 .headend.v1.PreviewChangeRequest\x1a!.headend.v1.PreviewChangeResponse(\x01\x30\x01\x12l\n\x15ListCriticalStreamers\x12(.headend.v1.ListCriticalStreamersRequest\x1a).headend.v1.ListCriticalStreamersResponse\x12\x45\n\x08GetDrain\x12\x1b.headend.v1.GetDrainRequest\x1a\x1c.headend.v1.GetDrainResponse\x12H\n\tRebalance\x12\x1c.headend.v1.RebalanceRequest\x1a\x1d.headend.v1.RebalanceResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.placement_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=174
-  _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=275
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=278
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=432
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=434
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=536
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=538
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=655
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=657
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=720
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=723
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=885
-  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_start=887
-  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_end=955
-  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_start=958
-  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_end=1207
-  _globals['_STREAMERSUMMARY']._serialized_start=1209
-  _globals['_STREAMERSUMMARY']._serialized_end=1304
-  _globals['_LISTHISTORYREQUEST']._serialized_start=1306
-  _globals['_LISTHISTORYREQUEST']._serialized_end=1364
-  _globals['_LISTHISTORYRESPONSE']._serialized_start=1366
-  _globals['_LISTHISTORYRESPONSE']._serialized_end=1442
-  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_start=1444
-  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_end=1570
-  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_start=1572
-  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_end=1684
-  _globals['_EXPLAINSTREAMREQUEST']._serialized_start=1686
-  _globals['_EXPLAINSTREAMREQUEST']._serialized_end=1768
-  _globals['_EXPLAINSTREAMRESPONSE']._serialized_start=1771
-  _globals['_EXPLAINSTREAMRESPONSE']._serialized_end=1972
-  _globals['_PREVIEWCHANGEREQUEST']._serialized_start=1975
-  _globals['_PREVIEWCHANGEREQUEST']._serialized_end=2273
-  _globals['_PREVIEWCHANGERESPONSE']._serialized_start=2276
-  _globals['_PREVIEWCHANGERESPONSE']._serialized_end=2465
-  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_start=2467
-  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_end=2519
-  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_start=2521
-  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_end=2619
-  _globals['_CRITICALSTREAMER']._serialized_start=2621
-  _globals['_CRITICALSTREAMER']._serialized_end=2700
-  _globals['_GETDRAINREQUEST']._serialized_start=2702
-  _globals['_GETDRAINREQUEST']._serialized_end=2759
-  _globals['_GETDRAINRESPONSE']._serialized_start=2762
-  _globals['_GETDRAINRESPONSE']._serialized_end=3033
-  _globals['_DARKROLE']._serialized_start=3035
-  _globals['_DARKROLE']._serialized_end=3099
-  _globals['_REBALANCEREQUEST']._serialized_start=3102
-  _globals['_REBALANCEREQUEST']._serialized_end=3255
-  _globals['_REBALANCERESPONSE']._serialized_start=3257
-  _globals['_REBALANCERESPONSE']._serialized_end=3343
-  _globals['_MOVE']._serialized_start=3345
-  _globals['_MOVE']._serialized_end=3459
-  _globals['_PLACEMENTSERVICE']._serialized_start=3462
-  _globals['_PLACEMENTSERVICE']._serialized_end=4462
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=207
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=308
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=311
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=465
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=467
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=569
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=571
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=688
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=690
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=753
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=756
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=918
+  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_start=920
+  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_end=988
+  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_start=991
+  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_end=1240
+  _globals['_STREAMERSUMMARY']._serialized_start=1242
+  _globals['_STREAMERSUMMARY']._serialized_end=1337
+  _globals['_LISTHISTORYREQUEST']._serialized_start=1339
+  _globals['_LISTHISTORYREQUEST']._serialized_end=1397
+  _globals['_LISTHISTORYRESPONSE']._serialized_start=1399
+  _globals['_LISTHISTORYRESPONSE']._serialized_end=1475
+  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_start=1477
+  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_end=1603
+  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_start=1605
+  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_end=1717
+  _globals['_EXPLAINSTREAMREQUEST']._serialized_start=1719
+  _globals['_EXPLAINSTREAMREQUEST']._serialized_end=1801
+  _globals['_EXPLAINSTREAMRESPONSE']._serialized_start=1804
+  _globals['_EXPLAINSTREAMRESPONSE']._serialized_end=2005
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_start=2008
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_end=2306
+  _globals['_PREVIEWCHANGERESPONSE']._serialized_start=2309
+  _globals['_PREVIEWCHANGERESPONSE']._serialized_end=2708
+  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_start=2710
+  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_end=2762
+  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_start=2764
+  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_end=2862
+  _globals['_CRITICALSTREAMER']._serialized_start=2864
+  _globals['_CRITICALSTREAMER']._serialized_end=2943
+  _globals['_GETDRAINREQUEST']._serialized_start=2945
+  _globals['_GETDRAINREQUEST']._serialized_end=3002
+  _globals['_GETDRAINRESPONSE']._serialized_start=3005
+  _globals['_GETDRAINRESPONSE']._serialized_end=3276
+  _globals['_DARKROLE']._serialized_start=3278
+  _globals['_DARKROLE']._serialized_end=3342
+  _globals['_REBALANCEREQUEST']._serialized_start=3345
+  _globals['_REBALANCEREQUEST']._serialized_end=3498
+  _globals['_REBALANCERESPONSE']._serialized_start=3500
+  _globals['_REBALANCERESPONSE']._serialized_end=3586
+  _globals['_MOVE']._serialized_start=3588
+  _globals['_MOVE']._serialized_end=3702
+  _globals['_PLACEMENTSERVICE']._serialized_start=3705
+  _globals['_PLACEMENTSERVICE']._serialized_end=4705
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from headend.v1 import explanation_pb2 as _explanation_pb2
 from headend.v1 import health_pb2 as _health_pb2
@@ -632,11 +633,18 @@ class PreviewChangeResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     LOST_STREAMERS_FIELD_NUMBER: _builtins.int
+    ONGOING_CHANGES_FIELD_NUMBER: _builtins.int
+    LATER_CHANGES_FIELD_NUMBER: _builtins.int
+    LATER_TIME_FIELD_NUMBER: _builtins.int
+    STAYING_ROLES_FIELD_NUMBER: _builtins.int
+    STAYING_ARCHIVES_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The revision that the preview started from. Pass it to `Apply` as `preview_revision`."""
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.Change]:
-        """The assignments that would begin or end, in order of stream, without times."""
+        """The assignments that the change would begin or end, in order of stream, without times. A drain that it begins is
+        taken as far as it can go.
+        """
 
     @_builtins.property
     def unmet_demands(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
@@ -650,6 +658,28 @@ class PreviewChangeResponse(_message.Message):
     def lost_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The streamers that were taken to be lost."""
 
+    @_builtins.property
+    def ongoing_changes(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.Change]:
+        """What drains that are under way have yet to do, with or without the change."""
+
+    @_builtins.property
+    def later_changes(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.Change]:
+        """The moves that the change would bring later, once the hold that follows an earlier relief has ended."""
+
+    @_builtins.property
+    def later_time(self) -> _timestamp_pb2.Timestamp:
+        """When the last of `later_changes` would be made."""
+
+    @_builtins.property
+    def staying_roles(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
+        """The roles that would stay on a streamer that the change drains, each with that `streamer`, and with the reasons why
+        no other can take it.
+        """
+
+    @_builtins.property
+    def staying_archives(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the archives on the streamers that the change drains. A drain of roles alone leaves them there."""
+
     def __init__(
         self,
         *,
@@ -658,10 +688,15 @@ class PreviewChangeResponse(_message.Message):
         warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
         revision: _builtins.int = ...,
         lost_streamers: _abc.Iterable[_builtins.str] | None = ...,
+        ongoing_changes: _abc.Iterable[_layout_pb2.Change] | None = ...,
+        later_changes: _abc.Iterable[_layout_pb2.Change] | None = ...,
+        later_time: _timestamp_pb2.Timestamp | None = ...,
+        staying_roles: _abc.Iterable[_layout_pb2.UnmetDemand] | None = ...,
+        staying_archives: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["later_time", b"later_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "lost_streamers", b"lost_streamers", "revision", b"revision", "unmet_demands", b"unmet_demands", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "later_changes", b"later_changes", "later_time", b"later_time", "lost_streamers", b"lost_streamers", "ongoing_changes", b"ongoing_changes", "revision", b"revision", "staying_archives", b"staying_archives", "staying_roles", b"staying_roles", "unmet_demands", b"unmet_demands", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

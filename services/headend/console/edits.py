@@ -1,15 +1,20 @@
 """Previewing an edit, and saving it. Both take `{"noun": "stream", "name": "cam", "settings": {"dvr.backups": 1}}`."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
+import grpc
 from google.protobuf.json_format import ParseDict, ParseError
 
 from headend.console.page_request import Json, PageRequest, to_json
 from headend.model.names import HIDDEN
 from headend.rpc.refusal import RefusalError, invalid
+from headend.v1.explanation_pb2 import WARNING_KIND_UNKNOWN_LABEL
 from headend.v1.inventory_pb2 import (
     GetClusterRequest,
     GetStreamerRequest,
@@ -17,7 +22,8 @@ from headend.v1.inventory_pb2 import (
     UpdateStreamerRequest,
     UpdateStreamRequest,
 )
-from headend.v1.placement_pb2 import PreviewChangeRequest, SummarizeLayoutRequest
+from headend.v1.layout_pb2 import Change
+from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse, SummarizeLayoutRequest
 from headend.v1.stream_pb2 import Stream
 
 ROWS_SHOWN = 200
@@ -56,27 +62,21 @@ class _Edit:
     edited: Any  # the whole stream or streamer, with the new settings
     before: Json  # by path
     etag: str  # the one that the page sent
+    harm: str | None  # as in the preview that was shown; None saves without looking again
 
 
 async def preview(page_request: PageRequest) -> Json:
     """Returns what an edit would move or leave unmet, and the etag with which to save it."""
     edit = await _read_edit(page_request)
-    if edit.noun == "stream":
-        _replace_hidden_secrets(edit.edited)
-    request = PreviewChangeRequest(
-        as_updates=True, min_revision=(await page_request.call(GetClusterRequest())).revision
-    )
-    getattr(request, f"{edit.noun}s").append(edit.edited)
-    try:
-        answer = await page_request.exchange(request)
-    except RefusalError as error:
-        raise RefusalError(error.code, _PREVIEW_FIELD_PREFIX.sub("", str(error))) from None
+    answer = await _ask_placement(page_request, edit)
     # The answer holds every demand that would be unmet, and those that this edit has no part in would bury its own.
     touched = {change.stream for change in answer.changes} | ({edit.edited.name} if edit.noun == "stream" else set())
-    lists = {
-        "changes": answer.changes,
+    demands = {
         "unmet_demands": [demand for demand in answer.unmet_demands if demand.stream in touched],
+        "staying_roles": answer.staying_roles,
     }
+    changes = {"changes": _first_moves(answer.changes), "later_changes": _first_moves(answer.later_changes)}
+    lists = {name: (rows[:ROWS_SHOWN], max(0, len(rows) - ROWS_SHOWN)) for name, rows in demands.items()} | changes
     warnings: dict[str, list[str]] = {}
     for warning in answer.warnings:
         warnings.setdefault(str(to_json(warning)["kind"]), []).append(warning.message)
@@ -86,16 +86,23 @@ async def preview(page_request: PageRequest) -> Json:
         "warnings": [
             {"kind": kind, "count": len(its), "examples": its[:WARNINGS_SHOWN]} for kind, its in warnings.items()
         ],
-        **{name: list(map(to_json, rows[:ROWS_SHOWN])) for name, rows in lists.items()},
-        "omitted": {name: max(0, len(rows) - ROWS_SHOWN) for name, rows in lists.items()},
+        "harm": _harm(answer),
+        **{name: list(map(to_json, shown)) for name, (shown, _) in lists.items()},
+        "omitted": {name: omitted for name, (_, omitted) in lists.items()},
+        "later_time": answer.later_time.ToJsonString() if answer.HasField("later_time") else None,
+        "staying_archives": len(answer.staying_archives),
     }
 
 
 async def save(page_request: PageRequest) -> Json:
-    """Stores an edit, unless its subject has changed since the preview."""
+    """Stores an edit, unless its subject has changed since the preview, or it would do harm that was not shown."""
     edit = await _read_edit(page_request)
     if not edit.etag:
         raise invalid("etag", "is required: it comes with the preview")
+    if edit.harm is not None and _harm(await _ask_placement(page_request, edit)) not in ("", edit.harm):
+        raise RefusalError(
+            grpc.StatusCode.FAILED_PRECONDITION, "the edit would now do harm that its preview did not show"
+        )
     edit.edited.etag = edit.etag
     saved = await page_request.call(
         _KINDS[edit.noun].update(**{edit.noun: edit.edited}, update_mask={"paths": edit.before})
@@ -103,6 +110,40 @@ async def save(page_request: PageRequest) -> Json:
     with suppress(RefusalError):  # it is saved, whether or not placement has caught up
         await page_request.call(SummarizeLayoutRequest(min_revision=saved.revision))
     return {"revision": saved.revision}
+
+
+async def _ask_placement(page_request: PageRequest, edit: _Edit) -> PreviewChangeResponse:
+    revision = (await page_request.call(GetClusterRequest())).revision
+    request = PreviewChangeRequest(as_updates=True, min_revision=revision, **{f"{edit.noun}s": [edit.edited]})
+    for stream in request.streams:
+        _replace_hidden_secrets(stream)
+    try:
+        answer: PreviewChangeResponse = await page_request.exchange(request)
+    except RefusalError as error:
+        raise RefusalError(error.code, _PREVIEW_FIELD_PREFIX.sub("", str(error))) from None
+    return answer
+
+
+def _first_moves(changes: Sequence[Change]) -> tuple[list[Change], int]:
+    """Returns the changes of the first rows, and how many rows follow. The two halves of a move share one row."""
+    groups: dict[tuple[str, int, int], list[Change]] = {}
+    for change in changes:
+        groups.setdefault((change.stream, change.role, change.cause), []).append(change)
+    shown: list[Change] = []
+    rows = omitted = 0
+    for group in groups.values():
+        size = max(Counter(change.action for change in group).values())
+        if rows < ROWS_SHOWN:
+            shown, rows = shown + group, rows + size
+        else:
+            omitted += size
+    return shown, omitted
+
+
+def _harm(answer: PreviewChangeResponse) -> str:
+    """Returns a digest of which streams would lose what, which is empty if none would."""
+    harm = sorted((each.kind, each.stream) for each in answer.warnings if each.kind != WARNING_KIND_UNKNOWN_LABEL)
+    return sha256(repr(harm).encode()).hexdigest() if harm else ""
 
 
 def _replace_hidden_secrets(stream: Stream) -> None:
@@ -130,7 +171,9 @@ async def _read_edit(page_request: PageRequest) -> _Edit:
     edited = getattr(await page_request.call(request), noun)
     if noun == "streamer":
         edited.ClearField("status")
-    return _Edit(noun, edited, {path: _replace(edited, path, value) for path, value in settings.items()}, etag)
+    return _Edit(
+        noun, edited, {path: _replace(edited, path, value) for path, value in settings.items()}, etag, body.get("harm")
+    )
 
 
 def _replace(entity: Any, path: str, value: object) -> object:

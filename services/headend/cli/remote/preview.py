@@ -73,6 +73,11 @@ def preview_of(answer: PreviewChangeResponse) -> Row:
         "unmet": list(map(unmet_of, answer.unmet_demands)),
         "warnings": list(map(warning_of, answer.warnings)),
         "revision": answer.revision,
+        "ongoing_changes": list(map(change_of, answer.ongoing_changes)),
+        "later_changes": list(map(change_of, answer.later_changes)),
+        "later_time": answer.later_time.ToJsonString() if answer.HasField("later_time") else None,
+        "staying_roles": list(map(unmet_of, answer.staying_roles)),
+        "staying_archives": list(answer.staying_archives),
     }
 
 

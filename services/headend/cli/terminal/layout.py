@@ -1,12 +1,13 @@
 """Assignments, changes and unmet demands as commands print them. A table shows the same rows as the JSON."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headend.cli.terminal.differences import print_setting_differences
-from headend.cli.terminal.output import Row, print_json, print_rows, print_table, say
-from headend.model.layout import Reason
-from headend.model.wording import counted
+from headend.cli.terminal.output import Row, print_json, print_table, say
+from headend.model.layout import Action, Reason
+from headend.model.wording import counted, first_few
 
 _CHECK_ORDER = {reason.value: index for index, reason in enumerate(Reason)}
 
@@ -40,12 +41,39 @@ def print_preview(preview: Row) -> None:
     if "differences" in preview:
         print_setting_differences(preview["differences"])
         print()
-    print_rows("change", preview["changes"])
+    _print_changes(preview["changes"])
+    if later := preview["later_changes"]:
+        print(f"\nLater, by {preview['later_time']}, when the hold after an earlier relief has ended:")
+        _print_changes(later)
+    if ongoing := preview["ongoing_changes"]:
+        print(f"\nDrains that are under way have {counted(_moves_in(ongoing), 'move')} to make in any case.")
+    if staying := preview["staying_roles"]:
+        print(f"\n{counted(len(staying), 'role')} would stay, with nowhere to go")
+        cells = [[row["stream"], row["role"], row["streamer"], _turned_down(row)] for row in staying]
+        print_table(["stream", "role", "on", "streamers turned down"], cells)
+    if archives := preview["staying_archives"]:
+        print(f"\nOnly `drain --with-archive` would move the recordings of {first_few(archives)}.")
     print()
     print_unmet(preview["unmet"])
     if preview["warnings"]:
         print()
         print_warnings(preview["warnings"])
+
+
+def _print_changes(rows: Sequence[Row]) -> None:
+    """Prints changes. A move is two of them, so the heading counts the moves too."""
+    moves = _moves_in(rows)
+    print(counted(len(rows), "change") + (f" ({counted(moves, 'move')})" if moves else ""))
+    if rows:
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _moves_in(rows: Sequence[Row]) -> int:
+    removed, added = (
+        Counter((row["stream"], row["role"]) for row in rows if row["action"] == action)
+        for action in (Action.REMOVE, Action.ADD)
+    )
+    return (removed & added).total()
 
 
 def print_dry_run(preview: Row, *, as_json: bool) -> None:
@@ -69,6 +97,10 @@ def print_unmet(rows: Sequence[Row], most: int | None = None) -> None:
 def why_unmet(row: Row) -> str:
     if "streamer" in row:
         return f"{row['streamer']}: {', '.join(row['reasons'])}"
+    return _turned_down(row)
+
+
+def _turned_down(row: Row) -> str:
     return (
         ", ".join(f"{count} {reason}" for reason, count in row["reasons"].items())
         or "none: the cluster has no streamers"

@@ -2,7 +2,7 @@
 
 import { write } from "./api.js";
 import { h, show } from "./dom.js";
-import { moveCells, moves, unmetTable } from "./layout.js";
+import { moveCells, moves, reasons, role, unmetTable } from "./layout.js";
 import { notice, quiet, table, toast } from "./widgets.js";
 import { capital, count, number, sentence } from "./format.js";
 
@@ -51,10 +51,11 @@ export function review(screen, edit, { verb = "Save", note = "", names = {}, sav
   async function save(preview) {
     draw({ preview, busy: true });
     try {
-      await write("save", { ...edit, etag: preview.etag });
+      await write("save", { ...edit, etag: preview.etag, harm: preview.harm });
     } catch (error) {
       if (error.status === 412)
         return load(`someone else edited this ${edit.noun}, so nothing was saved. Here is a new preview`);
+      if (error.status === 409) return load(`${error.message}, so nothing was saved. Here is a new preview`);
       const unsure = error.status === 0 || error.status >= 500;
       return draw({ preview, problem: error.message + (unsure ? ". The edit may or may not be saved" : "") });
     }
@@ -78,16 +79,26 @@ function differences(settings, before, names) {
   return table(["Setting", "Now", "After"], differing.map(row));
 }
 
-function effects({ warnings, changes, unmet_demands, omitted }) {
+function effects(preview) {
+  const { warnings, changes, later_changes, unmet_demands, staying_roles, staying_archives, omitted } = preview;
   const more = (left, noun) => left > 0 && h("p.text.quiet", `And ${count(left, `more ${noun}`)}.`);
   const row = (move) => [move.stream, ...moveCells(move, String)];
+  const moveTable = (rows) => table(["Stream", "Role", "Change", "Cause"], moves(rows).map(row));
+  const staying = (each) => [each.stream, role(each.role), reasons(each.reasons)];
   return [
     warnings.map(warning),
     h("h3", "What would follow"),
-    changes.length
-      ? table(["Stream", "Role", "Change", "Cause"], moves(changes).map(row))
-      : h("p.text", "Nothing moves."),
+    changes.length ? moveTable(changes) : h("p.text", later_changes.length ? "Nothing moves yet." : "Nothing moves."),
     more(omitted.changes, "change"),
+    later_changes.length > 0 && [
+      h("h3", `By ${new Date(preview.later_time).toLocaleString()}, when the hold after an earlier relief has ended`),
+      moveTable(later_changes),
+    ],
+    more(omitted.later_changes, "change"),
+    (staying_roles.length > 0 || staying_archives > 0) && h("h3", "What would stay"),
+    staying_roles.length > 0 && table(["Stream", "Role", "Streamers turned down"], staying_roles.map(staying)),
+    more(omitted.staying_roles, "role"),
+    staying_archives > 0 && h("p.text", `${count(staying_archives, "archive")} would stay on its disks.`),
     unmet_demands.length > 0 && [h("h3", "What would be unmet"), unmetTable(unmet_demands)],
     more(omitted.unmet_demands, "unmet demand"),
   ];

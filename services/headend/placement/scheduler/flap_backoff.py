@@ -57,6 +57,11 @@ class _Holds:
         self._ends: list[tuple[float, str]] = []  # a heap
         self._changed: set[str] = set()
 
+    def copy(self) -> "_Holds":
+        other = _Holds(self._first_seconds, self._free_flaps)
+        other._streaks, other._ends = dict(self._streaks), list(self._ends)
+        return other
+
     def next_end(self) -> float | None:
         return self._ends[0][0] if self._ends else None
 
@@ -98,6 +103,16 @@ class FlapBackoff:
         self._unloaded = _Holds(RELIEF_HOLD_SECONDS)
         self._unstable = _Holds(OUTAGE_HOLD_SECONDS, free_flaps=1)
         self.note(layouts)
+
+    def copy(self) -> "FlapBackoff":
+        """Return a backoff with the same holds, for a planner that already knows of them."""
+        other = FlapBackoff()
+        other._moved, other._unloaded, other._unstable = (
+            self._moved.copy(),
+            self._unloaded.copy(),
+            self._unstable.copy(),
+        )
+        return other
 
     def note(self, layouts: Iterable[bytes], since: float = 0.0) -> None:
         """Take in the flaps that these layouts hold, from `since` on."""

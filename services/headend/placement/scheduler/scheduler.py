@@ -70,7 +70,7 @@ class Scheduler:
         self._cursor = InputCursor(stored.checkpoint if stored else None)
         self._layouts = LayoutStore(layouts, unreadable, adopt_all=stored is None)
         self._feed = PlannerFeed(inputs, self.measurements)
-        self._backoff = FlapBackoff()
+        self.backoff = FlapBackoff()
         self._startup_delay = StartupDelay(startup_delay_seconds)
         self._machines: Mapping[str, Machine] = {}  # as of the last plan
 
@@ -156,7 +156,7 @@ class Scheduler:
         return None
 
     def _next_deadline(self) -> float | None:
-        return min(filter(None, (self.moves.next_deadline(), self._backoff.next_release())), default=None)
+        return min(filter(None, (self.moves.next_deadline(), self.backoff.next_release())), default=None)
 
     def _awaits_streamers(self, now: float) -> bool:
         """Whether a stream that needs a place is in a namespace where the startup delay expects more streamers."""
@@ -190,11 +190,11 @@ class Scheduler:
         if feed.needs_start():
             self._layouts.adopt(inputs, time)
             edits = feed.start(self.layouts)
-            self._backoff = FlapBackoff(self.layouts.values())
+            self.backoff = FlapBackoff(self.layouts.values())
         removed = feed.put(edits)
         for name in removed:
-            self._backoff.forget(name)
-        self._backoff.apply_holds(self.planner, now)
+            self.backoff.forget(name)
+        self.backoff.apply_holds(self.planner, now)
 
         planned = self._run_planner(now)
         changes = by_stream(planned)
@@ -206,8 +206,8 @@ class Scheduler:
         layouts = self._layouts.take_updates()
 
         flapped = {change.stream for change in planned if change.cause in FLAP_CAUSES}
-        self._backoff.note(filter(None, map(layouts.get, flapped)), since=time.ToNanoseconds() / 1e9)
-        self._backoff.apply_holds(self.planner, now)  # explanations and previews must know of the new holds
+        self.backoff.note(filter(None, map(layouts.get, flapped)), since=time.ToNanoseconds() / 1e9)
+        self.backoff.apply_holds(self.planner, now)  # explanations and previews must know of the new holds
         return layouts, changes
 
     def _run_planner(self, now: float) -> list[Change]:

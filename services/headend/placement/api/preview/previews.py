@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from math import ceil
 from typing import Any, TypeVar
 
 from headend.model import bounds
 from headend.placement.api.explain.labels import unknown_labels
-from headend.placement.api.preview.impact import availabilities, impact_warnings
+from headend.placement.api.preview.forecast import forecast
 from headend.placement.api.preview.request import PreviewRequest
 from headend.placement.api.preview.sandbox import PlannerSandbox
 from headend.placement.api.view import View
@@ -74,14 +75,17 @@ class Previews:
 def _preview(sandbox: PlannerSandbox, request: PreviewRequest) -> list[api.PreviewChangeResponse]:
     streams, machines = request.streams(sandbox.streams), request.machines(sandbox.machines, sandbox.pending_streamers)
     lost = request.lost(machines)
-    planner = sandbox.start()
-    before = availabilities(planner.state)
-    changes = sandbox.apply(planner, streams, machines, lost)
+    result = forecast(sandbox, streams, machines, lost, request.own_drains(sandbox.machines, machines))
     labels = unknown_labels(streams.values(), [machine.streamer for machine in machines.values()])
     parts = [api.PreviewChangeResponse(revision=sandbox.revision, lost_streamers=lost)]
-    _append_in_chunks(parts, "warnings", [*impact_warnings(before, planner.state, changes), *labels])
-    _append_in_chunks(parts, "changes", (change_to_proto(change, None) for change in changes))
-    _append_in_chunks(parts, "unmet_demands", map(unmet_to_proto, planner.unmet()))
+    if result.later_time is not None:
+        parts[0].later_time.FromSeconds(ceil(result.later_time))
+    _append_in_chunks(parts, "warnings", [*result.warnings, *labels])
+    for field in ("changes", "ongoing_changes", "later_changes"):
+        _append_in_chunks(parts, field, (change_to_proto(change, None) for change in getattr(result, field)))
+    _append_in_chunks(parts, "unmet_demands", map(unmet_to_proto, result.unmet))
+    _append_in_chunks(parts, "staying_roles", map(unmet_to_proto, result.staying_roles))
+    _append_in_chunks(parts, "staying_archives", result.staying_archives)
     return parts
 
 
@@ -92,7 +96,7 @@ def _append_in_chunks(parts: list[api.PreviewChangeResponse], field: str, entrie
             parts.append(api.PreviewChangeResponse(revision=parts[0].revision))
             size = 0
         getattr(parts[-1], field).append(entry)
-        size += entry.ByteSize() + 4
+        size += (len(entry) if isinstance(entry, str) else entry.ByteSize()) + 4
 
 
 def _critical_streamers(sandbox: PlannerSandbox) -> api.ListCriticalStreamersResponse:

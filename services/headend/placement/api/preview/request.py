@@ -85,6 +85,13 @@ class PreviewRequest:
             for name, streamer in streamers.items()
         }
 
+    def own_drains(self, present: Mapping[str, Machine], machines: Mapping[str, Machine]) -> set[str]:
+        """Return the streamers whose drains the change begins. One that lists nothing but a drain asks about that."""
+        draining = {name for name in self._streamers if machines[name].streamer.draining}
+        if len(self._streamers) == 1 and not (self._streams or self._as_updates or self._keep_draining):
+            return draining
+        return {name for name in draining if name not in present or not present[name].streamer.draining}
+
     def lost(self, machines: Mapping[str, Machine]) -> list[str]:
         """Return the streamers to be taken as lost.
 

@@ -1,6 +1,6 @@
 """A second planner that starts where the leading one stands, and on which anything may be tried."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from headend.model.layout import Change
@@ -29,6 +29,9 @@ class PlannerSandbox:
             for name, streamer in state.streamers.items()
         }
         self._layouts = dict(view.layouts)
+        self.draining = {name for name, machine in self.machines.items() if machine.streamer.draining}
+        self._backoff = view.scheduler.backoff.copy()
+        self.has_holds = self._backoff.next_release() is not None
         self._overdue = view.scheduler.moves.overdue()
         self._measurements = view.scheduler.measurements.copy()
         self._pinned, self._exempt, self._flapping = set(state.pinned), set(state.relief_exempt), set(state.flapping)
@@ -72,3 +75,10 @@ class PlannerSandbox:
         for move in self._overdue:
             changes += planner.reassign_failed(move)
         return changes
+
+    def end_holds(self, planner: Planner) -> Iterator[tuple[float, list[Change]]]:
+        """End the holds on relief in their order, and yield each time with what the planner then changes."""
+        backoff = self._backoff.copy()
+        while (time := backoff.next_release()) is not None:
+            backoff.apply_holds(planner, time)
+            yield time, planner.plan()

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Annotated
 
 from headend.cli.commands.admission import confirm_switches, get_non_edge, update_streamer
-from headend.cli.edits.confirmation import RefuseHarm
+from headend.cli.edits.confirmation import Consent, RefuseHarm, check_dry_run
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
 from headend.cli.flags.names import StreamerName
@@ -50,7 +50,7 @@ async def drain(
             "--with-archive copies while the command runs, so it takes neither --detach nor --stop", BAD_INPUT
         )
     if dry_run:
-        await _preview(servers, streamer, as_json=as_json)
+        check_dry_run(await _preview(servers, streamer, as_json=as_json), Consent(refuse_harm=refuse_harm))
         return
     if not (await get_non_edge(servers, streamer)).draining and stop:
         raise CommandError(f"{streamer} is not draining, so nothing was changed")
@@ -181,7 +181,7 @@ def _why_not_empty(state: Row) -> str:
     return f"{name} {holds} {held}, which will move when there is a place. `headend explain {example}` says more."
 
 
-async def _preview(servers: Servers, name: str, *, as_json: bool) -> None:
+async def _preview(servers: Servers, name: str, *, as_json: bool) -> Row:
     from headend.cli.remote.client import placement_client
     from headend.cli.remote.placement import list_assignments
     from headend.cli.remote.preview import preview_cluster
@@ -199,3 +199,4 @@ async def _preview(servers: Servers, name: str, *, as_json: bool) -> None:
     print_dry_run(preview | {"staying": staying}, as_json=as_json)
     if staying and not as_json:
         print(f"{counted(len(staying), 'stream')} would stay on {name}: {first_few(staying)}")
+    return preview

@@ -46,13 +46,18 @@ class ArchiveClient:
     """Asks the machines that hold one stream's archive for spans and video, over HTTP."""
 
     def __init__(self, stream: str, located: LocateArchiveResponse, timeout: float) -> None:
-        self._stream = stream
         self._urls = {peer.streamer: peer.archive_url for peer in located.peers}
         self._absent = dict.fromkeys(located.absent_streamers, "it is not online")
         self._absent |= why_unreadable(located.unreadable_archives)
+        self._archives = dict.fromkeys(self._urls, (stream, located.archive_key))
+        for former in located.former_archives:
+            # What a machine recorded under a former name counts as a source of its own.
+            for peer in former.peers:
+                source = f"{peer.streamer} (as {former.name})"
+                self._urls[source], self._archives[source] = peer.archive_url, (former.name, former.archive_key)
+            self._absent |= {f"{name} (as {former.name})": "it is not online" for name in former.absent_streamers}
         self._timeout = timeout
         self._session = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {located.archive_key}"},
             timeout=aiohttp.ClientTimeout(connect=timeout, sock_read=timeout),
         )
 
@@ -90,8 +95,9 @@ class ArchiveClient:
     def _get(
         self, streamer: str, what: str, start: datetime, end: datetime
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        query = {"stream": self._stream, "from": to_text(start), "to": to_text(end)}
-        return answer_of(self._session, "GET", self._urls[streamer], what, query, self._timeout)
+        name, key = self._archives[streamer]
+        query = {"stream": name, "from": to_text(start), "to": to_text(end)}
+        return answer_of(self._session, "GET", self._urls[streamer], what, query, self._timeout, key=key)
 
 
 @asynccontextmanager
@@ -104,13 +110,15 @@ async def answer_of(
     timeout: float,
     *,
     body: object = None,
+    key: str = "",
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """Make one request of an archive server. Any failure, also while the answer is read, is a MachineError."""
     if not url:
         raise MachineError("it has no archive address")
+    headers = {"Authorization": f"Bearer {key}"} if key else None
     try:
         async with session.request(
-            method, f"{url.rstrip('/')}/v1/{what}", params=query, json=body, allow_redirects=False
+            method, f"{url.rstrip('/')}/v1/{what}", params=query, json=body, headers=headers, allow_redirects=False
         ) as response:
             if response.status == 401:
                 raise MachineError(f"{url} refused the key; its config may be behind")

@@ -30,6 +30,7 @@ class Cause(StrEnum):
     DEMAND = "demand"  # the stream calls for the role, and there is a place for it
     NO_DEMAND = "no_demand"  # the stream no longer calls for the role
     STREAM_REMOVED = "stream_removed"
+    STREAM_RENAMED = "stream_renamed"
     STREAMER_REMOVED = "streamer_removed"
     STREAMER_OFFLINE = "streamer_offline"
     NO_FIT = "no_fit"  # namespace, kind, approval, labels or hardware stopped fitting

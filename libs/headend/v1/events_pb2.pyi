@@ -33,7 +33,12 @@ class StreamRecord(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     RECORDING_STOP_TIME_FIELD_NUMBER: _builtins.int
     DELETE_TIME_FIELD_NUMBER: _builtins.int
+    RENAMED_TO_FIELD_NUMBER: _builtins.int
     EARLIER_RETENTIONS_FIELD_NUMBER: _builtins.int
+    renamed_to: _builtins.str
+    """Set, together with `delete_time`, if this is a former name: the present name of the stream. The archives of this name
+    belong to that stream and follow its retention. The record stays for as long as that stream's does.
+    """
     @_builtins.property
     def stream(self) -> _stream_pb2.Stream:
         """All its settings, without the output-only fields. For a deleted stream, just the name."""
@@ -56,11 +61,12 @@ class StreamRecord(_message.Message):
         stream: _stream_pb2.Stream | None = ...,
         recording_stop_time: _timestamp_pb2.Timestamp | None = ...,
         delete_time: _timestamp_pb2.Timestamp | None = ...,
+        renamed_to: _builtins.str = ...,
         earlier_retentions: _abc.Iterable[Global___EarlierRetention] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "earlier_retentions", b"earlier_retentions", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "earlier_retentions", b"earlier_retentions", "recording_stop_time", b"recording_stop_time", "renamed_to", b"renamed_to", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from headend.v1 import edits_pb2 as headend_dot_v1_dot_edits__pb2
 from headend.v1 import inventory_pb2 as headend_dot_v1_dot_inventory__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -67,6 +68,11 @@ class InventoryServiceStub:
                 request_serializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamResponse.FromString,
                 _registered_method=True)
+        self.RenameStream = channel.unary_unary(
+                '/headend.v1.InventoryService/RenameStream',
+                request_serializer=headend_dot_v1_dot_edits__pb2.RenameStreamRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_edits__pb2.RenameStreamResponse.FromString,
+                _registered_method=True)
         self.GetStreamer = channel.unary_unary(
                 '/headend.v1.InventoryService/GetStreamer',
                 request_serializer=headend_dot_v1_dot_inventory__pb2.GetStreamerRequest.SerializeToString,
@@ -126,6 +132,26 @@ class InventoryServiceStub:
                 '/headend.v1.InventoryService/ReportStatus',
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
+                _registered_method=True)
+        self.ListWrites = channel.unary_unary(
+                '/headend.v1.InventoryService/ListWrites',
+                request_serializer=headend_dot_v1_dot_edits__pb2.ListWritesRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_edits__pb2.ListWritesResponse.FromString,
+                _registered_method=True)
+        self.ListEdits = channel.unary_unary(
+                '/headend.v1.InventoryService/ListEdits',
+                request_serializer=headend_dot_v1_dot_edits__pb2.ListEditsRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_edits__pb2.ListEditsResponse.FromString,
+                _registered_method=True)
+        self.PreviewUndo = channel.unary_stream(
+                '/headend.v1.InventoryService/PreviewUndo',
+                request_serializer=headend_dot_v1_dot_edits__pb2.PreviewUndoRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_edits__pb2.PreviewUndoResponse.FromString,
+                _registered_method=True)
+        self.Undo = channel.unary_unary(
+                '/headend.v1.InventoryService/Undo',
+                request_serializer=headend_dot_v1_dot_edits__pb2.UndoRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_edits__pb2.UndoResponse.FromString,
                 _registered_method=True)
         self.CreateToken = channel.unary_unary(
                 '/headend.v1.InventoryService/CreateToken',
@@ -197,6 +223,14 @@ class InventoryServiceServicer:
 
     def DeleteStream(self, request, context):
         """Deletes a stream. Its archives become orphans, which are kept for the grace period.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenameStream(self, request, context):
+        """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
+        name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -286,6 +320,35 @@ class InventoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListWrites(self, request, context):
+        """Lists the remembered writes that changed streams or streamers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEdits(self, request, context):
+        """Lists what those writes did, with the settings before and after.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewUndo(self, request, context):
+        """Says what `Undo` would do, and refuses what it would refuse for a conflict.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Undo(self, request, context):
+        """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
+        changed one of the same settings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateToken(self, request, context):
         """Makes a token. Its text is in this answer and nowhere else, so a retry makes another.
         """
@@ -355,6 +418,11 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamRequest.FromString,
                     response_serializer=headend_dot_v1_dot_inventory__pb2.DeleteStreamResponse.SerializeToString,
             ),
+            'RenameStream': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenameStream,
+                    request_deserializer=headend_dot_v1_dot_edits__pb2.RenameStreamRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_edits__pb2.RenameStreamResponse.SerializeToString,
+            ),
             'GetStreamer': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStreamer,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.GetStreamerRequest.FromString,
@@ -414,6 +482,26 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.ReportStatus,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.FromString,
                     response_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.SerializeToString,
+            ),
+            'ListWrites': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWrites,
+                    request_deserializer=headend_dot_v1_dot_edits__pb2.ListWritesRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_edits__pb2.ListWritesResponse.SerializeToString,
+            ),
+            'ListEdits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEdits,
+                    request_deserializer=headend_dot_v1_dot_edits__pb2.ListEditsRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_edits__pb2.ListEditsResponse.SerializeToString,
+            ),
+            'PreviewUndo': grpc.unary_stream_rpc_method_handler(
+                    servicer.PreviewUndo,
+                    request_deserializer=headend_dot_v1_dot_edits__pb2.PreviewUndoRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_edits__pb2.PreviewUndoResponse.SerializeToString,
+            ),
+            'Undo': grpc.unary_unary_rpc_method_handler(
+                    servicer.Undo,
+                    request_deserializer=headend_dot_v1_dot_edits__pb2.UndoRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_edits__pb2.UndoResponse.SerializeToString,
             ),
             'CreateToken': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateToken,
@@ -606,6 +694,33 @@ class InventoryService:
             '/headend.v1.InventoryService/DeleteStream',
             headend_dot_v1_dot_inventory__pb2.DeleteStreamRequest.SerializeToString,
             headend_dot_v1_dot_inventory__pb2.DeleteStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenameStream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/RenameStream',
+            headend_dot_v1_dot_edits__pb2.RenameStreamRequest.SerializeToString,
+            headend_dot_v1_dot_edits__pb2.RenameStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -930,6 +1045,114 @@ class InventoryService:
             '/headend.v1.InventoryService/ReportStatus',
             headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
             headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListWrites(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ListWrites',
+            headend_dot_v1_dot_edits__pb2.ListWritesRequest.SerializeToString,
+            headend_dot_v1_dot_edits__pb2.ListWritesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEdits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ListEdits',
+            headend_dot_v1_dot_edits__pb2.ListEditsRequest.SerializeToString,
+            headend_dot_v1_dot_edits__pb2.ListEditsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewUndo(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/headend.v1.InventoryService/PreviewUndo',
+            headend_dot_v1_dot_edits__pb2.PreviewUndoRequest.SerializeToString,
+            headend_dot_v1_dot_edits__pb2.PreviewUndoResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Undo(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/Undo',
+            headend_dot_v1_dot_edits__pb2.UndoRequest.SerializeToString,
+            headend_dot_v1_dot_edits__pb2.UndoResponse.FromString,
             options,
             channel_credentials,
             insecure,

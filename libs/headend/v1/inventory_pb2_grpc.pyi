@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from headend.v1 import edits_pb2 as _edits_pb2
 from headend.v1 import inventory_pb2 as _inventory_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -48,6 +49,10 @@ class InventoryServiceStub:
     """Changes a stream. ABORTED if an etag is given and is not the current one."""
     DeleteStream: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.DeleteStreamRequest, _inventory_pb2.DeleteStreamResponse]
     """Deletes a stream. Its archives become orphans, which are kept for the grace period."""
+    RenameStream: _grpc.UnaryUnaryMultiCallable[_edits_pb2.RenameStreamRequest, _edits_pb2.RenameStreamResponse]
+    """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
+    name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
+    """
     GetStreamer: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamerRequest, _inventory_pb2.GetStreamerResponse]
     """Reads one streamer. NOT_FOUND if there is none of that name."""
     ListStreamers: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamersRequest, _inventory_pb2.ListStreamersResponse]
@@ -72,6 +77,16 @@ class InventoryServiceStub:
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
     """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
+    ListWrites: _grpc.UnaryUnaryMultiCallable[_edits_pb2.ListWritesRequest, _edits_pb2.ListWritesResponse]
+    """Lists the remembered writes that changed streams or streamers."""
+    ListEdits: _grpc.UnaryUnaryMultiCallable[_edits_pb2.ListEditsRequest, _edits_pb2.ListEditsResponse]
+    """Lists what those writes did, with the settings before and after."""
+    PreviewUndo: _grpc.UnaryStreamMultiCallable[_edits_pb2.PreviewUndoRequest, _edits_pb2.PreviewUndoResponse]
+    """Says what `Undo` would do, and refuses what it would refuse for a conflict."""
+    Undo: _grpc.UnaryUnaryMultiCallable[_edits_pb2.UndoRequest, _edits_pb2.UndoResponse]
+    """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
+    changed one of the same settings.
+    """
     CreateToken: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]
@@ -105,6 +120,10 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Changes a stream. ABORTED if an etag is given and is not the current one."""
     DeleteStream: _aio.UnaryUnaryMultiCallable[_inventory_pb2.DeleteStreamRequest, _inventory_pb2.DeleteStreamResponse]  # type: ignore[assignment]
     """Deletes a stream. Its archives become orphans, which are kept for the grace period."""
+    RenameStream: _aio.UnaryUnaryMultiCallable[_edits_pb2.RenameStreamRequest, _edits_pb2.RenameStreamResponse]  # type: ignore[assignment]
+    """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
+    name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
+    """
     GetStreamer: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamerRequest, _inventory_pb2.GetStreamerResponse]  # type: ignore[assignment]
     """Reads one streamer. NOT_FOUND if there is none of that name."""
     ListStreamers: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamersRequest, _inventory_pb2.ListStreamersResponse]  # type: ignore[assignment]
@@ -129,6 +148,16 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
     """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
+    ListWrites: _aio.UnaryUnaryMultiCallable[_edits_pb2.ListWritesRequest, _edits_pb2.ListWritesResponse]  # type: ignore[assignment]
+    """Lists the remembered writes that changed streams or streamers."""
+    ListEdits: _aio.UnaryUnaryMultiCallable[_edits_pb2.ListEditsRequest, _edits_pb2.ListEditsResponse]  # type: ignore[assignment]
+    """Lists what those writes did, with the settings before and after."""
+    PreviewUndo: _aio.UnaryStreamMultiCallable[_edits_pb2.PreviewUndoRequest, _edits_pb2.PreviewUndoResponse]  # type: ignore[assignment]
+    """Says what `Undo` would do, and refuses what it would refuse for a conflict."""
+    Undo: _aio.UnaryUnaryMultiCallable[_edits_pb2.UndoRequest, _edits_pb2.UndoResponse]  # type: ignore[assignment]
+    """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
+    changed one of the same settings.
+    """
     CreateToken: _aio.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]  # type: ignore[assignment]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]  # type: ignore[assignment]
@@ -195,6 +224,16 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.DeleteStreamResponse, _abc.Awaitable[_inventory_pb2.DeleteStreamResponse]]:
         """Deletes a stream. Its archives become orphans, which are kept for the grace period."""
+
+    @_abc_1.abstractmethod
+    def RenameStream(
+        self,
+        request: _edits_pb2.RenameStreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_edits_pb2.RenameStreamResponse, _abc.Awaitable[_edits_pb2.RenameStreamResponse]]:
+        """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
+        name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
+        """
 
     @_abc_1.abstractmethod
     def GetStreamer(
@@ -291,6 +330,40 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.ReportStatusResponse, _abc.Awaitable[_inventory_pb2.ReportStatusResponse]]:
         """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
+
+    @_abc_1.abstractmethod
+    def ListWrites(
+        self,
+        request: _edits_pb2.ListWritesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_edits_pb2.ListWritesResponse, _abc.Awaitable[_edits_pb2.ListWritesResponse]]:
+        """Lists the remembered writes that changed streams or streamers."""
+
+    @_abc_1.abstractmethod
+    def ListEdits(
+        self,
+        request: _edits_pb2.ListEditsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_edits_pb2.ListEditsResponse, _abc.Awaitable[_edits_pb2.ListEditsResponse]]:
+        """Lists what those writes did, with the settings before and after."""
+
+    @_abc_1.abstractmethod
+    def PreviewUndo(
+        self,
+        request: _edits_pb2.PreviewUndoRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_edits_pb2.PreviewUndoResponse], _abc.AsyncIterator[_edits_pb2.PreviewUndoResponse]]:
+        """Says what `Undo` would do, and refuses what it would refuse for a conflict."""
+
+    @_abc_1.abstractmethod
+    def Undo(
+        self,
+        request: _edits_pb2.UndoRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_edits_pb2.UndoResponse, _abc.Awaitable[_edits_pb2.UndoResponse]]:
+        """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
+        changed one of the same settings.
+        """
 
     @_abc_1.abstractmethod
     def CreateToken(

@@ -156,6 +156,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """An operator asked for a rebalance."""
     CAUSE_CANNOT_WRITE: _Cause.ValueType  # 16
     """The role writes an archive, and none of the streamer's disks could be written."""
+    CAUSE_STREAM_RENAMED: _Cause.ValueType  # 17
+    """The stream was renamed. The role ends under the old name, and goes on under the new one on the same streamer."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why an assignment began or ended. Later releases may add values."""
@@ -194,6 +196,8 @@ CAUSE_REBALANCE: Cause.ValueType  # 15
 """An operator asked for a rebalance."""
 CAUSE_CANNOT_WRITE: Cause.ValueType  # 16
 """The role writes an archive, and none of the streamer's disks could be written."""
+CAUSE_STREAM_RENAMED: Cause.ValueType  # 17
+"""The stream was renamed. The role ends under the old name, and goes on under the new one on the same streamer."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _Reason:

@@ -286,6 +286,7 @@ class LocateArchiveResponse(_message.Message):
     ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
     ABSENT_STREAMERS_FIELD_NUMBER: _builtins.int
     UNREADABLE_ARCHIVES_FIELD_NUMBER: _builtins.int
+    FORMER_ARCHIVES_FIELD_NUMBER: _builtins.int
     archive_key: _builtins.str
     """The bearer token for their `archive_url`."""
     @_builtins.property
@@ -300,6 +301,10 @@ class LocateArchiveResponse(_message.Message):
     def unreadable_archives(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnreadableArchive]:
         """Every machine that holds part of it and is not among `peers`, the absent ones included. In order of name."""
 
+    @_builtins.property
+    def former_archives(self) -> _containers.RepeatedCompositeFieldContainer[Global___FormerArchive]:
+        """What the stream recorded before it was renamed."""
+
     def __init__(
         self,
         *,
@@ -307,10 +312,11 @@ class LocateArchiveResponse(_message.Message):
         archive_key: _builtins.str = ...,
         absent_streamers: _abc.Iterable[_builtins.str] | None = ...,
         unreadable_archives: _abc.Iterable[_layout_pb2.UnreadableArchive] | None = ...,
+        former_archives: _abc.Iterable[Global___FormerArchive] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "peers", b"peers", "unreadable_archives", b"unreadable_archives"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "former_archives", b"former_archives", "peers", b"peers", "unreadable_archives", b"unreadable_archives"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -453,6 +459,44 @@ class StreamArchive(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamArchive: _TypeAlias = StreamArchive  # noqa: Y015
+
+@_typing.final
+class FormerArchive(_message.Message):
+    """Where the recordings are that a stream made under a former name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PEERS_FIELD_NUMBER: _builtins.int
+    ARCHIVE_KEY_FIELD_NUMBER: _builtins.int
+    ABSENT_STREAMERS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The former name. Ask the machines for the archive by this name."""
+    archive_key: _builtins.str
+    """The bearer token for their `archive_url`."""
+    @_builtins.property
+    def peers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Peer]:
+        """The machines that serve it."""
+
+    @_builtins.property
+    def absent_streamers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Other machines that held part of it when they last reported, and cannot serve it. In order of name."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        peers: _abc.Iterable[Global___Peer] | None = ...,
+        archive_key: _builtins.str = ...,
+        absent_streamers: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "name", b"name", "peers", b"peers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FormerArchive: _TypeAlias = FormerArchive  # noqa: Y015
 
 @_typing.final
 class StreamConfig(_message.Message):

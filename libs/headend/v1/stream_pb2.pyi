@@ -142,7 +142,7 @@ class Stream(_message.Message):
     SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Segments of `[A-Za-z0-9][A-Za-z0-9_.-]*` joined by `/`, 200 characters at most. Cannot be changed."""
+    """Segments of `[A-Za-z0-9][A-Za-z0-9_.-]*` joined by `/`, 200 characters at most. Only a rename changes it."""
     title: _builtins.str
     """Free text in any script."""
     namespace: _builtins.str

@@ -38,6 +38,7 @@ from headend.cli.commands.stream import STREAM_COMMANDS
 from headend.cli.commands.streamer import STREAMER_COMMANDS
 from headend.cli.commands.timeline import timeline
 from headend.cli.commands.token import TOKEN_COMMANDS
+from headend.cli.commands.undo import undo
 from headend.cli.commands.watch import watch
 from headend.cli.commands.webhook import WEBHOOK_COMMANDS
 from headend.cli.commands.what_if import what_if
@@ -138,9 +139,10 @@ _add(Section.ASK, layout)
 _add(Section.ASK, watch)
 _add(Section.SETTINGS, plan)
 _add(Section.SETTINGS, apply)
+_add(Section.SETTINGS, undo)
 _add(Section.SETTINGS, export)
 _add(Section.SETTINGS, import_streams, "import")
-_add_group(Section.SETTINGS, "stream", "List, read, edit and delete streams.", STREAM_COMMANDS)
+_add_group(Section.SETTINGS, "stream", "List, read, edit, rename and delete streams.", STREAM_COMMANDS)
 _add_group(Section.SETTINGS, "streamer", "List, read, edit and delete streamers.", STREAMER_COMMANDS)
 _add(Section.MACHINES, approve)
 _add(Section.MACHINES, cordon)

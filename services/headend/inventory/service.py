@@ -18,6 +18,7 @@ from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.metrics import inventory_readings
 from headend.inventory.outbox.relay import Relay
+from headend.inventory.storage.edit_log import forget_old_edits
 from headend.inventory.storage.restores import note_restore
 from headend.inventory.storage.store import SCHEMA, Store, Write
 from headend.inventory.storage.streams import SELECT_GRACE_OVER, STREAMS
@@ -134,7 +135,7 @@ class Inventory:
         await end_retention_grace(self._store, self._grace_seconds)
 
     async def _expire(self) -> None:
-        """Drop old request ids and the rows of streams that were deleted long ago."""
+        """Drop old request ids, old edits and the rows of streams that were deleted long ago."""
         await repeat(lambda: self._store.write(_forget_old), on=DatabaseDownError, pause=_EXPIRE_SECONDS)
 
 
@@ -147,6 +148,7 @@ async def end_retention_grace(store: Store, grace_seconds: float) -> None:
 
 def _forget_old(write: Write) -> None:
     STREAMS.forget_old_deletes(write)
+    forget_old_edits(write.sql, write.now)
     write.sql.execute(REQUEST.delete().where(REQUEST.c.create_time < write.now - REMEMBER_REQUESTS_SECONDS))
 
 

@@ -16,7 +16,15 @@ from headend.telemetry.trace_context import TRACEPARENT
 
 log = logging.getLogger(__name__)
 
-_NO_MOVE = {Cause.DEMAND, Cause.NO_DEMAND, Cause.STREAM_REMOVED, Cause.REMNANT, Cause.ORPHAN, Cause.ARCHIVE_GONE}
+_NO_MOVE = {
+    Cause.DEMAND,
+    Cause.NO_DEMAND,
+    Cause.STREAM_REMOVED,
+    Cause.STREAM_RENAMED,
+    Cause.REMNANT,
+    Cause.ORPHAN,
+    Cause.ARCHIVE_GONE,
+}
 _ADD, _DEMAND = Action.ADD, Cause.DEMAND
 
 

@@ -12,11 +12,13 @@ from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, HOLD_PREFIX, STR
 from headend.events.validation import is_damaged, parse_record
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import RenderContext, render, render_unreadable
+from headend.renderer.former_names import FormerNames, locate_former, render_former
 from headend.renderer.holds import Holds, with_holds
 from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, Machine, layout_of, machine_of
 from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import StreamLayout
+from headend.v1.renderer_pb2 import FormerArchive
 from headend.v1.stream_pb2 import Stream
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ class Fleet:
         self._records: dict[str, bytes] = {}  # a parsed message takes several times the memory
         self._recording: dict[str, str] = {}  # the namespace of each stream that records
         self._layouts: dict[str, Layout] = {}
+        self._former_names = FormerNames()
 
     def config(self, streamer: str) -> Config:
         return self._configs.get(streamer, _EMPTY)
@@ -69,6 +72,9 @@ class Fleet:
     def held(self, name: str) -> tuple[Layout, RenderContext] | None:
         """Returns what is needed to locate the archive of a stream with a hold, which may have been deleted."""
         return (self._layouts.get(name, EMPTY_LAYOUT), self._context) if self.holds.of(name) else None
+
+    def former_archives(self, name: str) -> list[FormerArchive]:
+        return locate_former(self._former_names.of(name), self._layouts, self._context)
 
     def apply(self, step: Step) -> Iterator[None]:
         """Applies a step, and yields wherever the caller may pause. Run it to its end before the next step.
@@ -101,6 +107,7 @@ class Fleet:
         if dvr_changed:
             self._mark_dvr_changes(stale)
         stale.update(dict.fromkeys(self.holds.expire()))
+        stale.update(dict.fromkeys(self._former_names.of_any(records.keys())))
         for key in layouts:
             if key.startswith(STREAM_PREFIX):
                 stale[intern(key[len(STREAM_PREFIX) :])] = None
@@ -167,7 +174,14 @@ class Fleet:
         if (key := STREAM_PREFIX + name) in layouts:
             layout = self._set_layout(name, layouts[key])
         try:
-            entries = render(name, self._record(name, records), layout, self._context)
+            record = self._record(name, records)
+            self._former_names.note(name, owner := record.renamed_to if record else "")
+            if not owner:
+                entries = render(name, record, layout, self._context)
+            elif present := self._record(owner, records):
+                entries = render_former(name, present, layout, self._context)
+            else:
+                entries = render_unreadable(name, layout)
         except DecodeError:
             entries = render_unreadable(name, layout)
         if holds := self.holds.of(name):

@@ -252,6 +252,7 @@ class Renderer:
         )
         if not (found or held):
             raise not_found("stream", name, unreadable_text(name, located.unreadable_archives))
+        located.former_archives.extend(self._fleet.former_archives(name))
         return located.SerializeToString()
 
     async def _list_archives(self, request: ListArchivesRequest, _context: object) -> AsyncIterator[bytes]:

@@ -1,37 +1,90 @@
-"""`headend history`: where a stream has been, and why it moved."""
+"""`headend history`: where a stream has been and why it moved, and how settings were changed."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Annotated
 
+from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.names import StreamName
-from headend.cli.terminal.output import Row, print_json, print_table
+from headend.cli.flags.names import stream_argument
+from headend.cli.flags.options import option
+from headend.cli.terminal.edits import settings_in_words
+from headend.cli.terminal.output import Row, print_json, print_table, warn
 from headend.cli.terminal.progress import progress
 from headend.cli.terminal.times import shown
 from headend.model.layout import Action
 from headend.model.roles import COUNTED_ROLES
-from headend.model.wording import counted
+from headend.model.wording import counted, first_few
+
+_WRITES_SHOWN = 50
 
 
 @client_command
-async def history(servers: Servers, stream: StreamName, as_json: AsJson = False) -> None:
-    """List a stream's moves, with time and cause.
+async def history(
+    servers: Servers,
+    stream: Annotated[str | None, stream_argument()] = None,
+    streamer: Annotated[str | None, option("streamer", "List the edits of this streamer.", "STREAMER")] = None,
+    revision: Annotated[
+        int | None, option("revision", "List the edits of this write.", "N", min=1, max=2**63 - 1)
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a stream's moves and edits, or the latest writes.
 
-    The oldest comes first. A role with no FROM began then, and one with no TO ended.
+    The oldest comes first. A role with no FROM began then, and one with no TO ended. An edit shows its revision, which
+    `headend undo` takes, and each setting before and after. Passwords and keys are hidden.
     """
-    from headend.cli.remote.client import placement_client
-    from headend.cli.remote.placement import list_history
+    from headend.cli.remote.client import inventory_client
+    from headend.cli.remote.edits import list_edits, list_writes
+    from headend.v1.edits_pb2 import ListEditsRequest
 
-    with progress(f"asking about {stream}"):
-        async with placement_client(servers) as client:
-            events = paired(await list_history(client, stream))
-    if as_json:
-        print_json({"stream": stream, "events": events})
+    if sum(each is not None for each in (stream, streamer, revision)) > 1:
+        raise CommandError("give one of STREAM, --streamer and --revision", BAD_INPUT)
+    if stream:
+        await _print_stream(servers, stream, as_json=as_json)
         return
-    print(counted(len(events), "event"))
-    if events:
-        print_table(["time", "action", "role", "from", "to", "cause"], list(map(_cells, events)))
+    async with inventory_client(servers) as client:
+        if streamer or revision:
+            noun, rows = "edit", await list_edits(client, ListEditsRequest(streamer=streamer, revision=revision))
+        else:
+            noun, rows = "write", await list_writes(client, _WRITES_SHOWN)
+    if as_json:
+        print_json({f"{noun}s": rows})
+        return
+    print(counted(len(rows), noun))
+    if rows:
+        words = _edit_in_words if noun == "edit" else _write_in_words
+        print_table(["time", "revision", noun], [[_time(row), str(row["revision"]), words(row)] for row in rows])
+
+
+async def _print_stream(servers: Servers, stream: str, *, as_json: bool) -> None:
+    import grpc
+
+    from headend.cli.remote.client import RefusedError, inventory_client, placement_client
+    from headend.cli.remote.edits import list_edits
+    from headend.cli.remote.placement import list_history
+    from headend.v1.edits_pb2 import ListEditsRequest
+
+    edits, events = [], []
+    with progress(f"asking about {stream}"):
+        try:
+            async with inventory_client(servers) as client:
+                edits = await list_edits(client, ListEditsRequest(stream=stream))
+        except CommandError as error:
+            warn(f"the edits are left out: {error}")
+        try:
+            async with placement_client(servers) as client:
+                events = paired(await list_history(client, stream))
+        except RefusedError as error:
+            if error.code is not grpc.StatusCode.NOT_FOUND or not edits:  # a deleted stream has edits alone
+                raise
+    if as_json:
+        print_json({"stream": stream, "events": events, "edits": edits})
+        return
+    print(counted(len(events), "event") + (f" and {counted(len(edits), 'edit')}" if edits else ""))
+    if rows := sorted([*edits, *events], key=lambda row: datetime.fromisoformat(row["time"])):
+        print_table(["time", "action", "role", "from", "to", "cause"], list(map(_cells, rows)))
 
 
 def paired(changes: Sequence[Row]) -> list[Row]:
@@ -50,6 +103,27 @@ def paired(changes: Sequence[Row]) -> list[Row]:
     return events
 
 
-def _cells(event: Row) -> list[str]:
-    time = shown(datetime.fromisoformat(event["time"]))
-    return [time, event["action"], event["role"], event["from"] or "-", event["to"] or "-", event["cause"]]
+def _cells(row: Row) -> list[str]:
+    if "revision" not in row:
+        return [_time(row), row["action"], row["role"], row["from"] or "-", row["to"] or "-", row["cause"]]
+    cause = ": ".join(filter(None, [f"revision {row['revision']}{_undoes(row)}", settings_in_words(row)]))
+    return [_time(row), row["action"], "-", "-", "-", cause]
+
+
+def _edit_in_words(edit: Row) -> str:
+    what = f"{edit['action']} {edit['kind']} {edit['name']}{_undoes(edit)}"
+    return ": ".join(filter(None, [what, settings_in_words(edit)]))
+
+
+def _write_in_words(write: Row) -> str:
+    counts = {outcome: write[outcome] for outcome in ("created", "changed", "deleted") if write[outcome]}
+    what = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    return f"{what}{_undoes(write)}: {first_few(write['examples'], sum(counts.values()))}"
+
+
+def _undoes(row: Row) -> str:
+    return f" (undoes {row['undoes']})" if row["undoes"] else ""
+
+
+def _time(row: Row) -> str:
+    return shown(datetime.fromisoformat(row["time"]))

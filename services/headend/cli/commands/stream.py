@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from headend.cli.commands.rename import rename
 from headend.cli.edits import resources
 from headend.cli.edits.confirmation import Consent, RefuseHarm
 from headend.cli.flags.client import AsJson, DryRun, Servers, Yes, client_command
@@ -142,4 +143,4 @@ def _cells(row: Row, health: Row | None) -> list[str]:
     return [cell or "-" for cell in cells]
 
 
-STREAM_COMMANDS = {"list": list_streams, "get": get, "edit": edit, "delete": delete}
+STREAM_COMMANDS = {"list": list_streams, "get": get, "edit": edit, "rename": rename, "delete": delete}

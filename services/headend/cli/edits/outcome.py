@@ -1,5 +1,6 @@
 """Prints what placement made of a write."""
 
+import sys
 from collections.abc import Sequence
 
 from headend.cli.exits import CommandError
@@ -35,5 +36,6 @@ async def print_write_outcome(
     if as_json:
         print_json({**written, "planned": unmet is not None, "unmet": unmet, "warnings": [*harm, *warnings]})
     elif unmet is not None:
+        print(f"stored as revision {revision}", file=sys.stderr)
         print_unmet(unmet, _UNMET_SHOWN)
         print_warnings(warnings)

@@ -23,6 +23,8 @@ async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse
         located: LocateArchiveResponse = await client.call(lambda: stub.LocateArchive(request))
     if located.archive_key == HIDDEN:
         raise CommandError(_NO_KEY)
+    if any(former.peers for former in located.former_archives):
+        return located
     if located.unreadable_archives and not located.peers:
         raise CommandError(unreadable_text(stream, located.unreadable_archives))
     if located.absent_streamers and not located.peers:

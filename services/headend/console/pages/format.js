@@ -21,6 +21,7 @@ const CAUSES = {
   demand: "the stream calls for it",
   no_demand: "no longer called for",
   stream_removed: "the stream was deleted",
+  stream_renamed: "the stream was renamed",
   streamer_removed: "the streamer was deleted",
   streamer_offline: "the streamer went offline",
   no_fit: "the streamer no longer fits",

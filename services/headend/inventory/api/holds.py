@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence, Set
 
 from sqlalchemy import Connection, func, select
 
+from headend.inventory.storage.former_names import former_names
 from headend.inventory.storage.holds import find_hold, names_of, put_hold
 from headend.inventory.storage.repository import timestamp
 from headend.inventory.storage.store import Write
@@ -27,6 +28,7 @@ def create(write: Write, given: Hold) -> Hold:
     """Place a hold on a stream that is declared, was deleted lately, or has an archive on some machine."""
     name = checked("hold.stream", given.stream, valid_stream_name)
     _check(given)
+    name = next((row.renamed_to for row in write.rows(STREAM, [name]) if row.renamed_to), name)
     if not (any(write.rows(STREAM, [name])) or any(_machines_with(write.sql, {name}))):
         raise not_found("stream or archive", name)
     in_force = write.sql.execute(select(func.count()).where(HOLD.c.stream == name, ~HOLD.c.released)).scalar_one()
@@ -35,6 +37,7 @@ def create(write: Write, given: Hold) -> Hold:
     hold = Hold(
         id=secrets.token_hex(8),
         stream=name,
+        former_streams=sorted(former_names(write.sql, name)),
         start_time=given.start_time,
         end_time=given.end_time,
         note=given.note,

@@ -13,6 +13,9 @@ from headend.access.keyring import TOKEN_ROLE_FROM_PROTO, token_of
 from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
 from headend.inventory.api import catalog, holds
 from headend.inventory.api.apply import OpenApplies
+from headend.inventory.api.edits import list_edits, list_writes
+from headend.inventory.api.renaming import rename_stream
+from headend.inventory.api.undo import preview_undo, undo
 from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
@@ -31,6 +34,7 @@ from headend.rpc.tokens import digest, new_token
 from headend.serving.parts import next_part
 from headend.serving.service import Health
 from headend.sql.database import DatabaseDownError
+from headend.v1 import edits_pb2
 from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer
 
@@ -108,6 +112,28 @@ class InventoryServicer(InventoryServiceServicer):
             return api.DeleteStreamResponse(revision=write.settled_revision)
 
         return await self._write(Retry.of(request.request_id, request), api.DeleteStreamResponse, work)
+
+    async def RenameStream(
+        self, request: edits_pb2.RenameStreamRequest, context: Any
+    ) -> edits_pb2.RenameStreamResponse:
+        retry = Retry.of(request.request_id, request)
+        return await self._write(retry, edits_pb2.RenameStreamResponse, lambda write: rename_stream(write, request))
+
+    async def ListWrites(self, request: edits_pb2.ListWritesRequest, context: Any) -> edits_pb2.ListWritesResponse:
+        return await self._read(lambda sql: list_writes(sql, request))
+
+    async def ListEdits(self, request: edits_pb2.ListEditsRequest, context: Any) -> edits_pb2.ListEditsResponse:
+        return await self._read(lambda sql: list_edits(sql, request))
+
+    async def PreviewUndo(
+        self, request: edits_pb2.PreviewUndoRequest, context: Any
+    ) -> AsyncIterator[edits_pb2.PreviewUndoResponse]:
+        for part in await self._read(lambda sql: preview_undo(sql, request.revision)):
+            yield part
+
+    async def Undo(self, request: edits_pb2.UndoRequest, context: Any) -> edits_pb2.UndoResponse:
+        retry = Retry.of(request.request_id, request)
+        return await self._write(retry, edits_pb2.UndoResponse, lambda write: undo(write, request))
 
     async def GetStreamer(self, request: api.GetStreamerRequest, context: Any) -> api.GetStreamerResponse:
         return api.GetStreamerResponse(streamer=await self._read(lambda sql: catalog.get(sql, STREAMERS, request.name)))

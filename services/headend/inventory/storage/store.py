@@ -15,6 +15,7 @@ import msgpack
 from google.protobuf.message import Message
 from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, select
 
+from headend.inventory.storage.edit_log import Edit, remember
 from headend.inventory.storage.tables import CLUSTER, OUTBOX, REQUEST
 from headend.rpc.refusal import invalid
 from headend.sql.bulk import execute_values, insert_rows
@@ -23,7 +24,7 @@ from headend.sql.schema import Schema
 from headend.telemetry.spans import new_trace_context
 from headend.telemetry.trace_context import TraceContext
 
-SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=3)
+SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=4)
 
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000
@@ -45,6 +46,8 @@ class Write:
     revision: int
     records: dict[str, bytes | None] = field(default_factory=dict)
     edited: bool = False  # it changes settings
+    edits: list[Edit] = field(default_factory=list)  # at most one for each stream and streamer
+    undone_revision: int | None = None
 
     @property
     def settled_revision(self) -> int:
@@ -180,6 +183,8 @@ def _transact(write: Write, work: Callable[[Write], T], trace_context: TraceCont
     entry = OutboxEntry(write.revision, cluster.revision, secrets.token_hex(8), write.records, trace_context)
     row = {"revision": entry.revision, "follows": entry.follows, "write_id": entry.write_id}
     write.insert(OUTBOX, [row | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trace_context)}])
+    if write.edits:
+        remember(sql, write.revision, write.now, write.edits, write.undone_revision)
     edit_revision = write.revision if write.edited else cluster.edit_revision
     sql.execute(_ADVANCE, {"revision": write.revision, "edit_revision": edit_revision})
     return result, entry

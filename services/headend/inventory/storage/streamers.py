@@ -83,8 +83,10 @@ class Streamers(Repository[Streamer]):
             if old is None:
                 inserts.append({"name": name, **columns, **edit, **new})
                 write.records[STREAMER_PREFIX + name] = _record(inserts[-1])
+                write.edits.append((self.noun, name, None, columns["settings"]))
             elif old.settings != columns["settings"]:
                 changes.append((old, {**columns, **edit}))
+                write.edits.append((self.noun, name, old.settings, columns["settings"]))
         write.insert(STREAMER, inserts)
         _change(write, changes)
         write.edited |= bool(inserts or changes)
@@ -113,6 +115,7 @@ class Streamers(Repository[Streamer]):
     def delete(self, write: Write, names: Collection[str]) -> None:
         if names:
             write.edited = True
+            write.edits += ((self.noun, row.name, row.settings, None) for row in write.rows(STREAMER, names))
             statement = STREAMER.delete().where(STREAMER.c.name == bindparam("key"))
             write.sql.execute(statement, [{"key": name} for name in names])
             write.records.update({STREAMER_PREFIX + name: None for name in names})

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from headend.events.topics import STREAM_PREFIX
 from headend.inventory.storage import earlier_retentions
+from headend.inventory.storage.former_names import former_names, require_released
 from headend.inventory.storage.repository import Draft, Repository, label_column, timestamp, with_metadata
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import STREAM
@@ -25,6 +26,7 @@ REMEMBER_DELETES_SECONDS = 30 * 86_400
 
 _RECORDS = None  # the `recording_stop_time` of a stream that records
 _STOPS_NOW = 0.0
+_LISTED = {"delete_time": None, "renamed_to": None}
 _WHEN_FULL = "dvr.when_full"
 SELECT_GRACE_OVER = select(STREAM).where(STREAM.c.shorten_time <= bindparam("due")).limit(5_000)
 
@@ -55,17 +57,18 @@ class Streams(Repository[Stream]):
 
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
         before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}
-        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now, "delete_time": None}
+        require_released(write.sql, [row for row in before.values() if row.renamed_to])
+        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now, **_LISTED}
         inserts, updates, replaced = [], {}, 0
         for name, columns, kept in drafts:
             old, row = before.get(name), {**columns, **edit}
-            stopped = write.now
+            stopped, old_settings = write.now, None
             if old is not None and old.delete_time is None:
                 if kept and old.settings != row["settings"]:
                     row["settings"] = _with_kept(row["settings"], old.settings, kept)
                 if old.settings == row["settings"]:
                     continue
-                replaced += 1
+                replaced, old_settings = replaced + 1, old.settings
                 row["create_time"], stopped = old.create_time, old.recording_stop_time or stopped
             if row["recording_stop_time"] is not _RECORDS:
                 row["recording_stop_time"] = stopped
@@ -78,6 +81,7 @@ class Streams(Repository[Stream]):
             write.records[STREAM_PREFIX + name] = _record(
                 row["settings"], row["recording_stop_time"], None, row["earlier_retentions"]
             )
+            write.edits.append(("stream", name, old_settings, row["settings"]))
         write.insert(STREAM, inserts)
         write.update(STREAM, updates)
         changed = len(inserts) + len(updates)
@@ -86,6 +90,7 @@ class Streams(Repository[Stream]):
 
     def delete(self, write: Write, names: Collection[str]) -> None:
         rows, before = {}, {row.name: row for row in write.rows(STREAM, names)}
+        write.edits += (("stream", name, row.settings, None) for name, row in before.items())
         for name in names:
             settings = Stream(name=name).SerializeToString()
             earlier = earlier_retentions.columns(earlier_retentions.after_edit(before.get(name), settings, write.now))
@@ -94,12 +99,28 @@ class Streams(Repository[Stream]):
         write.update(STREAM, rows)
         write.edited |= bool(names)
 
+    def rename(self, write: Write, row: AnyRow, new_name: str) -> None:
+        """Move a stream's row to a name that is free, and leave its old name, and those before, pointing there."""
+        sql, columns, stream = write.sql, STREAM.c, Stream.FromString(row.settings)
+        stream.name = new_name
+        settings, search = stream.SerializeToString(), _search(new_name, stream.title)
+        # The former names of a deleted stream that had the new name do not pass to this one.
+        touched = [row.name, new_name, *former_names(sql, row.name), *former_names(sql, new_name)]
+        sql.execute(STREAM.update().where(columns.renamed_to == new_name).values(renamed_to=None))
+        sql.execute(STREAM.delete().where(columns.name == new_name))
+        edit = {"revision": write.revision, "update_time": write.now}
+        write.insert(STREAM, [{**row._asdict(), **edit, "name": new_name, "settings": settings, "search": search}])
+        emptied = {"settings": Stream(name=row.name).SerializeToString(), "recording_stop_time": None}
+        write.update(STREAM, {row.name: {**emptied, "delete_time": write.now, **earlier_retentions.columns(())}})
+        former = (columns.name == row.name) | (columns.renamed_to == row.name)
+        sql.execute(STREAM.update().where(former).values(renamed_to=new_name))
+        write.records.update((STREAM_PREFIX + each.name, _row_record(each)) for each in write.rows(STREAM, touched))
+        write.edits.append(("stream", new_name, row.settings, settings))
+        write.edited = True
+
     def records(self, sql: Connection) -> Iterator[tuple[str, bytes]]:
         for row in sql.execute(select(STREAM)):
-            yield (
-                STREAM_PREFIX + row.name,
-                _record(row.settings, row.recording_stop_time, row.delete_time, row.earlier_retentions),
-            )
+            yield STREAM_PREFIX + row.name, _row_record(row)
 
     def end_retention_grace(self, write: Write, due: float, rows: Sequence[AnyRow] | None = None) -> None:
         """Let the retentions that were shortened at or before `due` take effect, in these rows or in all that have one.
@@ -115,7 +136,9 @@ class Streams(Repository[Stream]):
         write.update(STREAM, updates)
 
     def forget_old_deletes(self, write: Write) -> None:
-        old = STREAM.c.delete_time < write.now - REMEMBER_DELETES_SECONDS
+        owner = STREAM.alias()
+        owned = select(owner.c.name).where(owner.c.name == STREAM.c.renamed_to).exists()
+        old = (STREAM.c.delete_time < write.now - REMEMBER_DELETES_SECONDS) & ~owned
         for name in write.sql.scalars(STREAM.delete().where(old).returning(STREAM.c.name)):
             write.records[STREAM_PREFIX + name] = None
 
@@ -124,10 +147,14 @@ def _columns(stream: model.Stream) -> dict[str, Any]:
     return {
         "namespace": stream.namespace,
         "labels": label_column(stream.labels),
-        "search": f"{stream.name}\n{stream.title}".casefold(),
+        "search": _search(stream.name, stream.title),
         "settings": stream_to_proto(stream).SerializeToString(),
         "recording_stop_time": _RECORDS if stream.dvr else _STOPS_NOW,
     }
+
+
+def _search(name: str, title: str) -> str:
+    return f"{name}\n{title}".casefold()
 
 
 @functools.cache
@@ -153,6 +180,11 @@ def _with_kept(settings: bytes, stored: bytes, kept: Sequence[str]) -> bytes:
     for field in fields:
         getattr(new, field).CopyFrom(getattr(old, field))
     return new.SerializeToString()
+
+
+def _row_record(row: AnyRow) -> bytes:
+    record = _record(row.settings, row.recording_stop_time, row.delete_time, row.earlier_retentions)
+    return record + StreamRecord(renamed_to=row.renamed_to).SerializeToString() if row.renamed_to else record
 
 
 def _record(

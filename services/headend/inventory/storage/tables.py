@@ -48,6 +48,7 @@ class Stream(_Declared, table=True):
 
     recording_stop_time: float | None = Field(sa_type=Double)
     delete_time: float | None = Field(sa_type=Double)
+    renamed_to: str | None = Field(sa_type=Text)  # for a former name, which counts as deleted: the present name
     earlier_retentions: bytes | None  # a StreamRecord with that field alone
     shorten_time: float | None = Field(sa_type=Double, index=True)  # of the first of those
 
@@ -66,6 +67,32 @@ class Streamer(_Declared, table=True):
     record_revision: int = Field(sa_type=BigInteger)  # of the last edit or published status
     report_time: float | None = Field(sa_type=Double)
     latest: bytes  # a ReportStatusRequest without its lists: the latest values, published or not
+
+
+class Write(_Row, table=True):
+    """One row for each remembered write that changed streams or streamers, with how many of them."""
+
+    __tablename__ = "inventory_write"
+
+    revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
+    write_time: float = Field(sa_type=Double)
+    created: int
+    changed: int
+    deleted: int
+    undone_revision: int | None = Field(sa_type=BigInteger)
+
+
+class Edit(_Row, table=True):
+    """One row for each stream or streamer that a remembered write changed."""
+
+    __tablename__ = "inventory_edit"
+
+    revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
+    noun: str = Field(primary_key=True, sa_type=_NAME)
+    name: str = Field(primary_key=True, sa_type=_NAME)  # as the write left it
+    present_name: str = Field(sa_type=_NAME, index=True)  # empty once another stream was renamed to a deleted one's
+    old_settings: bytes | None  # None if it was created
+    new_settings: bytes | None  # None if it was deleted
 
 
 class Outbox(_Row, table=True):
@@ -122,6 +149,8 @@ METADATA = _Row.metadata
 CLUSTER: Table = METADATA.tables["inventory_cluster"]
 STREAM: Table = METADATA.tables["inventory_stream"]
 STREAMER: Table = METADATA.tables["inventory_streamer"]
+WRITE: Table = METADATA.tables["inventory_write"]
+EDIT: Table = METADATA.tables["inventory_edit"]
 OUTBOX: Table = METADATA.tables["inventory_outbox"]
 HOLD: Table = METADATA.tables["inventory_hold"]
 TOKEN: Table = METADATA.tables["inventory_token"]

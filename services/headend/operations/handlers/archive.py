@@ -61,12 +61,13 @@ async def export(data: Export, job: Job) -> Exported:
     await job.announce()
     if datetime.now(UTC) - _RECORDING_DELAY < data.end:
         raise NotYetError("the end of the range to be recorded")
-    if not located.peers and located.unreadable_archives:
+    served = located.peers or any(former.peers for former in located.former_archives)
+    if not served and located.unreadable_archives:
         # Only a machine's return can be waited for. The other causes take an edit.
         passing = any(set(each.codes) <= {"offline", "not_assigned"} for each in located.unreadable_archives)
         why = unreadable_text(data.stream, located.unreadable_archives)
         raise OperationError(Code.UNAVAILABLE if passing else Code.NOT_FOUND, why)
-    if not located.peers and located.absent_streamers:
+    if not served and located.absent_streamers:
         raise OperationError(Code.UNAVAILABLE, f"no machine with an archive of {data.stream} is online")
     file = await job.scratch() / "clip.mp4"
     clip = await _clip(data, located, file, job)

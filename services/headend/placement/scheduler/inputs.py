@@ -62,6 +62,7 @@ class Inputs:
     def __init__(self) -> None:
         self.streams: dict[str, Stream] = {}
         self.machines: dict[str, Machine] = {}
+        self.renamed: dict[str, str] = {}  # the present name, by former name
         self.unreadable_streams: set[str] = set()
         self.unreadable_machines: set[str] = set()
         self.edits = Edits()
@@ -83,13 +84,17 @@ class Inputs:
     def _read_stream(self, name: str, value: bytes | None) -> None:
         before = self.streams.get(name)
         try:
-            stream = None if value is None else _stream(name, value)
+            stream, renamed_to = (None, "") if value is None else _stream(name, value)
         except (DecodeError, ValueError):
             log.warning("cannot read the record of the stream %r: its layout stays as it is", name)
             if before is None:
                 self.unreadable_streams.add(name)
             return
         self.unreadable_streams.discard(name)
+        if renamed_to:
+            self.renamed[name] = renamed_to
+        elif self.renamed:
+            self.renamed.pop(name, None)
         if stream is None:
             self.streams.pop(name, None)
         else:
@@ -116,7 +121,8 @@ class Inputs:
         return True
 
 
-def _stream(name: str, value: bytes) -> Stream | None:
+def _stream(name: str, value: bytes) -> tuple[Stream | None, str]:
+    """Return the stream, or None if it is deleted, and the present name if this is a former one."""
     record = parse_record(StreamRecord, name, value)
     stream = stream_from_proto(record.stream)
     # Inventory has validated it. Doing it all again would double the cost, so only what planning reads is checked.
@@ -127,7 +133,7 @@ def _stream(name: str, value: bytes) -> Stream | None:
         and (stream.dvr is None or 0 <= stream.dvr.backups <= bounds.MAX_BACKUPS)
     ):
         raise ValueError("not this stream's settings")
-    return None if record.HasField("delete_time") else stream
+    return (None, record.renamed_to) if record.HasField("delete_time") else (stream, "")
 
 
 def _machine(name: str, value: bytes) -> Machine:

@@ -72,6 +72,9 @@ class Measurements:
         self._kbps.note(name, kbps)
         self._processing.note(name, processing)
 
+    def copy_figures(self, name: str, new_name: str) -> None:
+        self.note(new_name, self._kbps.values.get(name, 0), self._processing.values.get(name, 0))
+
     def forget(self, name: str) -> None:
         self.note(name, 0, 0)
 

@@ -99,7 +99,14 @@ class PlannerFeed:
         """
         if machine.status.running is not None:
             self._measured_roles.pop(name, None)
-            return machine.status.running
+            running, renamed = machine.status.running, self._inputs.renamed
+            # Until the machine has heard of a rename, its load includes the stream under the old name.
+            behind = [old for old in running.keys() & renamed.keys() if running[old] in COUNTED_ROLES]
+            if not behind:
+                return running
+            return {old: role for old, role in running.items() if old not in behind} | {
+                renamed[old]: running[old] for old in behind
+            }
         measurement = _measurement_of(machine)
         if name not in self._measured_roles or self._measured_roles[name][0] != measurement:
             counted = {stream: role for stream, role in self.planner.roles_on(name).items() if role in COUNTED_ROLES}

@@ -15,12 +15,13 @@ from headend.placement.moves.tracker import MoveTracker
 from headend.placement.planner import Planner
 from headend.placement.scheduler.cursor import InputCursor, Position
 from headend.placement.scheduler.flap_backoff import FLAP_CAUSES, FlapBackoff
-from headend.placement.scheduler.inputs import Inputs, Machine
+from headend.placement.scheduler.inputs import Edits, Inputs, Machine
 from headend.placement.scheduler.layout_store import LayoutStore
 from headend.placement.scheduler.layouts import assignments_in, by_stream, stored_layouts
 from headend.placement.scheduler.measurements import Measurements
 from headend.placement.scheduler.pending_streamers import PendingStreamers
 from headend.placement.scheduler.planner_feed import PlannerFeed
+from headend.placement.scheduler.renames import carried_over, is_former_name
 from headend.placement.scheduler.startup_delay import StartupDelay
 
 HANDOVER_SECONDS = 10.0
@@ -112,6 +113,8 @@ class Scheduler:
             return False
         if not all(key.startswith(STREAM_PREFIX) for key in commit.values):
             return False
+        if len(commit.values) > 1 and any(map(is_former_name, commit.values.values())):
+            return False
         frees_room = any(key[len(STREAM_PREFIX) :] in self._inputs.streams for key in commit.values)
         return not frees_room or not any(islice(self.planner.each_waiting(), _SHORT_STEP_WAITING, None))
 
@@ -187,7 +190,8 @@ class Scheduler:
         edits = inputs.take_edits()
         if edits.machines:
             self._machines = dict(inputs.machines)
-        if feed.needs_start():
+        renamed = self._follow_renames(edits)
+        if feed.needs_start() or renamed is not None:
             self._layouts.adopt(inputs, time)
             edits = feed.start(self.layouts)
             self.backoff = FlapBackoff(self.layouts.values())
@@ -208,7 +212,22 @@ class Scheduler:
         flapped = {change.stream for change in planned if change.cause in FLAP_CAUSES}
         self.backoff.note(filter(None, map(layouts.get, flapped)), since=time.ToNanoseconds() / 1e9)
         self.backoff.apply_holds(self.planner, now)  # explanations and previews must know of the new holds
+        for name, own in by_stream(renamed or ()).items():
+            changes[name] = own + changes.get(name, [])
         return layouts, changes
+
+    def _follow_renames(self, edits: Edits) -> list[Change] | None:
+        """Move the layouts of renamed streams. Return the changes, or None if the planner need not be built anew."""
+        inputs = self._inputs
+        renames = [(old, inputs.renamed[old]) for old in sorted(inputs.renamed.keys() & edits.streams.keys())]
+        renames = [(old, new) for old, new in renames if new in inputs.streams]
+        layouts, changes = carried_over(self.layouts, renames)
+        for name, layout in layouts.items():
+            self._layouts.put(name, layout)
+        for old, new in renames:
+            if old in layouts:
+                self.measurements.copy_figures(old, new)
+        return changes if layouts else None
 
     def _run_planner(self, now: float) -> list[Change]:
         """Plan, and plan again while new ingests have already reported bitrates.

@@ -1,0 +1,45 @@
+"""The earlier values of settings: a row for each write that changed any, and one for each stream or streamer in it.
+
+Whole writes are forgotten, oldest first. So a write that is still here can be undone whole, and all later ones are
+here too.
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, select
+
+from headend.inventory.storage.tables import EDIT, WRITE
+from headend.sql.bulk import execute_values
+
+REMEMBER_EDITS_DAYS = 90
+MAX_REMEMBERED_EDITS = 1_000_000
+
+# The noun, the name, and the serialized settings before and after. None stands for "did not exist".
+Edit = tuple[str, str, bytes | None, bytes | None]
+
+_INSERT = f"INSERT INTO {EDIT.name} (revision, noun, name, present_name, old_settings, new_settings) VALUES {{rows}}"
+_INSERT_WRITE = WRITE.insert()
+
+
+def remember(sql: Connection, revision: int, now: float, edits: Sequence[Edit], undone_revision: int | None) -> None:
+    execute_values(sql, _INSERT, [(revision, noun, name, name, before, after) for noun, name, before, after in edits])
+    created, deleted = sum(edit[2] is None for edit in edits), sum(edit[3] is None for edit in edits)
+    counts = {"created": created, "changed": len(edits) - created - deleted, "deleted": deleted}
+    sql.execute(_INSERT_WRITE, {"revision": revision, "write_time": now, "undone_revision": undone_revision, **counts})
+
+
+def follow_rename(sql: Connection, name: str, new_name: str) -> None:
+    """File a stream's edits under its new name. Those of a deleted stream of that name then belong to none."""
+    for old, new in ((new_name, ""), (name, new_name)):
+        sql.execute(EDIT.update().where(EDIT.c.noun == "stream", EDIT.c.present_name == old).values(present_name=new))
+
+
+def forget_old_edits(sql: Connection, now: float) -> None:
+    """Drop the writes that are past the limit of age, or of edits kept."""
+    columns = WRITE.c
+    kept = func.sum(columns.created + columns.changed + columns.deleted).over(order_by=columns.revision.desc())
+    writes = select(columns.revision, columns.write_time, kept.label("kept")).subquery()
+    due = (writes.c.write_time < now - REMEMBER_EDITS_DAYS * 86_400) | (writes.c.kept > MAX_REMEMBERED_EDITS)
+    if (last := sql.scalar(select(func.max(writes.c.revision)).where(due))) is not None:
+        for table in (EDIT, WRITE):
+            sql.execute(table.delete().where(table.c.revision <= last))

@@ -65,5 +65,5 @@ def _moves(outcome: Outcome) -> Counter[Cause]:
         cause
         for changes in outcome.changes.values()
         for action, _, _, role, cause in changes
-        if cause is not _DEMAND and action is _ADD and role in COUNTED_ROLES
+        if cause is not _DEMAND and action is _ADD and role in COUNTED_ROLES and cause is not Cause.STREAM_RENAMED
     )

@@ -3,14 +3,21 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
+from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.cli.rig import Operator
-from tests.support.processes import running_up
+from tests.support.processes import run_headend, running_up
 from tests.support.video import Agent, Camera, decoded_frames
 from tests.support.waiting import eventually
 
+PATIENT = ("--signal-lost-after", "4m", "--offline-after", "4m30s")
+
 
 async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_is(tmp_path):
-    async with running_up(tmp_path) as server, Camera(tmp_path) as camera, Agent(tmp_path, "m", server) as agent:
+    async with (
+        running_up(tmp_path, *PATIENT) as server,
+        Camera(tmp_path) as camera,
+        Agent(tmp_path, "m", server) as agent,
+    ):
         operator, start = Operator(server, tmp_path), datetime.now(UTC).isoformat()
         await agent.online()
         stream = {"name": "a", "sources": [camera.rtsp], "play_token": "hunter2", "dvr": {"retention": "1h"}}
@@ -43,10 +50,19 @@ async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_
         assert "renamed to 'a/b'" in (await operator.run("apply", "-", file={"streams": [stream]}, code=1)).stderr
 
         before = sum(await asyncio.gather(*(decoded_frames(file, None) for file in agent.segments("a"))))
-        await operator.run("clip", "a/b", "--from", start, "--to", datetime.now(UTC).isoformat(), "-o", str(tmp_path / "clip.mp4"))
+        times = "--from", start, "--to", datetime.now(UTC).isoformat()
+        clip = await run_headend("clip", "a/b", *times, "-o", tmp_path / "clip.mp4", "--server", server.address)
+        assert clip.returncode == 0, clip.stderr
         clipped = await decoded_frames(tmp_path / "clip.mp4", None)
         print("FRAMES", before, clipped)
         assert clipped > before + 5 > 10, "the clip has the frames of both names"
+
+        # A machine that turns up later with the old folder gets the stream's retention, and no time to delete it all.
+        await operator.report("idle", archives={"names": ["a"]})
+        latest = (await operator.json("stream", "edit", "a/b", "--set", "dvr.retention=2h"))["revision"]
+        (late,) = (await server.renderer.GetConfig(GetConfigRequest(streamer="idle", min_revision=latest))).streams
+        assert (late.name, late.retention.max_age.seconds, late.serve_archive) == ("a", 7200, True)
+        await operator.report("idle", archives={})
 
         await operator.run("stream", "edit", "a/b", "--set", "play_token=hunter3")
         assert (await operator.json("undo", str(revision), "--dry-run"))["edits"][0]["action"] == "rename"
@@ -56,7 +72,7 @@ async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_
         assert [(event["action"], event["to"]) for event in history["events"] if event["role"] == "ingest"] == [
             ("add", "m")
         ]
-        assert [edit["action"] for edit in history["edits"]] == ["create", "rename", "edit", "rename"]
+        assert [edit["action"] for edit in history["edits"]] == ["create", "rename", "edit", "edit", "rename"]
         deleted = (await operator.json("stream", "delete", "a", "--yes"))["revision"]
         for words in (["history", "a"], ["history"], ["undo", str(deleted), "--dry-run"], ["undo", str(deleted)]):
             print((await operator.run(*words)).output)

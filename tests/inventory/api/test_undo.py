@@ -9,7 +9,6 @@ from headend.inventory.storage.tables import EDIT
 from headend.v1 import edits_pb2 as edits
 from headend.v1 import inventory_pb2 as api
 from headend.v1.events_pb2 import StreamRecord
-from headend.v1.hold_pb2 import CreateHoldRequest
 from tests.support.inventory import published, refusal
 
 
@@ -64,7 +63,7 @@ async def test_former_names_holds_and_edits_follow_a_stream_and_no_other_takes_i
     await inventory.ReportStatus(api.ReportStatusRequest(streamer="m", archives={"names": ["a", "stray"]}))
     first, second = await rename(inventory, "a", "a/b"), await rename(inventory, "a/b", "c")
     hold = {"stream": "c", "start_time": {"seconds": 1}, "end_time": {"seconds": 2}}
-    hold = (await inventory.CreateHold(CreateHoldRequest(hold=hold))).hold
+    hold = (await inventory.CreateHold(api.CreateHoldRequest(hold=hold))).hold
     topic = (await published(events, hold.revision)).values
     assert [StreamRecord.FromString(topic[f"stream/{name}"]).renamed_to for name in ("a", "a/b")] == ["c", "c"]
     assert f"hold/a/{hold.id}" in topic

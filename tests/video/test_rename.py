@@ -46,7 +46,7 @@ async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_
         revision = (await operator.json("stream", "rename", "a", "a/b", "--yes"))["revision"]
         assert await operator.layout() == {("a/b", "m", "ingest"), ("a", "m", "dvr_cleanup")}
         await recorded("a/b", "m")
-        print(await recorded("a/b", "m (as a)"))
+        await recorded("a/b", "m (as a)")
         assert "renamed to 'a/b'" in (await operator.run("apply", "-", file={"streams": [stream]}, code=1)).stderr
 
         before = sum(await asyncio.gather(*(decoded_frames(file, None) for file in agent.segments("a"))))
@@ -54,7 +54,6 @@ async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_
         clip = await run_headend("clip", "a/b", *times, "-o", tmp_path / "clip.mp4", "--server", server.address)
         assert clip.returncode == 0, clip.stderr
         clipped = await decoded_frames(tmp_path / "clip.mp4", None)
-        print("FRAMES", before, clipped)
         assert clipped > before + 5 > 10, "the clip has the frames of both names"
 
         # A machine that turns up later with the old folder gets the stream's retention, and no time to delete it all.
@@ -74,7 +73,12 @@ async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_
         ]
         assert [edit["action"] for edit in history["edits"]] == ["create", "rename", "edit", "edit", "rename"]
         deleted = (await operator.json("stream", "delete", "a", "--yes"))["revision"]
-        for words in (["history", "a"], ["history"], ["undo", str(deleted), "--dry-run"], ["undo", str(deleted)]):
-            print((await operator.run(*words)).output)
+        for words in (
+            ["history", "a"],
+            ["history"],
+            ["undo", str(deleted), "--dry-run"],
+            ["undo", str(deleted), "--yes"],
+        ):
+            assert "hunter" not in (await operator.run(*words)).output
             assert "hunter" not in (await operator.run(*words, "--json")).output
         await recorded("a", "m (as a/b)")

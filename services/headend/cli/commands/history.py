@@ -46,7 +46,8 @@ async def history(
         return
     async with inventory_client(servers) as client:
         if streamer or revision:
-            noun, rows = "edit", await list_edits(client, ListEditsRequest(streamer=streamer, revision=revision))
+            request = ListEditsRequest(streamer=streamer or "", revision=revision or 0)
+            noun, rows = "edit", await list_edits(client, request)
         else:
             noun, rows = "write", await list_writes(client, _WRITES_SHOWN)
     if as_json:

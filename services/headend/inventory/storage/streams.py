@@ -111,7 +111,7 @@ class Streams(Repository[Stream]):
         edit = {"revision": write.revision, "update_time": write.now}
         write.insert(STREAM, [{**row._asdict(), **edit, "name": new_name, "settings": settings, "search": search}])
         emptied = {"settings": Stream(name=row.name).SerializeToString(), "recording_stop_time": None}
-        write.update(STREAM, {row.name: {**emptied, "delete_time": write.now, **earlier_retentions.columns(())}})
+        write.update(STREAM, {row.name: {**emptied, "delete_time": write.now, **earlier_retentions.columns([])}})
         former = (columns.name == row.name) | (columns.renamed_to == row.name)
         sql.execute(STREAM.update().where(former).values(renamed_to=new_name))
         write.records.update((STREAM_PREFIX + each.name, _row_record(each)) for each in write.rows(STREAM, touched))

@@ -64,7 +64,7 @@ async def start_fleet(server):
 
 def timeless(text):
     """Times and revisions differ from run to run, and a column is as wide as its times."""
-    text = re.sub(r"\d{4}-\d\d-\d\dT\S+", "TIME", re.sub(r"--preview-revision \d+", "--preview-revision N", text))
+    text = re.sub(r"\d{4}-\d\d-\d\dT\S+", "TIME", re.sub(r"revision \d+", "revision N", text))
     return [line.split() for line in text.splitlines()]
 
 

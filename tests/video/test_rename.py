@@ -47,6 +47,7 @@ async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_
         assert await operator.layout() == {("a/b", "m", "ingest"), ("a", "m", "dvr_cleanup")}
         await recorded("a/b", "m")
         await recorded("a/b", "m (as a)")
+        assert "renamed to a/b" in (await operator.run("timeline", "a", code=1)).stderr
         assert "renamed to 'a/b'" in (await operator.run("apply", "-", file={"streams": [stream]}, code=1)).stderr
 
         before = sum(await asyncio.gather(*(decoded_frames(file, None) for file in agent.segments("a"))))

@@ -73,6 +73,9 @@ class Fleet:
         """Returns what is needed to locate the archive of a stream with a hold, which may have been deleted."""
         return (self._layouts.get(name, EMPTY_LAYOUT), self._context) if self.holds.of(name) else None
 
+    def renamed_to(self, name: str) -> str:
+        return self._former_names.owner_of(name)
+
     def former_archives(self, name: str) -> list[FormerArchive]:
         return locate_former(self._former_names.of(name), self._layouts, self._context)
 

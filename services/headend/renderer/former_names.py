@@ -31,6 +31,9 @@ class FormerNames:
             self._owners[name] = owner
             self._names.setdefault(owner, set()).add(name)
 
+    def owner_of(self, name: str) -> str:
+        return self._owners.get(name, "")
+
     def of(self, owner: str) -> list[str]:
         return sorted(self._names.get(owner, ()))
 

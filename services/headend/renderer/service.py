@@ -242,6 +242,8 @@ class Renderer:
     async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
         name = checked("name", request.name, valid_stream_name)
         await self._progress.reach(request.min_revision)
+        if present := self._fleet.renamed_to(name):
+            raise not_found("stream", name, f"It was renamed to {present}, which has its recordings.")
         found, held = self._fleet.stream(name), self._fleet.held(name)
         located = locating.locate_archive(*found) if found else LocateArchiveResponse()
         if held:

@@ -13,7 +13,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser srt-sender deploy-tools tools kafka-jars test-builds lint protos docs check test test-sources kafka demo bench bench-video bench-operations baseline constraints
+.PHONY: install dev media browser srt-sender deploy-tools tools kafka-jars test-builds test-long lint protos docs check test test-sources kafka demo bench bench-video bench-operations baseline constraints
 
 # Two runs of pip, or of micromamba, would spoil each other's work. `make test` runs one of each side by side.
 SIDE_BY_SIDE := apart-kafka-jars apart-lint
@@ -126,6 +126,9 @@ test:
 test-builds: dev
 	@export $(WITH_TOOLS); missing=; command -v go >/dev/null || missing="go-nocgo>=1.25"; $(INSTALL_MISSING)
 	$(BIN)/pytest --builds tests/packaging
+
+test-long: dev tools
+	$(BIN)/pytest --long -n 2
 
 # Every kind of source and every cell of the table of codecs. `make test` tries a sample.
 test-sources: dev media srt-sender

@@ -29,6 +29,7 @@ _LONGEST += ("console", "eventlog", "limits", "docs", "cli", "access", "telemetr
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Skip the tests that start a process or are marked slow.")
     parser.addoption("--builds", action="store_true", help="Run the tests that are marked build, and no others.")
+    parser.addoption("--long", action="store_true", help="Run the tests that are marked long, and no others.")
     parser.addoption("--all-sources", action="store_true", help="Try every kind of source, not a sample.")
 
 
@@ -44,7 +45,8 @@ def pytest_collection_modifyitems(config, items):
         return next((n for n, name in enumerate(_LONGEST) if item.nodeid.startswith(f"tests/{name}")), len(_LONGEST))
 
     def wanted(item):
-        return bool(item.get_closest_marker("build")) == config.getoption("builds")
+        apart = {"build": "builds", "long": "long"}  # each marker, and the option that selects it
+        return all(bool(item.get_closest_marker(mark)) == config.getoption(option) for mark, option in apart.items())
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = sorted(filter(wanted, items), key=rank)

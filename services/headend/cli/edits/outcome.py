@@ -36,6 +36,18 @@ async def print_write_outcome(
     if as_json:
         print_json({**written, "planned": unmet is not None, "unmet": unmet, "warnings": [*harm, *warnings]})
     elif unmet is not None:
-        print(f"stored as revision {revision}", file=sys.stderr)
+        if sys.stdout.isatty() and _changed_anything(written):
+            print(f"stored as revision {revision}; `headend undo {revision}` takes it back")
         print_unmet(unmet, _UNMET_SHOWN)
         print_warnings(warnings)
+
+
+def _changed_anything(written: Row) -> bool:
+    """Tells whether the revision is this write's own. One that changes nothing gets that of an earlier write."""
+    if "streamers" in written:  # an apply
+        counts = (written[noun] for noun in ("streams", "streamers"))
+        return any(each["created"] or each["replaced"] or each["deleted"] for each in counts)
+    if "streams" in written:  # an import
+        return any(row["outcome"] != "unchanged" for row in written["streams"])
+    # Deletes are a write each, and have named their revisions.
+    return "deleted" not in written and bool(written.get("changed", True))

@@ -12,7 +12,7 @@ from headend.cli.edits.outcome import print_write_outcome
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import Servers
 from headend.cli.flags.options import option
-from headend.cli.terminal.output import Row, print_json, say
+from headend.cli.terminal.output import Row, print_json, revision_note, say
 from headend.model.wording import counted, first_few
 
 if TYPE_CHECKING:
@@ -122,5 +122,5 @@ async def delete(
         for name, etag in etags.items():
             revision = await resource.delete(client, name, etag)
             if not as_json:
-                say(f"deleted {name}")
+                say(f"deleted {name}{revision_note(revision)}")
     await print_write_outcome(servers, {"revision": revision, "deleted": names}, as_json=as_json, harm=confirmed.harm)

@@ -23,7 +23,12 @@ def print_write(revision: int, line: str, as_json: bool) -> None:
     if as_json:
         print_json({"revision": revision})
     else:
-        print(line)
+        print(line + revision_note(revision))
+
+
+def revision_note(revision: int) -> str:
+    """Returns what follows a write's result on a terminal. A script's text stays as it is, since it has --json."""
+    return f" (revision {revision})" if sys.stdout.isatty() else ""
 
 
 def printable(text: str) -> str:

@@ -33,6 +33,7 @@ async def test_a_range_is_a_gap_only_if_every_machine_answered_to_the_streams_ow
     async with running(tmp_path / "disk", *configs) as machine, HttpServer(released, port=free_port()) as old:
         urls = {"a": machine.url, "old": str(old.make_url("")), "down": f"http://127.0.0.1:{free_port()}"}
         listed = ListArchivesResponse(archive_urls=urls)
+        former = {"name": "whole", "archive_key": "key-whole", "peers": [{"streamer": "a", "archive_url": machine.url}]}
         for name, streamers, more in [
             ("whole", ["a"], {}),
             ("short", ["a"], {}),
@@ -41,6 +42,7 @@ async def test_a_range_is_a_gap_only_if_every_machine_answered_to_the_streams_ow
             ("secret", ["a"], {"archive_key": "key-whole"}),
             ("empty", ["a"], {"retention": timedelta(seconds=3)}),
             ("away", [], {"absent_streamers": ["off"]}),
+            ("renamed", [], {"former_archives": [former]}),
             ("off", ["a"], {"disabled": True}),
         ]:
             fields = {"archive_key": f"key-{name}", "retention": timedelta(days=1)} | more
@@ -66,6 +68,7 @@ async def test_a_range_is_a_gap_only_if_every_machine_answered_to_the_streams_ow
         "secret": ((), since(0), ["a"]),
         "empty": (since(7), (), []),
         "away": ((), since(0), ["off"]),
+        "renamed": ((), (), []),
     }
     assert "too old" in found[3].unreachable["old"]
     assert [each.stream for each in long if each.gaps] == ["short"]

@@ -5,6 +5,7 @@ import re
 import pytest
 import typer.main
 
+from headend.cli.commands.hold import HoldGroup
 from headend.cli.main import app
 from tests.support.manual import blocks
 from tests.support.programs import ROOT
@@ -63,6 +64,8 @@ def test_every_command_that_is_shown_exists_with_its_flags(page):
     for line in shown + re.findall(r"`headend ([^`]*)`", page.read_text()):
         command, words = typer.main.get_command(app), re.split(r" [|>#]", line)[0].split()
         while words and hasattr(command, "commands") and not words[0].startswith("-"):
+            if isinstance(command, HoldGroup) and words[0] not in command.commands:
+                words.insert(0, "add")
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]
         known = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}

@@ -61,6 +61,9 @@ async def read_gaps(
     for stream in streams:
         for streamer in stream.streamers:
             keys[streamer][stream.name] = stream.archive_key
+        for former in stream.former_archives:
+            for peer in former.peers:
+                urls[peer.streamer], keys[peer.streamer][former.name] = peer.archive_url, former.archive_key
     connector = aiohttp.TCPConnector(limit=_MACHINES_AT_ONCE, force_close=True)
     limits = aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout)
     async with aiohttp.ClientSession(connector=connector, timeout=limits) as session:
@@ -78,11 +81,14 @@ def _gaps_of(
     end: datetime,
     least: timedelta,
 ) -> StreamGaps:
-    said = {streamer: answers[streamer][stream.name] for streamer in stream.streamers}
-    unreachable = {streamer: answer.problem for streamer, answer in said.items() if answer.problem}
-    unreachable |= dict.fromkeys(stream.absent_streamers, "it is not online")
+    said = [(streamer, answers[streamer][stream.name]) for streamer in stream.streamers]
+    unreachable = dict.fromkeys(stream.absent_streamers, "it is not online")
     unreachable |= dict.fromkeys(stream.unserved_streamers, "it has an archive that it does not serve")
-    spans = {streamer: answer.spans for streamer, answer in said.items()}
+    for former in stream.former_archives:
+        said += ((peer.streamer, answers[peer.streamer][former.name]) for peer in former.peers)
+        unreachable |= dict.fromkeys(former.absent_streamers, f"it cannot serve what it recorded as {former.name}")
+    unreachable |= {streamer: answer.problem for streamer, answer in said if answer.problem}
+    spans = {stream.name: [span for _, answer in said for span in answer.spans]}
     found = merge(spans, unreachable, start, end).gaps if start < end else ()
     missing = tuple(gap for gap in found if gap.end - gap.start >= least)
     return StreamGaps(stream.name, () if unreachable else missing, missing if unreachable else (), unreachable)

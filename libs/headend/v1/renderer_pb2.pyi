@@ -419,6 +419,7 @@ class StreamArchive(_message.Message):
     UNSERVED_STREAMERS_FIELD_NUMBER: _builtins.int
     RETENTION_FIELD_NUMBER: _builtins.int
     DISABLED_FIELD_NUMBER: _builtins.int
+    FORMER_ARCHIVES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     archive_key: _builtins.str
@@ -441,6 +442,10 @@ class StreamArchive(_message.Message):
     def retention(self) -> _duration_pb2.Duration:
         """The stream's `dvr.retention`."""
 
+    @_builtins.property
+    def former_archives(self) -> _containers.RepeatedCompositeFieldContainer[Global___FormerArchive]:
+        """What the stream recorded before it was renamed."""
+
     def __init__(
         self,
         *,
@@ -451,10 +456,11 @@ class StreamArchive(_message.Message):
         unserved_streamers: _abc.Iterable[_builtins.str] | None = ...,
         retention: _duration_pb2.Duration | None = ...,
         disabled: _builtins.bool = ...,
+        former_archives: _abc.Iterable[Global___FormerArchive] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retention", b"retention"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "disabled", b"disabled", "name", b"name", "retention", b"retention", "streamers", b"streamers", "unserved_streamers", b"unserved_streamers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_streamers", b"absent_streamers", "archive_key", b"archive_key", "disabled", b"disabled", "former_archives", b"former_archives", "name", b"name", "retention", b"retention", "streamers", b"streamers", "unserved_streamers", b"unserved_streamers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

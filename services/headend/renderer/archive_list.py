@@ -28,6 +28,7 @@ def archive_chunks(fleet: Fleet, request: ListArchivesRequest) -> Iterator[ListA
                 holders = _holders(context)
             if stream.HasField("dvr") and labels.issubset(stream.labels):
                 _add(chunk, stream, layout, context, holders[stream.name], held=bool(fleet.holds.of(stream.name)))
+                chunk.streams[-1].former_archives.extend(fleet.former_archives(stream.name))
         yield chunk
 
 

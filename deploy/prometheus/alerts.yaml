@@ -20,6 +20,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Recordings or backups with no place: {{ $value }}. See `headend status`."
+      - alert: HeadendDiskProblem
+        expr: sum(max by (fault) (headend_disk_problems)) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Archive disks that are not recorded to: {{ $value }}. `headend status` names them."
       - alert: HeadendBrakeOn
         expr: max(headend_brake) == 1
         labels: {severity: critical}

@@ -7,7 +7,7 @@ import simplejson
 from playwright.async_api import expect
 
 from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest, UpdateStreamerRequest
-from headend.v1.streamer_pb2 import StreamStatus
+from headend.v1.streamer_pb2 import Hardware, StreamStatus
 from tests.cli.rig import Operator
 from tests.console.driving import SOURCE, card, press, preview, row
 from tests.support.fleet import embedded
@@ -84,6 +84,13 @@ async def test_the_pages_the_commands_and_the_metrics_agree_on_a_streams_state_t
         await expect(card(page, "Video and sound")).to_contain_text("remuxed, 1 sound track converted to AAC")
         await visit(page, plane, "streamer/tuner")
         await expect(page.get_by_role("alert").filter(has_text="not applied: the disk is full")).to_be_visible()
+        times = {"start_time": {"seconds": 1_700_000_000}, "end_time": {"seconds": 1_700_003_600}}
+        lost = {"path": "/mnt/<b>", "fault": "DISK_FAULT_MISSING", "detail": "is missing", "stream_count": 2}
+        problems = [lost | times | {"streams": ["tv/one"]}]
+        fleet["tuner"].reporter.update(hardware=Hardware(archive_disks=1, archive_failing=True, disk_problems=problems))
+        said = re.compile(r"/mnt/<b> is missing. It held 2 streams \(tv/one, …\), from .*2023.* to .*accept-disk")
+        await expect(page.get_by_role("alert").filter(has_text=said)).to_be_visible()
+        await expect(page.get_by_text("archive failing")).to_be_visible()
 
         lines = [
             "state: failing (ingest on tuner: cannot record MPEG-2)",
@@ -106,6 +113,8 @@ async def test_the_pages_the_commands_and_the_metrics_agree_on_a_streams_state_t
             assert (await web.get("/play/tv/two", allow_redirects=False)).status == 503
         for name, label in [("stream_warnings", "not_in_hls"), ("video_codecs", "MPEG-2"), ("video_heights", "576")]:
             assert re.search(rf'^headend_{name}{{.*"{label}".*}} 1\.0$', metrics, re.MULTILINE), name
+        assert re.search(r'^headend_disk_problems{.*fault="missing".*} 1\.0$', metrics, re.MULTILINE)
+        assert re.search(r"^headend_archives_failing\S* 1\.0$", metrics, re.MULTILINE)
 
 
 async def test_an_edit_that_stops_a_stream_is_warned_of_and_then_explained(page, plane):

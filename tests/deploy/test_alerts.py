@@ -26,6 +26,7 @@ HEALTHY = {
     'headend_unmet_demands{role="ingest"}': BRIEF,
     'headend_unmet_demands{role="record"}': BRIEF,
     'headend_streams{state="failing"}': BRIEF,
+    'headend_disk_problems{fault="missing"}': BRIEF,
     "headend_brake": steady(0),
     'headend_streamers{state="online"}': steady(5),
     'headend_streamers{state="offline"}': BRIEF,
@@ -43,6 +44,7 @@ HEALTHY = {
 # None takes a series away.
 FAULTS = {
     "HeadendStreamsOffAir": {'headend_unmet_demands{role="ingest"}': steady(1)},
+    "HeadendDiskProblem": {'headend_disk_problems{fault="missing"}': steady(1)},
     "HeadendStreamsFailing": {'headend_streams{state="failing"}': steady(1)},
     "HeadendRecordingsUnplaced": {'headend_unmet_demands{role="record"}': steady(1)},
     "HeadendBrakeOn": {"headend_brake": steady(1)},

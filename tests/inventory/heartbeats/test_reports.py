@@ -149,6 +149,7 @@ async def test_the_largest_streamer_and_report_fit_the_log(inventory, events):
             archives={"names": names[:1477]},
             streams={"entries": [{"name": name, "role": "ROLE_INGEST"} for name in names]},
             endpoints={"rtsp_url": " RTSP://h/".ljust(3990, "p")},
+            hardware={"disk_problems": [{"path": "p" * (bounds.MAX_REPORTED_HARDWARE_BYTES - 10)}]},
             **load,
         )
         unknown_field = b"\xfa\x07\x80\x80\x80\x01" + bytes(2**21)

@@ -114,7 +114,8 @@ async def save(page_request: PageRequest) -> Json:
 
 async def _ask_placement(page_request: PageRequest, edit: _Edit) -> PreviewChangeResponse:
     revision = (await page_request.call(GetClusterRequest())).revision
-    request = PreviewChangeRequest(as_updates=True, min_revision=revision, **{f"{edit.noun}s": [edit.edited]})
+    request = PreviewChangeRequest(as_updates=True, min_revision=revision)
+    getattr(request, f"{edit.noun}s").append(edit.edited)
     for stream in request.streams:
         _replace_hidden_secrets(stream)
     try:

@@ -609,6 +609,8 @@ class Endpoints(_message.Message):
     RTMP_URL_FIELD_NUMBER: _builtins.int
     SRT_URL_FIELD_NUMBER: _builtins.int
     ARCHIVE_URL_FIELD_NUMBER: _builtins.int
+    VIEW_URL_FIELD_NUMBER: _builtins.int
+    WHEP_URL_FIELD_NUMBER: _builtins.int
     rtsp_url: _builtins.str
     """Live video, for peers and viewers, such as `rtsp://10.0.0.5:8554`."""
     hls_url: _builtins.str
@@ -619,6 +621,10 @@ class Endpoints(_message.Message):
     """SRT, for encoders that push."""
     archive_url: _builtins.str
     """The archive, for peers, over HTTP."""
+    view_url: _builtins.str
+    """The archive and snapshots for viewers, such as `http://10.0.0.5:8558`. The routes lie under `/v1/view/`."""
+    whep_url: _builtins.str
+    """WebRTC for viewers, such as `http://10.0.0.5:8561`. A stream plays by a POST to `/NAME/whep`."""
     def __init__(
         self,
         *,
@@ -627,10 +633,12 @@ class Endpoints(_message.Message):
         rtmp_url: _builtins.str = ...,
         srt_url: _builtins.str = ...,
         archive_url: _builtins.str = ...,
+        view_url: _builtins.str = ...,
+        whep_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_url", b"archive_url", "hls_url", b"hls_url", "rtmp_url", b"rtmp_url", "rtsp_url", b"rtsp_url", "srt_url", b"srt_url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_url", b"archive_url", "hls_url", b"hls_url", "rtmp_url", b"rtmp_url", "rtsp_url", b"rtsp_url", "srt_url", b"srt_url", "view_url", b"view_url", "whep_url", b"whep_url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -700,6 +708,7 @@ class StreamStatus(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     PROCESSING_FIELD_NUMBER: _builtins.int
     NOT_RECORDING_FIELD_NUMBER: _builtins.int
+    VIEWERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -714,6 +723,8 @@ class StreamStatus(_message.Message):
     """For a role that pulls: the streamer from which its video now comes."""
     not_recording: _builtins.bool
     """Set with the state FAILING when video flows and can be watched, but does not reach the disk. `error` says why."""
+    viewers: _builtins.int
+    """How many watch it live on this machine, on all protocols. Other streamers that pull it are not counted."""
     @_builtins.property
     def media(self) -> Global___Media:
         """What the stream holds, as viewers and recorders get it. Absent if that is not known."""
@@ -739,10 +750,11 @@ class StreamStatus(_message.Message):
         warnings: _abc.Iterable[Global___StreamWarning] | None = ...,
         processing: Global___Processing | None = ...,
         not_recording: _builtins.bool = ...,
+        viewers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["media", b"media", "processing", b"processing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "ingest", b"ingest", "media", b"media", "name", b"name", "not_recording", b"not_recording", "processing", b"processing", "role", b"role", "state", b"state", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "ingest", b"ingest", "media", b"media", "name", b"name", "not_recording", b"not_recording", "processing", b"processing", "role", b"role", "state", b"state", "viewers", b"viewers", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

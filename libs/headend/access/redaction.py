@@ -9,7 +9,9 @@ from google.protobuf.message import Message
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_referer, redacted_source
 
-SECRET_FIELDS = frozenset({"play_token", "publish_key", "peer_key", "archive_key", "secret", "data_json"})
+SECRET_FIELDS = frozenset(
+    {"play_token", "publish_key", "peer_key", "archive_key", "private_key", "secret", "data_json"}
+)
 
 
 def redacted(method: str, answer: Message | bytes) -> Message | bytes:

@@ -91,6 +91,8 @@ RULES = {
     "/headend.v1.RendererService/LocateArchive": READERS,
     "/headend.v1.RendererService/ListArchives": READERS,
     "/headend.v1.RendererService/ListArchiveMoves": OWN_CONFIG,
+    "/headend.v1.RendererService/CreateLink": ADMINS,
+    "/headend.v1.RendererService/GetLinkKey": ADMINS,
     "/headend.v1.OperationsService/SubmitOperation": ADMINS,
     "/headend.v1.OperationsService/GetOperation": READERS,
     "/headend.v1.OperationsService/ListOperations": READERS,

@@ -527,6 +527,7 @@ class StreamConfig(_message.Message):
     SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
     HEALING_FIELD_NUMBER: _builtins.int
     HOLDS_FIELD_NUMBER: _builtins.int
+    LINK_KEYS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -538,7 +539,9 @@ class StreamConfig(_message.Message):
     serve_archive: _builtins.bool
     """Let peers read the archive on this machine."""
     play_token: _builtins.str
-    """For the ingest and edges: when set, viewers must present it."""
+    """For the ingest and edges: when set, viewers must present it or a link. A private stream always has one, so a
+    streamer that knows no links turns its viewers away.
+    """
     publish_key: _builtins.str
     """For an ingest with the source `publish://`: what an encoder must present."""
     peer_key: _builtins.str
@@ -577,6 +580,10 @@ class StreamConfig(_message.Message):
     def holds(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldRange]:
         """The ranges of the archive that are on hold. No segment that reaches into one is deleted, for any reason."""
 
+    @_builtins.property
+    def link_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The public keys that check viewers' links: P-256 points in compressed form (SEC 1)."""
+
     def __init__(
         self,
         *,
@@ -597,10 +604,11 @@ class StreamConfig(_message.Message):
         source_options: _stream_pb2.SourceOptions | None = ...,
         healing: Global___Healing | None = ...,
         holds: _abc.Iterable[Global___HeldRange] | None = ...,
+        link_keys: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["healing", b"healing", "ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "link_keys", b"link_keys", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -957,3 +965,134 @@ class ListStaleConfigsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListStaleConfigsResponse: _TypeAlias = ListStaleConfigsResponse  # noqa: Y015
+
+@_typing.final
+class CreateLinkRequest(_message.Message):
+    """Asks for a link. With neither `archive` nor a range, it opens live video alone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LIFETIME_FIELD_NUMBER: _builtins.int
+    ARCHIVE_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The stream's name."""
+    archive: _builtins.bool
+    """Open live video and all of the archive."""
+    min_revision: _builtins.int
+    """Wait for this revision."""
+    @_builtins.property
+    def lifetime(self) -> _duration_pb2.Duration:
+        """How long the link lasts, in whole seconds: an hour by default, and at most 3,650 days."""
+
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """With `end_time`: open this range of the archive, and nothing else."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """Where that range ends."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        lifetime: _duration_pb2.Duration | None = ...,
+        archive: _builtins.bool = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        min_revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "lifetime", b"lifetime", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive", b"archive", "end_time", b"end_time", "lifetime", b"lifetime", "min_revision", b"min_revision", "name", b"name", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateLinkRequest: _TypeAlias = CreateLinkRequest  # noqa: Y015
+
+@_typing.final
+class CreateLinkResponse(_message.Message):
+    """A link."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    PLAY_URL_FIELD_NUMBER: _builtins.int
+    EMBED_URL_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    """A JWT, to present as `?token=`, as a bearer token or as a password."""
+    play_url: _builtins.str
+    """The HLS address on the web port, with the token."""
+    embed_url: _builtins.str
+    """The player's page on the web port, with the token."""
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp:
+        """From when new requests are refused."""
+
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+        play_url: _builtins.str = ...,
+        embed_url: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["embed_url", b"embed_url", "expire_time", b"expire_time", "play_url", b"play_url", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateLinkResponse: _TypeAlias = CreateLinkResponse  # noqa: Y015
+
+@_typing.final
+class GetLinkKeyRequest(_message.Message):
+    """Asks for the key that signs links."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetLinkKeyRequest: _TypeAlias = GetLinkKeyRequest  # noqa: Y015
+
+@_typing.final
+class GetLinkKeyResponse(_message.Message):
+    """The key that signs links."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_ID_FIELD_NUMBER: _builtins.int
+    ALGORITHM_FIELD_NUMBER: _builtins.int
+    PRIVATE_KEY_FIELD_NUMBER: _builtins.int
+    key_id: _builtins.str
+    """What a token's header gives as `kid`."""
+    algorithm: _builtins.str
+    """What a token's header gives as `alg`."""
+    private_key: _builtins.str
+    """The key, as PKCS #8 in PEM."""
+    def __init__(
+        self,
+        *,
+        key_id: _builtins.str = ...,
+        algorithm: _builtins.str = ...,
+        private_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["algorithm", b"algorithm", "key_id", b"key_id", "private_key", b"private_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetLinkKeyResponse: _TypeAlias = GetLinkKeyResponse  # noqa: Y015

@@ -73,6 +73,16 @@ class RendererServiceStub:
                 request_serializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesResponse.FromString,
                 _registered_method=True)
+        self.CreateLink = channel.unary_unary(
+                '/headend.v1.RendererService/CreateLink',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.CreateLinkRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.CreateLinkResponse.FromString,
+                _registered_method=True)
+        self.GetLinkKey = channel.unary_unary(
+                '/headend.v1.RendererService/GetLinkKey',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.GetLinkKeyRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.GetLinkKeyResponse.FromString,
+                _registered_method=True)
 
 
 class RendererServiceServicer:
@@ -131,6 +141,20 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateLink(self, request, context):
+        """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetLinkKey(self, request, context):
+        """Gives the key with which a portal signs links of its own, to any stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RendererServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -168,6 +192,16 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     servicer.ListArchiveMoves,
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.ListArchiveMovesResponse.SerializeToString,
+            ),
+            'CreateLink': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateLink,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.CreateLinkRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.CreateLinkResponse.SerializeToString,
+            ),
+            'GetLinkKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetLinkKey,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.GetLinkKeyRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.GetLinkKeyResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -363,6 +397,60 @@ class RendererService:
             '/headend.v1.RendererService/ListArchiveMoves',
             headend_dot_v1_dot_renderer__pb2.ListArchiveMovesRequest.SerializeToString,
             headend_dot_v1_dot_renderer__pb2.ListArchiveMovesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateLink(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/CreateLink',
+            headend_dot_v1_dot_renderer__pb2.CreateLinkRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.CreateLinkResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetLinkKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/GetLinkKey',
+            headend_dot_v1_dot_renderer__pb2.GetLinkKeyRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.GetLinkKeyResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -51,6 +51,10 @@ class RendererServiceStub:
     """Says the same of every stream that records, in one call."""
     ListArchiveMoves: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.ListArchiveMovesRequest, _renderer_pb2.ListArchiveMovesResponse]
     """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
+    CreateLink: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.CreateLinkRequest, _renderer_pb2.CreateLinkResponse]
+    """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+    GetLinkKey: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.GetLinkKeyRequest, _renderer_pb2.GetLinkKeyResponse]
+    """Gives the key with which a portal signs links of its own, to any stream."""
 
 @_typing.type_check_only
 class RendererServiceAsyncStub(RendererServiceStub):
@@ -75,6 +79,10 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Says the same of every stream that records, in one call."""
     ListArchiveMoves: _aio.UnaryUnaryMultiCallable[_renderer_pb2.ListArchiveMovesRequest, _renderer_pb2.ListArchiveMovesResponse]  # type: ignore[assignment]
     """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
+    CreateLink: _aio.UnaryUnaryMultiCallable[_renderer_pb2.CreateLinkRequest, _renderer_pb2.CreateLinkResponse]  # type: ignore[assignment]
+    """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+    GetLinkKey: _aio.UnaryUnaryMultiCallable[_renderer_pb2.GetLinkKeyRequest, _renderer_pb2.GetLinkKeyResponse]  # type: ignore[assignment]
+    """Gives the key with which a portal signs links of its own, to any stream."""
 
 class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns settings and layout into each streamer's config.
@@ -138,5 +146,21 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_renderer_pb2.ListArchiveMovesResponse, _abc.Awaitable[_renderer_pb2.ListArchiveMovesResponse]]:
         """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
+
+    @_abc_1.abstractmethod
+    def CreateLink(
+        self,
+        request: _renderer_pb2.CreateLinkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.CreateLinkResponse, _abc.Awaitable[_renderer_pb2.CreateLinkResponse]]:
+        """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+
+    @_abc_1.abstractmethod
+    def GetLinkKey(
+        self,
+        request: _renderer_pb2.GetLinkKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.GetLinkKeyResponse, _abc.Awaitable[_renderer_pb2.GetLinkKeyResponse]]:
+        """Gives the key with which a portal signs links of its own, to any stream."""
 
 def add_RendererServiceServicer_to_server(servicer: RendererServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

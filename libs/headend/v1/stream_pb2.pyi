@@ -141,6 +141,7 @@ class Stream(_message.Message):
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
+    PRIVATE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Segments of `[A-Za-z0-9][A-Za-z0-9_.-]*` joined by `/`, 200 characters at most. Only a rename changes it."""
     title: _builtins.str
@@ -161,6 +162,8 @@ class Stream(_message.Message):
     """What an encoder must present to push. When empty, Headend derives one."""
     etag: _builtins.str
     """Changes with every edit. Send it back with an update to be refused if someone else edited first."""
+    private: _builtins.bool
+    """Viewers need a link, or the `play_token` if there is one. An `Apply` that leaves it absent keeps the stored value."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Words that tie it to streamers: `x`, `required_x` or `preferred_x`."""
@@ -214,19 +217,24 @@ class Stream(_message.Message):
         update_time: _timestamp_pb2.Timestamp | None = ...,
         source_options: Global___SourceOptions | None = ...,
         channel: Global___Channel | None = ...,
+        private: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "dvr", b"dvr", "source_options", b"source_options", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "_private", b"_private", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "dvr", b"dvr", "private", b"private", "source_options", b"source_options", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "disabled", b"disabled", "dvr", b"dvr", "etag", b"etag", "labels", b"labels", "name", b"name", "namespace", b"namespace", "play_token", b"play_token", "priority", b"priority", "publish_key", b"publish_key", "source_options", b"source_options", "sources", b"sources", "title", b"title", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "_private", b"_private", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "disabled", b"disabled", "dvr", b"dvr", "etag", b"etag", "labels", b"labels", "name", b"name", "namespace", b"namespace", "play_token", b"play_token", "priority", b"priority", "private", b"private", "publish_key", b"publish_key", "source_options", b"source_options", "sources", b"sources", "title", b"title", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__bitrate_kbps: _TypeAlias = _typing.Literal["bitrate_kbps"]  # noqa: Y015
     _WhichOneofArgType__bitrate_kbps: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps"]  # noqa: Y015
     _WhichOneofReturnType__cpu_percent: _TypeAlias = _typing.Literal["cpu_percent"]  # noqa: Y015
     _WhichOneofArgType__cpu_percent: _TypeAlias = _typing.Literal["_cpu_percent", b"_cpu_percent"]  # noqa: Y015
+    _WhichOneofReturnType__private: _TypeAlias = _typing.Literal["private"]  # noqa: Y015
+    _WhichOneofArgType__private: _TypeAlias = _typing.Literal["_private", b"_private"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__bitrate_kbps) -> _WhichOneofReturnType__bitrate_kbps | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cpu_percent) -> _WhichOneofReturnType__cpu_percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__private) -> _WhichOneofReturnType__private | None: ...
 
 Global___Stream: _TypeAlias = Stream  # noqa: Y015
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 from headend.model.roles import COPY_ROLES, REMNANT_ROLES
 from headend.model.stream import PUBLISH_SOURCE, Dvr
 from headend.renderer.inputs import UNKNOWN_MACHINE, Holder, Layout, Machine, MachineSettings
-from headend.renderer.keys import Purpose, derive_key
+from headend.renderer.keys import Purpose, derive_key, link_keys, play_token
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_EDGE, ROLE_INGEST
 from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
@@ -47,6 +47,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
     # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
     peer_key = derive_key(context.secret, _PEER, name) if ingest else ""
     archive_key = derive_key(context.secret, Purpose.ARCHIVE, name) if serving else ""
+    viewer_key, public_keys = play_token(stream, context.secret), link_keys(context.secret)
 
     entries = {}
     for streamer, role, _ in layout.holders:
@@ -61,8 +62,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
                 config.source_options.CopyFrom(stream.source_options)
             if PUBLISH_SOURCE in sources:
                 config.publish_key = publish_key(stream, context.secret)
-            if play_token := stream.play_token:
-                config.play_token = play_token
+            if viewer_key:
+                config.play_token = viewer_key
             if records:
                 config.record = _writes(streamer, stream, layout, context)
             config.peer_key = peer_key
@@ -80,6 +81,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
                 config.serve_archive, config.archive_key = True, archive_key
             if others := [peer for other, peer in serving.items() if other != streamer]:
                 config.archive_peers.extend(others)
+        if config.serve_archive or (role == ROLE_INGEST and (viewer_key or serving)):
+            config.link_keys.extend(public_keys)
         if machine.settings.draining:
             _offer_remnant(config, context)
         elif config.record and stream.dvr.backups:
@@ -90,7 +93,9 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         frame = WatchConfigResponse()
         config = frame.streams.add()
         config.name, config.role, config.on_demand = name, ROLE_EDGE, True
-        config.play_token, config.peer_key = stream.play_token, peer_key
+        config.play_token, config.peer_key = viewer_key, peer_key
+        if viewer_key or serving:  # otherwise there is nothing that a link would open
+            config.link_keys.extend(public_keys)
         config.ingest.CopyFrom(_peer(ingest, machines))
         if serving:
             config.archive_peers.extend(serving.values())

@@ -52,6 +52,10 @@ class Fleet:
     def machines(self) -> Mapping[str, Machine]:
         return self._context.machines
 
+    @property
+    def secret(self) -> bytes:
+        return self._context.secret
+
     def knows(self, streamer: str) -> bool:
         return streamer in self._context.machines or streamer in self._configs
 

@@ -5,6 +5,9 @@ from enum import Enum
 from functools import lru_cache
 from hashlib import blake2b
 
+from headend.links import signing_key
+from headend.v1.stream_pb2 import Stream
+
 _KEY_BYTES = 18  # a multiple of 3, so the text needs no padding
 
 
@@ -14,6 +17,7 @@ class Purpose(bytes, Enum):
     PEER = b"peer"
     ARCHIVE = b"archive"
     PUBLISH = b"publish"
+    PLAY = b"play"
 
 
 def derive_key(secret: bytes, purpose: Purpose, stream: str) -> str:
@@ -21,6 +25,17 @@ def derive_key(secret: bytes, purpose: Purpose, stream: str) -> str:
     if not secret:
         return ""
     return urlsafe_b64encode(signature(secret, purpose + b" " + stream.encode())[:_KEY_BYTES]).decode()
+
+
+def play_token(stream: Stream, secret: bytes) -> str:
+    """Returns what opens live video besides a link. A private stream always has one, which no viewer is told."""
+    return stream.play_token or (derive_key(secret, Purpose.PLAY, stream.name) if stream.private else "")
+
+
+@lru_cache(maxsize=1)
+def link_keys(secret: bytes) -> tuple[bytes, ...]:
+    """Returns the public keys that check links."""
+    return (signing_key(secret).public,) if secret else ()
 
 
 def signature(secret: bytes, message: bytes) -> bytes:

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import grpc
@@ -13,9 +13,10 @@ import grpc
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.links import Range, Refusal, Scope
 from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
-from headend.renderer import locating, responses
+from headend.renderer import links, locating, responses
 from headend.renderer.archive_list import archive_chunks
 from headend.renderer.archive_moves import archive_move
 from headend.renderer.deliveries import Deliveries, record_delivery
@@ -36,8 +37,11 @@ from headend.telemetry.metrics import Gauge, Reading
 from headend.telemetry.spans import next_trace_context, span
 from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1.renderer_pb2 import (
+    CreateLinkRequest,
+    CreateLinkResponse,
     GetConfigRequest,
     GetConfigResponse,
+    GetLinkKeyRequest,
     ListArchiveMovesRequest,
     ListArchiveMovesResponse,
     ListArchivesRequest,
@@ -68,6 +72,7 @@ class Renderer:
         events: EventLog,
         *,
         archive_grace: timedelta = timedelta(days=1),
+        web_url: Callable[[], str] = lambda: "",
         tokens_loaded: Callable[[], bool] = lambda: True,
         chunk_bytes: int = CHUNK_BYTES,
         fleet_type: type[Fleet] = Fleet,
@@ -75,6 +80,7 @@ class Renderer:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._clock = clock
+        self._web_url = web_url
         self._started = clock()
         self._change_times: dict[str, float] = {}  # of each streamer's config
         self._tokens_loaded = tokens_loaded
@@ -102,6 +108,8 @@ class Renderer:
             "ListArchiveMoves": grpc.unary_unary_rpc_method_handler(
                 self._list_archive_moves, ListArchiveMovesRequest.FromString
             ),
+            "CreateLink": grpc.unary_unary_rpc_method_handler(self._create_link, CreateLinkRequest.FromString),
+            "GetLinkKey": grpc.unary_unary_rpc_method_handler(self._get_link_key, GetLinkKeyRequest.FromString),
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
 
@@ -238,6 +246,29 @@ class Renderer:
                 why = f"is assigned to {ingest}, which has not applied it"
             raise unavailable(f"the stream {stream.name!r} {why}")
         return location
+
+    async def _create_link(self, request: CreateLinkRequest, _context: object) -> bytes:
+        return (await self.create_link(request)).SerializeToString()
+
+    async def create_link(self, request: CreateLinkRequest) -> CreateLinkResponse:
+        """Makes a link for a caller whose right to one has been checked. Raises RefusalError."""
+        await self._stream(request.name, request.min_revision)
+        return links.create_link(request, self._fleet.secret, self._web_url(), datetime.now(UTC))
+
+    async def _get_link_key(self, _request: GetLinkKeyRequest, _context: object) -> bytes:
+        await self._progress.reach(0)
+        return links.link_key(self._fleet.secret).SerializeToString()
+
+    async def viewer_refusal(self, name: str, token: str, wanted: Scope | Range = Scope.LIVE) -> Refusal | None:
+        """Returns why a token, which may be empty, does not open what is wanted, or None if it does.
+
+        A stream that does not exist gets the refusal of a private one. Raises RefusalError for a malformed name, and
+        until the log has been read.
+        """
+        checked("name", name, valid_stream_name)
+        await self._progress.reach(0)
+        found = self._fleet.stream(name)
+        return links.viewer_refusal(name, found and found[0], self._fleet.secret, token, wanted, datetime.now(UTC))
 
     async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
         name = checked("name", request.name, valid_stream_name)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, auto
 from hmac import compare_digest
 from urllib.parse import unquote, unquote_plus
 
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import input_path, stream_of
+from headend.links import Range, Refusal, Scope, link_refusal, live_refusal
 from headend.model.roles import VIEWER_ROLES
 from headend.model.stream import PUBLISH_SOURCE
 
@@ -82,3 +84,16 @@ def authorize(request: Request, streams: Mapping[str, DesiredStream], keys: Loca
     if desired.role in VIEWER_ROLES and (not desired.play_token or request.presents(desired.play_token)):
         return ClientKind.VIEWER
     return None
+
+
+def viewer_refusal(stream: DesiredStream | None, token: str, wanted: Scope | Range, now: datetime) -> Refusal | None:
+    """Return why `token`, which may be empty, does not open what a viewer wants of a stream, or None if it does.
+
+    `stream` is None if this machine does not carry it, and the answer is then what a stranger gets for a private one.
+    """
+    if stream is None:
+        return link_refusal("", (), token, wanted, now)
+    # Only the roles that serve live video are told the play token, so the others cannot know that a stream is open.
+    if wanted is Scope.LIVE and stream.role in VIEWER_ROLES:
+        return live_refusal(stream.name, stream.link_keys, stream.play_token, token, now)
+    return link_refusal(stream.name, stream.link_keys, token, wanted, now)

@@ -76,7 +76,7 @@ async def test_the_security_page_locks_a_server_and_adds_a_streamer(tmp_path, mo
 
 
 async def test_the_examples_of_importing_and_of_media_run(tmp_path, monkeypatch):
-    (importing,) = scripts("docs/importing.md")
+    importing = "".join(scripts("docs/importing.md"))
     encode, publish = (json.loads(text) for language, text in blocks("docs/media.md") if language == "json")
     async with running_up(tmp_path) as server:
         monkeypatch.setenv("HEADEND_SERVER", server.address)

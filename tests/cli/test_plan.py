@@ -74,4 +74,7 @@ def test_every_flag_has_a_variable_of_the_same_name():
         if parameter.param_type_name == "option"
     ]
     assert flags
-    assert [flag.envvar for flag in flags] == ["HEADEND_" + f.opts[0][2:].upper().replace("-", "_") for f in flags]
+    named = [(flag.opts[0], flag.envvar) for flag in flags]
+    others = [pair for pair in named if pair[1] != "HEADEND_" + pair[0][2:].upper().replace("-", "_")]
+    # On a streamer HEADEND_NAME is the machine's name, which `import --name` must not take for a pattern.
+    assert others == [("--name", "HEADEND_NAME_PATTERN")]

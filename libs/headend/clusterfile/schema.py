@@ -147,6 +147,7 @@ _STREAM: Fields = {
     "dvr": _record(Dvr, _DVR),
     "bitrate_kbps": integer,
     "cpu_percent": percent,
+    "private": boolean,
     "play_token": _SECRET,
     "publish_key": _SECRET,
     "source_options": _record(SourceOptions, _SOURCE_OPTIONS),

@@ -102,6 +102,7 @@ class Stream:
     publish_key: str = field(default="", repr=False)
     source_options: SourceOptions = NO_SOURCE_OPTIONS
     channel: Channel = NO_CHANNEL
+    private: bool = False
 
     @property
     def expected_cpu_percent(self) -> float:

@@ -49,6 +49,7 @@ def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
         cpu_percent=stream.cpu_percent,
         play_token=stream.play_token,
         publish_key=stream.publish_key,
+        private=stream.private or None,  # so that other streams keep their stored bytes
     )
     if stream.dvr is not None:
         dvr = message.dvr
@@ -71,6 +72,7 @@ def stream_to_apply(stream: Stream) -> stream_pb2.Stream:
     message = stream_to_proto(stream)
     message.source_options.SetInParent()
     message.channel.SetInParent()
+    message.private = stream.private  # absent would keep the stored value
     if stream.dvr is not None:
         message.dvr.when_full = WHEN_FULL_TO_PROTO[stream.dvr.when_full]  # unspecified would keep the stored value
     return message
@@ -96,6 +98,7 @@ def stream_from_proto(message: stream_pb2.Stream) -> Stream:
         message.publish_key,
         source_options_from_proto(message.source_options) if has("source_options") else NO_SOURCE_OPTIONS,
         _channel_from_proto(message.channel) if has("channel") else NO_CHANNEL,
+        message.private,
     )
 
 

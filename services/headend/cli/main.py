@@ -28,6 +28,7 @@ from headend.cli.commands.history import history
 from headend.cli.commands.hold import HOLD_COMMANDS, HoldGroup
 from headend.cli.commands.importing import import_streams
 from headend.cli.commands.layout import layout
+from headend.cli.commands.link import link, link_key
 from headend.cli.commands.migrate import migrate
 from headend.cli.commands.op import OP_COMMANDS
 from headend.cli.commands.plan import plan
@@ -149,6 +150,8 @@ _add(Section.MACHINES, cordon)
 _add(Section.MACHINES, drain)
 _add(Section.MACHINES, uncordon)
 _add(Section.MACHINES, rebalance)
+_add(Section.VIEWING, link)
+_add(Section.VIEWING, link_key)
 _add(Section.ARCHIVE, timeline)
 _add(Section.ARCHIVE, gaps)
 _add(Section.ARCHIVE, clip)

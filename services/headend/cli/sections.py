@@ -12,6 +12,7 @@ class Section(StrEnum):
     ASK = "Ask"
     SETTINGS = "Change settings"
     MACHINES = "Look after machines"
+    VIEWING = "Let people watch"
     ARCHIVE = "Recordings"
     OPERATIONS = "Workflows"
     RUN = "Run Headend"

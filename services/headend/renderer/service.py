@@ -72,7 +72,7 @@ class Renderer:
         events: EventLog,
         *,
         archive_grace: timedelta = timedelta(days=1),
-        web_url: Callable[[], str] = lambda: "",
+        web_url: str = "",
         tokens_loaded: Callable[[], bool] = lambda: True,
         chunk_bytes: int = CHUNK_BYTES,
         fleet_type: type[Fleet] = Fleet,
@@ -253,7 +253,7 @@ class Renderer:
     async def create_link(self, request: CreateLinkRequest) -> CreateLinkResponse:
         """Makes a link for a caller whose right to one has been checked. Raises RefusalError."""
         await self._stream(request.name, request.min_revision)
-        return links.create_link(request, self._fleet.secret, self._web_url(), datetime.now(UTC))
+        return links.create_link(request, self._fleet.secret, self._web_url, datetime.now(UTC))
 
     async def _get_link_key(self, _request: GetLinkKeyRequest, _context: object) -> bytes:
         await self._progress.reach(0)

@@ -34,6 +34,7 @@ _SPELLINGS = {
     "dvr.backups": ("backups", "backup copies"),
     "bitrate_kbps": ("bitrate", "kbps"),
     "cpu_percent": (),
+    "private": (),
     "play_token": (),
     "publish_key": (),
     "transcode": (),

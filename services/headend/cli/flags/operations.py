@@ -19,7 +19,7 @@ class OperationsFlags:
 
     stores: Annotated[Path | None, option("stores", "Operations: a file that names blob stores.", "FILE")] = None
     public_url: Annotated[
-        str, option("public-url", "Operations: where others reach the web port.  [default: --http]", "URL")
+        str, option("public-url", "Where others reach the web port, as in links.  [default: --http]", "URL")
     ] = ""
     trace_url: Annotated[
         str, option("trace-url", "Operations: a failure's link to its trace, with {trace_id} in it.", "URL")

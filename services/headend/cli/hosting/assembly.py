@@ -72,10 +72,11 @@ def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
     )
 
 
-def renderer(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
+def renderer(hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str) -> Service:
     from headend.renderer.service import Renderer
 
-    return Renderer(events, archive_grace=hosting.archive_grace, tokens_loaded=lambda: keyring.loaded)
+    web_url = (hosting.public_url or web_url).rstrip("/")
+    return Renderer(events, archive_grace=hosting.archive_grace, web_url=web_url, tokens_loaded=lambda: keyring.loaded)
 
 
 def operations(hosting: Hosting, events: EventLog, cluster: Upstream, web_url: str, stack: AsyncExitStack) -> Service:

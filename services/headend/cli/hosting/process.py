@@ -106,7 +106,7 @@ async def _services(
     makers: dict[ServiceName, Callable[[], Service]] = {
         ServiceName.INVENTORY: lambda: assembly.inventory(hosting, events, keyring, stack),
         ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events, keyring),
-        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events, keyring),
+        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events, keyring, web_url),
         ServiceName.OPERATIONS: lambda: assembly.operations(hosting, events, cluster(), web_url, stack),
     }
     return [make() for name, make in makers.items() if name in names]

@@ -44,7 +44,7 @@ class Streams(Repository[Stream]):
         return valid_stream_name(name)
 
     def draft(self, given: Stream) -> Draft:
-        kept = _kept(given.HasField("source_options"), given.HasField("channel"))
+        kept = _kept(given.HasField("source_options"), given.HasField("channel"), given.HasField("private"))
         if given.HasField("dvr") and not given.dvr.when_full:
             kept += (_WHEN_FULL,)
         return Draft(given.name, _columns(checked_stream(given)), kept)
@@ -158,13 +158,13 @@ def _search(name: str, title: str) -> str:
 
 
 @functools.cache
-def _kept(has_source_options: bool, has_channel: bool) -> tuple[str, ...]:
+def _kept(has_source_options: bool, has_channel: bool, has_private: bool) -> tuple[str, ...]:
     """Returns the fields that an apply leaves as they are.
 
     An older command reads streams and applies them whole, without the fields that it does not know. Clearing those
-    would take a channel that needs its user agent off the air.
+    would take a channel that needs its user agent off the air, or open a private stream to everyone.
     """
-    given = {"source_options": has_source_options, "channel": has_channel}
+    given = {"source_options": has_source_options, "channel": has_channel, "private": has_private}
     return tuple(field for field, is_given in given.items() if not is_given)
 
 
@@ -178,7 +178,10 @@ def _with_kept(settings: bytes, stored: bytes, kept: Sequence[str]) -> bytes:
     if when_full:
         new.dvr.when_full = old.dvr.when_full
     for field in fields:
-        getattr(new, field).CopyFrom(getattr(old, field))
+        if field == "private":
+            new.private = old.private
+        else:
+            getattr(new, field).CopyFrom(getattr(old, field))
     return new.SerializeToString()
 
 

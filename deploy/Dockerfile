@@ -5,7 +5,7 @@ FROM bluenviron/mediamtx:1.17.1 AS mediamtx
 
 FROM python:3.11-slim-trixie AS build
 WORKDIR /source
-COPY README.md constraints.txt pyproject.toml ./
+COPY README.md constraints.txt hatch_build.py pyproject.toml ./
 COPY libs libs
 COPY services services
 RUN python -m venv /opt/headend \

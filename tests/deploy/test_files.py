@@ -82,7 +82,8 @@ async def test_the_certificate_that_the_manual_makes_holds_for_the_names_inside_
 def test_the_image_is_built_from_all_that_the_wheel_needs_and_runs_as_a_user():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
-    needed = {"pyproject.toml", "constraints.txt", project["project"]["readme"], *wheel["only-include"]}
+    needed = {"pyproject.toml", "constraints.txt", "hatch_build.py", project["project"]["readme"]}
+    needed |= set(wheel["only-include"])
     copied = {
         name for line in re.findall(r"^COPY (?!--from)(.*)", DOCKERFILE, re.MULTILINE) for name in line.split()[:-1]
     }

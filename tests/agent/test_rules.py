@@ -1,5 +1,7 @@
 """The agent's small rules: URLs, access, measurements, report sizes, and the saved config."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from headend.agent.control.data_folder import ConfigFile
@@ -89,7 +91,7 @@ STREAMS = {
     ],
 )
 def test_each_key_opens_only_what_it_is_for(asked, client):
-    assert authorize(asked, STREAMS, LocalKeys("api", {FfmpegKey("small", "ffmpeg")})) is client
+    assert authorize(asked, STREAMS, LocalKeys("api", {FfmpegKey("small", "ffmpeg")}), datetime.now(UTC)) is client
 
 
 @pytest.mark.parametrize(("codec", "encoder"), [(VideoCodec.H264, "h264_nvenc"), (VideoCodec.H265, "hevc_nvenc")])

@@ -22,6 +22,7 @@ from headend.agent.control.duplicate_check import DuplicateCheck
 from headend.agent.control.problem_log import ProblemLog
 from headend.agent.control.reports import StatusReports
 from headend.agent.control.wire import endpoints
+from headend.agent.hls.server import HlsServer
 from headend.agent.loop import ReconcileLoop
 from headend.agent.machine import count_gpus, find_program, require_port, require_versions
 from headend.agent.mediamtx.auth_server import AuthServer
@@ -61,6 +62,7 @@ def _require_ports(settings: Settings) -> None:
     require_port(host, ports.archive, "archives")
     require_port(LOOPBACK, ports.api, "MediaMTX's API")
     require_port(LOOPBACK, ports.access, "access checks")
+    require_port(LOOPBACK, ports.hls_muxer, "MediaMTX's HLS")
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +118,7 @@ def _assemble(
         Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set),
         Probes(tasks, changed.set),
         auth,
+        HlsServer(settings, keys.api, auth.refusal),
         ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),
         Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
         credentials,

@@ -24,6 +24,8 @@ class Ports:
     archive: int
     api: int  # on loopback, like the next
     access: int
+    webrtc: int  # WHEP over TCP, and its media over UDP
+    hls_muxer: int  # on loopback: MediaMTX's HLS, which the agent serves at `hls`
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +44,7 @@ class Settings:
 
     @property
     def ports(self) -> Ports:
-        return Ports(*range(self.base_port, self.base_port + 7))
+        return Ports(*range(self.base_port, self.base_port + 9))
 
     @property
     def own_rtsp(self) -> str:

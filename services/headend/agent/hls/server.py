@@ -11,8 +11,10 @@ from contextlib import asynccontextmanager
 import aiohttp
 from aiohttp import web
 
+from headend.agent.component import Component
 from headend.agent.hls.cache import File, FileCache
 from headend.agent.reconcile.access import Request
+from headend.agent.settings import LOOPBACK, Settings, address
 from headend.links import Refusal
 
 STALLED_SECONDS = 15.0  # a viewer who takes longer than this over one chunk is disconnected
@@ -28,6 +30,19 @@ _PREFLIGHT = _CORS | {
 }
 
 Check = Callable[[Request], Refusal | None]
+
+
+class HlsServer(Component):
+    """Serves the HLS port. `key` opens MediaMTX, and `check` decides on each viewer's request."""
+
+    def __init__(self, settings: Settings, key: str, check: Check, tls: ssl.SSLContext | None = None) -> None:
+        self._settings, self._key, self._check, self._tls = settings, key, check, tls
+
+    async def run(self) -> None:
+        host, ports = self._settings.host, self._settings.ports
+        muxer_url = f"http://{address(LOOPBACK, ports.hls_muxer)}"
+        async with serving(host, ports.hls, muxer_url, self._key, self._check, self._tls):
+            await asyncio.Future()
 
 
 @asynccontextmanager

@@ -4,15 +4,17 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from aiohttp import web
 
 from headend.agent.component import Component
-from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize
+from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize, why_refused
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import Observations, stream_of
 from headend.agent.settings import LOOPBACK
 from headend.client import Update
+from headend.links import Refusal
 
 
 class AuthServer(Component):
@@ -43,13 +45,20 @@ class AuthServer(Component):
     async def observe(self, observed: Observations) -> Observations:
         return replace(observed, viewers=self._viewers, encoders=self._encoders)
 
+    def refusal(self, request: Request) -> Refusal | None:
+        """Check a request to the HLS port, and return why it is refused, if it is."""
+        return None if self._admit(request) else why_refused(request, self._streams, datetime.now(UTC))
+
     async def _handle(self, call: web.Request) -> web.Response:
         asked = await call.json()
-        request = Request(*(asked.get(field) or "" for field in ("action", "path", "password", "token", "query")))
-        client = authorize(request, self._streams, self._keys)
+        fields = ("action", "path", "password", "token", "query", "protocol", "ip")
+        return web.Response(status=204 if self._admit(Request(*(asked.get(field) or "" for field in fields))) else 401)
+
+    def _admit(self, request: Request) -> bool:
+        client = authorize(request, self._streams, self._keys, datetime.now(UTC))
         if client is ClientKind.VIEWER:
             self._viewers[request.path] = time.monotonic()
         elif client is ClientKind.ENCODER:
             self._encoders[stream_of(request.path)] = time.monotonic()
             self._changed()
-        return web.Response(status=401 if client is None else 204)
+        return client is not None

@@ -41,7 +41,7 @@ def render_config(settings: Settings, paths: Mapping[str, MediaPath], generation
         "rtspAddress": address(host, ports.rtsp),
         "rtspTransports": ["tcp"],
         "hls": True,
-        "hlsAddress": address(host, ports.hls),
+        "hlsAddress": address(LOOPBACK, ports.hls_muxer),  # without TLS: viewers reach `headend.agent.hls`
         "hlsVariant": "fmp4",  # Apple's players refuse the low-latency one without TLS
         "rtmp": True,
         "rtmpAddress": address(host, ports.rtmp),

@@ -13,6 +13,8 @@ from headend.links import Range, Refusal, Scope, link_refusal, live_refusal
 from headend.model.roles import VIEWER_ROLES
 from headend.model.stream import PUBLISH_SOURCE
 
+_LINKS_TRIED = 4  # of one request, since each may cost a signature check
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class FfmpegKey:
@@ -39,15 +41,19 @@ class Request:
     password: str = field(default="", repr=False)
     bearer: str = field(default="", repr=False)
     query: str = field(default="", repr=False)
+    protocol: str = ""
+    address: str = ""  # the client's IP address
+    secrets: tuple[str, ...] = field(init=False, repr=False)  # its `token` parameters, bearer token and password
+
+    def __post_init__(self) -> None:
+        tokens = [pair.removeprefix("token=") for pair in self.query.split("&") if pair.startswith("token=")]
+        # People write a space as '+', and also paste a key with a '+' in it as it is.
+        sent = dict.fromkeys([*map(unquote, tokens), *map(unquote_plus, tokens), self.bearer, self.password])
+        object.__setattr__(self, "secrets", tuple(filter(None, sent)))
 
     def presents(self, key: str) -> bool:
         """Return whether the client sent `key` as its password, bearer token or `token` parameter."""
-        tokens = [pair.removeprefix("token=") for pair in self.query.split("&") if pair.startswith("token=")]
-        # People write a space as '+', and also paste a key with a '+' in it as it is.
-        candidates = [self.password, self.bearer, *map(unquote, tokens), *map(unquote_plus, tokens)]
-        return bool(key) and any(
-            compare_digest(candidate.encode(errors="replace"), key.encode()) for candidate in candidates
-        )
+        return any(compare_digest(secret.encode(errors="replace"), key.encode()) for secret in self.secrets)
 
 
 class ClientKind(Enum):
@@ -59,7 +65,9 @@ class ClientKind(Enum):
     ENCODER = auto()
 
 
-def authorize(request: Request, streams: Mapping[str, DesiredStream], keys: LocalKeys) -> ClientKind | None:
+def authorize(
+    request: Request, streams: Mapping[str, DesiredStream], keys: LocalKeys, now: datetime
+) -> ClientKind | None:
     """Return what kind of client makes the request, or None if it is refused."""
     if request.action == "api":
         return ClientKind.AGENT if request.presents(keys.api) else None
@@ -81,9 +89,18 @@ def authorize(request: Request, streams: Mapping[str, DesiredStream], keys: Loca
     # Also on a backup: peers may ask it a moment before it learns that it is the ingest, and a refusal takes seconds.
     if request.presents(desired.peer_key):
         return ClientKind.PEER
-    if desired.role in VIEWER_ROLES and (not desired.play_token or request.presents(desired.play_token)):
+    if desired.role not in VIEWER_ROLES:
+        return None
+    if not desired.play_token or request.presents(desired.play_token):
         return ClientKind.VIEWER
-    return None
+    linked = any(viewer_refusal(desired, token, Scope.LIVE, now) is None for token in request.secrets[:_LINKS_TRIED])
+    return ClientKind.VIEWER if linked else None
+
+
+def why_refused(request: Request, streams: Mapping[str, DesiredStream], now: datetime) -> Refusal:
+    """Return what to tell a viewer of live video whom `authorize` has refused."""
+    token, stream = next(iter(request.secrets), ""), streams.get(stream_of(request.path))
+    return viewer_refusal(stream, token, Scope.LIVE, now) or Refusal(403, "this streamer has no live video there")
 
 
 def viewer_refusal(stream: DesiredStream | None, token: str, wanted: Scope | Range, now: datetime) -> Refusal | None:

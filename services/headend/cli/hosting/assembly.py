@@ -72,7 +72,7 @@ def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
     )
 
 
-def renderer(hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str) -> Service:
+def renderer(hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str = "") -> Service:
     from headend.renderer.service import Renderer
 
     web_url = (hosting.public_url or web_url).rstrip("/")

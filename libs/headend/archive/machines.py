@@ -111,20 +111,28 @@ async def answer_of(
     *,
     body: object = None,
     key: str = "",
+    also: int = 204,
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """Make one request of an archive server. Any failure, also while the answer is read, is a MachineError."""
     if not url:
         raise MachineError("it has no archive address")
     headers = {"Authorization": f"Bearer {key}"} if key else None
+    patience = aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout)
     try:
         async with session.request(
-            method, f"{url.rstrip('/')}/v1/{what}", params=query, json=body, headers=headers, allow_redirects=False
+            method,
+            f"{url.rstrip('/')}/v1/{what}",
+            params=query,
+            json=body,
+            headers=headers,
+            allow_redirects=False,
+            timeout=patience,
         ) as response:
             if response.status == 401:
                 raise MachineError(f"{url} refused the key; its config may be behind")
             if response.status == 405:
                 raise MachineError("its agent is too old for this request: upgrade it, or use `headend timeline`")
-            if response.status not in (200, 204):
+            if response.status not in (200, also):
                 raise MachineError(f"{url} answered with status {response.status}")
             yield response
     # The library's own errors are not chained, since they can hold the request's headers.

@@ -527,6 +527,7 @@ class StreamConfig(_message.Message):
     SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
     HEALING_FIELD_NUMBER: _builtins.int
     HOLDS_FIELD_NUMBER: _builtins.int
+    FORMER_ARCHIVES_FIELD_NUMBER: _builtins.int
     LINK_KEYS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
@@ -547,7 +548,7 @@ class StreamConfig(_message.Message):
     peer_key: _builtins.str
     """What recorders and edges present to the ingest, and the ingest accepts from them."""
     archive_key: _builtins.str
-    """With `serve_archive`: what a reader of the archive must present."""
+    """What a reader of the archive must present: here with `serve_archive`, and to `archive_peers`."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For the ingest alone: URLs in order of preference, with their credentials."""
@@ -581,6 +582,10 @@ class StreamConfig(_message.Message):
         """The ranges of the archive that are on hold. No segment that reaches into one is deleted, for any reason."""
 
     @_builtins.property
+    def former_archives(self) -> _containers.RepeatedCompositeFieldContainer[Global___FormerArchive]:
+        """For a role that serves viewers the archive: where the recordings are that the stream made under former names."""
+
+    @_builtins.property
     def link_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The public keys that check viewers' links: P-256 points in compressed form (SEC 1)."""
 
@@ -604,11 +609,12 @@ class StreamConfig(_message.Message):
         source_options: _stream_pb2.SourceOptions | None = ...,
         healing: Global___Healing | None = ...,
         holds: _abc.Iterable[Global___HeldRange] | None = ...,
+        former_archives: _abc.Iterable[Global___FormerArchive] | None = ...,
         link_keys: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["healing", b"healing", "ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "link_keys", b"link_keys", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "former_archives", b"former_archives", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "link_keys", b"link_keys", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -34,6 +34,7 @@ from headend.agent.remux.processes import Converters
 from headend.agent.replication.component import Replication
 from headend.agent.settings import LOOPBACK, Settings, StartError
 from headend.agent.video.watcher import VideoWatcher
+from headend.agent.viewing.component import Viewing
 from headend.client import Config, Reporter, Watch
 from headend.programs.children import Children
 
@@ -111,6 +112,8 @@ def _assemble(
     auth = AuthServer(desired.streams, keys, changed.set)
     server = MediaServer(mediamtx, settings, children, keys.api, changed.set)
 
+    viewing = Viewing(archives)
+
     components = [
         FirstSegments(),  # before the server: it notes a folder's segments before MediaMTX writes another
         server,
@@ -121,6 +124,7 @@ def _assemble(
         HlsServer(settings, keys.api, auth.refusal),
         ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),
         Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
+        viewing,
         credentials,
         ConfigFollower(watch, credentials.usable, desired, received=saver.request_save),
         saver,

@@ -129,12 +129,13 @@ class Archives:
 
         self.cleanup.stopped = False
         try:
-            async with serving(host, port, self._served, self.routes):
+            async with serving(host, port, self.served, self.routes):
                 await repeat(scan_and_delete, pause=_PAUSE_SECONDS)
         finally:
             self.cleanup.stopped = True
 
-    def _served(self, name: str) -> ServedArchive | None:
+    def served(self, name: str) -> ServedArchive | None:
+        """Return a stream's archive, if the config has this machine serve it."""
         stream = self._streams.get(name)
         if not (stream and stream.serve_archive and stream.archive_key):
             return None

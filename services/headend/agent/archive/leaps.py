@@ -10,11 +10,12 @@ Invariants:
 - Only a step that is unusually long for its track is shortened.
 """
 
+from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, groupby
 from statistics import median_low
 from typing import NamedTuple
 
@@ -56,6 +57,20 @@ class Corrections:
     removed: int  # from the lead track
     playable: tuple[int, int] | None  # from the first keyframe to the end of the last frame, after the segment's start
     length: int  # to the end of any track
+    keyframes: Sequence[int] = ()  # the first of each fragment that has one, after the segment's start
+    resume: Sequence[int] = ()  # for each of those: from which fragment to read so as to miss nothing after it
+    positions: Sequence[int] = ()  # where in the file each fragment begins
+
+    def skipping(self, header: Header, time: int) -> tuple["Corrections", Header]:
+        """Return the corrections and the header with which reading begins just before the keyframe for `time`.
+
+        Cuts are counted from the file's first sample, so a file that has any is read whole.
+        """
+        passed = 0 if self.tracks else bisect_right(self.keyframes, time)
+        if not passed:
+            return self, header
+        skipped = self.resume[passed - 1]
+        return replace(self, fragments=self.fragments - skipped), replace(header, size=self.positions[skipped])
 
     def apply(self, fragments: Iterable[list[Sample]], header: Header, origin: int) -> Iterator[list[Sample]]:
         """Yield the segment's fragments with their times corrected. `origin` is the wall time of its start."""
@@ -89,23 +104,31 @@ class RecordedTimes:
         """`fragments` must be read with an origin of 0."""
         self._lead, self._fragments = header.lead, 0
         self._tracks: dict[int, _Track] = {}
-        self._keyframe: int | None = None  # the number of the first one
+        self._keyframes: list[int] = []  # the number of the first one in each fragment
+        self._resume, self._positions = array("I"), array("q", [header.size])
+        furthest = [0]  # how far any track had come before each fragment
         ends: dict[int, int] = defaultdict(int)
         reached = 0
         for samples in fragments:
             self._fragments += 1
+            keyed = False
             for sample in samples:
                 if not (track := self._tracks.get(sample.track)):
                     scale = header.tracks[sample.track].scale
                     joined = min(sample.tick, reached * scale // SECOND)
                     track = self._tracks[sample.track] = _Track(scale, joined)
                     ends[sample.track] = joined
-                if self._keyframe is None and sample.key and sample.track == header.lead:
-                    self._keyframe = len(track.ticks)
+                if not keyed and sample.key and sample.track == header.lead:
+                    keyed = True
+                    self._keyframes.append(len(track.ticks))
+                    # Sound that plays after a keyframe may be stored before it.
+                    self._resume.append(bisect_right(furthest, sample.start) - 1)
                 track.ticks.append(sample.tick)
                 track.steps += sample.tick - ends[sample.track], sample.ticks
                 ends[sample.track] = sample.tick + sample.ticks
             reached = min((sample.end for sample in samples), default=reached)
+            self._positions.append(max((s.position + s.size for s in samples), default=self._positions[-1]))
+            furthest.append(max([furthest[-1], *(sample.end for sample in samples)]))
 
     def corrections(self, deadlines: Sequence[int], *, restarted: bool) -> Corrections:
         """Return the corrections for a segment that had ended by each of `deadlines`, in microseconds from its start.
@@ -113,6 +136,7 @@ class RecordedTimes:
         `restarted` says that the recorder is known to have started anew after it.
         """
         retimings, removed, playable, length = {}, 0, None, 0
+        keyframes = array("q")
         for number, track in self._tracks.items():
             usual = _usual_duration(track)
             steps = _true_steps(track, usual, [deadline * track.scale // SECOND for deadline in deadlines], restarted)
@@ -126,10 +150,13 @@ class RecordedTimes:
                 retimings[number] = _Retiming(cuts, leaps, end, DRIFT_SECONDS * track.scale + _REORDERING * usual)
             if number == self._lead:
                 removed = sum(cuts.values()) * SECOND // track.scale
-                if self._keyframe is not None:
-                    first = track.joined + sum(steps[: 2 * self._keyframe + 1])
-                    playable = first * SECOND // track.scale, end * SECOND // track.scale
-        return Corrections(retimings, self._fragments, removed, playable, length)
+                ticks = list(accumulate(steps, initial=track.joined))
+                keyframes.extend(ticks[2 * sample + 1] * SECOND // track.scale for sample in self._keyframes)
+                if keyframes:
+                    playable = keyframes[0], end * SECOND // track.scale
+        return Corrections(
+            retimings, self._fragments, removed, playable, length, keyframes, self._resume, self._positions
+        )
 
 
 def _usual_duration(track: _Track) -> int:

@@ -4,11 +4,9 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 
-from headend.agent.archive.segments import Recording, Segment, corrections
+from headend.agent.archive.segments import ROUNDING, Recording, Segment, best_first, corrections
 from headend.archive.fmp4 import SECOND, Header, Sample, fragment, read_fragments, read_header
 
-# Times that went through ticks and back differ by a little.
-_ROUNDING = 1000
 # How far apart the tracks of one segment may run.
 _INTERLEAVE = SECOND
 _HOLE = SECOND // 4
@@ -19,20 +17,18 @@ def play(recordings: Sequence[Recording], start: int, end: int) -> Generator[byt
 
     It yields nothing if there is no video in the range.
     """
-    for recording in sorted(
-        recordings, key=lambda recording: (max(recording.start, start + _ROUNDING), -recording.end)
-    ):
+    for recording in best_first(recordings, start):
         begun = [index for index, segment in enumerate(recording.segments) if segment.origin <= start - _INTERLEAVE]
         segments = recording.segments[begun[-1] if begun else 0 :]
         if (keyframe := _keyframe(segments, start, end)) is not None:
-            yield from _from_keyframe(segments, keyframe, end)
+            yield from _from_keyframe(segments, keyframe, start, end)
             return
 
 
 def _keyframe(segments: Sequence[Segment], start: int, end: int) -> int | None:
     """Return the time of the keyframe to start from, counted within the run, since the wall clock may step back."""
     keyframe, reached = None, None
-    for header, _, shift, samples in _fragments(segments):
+    for header, _, shift, samples in _fragments(segments, start):
         for sample in samples:
             if sample.track != header.lead:
                 continue
@@ -43,15 +39,15 @@ def _keyframe(segments: Sequence[Segment], start: int, end: int) -> int | None:
             reached = sample.end + shift
             if sample.key:
                 keyframe = sample.start + shift
-            if keyframe is not None and sample.end > start + _ROUNDING:
+            if keyframe is not None and sample.end > start + ROUNDING:
                 return keyframe
     return None
 
 
-def _from_keyframe(segments: Sequence[Segment], keyframe: int, end: int) -> Iterator[bytes]:
+def _from_keyframe(segments: Sequence[Segment], keyframe: int, start: int, end: int) -> Iterator[bytes]:
     numbers = count(1)
     reached = keyframe
-    for header, file, shift, samples in _fragments(segments):
+    for header, file, shift, samples in _fragments(segments, start):
         kept, finished = [], False
         for sample in samples:
             place = sample.start + shift
@@ -72,17 +68,17 @@ def _from_keyframe(segments: Sequence[Segment], keyframe: int, end: int) -> Iter
             return
 
 
-def _fragments(segments: Sequence[Segment]) -> Iterator[tuple[Header, int, int, list[Sample]]]:
+def _fragments(segments: Sequence[Segment], start: int) -> Iterator[tuple[Header, int, int, list[Sample]]]:
     """Yield each fragment's header, open file, offset from wall time to time in the run, and samples.
 
-    The times are without the leaps of the source's clock.
+    The times are without the leaps of the source's clock. What lies well before the keyframe for `start` is left out.
     """
     removed = 0
     for segment in segments:
         with suppress(FileNotFoundError), segment.open() as file:
             if header := read_header(file):
-                corrected = corrections(segment)
+                corrected, rest = corrections(segment).skipping(header, start - segment.origin)
                 shift = header.run.time - removed - segment.origin if header.run else 0
-                for samples in corrected.apply(read_fragments(file, header, segment.origin), header, segment.origin):
+                for samples in corrected.apply(read_fragments(file, rest, segment.origin), header, segment.origin):
                     yield header, file, shift, samples
                 removed += corrected.removed

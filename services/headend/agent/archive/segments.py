@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +13,7 @@ from headend.agent.archive.folder import Folder, opened, segment_name
 from headend.agent.archive.leaps import DRIFT_SECONDS, Corrections, RecordedTimes
 from headend.archive.fmp4 import SECOND, Run, read_fragments, read_header
 
+ROUNDING = 1000  # times that went through ticks and back differ by a little
 _FLUSH = 2 * SECOND  # by this long after a frame, the recorder has written it
 _LONGEST_SEGMENT = 630 * SECOND  # a file that was last written later than this after its start is a copy
 
@@ -98,6 +99,24 @@ def quick_spans(folder: Folder, start: int, end: int) -> Iterator[tuple[int, int
         last = last or next(filter(None, map(_playable, reversed(chain))), None)
         if first and last and first[0] < end and last[1] > start:
             yield max(first[0], start), min(last[1], end)
+
+
+def best_first(found: Sequence[Recording], start: int) -> list[Recording]:
+    """Order recordings by how soon after `start` they have video, and then by how long they go on."""
+    return sorted(found, key=lambda recording: (max(recording.start, start + ROUNDING), -recording.end))
+
+
+def keyframes(found: Sequence[Recording], start: int, end: int) -> list[int]:
+    """Return the best recording's keyframes, from the one at or before `start` until `end`."""
+    times: list[int] = []
+    for recording in best_first(found, start)[:1]:
+        for segment in reversed(recording.segments):
+            with suppress(FileNotFoundError):
+                times[:0] = (segment.origin + time for time in corrections(segment).keyframes)
+            if times and times[0] <= start + ROUNDING:
+                break
+    times.sort()
+    return times[max(0, bisect_right(times, start + ROUNDING) - 1) : bisect_left(times, end)]
 
 
 def is_unbroken(folders: Iterable[Folder], start: int, end: int) -> bool:

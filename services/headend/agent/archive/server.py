@@ -14,11 +14,13 @@ from aiohttp import web
 
 from headend.agent.archive.folder import Folder
 from headend.agent.archive.playback import play
-from headend.agent.archive.segments import quick_spans, recordings
+from headend.agent.archive.segments import keyframes, quick_spans, recordings
+from headend.archive.fmp4 import SECOND
 from headend.archive.times import from_micros, from_text, to_micros, to_text
 
 _MAX_REQUEST_BYTES = 4 << 20  # the names and keys of more streams than a machine can report
 _STREAMS_PER_WRITE = 8
+_LONGEST_KEYFRAME_LIST = 3600 * SECOND
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
@@ -48,6 +50,7 @@ async def serving(
     app.router.add_get("/v1/spans", handlers.spans, allow_head=False)
     app.router.add_post("/v1/spans", handlers.spans_of_many)
     app.router.add_get("/v1/video", handlers.video, allow_head=False)
+    app.router.add_get("/v1/keyframes", handlers.keyframes, allow_head=False)
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
@@ -88,10 +91,22 @@ class _Handlers:
                 await response.write(await loop.run_in_executor(self._threads, _lines, some, start, end))
         return response
 
+    async def keyframes(self, request: web.Request) -> web.Response:
+        served, start, end = self._authorize(request)
+        if end - start > _LONGEST_KEYFRAME_LIST:
+            raise web.HTTPBadRequest(text="keyframes are listed for an hour at most")
+        loop = asyncio.get_running_loop()
+        found, _ = await loop.run_in_executor(self._threads, search, recordings, served, start, end)
+        try:
+            times = await loop.run_in_executor(self._threads, keyframes, found, start, end)
+        except OSError:
+            raise web.HTTPServiceUnavailable(text="some of this archive cannot be read") from None
+        return web.json_response({"keyframes": [to_text(from_micros(time)) for time in times]})
+
     async def video(self, request: web.Request) -> web.StreamResponse:
         served, start, end = self._authorize(request)
         loop = asyncio.get_running_loop()
-        found, complete = await loop.run_in_executor(self._threads, _search, recordings, served, start, end)
+        found, complete = await loop.run_in_executor(self._threads, search, recordings, served, start, end)
         fragments = play(found, start, end)
         response = web.StreamResponse(headers={"Content-Type": "video/mp4"})
         try:
@@ -138,14 +153,14 @@ def _range(request: web.Request) -> tuple[int, int]:
 
 
 def _spans(served: ServedArchive, start: int, end: int) -> dict[str, object]:
-    found, complete = _search(recordings, served, start, end)
+    found, complete = search(recordings, served, start, end)
     return _answer([(max(recording.start, start), min(recording.end, end)) for recording in found], complete)
 
 
 def _lines(asked: Sequence[tuple[str, ServedArchive | None]], start: int, end: int) -> bytes:
     lines = []
     for name, served in asked:
-        answer = _answer(*_search(quick_spans, served, start, end)) if served else {"refused": True}
+        answer = _answer(*search(quick_spans, served, start, end)) if served else {"refused": True}
         lines.append(json.dumps({"stream": name, **answer}) + "\n")
     return "".join(lines).encode()
 
@@ -155,7 +170,7 @@ def _answer(spans: Iterable[tuple[int, int]], complete: bool) -> dict[str, objec
     return {"spans": rows, "complete": complete}
 
 
-def _search(
+def search(
     read: Callable[[Folder, int, int], Iterable[T]], served: ServedArchive, start: int, end: int
 ) -> tuple[list[T], bool]:
     """Return what `read` finds of a range in each folder, and whether all of the archive could be read."""

@@ -11,6 +11,7 @@ import aiohttp
 
 from headend.archive.timeline import Span, Stretch, Timeline, merge
 from headend.archive.times import from_text, to_text
+from headend.rpc.streamer_tls import streamer_context, untrusted
 from headend.v1.renderer_pb2 import LocateArchiveResponse
 from headend.wire.unreadable import why_unreadable
 
@@ -127,6 +128,7 @@ async def answer_of(
             headers=headers,
             allow_redirects=False,
             timeout=patience,
+            ssl=streamer_context(),
         ) as response:
             if response.status == 401:
                 raise MachineError(f"{url} refused the key; its config may be behind")
@@ -138,6 +140,8 @@ async def answer_of(
     # The library's own errors are not chained, since they can hold the request's headers.
     except TimeoutError:
         raise MachineError(f"{url} was silent for {timeout:g} s") from None
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise MachineError(untrusted(url, error.certificate_error)) from None
     except aiohttp.ClientConnectorError:
         raise MachineError(f"cannot connect to {url}") from None
     except aiohttp.ClientError:

@@ -6,10 +6,11 @@ import secrets
 import socket
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headend.agent.archive import Archives
 from headend.agent.archive.component import ArchiveComponent
+from headend.agent.certificate import Certificate
 from headend.agent.component import Component
 from headend.agent.control.config_follower import ConfigFollower
 from headend.agent.control.config_lease import ConfigLease
@@ -47,6 +48,7 @@ async def run_agent(settings: Settings) -> None:
     await require_versions(mediamtx, ffmpeg)
     with locked(settings.data):
         _require_ports(settings)
+        settings = replace(settings, webrtc=_has_webrtc_ports(settings))
         file = ConfigFile(settings.data, settings.name)
         saved, gpus = file.load(), await count_gpus()
         with closing(Children()) as children:
@@ -64,6 +66,21 @@ def _require_ports(settings: Settings) -> None:
     require_port(LOOPBACK, ports.api, "MediaMTX's API")
     require_port(LOOPBACK, ports.access, "access checks")
     require_port(LOOPBACK, ports.hls_muxer, "MediaMTX's HLS")
+    if settings.tls:
+        require_port(LOOPBACK, ports.own_rtsp, "the agent's own RTSP")
+        if not settings.srt_passphrase:
+            log.warning("SRT is not encrypted, since it has no TLS: give --srt-passphrase-file")
+
+
+def _has_webrtc_ports(settings: Settings) -> bool:
+    """Return whether WebRTC can listen. A machine is of use without it, so a taken port is only a warning."""
+    try:
+        for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+            require_port(settings.host, settings.ports.webrtc, "WebRTC", kind)
+    except StartError as error:
+        log.warning("going on without WebRTC: %s", error)
+        return False
+    return True
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +112,8 @@ def _assemble(
         archives = Archives(settings.archives, settings.data, settings.name)
     except ValueError as error:
         raise StartError(str(error)) from None
+    certificate = Certificate(settings)
+    archives.tls = certificate.context
     tasks, changed = asyncio.TaskGroup(), asyncio.Event()
     desired = DesiredConfig(archives.recording_path if settings.archives else None, changed.set)
 
@@ -121,11 +140,12 @@ def _assemble(
         Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set),
         Probes(tasks, changed.set),
         auth,
-        HlsServer(settings, keys.api, auth.refusal),
+        HlsServer(settings, keys.api, auth.refusal, certificate.context),
         ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),
         Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
         viewing,
         credentials,
+        certificate,
         ConfigFollower(watch, credentials.usable, desired, received=saver.request_save),
         saver,
         lease,

@@ -1,6 +1,6 @@
 """How an agent was started, and the ports that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from headend.client import Target
@@ -26,6 +26,7 @@ class Ports:
     access: int
     webrtc: int  # WHEP over TCP, and its media over UDP
     hls_muxer: int  # on loopback: MediaMTX's HLS, which the agent serves at `hls`
+    own_rtsp: int  # on loopback, and only with TLS: plain RTSP for this machine's programs
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +42,34 @@ class Settings:
     host: str
     advertise: str
     copy_kbps: int = 50_000
+    media_cert: Path | None = None
+    media_key: Path | None = None
+    media_ca: Path | None = None
+    srt_passphrase: str = field(default="", repr=False)
+    webrtc: bool = True  # False when its port is taken
+
+    @property
+    def tls(self) -> bool:
+        return self.media_cert is not None
+
+    @property
+    def certificate_copy(self) -> Path:
+        """The file from which MediaMTX reads the certificate and its key."""
+        return self.data / "mediamtx" / "certificate.pem"
+
+    def url(self, scheme: str, port: int) -> str:
+        """Return where others reach a port, with the scheme's secure form if the machine has TLS."""
+        return f"{scheme}{'s' if self.tls else ''}://{address(self.advertise, port)}"
 
     @property
     def ports(self) -> Ports:
-        return Ports(*range(self.base_port, self.base_port + 9))
+        return Ports(*range(self.base_port, self.base_port + 10))
 
     @property
     def own_rtsp(self) -> str:
-        """Where this machine's programs reach its RTSP server."""
+        """Where this machine's programs reach its RTSP server, without TLS."""
+        if self.tls:
+            return address(LOOPBACK, self.ports.own_rtsp)
         return address(EVERY_INTERFACE.get(self.host, self.host), self.ports.rtsp)
 
 

@@ -10,6 +10,7 @@ _RTSP = ("rtsp://", "rtsps://")
 _HLS = ("http://", "https://")
 _RTMP = ("rtmp://", "rtmps://")
 _SRT = ("srt://",)
+_PLAIN_PORTS = {"rtsp": 554, "http": 80, "rtmp": 1935}
 
 
 class PeerAddress(NamedTuple):
@@ -35,7 +36,9 @@ def peer_address(streamer: Streamer) -> PeerAddress:
     declared = without_credentials(streamer.private_url or streamer.public_url)
     return PeerAddress(
         declared or without_credentials(reported.rtsp_url),
-        declared if _has_scheme(declared, _RTSP) else _on_host_of(declared, reported.rtsp_url),
+        _secured(declared, reported.rtsp_url)
+        if _has_scheme(declared, _RTSP)
+        else _on_host_of(declared, reported.rtsp_url),
         _on_host_of(declared, reported.archive_url),
     )
 
@@ -50,7 +53,7 @@ def public_address(streamer: Streamer) -> PublicAddress:
 
     def base(schemes: tuple[str, ...], endpoint: str) -> str:
         if _has_scheme(public, schemes):
-            url = public
+            url = _secured(public, endpoint)
         else:
             url = _on_host_of(public, endpoint) or (private if not public and _has_scheme(private, schemes) else "")
         return url.rstrip("/")
@@ -65,6 +68,22 @@ def public_address(streamer: Streamer) -> PublicAddress:
 
 def _has_scheme(url: str, schemes: tuple[str, ...]) -> bool:
     return url.lower().startswith(schemes)
+
+
+def _secured(declared: str, endpoint: str) -> str:
+    """Returns a declared plain URL in its secure form if the machine reports TLS, so that turning it on needs no edit.
+
+    An HTTP URL with another port than the machine's is left alone, since it names a proxy or a CDN.
+    """
+    try:
+        parts, reported = urlsplit(declared), urlsplit(endpoint)
+        port = parts.port or _PLAIN_PORTS.get(parts.scheme)
+        if reported.scheme != f"{parts.scheme}s" or (parts.scheme == "http" and port != reported.port):
+            return declared
+    except ValueError:
+        return declared
+    netloc = parts.netloc if parts.port else f"{parts.netloc.rstrip(':')}:{port}"
+    return parts._replace(scheme=reported.scheme, netloc=netloc).geturl()
 
 
 def _on_host_of(declared: str, endpoint: str) -> str:

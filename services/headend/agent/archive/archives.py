@@ -1,6 +1,7 @@
 """All of a machine's archives: scans the disks, chooses where to record, and has `cleanup` delete what is due."""
 
 import asyncio
+import ssl
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import permutations
@@ -43,6 +44,7 @@ class Archives:
         self.hardware = self._set.hardware()
         self.recording_paths = self._recording_paths()
         self.errors: Mapping[str, str] = {}
+        self.tls: ssl.SSLContext | None = None  # of the listener, if set before `run`
         self.routes: list[web.RouteDef] = []  # served beside the archives, if added before `run`
 
     @property
@@ -129,7 +131,7 @@ class Archives:
 
         self.cleanup.stopped = False
         try:
-            async with serving(host, port, self.served, self.routes):
+            async with serving(host, port, self.served, self.routes, tls=self.tls):
                 await repeat(scan_and_delete, pause=_PAUSE_SECONDS)
         finally:
             self.cleanup.stopped = True

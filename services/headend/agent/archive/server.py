@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import json
 import logging
+import ssl
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -40,7 +41,12 @@ class ServedArchive:
 
 @asynccontextmanager
 async def serving(
-    host: str, port: int, find: Callable[[str], ServedArchive | None], routes: Sequence[web.RouteDef] = ()
+    host: str,
+    port: int,
+    find: Callable[[str], ServedArchive | None],
+    routes: Sequence[web.RouteDef] = (),
+    *,
+    tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
     """Serve archives over HTTP while the block runs. `find` returns a stream's archive, if it is served here."""
     # Its own few threads, so that readers cannot hold up the rest of the agent.
@@ -55,7 +61,7 @@ async def serving(
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, host, port).start()
+        await web.TCPSite(runner, host, port, ssl_context=tls).start()
         yield
     finally:
         await runner.cleanup()

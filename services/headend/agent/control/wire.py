@@ -146,9 +146,10 @@ def endpoints(settings: Settings) -> Endpoints:
     """Return the URLs at which others reach this machine."""
     host, ports = settings.advertise, settings.ports
     return Endpoints(
-        rtsp_url=f"rtsp://{address(host, ports.rtsp)}",
-        hls_url=f"http://{address(host, ports.hls)}",
-        rtmp_url=f"rtmp://{address(host, ports.rtmp)}",
+        rtsp_url=settings.url("rtsp", ports.rtsp),
+        hls_url=settings.url("http", ports.hls),
+        rtmp_url=settings.url("rtmp", ports.rtmp),
         srt_url=f"srt://{address(host, ports.srt)}",
-        archive_url=f"http://{address(host, ports.archive)}",
+        whep_url=settings.url("http", ports.webrtc) if settings.webrtc else "",
+        archive_url=settings.url("http", ports.archive),
     )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from headend.agent.reconcile.paths import MediaPath
-from headend.agent.settings import LOOPBACK, Settings, address
+from headend.agent.settings import EVERY_INTERFACE, LOOPBACK, Settings, address
 from headend.agent.udp_buffers import granted_bytes
 
 _LISTENERS_OFF = dict.fromkeys(("api", "rtsp", "rtmp", "hls", "srt", "webrtc", "playback", "metrics", "pprof"), False)
@@ -48,7 +48,44 @@ def render_config(settings: Settings, paths: Mapping[str, MediaPath], generation
         "srt": True,
         "srtAddress": address(host, ports.srt),
     }
-    return _encoded(servers, {marker_path(generation): {}} | {name: _entry(path) for name, path in paths.items()})
+    entries = {name: _entry(path) | _srt_passphrases(settings.srt_passphrase, path) for name, path in paths.items()}
+    return _encoded(servers | _webrtc(settings) | _tls(settings), {marker_path(generation): {}} | entries)
+
+
+def _webrtc(settings: Settings) -> dict[str, object]:
+    """Return WebRTC's settings. It asks no STUN server: the machine offers the addresses that it was given."""
+    listener = address(settings.host, settings.ports.webrtc)
+    return {
+        "webrtc": settings.webrtc,
+        "webrtcAddress": listener,
+        "webrtcLocalUDPAddress": listener,
+        "webrtcLocalTCPAddress": "",
+        "webrtcIPsFromInterfaces": settings.host in EVERY_INTERFACE,
+        "webrtcAdditionalHosts": [settings.advertise],
+        "webrtcICEServers2": [],
+    }
+
+
+def _tls(settings: Settings) -> dict[str, object]:
+    """Return the settings that put TLS on the ports in place of the plain protocols."""
+    if not settings.tls:
+        return {}
+    servers, pair = ("rtsp", "rtmp", "webrtc"), str(settings.certificate_copy)
+    return {
+        **{f"{server}Server{part}": pair for server in servers for part in ("Cert", "Key")},
+        "rtspEncryption": "optional",  # which keeps the plain listener, here on loopback
+        "rtspAddress": settings.own_rtsp,
+        "rtspsAddress": address(settings.host, settings.ports.rtsp),
+        "rtmpEncryption": "strict",
+        "rtmpsAddress": address(settings.host, settings.ports.rtmp),
+        "webrtcEncryption": True,
+    }
+
+
+def _srt_passphrases(passphrase: str, path: MediaPath) -> dict[str, str]:
+    # MediaMTX refuses a passphrase for publishers on a path that pulls.
+    fields = ("srtReadPassphrase",) if path.source else ("srtReadPassphrase", "srtPublishPassphrase")
+    return dict.fromkeys(fields, passphrase) if passphrase else {}
 
 
 def render_validation_config(paths: Mapping[str, MediaPath]) -> bytes:

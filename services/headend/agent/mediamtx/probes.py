@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 import time
 from base64 import b64encode
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 from headend.agent.component import Component
 from headend.agent.reconcile.paths import Observations, ProbeResult
 from headend.agent.reconcile.reconciler import Plan
+from headend.rpc.streamer_tls import streamer_context, untrusted
 
 _SHORTEST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 3.0
@@ -67,7 +69,8 @@ async def _describe(url: str) -> str:
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             port = parts.port or (322 if secure else 554)
-            reader, writer = await asyncio.open_connection(parts.hostname, port, ssl=secure or None)
+            tls = streamer_context() if secure else None
+            reader, writer = await asyncio.open_connection(parts.hostname, port, ssl=tls)
             try:
                 writer.write(request.encode())
                 status = await reader.readexactly(len("RTSP/1.0 200"))
@@ -75,6 +78,8 @@ async def _describe(url: str) -> str:
                 writer.close()
     except (TimeoutError, EOFError):
         return f"no answer from {place}"
+    except ssl.SSLCertVerificationError as error:
+        return untrusted(place, error)
     except OSError as error:
         why = os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else error
         return f"cannot reach {place}: {why}"

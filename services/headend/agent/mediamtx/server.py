@@ -19,6 +19,7 @@ from headend.agent.mediamtx.config_bisect import find_rejected_paths
 from headend.agent.mediamtx.config_file import marker_path, render_config
 from headend.agent.mediamtx.log_parser import LogParser
 from headend.agent.mediamtx.reserved_file import replace_in_reserve
+from headend.agent.mediamtx.trust import trust_environment
 from headend.agent.reconcile.errors import MediaError
 from headend.agent.reconcile.paths import MediaPath, Observations, ObservedPath, Video
 from headend.agent.reconcile.reconciler import Plan
@@ -125,8 +126,9 @@ class MediaServer(Component):
         self._log_parser = LogParser()
         self._log_parser.expect(self._written)  # what it runs if the write fails
         self._write()
+        command, trust = (self._program, str(self._file)), trust_environment(self._settings.media_ca, self._file.parent)
         try:
-            async with self._children.running(self._program, str(self._file), graceful=True) as process:
+            async with self._children.running(*command, graceful=True, environment=trust) as process:
                 self._process, self._failing_since = process, math.inf
                 async for line in lines(process):
                     if self._log_parser.read(line, time.monotonic()):

@@ -26,7 +26,11 @@ OVERLAP_SECONDS = 30.0  # the longest that two pulls record side by side
 RESTART_GAP_SECONDS = 5.0
 VIEWER_TIMEOUT_SECONDS = 30.0  # an edge counts as watched for this long after a viewer came
 _STALLED = f"no video frame has come from it for {NO_FRAME_SECONDS:g} s"
-_ERROR_BY_CAUSE = {Cause.PASSWORD_REFUSED: "it refuses the key", Cause.NOT_FOUND: "it has no video"}
+_ERROR_BY_CAUSE = {
+    Cause.PASSWORD_REFUSED: "it refuses the key",
+    Cause.NOT_FOUND: "it has no video",
+    Cause.CERTIFICATE: "its certificate is not trusted: check it, and --media-ca",
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ import aiohttp
 
 from headend.agent.replication.ranges import Range
 from headend.archive.times import from_micros, from_text, to_micros, to_text
+from headend.rpc.streamer_tls import streamer_context, untrusted
 
 _CHUNK_BYTES = 1 << 18
 _TIMEOUT = aiohttp.ClientTimeout(connect=5, sock_read=60)
@@ -78,7 +79,7 @@ async def _get(source: Source, what: str, within: Range, also: int = 200) -> Asy
     url, headers = f"{source.url.rstrip('/')}/v1/{what}", {"Authorization": f"Bearer {source.key}"}
     try:
         async with aiohttp.request(
-            "GET", url, params=query, headers=headers, allow_redirects=False, timeout=_TIMEOUT
+            "GET", url, params=query, headers=headers, allow_redirects=False, timeout=_TIMEOUT, ssl=streamer_context()
         ) as response:
             if response.status == 401:
                 raise CopyError(f"{name} refused the key; its config may be behind")
@@ -88,6 +89,8 @@ async def _get(source: Source, what: str, within: Range, also: int = 200) -> Asy
                 raise CopyError(f"{name} answered with status {response.status}")
             yield response
     # The library's own errors are not chained, since they can hold the request's headers.
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise UnreachableError(untrusted(name, error.certificate_error)) from None
     except (TimeoutError, aiohttp.ClientConnectorError):
         raise UnreachableError(f"{name} does not answer at {source.url}") from None
     except aiohttp.ClientError:

@@ -28,6 +28,17 @@ def _host(text: str) -> str:
         raise typer.BadParameter("must be a host name or an IP address, with no scheme and no port") from None
 
 
+def _passphrase(file: Path) -> str:
+    hint = "'--srt-passphrase-file'"
+    try:
+        text = file.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise typer.BadParameter(f"cannot read {file}: {error.strerror}", param_hint=hint) from None
+    if not re.fullmatch(r"[ -~]{10,79}", text):
+        raise typer.BadParameter("must hold one line of 10 to 79 ASCII characters", param_hint=hint)
+    return text
+
+
 @with_flags(client_security)
 def agent(
     security: Security,
@@ -49,6 +60,13 @@ def agent(
         int,
         option("copy-kbps", "The most kbit/s at which to fetch footage from other machines; 0 for none.", "N", min=0),
     ] = 50_000,
+    media_cert: Annotated[
+        Path | None, option("media-cert", "Serve video and archives over TLS with this certificate chain.", "FILE")
+    ] = None,
+    media_key: Annotated[Path | None, option("media-key", "The key of --media-cert.", "FILE")] = None,
+    srt_passphrase_file: Annotated[
+        Path | None, option("srt-passphrase-file", "Encrypt SRT with the passphrase in this file.", "FILE")
+    ] = None,
     log_format: LogFormatFlag = LogFormat.TEXT,
     log_level: LogLevelFlag = LogLevel.INFO,
 ) -> None:
@@ -64,6 +82,8 @@ def agent(
         raise typer.BadParameter("must not hold '%', which MediaMTX reads as a pattern", param_hint="'--archive'")
     if advertise in EVERY_INTERFACE:
         raise typer.BadParameter("must be an address that others can connect to", param_hint="'--advertise'")
+    if (media_cert is None) != (media_key is None):
+        raise typer.BadParameter("must be given together", param_hint="'--media-cert' and '--media-key'")
     settings = Settings(
         name=name,
         inventories=tuple(map(security.target, server.split(","))),
@@ -73,6 +93,10 @@ def agent(
         base_port=base_port,
         host=host,
         copy_kbps=copy_kbps,
+        media_cert=media_cert,  # not resolved, since a renewal may point a link elsewhere
+        media_key=media_key,
+        media_ca=security.media_ca,
+        srt_passphrase=_passphrase(srt_passphrase_file) if srt_passphrase_file else "",
         advertise=advertise or (socket.gethostname() if host in EVERY_INTERFACE else host),
     )
     start_log(log_format, log_level)

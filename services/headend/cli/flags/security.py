@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from headend.rpc.tls import Tls
 
 ADMIN_TOKEN_VARIABLE = "HEADEND_ADMIN_TOKEN"
+MediaCaFlag = Annotated[Path | None, option("media-ca", "Also trust streamers that this authority signed.", "FILE")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class Security:
     token: str = field(default="", repr=False)
     tls: "Tls | None" = None
     insecure: bool = False
+    media_ca: Path | None = None
 
     def check_listener(self, flag: str, address: str, *, own_tokens: bool = True) -> None:
         """Refuses to listen beyond loopback without TLS and tokens, unless --insecure is given.
@@ -74,6 +76,7 @@ class SecurityFlags:
         Path | None, option("admin-token-file", "Ask callers for tokens. The file holds the first admin's.", "FILE")
     ] = None
     insecure: Annotated[bool, option("insecure", "Listen beyond loopback without TLS and tokens.")] = False
+    media_ca: MediaCaFlag = None
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,7 @@ def server_security(flags: SecurityFlags) -> Security:
         raise CommandError("--tls-client-ca needs --tls-cert and --tls-key", BAD_INPUT)
     variable, files = os.environ.get(ADMIN_TOKEN_VARIABLE), (flags.tls_client_ca, flags.tls_cert, flags.tls_key)
     token = _token(ADMIN_TOKEN_VARIABLE, variable, "--admin-token-file", flags.admin_token_file)
-    return Security(token, _tls(*files) if any(files) else None, flags.insecure)
+    return Security(token, _tls(*files) if any(files) else None, flags.insecure, _trusted(flags.media_ca))
 
 
 def client_security(
@@ -123,11 +126,24 @@ def client_security(
     tls_cert: Annotated[Path | None, option("tls-cert", "A client certificate, for mutual TLS.", "FILE")] = None,
     tls_key: Annotated[Path | None, option("tls-key", "The key of --tls-cert.", "FILE")] = None,
     insecure: Annotated[bool, option("insecure", "Send the token beyond loopback without TLS.")] = False,
+    media_ca: MediaCaFlag = None,
 ) -> Security:
     """Builds a client's `Security`. Its parameters are the flags."""
     files = (tls_ca, tls_cert, tls_key)
     secret = _token("--token", token, "--token-file", token_file)
-    return Security(secret, _tls(*files) if tls or any(files) else None, insecure)
+    return Security(secret, _tls(*files) if tls or any(files) else None, insecure, _trusted(media_ca))
+
+
+def _trusted(authority: Path | None) -> Path | None:
+    """Has the process accept the streamers' certificates that `authority` signed, and returns it."""
+    if authority is not None:
+        from headend.rpc.streamer_tls import trust_authority
+
+        try:
+            trust_authority(authority)
+        except ValueError as error:
+            raise CommandError(f"--media-ca: {error}", BAD_INPUT) from None
+    return authority
 
 
 def _tls(ca: Path | None, cert: Path | None, key: Path | None) -> "Tls":

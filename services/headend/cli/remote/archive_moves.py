@@ -19,6 +19,7 @@ from headend.cli.remote.resources import STREAMERS
 from headend.cli.terminal.output import Row
 from headend.model.names import HIDDEN
 from headend.model.wording import counted
+from headend.rpc.streamer_tls import streamer_context, untrusted
 from headend.v1.renderer_pb2 import ArchiveMove, ListArchiveMovesRequest, Peer
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from headend.v1.streamer_pb2 import DISK_FAULT_REPLACED
@@ -127,6 +128,9 @@ async def _round(due: list[tuple[ArchiveMove, Peer]]) -> dict[tuple[str, str], _
         for move, peer in queue:
             try:
                 outcomes[move.stream, peer.streamer] = silent or await _turn(move, peer)
+            except aiohttp.ClientConnectorCertificateError as error:
+                silent = _Outcome(None, untrusted(peer.streamer, error.certificate_error))
+                outcomes[move.stream, peer.streamer] = silent
             except (TimeoutError, aiohttp.ClientError):
                 silent = _Outcome(None, f"{peer.streamer} does not answer at {peer.archive_url or 'any address'}")
                 outcomes[move.stream, peer.streamer] = silent
@@ -140,7 +144,7 @@ async def _turn(move: ArchiveMove, peer: Peer) -> _Outcome:
     query = {"stream": move.stream, "streamer": move.source.streamer}
     headers = {"Authorization": f"Bearer {move.config.archive_key}"}
     async with aiohttp.request(
-        "POST", url, params=query, headers=headers, allow_redirects=False, timeout=_TIMEOUT
+        "POST", url, params=query, headers=headers, allow_redirects=False, timeout=_TIMEOUT, ssl=streamer_context()
     ) as response:
         if response.status != 200:
             why = {

@@ -38,7 +38,10 @@ ALLOWED = {
     "this streamer, not approved": {"GetCaller", "ReportStatus"},
     "join": {"GetCaller", "Join"},
 }
-OPEN_ROUTES = {"GET /healthz", "GET /livez", "GET /play/{name}", "GET /publish/{name}", "OPTIONS /events"}
+OPEN_ROUTES = {"GET /healthz", "GET /livez", "OPTIONS /events"}
+VIEWER_PATHS = {f"/{word}/{{name}}" for word in ("play", "clip", "snapshot", "watch", "publish")} | {"/playlist.m3u"}
+OPEN_ROUTES |= {f"{method} {path}" for method in ("GET", "OPTIONS") for path in VIEWER_PATHS}
+OPEN_ROUTES |= {"POST /whep/{name}", "OPTIONS /whep/{name}"}
 OPEN_ROUTES |= {"GET /media/{token}/{file}", "OPTIONS /media/{token}/{file}"}
 
 

@@ -35,7 +35,7 @@ MAX_OPEN_BYTES_PER_CALLER = 8 * 2**20
 MAX_OPEN_REPORT_BYTES = 128 * 2**20
 MAX_OPEN_REPORT_BYTES_PER_CALLER = 64 * 2**20
 
-_FLEET_METHODS = ("ReportStatus", "WatchConfig", "LocateStream")
+_FLEET_METHODS = ("ReportStatus", "WatchConfig", "LocateStream", "LocateClient")
 _FEW_CALLERS = 1_000
 
 

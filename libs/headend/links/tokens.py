@@ -69,6 +69,20 @@ def verify(token: str, stream: str, keys: Sequence[bytes], now: datetime) -> Lin
     return link
 
 
+def could_be_for(token: str, stream: str) -> bool:
+    """Tells, without checking its signature, whether a token names `stream`. That is cheap for each of many streams."""
+    subject = _unverified_subject(token) if len(token) <= MAX_TOKEN_LENGTH else ""
+    return subject == stream or (subject.startswith("sha256:") and subject == _digest(stream))
+
+
+@lru_cache(maxsize=1)
+def _unverified_subject(token: str) -> str:
+    try:
+        return str(jwt.decode(token, options={"verify_signature": False}).get("sub", ""))
+    except (jwt.PyJWTError, ValueError, RecursionError):
+        return ""
+
+
 @lru_cache(maxsize=_REMEMBERED_TOKENS)  # an error is not remembered, so strangers cannot push viewers out
 def _read(token: str, stream: str, keys: tuple[bytes, ...]) -> tuple[Link, datetime | None]:
     claims = _signed_claims(token, keys)

@@ -25,6 +25,10 @@ MAX_RETENTION = timedelta(days=36_500)
 MAX_ARCHIVES = 1_000_000
 MAX_HOLDS = 1_000  # that are not released
 
+# One range of the archive that a viewer asks for.
+MAX_PLAYLIST_RANGE = timedelta(hours=24)
+MAX_DOWNLOAD_RANGE = timedelta(hours=24)
+
 # One report of a streamer.
 MAX_REPORTED_ARCHIVES_BYTES = 300_000
 MAX_REPORTED_STREAMS_BYTES = 450_000

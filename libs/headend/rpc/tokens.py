@@ -8,6 +8,7 @@ from enum import StrEnum
 JOIN_PREFIX = "headend_join_"
 SHORTEST, LONGEST = 16, 512
 
+_MADE = re.compile(r"headend_[a-z]+_[0-9a-f]{32}")
 _TEXT = re.compile(r"[!-~]*")
 
 
@@ -26,6 +27,11 @@ def new_token(role: str) -> str:
     The role in its text grants nothing: it tells people, secret scanners and the agent what they hold.
     """
     return f"headend_{role.replace('-', '')}_{secrets.token_hex(24)}"
+
+
+def is_api_token(text: str) -> bool:
+    """Tell whether the text holds what `new_token` makes, so that even a revoked one is not passed on."""
+    return bool(_MADE.search(text))
 
 
 def valid_token(text: str) -> str:

@@ -221,7 +221,7 @@ class LocateStreamResponse(_message.Message):
     SRT_URL_FIELD_NUMBER: _builtins.int
     PUBLISH_KEY_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
-    """For a viewer, an online edge, or the ingest if there is none. For an encoder, the ingest."""
+    """For a viewer, the least loaded online edge, or the ingest if there is none. For an encoder, the ingest."""
     rtsp_url: _builtins.str
     """The stream over RTSP. A play token or a publish key goes in its query, as `?token=`."""
     hls_url: _builtins.str

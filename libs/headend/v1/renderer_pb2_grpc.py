@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from headend.v1 import clients_pb2 as headend_dot_v1_dot_clients__pb2
 from headend.v1 import renderer_pb2 as headend_dot_v1_dot_renderer__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -57,6 +58,16 @@ class RendererServiceStub:
                 '/headend.v1.RendererService/LocateStream',
                 request_serializer=headend_dot_v1_dot_renderer__pb2.LocateStreamRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.LocateStreamResponse.FromString,
+                _registered_method=True)
+        self.LocateClient = channel.unary_unary(
+                '/headend.v1.RendererService/LocateClient',
+                request_serializer=headend_dot_v1_dot_clients__pb2.LocateClientRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_clients__pb2.LocateClientResponse.FromString,
+                _registered_method=True)
+        self.ListChannels = channel.unary_unary(
+                '/headend.v1.RendererService/ListChannels',
+                request_serializer=headend_dot_v1_dot_clients__pb2.ListChannelsRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_clients__pb2.ListChannelsResponse.FromString,
                 _registered_method=True)
         self.LocateArchive = channel.unary_unary(
                 '/headend.v1.RendererService/LocateArchive',
@@ -120,6 +131,20 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LocateClient(self, request, context):
+        """Says where the web port is to send a viewer or an encoder, by what that client has presented.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListChannels(self, request, context):
+        """Lists the channels that a viewer may watch, by what it has presented.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def LocateArchive(self, request, context):
         """Says which machines serve a stream's archive, and gives the key with which to read it.
         """
@@ -177,6 +202,16 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     servicer.LocateStream,
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.LocateStreamRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.LocateStreamResponse.SerializeToString,
+            ),
+            'LocateClient': grpc.unary_unary_rpc_method_handler(
+                    servicer.LocateClient,
+                    request_deserializer=headend_dot_v1_dot_clients__pb2.LocateClientRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_clients__pb2.LocateClientResponse.SerializeToString,
+            ),
+            'ListChannels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListChannels,
+                    request_deserializer=headend_dot_v1_dot_clients__pb2.ListChannelsRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_clients__pb2.ListChannelsResponse.SerializeToString,
             ),
             'LocateArchive': grpc.unary_unary_rpc_method_handler(
                     servicer.LocateArchive,
@@ -316,6 +351,60 @@ class RendererService:
             '/headend.v1.RendererService/LocateStream',
             headend_dot_v1_dot_renderer__pb2.LocateStreamRequest.SerializeToString,
             headend_dot_v1_dot_renderer__pb2.LocateStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LocateClient(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/LocateClient',
+            headend_dot_v1_dot_clients__pb2.LocateClientRequest.SerializeToString,
+            headend_dot_v1_dot_clients__pb2.LocateClientResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListChannels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/ListChannels',
+            headend_dot_v1_dot_clients__pb2.ListChannelsRequest.SerializeToString,
+            headend_dot_v1_dot_clients__pb2.ListChannelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

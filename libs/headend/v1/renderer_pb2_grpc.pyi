@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from headend.v1 import clients_pb2 as _clients_pb2
 from headend.v1 import renderer_pb2 as _renderer_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -45,6 +46,10 @@ class RendererServiceStub:
     """Tells which of these streamers have not applied a config that has been theirs for 30 seconds or more."""
     LocateStream: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.LocateStreamRequest, _renderer_pb2.LocateStreamResponse]
     """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
+    LocateClient: _grpc.UnaryUnaryMultiCallable[_clients_pb2.LocateClientRequest, _clients_pb2.LocateClientResponse]
+    """Says where the web port is to send a viewer or an encoder, by what that client has presented."""
+    ListChannels: _grpc.UnaryUnaryMultiCallable[_clients_pb2.ListChannelsRequest, _clients_pb2.ListChannelsResponse]
+    """Lists the channels that a viewer may watch, by what it has presented."""
     LocateArchive: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]
     """Says which machines serve a stream's archive, and gives the key with which to read it."""
     ListArchives: _grpc.UnaryStreamMultiCallable[_renderer_pb2.ListArchivesRequest, _renderer_pb2.ListArchivesResponse]
@@ -73,6 +78,10 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Tells which of these streamers have not applied a config that has been theirs for 30 seconds or more."""
     LocateStream: _aio.UnaryUnaryMultiCallable[_renderer_pb2.LocateStreamRequest, _renderer_pb2.LocateStreamResponse]  # type: ignore[assignment]
     """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
+    LocateClient: _aio.UnaryUnaryMultiCallable[_clients_pb2.LocateClientRequest, _clients_pb2.LocateClientResponse]  # type: ignore[assignment]
+    """Says where the web port is to send a viewer or an encoder, by what that client has presented."""
+    ListChannels: _aio.UnaryUnaryMultiCallable[_clients_pb2.ListChannelsRequest, _clients_pb2.ListChannelsResponse]  # type: ignore[assignment]
+    """Lists the channels that a viewer may watch, by what it has presented."""
     LocateArchive: _aio.UnaryUnaryMultiCallable[_renderer_pb2.LocateArchiveRequest, _renderer_pb2.LocateArchiveResponse]  # type: ignore[assignment]
     """Says which machines serve a stream's archive, and gives the key with which to read it."""
     ListArchives: _aio.UnaryStreamMultiCallable[_renderer_pb2.ListArchivesRequest, _renderer_pb2.ListArchivesResponse]  # type: ignore[assignment]
@@ -122,6 +131,22 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_renderer_pb2.LocateStreamResponse, _abc.Awaitable[_renderer_pb2.LocateStreamResponse]]:
         """Says where to watch a stream, or where to push it. UNAVAILABLE while it runs on no machine that is reporting."""
+
+    @_abc_1.abstractmethod
+    def LocateClient(
+        self,
+        request: _clients_pb2.LocateClientRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_clients_pb2.LocateClientResponse, _abc.Awaitable[_clients_pb2.LocateClientResponse]]:
+        """Says where the web port is to send a viewer or an encoder, by what that client has presented."""
+
+    @_abc_1.abstractmethod
+    def ListChannels(
+        self,
+        request: _clients_pb2.ListChannelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_clients_pb2.ListChannelsResponse, _abc.Awaitable[_clients_pb2.ListChannelsResponse]]:
+        """Lists the channels that a viewer may watch, by what it has presented."""
 
     @_abc_1.abstractmethod
     def LocateArchive(

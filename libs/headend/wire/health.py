@@ -5,7 +5,14 @@ from typing import Any
 from headend.model import bounds
 from headend.model.wording import counted
 from headend.v1.health_pb2 import HealthState, StreamHealth
-from headend.v1.streamer_pb2 import STREAM_STATE_FAILING, STREAM_STATE_LIVE, StreamStatus, StreamStatuses
+from headend.v1.streamer_pb2 import (
+    CONNECTION_OFFLINE,
+    STREAM_STATE_FAILING,
+    STREAM_STATE_LIVE,
+    StreamerStatus,
+    StreamStatus,
+    StreamStatuses,
+)
 from headend.wire.layout import ROLE_FROM_PROTO
 
 # The code of the warning that a copy of an archive lacks footage which another machine has.
@@ -22,6 +29,11 @@ def has_video(entry: StreamStatus) -> bool:
 def is_complete(statuses: StreamStatuses) -> bool:
     """Tells whether the list has room for more. A full one may leave out streams that the machine does run."""
     return statuses.ByteSize() + _LONGEST_BARE_ENTRY_BYTES < bounds.MAX_REPORTED_STREAMS_BYTES
+
+
+def viewers_of(status: StreamerStatus) -> int:
+    """Returns how many watch on a machine. What one that is offline last reported does not count."""
+    return 0 if status.connection == CONNECTION_OFFLINE else sum(entry.viewers for entry in status.streams.entries)
 
 
 def state_name(state: int) -> str:

@@ -1,9 +1,11 @@
 """The web console: its files, and the routes that its pages call. It keeps no state and no token of a user."""
 
 from pathlib import Path
+from typing import cast
 
 import grpc
 from aiohttp import web
+from google.protobuf.message import Message
 
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
 from headend.access.rules import ANONYMOUS, TRUSTED, Caller
@@ -12,8 +14,8 @@ from headend.console.page_request import Json, PageRequest, json_handler
 from headend.rpc.refusal import RefusalError, denied, unavailable
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
+from headend.v1.clients_pb2 import ListChannelsRequest, ListChannelsResponse, LocateClientRequest, LocateClientResponse
 from headend.v1.inventory_pb2 import GetCallerRequest
-from headend.v1.renderer_pb2 import LocateStreamRequest, LocateStreamResponse
 
 _PAGES = Path(__file__).with_name("pages")
 _IDENTIFY_SECONDS = 3.0
@@ -88,14 +90,19 @@ class Console:
             raise denied(message)
         return TRUSTED
 
-    async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
+    async def locate_client(self, request: LocateClientRequest) -> LocateClientResponse:
         """Asks the renderer where a stream is, for a viewer or an encoder."""
+        return cast(LocateClientResponse, await self._call_for_viewer(request))
+
+    async def list_channels(self, request: ListChannelsRequest) -> ListChannelsResponse:
+        return cast(ListChannelsResponse, await self._call_for_viewer(request))
+
+    async def _call_for_viewer(self, request: Message) -> object:
         try:
-            place: LocateStreamResponse = await self._upstream.call(request, self._for_viewers)
+            return await self._upstream.call(request, self._for_viewers)
         except RefusalError as error:
             if error.code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
                 raise unavailable("the console needs a read-only token in --server-token-file") from None
             if error.code is grpc.StatusCode.RESOURCE_EXHAUSTED:  # it is the console that asks too much, not the viewer
                 raise unavailable(str(error)) from None
             raise
-        return place

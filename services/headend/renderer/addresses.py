@@ -30,6 +30,13 @@ class PublicAddress(NamedTuple):
     srt: str = ""
 
 
+class ViewAddress(NamedTuple):
+    """Holds the base URLs of the viewers' routes and of WebRTC. Each is empty if the agent does not offer it."""
+
+    view: str = ""
+    whep: str = ""
+
+
 def peer_address(streamer: Streamer) -> PeerAddress:
     """Returns where peers reach the streamer. What the operator declared wins over what the machine reported."""
     reported = streamer.status.endpoints
@@ -64,6 +71,13 @@ def public_address(streamer: Streamer) -> PublicAddress:
         base(_RTMP, reported.rtmp_url),
         base(_SRT, reported.srt_url),
     )
+
+
+def view_address(streamer: Streamer) -> ViewAddress:
+    """Returns what the machine reported, on the host of its public URL if it has one."""
+    public, reported = without_credentials(streamer.public_url), streamer.status.endpoints
+    urls = (_on_host_of(public, endpoint).rstrip("/") for endpoint in (reported.view_url, reported.whep_url))
+    return ViewAddress(*(url if _has_scheme(url, _HLS) else "" for url in urls))
 
 
 def _has_scheme(url: str, schemes: tuple[str, ...]) -> bool:

@@ -69,6 +69,10 @@ class Fleet:
             return None
         return record.stream, self._layouts.get(name, EMPTY_LAYOUT), self._context
 
+    def stream_names(self) -> Iterable[str]:
+        """Returns names among which are those of all streams."""
+        return self._records.keys()
+
     def recording(self) -> Mapping[str, str]:
         """Returns the namespace of each stream that records."""
         return self._recording

@@ -1,13 +1,20 @@
 """Reduces a streamer, and a stream's layout, to the few values on which configs and locations depend."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from sys import intern
 from typing import NamedTuple
 
 from headend.model import streamer as model
 from headend.model.stream import PUSH_NEEDS_CONVERSION
 from headend.model.streamer import Limits
-from headend.renderer.addresses import PeerAddress, PublicAddress, peer_address, public_address
+from headend.renderer.addresses import (
+    PeerAddress,
+    PublicAddress,
+    ViewAddress,
+    peer_address,
+    public_address,
+    view_address,
+)
 from headend.v1.layout_pb2 import (
     ROLE_DVR_BACKUP,
     ROLE_DVR_CLEANUP,
@@ -26,8 +33,9 @@ from headend.v1.streamer_pb2 import (
     Streamer,
     StreamerStatus,
     StreamStatus,
+    StreamStatuses,
 )
-from headend.wire.health import has_video, is_complete
+from headend.wire.health import has_video, is_complete, viewers_of
 from headend.wire.streamers import status_from_proto, streamer_from_proto
 
 
@@ -41,6 +49,30 @@ class MachineSettings(NamedTuple):
     draining: bool = False
     dvr_percent: float = 0.0  # its limit
     has_disks: bool = False
+
+
+class ViewerLoad(NamedTuple):
+    """Holds what a machine last reported of the load by which viewers are spread."""
+
+    viewers: int = 0
+    network_kbps: float = 0.0
+    cpu_percent: float = 0.0
+
+
+class StreamReports:
+    """Holds what a machine reports of its streams. It is kept serialized, since most lists are replaced unread."""
+
+    def __init__(self, statuses: StreamStatuses | None = None) -> None:
+        self.given = statuses is not None
+        self._serialized = statuses.SerializeToString() if statuses else b""
+
+    def of(self, name: str) -> StreamStatus | None:
+        return StreamStatus.FromString(entry) if (entry := self._by_name.get(name)) else None
+
+    @cached_property
+    def _by_name(self) -> dict[str, bytes]:
+        entries, self._serialized = StreamStatuses.FromString(self._serialized).entries, b""
+        return {intern(entry.name): entry.SerializeToString() for entry in entries}
 
 
 class Machine(NamedTuple):
@@ -62,6 +94,9 @@ class Machine(NamedTuple):
     # To say why it serves no archive. The status lacks the lists.
     streamer: model.Streamer = model.Streamer("")
     status: model.Status = model.Status()
+    view: ViewAddress = ViewAddress()
+    load: ViewerLoad = ViewerLoad()
+    reports: StreamReports = StreamReports()
 
 
 UNKNOWN_MACHINE = Machine()
@@ -119,6 +154,9 @@ def machine_of(streamer: Streamer) -> Machine:
             StreamerStatus(connection=status.connection, hardware=status.hardware, endpoints=status.endpoints)
         ),
         labels=tuple(streamer.labels),
+        view=view_address(streamer),
+        load=ViewerLoad(viewers_of(status), status.load.network_kbps, status.load.cpu_percent),
+        reports=StreamReports(status.streams if status.HasField("streams") else None),
         takes_archives=is_open and bool(status.hardware.archive_disks) and status.load.dvr_percent < limit,
     )
 

@@ -1,6 +1,6 @@
 """Where a stream is watched, where it is pushed, and where its archive lies."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.unreadable import NOT_ASSIGNED, machine_obstacles, stream_obstacles
@@ -18,29 +18,69 @@ def is_pushed(stream: Stream) -> bool:
     return PUBLISH_SOURCE in stream.sources
 
 
-def locate_viewer(stream: Stream, layout: Layout, context: RenderContext, turn: int) -> LocateStreamResponse | None:
-    """Returns where to watch: an edge, chosen round robin by `turn`, else the ingest.
+def live_streamers(
+    stream: Stream, layout: Layout, context: RenderContext, protocol: str = "", *, by_link: bool = False
+) -> list[str]:
+    """Returns the streamers among which a viewer of live video is to be sent to one: the edges, else the ingest.
 
-    None if none is online and has applied the stream. Edges have nothing to pull from an ingest that has not.
+    Each is online and has applied the stream. Edges have nothing to pull from an ingest that has not. Those that lack
+    the protocol, or cannot check the viewer's link, are returned only if there is no other.
     """
     edges = [edge for edge, machine in _online(layout.edges, context) if _can_serve(machine, stream.name)]
-    ingests = _online((layout.ingest, *_ingests(layout)), context)
-    applied = [name for name, machine in ingests if _has_applied(machine, stream.name)]
-    if edges and (applied or not ingests):
-        streamer = edges[turn % len(edges)]
-    elif applied:
-        streamer = applied[0]
-    else:
-        return None
-    location = _location(stream.name, streamer, context, "read")
+    ingests = online_ingests(layout, context)
+    applied = [name for name in ingests if _has_applied(context.machines[name], stream.name)][:1]
+    if ingests and not applied:
+        return []
+
+    def suited(names: list[str]) -> list[str]:
+        return [name for name in names if _suits(context.machines[name], protocol, by_link)]
+
+    return suited(edges) or suited(applied) or edges or applied
+
+
+def viewer_location(name: str, streamer: str, context: RenderContext) -> LocateStreamResponse:
+    location = _location(name, streamer, context, "read")
     if hls := context.machines[streamer].public.hls:
-        location.hls_url = f"{hls}/{stream.name}/index.m3u8"
+        location.hls_url = f"{hls}/{name}/index.m3u8"
     return location
 
 
-def online_ingest(layout: Layout, context: RenderContext) -> str:
-    """Returns the name of an ingest that is online, or "" if there is none."""
-    return next((name for name, _ in _online(tuple(_ingests(layout)), context)), "")
+def archive_streamers(
+    stream: Stream, layout: Layout, context: RenderContext, has_entry: Callable[[str], bool]
+) -> list[str]:
+    """Returns the streamers among which a viewer of the archive is to be sent to one: edges, else its own machines.
+
+    An edge has no entry for a stream without an ingest, and fails one whose ingest has no video. It is the last resort
+    then, since the archive plays all the same.
+    """
+    if not (peers := online_peers(stream, layout, context)):
+        return []
+    edges = [
+        (name, machine)
+        for name, machine in _online(layout.edges, context)
+        if machine.view.view and has_entry(name) and _has_applied(machine, stream.name)
+    ]
+    return (
+        [name for name, machine in edges if stream.name not in machine.failing]
+        or [name for name in peers if context.machines[name].view.view]
+        or [name for name, _ in edges]
+    )
+
+
+def snapshot_streamers(stream: Stream, layout: Layout, context: RenderContext) -> list[str]:
+    """Returns who can take a live picture, best first. An edge comes last, since it would have to pull the stream."""
+    names = [*online_ingests(layout, context), *live_streamers(stream, layout, context)]
+    return [name for name in dict.fromkeys(names) if context.machines[name].view.view]
+
+
+def online_ingests(layout: Layout, context: RenderContext) -> list[str]:
+    """Returns the ingests that are online. During a handover, the one from which the others pull is first."""
+    return [name for name, _ in _online(tuple(dict.fromkeys((layout.ingest, *_ingests(layout)))), context)]
+
+
+def online_peers(stream: Stream, layout: Layout, context: RenderContext) -> list[str]:
+    """Returns the machines that serve part of the archive and are online."""
+    return [name for name, _ in _online(tuple(archive_peers(stream, layout, context)), context)]
 
 
 def locate_encoder(stream: Stream, layout: Layout, context: RenderContext) -> LocateStreamResponse | None:
@@ -91,6 +131,12 @@ def _ingests(layout: Layout) -> list[str]:
 
 def _can_serve(edge: Machine, name: str) -> bool:
     return any(edge.public) and name not in edge.failing and _has_applied(edge, name)
+
+
+def _suits(machine: Machine, protocol: str, by_link: bool) -> bool:
+    """The agents that report `view_url` are those that check links."""
+    offered = {**machine.public._asdict(), "whep": machine.view.whep}
+    return bool(offered.get(protocol, True)) and (bool(machine.view.view) or not by_link)
 
 
 def _has_applied(machine: Machine, name: str) -> bool:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
-from itertools import count
 
 import grpc
 
+from headend.access.keyring import Keyring
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
@@ -19,6 +19,7 @@ from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import links, locating, responses
 from headend.renderer.archive_list import archive_chunks
 from headend.renderer.archive_moves import archive_move
+from headend.renderer.clients import Clients
 from headend.renderer.deliveries import Deliveries, record_delivery
 from headend.renderer.entries import RenderContext
 from headend.renderer.fleet import Fleet
@@ -27,7 +28,7 @@ from headend.renderer.inputs import Layout
 from headend.renderer.pairing import Step
 from headend.renderer.step_reader import StepReader
 from headend.rpc.channel import CHUNK_BYTES
-from headend.rpc.refusal import RefusalError, checked, exhausted, not_found, unavailable
+from headend.rpc.refusal import RefusalError, checked, exhausted, not_found
 from headend.serving import paging
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
@@ -36,6 +37,7 @@ from headend.tasks.supervision import race
 from headend.telemetry.metrics import Gauge, Reading
 from headend.telemetry.spans import next_trace_context, span
 from headend.telemetry.trace_context import TRACEPARENT
+from headend.v1.clients_pb2 import ListChannelsRequest, ListChannelsResponse, LocateClientRequest, LocateClientResponse
 from headend.v1.renderer_pb2 import (
     CreateLinkRequest,
     CreateLinkResponse,
@@ -74,6 +76,7 @@ class Renderer:
         archive_grace: timedelta = timedelta(days=1),
         web_url: str = "",
         tokens_loaded: Callable[[], bool] = lambda: True,
+        keyring: Keyring | None = None,
         chunk_bytes: int = CHUNK_BYTES,
         fleet_type: type[Fleet] = Fleet,
         progress_type: type[Progress] = Progress,
@@ -91,7 +94,7 @@ class Renderer:
         self._progress = progress_type("the renderer has not yet read the settings and a layout of the same cluster")
         self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._deliveries = Deliveries()
-        self._turns = count()
+        self._clients = Clients(self._fleet, keyring or Keyring(), clock)
         self._rendering = asyncio.Lock()
 
     def register(self, server: grpc.aio.Server) -> None:
@@ -103,6 +106,8 @@ class Renderer:
                 self._list_stale_configs, ListStaleConfigsRequest.FromString
             ),
             "LocateStream": grpc.unary_unary_rpc_method_handler(self._locate_stream, LocateStreamRequest.FromString),
+            "LocateClient": grpc.unary_unary_rpc_method_handler(self._locate_client, LocateClientRequest.FromString),
+            "ListChannels": grpc.unary_unary_rpc_method_handler(self._list_channels, ListChannelsRequest.FromString),
             "LocateArchive": grpc.unary_unary_rpc_method_handler(self._locate_archive, LocateArchiveRequest.FromString),
             "ListArchives": grpc.unary_stream_rpc_method_handler(self._list_archives, ListArchivesRequest.FromString),
             "ListArchiveMoves": grpc.unary_unary_rpc_method_handler(
@@ -232,20 +237,23 @@ class Renderer:
         return (await self.locate(request)).SerializeToString()
 
     async def locate(self, request: LocateStreamRequest) -> LocateStreamResponse:
-        stream, layout, context = await self._stream(request.name, request.min_revision)
-        if not request.publish:
-            location = locating.locate_viewer(stream, layout, context, next(self._turns))
-        elif locating.is_pushed(stream):
-            location = locating.locate_encoder(stream, layout, context)
-        else:
-            message = f"the stream {stream.name!r} cannot be pushed to: add publish:// to its sources"
-            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message)
-        if location is None:
-            why = "is disabled" if stream.disabled else "runs on no streamer that is online"
-            if not request.publish and (ingest := locating.online_ingest(layout, context)):
-                why = f"is assigned to {ingest}, which has not applied it"
-            raise unavailable(f"the stream {stream.name!r} {why}")
-        return location
+        found = await self._stream(request.name, request.min_revision)
+        return self._clients.encoder_location(found) if request.publish else self._clients.viewer_location(found)
+
+    async def _locate_client(self, request: LocateClientRequest, _context: object) -> bytes:
+        return (await self.locate_client(request)).SerializeToString()
+
+    async def locate_client(self, request: LocateClientRequest) -> LocateClientResponse:
+        checked("name", request.name, valid_stream_name)
+        await self._progress.reach(0)
+        return self._clients.locate(request, datetime.now(UTC))
+
+    async def _list_channels(self, request: ListChannelsRequest, _context: object) -> bytes:
+        return (await self.list_channels(request)).SerializeToString()
+
+    async def list_channels(self, request: ListChannelsRequest) -> ListChannelsResponse:
+        await self._progress.reach(0)
+        return self._clients.list_channels(request, datetime.now(UTC))
 
     async def _create_link(self, request: CreateLinkRequest, _context: object) -> bytes:
         return (await self.create_link(request)).SerializeToString()

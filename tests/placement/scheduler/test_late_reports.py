@@ -1,6 +1,6 @@
 """A streamer that was cut off and replaced comes back, and still says that it is the ingest."""
 
-from headend.renderer.locating import locate_encoder, locate_viewer
+from headend.renderer.locating import live_streamers, locate_encoder
 from headend.v1.events_pb2 import ClusterRecord
 from tests.placement.moves.test_handovers import DVR, moves, running, wait
 from tests.placement.records import stream, streamer
@@ -15,7 +15,7 @@ def shown(bench):
     return {
         "ingests": [name for name in "ab" if cam(fleet, name)],
         "pulled from": {cam(fleet, name).ingest.streamer for name in "de"},
-        "located": {locate_viewer(*found, 0).streamer, locate_encoder(*found).streamer},
+        "located": {*live_streamers(*found), locate_encoder(*found).streamer},
         "bitrate": bench.outputs["bitrate/cam"].value,
         "handovers": moves(bench),
     }

@@ -76,7 +76,13 @@ def renderer(hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str 
     from headend.renderer.service import Renderer
 
     web_url = (hosting.public_url or web_url).rstrip("/")
-    return Renderer(events, archive_grace=hosting.archive_grace, web_url=web_url, tokens_loaded=lambda: keyring.loaded)
+    return Renderer(
+        events,
+        archive_grace=hosting.archive_grace,
+        web_url=web_url,
+        keyring=keyring,
+        tokens_loaded=lambda: keyring.loaded,
+    )
 
 
 def operations(hosting: Hosting, events: EventLog, cluster: Upstream, web_url: str, stack: AsyncExitStack) -> Service:

@@ -84,7 +84,7 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
             console = await local.connect(hosting, security, server.port, services, keyring)
         if web_port:
             identify = console.identify if console and only_console else by_keyring(keyring)
-            await web_port.serve(web_app(hosting, identify, web_routes(services, console)))
+            await web_port.serve(web_app(hosting, identify, web_routes(services, console, hosting)))
         gc.freeze()  # the modules stay for good, so no collection need walk them
         places = [f"gRPC on {listen.rpartition(':')[0]}:{server.port}"] if server else []
         log.info("%s: %s", ", ".join(names), ", ".join([*places, f"web on {web_url}"] if web_url else places))

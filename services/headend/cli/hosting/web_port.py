@@ -13,6 +13,7 @@ from headend.cli.flags.security import Security
 from headend.cli.flags.serving import Hosting
 from headend.console.redirects import redirect_routes
 from headend.console.service import Console
+from headend.console.viewer_requests import Locator, Viewing
 from headend.rpc.loopback import host_of
 from headend.serving.service import Service
 from headend.telemetry.scraping import metrics_routes
@@ -58,16 +59,22 @@ def _bound(name: str, port: int) -> socket.socket:
     return socket.create_server((name.strip("[]"), port), family=socket.AF_INET6 if ":" in name else socket.AF_INET)
 
 
-def web_routes(services: Sequence[Service], console: Console | None = None) -> list[web.RouteDef]:
+def web_routes(
+    services: Sequence[Service], console: Console | None = None, hosting: Hosting | None = None
+) -> list[web.RouteDef]:
     """Collect the routes of everything in this process. Each needs a line in `headend.access.rules.RULES`."""
     from headend.renderer.service import Renderer
 
+    def for_viewers(renderer: Locator) -> list[web.RouteDef]:
+        flags = hosting or Hosting()
+        return redirect_routes(Viewing(renderer, flags.tls_client_ca is not None, flags.public_url))
+
     if console and not services:
-        return [*health_routes([console]), *metrics_routes([]), *redirect_routes(console.locate), *console.routes()]
+        return [*health_routes([console]), *metrics_routes([]), *for_viewers(console), *console.routes()]
     routes = health_routes(services) + metrics_routes(services)
     for part in (*services, console):
         if isinstance(part, Renderer):
-            routes += redirect_routes(part.locate)
+            routes += for_viewers(part)
         elif isinstance(part, _HasRoutes):
             routes += part.routes()
     return routes

@@ -12,6 +12,7 @@ import psutil
 
 from headend.v1.inventory_pb2 import GetStreamerRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
+from tests.benchmarks.viewers import edge_beside_bare, print_viewers
 from tests.support.processes import running_up
 from tests.support.programs import extend_path
 from tests.support.sources import AAC, H264, MP2, Sources
@@ -117,6 +118,7 @@ CASES = {
     "failover": lambda: print_seconds("frames again after the offline time-out", failover),
     "paths": lambda: print_seconds(f"{PATHS} paths applied", paths),
     "remux": print_costs,
+    "viewers": lambda: print_viewers(*in_new_folder(edge_beside_bare)),
 }
 
 

@@ -16,7 +16,15 @@ def start_logging(level: str, *, as_json: bool) -> None:
     handler.setFormatter(JsonFormatter() if as_json else TextFormatter())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("headend").setLevel(level.upper())
+    logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
     logging.captureWarnings(True)
+
+
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    """Tells whether a web server's line may be logged. That of a malformed request quotes it, with its token."""
+    from aiohttp.http import HttpProcessingError  # not at the top, since it is slow to import
+
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 class TextFormatter(logging.Formatter):

@@ -42,12 +42,13 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         return _orphaned(name, record, layout, context)
     stream, machines = record.stream, context.machines
     records, sources = stream.HasField("dvr"), stream.sources[:]
-    ingest = layout.ingest if sources else ""
+    viewer_key, public_keys = play_token(stream, context.secret), link_keys(context.secret)
+    # Without the cluster's secret nothing could guard a private stream, so it does not run.
+    ingest = layout.ingest if sources and (viewer_key or not stream.private) else ""
     serving = archive_peers(stream, layout, context) if records else {}
     # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
     peer_key = derive_key(context.secret, _PEER, name) if ingest else ""
     archive_key = derive_key(context.secret, Purpose.ARCHIVE, name) if serving else ""
-    viewer_key, public_keys = play_token(stream, context.secret), link_keys(context.secret)
 
     entries = {}
     for streamer, role, _ in layout.holders:

@@ -1,7 +1,6 @@
 """Answers HLS viewers at the addresses that MediaMTX would, and checks each request."""
 
 import asyncio
-import logging
 import re
 import ssl
 from base64 import b64decode
@@ -59,7 +58,7 @@ async def serving(
     )
     async with client, asyncio.TaskGroup() as tasks:
         handler = _Handler(FileCache(client, tasks), check)
-        server = web.Server(handler.answer, access_log=None, logger=_server_log(), keepalive_timeout=_IDLE_SECONDS)
+        server = web.Server(handler.answer, access_log=None, keepalive_timeout=_IDLE_SECONDS)
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
         try:
@@ -67,17 +66,6 @@ async def serving(
             yield
         finally:
             await runner.cleanup()
-
-
-def _server_log() -> logging.Logger:
-    """Return a log that leaves out malformed requests, because their errors quote the address, with its token."""
-    log = logging.getLogger(__name__)
-    log.addFilter(_is_not_a_bad_request)
-    return log
-
-
-def _is_not_a_bad_request(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], aiohttp.http.HttpProcessingError))
 
 
 class _Handler:

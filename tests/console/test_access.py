@@ -74,7 +74,7 @@ async def test_a_reader_previews_an_admin_saves_and_a_revoked_token_is_signed_ou
     assert (saved.labels, saved.sources, saved.play_token) == (["west"], stream["sources"], "s3cret")
 
     await admin.RevokeToken(RevokeTokenRequest(id=editor.token.id))
-    await expect(page.get_by_role("alert")).to_contain_text("revoked")
+    await expect(page.get_by_role("alert").filter(has_text="revoked")).to_be_visible()
     await expect(page.get_by_role("heading")).to_have_text("Sign in")
 
 

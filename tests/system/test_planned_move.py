@@ -19,9 +19,11 @@ PATIENT = ("--signal-lost-after", "1m", "--offline-after", "2m")
 
 
 @contextlib.asynccontextmanager
-async def agents(folder, server, names):
+async def agents(folder, server, names, writers=()):
+    """Only the `writers` have disks, since an ingest with one records until its recorder is live."""
     async with contextlib.AsyncExitStack() as stack:
-        started = {name: await stack.enter_async_context(Agent(folder, name, server)) for name in names}
+        made = (Agent(folder, name, server, archive=name in writers) for name in names)
+        started = {agent.name: await stack.enter_async_context(agent) for agent in made}
         await asyncio.gather(*(agent.online() for agent in started.values()))
         yield started
 
@@ -66,7 +68,7 @@ async def timeline_through(server, moment, start, writer=None):
 async def test_a_planned_move_leaves_no_hole_over_a_second_in_the_timeline(tmp_path, moves, writers):
     async with (
         running_up(tmp_path, *PATIENT, "--handover-timeout", "1m") as server,
-        agents(tmp_path, server, [*moves, *moves.values()]) as fleet,
+        agents(tmp_path, server, [*moves, *moves.values()], writers) as fleet,
         Camera(tmp_path, gop_seconds=GOP_SECONDS) as camera,
     ):
         streamers = [settings(agent, cordoned=name not in moves) for name, agent in fleet.items()]

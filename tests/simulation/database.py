@@ -52,6 +52,9 @@ class Write(store.Write):
         for name, columns in rows.items():
             self.sql.change(table, name, columns)
 
+    def remember_edits(self):
+        """A run neither lists nor undoes edits."""
+
     def execute_values(self, statement, rows):
         if statement is not heartbeat_store.UPDATE_HEARTBEATS:
             raise NotImplementedError(f"the simulated database does not know: {statement}")

@@ -74,6 +74,10 @@ class Write:
         """Run the statement with the rows, as parameters, in place of `{rows}`."""
         execute_values(self.sql, statement, rows)
 
+    def remember_edits(self) -> None:
+        """Store the settings before and after this write, for `history` and `undo`."""
+        remember(self.sql, self.revision, self.now, self.edits, self.undone_revision)
+
 
 # Building a statement takes longer than running it.
 @functools.cache
@@ -184,7 +188,7 @@ def _transact(write: Write, work: Callable[[Write], T], trace_context: TraceCont
     row = {"revision": entry.revision, "follows": entry.follows, "write_id": entry.write_id}
     write.insert(OUTBOX, [row | {"records": msgpack.packb(write.records), "trail": msgpack.packb(trace_context)}])
     if write.edits:
-        remember(sql, write.revision, write.now, write.edits, write.undone_revision)
+        write.remember_edits()
     edit_revision = write.revision if write.edited else cluster.edit_revision
     sql.execute(_ADVANCE, {"revision": write.revision, "edit_revision": edit_revision})
     return result, entry

@@ -23,7 +23,7 @@ def test_each_role_gets_only_the_keys_that_it_needs_and_both_ends_get_the_same()
     assert {holder: keys(fleet, holder) for holder in ROLES} == {
         "a": {"peer_key": peer, "publish_key": publish},
         "d": {"peer_key": peer, "archive_key": archive},
-        "e": {"peer_key": peer},
+        "e": {"peer_key": peer, "archive_key": archive},
         "p": {"archive_key": archive},
         "x": {},
     }

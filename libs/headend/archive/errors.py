@@ -7,3 +7,11 @@ class ExportError(Exception):
 
 class NoRecordingError(ExportError):
     """Every machine answered, and none has video in the range."""
+
+
+class NotFoundError(ExportError):
+    """No video was found in the range, but not every machine could be read."""
+
+
+class TooManyFormatsError(ExportError):
+    """The video changes its format more often than one export can take."""

@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import count, groupby
 from pathlib import Path
+from typing import Protocol
 
-from headend.archive.errors import ExportError, NoRecordingError
+from headend.archive.errors import NoRecordingError, NotFoundError, TooManyFormatsError
 from headend.archive.ffmpeg import Part, find_ffmpeg, write_mp4
 from headend.archive.fmp4 import SECOND
 from headend.archive.machines import TIMEOUT_SECONDS, ArchiveClient, MachineError, check_range
 from headend.archive.pieces import Piece, followed_by, join, measure
-from headend.archive.timeline import TOLERANCE, Span, Stretch, gaps, stretches, without
+from headend.archive.timeline import TOLERANCE, Span, Stretch, Timeline, gaps, stretches, without
 from headend.archive.times import from_micros, to_text
 from headend.model.duration import format_duration
 from headend.model.wording import counted
@@ -36,6 +37,14 @@ class Clip:
     gaps: Sequence[Span]
     unreachable: Mapping[str, str]  # why, by machine: these may hold what the gaps lack
     reencoded: bool
+
+
+class Copies(Protocol):
+    """The machines from which an export reads, as `ArchiveClient` gives them."""
+
+    async def timeline(self, start: datetime, end: datetime) -> Timeline: ...
+
+    async def download(self, stretch: Stretch, path: Path) -> None: ...
 
 
 def check_clip_range(start: datetime, end: datetime) -> None:
@@ -59,15 +68,24 @@ async def export_clip(
 
     Raises ValueError for a bad range, ExportError, and OSError for trouble with the output, such as FileExistsError.
     """
+    async with ArchiveClient(stream, located, timeout) as client:
+        return await export_from(client, stream, start, end, output, overwrite=overwrite)
+
+
+async def export_from(
+    copies: Copies, stream: str, start: datetime, end: datetime, output: Path, *, overwrite: bool = False
+) -> Clip:
+    """Does what `export_clip` does, for a caller that has its own way to read the machines."""
     check_clip_range(start, end)
     ffmpeg = find_ffmpeg()
     folder = _make_work_folder(output, overwrite)
     try:
-        async with ArchiveClient(stream, located, timeout) as client:
-            pieces, unreachable = await _fetch(client, start, end, folder)
+        pieces, unreachable = await _fetch(copies, start, end, folder)
         if not pieces and unreachable:
             reasons = "; ".join(f"{streamer}: {why}" for streamer, why in unreachable.items())
-            raise ExportError(f"found no video of {stream} in that range, but could not read every machine ({reasons})")
+            raise NotFoundError(
+                f"found no video of {stream} in that range, but could not read every machine ({reasons})"
+            )
         if not pieces:
             raise NoRecordingError(f"no machine that serves {stream} has a recording in that range")
         parts = await _join(pieces, folder)
@@ -80,9 +98,7 @@ async def export_clip(
     return Clip(held, gaps(held, start, end), unreachable, reencoded=len(parts) > 1)
 
 
-async def _fetch(
-    client: ArchiveClient, start: datetime, end: datetime, folder: Path
-) -> tuple[list[Piece], dict[str, str]]:
+async def _fetch(client: Copies, start: datetime, end: datetime, folder: Path) -> tuple[list[Piece], dict[str, str]]:
     """Download the pieces that cover the range. Return them and, by machine, why some could not be read.
 
     The rest is planned again after each piece. The loop ends because every round either advances `start` or removes a
@@ -122,7 +138,7 @@ async def _join(pieces: Sequence[Piece], folder: Path) -> list[Part]:
     """Join consecutive pieces of the same format, into one file for each such group."""
     formats = [list(alike) for _, alike in groupby(pieces, key=lambda piece: piece.header.tracks)]
     if len(formats) > _MAX_FORMATS:
-        raise ExportError(
+        raise TooManyFormatsError(
             f"the video changes its format {_MAX_FORMATS} times or more in that range: export it in parts"
         )
     parts = []

@@ -114,24 +114,40 @@ def fragment(number: int, header: Header, samples: Sequence[Sample], file: int) 
         runs[-1].append(sample)
 
     def index(position: int) -> bytes:
-        parts = [_box(b"mfhd", struct.pack("!II", 0, number))]
+        parts = [box(b"mfhd", struct.pack("!II", 0, number))]
         for run in runs:
             rows = (struct.pack("!IIIi", s.ticks, s.size, 0 if s.key else _NOT_A_KEYFRAME, s.delay) for s in run)
-            track = _box(b"tfhd", struct.pack("!II", _BASE_IS_MOOF, run[0].track))
-            time = _box(b"tfdt", struct.pack("!IQ", 1 << 24, run[0].tick))
-            table = _box(b"trun", struct.pack("!IIi", 0x01000F01, len(run), position), *rows)
-            parts.append(_box(b"traf", track, time, table))
+            track = box(b"tfhd", struct.pack("!II", _BASE_IS_MOOF, run[0].track))
+            time = box(b"tfdt", struct.pack("!IQ", 1 << 24, run[0].tick))
+            table = box(b"trun", struct.pack("!IIi", 0x01000F01, len(run), position), *rows)
+            parts.append(box(b"traf", track, time, table))
             position += sum(sample.size for sample in run)
-        return _box(b"moof", *parts)
+        return box(b"moof", *parts)
 
     first = next((sample for sample in samples if sample.track == header.lead), samples[0])
     seconds, micros = divmod(first.start, SECOND)
     clock = (seconds + _NTP_EPOCH) % (1 << 32), (micros << 32) // SECOND
     return (
-        _box(b"prft", struct.pack("!IIIIQ", 1 << 24, first.track, *clock, first.tick))
+        box(b"prft", struct.pack("!IIIIQ", 1 << 24, first.track, *clock, first.tick))
         + index(len(index(0)) + 8)
-        + _box(b"mdat", *(os.pread(file, sample.size, sample.position) for run in runs for sample in run))
+        + box(b"mdat", *(os.pread(file, sample.size, sample.position) for run in runs for sample in run))
     )
+
+
+def opening_with(header: Header, descriptions: Mapping[int, bytes]) -> bytes:
+    """Return `header.opening` with only the tracks in `descriptions`, each with that as its `Track.description`."""
+
+    def rebuilt(data: bytes, track: int) -> Iterator[bytes]:
+        for kind, body in _boxes(data):
+            number = _track(body)[0] if kind == b"trak" else int.from_bytes(body[4:8]) if kind == b"trex" else track
+            if number and number not in descriptions:
+                continue
+            if kind in (b"moov", b"mvex", b"trak", b"mdia", b"minf", b"stbl"):
+                yield box(kind, *rebuilt(body, number))
+            else:
+                yield box(kind, descriptions[number] if kind == b"stsd" else body)
+
+    return b"".join(rebuilt(header.opening, 0))
 
 
 def _header(file_type: bytes, movie: bytes, size: int) -> Header:
@@ -144,11 +160,11 @@ def _header(file_type: bytes, movie: bytes, size: int) -> Header:
     if note := dict(_boxes(parts.get(b"udta", b""))).get(b"mtxi"):
         identity, number, nanos = struct.unpack_from("!4x16sQq", note)
         run = Run(identity, number, nanos // 1000)
-    without_duration = _box(b"mvhd", parts[b"mvhd"][:16], bytes(4), parts[b"mvhd"][20:])
-    kept = (_box(kind, body) for kind, body in _boxes(movie) if kind in (b"trak", b"mvex"))
+    without_duration = box(b"mvhd", parts[b"mvhd"][:16], bytes(4), parts[b"mvhd"][20:])
+    kept = (box(kind, body) for kind, body in _boxes(movie) if kind in (b"trak", b"mvex"))
     lead = min(tracks, key=lambda track: (tracks[track].kind != b"vide", track))
     return Header(
-        tracks, lead, duration * SECOND // scale, run, size, file_type + _box(b"moov", without_duration, *kept)
+        tracks, lead, duration * SECOND // scale, run, size, file_type + box(b"moov", without_duration, *kept)
     )
 
 
@@ -214,5 +230,5 @@ def _inside(data: bytes, *path: bytes) -> bytes:
     return data
 
 
-def _box(kind: bytes, *parts: bytes) -> bytes:
+def box(kind: bytes, *parts: bytes) -> bytes:
     return b"".join((struct.pack("!I4s", 8 + sum(map(len, parts)), kind), *parts))

@@ -27,7 +27,7 @@ MAX_HOLDS = 1_000  # that are not released
 
 # One range of the archive that a viewer asks for.
 MAX_PLAYLIST_RANGE = timedelta(hours=24)
-MAX_DOWNLOAD_RANGE = timedelta(hours=24)
+MAX_DOWNLOAD_RANGE = timedelta(hours=6)
 
 # One report of a streamer.
 MAX_REPORTED_ARCHIVES_BYTES = 300_000

@@ -36,6 +36,7 @@ from headend.agent.replication.component import Replication
 from headend.agent.settings import LOOPBACK, Settings, StartError
 from headend.agent.video.watcher import VideoWatcher
 from headend.agent.viewing.component import Viewing
+from headend.agent.viewing.playback import add_playback
 from headend.client import Config, Reporter, Watch
 from headend.programs.children import Children
 
@@ -132,6 +133,7 @@ def _assemble(
     server = MediaServer(mediamtx, settings, children, keys.api, changed.set)
 
     viewing = Viewing(archives)
+    add_playback(viewing, desired.streams, ffmpeg, children, settings.data)
 
     components = [
         FirstSegments(),  # before the server: it notes a folder's segments before MediaMTX writes another

@@ -27,7 +27,10 @@ class Update(NamedTuple):
 
 
 class Edit:
-    """Collects the changes to one config, which watchers do not see until it is applied. Give it each stream once."""
+    """Collects the changes to one config, which watchers do not see until it is applied.
+
+    A stream may be replaced again, with what it was last given as `old`.
+    """
 
     __slots__ = ("entries", "hash_change", "removed")
 

@@ -100,6 +100,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         config.ingest.CopyFrom(_peer(ingest, machines))
         if serving:
             config.archive_peers.extend(serving.values())
+            config.archive_key = archive_key
         entries.update(dict.fromkeys(layout.edges, frame.SerializeToString()))
     return entries
 

@@ -12,7 +12,7 @@ from headend.events.topics import CLUSTER_CHANGES, CLUSTER_KEY, HOLD_PREFIX, STR
 from headend.events.validation import is_damaged, parse_record
 from headend.renderer.config import Config, Edit
 from headend.renderer.entries import RenderContext, render, render_unreadable
-from headend.renderer.former_names import FormerNames, locate_former, render_former
+from headend.renderer.former_names import FormerNames, locate_former, render_former, with_former
 from headend.renderer.holds import Holds, with_holds
 from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, Machine, layout_of, machine_of
 from headend.renderer.pairing import Step, Values
@@ -123,8 +123,16 @@ class Fleet:
             if key.startswith(STREAM_PREFIX):
                 stale[intern(key[len(STREAM_PREFIX) :])] = None
 
+        owners = set()  # of the former names that are rendered again
         for name in stale:
+            owners.add(self._former_names.owner_of(name))
             work += 1 + self._refresh(name, records, layouts, edits)
+            owners.add(self._former_names.owner_of(name))
+            if work >= SLICE:
+                work = 0
+                yield
+        for name in sorted(owners - {""}):
+            work += 1 + self._refresh_former(name, edits)
             if work >= SLICE:
                 work = 0
                 yield
@@ -197,6 +205,8 @@ class Fleet:
             entries = render_unreadable(name, layout)
         if holds := self.holds.of(name):
             entries = with_holds(name, entries, holds, self._context)
+        if former := self._former_names.of(name):
+            entries = with_former(entries, former, self._layouts, self._context)
 
         if before is EMPTY_LAYOUT:
             for streamer, entry in entries.items():
@@ -212,6 +222,19 @@ class Fleet:
             old = configs.get(streamer, _EMPTY).entries.get(name)
             if old != entry:
                 edits[streamer].replace(name, old, kept if kept == entry else entry)
+        return len(entries)
+
+    def _refresh_former(self, name: str, edits: defaultdict[str, Edit]) -> int:
+        """Bring a stream's entries up to date with its former names, once all of those are. Returns how many it has."""
+        layout, entries = self._layouts.get(name, EMPTY_LAYOUT), {}
+        for streamer in [holder.streamer for holder in layout.holders] + list(layout.edges):
+            edit = edits.get(streamer) or Edit()
+            entry = edit.entries.get(name) or self.config(streamer).entries.get(name)
+            if entry and name not in edit.removed:
+                entries[streamer] = entry
+        for streamer, entry in with_former(entries, self._former_names.of(name), self._layouts, self._context).items():
+            if entry != entries[streamer]:
+                edits[streamer].replace(name, entries[streamer], entry)
         return len(entries)
 
     def _set_layout(self, name: str, value: bytes | None) -> Layout:

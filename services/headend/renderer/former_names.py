@@ -53,6 +53,24 @@ def render_former(name: str, owner: StreamRecord, layout: Layout, context: Rende
     return entries
 
 
+def with_former(
+    entries: Mapping[str, bytes], names: Iterable[str], layouts: Mapping[str, Layout], context: RenderContext
+) -> dict[str, bytes]:
+    """Returns a stream's entries, in which those that serve viewers its archive know that of its former `names` too."""
+    archives = [archive for archive in locate_former(names, layouts, context) if archive.peers]
+    for archive in archives:
+        archive.ClearField("absent_streamers")  # no config is rendered again when a machine goes offline
+    changed = {}
+    for streamer, entry in entries.items():
+        frame = WatchConfigResponse.FromString(entry)
+        config = frame.streams[0]
+        config.ClearField("former_archives")
+        if config.archive_key and config.link_keys:
+            config.former_archives.extend(archives)
+        changed[streamer] = frame.SerializeToString()
+    return changed
+
+
 def locate_former(names: Iterable[str], layouts: Mapping[str, Layout], context: RenderContext) -> list[FormerArchive]:
     """Returns where the recordings under each former name are. A name that has none is left out."""
     found = []

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from headend.events.validation import parse_record
 from headend.renderer.entries import RenderContext
 from headend.renderer.inputs import UNKNOWN_MACHINE, Layout
-from headend.renderer.keys import Purpose, derive_key
+from headend.renderer.keys import Purpose, derive_key, link_keys
 from headend.v1.events_pb2 import HoldRecord
 from headend.v1.layout_pb2 import ROLE_EDGE
 from headend.v1.renderer_pb2 import LocateArchiveResponse, Peer, Retention, WatchConfigResponse
@@ -101,6 +101,7 @@ def with_holds(
             )
         if name in context.machines.get(streamer, UNKNOWN_MACHINE).archives:
             config.serve_archive, config.archive_key = True, derive_key(context.secret, Purpose.ARCHIVE, name)
+            config.link_keys[:] = link_keys(context.secret)
         changed[streamer] = frame.SerializeToString()
     return changed
 

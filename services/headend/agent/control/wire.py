@@ -152,4 +152,5 @@ def endpoints(settings: Settings) -> Endpoints:
         srt_url=f"srt://{address(host, ports.srt)}",
         whep_url=settings.url("http", ports.webrtc) if settings.webrtc else "",
         archive_url=settings.url("http", ports.archive),
+        view_url=settings.url("http", ports.archive),
     )

@@ -1,6 +1,7 @@
 """How the viewer routes answer: refusals, the headers that players and CDNs expect, and limits on what viewers hold."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 
@@ -39,7 +40,7 @@ class Slots:
 
     def __init__(self, count: int, what: str, *, wait_seconds: float = 0) -> None:
         self._free, self._wait_seconds, self._room = asyncio.Semaphore(count), wait_seconds, 8 * count
-        self._sentence = f"This streamer is busy with {count} {what}, which is its limit. Try again in a moment."
+        self._sentence = f"this streamer is busy with {count} {what}, which is its limit: try again in a moment"
 
     @asynccontextmanager
     async def taken(self) -> AsyncIterator[None]:
@@ -68,7 +69,7 @@ def viewer_routes(name: str, handler: Handler) -> list[web.RouteDef]:
         except RefusedError as refusal:
             response = _refusal(refusal.status, str(refusal))
         except UnreadableError:
-            response = _refusal(503, "A machine that may hold this part of the archive does not answer.")
+            response = _refusal(503, "a machine that may hold this part of the archive does not answer")
         if not response.prepared:
             response.headers.update(_CORS)
         return response
@@ -97,6 +98,8 @@ async def send_from(
     """
     response = web.StreamResponse(headers={**_CORS, **headers, "Accept-Ranges": "bytes"})
     first, last = 0, size
+    if "ETag" in headers and request.headers.get(hdrs.IF_NONE_MATCH) == headers["ETag"]:
+        return web.Response(status=304, headers=headers)
     if hdrs.RANGE in request.headers and request.headers.get(hdrs.IF_RANGE) in (None, headers.get("ETag")):
         with suppress(ValueError):  # RFC 9110 lets a server ignore a range that it does not understand
             first, last, _ = request.http_range.indices(size)
@@ -106,6 +109,9 @@ async def send_from(
             response.headers["Content-Range"] = f"bytes {first}-{last - 1}/{size}"
     response.content_length = last - first
     try:
+        # The end of an answer waits in the system's buffers, where no time-out below would notice a stall.
+        if hasattr(socket, "TCP_USER_TIMEOUT") and (connection := request.get_extra_info("socket")):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(2000 * STALL_SECONDS))
         await response.prepare(request)
         for position in range(first, last, _CHUNK_BYTES) if request.method == hdrs.METH_GET else ():
             chunk = await read(min(_CHUNK_BYTES, last - position), position)

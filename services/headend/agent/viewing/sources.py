@@ -32,7 +32,7 @@ _SAMPLE = 12 * SECOND
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Range = tuple[int, int]
+Interval = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Source:
 class Held(NamedTuple):
     """What each source holds of a range, best source first, and whether every one could say."""
 
-    spans: dict[Source, list[Range]]  # each is unbroken and of one format, and two may overlap
+    spans: dict[Source, list[Interval]]  # each is unbroken and of one format, and two may overlap
     complete: bool
 
 
@@ -124,12 +124,14 @@ class TimelineReader:
         yield None
 
     @asynccontextmanager
-    async def downloaded(self, source: Source, start: int, end: int) -> AsyncIterator[IO[bytes]]:
-        """Yield a temporary file with a short range of `video`. Raises MachineError."""
+    async def downloaded(self, source: Source, start: int, end: int, *, enough: int = 0) -> AsyncIterator[IO[bytes]]:
+        """Yield a temporary file with a short range of `video`, or `enough` bytes of it. Raises MachineError."""
         with tempfile.TemporaryFile() as file:
             async with aclosing(self.video(source, start, end)) as chunks:
                 async for chunk in chunks:
                     await self.in_thread(file.write, chunk)
+                    if 0 < enough <= file.tell():
+                        break
                     if file.tell() > _MAX_DOWNLOAD_BYTES:
                         raise MachineError(f"a few seconds of video take over {_MAX_DOWNLOAD_BYTES >> 20} MiB")
             await self.in_thread(file.seek, 0)
@@ -166,7 +168,7 @@ class TimelineReader:
         async with self.downloaded(source, start, end) as file:
             return await self.in_thread(_keyframes_in, file.fileno()), end
 
-    async def _spans(self, source: Source, start: int, end: int) -> tuple[list[Range], bool]:
+    async def _spans(self, source: Source, start: int, end: int) -> tuple[list[Interval], bool]:
         try:
             if not source.streamer:
                 return await self.in_thread(search, quick_spans, self._own(source), start, end)

@@ -1,0 +1,3 @@
+from tests.archive.conftest import recorded
+
+__all__ = ["recorded"]

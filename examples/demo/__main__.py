@@ -16,7 +16,7 @@ from observer import Observer
 from running import HEADEND, DemoError, StartTask, background, free_ports, keep_running, output_of, until
 from screen import console, heading, say, show_changes, show_configs
 from simulated import SimulatedFleet
-from video import PORTS_EACH, PROGRAMS, VideoFleet, plays
+from video import PORTS_EACH, PROGRAMS, WATCHED, VideoFleet, plays
 
 from headend.client import Target
 from headend.clusterfile import read_cluster
@@ -27,8 +27,9 @@ from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_DVR_REC
 CLUSTER = Path(__file__).with_name("cluster.yaml")
 STREAMERS = [streamer.name for streamer in read_cluster(str(CLUSTER)).streamers]
 TIMEOUTS = "--signal-lost-after 3s --offline-after 5s"
-WATCHED, EDGE, RETIRED = "depot/yard", "depot-edge", "harbour/crane"
-LINGER_SECONDS = 120
+EDGE, RETIRED = "depot-edge", "harbour/crane"
+# On a terminal the demo waits for a viewer: to open the page, to see the new machine record, and to look around.
+OPEN_SECONDS, OUTAGE_SECONDS, LINGER_SECONDS = 40, 15, 600
 
 
 class Story:
@@ -55,8 +56,16 @@ class Story:
         show_configs(await self.observer.configs(STREAMERS))
         if self.url:
             await until("video on the edge", lambda: plays(self.url))
-            await heading(f"Watch {WATCHED} on its edge", pause=False)
-            say(f"[bold cyan]{self.url}[/]  or over HLS  [bold cyan]http://{web}/play/{WATCHED}[/]")
+            await heading("Open the cameras in a browser", pause=False)
+            say(f"[bold cyan]http://{web}/#/wall[/]  all of them")
+            say(f"[bold cyan]http://{web}/#/stream/{WATCHED}[/]  the one whose machine is about to fail")
+            say(f"[dim]For VLC: {self.url} or http://{web}/play/{WATCHED}[/]")
+            await self.let_watch(OPEN_SECONDS, f"Its machine fails in {OPEN_SECONDS} s.")
+
+    async def let_watch(self, seconds: int, text: str) -> None:
+        if self.url and console.is_terminal:
+            say(text)
+            await asyncio.sleep(seconds)
 
     async def fail(self) -> str:
         observer, victim = self.observer, self.observer.holder(WATCHED, ROLE_INGEST)
@@ -78,6 +87,9 @@ class Story:
             tell("[green]a viewer has frames again[/], at the same URL")
         await self.settle()
         show_changes(observer.changes)
+        await self.let_watch(
+            OUTAGE_SECONDS, f"The page plays on with no reload. {victim} returns in {OUTAGE_SECONDS} s."
+        )
         return victim
 
     async def recover(self, victim: str) -> None:
@@ -121,15 +133,18 @@ async def demo(folder: Path) -> None:
             )
         else:
             fleet = VideoFleet(CLUSTER, server, folder, ports)
-            await fleet.start_camera(start_task)
+            await fleet.start_cameras(start_task)
 
         story = Story(fleet, observer, start_task, server)
         await story.begin(web)
         await story.recover(await story.fail())
         await story.retire()
-        if story.url and console.is_terminal:
-            await heading(f"{story.url} plays for {LINGER_SECONDS} s more. Ctrl-C ends it sooner", pause=False)
-            await asyncio.sleep(LINGER_SECONDS)
+        if story.url:
+            await heading("Scrub back across the failure: click the timeline just before its gap", pause=False)
+            say(f"[bold cyan]http://{web}/#/stream/{WATCHED}[/]")
+            await story.let_watch(
+                LINGER_SECONDS, f"It runs for {LINGER_SECONDS // 60} minutes more. Ctrl-C ends it sooner."
+            )
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""Real agents on this machine, with one test-pattern camera standing in for all the cluster's sources."""
+"""Real agents on this machine, with a drawn camera standing in for each of the cluster's sources."""
 
 import json
 import socket
@@ -7,19 +7,22 @@ from pathlib import Path
 
 import yaml
 from running import HEADEND, DemoError, StartTask, keep_running, output_of, until
+from scenes import scene
 
 PROGRAMS = ("mediamtx", "ffmpeg")
 PORTS_EACH = 10
 QUIET = ("-nostdin", "-loglevel", "error")
-PATTERN = "-re -f lavfi -i testsrc=size=320x180:rate=15 -c:v libx264 -preset ultrafast -pix_fmt yuv420p -g 15"
+ENCODING = "-c:v libx264 -preset ultrafast -tune zerolatency -threads 1 -pix_fmt yuv420p -f rtsp -rtsp_transport tcp"
+WATCHED = "depot/yard"
+LARGE, SMALL = (540, 12), (180, 5)  # lines, and frames a second. Only the camera that is watched is large
 
 
 class VideoFleet:
     def __init__(self, cluster: Path, server: str, folder: Path, ports: range) -> None:
         self.cluster = folder / "cluster.json"
         self._server, self._folder, self._camera_port = server, folder, ports[0]
-        self._camera = f"rtsp://127.0.0.1:{self._camera_port}/pattern"
         declared = yaml.safe_load(cluster.read_text())
+        self._cameras = {each["name"]: f"rtsp://127.0.0.1:{ports[0]}/{each['name']}" for each in declared["streams"]}
         names = [streamer["name"] for streamer in declared["streamers"]]
         self._ports = dict(zip(names, ports[PORTS_EACH::PORTS_EACH], strict=False))
         for streamer in declared["streamers"]:
@@ -29,7 +32,7 @@ class VideoFleet:
             streamer["limits"] = {"cpu_percent": 100, "dvr_percent": 100}
         for stream in declared["streams"]:
             # On a saturated machine any expected cost would pass even a limit of 100, and the stream would move.
-            stream |= {"sources": [self._camera], "cpu_percent": 0}
+            stream |= {"sources": [self._cameras[stream["name"]]], "cpu_percent": 0}
             if "transcode" in stream:
                 stream["transcode"] = {"height": 90}
         self.cluster.write_text(json.dumps(declared))
@@ -37,16 +40,21 @@ class VideoFleet:
     def url(self, name: str) -> str:
         return f"rtsp://127.0.0.1:{self._ports[name]}"
 
-    async def start_camera(self, start_task: StartTask) -> None:
+    async def start_cameras(self, start_task: StartTask) -> None:
         settings = self._folder / "camera.yml"
         off = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False)
-        on = {"rtspAddress": f"127.0.0.1:{self._camera_port}", "rtspTransports": ["tcp"], "paths": {"pattern": {}}}
+        paths = {name: {} for name in self._cameras}
+        on = {"rtspAddress": f"127.0.0.1:{self._camera_port}", "rtspTransports": ["tcp"], "paths": paths}
         settings.write_text(json.dumps(off | on))
         start_task(keep_running(self._folder / "camera.log", "mediamtx", settings))
         await until("the camera", self._camera_listens)
-        push = ("-f", "rtsp", "-rtsp_transport", "tcp", self._camera)
-        start_task(keep_running(self._folder / "pattern.log", "ffmpeg", *QUIET, *PATTERN.split(), *push))
-        await until("the test pattern", lambda: plays(self._camera))
+        caption, inputs, outputs = await _draws_text(), [], []
+        for number, (name, url) in enumerate(self._cameras.items()):
+            height, rate = LARGE if name == WATCHED else SMALL
+            inputs += ["-re", "-f", "lavfi", "-i", scene(name, height, rate, caption=caption)]
+            outputs += ["-map", number, "-g", rate, *ENCODING.split(), url]
+        start_task(keep_running(self._folder / "scenes.log", "ffmpeg", *QUIET, *inputs, *outputs))
+        await until("the cameras' pictures", lambda: plays(self._cameras[WATCHED]))
 
     async def run(self, name: str) -> None:
         home = self._folder / name
@@ -66,6 +74,14 @@ class VideoFleet:
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._camera_port)):
             return True
         return False
+
+
+async def _draws_text() -> bool:
+    """Whether ffmpeg has its text filter and a font, which some builds lack."""
+    with suppress(DemoError):
+        await output_of("ffmpeg", *QUIET, "-f", "lavfi", "-i", "color=d=0.1,drawtext=text=0", "-f", "null", "-")
+        return True
+    return False
 
 
 async def plays(url: str) -> bool:

@@ -30,11 +30,12 @@ async def plane(tmp_path_factory):
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
+async def page(browser, request):
     """The test fails if a script throws, or if the page tries what its policy forbids, such as loading from outside."""
     faults = []
     async with await browser.new_context() as context:
-        await context.add_init_script(_HURRY)
+        if not request.node.get_closest_marker("long"):
+            await context.add_init_script(_HURRY)
         page = await context.new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

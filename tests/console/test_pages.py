@@ -10,10 +10,11 @@ from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, Ge
 from headend.v1.streamer_pb2 import Hardware, StreamStatus
 from tests.cli.rig import Operator
 from tests.console.driving import SOURCE, card, press, preview, row
+from tests.console.watching import frames_advance, shown_time
 from tests.support.fleet import embedded
 from tests.support.operations import CONTEXT, submit
 from tests.support.processes import run_headend
-from tests.support.video import Agent, Camera, declare, has_frames
+from tests.support.video import Agent, Camera, declare
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -259,14 +260,14 @@ async def test_lists_are_searched_and_paged_by_the_server(page, plane):
     await expect(names).to_have_text(["row-07"])
 
 
-async def test_real_video_has_a_lane_for_each_machine_and_a_link_that_plays(page, plane, tmp_path):
+async def test_real_video_has_a_lane_for_each_machine_and_plays_live_and_from_the_archive(page, plane, tmp_path):
     async with Camera(tmp_path) as camera, Agent(tmp_path, "v1", plane) as one, Agent(tmp_path, "v2", plane) as two:
         stream = {"name": "real/cam", "sources": [camera.rtsp], "dvr": {"backups": 1}, "play_token": "t0ken"}
         await declare(plane, [{"name": "v1"}, {"name": "v2"}], [stream])
         for agent in (one, two):
             await agent.live("real/cam")
         await visit(page, plane, "stream/real/cam")
-        await has_frames(await page.get_by_role("link", name="Watch").evaluate("link => link.href"))
+        await frames_advance(page)
 
         async def drawn():
             async with page.expect_response("**/api/timeline?*"):
@@ -275,6 +276,10 @@ async def test_real_video_has_a_lane_for_each_machine_and_a_link_that_plays(page
             return all([await lane.locator("span").first.is_visible() for lane in lanes])
 
         await eventually(drawn)
+        await expect(page.locator(".recorded span")).not_to_have_count(0)
+        await page.get_by_role("slider", name="Timeline").press("Home")
+        await frames_advance(page)
+        assert await shown_time(page)
 
 
 async def test_an_operation_is_found_read_and_canceled(page, plane):

@@ -126,6 +126,9 @@ RULES = {
     "OPTIONS /playlist.m3u": ANYONE,
     "OPTIONS /whep/{name}": ANYONE,
     "OPTIONS /publish/{name}": ANYONE,
+    # The player's page and its files, which hold no data.
+    "GET /embed/{name}": ANYONE,
+    "GET /player/{file}": ANYONE,
     "POST /events": ADMINS,
     "OPTIONS /events": ANYONE,
     "GET /operations/{id}/events": ADMINS,
@@ -148,6 +151,7 @@ RULES = {
     "GET /console/api/operations": READERS,
     "GET /console/api/operation": READERS,
     "POST /console/api/cancel": ADMINS,
+    "POST /console/api/link": ADMINS,
     "POST /console/api/preview": READERS,
     "POST /console/api/save": ADMINS,
 }

@@ -6,12 +6,14 @@ from aiohttp import web
 
 from headend.rpc.loopback import is_loopback
 
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none';"
-    " form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+# Video and pictures come from streamers, which may be anywhere. Scripts and styles come from this server alone.
+PAGE_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data: http: https:;"
+    " connect-src 'self' http: https:; media-src blob: http: https:; base-uri 'none'; form-action 'none';"
+    " require-trusted-types-for 'script'"
 )
 _HEADERS = {
-    "Content-Security-Policy": _POLICY,
+    "Content-Security-Policy": f"{PAGE_POLICY}; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
 from headend.access.rules import ANONYMOUS, TRUSTED, Caller
-from headend.console import edits, operations, streamers, streams
+from headend.console import edits, links, operations, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
 from headend.rpc.refusal import RefusalError, denied, unavailable
 from headend.rpc.upstream import Upstream
@@ -37,7 +37,7 @@ _READS = {
     "operations": operations.operations,
     "operation": operations.operation,
 }
-_WRITES = {"preview": edits.preview, "save": edits.save, "cancel": operations.cancel}
+_WRITES = {"preview": edits.preview, "save": edits.save, "cancel": operations.cancel, "link": links.link}
 
 
 class Console:

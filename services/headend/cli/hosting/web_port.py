@@ -11,6 +11,7 @@ from headend.cli.exits import CommandError
 from headend.cli.flags.ports import DEFAULT_HTTP
 from headend.cli.flags.security import Security
 from headend.cli.flags.serving import Hosting
+from headend.console.embed import embed_routes
 from headend.console.redirects import redirect_routes
 from headend.console.service import Console
 from headend.console.viewer_requests import Locator, Viewing
@@ -67,7 +68,7 @@ def web_routes(
 
     def for_viewers(renderer: Locator) -> list[web.RouteDef]:
         flags = hosting or Hosting()
-        return redirect_routes(Viewing(renderer, flags.tls_client_ca is not None, flags.public_url))
+        return redirect_routes(Viewing(renderer, flags.tls_client_ca is not None, flags.public_url)) + embed_routes()
 
     if console and not services:
         return [*health_routes([console]), *metrics_routes([]), *for_viewers(console), *console.routes()]

@@ -1,10 +1,11 @@
-// One stream's page: its layout, its settings and why it runs where it does.
+// One stream's page: its picture, its layout, its settings and why it runs where it does.
 
 import { h } from "./dom.js";
 import { explanation } from "./explanation.js";
 import { healthCard, streamState } from "./health.js";
 import * as layout from "./layout.js";
-import { href, inPath } from "./routes.js";
+import { playerCard } from "./player-card.js";
+import { href } from "./routes.js";
 import { LABELS, NAMESPACE, settingsForm, wholeNumber } from "./settings.js";
 import { timeline, timelineRead } from "./timeline.js";
 import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
@@ -26,9 +27,7 @@ export default {
   },
 };
 
-function heading({ stream, health, play_token }) {
-  const address = `/play/${inPath(stream.name)}${play_token && `?token=${encodeURIComponent(play_token)}`}`;
-  const title = stream.play_token && !play_token && "It needs the stream's play token, as ?token=";
+function heading({ stream, health }) {
   return h(
     "header.heading",
     h(
@@ -37,7 +36,6 @@ function heading({ stream, health, play_token }) {
       h("div.row", h("h1", stream.name), streamState(stream, health)),
       stream.title && h("p.subtitle", h("bdi", stream.title)),
     ),
-    h("a.button", { href: address, target: "_blank", rel: "noreferrer", title }, "Watch"),
   );
 }
 
@@ -50,6 +48,8 @@ function layoutTab(screen) {
     "div.columns",
     h(
       "div.stack",
+      playerCard(screen),
+      timeline(screen),
       demands.length > 0 &&
         card(
           "Unmet demands",
@@ -60,7 +60,6 @@ function layoutTab(screen) {
         ),
       healthCard(health),
       its && card("Assignments", its.assignments.length > 0 && why("Why there?"), assignments(its)),
-      timeline(screen),
       history && card("History", null, changes(history.changes)),
     ),
     h("div.stack", settingsForm(screen, "stream", stream, [NAMESPACE, LABELS, backups]), details(stream)),

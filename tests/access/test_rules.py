@@ -41,7 +41,7 @@ ALLOWED = {
 OPEN_ROUTES = {"GET /healthz", "GET /livez", "OPTIONS /events"}
 VIEWER_PATHS = {f"/{word}/{{name}}" for word in ("play", "clip", "snapshot", "watch", "publish")} | {"/playlist.m3u"}
 OPEN_ROUTES |= {f"{method} {path}" for method in ("GET", "OPTIONS") for path in VIEWER_PATHS}
-OPEN_ROUTES |= {"POST /whep/{name}", "OPTIONS /whep/{name}"}
+OPEN_ROUTES |= {"POST /whep/{name}", "OPTIONS /whep/{name}", "GET /embed/{name}", "GET /player/{file}"}
 OPEN_ROUTES |= {"GET /media/{token}/{file}", "OPTIONS /media/{token}/{file}"}
 
 

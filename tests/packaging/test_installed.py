@@ -1,11 +1,15 @@
 """Headend as a user installs it: outside the checkout, with no extras and no tools of ours."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
+import zipfile
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -17,6 +21,9 @@ from tests.support.processes import run_headend, running_up
 from tests.support.programs import ROOT, require
 
 PAGES = "services/headend/console/pages"
+PINNED_FILES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["hooks"]["custom"][
+    "files"
+]
 
 
 def run(*command, **options):
@@ -92,5 +99,27 @@ async def test_plan_migrate_up_apply_and_the_console_work(installed, repository,
         assert re.search("<title>.*Headend", await (await web.get("/")).text())
         for file in (repository / PAGES).iterdir():
             assert await (await web.get(f"/console/{file.name}")).read() == file.read_bytes()
+        for pinned in PINNED_FILES:
+            served = await (await web.get(f"/player/{Path(pinned['path']).name}")).read()
+            assert hashlib.sha256(served).hexdigest() == pinned["sha256"]
         listed = (await (await web.get("/console/api/streams")).json())["streams"]
     assert [row["stream"]["name"] for row in listed] == [row["stream"] for row in planned] != []
+
+
+@pytest.mark.build
+@pytest.mark.timeout(420)
+@pytest.mark.parametrize("trouble", ["no npm", "no registry", "another hash"])
+def test_a_wheel_builds_whatever_becomes_of_the_player_library(repository, tmp_path, trouble):
+    source, variables = tmp_path / "source", dict(os.environ)
+    run(require("git"), "clone", repository, source)
+    if trouble == "no npm":
+        variables["PATH"] = str(tmp_path)
+    elif trouble == "no registry":
+        variables |= {"npm_config_offline": "true", "npm_config_cache": str(tmp_path / "cache")}
+    else:
+        project = source / "pyproject.toml"
+        project.write_text(project.read_text().replace(PINNED_FILES[0]["sha256"], "0" * 64))
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source, env=variables)
+    with zipfile.ZipFile(next(tmp_path.glob("headend-*.whl"))) as wheel:
+        assert "headend/console/pages/player.js" in wheel.namelist()
+        assert ("headend/console/pages/hls.js" in wheel.namelist()) == (trouble == "no npm")

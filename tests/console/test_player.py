@@ -37,7 +37,9 @@ async def stretches(server, token, since):
         watch = await (await web_client.get(f"http://{server.http}/watch/cam", params={"token": token})).json()
         query = {"stream": "cam", "token": token, "from": str(since), "to": str(time.time())}
         found = await (await web_client.get(f"{watch['view']}/v1/view/timeline.json", params=query)).json()
-    return [[datetime.fromisoformat(each[edge]).timestamp() for edge in ("from", "to")] for each in found["stretches"]]
+    return [
+        [datetime.fromisoformat(each[edge]).timestamp() for edge in ("start", "end")] for each in found["stretches"]
+    ]
 
 
 @contextlib.asynccontextmanager

@@ -125,7 +125,7 @@ export class Place {
     if (answer?.status !== 200) return { warning: said(answer?.text) || "No streamer answers for the timeline." };
     const found = JSON.parse(answer.text);
     return {
-      stretches: found.stretches.map((stretch) => [stretch.from, stretch.to].map(Date.parse)),
+      stretches: found.stretches.map((stretch) => [stretch.start, stretch.end].map(Date.parse)),
       warning: found.complete ? "" : "A machine that may hold more of the archive does not answer.",
     };
   }

@@ -60,7 +60,8 @@ async def test_a_reader_previews_an_admin_saves_and_a_revoked_token_is_signed_ou
         await expect(page.get_by_role("alert")).to_contain_text(says)
 
     await sign_in(page, f" {reader.secret} ")
-    await expect(page.get_by_role("region", name="Player")).to_contain_text("a read-only token cannot make one")
+    no_picture = {"up": "a read-only token cannot make one", "apart": "--server-token-file"}[shape]
+    await expect(page.get_by_role("region", name="Player")).to_contain_text(no_picture)
     dialog = await preview(page, "Labels", "east")
     await expect(dialog).to_contain_text("What would follow")
     await expect(dialog.get_by_role("button", name="Save")).to_be_disabled()

@@ -1,5 +1,6 @@
 import contextlib
 import re
+import time
 
 import aiohttp
 import pytest
@@ -276,6 +277,7 @@ async def test_real_video_has_a_lane_for_each_machine_and_plays_live_and_from_th
             return all([await lane.locator("span").first.is_visible() for lane in lanes])
 
         await eventually(drawn)
+        await eventually(lambda: time.time() - float(one.segments("real/cam")[0].stem.partition("-")[0]) > 8)
         await expect(page.locator(".recorded span")).not_to_have_count(0)
         await page.get_by_role("slider", name="Timeline").press("Home")
         await frames_advance(page)

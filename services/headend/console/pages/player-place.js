@@ -22,7 +22,8 @@ export class Place {
   #access;
   #known = null;
   #current = false; // whether the web port answered when it was last asked
-  #token = "";
+  #presented = ""; // to the web port
+  #token = ""; // for streamers
   #clockOffset = 0;
 
   constructor(name, access, range) {
@@ -62,7 +63,7 @@ export class Place {
   async #askWebPort() {
     let token;
     try {
-      token = await this.#access.token();
+      token = this.#presented = await this.#access.token();
     } catch (error) {
       return { status: error.status, text: error.message };
     }
@@ -116,7 +117,7 @@ export class Place {
   /** Resolves to the recorded `stretches` between two times, or to none and a `warning`. */
   async timeline(from, to) {
     const read = () => this.#known.view && this.ask(this.viewAddress("timeline.json", from, to), TIMELINE_MS);
-    if ((await Promise.resolve(this.#access.token()).catch(() => "")) !== this.#token) await this.refresh();
+    if ((await Promise.resolve(this.#access.token()).catch(() => "")) !== this.#presented) await this.refresh();
     let answer = await read();
     if (answer?.status !== 200) {
       await this.refresh();

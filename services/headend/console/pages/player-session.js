@@ -14,6 +14,7 @@ const SLOW_START_MS = 4_000;
 const RETRY_MS = [250, 1_000, 1_000, 2_000, 2_000, 2_000, 2_000, 2_000, 5_000];
 const PLAYLIST_MS = 1_800_000; // of archive that is asked for at once
 const NEARLY_LIVE_MS = 3_000;
+const CAUGHT_UP = { stillMs: 1_000, behindMs: 15_000 }; // a rewind that waits for new footage goes on as live video
 
 export class Session {
   /** "starting", "playing", "paused", "ended" or "waiting", which has a `problem`. */
@@ -56,7 +57,12 @@ export class Session {
   toggle() {
     if (this.state === "playing") this.#video.pause();
     else if (this.state === "paused" && this.position !== null && this.playing) this.#resume();
-    else this.play(this.state === "ended" ? null : this.position);
+    else if (this.state === "paused") this.play(this.position);
+    else if (this.state === "ended") this.play(null);
+    else {
+      this.#stop();
+      this.#markPaused();
+    }
   }
 
   close() {
@@ -173,8 +179,11 @@ export class Session {
       if (this.position !== null) this.position = Math.max(this.position, this.playing.time() ?? 0);
       return this.#become("playing");
     }
+    if (document.hidden) progress.at = now; // a browser may hold a video that nobody sees
     const still = now - progress.at;
+    const nearPresent = this.position !== null && !this.#place.range && this.#place.now() - this.position < CAUGHT_UP.behindMs;
     if (this.#lost) this.#wait(this.#lost);
+    else if (nearPresent && progress.shown && still > CAUGHT_UP.stillMs) this.play(null);
     else if (still > (progress.shown ? STALL_MS : FIRST_FRAME_MS)) this.#wait(problems.NO_FRAMES);
     else if (!progress.shown && still > SLOW_START_MS) this.#checkStillThere();
   }

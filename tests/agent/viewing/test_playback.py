@@ -65,7 +65,7 @@ async def test_a_range_plays_across_machines_a_gap_and_a_failure_and_its_link_op
         assert len(sound) / 2 / 48000 == pytest.approx(9, abs=0.05)
 
         timeline = json.loads(await viewer.body(viewer.address("timeline.json", at(1.5), at(29), token)))
-        gaps = [(from_text(time) - at(0)) / SECOND for gap in timeline["gaps"] for time in (gap["from"], gap["to"])]
+        gaps = [(from_text(time) - at(0)) / SECOND for gap in timeline["gaps"] for time in (gap["start"], gap["end"])]
         assert gaps == pytest.approx([10.03, 20], abs=0.025)
         assert (len(timeline["stretches"]), timeline["complete"]) == (2, True)
 

@@ -35,7 +35,7 @@ class TimelineRoute:
 
 def _written(held: Held, start: datetime, end: datetime) -> bytes:
     def row(span: Span | Stretch) -> dict[str, str]:
-        return {"from": to_text(span.start), "to": to_text(span.end)}
+        return {"start": to_text(span.start), "end": to_text(span.end)}
 
     spans = [Span(from_micros(first), from_micros(last)) for its in held.spans.values() for first, last in its]
     timeline = merge({"": spans}, {}, start, end)

@@ -12,6 +12,7 @@ import psutil
 
 from headend.v1.inventory_pb2 import GetStreamerRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
+from tests.benchmarks.playback import first_frames, print_first_frames
 from tests.benchmarks.viewers import edge_beside_bare, print_viewers
 from tests.support.processes import running_up
 from tests.support.programs import extend_path
@@ -117,6 +118,7 @@ def print_costs():
 CASES = {
     "failover": lambda: print_seconds("frames again after the offline time-out", failover),
     "paths": lambda: print_seconds(f"{PATHS} paths applied", paths),
+    "playback": lambda: print_first_frames(in_new_folder(first_frames)),
     "remux": print_costs,
     "viewers": lambda: print_viewers(*in_new_folder(edge_beside_bare)),
 }

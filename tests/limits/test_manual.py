@@ -9,7 +9,7 @@ from tests.support.programs import ROOT
 ROWS = re.findall(
     r"^\| (?!\*\*|What )(.*?) \| (.*?)(?: <!-- (.*) -->)? \|$", (ROOT / "docs/limits.md").read_text(), re.M
 )
-UNITS = {"": 1, " MiB": 2**20, " days": timedelta(days=1)}
+UNITS = {"": 1, " MiB": 2**20, " days": timedelta(days=1), " hours": timedelta(hours=1)}
 MODULES_OF_LIMITS = (
     "model.bounds",
     "access.throttle",
@@ -27,7 +27,7 @@ def constant(name):
 
 def test_the_figures_in_the_manual_are_the_constants():
     for what, text, names in ROWS:
-        figures = re.findall(r"(\d[\d,]*)( MiB| days)?", text)
+        figures = re.findall(r"(\d[\d,]*)( MiB| days| hours)?", text)
         shown = [int(digits.replace(",", "")) * UNITS[unit] for digits, unit in figures]
         assert shown == [constant(name) for name in names.split()], what
 

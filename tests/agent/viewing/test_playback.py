@@ -97,6 +97,8 @@ async def test_a_range_plays_across_machines_a_gap_and_a_failure_and_its_link_op
         assert await viewer.frames(playlist.segments, tmp_path) == shown
         assert not json.loads(await viewer.body(viewer.address("timeline.json", at(0), at(30))))["complete"]
         assert (await viewer.get(viewer.address("archive.m3u8", at(12), at(18)))).status == 503
+        doubtful = await viewer.get(viewer.address("clip.mp4", at(9), at(21)))
+        assert doubtful.headers["Content-Disposition"].endswith('-incomplete.mp4"')
 
 
 async def test_a_request_that_cannot_be_served_is_told_the_cause(tmp_path):

@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -34,7 +34,7 @@ from headend.tasks.supervision import race
 
 EXPORTS_AT_ONCE, DOWNLOADS_AT_ONCE = 2, 8
 _KEPT_SECONDS = 60
-_EXPORT_SECONDS = 900
+EXPORT_SECONDS = 900
 # The agent's own files, and perhaps recordings, share the disk.
 _LEFT_FREE_BYTES = 256 << 20
 _NO_ROOM = "this streamer has no room on its disk for a clip of that length: ask for a shorter range"
@@ -48,6 +48,8 @@ class _Clip:
     file: IO[bytes] | None = None
     size: int = 0
     digest: str = ""
+    incomplete: bool = False  # it has a gap that a machine which did not answer might have filled
+    final: bool = False  # another export of the range would hold no more
     users: int = 0
     expiry: asyncio.TimerHandle | None = None
     exporting: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -71,11 +73,12 @@ class ClipRoute:
             await race(self._export(clip, admitted, wanted.start, wanted.end), _left(request))
             if not clip.file:
                 raise RefusedError(503, "the viewer left before the clip was ready")
-            name = f"{re.sub(r'[^A-Za-z0-9._-]', '_', admitted.stream)}-{wanted.start:%Y%m%dT%H%M%SZ}.mp4"
+            name = f"{re.sub(r'[^A-Za-z0-9._-]', '_', admitted.stream)}-{wanted.start:%Y%m%dT%H%M%SZ}"
+            name += "-incomplete.mp4" if clip.incomplete else ".mp4"
             headers = {
                 "Content-Type": "video/mp4",
                 "Content-Disposition": f'attachment; filename="{name}"',
-                "Cache-Control": admitted.cache_control(_KEPT_SECONDS),
+                "Cache-Control": admitted.cache_control(_KEPT_SECONDS if clip.final else 0),
                 "ETag": f'"{clip.digest}"',
             }
             read = partial(self._reader.in_thread, os.pread, clip.file.fileno())
@@ -94,8 +97,7 @@ class ClipRoute:
         finally:
             clip.users -= 1
             if not clip.users:
-                # A range that reaches into the future holds more the next time.
-                kept = _KEPT_SECONDS if clip.file and key[2] < datetime.now(key[2].tzinfo) else 0
+                kept = _KEPT_SECONDS if clip.final else 0
                 clip.expiry = asyncio.get_running_loop().call_later(kept, self._drop, key)
 
     def _drop(self, key: tuple[str, datetime, datetime]) -> None:
@@ -109,12 +111,15 @@ class ClipRoute:
         async with clip.exporting:
             if clip.file:
                 return
+            asked = datetime.now(UTC)
             try:
-                async with self._exporting.taken(), asyncio.timeout(_EXPORT_SECONDS):
+                async with self._exporting.taken(), asyncio.timeout(EXPORT_SECONDS):
                     self._folder.mkdir(exist_ok=True)
                     with tempfile.TemporaryDirectory(dir=self._folder) as folder:
                         path, copies = Path(folder, "clip.mp4"), _Copies(self._reader, admitted.sources, self._folder)
-                        await export_from(copies, admitted.stream, start, end, path)
+                        exported = await export_from(copies, admitted.stream, start, end, path)
+                        clip.incomplete = bool(exported.gaps and exported.unreachable)
+                        clip.final = not clip.incomplete and end < asked
                         clip.file, clip.size, clip.digest = await self._reader.in_thread(_opened, path)
             except (NoRecordingError, NotFoundError) as error:
                 raise nothing_recorded(isinstance(error, NoRecordingError)) from None

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from headend.agent.viewing.answers import RefusedError
 from headend.agent.viewing.listing import Listing
 
-_MAX_PLAYLISTS = 1000
-_MAX_ENTRIES = 500_000  # in all of them: about 150 MB
+MAX_PLAYLISTS = 1000
+MAX_ENTRIES = 500_000  # in all of them: about 150 MB
 # A player asks again every few seconds, also while it is paused.
 _IN_USE_SECONDS = 60
 _KEPT_SECONDS = 3600
@@ -50,7 +50,7 @@ class GrowingPlaylists:
         entries = sum(len(each.listing.entries) for each in self._playlists.values())
         for key, oldest in list(self._playlists.items()):
             idle = self._clock() - oldest.asked_at
-            if len(self._playlists) < _MAX_PLAYLISTS and entries < _MAX_ENTRIES and idle < _KEPT_SECONDS:
+            if len(self._playlists) < MAX_PLAYLISTS and entries < MAX_ENTRIES and idle < _KEPT_SECONDS:
                 return
             if idle < _IN_USE_SECONDS:
                 raise RefusedError(503, "this streamer serves as many growing playlists as it can: give `to` as well")

@@ -107,11 +107,11 @@ class Listing:
             if part is not continued:
                 _open_at_keyframe(part, last.end if last and part is parts[0] else Cut(0))
         planned = []
-        for part in _without_overlaps(parts, end):
+        for part in _without_overlaps(parts, self.reached, end):
             first = last.end if last and part is continued else Cut(part.start)
             planned.append((part, [first, *self._cuts(part, first, finished=part is not going_on)]))
-        if lengths := [b.time - a.time for _, cuts in planned for a, b in pairwise(cuts)]:
-            longest = min(max(lengths), LONGEST_SEGMENT)
+        if pairs := [(a.time, b.time) for _, cuts in planned for a, b in pairwise(cuts)]:
+            longest = max(min(b, max(a, self.start) + LONGEST_SEGMENT) - a for a, b in pairs)
             least = _LEAST_TARGET_SECONDS if growing else 1
             self.target_seconds = self.target_seconds or max(least, (longest + SECOND // 2) // SECOND)
         for part, cuts in planned:
@@ -141,12 +141,13 @@ class Listing:
     def _add(self, part: _Part, cuts: Sequence[Cut], *, opens: bool) -> None:
         played = self.entries[-1].end.time - self.entries[-1].origin if self.entries else _FIRST_MEDIA_TIME
         origin = cuts[0].time - played
+        longest = min(self.target_seconds * SECOND + SECOND // 2 - ROUNDING, LONGEST_SEGMENT)
         for start, end in pairwise(cuts):
             # Keyframes that are further apart than the playlist allows for leave only cuts between other frames.
-            length = end.time - start.time
-            count = 1 + length // (self.target_seconds * SECOND + SECOND // 2 - ROUNDING)
-            between = [Cut(start.time + length * number // count) for number in range(1, count)]
-            for first, second in pairwise([start, *(cut for cut in between if cut.time > self.start), end]):
+            since = max(start.time, self.start)
+            count = math.ceil((end.time - since) / longest)
+            between = [Cut(since + (end.time - since) * number // count) for number in range(1, count)]
+            for first, second in pairwise([start, *between, end]):
                 self.entries.append(Entry(first, second, origin, part.source, opens))
                 opens = False
 
@@ -191,12 +192,12 @@ def _open_at_keyframe(part: _Part, before: Cut) -> None:
         del part.keyframes[: bisect_right(part.keyframes, part.start) - 1]
 
 
-def _without_overlaps(parts: Sequence[_Part], end: int) -> list[_Part]:
+def _without_overlaps(parts: Sequence[_Part], start: int, end: int) -> list[_Part]:
     """End each part at the keyframe with which the next begins, and drop one of which that leaves nothing."""
     kept: list[_Part] = []
     for part in parts:
         while kept and part.start < kept[-1].end.time - ROUNDING:
-            if part.start > kept[-1].start + SKEW:
+            if part.start > max(kept[-1].start, start) + SKEW:
                 kept[-1].end = Cut(part.start, SKEW if part.start + SKEW < end else 0)
             else:
                 kept.pop()

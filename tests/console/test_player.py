@@ -72,7 +72,7 @@ async def test_a_viewer_watches_through_a_failover_and_scrubs_back_across_it(pag
         await first.live("cam")
         await declare(plane, [{"name": "b"}])
         await second.online()
-        await eventually(lambda: edge.status("cam"))
+        await edge.online()
         token = (await output(server, "link", "cam", "--archive"))["token"]
         requested, loads = [], []
         page.on("request", lambda request: requested.append((request.resource_type, request.url)))

@@ -42,7 +42,8 @@ export class Session {
     [this.#video, this.#place, this.#onChange] = [video, place, onChange];
     video.onended = () => this.#goOn();
     video.onplay = () => (this.#paused = false);
-    video.onpause = () => this.playing && this.#progress.shown && !video.ended && this.#markPaused();
+    // A browser also pauses a video that has ended or failed.
+    video.onpause = () => this.playing && this.#progress.shown && !video.ended && !video.error && this.#markPaused();
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
   }
 

@@ -106,14 +106,19 @@ class ListUnmetDemandsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     FILTER_FIELD_NUMBER: _builtins.int
     MIN_REVISION_FIELD_NUMBER: _builtins.int
+    COUNT_STREAMS_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The most to return: 1,000 by default, and never over 10,000."""
     page_token: _builtins.str
     """The `next_page_token` of the page before."""
     filter: _builtins.str
-    """Terms that must all hold, such as `stream = cam`. The fields are `stream`, `streamer` and `role`."""
+    """Terms that must all hold, such as `stream = cam`. The fields are `stream`, `streamer` and `role`.
+    A bare word is looked for in the stream's name.
+    """
     min_revision: _builtins.int
     """Wait until this revision has been planned."""
+    count_streams: _builtins.bool
+    """Also work out `total_streams`."""
     def __init__(
         self,
         *,
@@ -121,10 +126,11 @@ class ListUnmetDemandsRequest(_message.Message):
         page_token: _builtins.str = ...,
         filter: _builtins.str = ...,
         min_revision: _builtins.int = ...,
+        count_streams: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "min_revision", b"min_revision", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_streams", b"count_streams", "filter", b"filter", "min_revision", b"min_revision", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -139,10 +145,15 @@ class ListUnmetDemandsResponse(_message.Message):
     UNMET_DEMANDS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    TOTAL_STREAMS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     revision: _builtins.int
     """The revision that has been planned."""
+    total_streams: _builtins.int
+    """With `count_streams`: how many streams have an unmet demand, on all pages. It heeds the filter's terms about the
+    stream, and its role if that is a counted one.
+    """
     @_builtins.property
     def unmet_demands(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnmetDemand]:
         """In order of stream."""
@@ -153,10 +164,11 @@ class ListUnmetDemandsResponse(_message.Message):
         unmet_demands: _abc.Iterable[_layout_pb2.UnmetDemand] | None = ...,
         next_page_token: _builtins.str = ...,
         revision: _builtins.int = ...,
+        total_streams: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "revision", b"revision", "unmet_demands", b"unmet_demands"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "revision", b"revision", "total_streams", b"total_streams", "unmet_demands", b"unmet_demands"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -238,19 +250,23 @@ class SummarizeLayoutRequest(_message.Message):
 
     MIN_REVISION_FIELD_NUMBER: _builtins.int
     COUNT_COPIES_FIELD_NUMBER: _builtins.int
+    COUNT_FAILING_FIELD_NUMBER: _builtins.int
     min_revision: _builtins.int
     """Wait until this revision has been planned."""
     count_copies: _builtins.bool
     """Also work out `streams_short_of_copies`, which takes a look at every stream."""
+    count_failing: _builtins.bool
+    """Also work out `streams_failing`."""
     def __init__(
         self,
         *,
         min_revision: _builtins.int = ...,
         count_copies: _builtins.bool = ...,
+        count_failing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_copies", b"count_copies", "min_revision", b"min_revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_copies", b"count_copies", "count_failing", b"count_failing", "min_revision", b"min_revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -270,6 +286,7 @@ class SummarizeLayoutResponse(_message.Message):
     STREAMERS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     STREAMS_SHORT_OF_COPIES_FIELD_NUMBER: _builtins.int
+    STREAMS_FAILING_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The revision that has been planned."""
     streams: _builtins.int
@@ -282,6 +299,8 @@ class SummarizeLayoutResponse(_message.Message):
     """How many planned moves are under way."""
     streams_short_of_copies: _builtins.int
     """With `count_copies`: how many streams with backups have a copy that is missing, failing or still catching up."""
+    streams_failing: _builtins.int
+    """With `count_failing`: how many streams are in the state failing."""
     @_builtins.property
     def streamers(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamerSummary]:
         """Every streamer, in order of name."""
@@ -301,10 +320,11 @@ class SummarizeLayoutResponse(_message.Message):
         streamers: _abc.Iterable[Global___StreamerSummary] | None = ...,
         warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
         streams_short_of_copies: _builtins.int = ...,
+        streams_failing: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["handovers", b"handovers", "revision", b"revision", "streamers", b"streamers", "streams", b"streams", "streams_off_air", b"streams_off_air", "streams_short_of_copies", b"streams_short_of_copies", "streams_waiting", b"streams_waiting", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handovers", b"handovers", "revision", b"revision", "streamers", b"streamers", "streams", b"streams", "streams_failing", b"streams_failing", "streams_off_air", b"streams_off_air", "streams_short_of_copies", b"streams_short_of_copies", "streams_waiting", b"streams_waiting", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -408,6 +428,7 @@ class ListStreamHealthRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     STREAMS_FIELD_NUMBER: _builtins.int
     TROUBLED_ONLY_FIELD_NUMBER: _builtins.int
+    FAILING_ONLY_FIELD_NUMBER: _builtins.int
     MIN_REVISION_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The most to return: 1,000 by default, and never over 1,000."""
@@ -415,6 +436,8 @@ class ListStreamHealthRequest(_message.Message):
     """The `next_page_token` of the page before."""
     troubled_only: _builtins.bool
     """Keep to the streams that have a failure or a warning."""
+    failing_only: _builtins.bool
+    """Keep to the streams whose state is failing."""
     min_revision: _builtins.int
     """Wait until this revision has been planned."""
     @_builtins.property
@@ -428,11 +451,12 @@ class ListStreamHealthRequest(_message.Message):
         page_token: _builtins.str = ...,
         streams: _abc.Iterable[_builtins.str] | None = ...,
         troubled_only: _builtins.bool = ...,
+        failing_only: _builtins.bool = ...,
         min_revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "page_size", b"page_size", "page_token", b"page_token", "streams", b"streams", "troubled_only", b"troubled_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failing_only", b"failing_only", "min_revision", b"min_revision", "page_size", b"page_size", "page_token", b"page_token", "streams", b"streams", "troubled_only", b"troubled_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

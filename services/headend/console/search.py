@@ -1,29 +1,66 @@
 """What is typed in a search box, as a List call's filter."""
 
 import re
+from collections.abc import Awaitable, Collection, Iterator
 
+import grpc
+
+from headend.console.page_request import Json
+from headend.rpc.refusal import RefusalError
 from headend.serving.filters import pattern
 
-_FIELDS = {
-    "namespace": "namespace",
-    "label": "labels",
-    "labels": "labels",
-    "kind": "kind",
-    "connection": "connection",
-    "name": "name",
-    "source_host": "source_host",
-    "disabled": "disabled",
-}
-_TERM = re.compile(r"(\w+)[:=](.*)")
+STREAM_FIELDS = ("name", "namespace", "labels", "source_host", "disabled", "state")
+STREAMER_FIELDS = ("name", "namespace", "labels", "kind", "connection")
+
+_KEYWORDS = ("kind", "connection", "disabled", "state")
+_FIELD = rf"(?:label|{'|'.join(sorted({*STREAM_FIELDS, *STREAMER_FIELDS}))})"
+# Phones type curly quotes, and the closing one is missing while a phrase is being typed.
+_VALUE = r'["“„](?P<quoted>[^"“”]*)["“”]?|(?P<bare>(?:signal\s+lost|off\s+(?:the\s+)?air)(?!\S)|\S+)'
+_TERM = re.compile(rf"(?P<field>{_FIELD})\s*[:=](?:\s*(?!{_FIELD}\s*[:=])(?=\S)|(?P<empty>))|{_VALUE}", re.IGNORECASE)
 
 
-def search_filter(typed: str) -> str:
+def search_terms(typed: str, fields: Collection[str]) -> list[tuple[str, str]]:
+    """Splits typed text into fields and values. The field of text to look for is empty.
+
+    Raises RefusalError for a field that this list does not have.
+    """
+    terms = list(_terms(typed))
+    for field, _ in terms:
+        if field and field not in fields:
+            place = "streams, on the Streams page" if field in STREAM_FIELDS else "streamers, on the Fleet page"
+            raise RefusalError(grpc.StatusCode.INVALID_ARGUMENT, f"{field}: finds {place}")
+    return terms
+
+
+def as_filter(terms: Collection[tuple[str, str]]) -> str:
+    return " ".join(f"{field}={pattern(value)}" if field else pattern(value) for field, value in terms)
+
+
+def search_filter(typed: str, fields: Collection[str] = STREAM_FIELDS) -> str:
     """Turns typed text into a filter. `namespace:east` is a term, and any other word is text to look for."""
-    return " ".join(map(_term, typed.split()))
+    return as_filter(search_terms(typed, fields))
 
 
-def _term(word: str) -> str:
-    term = _TERM.fullmatch(word)
-    if term and (field := _FIELDS.get(term[1].lower())):
-        return f"{field}={pattern(term[2])}"
-    return pattern(word)
+async def or_search_problem(found: Awaitable[Json], nothing: Json) -> Json:
+    """Returns what a search found or, if it cannot be read, `nothing` and why. So the page keeps its search box."""
+    try:
+        return await found
+    except RefusalError as error:
+        if error.code is not grpc.StatusCode.INVALID_ARGUMENT or str(error).startswith("page_token"):
+            raise
+        return nothing | {"total_size": 0, "next_page_token": "", "search_problem": str(error).removeprefix("filter: ")}
+
+
+def _terms(typed: str) -> Iterator[tuple[str, str]]:
+    field = ""
+    for match in _TERM.finditer(typed):
+        if match["field"]:
+            field = "labels" if match["field"].lower() == "label" else match["field"].lower()
+            if match["empty"] is None:
+                continue
+        value = match["quoted"] or match["bare"] or ""
+        if field in _KEYWORDS:
+            value = "_".join(word for word in re.split(r"[\s-]+", value.lower()) if word != "the")
+        if field or value:
+            yield field, value
+        field = ""

@@ -3,7 +3,7 @@
 import asyncio
 
 from headend.console.page_request import Json, PageRequest, to_json
-from headend.console.search import search_filter
+from headend.console.search import STREAMER_FIELDS, or_search_problem, search_filter
 from headend.model.streamer import Connection
 from headend.serving.filters import literal
 from headend.v1.inventory_pb2 import GetClusterRequest, GetStreamerRequest, ListStreamersRequest
@@ -23,19 +23,22 @@ UNMET_SHOWN = 5
 
 async def fleet(page_request: PageRequest) -> Json:
     """Returns one page of streamers, with the fleet's totals and its first unmet demands."""
-    wanted = search_filter(page_request.query("search"))
+
+    async def find() -> Json:
+        wanted, token = search_filter(page_request.query("search"), STREAMER_FIELDS), page_request.query("page")
+        found = await page_request.call(ListStreamersRequest(filter=wanted, page_size=PAGE_SIZE, page_token=token))
+        return {"streamers": found.streamers, "total_size": found.total_size, "next_page_token": found.next_page_token}
+
     page, (cluster, summary, unmet, *counts) = await asyncio.gather(
-        page_request.call(
-            ListStreamersRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
-        ),
+        or_search_problem(find(), {"streamers": []}),
         page_request.try_calls(
             GetClusterRequest(),
-            SummarizeLayoutRequest(),
+            SummarizeLayoutRequest(count_failing=True),
             ListUnmetDemandsRequest(page_size=UNMET_SHOWN),
             *(ListStreamersRequest(filter=f"connection={state.value}", page_size=1) for state in Connection),
         ),
     )
-    rows = _rows(page.streamers, summary)
+    rows = _rows(page["streamers"], summary)
     demands = [*unmet.unmet_demands] if unmet else []
     # Placement finds them by looking at every stream that waits, so it is asked only when there are some.
     if summary and summary.streams_off_air:
@@ -45,9 +48,8 @@ async def fleet(page_request: PageRequest) -> Json:
     if summary is not None:
         summary.ClearField("streamers")
     return {
+        **page,
         "streamers": rows,
-        "total_size": page.total_size,
-        "next_page_token": page.next_page_token,
         "connections": {
             state.value: count.total_size for state, count in zip(Connection, counts, strict=True) if count is not None
         },

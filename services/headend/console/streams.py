@@ -1,5 +1,6 @@
 """What the pages about streams show."""
 
+import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
@@ -7,13 +8,14 @@ import grpc
 
 from headend.archive import Span, read_timeline
 from headend.console.page_request import Json, PageRequest, to_json
-from headend.console.search import search_filter
+from headend.console.search import or_search_problem
+from headend.console.stream_search import find_streams
 from headend.model.duration import parse_duration
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_referer, redacted_source
 from headend.rpc.refusal import RefusalError, checked, invalid, not_found
-from headend.serving.filters import literal
-from headend.v1.inventory_pb2 import GetStreamRequest, ListStreamsRequest
+from headend.serving.filters import literal, pattern
+from headend.v1.inventory_pb2 import GetStreamRequest
 from headend.v1.placement_pb2 import (
     ExplainStreamRequest,
     ListAssignmentsRequest,
@@ -21,6 +23,7 @@ from headend.v1.placement_pb2 import (
     ListStreamHealthRequest,
     ListStreamHealthResponse,
     ListUnmetDemandsRequest,
+    SummarizeLayoutRequest,
 )
 from headend.v1.renderer_pb2 import LocateArchiveRequest
 from headend.v1.stream_pb2 import Stream
@@ -35,11 +38,16 @@ _LONGEST_TIMELINE = timedelta(days=366)
 
 
 async def streams(page_request: PageRequest) -> Json:
-    """Returns one page of streams, each with its ingest and its health."""
-    wanted = search_filter(page_request.query("search"))
-    page = await page_request.call(
-        ListStreamsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
+    """Returns one page of streams, each with its ingest and its health, and how many are failing in all."""
+    page, [summary] = await asyncio.gather(
+        or_search_problem(_page_of_streams(page_request), {"streams": []}),
+        page_request.try_calls(SummarizeLayoutRequest(count_failing=True)),
     )
+    return page | {"failing": summary.streams_failing if summary else None}
+
+
+async def _page_of_streams(page_request: PageRequest) -> Json:
+    page = await find_streams(page_request, PAGE_SIZE)
     answer, *ingests = await page_request.try_calls(
         ListStreamHealthRequest(streams=[each.name for each in page.streams], page_size=len(page.streams) or 1),
         *(ListAssignmentsRequest(filter=f"{_filter_for(each)} role=ingest") for each in page.streams),
@@ -56,10 +64,18 @@ async def streams(page_request: PageRequest) -> Json:
 
 
 async def unmet(page_request: PageRequest) -> Json:
-    """Returns one page of unmet demands."""
-    wanted = page_request.query("role") and f"role={literal(page_request.query('role'))}"
-    request = ListUnmetDemandsRequest(filter=wanted, page_size=PAGE_SIZE, page_token=page_request.query("page"))
-    return await page_request.call_as_json(request)
+    """Returns one page of unmet demands, and the required labels that look mistyped."""
+    terms = [pattern(word) for word in page_request.query("search").split()]
+    if role := page_request.query("role"):
+        terms.append(f"role={literal(role)}")
+    request = ListUnmetDemandsRequest(
+        filter=" ".join(terms), page_size=PAGE_SIZE, page_token=page_request.query("page"), count_streams=True
+    )
+    page, [summary] = await asyncio.gather(
+        or_search_problem(page_request.call_as_json(request), {"unmet_demands": [], "total_streams": 0}),
+        page_request.try_calls(SummarizeLayoutRequest()),
+    )
+    return page | {"warnings": [to_json(warning) for warning in summary.warnings] if summary else []}
 
 
 async def stream(page_request: PageRequest) -> Json:

@@ -251,6 +251,7 @@ async def test_operations_are_listed_in_pages_and_forgotten_when_old(site, monke
 
     first, token = await listed(filter="state = succeeded", page_size=2)
     assert (first, await listed(filter="state = succeeded", page_token=token)) == (["c", "b"], (["a"], ""))
+    assert await listed(filter="PEN") == await listed(filter="t.lo") == (["open"], "")
     monkeypatch.setattr(operation_store, "KEEP_SECONDS", 0)
     await site.start()
 

@@ -1,16 +1,22 @@
 // Every streamer's verdict for each role of a stream.
 
 import { h } from "./dom.js";
+import { healthCard } from "./health.js";
 import { reasons, streamerLink, warnings } from "./layout.js";
 import { badge, card, empty, meter, notice, quiet, table } from "./widgets.js";
 import { bitrate, count, percent, sentence, word } from "./format.js";
 
 const HEADINGS = ["Streamer", "Verdict", "Why", "Streams", "Network with it", "CPU with it"];
 
-export function explanation(answer) {
+export function explanation(answer, health) {
   if (!answer) return empty("Placement has given no explanation.");
   const tone = answer.roles.some((role) => role.missing) ? "warn" : "info";
-  return [notice(tone, sentence(answer.summary)), warnings(answer.warnings), answer.roles.map(roleCard)];
+  return [
+    notice(tone, sentence(answer.summary)),
+    warnings(answer.warnings),
+    healthCard(health),
+    answer.roles.map(roleCard),
+  ];
 }
 
 function roleCard({ role, missing, summary, verdicts, omitted_verdicts, reasons: counts }) {

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { labels, streamerLink, unmetTable, warnings } from "./layout.js";
-import { pager, searchBox } from "./lists.js";
+import { pager, searchBox, searchProblem } from "./lists.js";
 import { TONES, meters, states } from "./machines.js";
 import { href } from "./routes.js";
 import { card, empty, groupedTable, notice, quiet } from "./widgets.js";
@@ -34,6 +34,7 @@ function tiles(summary, connections) {
     "nav.tiles",
     { "aria-label": "Counts" },
     tile("Streams", summary?.streams, "", href("streams")),
+    tile("Failing", summary?.streams_failing, "bad", href("streams", "", { search: "state:failing" })),
     tile("Off the air", summary?.streams_off_air, "bad", href("unmet", "", { role: "ingest" })),
     tile("With unmet demands", summary?.streams_waiting, "warn", href("unmet")),
     Object.entries(TONES).map(connection),
@@ -71,7 +72,7 @@ function streamers(screen) {
   return card(
     "Streamers",
     searchBox(screen, "Search streamers", "Name, namespace:east, label:gpu, kind:edge"),
-    streamers.length ? list : none,
+    streamers.length ? list : searchProblem(screen.data.main) || none,
     pager(screen, next_page_token, count(total_size, "streamer") + (moving || "")),
   );
 }

@@ -1,7 +1,8 @@
 // Searching and paging. The server does both, and the address holds them.
 
 import { h } from "./dom.js";
-import { quiet } from "./widgets.js";
+import { notice, quiet } from "./widgets.js";
+import { sentence } from "./format.js";
 
 const TYPING_PAUSE_MS = 200;
 
@@ -13,12 +14,15 @@ export function searchBox(screen, label, placeholder) {
     clearTimeout(pause);
     pause = setTimeout(() => {
       screen.typed = undefined;
-      if (target.isConnected) screen.go({ search: target.value });
+      if (target.isConnected) screen.go({ ...screen.query, page: "", search: target.value });
     }, TYPING_PAUSE_MS);
   };
   const value = screen.typed ?? screen.query.search ?? "";
   return h("input", { type: "search", "aria-label": label, placeholder, spellcheck: "false", value, oninput });
 }
+
+/** Says why a search could not be read, if so. */
+export const searchProblem = ({ search_problem }) => search_problem && notice("warn", sentence(search_problem));
 
 export function pager(screen, next, summary = "") {
   const { query, earlierPages } = screen;

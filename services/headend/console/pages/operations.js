@@ -1,13 +1,13 @@
 // The list of operations.
 
 import { h } from "./dom.js";
-import { pager, searchBox } from "./lists.js";
+import { pager, searchBox, searchProblem } from "./lists.js";
 import { href } from "./routes.js";
 import { badge, card, choices, empty, quiet, table, when } from "./widgets.js";
-import { word } from "./format.js";
+import { capital, word } from "./format.js";
 
 const TONES = { queued: "idle", running: "info", waiting: "warn", succeeded: "good", failed: "bad", canceled: "idle" };
-const STATES = { "": "All", running: "Running", waiting: "Waiting", queued: "Queued", failed: "Failed" };
+const STATES = { "": "All", ...Object.fromEntries(Object.keys(TONES).map((state) => [state, capital(state)])) };
 
 export default {
   title: "Operations",
@@ -15,6 +15,7 @@ export default {
   view(screen) {
     const { operations, next_page_token } = screen.data.main;
     const { state = "", search } = screen.query;
+    const problem = searchProblem(screen.data.main);
     const none =
       state || search
         ? empty("No operation matches.")
@@ -23,8 +24,11 @@ export default {
       h("h1.unseen", "Operations"),
       card(
         "Operations",
-        [choices(STATES, state, (state) => screen.go({ state })), searchBox(screen, "Find by id", "A request's id")],
-        operations.length ? table(["Id", "Request", "State", "Accepted", "Detail"], operations.map(row)) : none,
+        [
+          choices(STATES, state, (state) => screen.go({ search, state })),
+          searchBox(screen, "Find by id", "Part of an id, a source or a type"),
+        ],
+        operations.length ? table(["Id", "Request", "State", "Accepted", "Detail"], operations.map(row)) : problem || none,
         pager(screen, next_page_token),
       ),
     ];

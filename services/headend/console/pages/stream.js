@@ -22,7 +22,7 @@ export default {
   },
   view(screen) {
     const data = screen.data.main;
-    const body = openTab(screen, TABS) === "layout" ? layoutTab(screen) : explanation(data.explanation);
+    const body = openTab(screen, TABS) === "layout" ? layoutTab(screen) : explanation(data.explanation, data.health);
     return [heading(data), tabs(screen, TABS), body];
   },
 };

@@ -3,9 +3,9 @@
 import { h } from "./dom.js";
 import { streamState } from "./health.js";
 import { labels, namespace, streamLink, streamerLink } from "./layout.js";
-import { pager, searchBox } from "./lists.js";
-import { card, empty, quiet, table } from "./widgets.js";
-import { count, recording } from "./format.js";
+import { pager, searchBox, searchProblem } from "./lists.js";
+import { card, choices, empty, quiet, table } from "./widgets.js";
+import { count, number, recording } from "./format.js";
 
 export default {
   title: "Streams",
@@ -26,13 +26,22 @@ export default {
       h("h1.unseen", "Streams"),
       card(
         "Streams",
-        searchBox(screen, "Search streams", "Name, title, namespace:east, label:public"),
-        streams.length ? table(headings, streams.map(row)) : none,
-        pager(screen, next_page_token, count(total_size, "stream")),
+        [failingChoice(screen), searchBox(screen, "Search streams", "Name, title, namespace:east, label:public")],
+        streams.length ? table(headings, streams.map(row)) : searchProblem(screen.data.main) || none,
+        pager(screen, next_page_token, total_size === null ? "" : count(total_size, "stream")),
       ),
     ];
   },
 };
+
+const FAILING = "state:failing";
+
+function failingChoice({ data, query: { search = "" }, go }) {
+  const { failing } = data.main;
+  const rest = search.replace(FAILING, "").trim();
+  const titles = { "": "All", [FAILING]: failing === null ? "Failing" : `Failing (${number(failing)})` };
+  return choices(titles, search.includes(FAILING) ? FAILING : "", (term) => go({ search: `${rest} ${term}`.trim() }));
+}
 
 function row({ stream, layout, health }) {
   return [

@@ -1,24 +1,32 @@
 // The list of demands that no streamer meets.
 
 import { h } from "./dom.js";
-import { unmetTable } from "./layout.js";
-import { pager } from "./lists.js";
+import { unmetTable, warnings } from "./layout.js";
+import { pager, searchBox, searchProblem } from "./lists.js";
 import { card, choices, empty } from "./widgets.js";
+import { count } from "./format.js";
+
+const HINTS_SHOWN = 5;
 
 export default {
   title: "Unmet demands",
   reads: ({ query }) => ({ main: { route: "unmet", query } }),
   view(screen) {
-    const { unmet_demands, next_page_token } = screen.data.main;
-    const { role = "" } = screen.query;
-    const none = role ? "Every stream that calls for this role has it." : "Every stream has all that it calls for.";
+    const { unmet_demands, total_streams, next_page_token, warnings: hints } = screen.data.main;
+    const { role = "", search } = screen.query;
+    const met = role ? "Every stream that calls for this role has it." : "Every stream has all that it calls for.";
+    const none = searchProblem(screen.data.main) || empty(search ? "No unmet demand matches." : met);
     return [
       h("h1.unseen", "Unmet demands"),
       card(
         "Unmet demands",
-        choices({ "": "All", ingest: "Off the air" }, role, (role) => screen.go({ role })),
-        unmet_demands.length ? unmetTable(unmet_demands) : empty(none),
-        pager(screen, next_page_token),
+        [
+          choices({ "": "All", ingest: "Off the air" }, role, (role) => screen.go({ search, role })),
+          searchBox(screen, "Search unmet demands", "Part of a stream's name"),
+        ],
+        warnings(hints.slice(0, HINTS_SHOWN)),
+        unmet_demands.length ? unmetTable(unmet_demands) : none,
+        pager(screen, next_page_token, count(total_streams, "stream")),
       ),
     ];
   },

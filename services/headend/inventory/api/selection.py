@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from headend.inventory.storage.repository import Repository
 from headend.model.logins import source_hosts
+from headend.model.search_text import folded
 from headend.serving.filters import TEXT, Term, parse_filter
 from headend.v1.stream_pb2 import Stream
 
@@ -27,7 +28,7 @@ class Selection:
             elif not term.is_pattern:
                 self.conditions.append(repository.matches(term))
             elif term.field == TEXT:
-                self.conditions.append(self._columns.search.like(f"%{term.like().casefold()}%", escape="\\"))
+                self.conditions.append(self._columns.search.like(f"%{folded(term.like())}%", escape="\\"))
             else:
                 self.conditions.append(self._columns[term.field].like(term.like(), escape="\\"))
 

@@ -8,6 +8,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sqlalchemy import ColumnElement, Connection, Table, true
 
 from headend.inventory.storage.store import AnyRow, Write
+from headend.model.search_text import folded
 from headend.serving.filters import TEXT, Term
 from headend.v1.inventory_pb2 import ApplyCounts
 from headend.v1.stream_pb2 import Stream
@@ -64,7 +65,7 @@ class Repository(ABC, Generic[E]):
         """Return the SQL condition for one term of a filter."""
         columns = self.table.c
         if term.field == TEXT:
-            return columns.search.contains(term.value.casefold(), autoescape=True)
+            return columns.search.contains(folded(term.value), autoescape=True)
         if term.field == "labels":
             return columns.labels.contains(label_column([term.value]), autoescape=True)
         return columns[term.field] == term.value

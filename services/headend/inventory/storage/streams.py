@@ -16,6 +16,7 @@ from headend.inventory.storage.tables import STREAM
 from headend.model import bounds
 from headend.model import stream as model
 from headend.model.names import valid_stream_name
+from headend.model.search_text import folded
 from headend.serving.filters import TEXT
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.inventory_pb2 import ApplyCounts
@@ -154,7 +155,7 @@ def _columns(stream: model.Stream) -> dict[str, Any]:
 
 
 def _search(name: str, title: str) -> str:
-    return f"{name}\n{title}".casefold()
+    return folded(f"{name}\n{title}")
 
 
 @functools.cache

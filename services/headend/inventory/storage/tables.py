@@ -34,7 +34,7 @@ class _Declared(_Row):
     name: str = Field(primary_key=True, sa_type=_NAME)
     namespace: str = Field(sa_type=Text)
     labels: str = Field(sa_type=Text)  # each between line breaks
-    search: str = Field(sa_type=Text)  # the name and any title, case-folded
+    search: str = Field(sa_type=Text)  # the name and any title, as `folded` gives them
     settings: bytes
     revision: int = Field(sa_type=BigInteger)  # of the last edit: the etag
     create_time: float = Field(sa_type=Double)

@@ -1,7 +1,7 @@
 """Reading operations and their responses."""
 
 import grpc
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from headend.operations.envelopes import Event
 from headend.operations.protocol import Lane, State, is_one_line
@@ -9,13 +9,13 @@ from headend.operations.storage.records import Operation, OperationSummary
 from headend.operations.storage.rows import event_from, operation_from, summary_from
 from headend.operations.storage.tables import OPERATION, RESPONSE
 from headend.rpc.refusal import RefusalError
-from headend.serving.filters import parse_filter
+from headend.serving.filters import TEXT, Term, parse_filter
 from headend.serving.paging import key_after, page_size, page_token
 
 DEFAULT_PAGE, LARGEST_PAGE = 100, 500
 
 _OP = OPERATION.c
-_FIELDS = {"id": None, "source": None, "event_type": None, "state": [state.value for state in State]}
+_FIELDS = {TEXT: None, "id": None, "source": None, "event_type": None, "state": [state.value for state in State]}
 _LISTED = [column for column in _OP if column.name not in ("context", "data", "notes")]
 
 
@@ -42,15 +42,20 @@ def events_of(sql: Connection, operation: Operation, after: int = 0) -> list[Eve
 def page(sql: Connection, asked_size: int, token: str, filter_text: str) -> tuple[list[OperationSummary], str]:
     """Returns one page of operations, newest first, and the next page's token."""
     size = page_size(asked_size, DEFAULT_PAGE, LARGEST_PAGE)
-    wanted = [
-        _OP[term.field].like(term.like(), escape="\\") if term.is_pattern else _OP[term.field] == term.value
-        for term in parse_filter(filter_text, _FIELDS)
-    ]
+    wanted = list(map(_condition, parse_filter(filter_text, _FIELDS)))
     if (last := key_after(token, filter_text)).isdecimal():
         wanted.append(_OP.number < int(last[:18]))
     rows = sql.execute(select(*_LISTED).where(*wanted).order_by(_OP.number.desc()).limit(size + 1)).all()
     next_token = page_token(str(rows[size - 1].number), filter_text) if len(rows) > size else ""
     return list(map(summary_from, rows[:size])), next_token
+
+
+def _condition(term: Term) -> ColumnElement[bool]:
+    """A bare word is looked for, in any case, in the id, the source and the type."""
+    if term.field == TEXT:
+        anywhere = term._replace(pieces=("", *(term.pieces or [term.value]), "")).like()
+        return or_(*(column.ilike(anywhere, escape="\\") for column in (_OP.id, _OP.source, _OP.event_type)))
+    return _OP[term.field].like(term.like(), escape="\\") if term.is_pattern else _OP[term.field] == term.value
 
 
 def count_open(sql: Connection, lane: Lane) -> int:

@@ -6,7 +6,7 @@ from headend.placement.api.view import View
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import exhausted
 from headend.serving.paging import key_after, page_size, page_token
-from headend.v1.health_pb2 import StreamHealth
+from headend.v1.health_pb2 import HEALTH_STATE_FAILING, StreamHealth
 from headend.v1.placement_pb2 import ListStreamHealthRequest, ListStreamHealthResponse
 from headend.wire.layout import ROLE_TO_PROTO
 
@@ -19,14 +19,17 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Lis
     most = bounds.MAX_NAMES_PER_CALL
     if len(request.streams) > most:
         raise exhausted(f"streams: has {len(request.streams):,} names; the limit is {most:,}")
-    scope = f"{request.DESCRIPTOR.name}:{request.troubled_only}"
+    scope = f"{request.DESCRIPTOR.name}:{request.troubled_only}{':failing' if request.failing_only else ''}"
     wanted, after = page_size(request.page_size, most, most), key_after(request.page_token, scope)
     assessor = Assessor(view.planner, view.layouts, view.machines, now)
-    names = set(request.streams) or (assessor.suspects() if request.troubled_only else view.planner.state.streams)
+    few = request.troubled_only or request.failing_only
+    names = set(request.streams) or (assessor.suspects() if few else view.planner.state.streams)
     page, size = ListStreamHealthResponse(revision=view.revision), 0
     for name in sorted(name for name in names if name > after):
         health = assessor.assess(name)
         if health is None or (request.troubled_only and not (health.failures or health.warners)):
+            continue
+        if request.failing_only and health.state != HEALTH_STATE_FAILING:
             continue
         if len(page.streams) == wanted or size >= CHUNK_BYTES:
             page.next_page_token = page_token(page.streams[-1].stream, scope)
@@ -34,6 +37,12 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Lis
         page.streams.append(message := _to_proto(name, health))
         size += message.ByteSize()
     return page
+
+
+def count_failing(view: View, now: float) -> int:
+    """Return how many streams are failing. The caller holds `view.read_lock`."""
+    assessor = Assessor(view.planner, view.layouts, view.machines, now)
+    return sum(health.state == HEALTH_STATE_FAILING for health in map(assessor.assess, assessor.suspects()) if health)
 
 
 def _to_proto(name: str, health: Health) -> StreamHealth:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from headend.model.layout import Role, UnmetDemand
+from headend.model.search_text import folded
 from headend.placement.api.view import View
 from headend.placement.moves.stages import stage_of
 from headend.rpc.channel import CHUNK_BYTES
-from headend.serving.filters import parse_filter
+from headend.serving.filters import TEXT, Term, parse_filter
 from headend.serving.paging import key_after, page_size, page_token
 from headend.v1.layout_pb2 import Assignment, Handover, StreamLayout
 from headend.v1.placement_pb2 import (
@@ -22,7 +23,7 @@ from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO, unmet_to_proto
 DEFAULT_PAGE_SIZE = 1_000
 MAX_PAGE_SIZE = 10_000
 
-_FIELDS = {"stream": None, "streamer": None, "role": [role.value for role in Role]}
+_FIELDS = {TEXT: None, "stream": None, "streamer": None, "role": [role.value for role in Role]}
 _FRAMING_BYTES = 4
 _STREAMS_PER_BATCH = 100
 
@@ -35,7 +36,9 @@ class Query:
 
     def __init__(self, request: ListAssignmentsRequest | ListUnmetDemandsRequest) -> None:
         self._token_scope = f"{request.DESCRIPTOR.name}:{request.filter}"
-        self._terms = parse_filter(request.filter, _FIELDS)
+        self._terms = [
+            _anywhere(term) if term.field == TEXT else term for term in parse_filter(request.filter, _FIELDS)
+        ]
         self.size = page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
         self.after = key_after(request.page_token, self._token_scope)
         self.first_stream = self.after.partition(" ")[0]
@@ -44,11 +47,26 @@ class Query:
 
     def admits(self, key: str, stream: str, streamer: str, role: Role) -> bool:
         """Whether the entry comes after the page token and matches the filter."""
-        entry = {"stream": stream, "streamer": streamer, "role": role}
+        entry = {TEXT: stream.lower(), "stream": stream, "streamer": streamer, "role": role}
         return key > self.after and all(term.matches(entry[term.field]) for term in self._terms)
+
+    def admits_stream(self, stream: str) -> bool:
+        """Whether the terms that are about the stream's name hold."""
+        entry = {TEXT: stream.lower(), "stream": stream}
+        return all(term.matches(entry[term.field]) for term in self._terms if term.field in entry)
 
     def token(self, last_key: str) -> str:
         return page_token(last_key, self._token_scope)
+
+
+def _anywhere(word: Term) -> Term:
+    """Return the pattern that finds a bare word anywhere in a name that is in lower case."""
+    return Term(TEXT, word.value, ("", *map(folded, word.pieces or [word.value]), ""))
+
+
+def count_waiting(view: View, query: Query) -> int:
+    """Count the matching streams that have an unmet demand. The caller holds `view.read_lock`."""
+    return sum(map(query.admits_stream, view.waiting_from("", Role(query.role) if query.role else None)))
 
 
 def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:

@@ -6,8 +6,8 @@ from typing import Any
 
 from headend.placement.api.copies import short_of_copies
 from headend.placement.api.explain.explanation import explain, is_known
-from headend.placement.api.health_listing import list_health
-from headend.placement.api.listing import Query, list_assignments, list_unmet_demands
+from headend.placement.api.health_listing import count_failing, list_health
+from headend.placement.api.listing import Query, count_waiting, list_assignments, list_unmet_demands
 from headend.placement.api.operator_moves import get_drain, rebalance
 from headend.placement.api.preview.previews import Previews
 from headend.placement.api.summary import Summaries
@@ -38,7 +38,10 @@ class PlacementServicer(PlacementServiceServicer):
         query = Query(request)
         view = await self._view_at(request.min_revision)
         async with view.read_lock():
-            return await list_unmet_demands(view, query)
+            page = await list_unmet_demands(view, query)
+            if request.count_streams:
+                page.total_streams = count_waiting(view, query)
+            return page
 
     async def WatchAssignments(
         self, request: api.WatchAssignmentsRequest, context: Any
@@ -64,12 +67,16 @@ class PlacementServicer(PlacementServiceServicer):
     async def SummarizeLayout(self, request: api.SummarizeLayoutRequest, context: Any) -> api.SummarizeLayoutResponse:
         view = await self._view_at(request.min_revision)
         summary = await self._summaries.of(view)
-        if not request.count_copies:
+        if not (request.count_copies or request.count_failing):
             return summary
-        async with view.read_lock():
-            short = sum(1 for _ in short_of_copies(view.planner.state.streams, view.machines))
-        counted = api.SummarizeLayoutResponse(streams_short_of_copies=short)
+        counted = api.SummarizeLayoutResponse()
         counted.MergeFrom(summary)
+        async with view.read_lock():
+            if request.count_copies:
+                short = short_of_copies(view.planner.state.streams, view.machines)
+                counted.streams_short_of_copies = sum(1 for _ in short)
+            if request.count_failing:
+                counted.streams_failing = count_failing(view, self._clock())
         return counted
 
     async def ListHistory(self, request: api.ListHistoryRequest, context: Any) -> api.ListHistoryResponse:

@@ -6,6 +6,7 @@ import time
 import grpc
 import pytest
 
+from headend.eventlog.log import Record
 from headend.v1 import explanation_pb2 as why
 from headend.v1 import layout_pb2 as pb
 from headend.v1 import placement_pb2 as api
@@ -105,6 +106,17 @@ async def test_a_preview_warns_of_what_stops_and_of_what_is_deleted(site):
         "The recordings of off on a would all be deleted after the grace period.",
         "The recordings of short on a that are older than 1h would be deleted after the grace period.",
         "The stream new has required_gup, and no streamer has 'gup': did you mean 'gpu'?",
+    ]
+
+
+async def test_a_preview_warns_of_overwriting_and_of_what_lies_under_a_former_name(site):
+    former = StreamRecord(stream={"name": "old"}, delete_time={"seconds": 1}, renamed_to="idle")
+    records = Record("stream/old", former.SerializeToString()), stream("idle", dvr={}, disabled=True)
+    stub = await started(site, streamer("a", archives=["cam", "old"]), stream("cam", dvr={}), *records)
+    told = await preview(stub, stream("cam", dvr={"when_full": "WHEN_FULL_OVERWRITE"}), delete_streams=["idle"])
+    assert [warning.message for warning in told.warnings] == [
+        "The recordings of cam on a would be overwritten, oldest first, as soon as a disk is full.",
+        "The recordings of idle on a would all be deleted after the grace period.",
     ]
 
 

@@ -63,6 +63,7 @@ class Scheduler:
     ) -> None:
         layouts, unreadable, moving = stored_layouts(stored)
         self._inputs = inputs = Inputs()
+        self.renamed: Mapping[str, str] = inputs.renamed  # the present name, by former name
         self.wake_time: float | None = None  # when to step again, even with no commit
         self.waits_for = ""  # why the input cannot be planned, if so
         self.measurements = Measurements(stored)

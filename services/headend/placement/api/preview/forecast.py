@@ -52,7 +52,8 @@ def forecast(
 
     changes, ongoing = _split(sandbox.apply(planner, streams, machines, lost), leaving_anyway)
     state = planner.state
-    result = Forecast(changes, list(impact_warnings(before, state, changes)), list(planner.unmet()), ongoing)
+    warnings = list(impact_warnings(before, state, changes, sandbox.renamed))
+    result = Forecast(changes, warnings, list(planner.unmet()), ongoing)
     for name in sorted(own_drains):
         streamer = state.streamers[name]
         stuck = drain_of(state, streamer, len(streamer.held)).examples

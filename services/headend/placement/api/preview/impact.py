@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from headend.model.duration import format_duration
 from headend.model.layout import Action, Change, Role
-from headend.model.stream import Dvr
+from headend.model.stream import Dvr, WhenFull
 from headend.placement.api.explain.explanation import why_idle
 from headend.placement.api.wording import some_names
 from headend.placement.planner.rules.demands import StreamState
@@ -31,12 +31,20 @@ def availabilities(state: State) -> dict[str, Availability]:
 
 
 def impact_warnings(
-    before: Mapping[str, Availability], state: State, changes: Sequence[Change]
+    before: Mapping[str, Availability], state: State, changes: Sequence[Change], renamed: Mapping[str, str]
 ) -> Iterator[pb.Warning]:
-    """Compare each stream's availability before and after the changes, and warn of every loss."""
+    """Compare each stream's availability before and after the changes, and warn of every loss.
+
+    `renamed` gives the present name of each former one, whose recordings follow that stream's settings.
+    """
+    former_holders: dict[str, set[str]] = {}
+    for former, owner in renamed.items():
+        former_holders.setdefault(owner, set()).update(state.fleet.archives.of(former))
     after = availabilities(state)
     # A machine that is approved, or comes within reach, begins the grace period of what it holds.
-    reached = {c.stream for c in changes if c.action is Action.ADD and c.role is Role.DVR_CLEANUP}
+    reached = {
+        renamed.get(c.stream, c.stream) for c in changes if c.action is Action.ADD and c.role is Role.DVR_CLEANUP
+    }
     changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
     for name in sorted(changed | reached):
         was, now = before.get(name, _ABSENT), after.get(name, _ABSENT)
@@ -48,7 +56,7 @@ def impact_warnings(
             why = "no streamer could record it" if now.dvr else "its recording is switched off"
             message = f"{name} would no longer be recorded: {why}."
             yield pb.Warning(kind=pb.WARNING_KIND_RECORDING_STOPS, stream=name, message=message)
-        holders = state.fleet.archives.of(name)
+        holders = {*state.fleet.archives.of(name), *former_holders.get(name, ())}
         if (holders or was.recorded) and (deletion := _deletion_text(was.dvr, now.dvr, name in reached)):
             message = f"The recordings of {name}{f' on {some_names(holders)}' if holders else ''} {deletion}."
             yield pb.Warning(kind=pb.WARNING_KIND_ARCHIVE_DELETED, stream=name, message=message)
@@ -81,8 +89,11 @@ def _deletion_text(was: Dvr | None, now: Dvr | None, reached: bool) -> str:
     """Say which recordings the new settings would delete. The answer is empty if none."""
     if now is None:
         return "would all be deleted after the grace period" if was or reached else ""
+    losses = []
     if was is None or now.retention < was.retention:
         # Without an earlier retention it may be adopting an orphan, for which none is remembered.
         when = "after the grace period" if was else "at once, or after the grace period if it had a longer retention"
-        return f"that are older than {format_duration(now.retention)} would be deleted {when}"
-    return ""
+        losses.append(f"that are older than {format_duration(now.retention)} would be deleted {when}")
+    if now.when_full is WhenFull.OVERWRITE and (was is None or was.when_full is not WhenFull.OVERWRITE):
+        losses.append(f"{'the others ' if losses else ''}would be overwritten, oldest first, as soon as a disk is full")
+    return ", and ".join(losses)

@@ -28,6 +28,7 @@ class PlannerSandbox:
             name: Machine(streamer.settings, replace(streamer.status, running=streamer.running))
             for name, streamer in state.streamers.items()
         }
+        self.renamed = dict(view.scheduler.renamed)
         self._layouts = dict(view.layouts)
         self.draining = {name for name, machine in self.machines.items() if machine.streamer.draining}
         self._backoff = view.scheduler.backoff.copy()

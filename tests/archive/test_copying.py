@@ -111,6 +111,18 @@ async def test_of_expired_footage_only_what_is_on_hold_is_fetched(footage, tmp_p
         assert (await clip_of(b, tmp_path / "b.mp4"))[0] == list(range(30, 50))
 
 
+async def test_a_machine_with_a_wrong_clock_does_not_say_that_it_lacks_nothing(footage, tmp_path):
+    footage.write(tmp_path / "a/cam", 0, (0, 11), written=10)
+    config = served()
+    config.retention.max_age.seconds = 3600
+    async with pair(tmp_path) as (a, b):
+        clock = b.archives.cleanup.clock
+        clock.server_time = lambda: (to_micros(at(20)), time.monotonic_ns() // 1000)
+        await eventually(lambda: clock.disagrees)
+        with pytest.raises(CopyError, match="clock"):
+            await Copier(b.archives, 10**6).take_turn(order(a, config))
+
+
 async def test_nothing_is_written_after_a_wrong_checksum_onto_a_full_disk_or_at_a_rate_of_0(footage, tmp_path):
     async def wrong(_):
         return web.json_response({"sha256": "0" * 64})

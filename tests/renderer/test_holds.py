@@ -2,6 +2,7 @@
 
 from headend.client.config import retention_of
 from headend.renderer.archive_list import archive_chunks
+from headend.renderer.locating import unreadable_archives
 from headend.v1.events_pb2 import HoldRecord
 from headend.v1.renderer_pb2 import ListArchivesRequest, Retention
 from tests.renderer.records import DAY, WEEK_OF_DVR, cluster, deleted, layout, merged, stream, streamer
@@ -53,6 +54,26 @@ def test_an_unreadable_hold_keeps_its_last_range_or_else_everything():
     assert ranges(rendered({"hold/cam/h1": b"\xff"}, {}, fleet)) == [(0, 253_402_300_799)]
     rendered(hold(), {}, fleet)
     assert ranges(rendered({"hold/cam/h1": b"\xff"}, {}, fleet)) == [(10, 20)]
+
+
+def test_a_machine_whose_disk_is_missing_is_named_though_it_lists_no_archive():
+    def with_disk(name, streams, count=1, fault="DISK_FAULT_MISSING"):
+        disk = {"path": "/d", "fault": fault, "detail": "is missing", "stream_count": count, "streams": streams}
+        return streamer(name, told={"hardware": {"archive_disks": 1, "disk_problems": [disk]}})
+
+    machines = merged(
+        with_disk("named", ["cam"]),
+        with_disk("maybe", ["bar"], count=200),
+        with_disk("other", ["bar"]),
+        with_disk("past", ["door"], count=200),
+        with_disk("emptied", ["cam"], fault="DISK_FAULT_REPLACED"),
+    )
+    fleet = rendered(merged(cluster(), stream("cam", dvr=WEEK_OF_DVR), machines), {})
+    found = unreadable_archives("cam", fleet.stream("cam")[0], fleet.machines, (), held=False)
+    assert [(each.streamer, each.codes) for each in found] == [("maybe", ["disk"]), ("named", ["disk"])]
+    assert not list(unreadable_archives("typo", None, fleet.machines, (), held=False))
+    (chunk,) = archive_chunks(fleet, ListArchivesRequest())
+    assert chunk.streams[0].unserved_streamers == ["maybe", "named"]
 
 
 def test_the_list_of_archives_is_filtered_and_names_the_machines_that_cannot_be_asked():

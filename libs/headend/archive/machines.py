@@ -55,7 +55,8 @@ class ArchiveClient:
             for peer in former.peers:
                 source = f"{peer.streamer} (as {former.name})"
                 self._urls[source], self._archives[source] = peer.archive_url, (former.name, former.archive_key)
-            self._absent |= {f"{name} (as {former.name})": "it is not online" for name in former.absent_streamers}
+            why = "it is not online, or cannot serve it: see `headend status`"
+            self._absent |= {f"{name} (as {former.name})": why for name in former.absent_streamers}
         self._timeout = timeout
         self._session = aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(connect=timeout, sock_read=timeout),

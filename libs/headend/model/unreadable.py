@@ -19,6 +19,23 @@ class Obstacle(NamedTuple):
     cure: str
 
 
+class LostDisk(NamedTuple):
+    """Describes an archive disk that held footage and cannot be read. `detail` follows its path in a sentence."""
+
+    path: str
+    detail: str
+    streams: frozenset[str]
+    unnamed_after: str | None  # a long list is cut short, and any name that sorts after this may be missing from it
+
+    def may_hold(self, name: str) -> bool:
+        return name in self.streams or (self.unnamed_after is not None and name > self.unnamed_after)
+
+    def obstacle(self, name: str) -> Obstacle:
+        held = "held" if name in self.streams else "may hold"
+        message = f"its disk {self.path}, which {held} some of it, {self.detail}"
+        return Obstacle("disk", message, f"mount or repair {self.path}")
+
+
 NOT_ASSIGNED = Obstacle(
     "not_assigned",
     "it has not been given the role of serving it",

@@ -579,7 +579,7 @@ class UnreadableArchive(_message.Message):
     @_builtins.property
     def codes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every cause, for programs: `deleted`, `disabled`, `recording_off`, `namespace`, `labels`, `offline`, `edge`,
-        `not_approved`, `no_archive`, `no_address` or `not_assigned`. More may be added.
+        `not_approved`, `no_archive`, `disk`, `no_address` or `not_assigned`. More may be added.
         """
 
     def __init__(

@@ -21,13 +21,16 @@ def archive_chunks(fleet: Fleet, request: ListArchivesRequest) -> Iterator[ListA
     every_namespace = not request.HasField("namespace")
     names = sorted(name for name, namespace in recording.items() if every_namespace or namespace == request.namespace)
     holders: Mapping[str, list[str]] | None = None
+    with_lost_disks = {streamer: machine for streamer, machine in fleet.machines.items() if machine.lost_disks}
     for first in range(0, len(names), _STREAMS_PER_CHUNK):
         chunk = ListArchivesResponse()
         for stream, layout, context in filter(None, map(fleet.stream, names[first : first + _STREAMS_PER_CHUNK])):
             if holders is None:
                 holders = _holders(context)
             if stream.HasField("dvr") and labels.issubset(stream.labels):
-                _add(chunk, stream, layout, context, holders[stream.name], held=bool(fleet.holds.of(stream.name)))
+                lost = (streamer for streamer, machine in with_lost_disks.items() if machine.may_hold(stream.name))
+                holding = sorted({*holders[stream.name], *lost})
+                _add(chunk, stream, layout, context, holding, held=bool(fleet.holds.of(stream.name)))
                 chunk.streams[-1].former_archives.extend(fleet.former_archives(stream.name))
         yield chunk
 

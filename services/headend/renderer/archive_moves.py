@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from hashlib import blake2b
 
 from headend.model.roles import REMNANT_ROLES
+from headend.renderer.entries import stands_in
 from headend.renderer.fleet import Fleet
 from headend.renderer.inputs import Machine
 from headend.v1.renderer_pb2 import ArchiveMove, ArchiveTarget, Peer, StreamConfig, WatchConfigResponse
@@ -27,10 +28,13 @@ def archive_move(fleet: Fleet, streamer: str, name: str) -> ArchiveMove:
         )
         return ArchiveMove(stream=name, problem=problem)
     machines = fleet.machines
-    found = fleet.stream(name)
-    holders = (holder.streamer for holder in found[1].holders) if found else ()
+    owner = fleet.renamed_to(name) or name
+    found = fleet.stream(owner)
+    holders = (
+        [each.streamer for each in found[1].holders if not stands_in(each.role, found[0], found[2])] if found else []
+    )
     writers = [other for other in holders if not machines.get(other, Machine()).settings.draining]
-    chosen = [other for other in writers if other in machines and _config(fleet, other, name).record]
+    chosen = [other for other in writers if other in machines and _config(fleet, other, owner).record]
     if not chosen:
         like = machines[streamer]
         namespace, labels = (found[0].namespace, found[0].labels) if found else (like.settings.namespace, like.labels)
@@ -66,8 +70,11 @@ def _may_take(machine: Machine, namespace: str, labels: Iterable[str]) -> bool:
 
 
 def _rank(name: str, streamer: str, machine: Machine) -> tuple[bool, bool, bytes]:
-    """Puts first those that hold some of the archive, then DVR streamers, and spreads the rest evenly."""
-    return name not in machine.archives, machine.dvr_namespace is None, blake2b(f"{name} {streamer}".encode()).digest()
+    """Puts DVR streamers first, then those that hold some of the archive, and spreads the rest evenly.
+
+    Beside DVR streamers, an ingest holds some seconds of each of its streams, and has no disks for the whole.
+    """
+    return machine.dvr_namespace is None, name not in machine.archives, blake2b(f"{name} {streamer}".encode()).digest()
 
 
 def _peer(streamer: str, machine: Machine) -> Peer:

@@ -82,7 +82,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
                 config.archive_peers.extend(others)
         if machine.settings.draining:
             _offer_remnant(config, context)
-        elif config.record and stream.dvr.backups:
+        elif config.record and stream.dvr.backups and not stands_in(role, stream, context):
             config.healing.max_disk_percent = machine.settings.dvr_percent
         entries[streamer] = frame.SerializeToString()
 
@@ -124,6 +124,11 @@ def archive_peers(stream: Stream, layout: Layout, context: RenderContext) -> dic
         if serves:
             peers[streamer] = _shared_peer(streamer, *machine.settings.address)
     return peers
+
+
+def stands_in(role: int, stream: Stream, context: RenderContext) -> bool:
+    """Tells whether a role writes only while no recorder does, as whenever the source is down. It keeps no copy."""
+    return role == ROLE_INGEST and stream.namespace in context.dvr_namespaces
 
 
 def _writes(ingest: str, stream: Stream, layout: Layout, context: RenderContext) -> bool:

@@ -62,7 +62,7 @@ def locate_former(names: Iterable[str], layouts: Mapping[str, Layout], context: 
         for streamer in serving:
             url, rtsp_url, archive_url = context.machines.get(streamer, UNKNOWN_MACHINE).settings.address
             archive.peers.add(streamer=streamer, url=url, rtsp_url=rtsp_url, archive_url=archive_url)
-        holding = (streamer for streamer, machine in context.machines.items() if name in machine.archives)
+        holding = (streamer for streamer, machine in context.machines.items() if machine.may_hold(name))
         archive.absent_streamers.extend(sorted(streamer for streamer in holding if streamer not in serving))
         if archive.peers or archive.absent_streamers:
             found.append(archive)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from headend.model import streamer as model
 from headend.model.stream import PUSH_NEEDS_CONVERSION
 from headend.model.streamer import Limits
+from headend.model.unreadable import LostDisk
 from headend.renderer.addresses import PeerAddress, PublicAddress, peer_address, public_address
 from headend.v1.layout_pb2 import (
     ROLE_DVR_BACKUP,
@@ -29,6 +30,7 @@ from headend.v1.streamer_pb2 import (
 )
 from headend.wire.health import has_video, is_complete
 from headend.wire.streamers import status_from_proto, streamer_from_proto
+from headend.wire.unreadable import lost_disks
 
 
 class MachineSettings(NamedTuple):
@@ -62,6 +64,11 @@ class Machine(NamedTuple):
     # To say why it serves no archive. The status lacks the lists.
     streamer: model.Streamer = model.Streamer("")
     status: model.Status = model.Status()
+    lost_disks: tuple[LostDisk, ...] = ()  # what they hold is not among `archives` for long
+
+    def may_hold(self, name: str) -> bool:
+        """Tells whether it reports an archive of that name, or cannot read a disk on which there may be one."""
+        return name in self.archives or any(disk.may_hold(name) for disk in self.lost_disks)
 
 
 UNKNOWN_MACHINE = Machine()
@@ -96,6 +103,7 @@ def machine_of(streamer: Streamer) -> Machine:
     served = status.streams.entries if streamer.kind == KIND_EDGE else ()
     limit = streamer.limits.dvr_percent if streamer.limits.HasField("dvr_percent") else Limits().dvr_percent
     is_open = approved and streamer.kind != KIND_EDGE and not (streamer.cordoned or streamer.draining)
+    writable = bool(status.hardware.archive_disks) and not status.hardware.archive_failing
     return Machine(
         MachineSettings(
             peer_address(streamer),
@@ -119,7 +127,8 @@ def machine_of(streamer: Streamer) -> Machine:
             StreamerStatus(connection=status.connection, hardware=status.hardware, endpoints=status.endpoints)
         ),
         labels=tuple(streamer.labels),
-        takes_archives=is_open and bool(status.hardware.archive_disks) and status.load.dvr_percent < limit,
+        takes_archives=is_open and writable and status.load.dvr_percent < limit,
+        lost_disks=lost_disks(status.hardware),
     )
 
 

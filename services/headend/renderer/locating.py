@@ -77,11 +77,16 @@ def unreadable_archives(
 ) -> Iterator[UnreadableArchive]:
     """Yields the machines that hold part of the archive and are not `serving` it, each with the causes."""
     settings = stream and stream_from_proto(stream)
-    for streamer in sorted(each for each, machine in machines.items() if name in machine.archives):
-        if streamer not in serving:
-            machine = machines[streamer]
+    records = held or bool(
+        settings and settings.dvr
+    )  # or else a disk's unnamed streams are no reason to expect footage
+    for streamer in sorted(each for each, machine in machines.items() if machine.may_hold(name)):
+        machine = machines[streamer]
+        disks = [disk for disk in machine.lost_disks if name in disk.streams or (records and disk.may_hold(name))]
+        if streamer not in serving and (disks or name in machine.archives):
             obstacles = [] if held else [*stream_obstacles(name, settings, machine.streamer)]
             obstacles += machine_obstacles(machine.streamer, machine.status)
+            obstacles += (disk.obstacle(name) for disk in disks)
             yield unreadable_to_proto(streamer, obstacles or [NOT_ASSIGNED])
 
 

@@ -68,6 +68,8 @@ class Copier:
 
     async def compare(self, order: Order) -> Difference:
         """Ask the peer what it holds, and read this machine's disks. Raises CopyError."""
+        if self._archives.cleanup.clock.disagrees:  # footage would look expired, and so as if none were lacking
+            raise CopyError("the clock of the machine that is to fetch it is wrong: see `headend status`")
         theirs, complete = [], True
         for wanted in ranges.kept(order.config, time.time_ns() // 1000, order.within):
             spans, readable = await self._peers.spans(order.source, wanted)

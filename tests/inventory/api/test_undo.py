@@ -9,7 +9,7 @@ from headend.inventory.storage.tables import EDIT
 from headend.v1 import edits_pb2 as edits
 from headend.v1 import inventory_pb2 as api
 from headend.v1.events_pb2 import StreamRecord
-from tests.support.inventory import published, refusal
+from tests.support.inventory import published, refusal, running_inventory
 
 
 async def apply(inventory, *streams, **more):
@@ -82,6 +82,33 @@ async def test_former_names_holds_and_edits_follow_a_stream_and_no_other_takes_i
 
     reused = await apply(inventory, {"name": "c"})  # nothing was recorded under it
     assert not StreamRecord.FromString((await published(events, reused)).values["stream/c"]).renamed_to
+
+
+async def test_a_missing_disk_keeps_a_former_name_taken_and_counts_for_a_hold(inventory):
+    await apply(inventory, {"name": "a", "dvr": {}}, streamers=[{"name": "m"}])
+    disk = {"path": "/d", "fault": "DISK_FAULT_MISSING", "detail": "is missing", "stream_count": 1, "streams": ["a"]}
+    hardware = {"archive_disks": 1, "disk_problems": [disk]}
+    await inventory.ReportStatus(api.ReportStatusRequest(streamer="m", hardware=hardware))
+    await rename(inventory, "a", "b")
+    await refusal(apply(inventory, {"name": "a"}), "FAILED_PRECONDITION")
+    hold = {"stream": "b", "start_time": {"seconds": 1}, "end_time": {"seconds": 2}}
+    await inventory.CreateHold(api.CreateHoldRequest(hold=hold))
+    assert (await inventory.ListHolds(api.ListHoldsRequest())).holds[0].unconfirmed_streamers == ["m"]
+
+
+async def test_a_deleted_stream_with_a_hold_keeps_its_former_names_for_good(database_url, events, monkeypatch):
+    monkeypatch.setattr("headend.inventory.storage.streams.REMEMBER_DELETES_SECONDS", -1)
+    async with running_inventory(database_url, events) as inventory:
+        await apply(inventory, {"name": "a", "dvr": {}}, {"name": "unheld"})
+        await rename(inventory, "a", "b")
+        hold = {"stream": "b", "start_time": {"seconds": 1}, "end_time": {"seconds": 2}}
+        await inventory.CreateHold(api.CreateHoldRequest(hold=hold))
+        await published(events, pruned := await apply(inventory, {"name": "other"}, prune=True))
+    async with running_inventory(database_url, events):  # it forgets as it starts
+        topic = (await published(events, pruned + 1)).values
+    assert not topic.get("stream/unheld")
+    assert StreamRecord.FromString(topic["stream/a"]).renamed_to == "b"
+    assert StreamRecord.FromString(topic["stream/b"]).HasField("delete_time")
 
 
 @pytest.mark.parametrize(("days", "most", "left"), [(89, 6, [1, 2, 3]), (91.5, 6, [2, 3]), (4, 3, [3])])

@@ -18,6 +18,7 @@ from headend.serving import paging
 from headend.v1.hold_pb2 import Hold
 from headend.v1.inventory_pb2 import ListHoldsRequest, ListHoldsResponse, ReportStatusRequest
 from headend.v1.streamer_pb2 import StreamerStatus
+from headend.wire.unreadable import archive_names
 
 _DEFAULT_PAGE_SIZE = 100
 _MAX_PAGE_SIZE = 250  # with the longest notes, a page stays under gRPC's 4 MiB
@@ -103,5 +104,5 @@ def _machines_with(sql: Connection, names: Set[str]) -> Iterator[tuple[str, str,
     """Yield each archive of these streams: the stream, its machine, and the revision of that machine's config."""
     rows = sql.execute(select(STREAMER.c.name, STREAMER.c.status, STREAMER.c.latest)).all() if names else ()
     for streamer, status, latest in rows:
-        for name in names & set(StreamerStatus.FromString(status).archives.names):
+        for name in names & archive_names(StreamerStatus.FromString(status)):
             yield name, streamer, ReportStatusRequest.FromString(latest).config_revision

@@ -18,6 +18,7 @@ from headend.model.wording import first_few
 from headend.rpc.refusal import RefusalError
 from headend.v1.stream_pb2 import Stream
 from headend.v1.streamer_pb2 import StreamerStatus
+from headend.wire.unreadable import archive_names
 
 
 def former_names(sql: Connection, name: str) -> list[str]:
@@ -39,7 +40,7 @@ def require_released(sql: Connection, rows: Sequence[AnyRow]) -> None:
 
 
 def holders(sql: Connection, names: Collection[str], recording: Collection[str] = ()) -> dict[str, list[str]]:
-    """Return, by name, the streamers that had an archive of that name when they last reported.
+    """Return, by name, the streamers that had an archive of that name when they last reported, readable or not.
 
     For the names in `recording`, running the stream counts too: a machine that is cut off goes on recording.
     """
@@ -47,7 +48,7 @@ def holders(sql: Connection, names: Collection[str], recording: Collection[str] 
     for streamer, stored in sql.execute(select(STREAMER.c.name, STREAMER.c.status)).all() if names else ():
         status = StreamerStatus.FromString(stored)
         running = status.streams.entries if status.hardware.archive_disks else ()
-        held = {name for name in status.archives.names if name in names}
+        held = {name for name in archive_names(status) if name in names}
         for name in held.union(entry.name for entry in running if entry.name in recording):
             found.setdefault(name, []).append(streamer)
     return {name: sorted(streamers) for name, streamers in found.items()}

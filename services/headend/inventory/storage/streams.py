@@ -12,7 +12,7 @@ from headend.inventory.storage import earlier_retentions
 from headend.inventory.storage.former_names import former_names, require_released
 from headend.inventory.storage.repository import Draft, Repository, label_column, timestamp, with_metadata
 from headend.inventory.storage.store import AnyRow, Write
-from headend.inventory.storage.tables import STREAM
+from headend.inventory.storage.tables import HOLD, STREAM
 from headend.model import bounds
 from headend.model import stream as model
 from headend.model.names import valid_stream_name
@@ -136,9 +136,14 @@ class Streams(Repository[Stream]):
         write.update(STREAM, updates)
 
     def forget_old_deletes(self, write: Write) -> None:
+        """Drop the rows of streams that were deleted long ago, and of their former names.
+
+        A stream that had a hold keeps them: they lead to its footage under former names, and account for its archive.
+        """
         owner = STREAM.alias()
         owned = select(owner.c.name).where(owner.c.name == STREAM.c.renamed_to).exists()
         old = (STREAM.c.delete_time < write.now - REMEMBER_DELETES_SECONDS) & ~owned
+        old &= STREAM.c.name.not_in(select(HOLD.c.stream))
         for name in write.sql.scalars(STREAM.delete().where(old).returning(STREAM.c.name)):
             write.records[STREAM_PREFIX + name] = None
 

@@ -29,7 +29,7 @@ FILES = [
 METHODS = [method for file in FILES for service in file.services_by_name.values() for method in service.methods]
 READS = {
     method.name for method in METHODS if re.match("Get|List|Watch|Locate|Summarize|Explain|Preview", method.name)
-} - {"ListTokens", "ListWebhooks"}
+} - {"ListTokens", "ListWebhooks", "PreviewUndo"}
 ALLOWED = {
     "admin": {method.name for method in METHODS},
     "read-only": READS,

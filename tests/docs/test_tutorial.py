@@ -15,8 +15,8 @@ from tests.support.waiting import eventually
 
 
 def plain(text):
-    """Times differ from run to run, and a column is as wide as its times."""
-    return " ".join(re.sub(r"\d{4}-\d\d-\d\dT\S+", "TIME", text).split())
+    """Times and revisions differ from run to run, and a column is as wide as its times."""
+    return " ".join(re.sub(r"\d{4}-\d\d-\d\dT\S+|(?<=revision )\d+", "WHEN", text).split())
 
 
 async def comes_to_print(command, shown, env):

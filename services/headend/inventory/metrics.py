@@ -1,4 +1,4 @@
-"""Inventory's gauges."""
+"""Inventory's gauges and counters."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -10,11 +10,18 @@ from sqlalchemy import func, select
 from headend.events.topics import CLUSTER_CHANGES
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.tables import OUTBOX, STREAMER
-from headend.model.deletion import MAX_CLOCK_SKEW_SECONDS
+from headend.model.deletion import MAX_CLOCK_SKEW_SECONDS, DeletionReason
 from headend.model.streamer import Connection
 from headend.sql.database import Database, DatabaseDownError
-from headend.telemetry.metrics import Gauge, Reading
+from headend.telemetry.metrics import DELETED_BYTES, DELETED_SEGMENTS, Gauge, Reading
 from headend.v1.inventory_pb2 import ReportStatusRequest
+
+
+def start_counting() -> None:
+    """Create each series of deletions at 0, since Prometheus sees no increase in one that begins higher."""
+    for reason in DeletionReason:
+        for counter in (DELETED_SEGMENTS, DELETED_BYTES):
+            counter.add(0, {"reason": reason.value})
 
 
 async def inventory_readings(

@@ -16,7 +16,7 @@ from headend.inventory.api.servicer import InventoryServicer
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.heartbeats.reports import Reports
-from headend.inventory.metrics import inventory_readings
+from headend.inventory.metrics import inventory_readings, start_counting
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.edit_log import forget_old_edits
 from headend.inventory.storage.restores import note_restore
@@ -90,6 +90,7 @@ class Inventory:
         return inventory_readings(self._store.database, self._relay, braking=braking, opened=opened)
 
     async def run(self) -> None:
+        start_counting()
         await self._open()
         async with asyncio.TaskGroup() as tasks:
             for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._housekeep, self._expire):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from headend.model import streamer as model
 from headend.model.stream import PUSH_NEEDS_CONVERSION
 from headend.model.streamer import Limits
+from headend.model.unreadable import LostDisk
 from headend.renderer.addresses import (
     PeerAddress,
     PublicAddress,
@@ -37,6 +38,7 @@ from headend.v1.streamer_pb2 import (
 )
 from headend.wire.health import has_video, is_complete, viewers_of
 from headend.wire.streamers import status_from_proto, streamer_from_proto
+from headend.wire.unreadable import lost_disks
 
 
 class MachineSettings(NamedTuple):
@@ -97,6 +99,11 @@ class Machine(NamedTuple):
     view: ViewAddress = ViewAddress()
     load: ViewerLoad = ViewerLoad()
     reports: StreamReports = StreamReports()
+    lost_disks: tuple[LostDisk, ...] = ()  # what they hold is not among `archives` for long
+
+    def may_hold(self, name: str) -> bool:
+        """Tells whether it reports an archive of that name, or cannot read a disk on which there may be one."""
+        return name in self.archives or any(disk.may_hold(name) for disk in self.lost_disks)
 
 
 UNKNOWN_MACHINE = Machine()
@@ -131,6 +138,7 @@ def machine_of(streamer: Streamer) -> Machine:
     served = status.streams.entries if streamer.kind == KIND_EDGE else ()
     limit = streamer.limits.dvr_percent if streamer.limits.HasField("dvr_percent") else Limits().dvr_percent
     is_open = approved and streamer.kind != KIND_EDGE and not (streamer.cordoned or streamer.draining)
+    writable = bool(status.hardware.archive_disks) and not status.hardware.archive_failing
     return Machine(
         MachineSettings(
             peer_address(streamer),
@@ -157,7 +165,8 @@ def machine_of(streamer: Streamer) -> Machine:
         view=view_address(streamer),
         load=ViewerLoad(viewers_of(status), status.load.network_kbps, status.load.cpu_percent),
         reports=StreamReports(status.streams if status.HasField("streams") else None),
-        takes_archives=is_open and bool(status.hardware.archive_disks) and status.load.dvr_percent < limit,
+        takes_archives=is_open and writable and status.load.dvr_percent < limit,
+        lost_disks=lost_disks(status.hardware),
     )
 
 

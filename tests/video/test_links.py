@@ -25,7 +25,6 @@ def addresses(agent, name, token):
         f"{agent.rtsp(name)}?token={token}",
         f"{agent.hls(name)}?token={token}",
         f"rtmp://127.0.0.1:{agent.ports[2]}/{name}?token={token}",
-        f"srt://127.0.0.1:{agent.ports[3]}?streamid=read:{name}:viewer:{token}",
     ]
 
 
@@ -64,7 +63,12 @@ async def test_a_link_opens_a_private_stream_on_every_protocol_and_nothing_else_
             jwt.encode(claims, None, "none"),
         ]
         frames = await asyncio.gather(*(decoded_frames(url) for token in bad for url in addresses(agent, name, token)))
-        assert frames == [0] * 24
+        assert frames == [0] * 18
+        # Not every ffmpeg has SRT, so the agent's own MediaMTX is the viewer.
+        srt = f"srt://127.0.0.1:{agent.ports[3]}?streamid=read:{name}:viewer:"
+        pulls = [{"name": f"srt-{i}", "sources": [srt + token]} for i, token in enumerate([link["token"], *bad])]
+        await declare(server, streams=pulls)
+        await asyncio.gather(agent.live("srt-0"), *(agent.failing(pull["name"]) for pull in pulls[1:]))
         whep = f"http://127.0.0.1:{agent.ports[7]}/{name}/whep?token="
         statuses = await asyncio.gather(*(status(whep + token, "OPTIONS") for token in [link["token"], *bad]))
         assert statuses == [204, *[401] * 6]

@@ -204,6 +204,17 @@ async def test_an_apply_keeps_the_source_options_and_the_channel_that_it_does_no
     assert (stream.HasField("source_options"), stream.channel.id) == (False, "a")
 
 
+async def test_only_an_apply_that_says_so_makes_a_private_stream_public(inventory):
+    async def private_after(**fields):
+        await inventory.Apply(iter([api.ApplyRequest(streams=[CAM | fields])]))
+        return (await inventory.GetStream(api.GetStreamRequest(name="cam"))).stream.private
+
+    assert await private_after(private=True)
+    assert await private_after(title="Gate")
+    assert (await update(inventory, "title", title="Door")).stream.private
+    assert not await private_after(private=False)
+
+
 async def test_a_mask_changes_one_source_option_and_clears_a_channel(inventory):
     await create(inventory, CAM | {"source_options": {"user_agent": "Box"}, "channel": {"id": "a"}})
     stream = (await update(inventory, "source_options.program", "channel", source_options={"program": 7})).stream

@@ -82,7 +82,7 @@ def test_the_addresses_of_a_range_link_name_the_range():
         ({"start_time": {}, "end_time": NOW, "archive": True}, "not both"),
         ({"start_time": NOW, "end_time": {}}, "reversed"),
         ({"start_time": {}, "end_time": {"seconds": 2**60}}, "between the years"),
-        ({"start_time": {"nanos": -1}, "end_time": NOW}, "nanos"),
+        ({"start_time": {"nanos": -1}, "end_time": NOW}, "Nanos"),
     ],
 )
 def test_a_link_that_makes_no_sense_is_refused(asked, says):

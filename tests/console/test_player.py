@@ -87,7 +87,7 @@ async def test_a_viewer_watches_through_a_failover_and_scrubs_back_across_it(pag
         assert await page.locator("video").get_attribute("src") == source
         assert any(url.startswith(edge.hls("cam")) for _, url in requested)
 
-        first.kill()
+        await first.kill()
         await expect(message(page)).to_contain_text("keeps trying")
         await second.live("cam")
         await frames_advance(page)
@@ -149,7 +149,7 @@ async def test_a_viewer_watches_through_a_failover_and_scrubs_back_across_it(pag
         await frames_advance(page)
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360
         await expect(page.locator(".recorded span")).to_have_count(2)
-        server.kill()
+        await server.kill()
         await page.mouse.click(*await point_at(page, resumed + 4))
         await frames_advance(page)
         assert await shown_time(page) > resumed

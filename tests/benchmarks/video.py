@@ -14,6 +14,7 @@ from headend.v1.inventory_pb2 import GetStreamerRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.benchmarks.playback import first_frames, print_first_frames
 from tests.benchmarks.viewers import edge_beside_bare, print_viewers
+from tests.benchmarks.wall import print_wall
 from tests.support.processes import running_up
 from tests.support.programs import extend_path
 from tests.support.sources import AAC, H264, MP2, Sources
@@ -116,6 +117,8 @@ def print_costs():
 
 
 CASES = {
+    "wall": lambda: print_wall(in_new_folder, recorded=True),
+    "wall-unrecorded": lambda: print_wall(in_new_folder, recorded=False),
     "failover": lambda: print_seconds("frames again after the offline time-out", failover),
     "paths": lambda: print_seconds(f"{PATHS} paths applied", paths),
     "playback": lambda: print_first_frames(in_new_folder(first_frames)),

@@ -41,6 +41,7 @@ READERS = Rule(ADMINS.roles | {TokenRole.READ_ONLY})
 JOINERS = Rule(ADMINS.roles | {TokenRole.JOIN})
 OWN_CONFIG = Rule(READERS.roles | {TokenRole.STREAMER}, own=True)
 OWN_REPORT = Rule(ADMINS.roles | {TokenRole.STREAMER}, own=True, pending=True)
+OWN_SECRETS = Rule(ADMINS.roles | {TokenRole.STREAMER}, own=True)
 ANY_TOKEN = Rule(frozenset(TokenRole), pending=True)
 ANYONE = Rule(ANY_TOKEN.roles | {None}, pending=True)
 
@@ -94,6 +95,8 @@ RULES = {
     "/headend.v1.RendererService/ListArchives": READERS,
     "/headend.v1.RendererService/ListArchiveMoves": OWN_CONFIG,
     "/headend.v1.RendererService/CreateLink": ADMINS,
+    "/headend.v1.RendererService/CreateSourceTest": ADMINS,
+    "/headend.v1.RendererService/GetSourceTest": OWN_SECRETS,
     "/headend.v1.RendererService/GetLinkKey": ADMINS,
     "/headend.v1.OperationsService/SubmitOperation": ADMINS,
     "/headend.v1.OperationsService/GetOperation": READERS,
@@ -147,9 +150,11 @@ RULES = {
     "GET /console/api/streams": READERS,
     "GET /console/api/stream": READERS,
     "GET /console/api/timeline": READERS,
+    "GET /console/api/wall": READERS,
     "GET /console/api/unmet": READERS,
     "GET /console/api/operations": READERS,
     "GET /console/api/operation": READERS,
+    "POST /console/api/test-source": ADMINS,
     "POST /console/api/cancel": ADMINS,
     "POST /console/api/link": ADMINS,
     "POST /console/api/preview": READERS,

@@ -47,6 +47,10 @@ MAX_NAMES_PER_CALL = 1_000
 MAX_EDGES = 1_000  # in one namespace
 MAX_REMNANTS = 1_000
 
+# Tests of sources, on one streamer.
+MAX_SOURCE_TESTS = 4
+MAX_SOURCE_TEST_SECONDS = 45
+
 # One cluster file, or one Apply.
 MAX_STREAMS = 1_000_000
 MAX_STREAMERS = 100_000

@@ -667,7 +667,9 @@ class Peer(_message.Message):
     rtsp_url: _builtins.str
     """Where its live video is: `url` if that is RTSP, else the host of `url` with the RTSP port that it reported."""
     archive_url: _builtins.str
-    """Where its archive is: the host of `url` with the archive port that it reported. Set for archive peers alone."""
+    """Where its archive is: the host of `url` with the archive port that it reported. Set for archive peers, and for
+    the ingest of an edge, which asks it for snapshots.
+    """
     def __init__(
         self,
         *,
@@ -1055,6 +1057,136 @@ class CreateLinkResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CreateLinkResponse: _TypeAlias = CreateLinkResponse  # noqa: Y015
+
+@_typing.final
+class CreateSourceTestRequest(_message.Message):
+    """Asks for a test of a source."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """The source's URL."""
+    namespace: _builtins.str
+    """The namespace that the stream is to have."""
+    name: _builtins.str
+    """The stream that is being edited, if any. A source or a referer given as its redacted form stands for the stored one."""
+    @_builtins.property
+    def source_options(self) -> _stream_pb2.SourceOptions:
+        """How to read it."""
+
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The labels that it is to have."""
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        source_options: _stream_pb2.SourceOptions | None = ...,
+        namespace: _builtins.str = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["source_options", b"source_options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "name", b"name", "namespace", b"namespace", "source", b"source", "source_options", b"source_options"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateSourceTestRequest: _TypeAlias = CreateSourceTestRequest  # noqa: Y015
+
+@_typing.final
+class CreateSourceTestResponse(_message.Message):
+    """Where to have a source tested."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMER_FIELD_NUMBER: _builtins.int
+    ARCHIVE_URL_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
+    streamer: _builtins.str
+    """A streamer that would fit the stream."""
+    archive_url: _builtins.str
+    """Its archive port. Post the ticket to `/v1/test-source` there."""
+    ticket: _builtins.str
+    """The source, encrypted. It works once, on that streamer, within a minute."""
+    def __init__(
+        self,
+        *,
+        streamer: _builtins.str = ...,
+        archive_url: _builtins.str = ...,
+        ticket: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_url", b"archive_url", "streamer", b"streamer", "ticket", b"ticket"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateSourceTestResponse: _TypeAlias = CreateSourceTestResponse  # noqa: Y015
+
+@_typing.final
+class GetSourceTestRequest(_message.Message):
+    """Asks what a ticket holds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAMER_FIELD_NUMBER: _builtins.int
+    TICKET_FIELD_NUMBER: _builtins.int
+    streamer: _builtins.str
+    """The streamer that was given it. A streamer's token must give its own name."""
+    ticket: _builtins.str
+    """The ticket."""
+    def __init__(
+        self,
+        *,
+        streamer: _builtins.str = ...,
+        ticket: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["streamer", b"streamer", "ticket", b"ticket"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSourceTestRequest: _TypeAlias = GetSourceTestRequest  # noqa: Y015
+
+@_typing.final
+class GetSourceTestResponse(_message.Message):
+    """What a streamer is to try."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Differs for every ticket, so that the streamer can refuse one that it has seen."""
+    source: _builtins.str
+    """The source's URL, with its credentials."""
+    @_builtins.property
+    def source_options(self) -> _stream_pb2.SourceOptions:
+        """How to read it."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        source: _builtins.str = ...,
+        source_options: _stream_pb2.SourceOptions | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["source_options", b"source_options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "source", b"source", "source_options", b"source_options"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetSourceTestResponse: _TypeAlias = GetSourceTestResponse  # noqa: Y015
 
 @_typing.final
 class GetLinkKeyRequest(_message.Message):

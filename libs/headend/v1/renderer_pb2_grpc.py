@@ -89,6 +89,16 @@ class RendererServiceStub:
                 request_serializer=headend_dot_v1_dot_renderer__pb2.CreateLinkRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.CreateLinkResponse.FromString,
                 _registered_method=True)
+        self.CreateSourceTest = channel.unary_unary(
+                '/headend.v1.RendererService/CreateSourceTest',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestResponse.FromString,
+                _registered_method=True)
+        self.GetSourceTest = channel.unary_unary(
+                '/headend.v1.RendererService/GetSourceTest',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestResponse.FromString,
+                _registered_method=True)
         self.GetLinkKey = channel.unary_unary(
                 '/headend.v1.RendererService/GetLinkKey',
                 request_serializer=headend_dot_v1_dot_renderer__pb2.GetLinkKeyRequest.SerializeToString,
@@ -173,6 +183,21 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateSourceTest(self, request, context):
+        """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
+        FAILED_PRECONDITION if no streamer can.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSourceTest(self, request, context):
+        """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetLinkKey(self, request, context):
         """Gives the key with which a portal signs links of its own, to any stream.
         """
@@ -232,6 +257,16 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     servicer.CreateLink,
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.CreateLinkRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.CreateLinkResponse.SerializeToString,
+            ),
+            'CreateSourceTest': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateSourceTest,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestResponse.SerializeToString,
+            ),
+            'GetSourceTest': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSourceTest,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestResponse.SerializeToString,
             ),
             'GetLinkKey': grpc.unary_unary_rpc_method_handler(
                     servicer.GetLinkKey,
@@ -513,6 +548,60 @@ class RendererService:
             '/headend.v1.RendererService/CreateLink',
             headend_dot_v1_dot_renderer__pb2.CreateLinkRequest.SerializeToString,
             headend_dot_v1_dot_renderer__pb2.CreateLinkResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateSourceTest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/CreateSourceTest',
+            headend_dot_v1_dot_renderer__pb2.CreateSourceTestRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.CreateSourceTestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSourceTest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.RendererService/GetSourceTest',
+            headend_dot_v1_dot_renderer__pb2.GetSourceTestRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.GetSourceTestResponse.FromString,
             options,
             channel_credentials,
             insecure,

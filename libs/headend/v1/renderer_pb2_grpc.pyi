@@ -58,6 +58,12 @@ class RendererServiceStub:
     """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
     CreateLink: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.CreateLinkRequest, _renderer_pb2.CreateLinkResponse]
     """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+    CreateSourceTest: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.CreateSourceTestRequest, _renderer_pb2.CreateSourceTestResponse]
+    """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
+    FAILED_PRECONDITION if no streamer can.
+    """
+    GetSourceTest: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.GetSourceTestRequest, _renderer_pb2.GetSourceTestResponse]
+    """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's."""
     GetLinkKey: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.GetLinkKeyRequest, _renderer_pb2.GetLinkKeyResponse]
     """Gives the key with which a portal signs links of its own, to any stream."""
 
@@ -90,6 +96,12 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
     CreateLink: _aio.UnaryUnaryMultiCallable[_renderer_pb2.CreateLinkRequest, _renderer_pb2.CreateLinkResponse]  # type: ignore[assignment]
     """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+    CreateSourceTest: _aio.UnaryUnaryMultiCallable[_renderer_pb2.CreateSourceTestRequest, _renderer_pb2.CreateSourceTestResponse]  # type: ignore[assignment]
+    """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
+    FAILED_PRECONDITION if no streamer can.
+    """
+    GetSourceTest: _aio.UnaryUnaryMultiCallable[_renderer_pb2.GetSourceTestRequest, _renderer_pb2.GetSourceTestResponse]  # type: ignore[assignment]
+    """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's."""
     GetLinkKey: _aio.UnaryUnaryMultiCallable[_renderer_pb2.GetLinkKeyRequest, _renderer_pb2.GetLinkKeyResponse]  # type: ignore[assignment]
     """Gives the key with which a portal signs links of its own, to any stream."""
 
@@ -179,6 +191,24 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_renderer_pb2.CreateLinkResponse, _abc.Awaitable[_renderer_pb2.CreateLinkResponse]]:
         """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+
+    @_abc_1.abstractmethod
+    def CreateSourceTest(
+        self,
+        request: _renderer_pb2.CreateSourceTestRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.CreateSourceTestResponse, _abc.Awaitable[_renderer_pb2.CreateSourceTestResponse]]:
+        """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
+        FAILED_PRECONDITION if no streamer can.
+        """
+
+    @_abc_1.abstractmethod
+    def GetSourceTest(
+        self,
+        request: _renderer_pb2.GetSourceTestRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_renderer_pb2.GetSourceTestResponse, _abc.Awaitable[_renderer_pb2.GetSourceTestResponse]]:
+        """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's."""
 
     @_abc_1.abstractmethod
     def GetLinkKey(

@@ -9,7 +9,7 @@ from headend.agent.component import Component
 from headend.agent.control.desired_config import DesiredConfig
 from headend.agent.control.reports import StatusReports
 from headend.agent.mediamtx.server import MediaServer
-from headend.agent.reconcile.paths import Observations
+from headend.agent.reconcile.paths import TESTED_PREFIX, Observations
 from headend.agent.reconcile.reconciler import Plan, Reconciler
 
 _INTERVAL_SECONDS = 1.0
@@ -53,11 +53,12 @@ class ReconcileLoop:
             observed = await component.observe(observed)
         # Another config may arrive while the plan is applied. Only the one that was planned may count as applied.
         now, config = time.monotonic(), self._desired.config
-        plan = self._reconciler.plan(self._desired.streams, observed, now)
+        plan = self._reconciler.plan(self._desired.streams | self._desired.tested, observed, now)
         for component in self._components:
             await component.apply(plan)
         applied = self._server.settled and not self._desired.suspended
-        self._reports.update_streams(plan.statuses, config if applied else None, now)
+        statuses = {name: status for name, status in plan.statuses.items() if not name.startswith(TESTED_PREFIX)}
+        self._reports.update_streams(statuses, config if applied else None, now)
         self._reports.update_config_error(observed.config_error or observed.save_error)
         self._reports.update_machine(now)
         return plan

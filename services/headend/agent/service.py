@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 import socket
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -34,6 +35,11 @@ from headend.agent.reconcile.access import LocalKeys
 from headend.agent.remux.processes import Converters
 from headend.agent.replication.component import Replication
 from headend.agent.settings import LOOPBACK, Settings, StartError
+from headend.agent.snapshots.decoder import Decoder
+from headend.agent.snapshots.live import LivePictures
+from headend.agent.snapshots.relay import Relay
+from headend.agent.snapshots.route import SnapshotRoute
+from headend.agent.snapshots.source_test import SourceTests
 from headend.agent.video.watcher import VideoWatcher
 from headend.agent.viewing.component import Viewing
 from headend.agent.viewing.playback import add_playback
@@ -129,16 +135,22 @@ def _assemble(
     archives.cleanup.clock.server_time = lambda: reporter.server_time
 
     keys = LocalKeys(secrets.token_hex(16))
-    auth = AuthServer(desired.streams, keys, changed.set)
+    auth = AuthServer(ChainMap(desired.streams, desired.tested), keys, changed.set)
     server = MediaServer(mediamtx, settings, children, keys.api, changed.set)
 
     viewing = Viewing(archives)
     add_playback(viewing, desired.streams, ffmpeg, children, settings.data)
+    watcher = VideoWatcher(settings.own_rtsp, keys.api, tasks, changed.set)
+    decoder, relay = Decoder(children), Relay()
+    pictures = LivePictures(decoder, settings.own_rtsp, keys.api, watcher.segment_of, tasks)
+    viewing.add_route("snapshot.jpg", SnapshotRoute(desired.streams, viewing, pictures, relay, decoder).answer)
+    source_tests = SourceTests(settings.name, credentials.renderers, desired, pictures, changed.set)
+    archives.routes += source_tests.routes()
 
     components = [
         FirstSegments(),  # before the server: it notes a folder's segments before MediaMTX writes another
         server,
-        VideoWatcher(settings.own_rtsp, keys.api, tasks, changed.set),
+        watcher,
         Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set),
         Probes(tasks, changed.set),
         auth,
@@ -146,6 +158,10 @@ def _assemble(
         ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),
         Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
         viewing,
+        decoder,
+        relay,
+        pictures,
+        source_tests,
         credentials,
         certificate,
         ConfigFollower(watch, credentials.usable, desired, received=saver.request_save),

@@ -54,7 +54,7 @@ async def _clip(viewing: Viewing, request: web.Request) -> web.Response:
 
 
 async def _snapshot(viewing: Viewing, request: web.Request) -> web.Response:
-    query = {"width": request.query["width"]} if "width" in request.query else {}
+    query = {key: request.query[key] for key in ("width", "thumbnail") if key in request.query}
     if "at" not in request.query:
         place = await viewing.locate(request, LocateClientRequest(purpose=pb.CLIENT_PURPOSE_SNAPSHOT))
         return _to_view(request, place, "snapshot.jpg", query)

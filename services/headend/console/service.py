@@ -11,6 +11,8 @@ from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
 from headend.access.rules import ANONYMOUS, TRUSTED, Caller
 from headend.console import edits, links, operations, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
+from headend.console.source_test import try_source
+from headend.console.wall import wall
 from headend.rpc.refusal import RefusalError, denied, unavailable
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
@@ -33,11 +35,18 @@ _READS = {
     "streams": streams.streams,
     "stream": streams.stream,
     "timeline": streams.timeline,
+    "wall": wall,
     "unmet": streams.unmet,
     "operations": operations.operations,
     "operation": operations.operation,
 }
-_WRITES = {"preview": edits.preview, "save": edits.save, "cancel": operations.cancel, "link": links.link}
+_WRITES = {
+    "preview": edits.preview,
+    "save": edits.save,
+    "cancel": operations.cancel,
+    "link": links.link,
+    "test-source": try_source,
+}
 
 
 class Console:

@@ -97,7 +97,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         config.play_token, config.peer_key = viewer_key, peer_key
         if viewer_key or serving:  # otherwise there is nothing that a link would open
             config.link_keys.extend(public_keys)
-        config.ingest.CopyFrom(_peer(ingest, machines))
+        config.ingest.CopyFrom(_shared_peer(ingest, *machines.get(ingest, UNKNOWN_MACHINE).settings.address))
         if serving:
             config.archive_peers.extend(serving.values())
             config.archive_key = archive_key

@@ -26,6 +26,7 @@ from headend.renderer.fleet import Fleet
 from headend.renderer.holds import add_held_copies
 from headend.renderer.inputs import Layout
 from headend.renderer.pairing import Step
+from headend.renderer.source_tests import create_source_test, open_ticket
 from headend.renderer.step_reader import StepReader
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, checked, exhausted, not_found
@@ -41,9 +42,11 @@ from headend.v1.clients_pb2 import ListChannelsRequest, ListChannelsResponse, Lo
 from headend.v1.renderer_pb2 import (
     CreateLinkRequest,
     CreateLinkResponse,
+    CreateSourceTestRequest,
     GetConfigRequest,
     GetConfigResponse,
     GetLinkKeyRequest,
+    GetSourceTestRequest,
     ListArchiveMovesRequest,
     ListArchiveMovesResponse,
     ListArchivesRequest,
@@ -114,6 +117,12 @@ class Renderer:
                 self._list_archive_moves, ListArchiveMovesRequest.FromString
             ),
             "CreateLink": grpc.unary_unary_rpc_method_handler(self._create_link, CreateLinkRequest.FromString),
+            "CreateSourceTest": grpc.unary_unary_rpc_method_handler(
+                self._create_source_test, CreateSourceTestRequest.FromString
+            ),
+            "GetSourceTest": grpc.unary_unary_rpc_method_handler(
+                self._get_source_test, GetSourceTestRequest.FromString
+            ),
             "GetLinkKey": grpc.unary_unary_rpc_method_handler(self._get_link_key, GetLinkKeyRequest.FromString),
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
@@ -262,6 +271,17 @@ class Renderer:
         """Makes a link for a caller whose right to one has been checked. Raises RefusalError."""
         await self._stream(request.name, request.min_revision)
         return links.create_link(request, self._fleet.secret, self._web_url, datetime.now(UTC))
+
+    async def _create_source_test(self, request: CreateSourceTestRequest, _context: object) -> bytes:
+        await self._progress.reach(0)
+        fleet = self._fleet
+        found = fleet.stream(request.name)
+        stored = found[:2] if found else None
+        return create_source_test(request, stored, fleet.machines, fleet.secret, time.time()).SerializeToString()
+
+    async def _get_source_test(self, request: GetSourceTestRequest, _context: object) -> bytes:
+        await self._progress.reach(0)
+        return open_ticket(request.ticket, request.streamer, self._fleet.secret, time.time()).SerializeToString()
 
     async def _get_link_key(self, _request: GetLinkKeyRequest, _context: object) -> bytes:
         await self._progress.reach(0)

@@ -20,6 +20,7 @@ class DesiredConfig:
     def __init__(self, folder_for: Callable[[str], Path] | None, changed: Callable[[], None]) -> None:
         self.config: Config | None = None
         self.streams: dict[str, DesiredStream] = {}  # changed in place, so others may keep a reference
+        self.tested: dict[str, DesiredStream] = {}  # sources that run for a test, and are in no config or report
         self.suspended = False  # nothing runs, whatever the config says
         self._folder_for, self._changed = folder_for, changed
         self._subscribers: list[Callable[[Update], None]] = []

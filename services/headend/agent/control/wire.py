@@ -93,7 +93,7 @@ def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
         status = reported[entry.name]
         entry.warnings.extend(StreamWarning(code=w.code, message=w.message, cure=w.cure) for w in status.warnings)
         if status.details is not None:
-            entry.media.CopyFrom(_media(status.details))
+            entry.media.CopyFrom(media_to_proto(status.details))
     return entries
 
 
@@ -103,7 +103,7 @@ def _processing(status: Status) -> Processing | None:
     return Processing(remuxed=status.details.remuxed, converted_audio_tracks=status.details.converted_sound_tracks)
 
 
-def _media(details: Details) -> Media:
+def media_to_proto(details: Details) -> Media:
     codecs = [CODECS[track] for track in details.tracks if track in CODECS]
     media = Media(audio=[AudioTrack(codec=codec.name) for codec in codecs if not codec.video])
     if track := video_codec(details.tracks):

@@ -12,6 +12,7 @@ from headend.agent.reconcile.desired import Recording
 from headend.agent.reconcile.errors import Cause, MediaError
 
 NO_FRAME_SECONDS = 10.0  # video that has given no frame for this long has stopped
+TESTED_PREFIX = "_test-"  # begins the name under which a source that is not saved runs while it is tested
 
 
 def input_path(stream: str) -> str:

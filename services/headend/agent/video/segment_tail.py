@@ -58,6 +58,11 @@ class SegmentTail:
         self._header: Header | None = None
         self._position = 0
 
+    @property
+    def file(self) -> str:
+        """The path of the segment that it follows, or "" before it has found one."""
+        return self._file
+
     def read(self) -> Written | None:
         """Return the video that has been added, or None if there is none. It blocks on the disk."""
         try:

@@ -112,6 +112,13 @@ class VideoWatcher(Component):
                 watch.sample.cancel()
         return replace(observed, paths=paths)
 
+    def segment_of(self, path: str) -> str:
+        """Return the file in which the frames of a path's present connection arrive, or "" if none shows them."""
+        watch = self._watches.get(path)
+        if watch is None or watch.tail is None or not watch.on_disk or watch.tracker.written_time is None:
+            return ""
+        return watch.tail.file
+
     async def run(self) -> None:
         last = time.monotonic()
         while True:

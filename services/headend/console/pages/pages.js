@@ -11,5 +11,6 @@ import stream from "./stream.js";
 import streamer from "./streamer.js";
 import streams from "./streams.js";
 import unmet from "./unmet.js";
+import wall from "./wall.js";
 
-export const PAGES = new Map(Object.entries({ fleet, streams, unmet, operations, stream, streamer, operation }));
+export const PAGES = new Map(Object.entries({ fleet, streams, wall, unmet, operations, stream, streamer, operation }));

@@ -1,0 +1,35 @@
+"""What the wall of thumbnails shows. The pictures themselves come from streamers."""
+
+from headend.console.page_request import Json, PageRequest
+from headend.console.search import search_filter
+from headend.v1.inventory_pb2 import ListStreamsRequest
+from headend.v1.placement_pb2 import ListStreamHealthRequest
+from headend.wire.health import state_name
+
+TILES = 100
+
+
+async def wall(page_request: PageRequest) -> Json:
+    """Returns one page of tiles, each with its stream's state."""
+    wanted = search_filter(page_request.query("search"))
+    page = await page_request.call(
+        ListStreamsRequest(filter=wanted, page_size=TILES, page_token=page_request.query("page"))
+    )
+    [answer] = await page_request.try_calls(
+        ListStreamHealthRequest(streams=[each.name for each in page.streams], page_size=len(page.streams) or 1)
+    )
+    health = {each.stream: each for each in (answer.streams if answer else ())}
+    tiles = []
+    for stream in page.streams:
+        its = health.get(stream.name)
+        tiles.append(
+            {
+                "name": stream.name,
+                "title": stream.title,
+                "state": state_name(its.state) if its else "disabled" if stream.disabled else "unknown",
+                "detail": its.detail if its else "",
+                "sound_only": bool(its and its.media.audio and not its.media.HasField("video")),
+                "needs_link": bool(stream.private or stream.play_token),
+            }
+        )
+    return {"tiles": tiles, "total_size": page.total_size, "next_page_token": page.next_page_token}

@@ -1,8 +1,8 @@
 """What the wall of thumbnails shows. The pictures themselves come from streamers."""
 
 from headend.console.page_request import Json, PageRequest
-from headend.console.search import search_filter
-from headend.v1.inventory_pb2 import ListStreamsRequest
+from headend.console.search import or_search_problem
+from headend.console.stream_search import find_streams
 from headend.v1.placement_pb2 import ListStreamHealthRequest
 from headend.wire.health import state_name
 
@@ -11,10 +11,11 @@ TILES = 100
 
 async def wall(page_request: PageRequest) -> Json:
     """Returns one page of tiles, each with its stream's state."""
-    wanted = search_filter(page_request.query("search"))
-    page = await page_request.call(
-        ListStreamsRequest(filter=wanted, page_size=TILES, page_token=page_request.query("page"))
-    )
+    return await or_search_problem(_page_of_tiles(page_request), {"tiles": []})
+
+
+async def _page_of_tiles(page_request: PageRequest) -> Json:
+    page = await find_streams(page_request, TILES)
     [answer] = await page_request.try_calls(
         ListStreamHealthRequest(streams=[each.name for each in page.streams], page_size=len(page.streams) or 1)
     )

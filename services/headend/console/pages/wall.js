@@ -1,7 +1,7 @@
 // A wall of live thumbnails. The console says how each stream is doing, and `thumbnail.js` fetches the pictures.
 
 import { h } from "./dom.js";
-import { pager, searchBox } from "./lists.js";
+import { pager, searchBox, searchProblem } from "./lists.js";
 import { href } from "./routes.js";
 import "./thumbnail.js";
 import { badge, card, empty } from "./widgets.js";
@@ -16,6 +16,7 @@ export default {
   view(screen) {
     const { tiles, total_size, next_page_token } = screen.data.main;
     const failing = tiles.filter(({ state }) => TONES[state] === "bad").length;
+    const none = empty(screen.query.search ? "No stream matches." : "No streams yet.");
     const each = tiles.map((stream) => tile(stream, screen.canEdit));
     return [
       h("h1.unseen", "Wall"),
@@ -23,10 +24,10 @@ export default {
         "Wall",
         [
           h("span", failing > 0 && badge("bad", `${failing} of these ${tiles.length} failing`)),
-          searchBox(screen, "Search streams", "namespace:east, label:lobby, a name"),
+          searchBox(screen, "Search streams", "namespace:east, label:lobby, state:failing"),
         ],
-        tiles.length ? h("ul.wall", each) : empty(screen.query.search ? "No stream matches." : "No streams yet."),
-        pager(screen, next_page_token, count(total_size, "stream")),
+        tiles.length ? h("ul.wall", each) : searchProblem(screen.data.main) || none,
+        pager(screen, next_page_token, total_size === null ? "" : count(total_size, "stream")),
       ),
     ];
   },

@@ -91,7 +91,7 @@ async def test_a_viewer_watches_through_a_failover_and_scrubs_back_across_it(pag
         await expect(message(page)).to_contain_text("keeps trying")
         await second.live("cam")
         await frames_advance(page)
-        await first.start()
+        first.start()
 
         async def both_parts():
             found = await stretches(server, token, began)

@@ -69,7 +69,7 @@ export function refused(status, text) {
 export const NO_FRAMES = {
   title: "No picture arrives",
   cause: "The streamer has no video to send at present.",
-  cure: "If it lasts, an operator should check the camera or the encoder.",
+  cure: "If a machine has failed, the stream moves by itself. If this lasts, check the camera or the encoder.",
 };
 
 export const DAMAGED = {

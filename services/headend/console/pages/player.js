@@ -232,7 +232,7 @@ export class Player extends HTMLElement {
     const scrubber = this.#scrubber;
     const { selection, stretches } = scrubber;
     if (!selection) {
-      const hint = stretches.length ? "Click to play from there. Drag to select a range." : "Nothing is recorded at these times.";
+      const hint = stretches.length ? "Click to play from there. Drag to select a range." : "No recording is available at these times.";
       return h("small", hint);
     }
     const field = (label, edge) => {
@@ -246,7 +246,7 @@ export class Player extends HTMLElement {
       h("small", to > from ? duration((to - from) / 1000) : "It must end after it starts."),
       h(
         "span.row",
-        h("button", { onclick: () => scrubber.go(from) }, "Play from here"),
+        h("button", { onclick: () => scrubber.go(from) }, "Play it"),
         // If the streamer refuses, its reason opens in a tab of its own and the video plays on.
         to > from && h("a.button.primary", { href: this.#clipAddress(), target: "_blank", rel: "noreferrer" }, "Download"),
         h("button", { onclick: () => scrubber.select(null) }, "Clear"),

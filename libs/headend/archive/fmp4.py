@@ -150,6 +150,28 @@ def opening_with(header: Header, descriptions: Mapping[int, bytes]) -> bytes:
     return b"".join(rebuilt(header.opening, 0))
 
 
+def header_of(file_type: bytes, movie: bytes) -> Header:
+    """Read a header from its whole `ftyp` and `moov` boxes."""
+    return _header(file_type, movie[8:], len(file_type) + len(movie))
+
+
+def track_totals(index: bytes, track: int) -> tuple[int, int]:
+    """Return the ticks and the bytes that a track has in a whole `moof` box, which may use defaults as ffmpeg's do."""
+    ticks = size = 0
+    for fragment_of_track in (body for kind, body in _boxes(index[8:]) if kind == b"traf"):
+        heading = _inside(fragment_of_track, b"tfhd")
+        form, number = struct.unpack_from("!II", heading)
+        given = (value for (value,) in struct.iter_unpack("!I", heading[8 + 8 * (form & 1) + 2 * (form & 2) :]))
+        usual_ticks, usual_size = (next(given) if form & bit else 0 for bit in (0x08, 0x10))
+        for table in (body for kind, body in _boxes(fragment_of_track) if kind == b"trun" and number == track):
+            columns, count = struct.unpack_from("!II", table)
+            width = (columns & 0xF00).bit_count()
+            cells = struct.unpack_from(f"!{count * width}I", table, 8 + 4 * (columns & 0x5).bit_count())
+            ticks += sum(cells[::width]) if columns & 0x100 else count * usual_ticks
+            size += sum(cells[bool(columns & 0x100) :: width]) if columns & 0x200 else count * usual_size
+    return ticks, size
+
+
 def _header(file_type: bytes, movie: bytes, size: int) -> Header:
     tracks = dict(_track(body) for kind, body in _boxes(movie) if kind == b"trak")
     parts = dict(_boxes(movie))

@@ -1,5 +1,6 @@
 """The fields of the cluster file. Their types are here; what values they may take is for the model to check."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +21,7 @@ from headend.model.stream import (
     Channel,
     Device,
     Dvr,
+    Rendition,
     RtspTransport,
     SourceOptions,
     Stream,
@@ -70,6 +72,21 @@ def _texts(most: int, read_item: Callable[[Walk, Tree, FieldPath], str] = lambda
         return tuple(texts) if len(walk.problems) == before else ()
 
     return Nested(read)
+
+
+_RENDITION: Fields = {"height": integer, "video_kbps": integer}
+
+
+def _renditions(walk: Walk, value: Tree, path: FieldPath) -> tuple[Rendition, ...]:
+    """Reads a list of renditions, or the text that stands for one in a flag or a table's cell."""
+    if isinstance(value, str):
+        pairs = [re.fullmatch(r"\s*(\d+)p?\s*:\s*(\d+)\s*", part) for part in re.split("[,;]", value)]
+        if not all(pairs):
+            raise ValueError("must be a list of {height, video_kbps}, or text such as 720:2500,360:700")
+        value = [dict(zip(_RENDITION, pair.groups(), strict=True)) for pair in pairs if pair]
+    before, read = len(walk.problems), partial(walk.fields, table=_RENDITION, required=tuple(_RENDITION))
+    given = walk.items(value, path, read, bounds.MAX_RENDITIONS)
+    return tuple(Rendition(**each) for each in given) if len(walk.problems) == before else ()
 
 
 def _stream_name(value: Tree) -> str:
@@ -125,6 +142,7 @@ _TRANSCODE: Fields = {
     "height": integer,
     "fps": integer,
     "audio_kbps": integer,
+    "renditions": Nested(_renditions),
 }
 _DVR: Fields = {"retention": duration, "backups": integer, "when_full": keyword(WhenFull)}
 _SOURCE_OPTIONS: Fields = {

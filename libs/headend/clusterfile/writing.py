@@ -54,7 +54,7 @@ def _plain(value: Any, defaults: bool) -> Any:
     if isinstance(value, StrEnum):
         return value.value
     if isinstance(value, tuple):
-        return list(value)
+        return [_plain(item, defaults) for item in value] if value and is_dataclass(value[0]) else list(value)
     if isinstance(value, timedelta):
         return format_duration(value)
     if isinstance(value, float) and value.is_integer():

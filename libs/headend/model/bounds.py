@@ -19,6 +19,8 @@ MAX_SOURCES = 32
 MAX_BACKUPS = 100
 MAX_PIXELS = 16_384
 MAX_FPS = 1000
+MAX_RENDITIONS = 6
+MAX_RENDITION_KBPS = 100_000  # the ingest keeps their latest segments in memory
 MAX_PROGRAM = 65_535
 MIN_RETENTION = timedelta(seconds=1)
 MAX_RETENTION = timedelta(days=36_500)

@@ -62,6 +62,14 @@ NO_CHANNEL = Channel()
 
 
 @dataclass(frozen=True, slots=True)
+class Rendition:
+    """One of the sizes to which a stream is transcoded."""
+
+    height: int
+    video_kbps: int
+
+
+@dataclass(frozen=True, slots=True)
 class Transcode:
     """How the ingest re-encodes. A setting left as None follows the source."""
 
@@ -72,6 +80,7 @@ class Transcode:
     height: int | None = None
     fps: int | None = None
     audio_kbps: int | None = None
+    renditions: tuple[Rendition, ...] = ()  # the first is the one that is recorded
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,4 +118,6 @@ class Stream:
         """The share of a machine that the ingest should cost: as declared, or else a default."""
         if self.cpu_percent is not None:
             return self.cpu_percent
-        return 10.0 if self.transcode is not None and self.transcode.device is Device.CPU else 0.1
+        if self.transcode is None:
+            return 0.1
+        return (10.0 if self.transcode.device is Device.CPU else 0.1) * (len(self.transcode.renditions) or 1)

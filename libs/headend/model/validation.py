@@ -158,6 +158,22 @@ def _check_transcode(transcode: Transcode, found: _Violations) -> None:
     found.number("transcode.height", transcode.height, 1, bounds.MAX_PIXELS)
     found.number("transcode.fps", transcode.fps, 1, bounds.MAX_FPS)
     found.number("transcode.audio_kbps", transcode.audio_kbps, 1)
+    if transcode.renditions and found.size("transcode.renditions", len(transcode.renditions), bounds.MAX_RENDITIONS):
+        _check_renditions(transcode, found)
+
+
+def _check_renditions(transcode: Transcode, found: _Violations) -> None:
+    for field in ("video_kbps", "width", "height"):
+        if getattr(transcode, field) is not None:
+            found.append(
+                Violation(f"transcode.{field}", "cannot be set together with renditions, which have their own")
+            )
+    for index, rendition in enumerate(transcode.renditions):
+        place = f"transcode.renditions[{index}]"
+        found.number(f"{place}.height", rendition.height, 1, bounds.MAX_PIXELS)
+        found.number(f"{place}.video_kbps", rendition.video_kbps, 1, bounds.MAX_RENDITION_KBPS)
+        if rendition in transcode.renditions[:index]:
+            found.append(Violation(place, "is the same as an earlier rendition"))
 
 
 def _check_dvr(dvr: Dvr, found: _Violations) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import subprocess
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
@@ -40,10 +40,12 @@ class Children:
         folder: Path | None = None,
         environment: Mapping[str, str] | None = None,
         piped: bool = False,
+        descriptors: Sequence[int] = (),
     ) -> AsyncIterator[asyncio.subprocess.Process]:
         """Run a program while the block runs. Its stderr is merged into `stdout`. With `piped` it has a `stdin`.
 
         At the end it is killed. With `graceful`, it first gets SIGTERM and time to finish its files.
+        It inherits `descriptors` under their own numbers.
         """
         process = await asyncio.create_subprocess_exec(
             *command,
@@ -51,6 +53,7 @@ class Children:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=folder,
+            pass_fds=descriptors,
             env={**self._environment, **(environment or {})},
             process_group=self._watchdog.pid,
         )

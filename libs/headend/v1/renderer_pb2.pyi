@@ -555,7 +555,9 @@ class StreamConfig(_message.Message):
 
     @_builtins.property
     def transcode(self) -> _stream_pb2.Transcode:
-        """For the ingest alone: how to re-encode. Absent means pass-through."""
+        """For the ingest alone: how to re-encode. Absent means pass-through. With `renditions`, `height` and `video_kbps`
+        are those of the first, for a streamer that knows no renditions.
+        """
 
     @_builtins.property
     def ingest(self) -> Global___Peer:
@@ -660,6 +662,7 @@ class Peer(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     RTSP_URL_FIELD_NUMBER: _builtins.int
     ARCHIVE_URL_FIELD_NUMBER: _builtins.int
+    HLS_URL_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """Its name."""
     url: _builtins.str
@@ -670,6 +673,10 @@ class Peer(_message.Message):
     """Where its archive is: the host of `url` with the archive port that it reported. Set for archive peers, and for
     the ingest of an edge, which asks it for snapshots.
     """
+    hls_url: _builtins.str
+    """Where its HLS is. Set only for the ingest in an edge's config of a stream with renditions, which the edge fetches
+    from there with `peer_key`.
+    """
     def __init__(
         self,
         *,
@@ -677,10 +684,11 @@ class Peer(_message.Message):
         url: _builtins.str = ...,
         rtsp_url: _builtins.str = ...,
         archive_url: _builtins.str = ...,
+        hls_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_url", b"archive_url", "rtsp_url", b"rtsp_url", "streamer", b"streamer", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_url", b"archive_url", "hls_url", b"hls_url", "rtsp_url", b"rtsp_url", "streamer", b"streamer", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

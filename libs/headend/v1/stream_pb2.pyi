@@ -325,6 +325,7 @@ class Transcode(_message.Message):
     HEIGHT_FIELD_NUMBER: _builtins.int
     FPS_FIELD_NUMBER: _builtins.int
     AUDIO_KBPS_FIELD_NUMBER: _builtins.int
+    RENDITIONS_FIELD_NUMBER: _builtins.int
     device: Global___Device.ValueType
     """Where to encode. The default is the CPU."""
     video_codec: Global___VideoCodec.ValueType
@@ -339,6 +340,12 @@ class Transcode(_message.Message):
     """Frames per second of the output."""
     audio_kbps: _builtins.int
     """The AAC bitrate of the output."""
+    @_builtins.property
+    def renditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rendition]:
+        """The sizes that HLS offers, at most 6. The first is the one that is recorded, and that the other protocols serve.
+        They take the place of `video_kbps`, `width` and `height`.
+        """
+
     def __init__(
         self,
         *,
@@ -349,10 +356,11 @@ class Transcode(_message.Message):
         height: _builtins.int | None = ...,
         fps: _builtins.int | None = ...,
         audio_kbps: _builtins.int | None = ...,
+        renditions: _abc.Iterable[Global___Rendition] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_audio_kbps", b"_audio_kbps", "_fps", b"_fps", "_height", b"_height", "_video_kbps", b"_video_kbps", "_width", b"_width", "audio_kbps", b"audio_kbps", "fps", b"fps", "height", b"height", "video_kbps", b"video_kbps", "width", b"width"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_audio_kbps", b"_audio_kbps", "_fps", b"_fps", "_height", b"_height", "_video_kbps", b"_video_kbps", "_width", b"_width", "audio_kbps", b"audio_kbps", "device", b"device", "fps", b"fps", "height", b"height", "video_codec", b"video_codec", "video_kbps", b"video_kbps", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_audio_kbps", b"_audio_kbps", "_fps", b"_fps", "_height", b"_height", "_video_kbps", b"_video_kbps", "_width", b"_width", "audio_kbps", b"audio_kbps", "device", b"device", "fps", b"fps", "height", b"height", "renditions", b"renditions", "video_codec", b"video_codec", "video_kbps", b"video_kbps", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__audio_kbps: _TypeAlias = _typing.Literal["audio_kbps"]  # noqa: Y015
     _WhichOneofArgType__audio_kbps: _TypeAlias = _typing.Literal["_audio_kbps", b"_audio_kbps"]  # noqa: Y015
@@ -376,6 +384,32 @@ class Transcode(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__width) -> _WhichOneofReturnType__width | None: ...
 
 Global___Transcode: _TypeAlias = Transcode  # noqa: Y015
+
+@_typing.final
+class Rendition(_message.Message):
+    """One of the sizes to which a stream is transcoded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEIGHT_FIELD_NUMBER: _builtins.int
+    VIDEO_KBPS_FIELD_NUMBER: _builtins.int
+    height: _builtins.int
+    """In pixels. The width keeps the aspect ratio."""
+    video_kbps: _builtins.int
+    """The video bitrate."""
+    def __init__(
+        self,
+        *,
+        height: _builtins.int = ...,
+        video_kbps: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "video_kbps", b"video_kbps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rendition: _TypeAlias = Rendition  # noqa: Y015
 
 @_typing.final
 class Dvr(_message.Message):

@@ -11,6 +11,7 @@ from headend.model.stream import (
     Channel,
     Device,
     Dvr,
+    Rendition,
     RtspTransport,
     SourceOptions,
     Stream,
@@ -134,6 +135,7 @@ def transcode_to_proto(transcode: Transcode) -> stream_pb2.Transcode:
         height=transcode.height,
         fps=transcode.fps,
         audio_kbps=transcode.audio_kbps,
+        renditions=[stream_pb2.Rendition(height=r.height, video_kbps=r.video_kbps) for r in transcode.renditions],
     )
 
 
@@ -147,6 +149,7 @@ def transcode_from_proto(message: stream_pb2.Transcode) -> Transcode:
         height=message.height if has("height") else None,
         fps=message.fps if has("fps") else None,
         audio_kbps=message.audio_kbps if has("audio_kbps") else None,
+        renditions=tuple(Rendition(each.height, each.video_kbps) for each in message.renditions),
     )
 
 

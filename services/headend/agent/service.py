@@ -24,6 +24,7 @@ from headend.agent.control.duplicate_check import DuplicateCheck
 from headend.agent.control.problem_log import ProblemLog
 from headend.agent.control.reports import StatusReports
 from headend.agent.control.wire import endpoints
+from headend.agent.hls.renditions import RenditionFiles
 from headend.agent.hls.server import HlsServer
 from headend.agent.loop import ReconcileLoop
 from headend.agent.machine import count_gpus, find_program, require_port, require_versions
@@ -55,7 +56,7 @@ async def run_agent(settings: Settings) -> None:
     await require_versions(mediamtx, ffmpeg)
     with locked(settings.data):
         _require_ports(settings)
-        settings = replace(settings, webrtc=_has_webrtc_ports(settings))
+        settings = replace(settings, webrtc=_has_webrtc_ports(settings), other_muxer_port=_other_muxer_port(settings))
         file = ConfigFile(settings.data, settings.name)
         saved, gpus = file.load(), await count_gpus()
         with closing(Children()) as children:
@@ -72,11 +73,21 @@ def _require_ports(settings: Settings) -> None:
     require_port(host, ports.archive, "archives")
     require_port(LOOPBACK, ports.api, "MediaMTX's API")
     require_port(LOOPBACK, ports.access, "access checks")
-    require_port(LOOPBACK, ports.hls_muxer, "MediaMTX's HLS")
     if settings.tls:
         require_port(LOOPBACK, ports.own_rtsp, "the agent's own RTSP")
         if not settings.srt_passphrase:
             log.warning("SRT is not encrypted, since it has no TLS: give --srt-passphrase-file")
+
+
+def _other_muxer_port(settings: Settings) -> int:
+    """Return a free port if that of MediaMTX's HLS is taken, and otherwise 0. Only the agent connects to it."""
+    try:
+        require_port(LOOPBACK, settings.ports.hls_muxer, "MediaMTX's HLS")
+    except StartError as error:
+        with socket.create_server((LOOPBACK, 0)) as free:
+            log.warning("using the loopback port %d instead: %s", port := int(free.getsockname()[1]), error)
+            return port
+    return 0
 
 
 def _has_webrtc_ports(settings: Settings) -> bool:
@@ -137,6 +148,8 @@ def _assemble(
     keys = LocalKeys(secrets.token_hex(16))
     auth = AuthServer(ChainMap(desired.streams, desired.tested), keys, changed.set)
     server = MediaServer(mediamtx, settings, children, keys.api, changed.set)
+    converters = Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set)
+    renditions = RenditionFiles(desired.streams, converters.packagers)
 
     viewing = Viewing(archives)
     add_playback(viewing, desired.streams, ffmpeg, children, settings.data)
@@ -151,10 +164,10 @@ def _assemble(
         FirstSegments(),  # before the server: it notes a folder's segments before MediaMTX writes another
         server,
         watcher,
-        Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set),
+        converters,
         Probes(tasks, changed.set),
         auth,
-        HlsServer(settings, keys.api, auth.refusal, certificate.context),
+        HlsServer(settings, keys.api, auth.refusal, certificate.context, renditions),
         ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),
         Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
         viewing,

@@ -1,6 +1,6 @@
 """How an agent was started, and the ports that follow from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from headend.client import Target
@@ -47,6 +47,7 @@ class Settings:
     media_ca: Path | None = None
     srt_passphrase: str = field(default="", repr=False)
     webrtc: bool = True  # False when its port is taken
+    other_muxer_port: int = 0  # in place of `Ports.hls_muxer`, when that is taken
 
     @property
     def tls(self) -> bool:
@@ -63,7 +64,8 @@ class Settings:
 
     @property
     def ports(self) -> Ports:
-        return Ports(*range(self.base_port, self.base_port + 10))
+        ports = Ports(*range(self.base_port, self.base_port + 10))
+        return replace(ports, hls_muxer=self.other_muxer_port or ports.hls_muxer)
 
     @property
     def own_rtsp(self) -> str:

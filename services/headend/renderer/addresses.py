@@ -50,6 +50,12 @@ def peer_address(streamer: Streamer) -> PeerAddress:
     )
 
 
+def peer_hls_url(streamer: Streamer) -> str:
+    """Returns where edges reach the streamer's HLS port."""
+    declared = without_credentials(streamer.private_url or streamer.public_url)
+    return _on_host_of(declared, streamer.status.endpoints.hls_url)
+
+
 def public_address(streamer: Streamer) -> PublicAddress:
     """Returns where viewers reach the streamer: the public URL, else what it reported, else the private URL."""
     public, private, reported = (

@@ -59,6 +59,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
             config.sources.extend(sources)
             if stream.HasField("transcode"):
                 config.transcode.CopyFrom(stream.transcode)
+                for first in stream.transcode.renditions[:1]:  # all that an agent without renditions encodes
+                    config.transcode.height, config.transcode.video_kbps = first.height, first.video_kbps
             if stream.HasField("source_options"):
                 config.source_options.CopyFrom(stream.source_options)
             if PUBLISH_SOURCE in sources:
@@ -98,6 +100,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         if viewer_key or serving:  # otherwise there is nothing that a link would open
             config.link_keys.extend(public_keys)
         config.ingest.CopyFrom(_shared_peer(ingest, *machines.get(ingest, UNKNOWN_MACHINE).settings.address))
+        if stream.HasField("transcode") and stream.transcode.renditions:
+            config.ingest.hls_url = machines.get(ingest, UNKNOWN_MACHINE).settings.hls_url
         if serving:
             config.archive_peers.extend(serving.values())
             config.archive_key = archive_key

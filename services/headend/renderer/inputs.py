@@ -13,6 +13,7 @@ from headend.renderer.addresses import (
     PublicAddress,
     ViewAddress,
     peer_address,
+    peer_hls_url,
     public_address,
     view_address,
 )
@@ -51,6 +52,7 @@ class MachineSettings(NamedTuple):
     draining: bool = False
     dvr_percent: float = 0.0  # its limit
     has_disks: bool = False
+    hls_url: str = ""  # for peers
 
 
 class ViewerLoad(NamedTuple):
@@ -148,6 +150,7 @@ def machine_of(streamer: Streamer) -> Machine:
             draining=streamer.draining,
             dvr_percent=limit,
             has_disks=status.hardware.archive_disks > 0,
+            hls_url=peer_hls_url(streamer),
         ),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
         frozenset(map(intern, status.archives.names)),

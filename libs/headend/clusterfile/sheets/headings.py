@@ -45,6 +45,7 @@ _SPELLINGS = {
     "transcode.width": (),
     "transcode.height": (),
     "transcode.fps": (),
+    "transcode.renditions": (),
     "source_options.user_agent": ("user agent", "http user agent"),
     "source_options.referer": ("referer", "referrer", "http referer", "http referrer"),
     "source_options.rtsp_transport": ("rtsp transport",),

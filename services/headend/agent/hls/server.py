@@ -12,6 +12,7 @@ from aiohttp import web
 
 from headend.agent.component import Component
 from headend.agent.hls.cache import File, FileCache
+from headend.agent.hls.renditions import RenditionFiles
 from headend.agent.reconcile.access import Request
 from headend.agent.settings import LOOPBACK, Settings, address
 from headend.links import Refusal
@@ -27,6 +28,7 @@ _PREFLIGHT = _CORS | {
     "Access-Control-Allow-Methods": "OPTIONS, GET",
     "Access-Control-Allow-Headers": "Authorization, Range",
 }
+_NO_RENDITIONS = RenditionFiles({}, {})
 
 Check = Callable[[Request], Refusal | None]
 
@@ -34,19 +36,33 @@ Check = Callable[[Request], Refusal | None]
 class HlsServer(Component):
     """Serves the HLS port. `key` opens MediaMTX, and `check` decides on each viewer's request."""
 
-    def __init__(self, settings: Settings, key: str, check: Check, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        key: str,
+        check: Check,
+        tls: ssl.SSLContext | None = None,
+        renditions: RenditionFiles = _NO_RENDITIONS,
+    ) -> None:
+        self._renditions = renditions
         self._settings, self._key, self._check, self._tls = settings, key, check, tls
 
     async def run(self) -> None:
         host, ports = self._settings.host, self._settings.ports
         muxer_url = f"http://{address(LOOPBACK, ports.hls_muxer)}"
-        async with serving(host, ports.hls, muxer_url, self._key, self._check, self._tls):
+        async with serving(host, ports.hls, muxer_url, self._key, self._check, self._tls, self._renditions):
             await asyncio.Future()
 
 
 @asynccontextmanager
 async def serving(
-    host: str, port: int, muxer_url: str, key: str, check: Check, tls: ssl.SSLContext | None = None
+    host: str,
+    port: int,
+    muxer_url: str,
+    key: str,
+    check: Check,
+    tls: ssl.SSLContext | None = None,
+    renditions: RenditionFiles = _NO_RENDITIONS,
 ) -> AsyncIterator[None]:
     """Serve HLS while the block runs, from the MediaMTX at `muxer_url`, which `key` opens."""
     client = aiohttp.ClientSession(
@@ -57,7 +73,7 @@ async def serving(
         timeout=aiohttp.ClientTimeout(total=_MUXER_SECONDS),
     )
     async with client, asyncio.TaskGroup() as tasks:
-        handler = _Handler(FileCache(client, tasks), check)
+        handler = _Handler(FileCache(client, tasks), renditions, check)
         server = web.Server(handler.answer, access_log=None, keepalive_timeout=_IDLE_SECONDS)
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
@@ -71,8 +87,8 @@ async def serving(
 class _Handler:
     """Answers each request from the cache, once `check` has let it in."""
 
-    def __init__(self, cache: FileCache, check: Check) -> None:
-        self._cache, self._check = cache, check
+    def __init__(self, cache: FileCache, renditions: RenditionFiles, check: Check) -> None:
+        self._cache, self._renditions, self._check = cache, renditions, check
 
     async def answer(self, call: web.BaseRequest) -> web.StreamResponse:
         return await _send(call, await self._file(call))
@@ -97,7 +113,7 @@ class _Handler:
         if refusal := self._check(request):
             challenge = {} if authorization else {"WWW-Authenticate": 'Basic realm="mediamtx"'}
             return _text(401, refusal.message, challenge)
-        file = await self._cache.get(path, name)
+        file = await self._renditions.get(self._cache, path, name) or await self._cache.get(path, name)
         return File(200, file.headers, file.playlist.with_query(query)) if file.playlist else file
 
 

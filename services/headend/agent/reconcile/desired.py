@@ -31,4 +31,5 @@ class DesiredStream:
     recorded_elsewhere: bool = False  # for an ingest: the stream records, and other machines serve its archive
     config_error: str = ""  # what this machine cannot do of what the config asks
     source_options: SourceOptions = NO_SOURCE_OPTIONS
+    ingest_hls_url: str = ""  # for an edge of a stream with renditions: where it fetches their HLS
     link_keys: tuple[bytes, ...] = field(default=(), repr=False)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from headend.agent.reconcile.conversions import Conversion
 from headend.agent.remux.timestamps import frame_filter, packet_filters
-from headend.agent.transcode.arguments import video_arguments
+from headend.agent.transcode.arguments import rendition_arguments, video_arguments
 
 LOGGING = ("-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info")  # `ffmpeg_log` reads the list of tracks
 # Other layouts need a description in the stream, which neither MediaMTX nor browsers read.
 _CHANNEL_LAYOUTS = "aformat=channel_layouts=mono|stereo|5.1"
+_INTERLEAVE_MICROS = "1000000"  # sound that stops must not hold the video back
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +23,19 @@ class Selection:
     sound_only: bool = False
 
 
-def ffmpeg_arguments(conversion: Conversion, source: Sequence[str], selection: Selection, target: str) -> list[str]:
-    """Return the arguments that read `source`, which is an input's options, and publish to the RTSP URL `target`."""
+def ffmpeg_arguments(
+    conversion: Conversion, source: Sequence[str], selection: Selection, target: str, pipes: Sequence[int] = ()
+) -> list[str]:
+    """Return the arguments that read `source`, which is an input's options, and publish to the RTSP URL `target`.
+
+    With `pipes`, each rendition is also written to one of them.
+    """
     transcode, tracks = conversion.transcode, f"0:p:{selection.program}" if selection.program else "0"
     arguments = [*LOGGING, "-analyzeduration", f"{selection.probe_seconds}000000", "-probesize", "50000000"]
     arguments += source
-    if not selection.sound_only:
+    if transcode and pipes:
+        arguments += rendition_arguments(transcode, f"{tracks}:v:0", [frame_filter("setpts")])
+    elif not selection.sound_only:
         arguments += ["-map", f"{tracks}:v:0"]
         arguments += video_arguments(transcode, [frame_filter("setpts")]) if transcode else _copied_video()
     if selection.sound_only or not conversion.without_sound:
@@ -41,8 +49,19 @@ def ffmpeg_arguments(conversion: Conversion, source: Sequence[str], selection: S
             arguments += ["-af", f"{frame_filter('asetpts')},aresample=async=1,{_CHANNEL_LAYOUTS}", "-c:a", "aac"]
         if transcode and transcode.audio_kbps:
             arguments += ["-b:a", f"{transcode.audio_kbps}k"]
-    arguments += ["-max_interleave_delta", "1000000"]  # sound that stops must not hold the video back
+    arguments += ["-max_interleave_delta", _INTERLEAVE_MICROS]
+    if pipes:
+        return [*arguments, "-f", "tee", _rendition_outputs(target, pipes)]
     return [*arguments, "-f", "rtsp", "-rtsp_transport", "tcp", "-pkt_size", "1400", target]
+
+
+def _rendition_outputs(target: str, pipes: Sequence[int]) -> str:
+    """Return the outputs of the `tee` muxer. The renditions are its first tracks, and the sound follows them."""
+    waiting = f"max_interleave_delta={_INTERLEAVE_MICROS}"
+    fragmented = f"f=mp4:movflags=+frag_keyframe+empty_moov+default_base_moof+skip_trailer:flush_packets=1:{waiting}"
+    outputs = [f"[select=0,a:f=rtsp:rtsp_transport=tcp:pkt_size=1400:{waiting}]{target}"]
+    outputs += [f"[select={index},{len(pipes)}:{fragmented}]pipe:{pipe}" for index, pipe in enumerate(pipes)]
+    return "|".join(outputs)
 
 
 def _copied_video() -> list[str]:

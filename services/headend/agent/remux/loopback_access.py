@@ -18,6 +18,10 @@ class LoopbackAccess:
         self._key = FfmpegKey(stream, "")
 
     @property
+    def stream(self) -> str:
+        return self._key.stream
+
+    @property
     def input_url(self) -> str:
         return self._url(input_path(self._key.stream))
 

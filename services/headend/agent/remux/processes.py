@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from headend.agent.component import Component
@@ -16,6 +16,7 @@ from headend.agent.remux.ffmpeg_log import FfmpegLog
 from headend.agent.remux.inputs import Input, feed, opened
 from headend.agent.remux.loopback_access import LoopbackAccess
 from headend.agent.remux.manifests import Content, SourceError
+from headend.agent.transcode.pipes import Packager, packaging
 from headend.programs.children import Children, lines
 from headend.tasks.retries import Backoff, repeat
 from headend.tasks.supervision import background
@@ -40,6 +41,7 @@ class Converters(Component):
     ) -> None:
         self._program, self._children, self._address, self._keys = program, children, address, keys
         self._tasks, self._changed = tasks, changed
+        self.packagers: dict[str, Packager] = {}  # by stream, while ffmpeg makes its renditions
         self._running: dict[str, tuple[Converter, asyncio.Task[None]]] = {}
 
     async def observe(self, observed: Observations) -> Observations:
@@ -52,7 +54,9 @@ class Converters(Component):
                 del self._running[name]
         for name in plan.conversions.keys() - self._running.keys():
             access = LoopbackAccess(self._address, name, self._keys)
-            converter = Converter(self._program, self._children, plan.conversions[name], access, self._changed)
+            converter = Converter(
+                self._program, self._children, plan.conversions[name], access, self._changed, self.packagers
+            )
             self._running[name] = (converter, self._tasks.create_task(converter.run()))
 
 
@@ -69,7 +73,9 @@ class Converter:
         conversion: Conversion,
         access: LoopbackAccess,
         changed: Callable[[], None],
+        packagers: dict[str, Packager] | None = None,
     ) -> None:
+        self._packagers = {} if packagers is None else packagers
         self.report = ConversionReport(conversion)
         self._program, self._children, self._conversion, self._changed = program, children, conversion, changed
         self._access = access
@@ -88,7 +94,10 @@ class Converter:
                 if inspected and await self._is_plain(source):
                     self._note(plain=True)
                 else:
-                    await self._convert(source)
+                    transcode = self._conversion.transcode
+                    renditions = transcode.renditions if transcode and not self._selection.sound_only else ()
+                    async with packaging(self._packagers, self._access.stream, renditions) as pipes:
+                        await self._convert(source, pipes)
         except SourceError as error:
             self._note(str(error))
         except OSError as error:
@@ -114,17 +123,19 @@ class Converter:
         sound = {track.codec for track in log.tracks if not track.video}
         return len(log.programs) <= 1 and video <= {"h264", "hevc"} and sound <= {"aac"}
 
-    async def _convert(self, source: Input) -> None:
+    async def _convert(self, source: Input, pipes: Sequence[int]) -> None:
         """Run one ffmpeg. Raises SourceError with the reason for its end, unless it is to run with other arguments."""
         if source.content in (Content.HLS, Content.DASH):  # ffmpeg calls their variants programmes
             self._selection = replace(self._selection, program=None)
         log = FfmpegLog()
         command = (
             self._program,
-            *ffmpeg_arguments(self._conversion, source.arguments, self._selection, self._access.output_url),
+            *ffmpeg_arguments(self._conversion, source.arguments, self._selection, self._access.output_url, pipes),
         )
         piped = source.data is not None
-        async with self._children.running(*command, environment=source.environment, piped=piped) as process:
+        async with self._children.running(
+            *command, environment=source.environment, piped=piped, descriptors=pipes
+        ) as process:
             feeding = [feed(source.data, process.stdin)] if source.data and process.stdin else []
             async with background(*feeding):
                 async for line in lines(process):

@@ -69,6 +69,8 @@ class StreamState:
             for role in COPY_ROLES:
                 copies += _WANTED[role](settings, has_dvr)
         self.ingest_kbps = settings.bitrate_kbps * (1 + copies)
+        if transcode is not None:  # each rendition leaves the ingest at least once when it is watched
+            self.ingest_kbps += sum(rendition.video_kbps for rendition in transcode.renditions)
         self.ingest_cpu = round(settings.expected_cpu_percent * CPU_UNITS_PER_PERCENT)
         if labels:
             # A plain label that no streamer asks for decides nothing, and would only split a group of equal streams.

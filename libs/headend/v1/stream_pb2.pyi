@@ -155,7 +155,7 @@ class Stream(_message.Message):
     bitrate_kbps: _builtins.int
     """The expected bitrate, 4000 by default. A measured value takes its place in placement."""
     cpu_percent: _builtins.float
-    """The expected share of a machine's CPU. Absent means 10 when transcoding on the CPU, else 0.1."""
+    """The expected share of a machine's CPU. Absent means 10 when transcoding on the CPU, else 0.1, for each rendition."""
     play_token: _builtins.str
     """When set, viewers must present it."""
     publish_key: _builtins.str

@@ -27,6 +27,10 @@ async def shown(agent, context):
     return found
 
 
+def began(segment):
+    return int(segment.name.partition("-")[0])
+
+
 def listeners(agent):
     processes = [psutil.Process(agent.popen.pid), *agent.children("mediamtx")]
     sockets = [each for process in processes for each in process.net_connections()]
@@ -101,8 +105,12 @@ async def test_every_protocol_and_every_reader_of_the_archive_checks_the_certifi
             async with Agent(tmp_path, "b", server, *files.flags) as backup:
                 await declare(server, streamers, [cam | {"dvr": {"backups": 1}}])
                 await backup.live("cam", ingest="a")
-                await a.kill()
-        assert await decoded_frames(backup.segments("cam")[-1]) > 0
+
+                def healed():
+                    return any(began(each) <= began(a.segments("cam")[0]) + 1 for each in backup.segments("cam"))
+
+                await eventually(healed, 90)
+                assert await decoded_frames(backup.segments("cam")[0]) == 5
 
 
 @pytest.mark.long

@@ -14,7 +14,7 @@ def trust_environment(authority: Path | None, folder: Path) -> dict[str, str]:
     if authority is None:
         return {}
     bundle = folder / "authorities.pem"
-    files = filter(None, (ssl.get_default_verify_paths().cafile, authority))
+    files = filter(None, (ssl.get_default_verify_paths().cafile, str(authority)))
     texts = (Path(file).read_text(encoding="utf-8-sig", errors="replace") for file in files)
     replace_in_reserve(bundle, "\n".join([*texts, ""]).encode())
     return {"SSL_CERT_FILE": str(bundle)}

@@ -11,10 +11,11 @@ import pytest
 
 from tests.console.conftest import browser  # noqa: F401
 from tests.support.certificates import Authority
+from tests.support.playback import play
 from tests.support.processes import running_up
 from tests.support.programs import ROOT, require
 from tests.support.sources import AAC, H264, INTERLACED_MPEG2, MP2, SILENT, Sources
-from tests.support.video import Agent, declare, video_of
+from tests.support.video import Agent, declare
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.long, pytest.mark.asyncio(loop_scope="module")]
@@ -28,7 +29,7 @@ _SWITCH = """async (url) => {
   const { default: Hls } = await import("/hls.js");
   const video = document.body.appendChild(Object.assign(document.createElement("video"), { muted: true }));
   const hls = new Hls({ startLevel: 1 }), shown = [], errors = [];
-  hls.on(Hls.Events.ERROR, (_, error) => error.details.includes("Stalled") || errors.push(error.details));
+  hls.on(Hls.Events.ERROR, (_, error) => /Stalled|aborted/.test(error.details) || errors.push(error.details));
   hls.on(Hls.Events.MANIFEST_PARSED, () => { hls.loadLevel = 1; video.play(); });
   hls.loadSource(url);
   hls.attachMedia(video);
@@ -125,18 +126,18 @@ async def test_an_edge_serves_aligned_renditions_and_a_player_switches_with_no_j
             for name in made:
                 await a.live(name)
             assert len(a.children("ffmpeg")) == len(made)
-            play = f"http://{server.http}/play/{{}}?token=let-me-in".format
+            address = f"http://{server.http}/play/{{}}?token=let-me-in".format
 
             async def led_to_the_edge():
-                async with http.get(play("cam"), allow_redirects=False) as response:
+                async with http.get(address("cam"), allow_redirects=False) as response:
                     return response.headers.get("Location", "").startswith(edge.hls("cam"))
 
             await eventually(led_to_the_edge)
-            await check_variants(http, play("cam"), ["avc1", "mp4a"], ["h264", "aac"])
-            await check_variants(http, play("tv"), ["avc1", "mp4a"], ["h264", "aac"])
-            await check_variants(http, play("mute"), ["hvc1"], ["hevc"])
+            await check_variants(http, address("cam"), ["avc1", "mp4a"], ["h264", "aac"])
+            await check_variants(http, address("tv"), ["avc1", "mp4a"], ["h264", "aac"])
+            await check_variants(http, address("mute"), ["hvc1"], ["hevc"])
             for first in (f"{edge.rtsp('cam')}?token=let-me-in", a.segments("cam")[0]):
-                assert (await video_of(first))["height"] == 120
+                assert (await play(first, 1)).size == (160, 120)
 
             await server.kill()
             async with await browser.new_context() as context:

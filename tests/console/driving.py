@@ -1,5 +1,7 @@
 """What an operator does with the pages."""
 
+import aiohttp
+
 SOURCE = "rtsp://127.0.0.1:9/none"
 
 
@@ -22,5 +24,13 @@ async def preview(page, label, text):
 
 
 async def sign_in(page, token):
-    await page.get_by_label("Token").fill(token)
+    await page.get_by_label("Token", exact=True).fill(token)
     await press(page, "Sign in")
+
+
+async def ask(server, path, body=None, token="", **headers):
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    headers |= {"Authorization": f"Bearer {token}"} if token else {}
+    url = f"http://{server.http}{path}"
+    async with aiohttp.request("GET" if body is None else "POST", url, json=body, headers=headers) as response:
+        return response.status, await response.text()

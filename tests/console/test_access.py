@@ -1,4 +1,3 @@
-import aiohttp
 import pytest
 import pytest_asyncio
 from aiohttp import web
@@ -14,7 +13,7 @@ from headend.v1.inventory_pb2 import (
 )
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from tests.access.rig import ADMIN, certificates
-from tests.console.driving import SOURCE, press, preview, sign_in
+from tests.console.driving import SOURCE, ask, press, preview, sign_in
 from tests.support.processes import Server, running_up
 from tests.support.video import declare
 from tests.support.waiting import eventually
@@ -38,14 +37,6 @@ async def locked(tmp_path_factory):
 
 async def new_token(admin, role, **more):
     return await admin.CreateToken(CreateTokenRequest(token={"role": f"TOKEN_ROLE_{role}", **more}))
-
-
-async def ask(server, path, body=None, token="", **headers):
-    headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    headers |= {"Authorization": f"Bearer {token}"} if token else {}
-    url = f"http://{server.http}{path}"
-    async with aiohttp.request("GET" if body is None else "POST", url, json=body, headers=headers) as response:
-        return response.status, await response.text()
 
 
 @pytest.mark.parametrize("shape", ["up", "apart"])
@@ -135,7 +126,7 @@ async def test_a_malformed_request_is_told_what_is_wrong(plane):
     edit = {"noun": "stream", "name": "plain"}
     for path, body, says in (
         ("preview", [], "must be a JSON object"),
-        ("preview", edit | {"settings": {"sources": []}}, "must be some of namespace, labels"),
+        ("preview", edit | {"settings": {"etag": "1"}}, "must be some of title, namespace, labels"),
         ("preview", edit | {"settings": {"labels": 7}}, "labels"),
         ("preview", edit | {"settings": {"labels": ["no spaces"]}}, "labels"),
         ("preview", edit | {"settings": {"namespace": "\ud800"}}, "namespace"),

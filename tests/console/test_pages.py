@@ -146,7 +146,7 @@ async def test_a_refused_or_overtaken_edit_saves_nothing_and_keeps_what_was_type
     await declare(plane, streams=[stream])
     await visit(page, plane, "stream/lobby")
     dialog = await preview(page, "Backup copies", "99999999999")
-    await expect(dialog.get_by_role("alert")).to_contain_text("dvr.backups")
+    await expect(dialog.get_by_role("alert")).to_contain_text("Backup copies: is too large")
     await expect(dialog.get_by_role("button", name="Save")).to_be_disabled()
     await press(dialog, "Cancel")
 

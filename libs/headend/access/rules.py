@@ -159,6 +159,9 @@ RULES = {
     "POST /console/api/link": ADMINS,
     "POST /console/api/preview": READERS,
     "POST /console/api/save": ADMINS,
+    # Matching a file's entries with streams takes their passwords.
+    "POST /console/api/preview-import": ADMINS,
+    "POST /console/api/save-import": ADMINS,
 }
 
 

@@ -1,6 +1,6 @@
 """One service's way to the others: gRPC, with its own token or with that of whoever asked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -50,10 +50,16 @@ class Upstream:
         with self._refusing(service):
             return await method(request, metadata=_metadata(authorization), timeout=timeout)
 
-    async def exchange(self, request: Message, authorization: str) -> Any:
-        """For a method that streams both ways: sends one part, and joins the parts of the answer."""
+    async def submit(self, parts: Sequence[Message], authorization: str) -> Any:
+        """For a method that takes a stream of parts and gives one answer."""
+        service, method = self._methods[parts[0].DESCRIPTOR.name]
+        with self._refusing(service):
+            return await method(iter(parts), metadata=_metadata(authorization), timeout=PREVIEW_TIMEOUT_SECONDS)
+
+    async def exchange(self, request: Message, authorization: str, more: Sequence[Message] = ()) -> Any:
+        """For a method that streams both ways: sends a part and any `more`, and joins the parts of the answer."""
         service, method = self._methods[request.DESCRIPTOR.name]
-        call = method(iter([request]), metadata=_metadata(authorization), timeout=PREVIEW_TIMEOUT_SECONDS)
+        call = method(iter([request, *more]), metadata=_metadata(authorization), timeout=PREVIEW_TIMEOUT_SECONDS)
         with self._refusing(service):
             whole, *rest = [part async for part in call]
         for part in rest:

@@ -972,6 +972,7 @@ class ApplyRequest(_message.Message):
     KEEP_CORDONED_FIELD_NUMBER: _builtins.int
     KEEP_DRAINING_FIELD_NUMBER: _builtins.int
     AS_UPDATES_FIELD_NUMBER: _builtins.int
+    DELETE_STREAMS_FIELD_NUMBER: _builtins.int
     prune: _builtins.bool
     """If any part sets it, every stream and streamer that no part lists is deleted."""
     request_id: _builtins.str
@@ -1000,6 +1001,10 @@ class ApplyRequest(_message.Message):
     def keep_draining(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The same for `draining`."""
 
+    @_builtins.property
+    def delete_streams(self) -> _containers.RepeatedCompositeFieldContainer[Global___Deletion]:
+        """Streams to delete, at most 1,000 in all parts. Each must exist, and no part may list it in `streams`."""
+
     def __init__(
         self,
         *,
@@ -1011,16 +1016,43 @@ class ApplyRequest(_message.Message):
         keep_cordoned: _abc.Iterable[_builtins.str] | None = ...,
         keep_draining: _abc.Iterable[_builtins.str] | None = ...,
         as_updates: _builtins.bool = ...,
+        delete_streams: _abc.Iterable[Global___Deletion] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "preview_revision", b"preview_revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "as_updates", b"as_updates", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "preview_revision", b"preview_revision", "prune", b"prune", "request_id", b"request_id", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision", "as_updates", b"as_updates", "delete_streams", b"delete_streams", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "preview_revision", b"preview_revision", "prune", b"prune", "request_id", b"request_id", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__preview_revision: _TypeAlias = _typing.Literal["preview_revision"]  # noqa: Y015
     _WhichOneofArgType__preview_revision: _TypeAlias = _typing.Literal["_preview_revision", b"_preview_revision"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__preview_revision) -> _WhichOneofReturnType__preview_revision | None: ...
 
 Global___ApplyRequest: _TypeAlias = ApplyRequest  # noqa: Y015
+
+@_typing.final
+class Deletion(_message.Message):
+    """Names something that an apply deletes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ETAG_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name."""
+    etag: _builtins.str
+    """When set, the apply is ABORTED unless this is the current etag."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        etag: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["etag", b"etag", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Deletion: _TypeAlias = Deletion  # noqa: Y015
 
 @_typing.final
 class ApplyResponse(_message.Message):
@@ -1073,7 +1105,7 @@ class ApplyCounts(_message.Message):
     unchanged: _builtins.int
     """How many already had these settings."""
     deleted: _builtins.int
-    """How many were pruned."""
+    """How many were pruned, or deleted by name."""
     def __init__(
         self,
         *,

@@ -1,191 +1,220 @@
-"""Previewing an edit, and saving it. Both take `{"noun": "stream", "name": "cam", "settings": {"dvr.backups": 1}}`."""
+"""Turns a page's edit of streams or a streamer into a proposal.
 
-import re
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+The body is `{"noun": "stream", "name": "cam", "settings": {"dvr.backups": 1}}`, and may also have:
+
+- `action`: `update`, which is the default, `create` or `delete`.
+- `names` in place of `name`, to update or delete several streams in one write.
+- `add_labels` and `remove_labels`, which leave alone the labels that someone else has added.
+"""
+
+import asyncio
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
 import grpc
-from google.protobuf.json_format import ParseDict, ParseError
 
+from headend.clusterfile.differences import differences
 from headend.console.page_request import Json, PageRequest, to_json
-from headend.model.names import HIDDEN
+from headend.console.proposals import Proposal, digest, in_parts
+from headend.console.settings import set_all, setting_paths, without_masks
+from headend.model import bounds
+from headend.model.errors import InvalidError, Violation
+from headend.model.names import HIDDEN, valid_label
+from headend.model.urls import redacted_referer, redacted_source
 from headend.rpc.refusal import RefusalError, invalid
-from headend.v1.explanation_pb2 import WARNING_KIND_UNKNOWN_LABEL
-from headend.v1.inventory_pb2 import (
-    GetClusterRequest,
-    GetStreamerRequest,
-    GetStreamRequest,
-    UpdateStreamerRequest,
-    UpdateStreamRequest,
-)
-from headend.v1.layout_pb2 import Change
-from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse, SummarizeLayoutRequest
+from headend.v1 import inventory_pb2 as api
+from headend.v1.placement_pb2 import PreviewChangeRequest
 from headend.v1.stream_pb2 import Stream
+from headend.v1.streamer_pb2 import Streamer
+from headend.wire.streamers import checked_streamer, streamer_from_proto
+from headend.wire.streams import checked_stream, stream_from_proto
 
-ROWS_SHOWN = 200
-WARNINGS_SHOWN = 3  # of each kind
+MAX_SELECTED = 1_000
+
+_READS_AT_ONCE = 20
 
 
 @dataclass(frozen=True, slots=True)
 class _Kind:
-    """How to read and update a stream or a streamer, and which of its settings the console may change."""
+    """The messages with which a stream, or a streamer, is read and written."""
 
+    message: Any
     get: Any
+    create: Any
     update: Any
-    paths: tuple[str, ...]
+    delete: Any
+    from_proto: Callable[[Any], Any]
 
 
 _KINDS = {
-    "stream": _Kind(GetStreamRequest, UpdateStreamRequest, ("namespace", "labels", "dvr.backups")),
+    "stream": _Kind(
+        Stream,
+        *(api.GetStreamRequest, api.CreateStreamRequest, api.UpdateStreamRequest, api.DeleteStreamRequest),
+        stream_from_proto,
+    ),
     "streamer": _Kind(
-        GetStreamerRequest,
-        UpdateStreamerRequest,
-        (
-            *("namespace", "labels", "private_url", "public_url", "approved", "cordoned", "draining"),
-            *("limits.streams", "limits.network_kbps", "limits.cpu_percent", "limits.dvr_percent"),
-        ),
+        Streamer,
+        *(api.GetStreamerRequest, api.CreateStreamerRequest, api.UpdateStreamerRequest, api.DeleteStreamerRequest),
+        streamer_from_proto,
     ),
 }
-_PLACEHOLDER_SOURCE = "rtsp://hidden.invalid"
-_PREVIEW_FIELD_PREFIX = re.compile(r"^stream(er)?s\[0\]\.")
 
 
 @dataclass(frozen=True, slots=True)
 class _Edit:
-    """A stream or streamer with a page's edit applied, and the values that the edit replaced."""
+    """A body whose shape has been checked."""
 
     noun: str
-    edited: Any  # the whole stream or streamer, with the new settings
-    before: Json  # by path
-    etag: str  # the one that the page sent
-    harm: str | None  # as in the preview that was shown; None saves without looking again
+    kind: _Kind
+    action: str
+    names: Sequence[str]
+    many: bool
+    settings: Json
+    add_labels: Sequence[str]
+    remove_labels: Sequence[str]
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys([*self.settings, *(["labels"] if self.add_labels or self.remove_labels else [])]))
 
 
-async def preview(page_request: PageRequest) -> Json:
-    """Returns what an edit would move or leave unmet, and the etag with which to save it."""
-    edit = await _read_edit(page_request)
-    answer = await _ask_placement(page_request, edit)
-    # The answer holds every demand that would be unmet, and those that this edit has no part in would bury its own.
-    touched = {change.stream for change in answer.changes} | ({edit.edited.name} if edit.noun == "stream" else set())
-    demands = {
-        "unmet_demands": [demand for demand in answer.unmet_demands if demand.stream in touched],
-        "staying_roles": answer.staying_roles,
-    }
-    changes = {"changes": _first_moves(answer.changes), "later_changes": _first_moves(answer.later_changes)}
-    lists = {name: (rows[:ROWS_SHOWN], max(0, len(rows) - ROWS_SHOWN)) for name, rows in demands.items()} | changes
-    warnings: dict[str, list[str]] = {}
-    for warning in answer.warnings:
-        warnings.setdefault(str(to_json(warning)["kind"]), []).append(warning.message)
-    return {
-        "etag": edit.edited.etag,
-        "before": edit.before,
-        "warnings": [
-            {"kind": kind, "count": len(its), "examples": its[:WARNINGS_SHOWN]} for kind, its in warnings.items()
-        ],
-        "harm": _harm(answer),
-        **{name: list(map(to_json, shown)) for name, (shown, _) in lists.items()},
-        "omitted": {name: omitted for name, (_, omitted) in lists.items()},
-        "later_time": answer.later_time.ToJsonString() if answer.HasField("later_time") else None,
-        "staying_archives": len(answer.staying_archives),
-    }
+async def propose(page_request: PageRequest, body: Json) -> Proposal:
+    edit = _parsed(body)
+    if edit.action == "create":
+        return await _creation(page_request, edit)
+    stored = await _read(page_request, edit)
+    etag = digest([(each.name, each.etag) for each in stored]) if edit.many else stored[0].etag
+    return (_deletion if edit.action == "delete" else _update)(edit, stored, etag)
 
 
-async def save(page_request: PageRequest) -> Json:
-    """Stores an edit, unless its subject has changed since the preview, or it would do harm that was not shown."""
-    edit = await _read_edit(page_request)
-    if not edit.etag:
-        raise invalid("etag", "is required: it comes with the preview")
-    if edit.harm is not None and _harm(await _ask_placement(page_request, edit)) not in ("", edit.harm):
-        raise RefusalError(
-            grpc.StatusCode.FAILED_PRECONDITION, "the edit would now do harm that its preview did not show"
-        )
-    edit.edited.etag = edit.etag
-    saved = await page_request.call(
-        _KINDS[edit.noun].update(**{edit.noun: edit.edited}, update_mask={"paths": edit.before})
-    )
-    with suppress(RefusalError):  # it is saved, whether or not placement has caught up
-        await page_request.call(SummarizeLayoutRequest(min_revision=saved.revision))
-    return {"revision": saved.revision}
-
-
-async def _ask_placement(page_request: PageRequest, edit: _Edit) -> PreviewChangeResponse:
-    revision = (await page_request.call(GetClusterRequest())).revision
-    request = PreviewChangeRequest(as_updates=True, min_revision=revision)
-    getattr(request, f"{edit.noun}s").append(edit.edited)
-    for stream in request.streams:
-        _replace_hidden_secrets(stream)
+def _parsed(body: Json) -> _Edit:
     try:
-        answer: PreviewChangeResponse = await page_request.exchange(request)
-    except RefusalError as error:
-        raise RefusalError(error.code, _PREVIEW_FIELD_PREFIX.sub("", str(error))) from None
-    return answer
-
-
-def _first_moves(changes: Sequence[Change]) -> tuple[list[Change], int]:
-    """Returns the changes of the first rows, and how many rows follow. The two halves of a move share one row."""
-    groups: dict[tuple[str, int, int], list[Change]] = {}
-    for change in changes:
-        groups.setdefault((change.stream, change.role, change.cause), []).append(change)
-    shown: list[Change] = []
-    rows = omitted = 0
-    for group in groups.values():
-        size = max(Counter(change.action for change in group).values())
-        if rows < ROWS_SHOWN:
-            shown, rows = shown + group, rows + size
-        else:
-            omitted += size
-    return shown, omitted
-
-
-def _harm(answer: PreviewChangeResponse) -> str:
-    """Returns a digest of which streams would lose what, which is empty if none would."""
-    harm = sorted((each.kind, each.stream) for each in answer.warnings if each.kind != WARNING_KIND_UNKNOWN_LABEL)
-    return sha256(repr(harm).encode()).hexdigest() if harm else ""
-
-
-def _replace_hidden_secrets(stream: Stream) -> None:
-    """Replaces the secrets that inventory hid, since no request may hold the mask.
-
-    Placement does not depend on them.
-    """
-    stream.sources[:] = [_PLACEHOLDER_SOURCE if HIDDEN in source else source for source in stream.sources]
-    stream.play_token = stream.publish_key = ""
-    stream.source_options.ClearField("referer")
-
-
-async def _read_edit(page_request: PageRequest) -> _Edit:
-    if page_request.http.content_type != "application/json":
-        raise invalid("Content-Type", "must be application/json")
-    try:
-        body = await page_request.http.json()
-        noun, settings, etag = body["noun"], dict(body["settings"]), str(body.get("etag", "")).encode().decode()
-        kind = _KINDS[noun]
-        request = kind.get(name=body["name"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+        noun, many = body["noun"], "names" in body
+        names = list(dict.fromkeys(_texts(body["names"] if many else [body["name"]])))
+        labels = _texts(body.get("add_labels", [])), _texts(body.get("remove_labels", []))
+        action, settings = body.get("action", "update"), dict(body.get("settings", {}))
+        edit = _Edit(noun, _KINDS[noun], action, names, many, settings, *labels)
+    except (ValueError, LookupError, TypeError):
         raise invalid("request", "must be a JSON object with a noun, a name and settings") from None
-    if not settings or not set(settings) <= set(kind.paths):
-        raise invalid("settings", f"must be some of {', '.join(kind.paths)}")
-    edited = getattr(await page_request.call(request), noun)
-    if noun == "streamer":
-        edited.ClearField("status")
-    return _Edit(
-        noun, edited, {path: _replace(edited, path, value) for path, value in settings.items()}, etag, body.get("harm")
-    )
+    if action not in ("update", "create", "delete"):
+        raise invalid("action", "must be update, create or delete")
+    if many and (noun != "stream" or action == "create"):
+        raise invalid("names", "is only for updating or deleting streams")
+    if not 0 < len(names) <= MAX_SELECTED:
+        raise invalid("names", f"must list from 1 to {MAX_SELECTED:,} streams")
+    paths = list(setting_paths(edit.kind.message.DESCRIPTOR))
+    if not set(settings) <= set(paths) or (action == "update" and not edit.paths):
+        raise invalid("settings", f"must be some of {', '.join(paths)}")
+    if max(map(len, labels)) > bounds.MAX_LABELS:
+        raise invalid("labels", f"has too many entries; the limit is {bounds.MAX_LABELS}")
+    return edit
 
 
-def _replace(entity: Any, path: str, value: object) -> object:
-    """Sets the field at `path`, and returns the value that was there. None stands for the default."""
-    group, _, field = path.rpartition(".")
-    if group == "dvr" and not entity.HasField("dvr"):
-        raise invalid(path, "the stream does not record")
-    holder = getattr(entity, group) if group else entity
-    before = to_json(holder).get(field)
+def _texts(values: object) -> list[str]:
+    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
+        raise TypeError
+    return [value.encode().decode() for value in values]  # half a surrogate pair raises a ValueError
+
+
+async def _read(page_request: PageRequest, edit: _Edit) -> list[Any]:
+    stored: list[Any] = []
+    for start in range(0, len(edit.names), _READS_AT_ONCE):
+        calls = (page_request.call(edit.kind.get(name=name)) for name in edit.names[start : start + _READS_AT_ONCE])
+        stored += (getattr(answer, edit.noun) for answer in await asyncio.gather(*calls))
+    if edit.noun == "streamer":
+        stored[0].ClearField("status")
+    return stored
+
+
+async def _creation(page_request: PageRequest, edit: _Edit) -> Proposal:
+    blank = edit.kind.message(name=edit.names[0])
+    new = _edited(edit, blank)
     try:
-        ParseDict({field: value}, holder)
-    except (ParseError, OverflowError):
-        raise invalid(path, "is out of range, or not of this setting's type") from None
-    return before
+        await page_request.call(edit.kind.get(name=new.name))
+    except RefusalError as error:
+        if error.code is not grpc.StatusCode.NOT_FOUND:
+            raise
+    else:
+        raise invalid("name", f"there is already a {edit.noun} named {new.name!r}")
+    change = PreviewChangeRequest()
+    getattr(change, f"{edit.noun}s").append(new)
+    write = edit.kind.create(**{edit.noun: new})
+    return Proposal("new", [change], [write], _streams(edit), _differences(edit, blank, new), {})
+
+
+def _update(edit: _Edit, stored: Sequence[Any], etag: str) -> Proposal:
+    edited = [_edited(edit, each) for each in stored]
+    rows = [row for before, after in zip(stored, edited, strict=True) for row in _differences(edit, before, after)]
+    if edit.noun == "streamer":
+        change = [PreviewChangeRequest(streamers=edited, as_updates=True)]
+    else:
+        parts = in_parts(list(map(without_masks, edited)))
+        change = [PreviewChangeRequest(streams=part, as_updates=True) for part in parts]
+    if edit.many:
+        applies = [api.ApplyRequest(streams=part, as_updates=True) for part in in_parts(edited)]
+        return Proposal(etag, change, applies, _streams(edit), rows, {})
+    write = edit.kind.update(**{edit.noun: edited[0]}, update_mask={"paths": edit.paths})
+    before = {path: _shown(stored[0], path) for path in edit.paths}
+    return Proposal(etag, change, [write], _streams(edit), rows, {"before": before})
+
+
+def _deletion(edit: _Edit, stored: Sequence[Any], etag: str) -> Proposal:
+    change = PreviewChangeRequest()
+    getattr(change, f"delete_{edit.noun}s").extend(edit.names)
+    if edit.many:
+        write = api.ApplyRequest(delete_streams=[api.Deletion(name=each.name, etag=each.etag) for each in stored])
+    else:
+        write = edit.kind.delete(name=stored[0].name, etag=etag)
+    rows = [row for each in stored for row in differences(edit.kind.from_proto(each), None)]
+    return Proposal(etag, [change], [write], frozenset(), rows, {})
+
+
+def _streams(edit: _Edit) -> frozenset[str]:
+    return frozenset(edit.names if edit.noun == "stream" else ())
+
+
+def _differences(edit: _Edit, before: Any, after: Any) -> list[Json]:
+    return differences(edit.kind.from_proto(before), edit.kind.from_proto(after))
+
+
+def _edited(edit: _Edit, stored: Any) -> Any:
+    """Returns a copy with the edit applied. The refusal has one line for each fault, so a form can mark them all."""
+    entity = copy.deepcopy(stored)
+    violations: list[Violation] = []
+    try:
+        set_all(entity, edit.settings)
+    except InvalidError as error:
+        violations += error.violations
+    labels = [label for label in entity.labels if label not in edit.remove_labels]
+    for index, label in enumerate(edit.add_labels):
+        try:
+            labels.append(valid_label(label))
+        except ValueError as error:
+            violations.append(Violation(f"add_labels[{index}]", str(error)))
+    if edit.add_labels or edit.remove_labels:
+        entity.labels[:] = dict.fromkeys(labels)
+    try:
+        if edit.noun == "stream":
+            checked_stream(without_masks(entity), stored.sources)
+        else:
+            checked_streamer(entity)
+    except InvalidError as error:
+        violations += error.violations
+    if violations:
+        where = f" (in {stored.name})" if edit.many else ""
+        lines = (f"{each}{where}" for each in violations[: bounds.MAX_REPORTED_VIOLATIONS])
+        raise RefusalError(grpc.StatusCode.INVALID_ARGUMENT, "\n".join(lines))
+    return entity
+
+
+def _shown(entity: Any, path: str) -> object:
+    """Returns the value at a path as JSON, without secrets."""
+    group, _, field = path.rpartition(".")
+    value = to_json(getattr(entity, group) if group else entity).get(field)
+    if value and path == "sources":
+        return list(map(redacted_source, value))
+    if value and field == "referer":
+        return redacted_referer(value)
+    return HIDDEN if value and path in ("play_token", "publish_key") else value

@@ -40,9 +40,13 @@ class PageRequest:
         answer: Message = await self.call(request)
         return to_json(answer)
 
-    async def exchange(self, request: Message) -> Any:
-        """Makes a streaming call with one request, and returns the answer."""
-        return await self._upstream.exchange(request, self._authorization)
+    async def exchange(self, request: Message, *more: Message) -> Any:
+        """Makes a call that streams both ways, and returns the joined answer."""
+        return await self._upstream.exchange(request, self._authorization, more)
+
+    async def submit(self, *parts: Message) -> Any:
+        """Makes a call that takes a stream of parts, and returns its one answer."""
+        return await self._upstream.submit(parts, self._authorization)
 
     async def try_calls(self, *requests: Message) -> list[Any]:
         """Makes the calls at once, and returns None for each that fails.

@@ -1,5 +1,7 @@
 """The web console: its files, and the routes that its pages call. It keeps no state and no token of a user."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -9,7 +11,7 @@ from google.protobuf.message import Message
 
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
 from headend.access.rules import ANONYMOUS, TRUSTED, Caller
-from headend.console import edits, links, operations, streamers, streams
+from headend.console import edits, imports, links, operations, proposals, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
 from headend.console.source_test import try_source
 from headend.console.wall import wall
@@ -40,9 +42,11 @@ _READS = {
     "operations": operations.operations,
     "operation": operations.operation,
 }
-_WRITES = {
-    "preview": edits.preview,
-    "save": edits.save,
+_WRITES: dict[str, Callable[[PageRequest], Awaitable[Json]]] = {
+    "preview": partial(proposals.preview, edits.propose),
+    "save": partial(proposals.save, edits.propose),
+    "preview-import": partial(proposals.preview, imports.propose),
+    "save-import": partial(proposals.save, imports.propose),
     "cancel": operations.cancel,
     "link": links.link,
     "test-source": try_source,

@@ -5,10 +5,12 @@ import grpc
 from google.protobuf.json_format import ParseDict, ParseError
 
 from headend.console.page_request import Json, PageRequest
+from headend.console.settings import unmasked_source
 from headend.model import bounds
 from headend.rpc.refusal import RefusalError, exhausted, invalid, unavailable
 from headend.rpc.streamer_tls import streamer_context
 from headend.v1.health_pb2 import StreamHealth
+from headend.v1.inventory_pb2 import GetStreamRequest
 from headend.v1.renderer_pb2 import CreateSourceTestRequest, CreateSourceTestResponse
 from headend.v1.streamer_pb2 import Media
 from headend.wire.health import health_to_json, media_in_words
@@ -24,7 +26,7 @@ async def try_source(page_request: PageRequest) -> Json:
     `error` is what is wrong with the source, or else why no streamer could try it.
     """
     try:
-        request = ParseDict(await page_request.http.json(), CreateSourceTestRequest())
+        request = ParseDict(await _unmasked(page_request, await page_request.http.json()), CreateSourceTestRequest())
     except (ValueError, TypeError, AttributeError, RecursionError, ParseError):  # their texts may quote a password
         raise invalid("body", "must be JSON of source, source_options, namespace, labels and name") from None
     try:
@@ -37,6 +39,17 @@ async def try_source(page_request: PageRequest) -> Json:
         return _shown(await _ask(test)) | {"streamer": test.streamer}
     except (ValueError, TypeError, KeyError, AttributeError, ParseError):
         raise unavailable(f"what answers at {test.archive_url} is not the agent of {test.streamer}") from None
+
+
+async def _unmasked(page_request: PageRequest, body: Json) -> Json:
+    """Returns the body with a URL as its `source`, which a form gives as it would in a save."""
+    if not isinstance(body.get("source"), dict):
+        return body
+    stored = (await page_request.call(GetStreamRequest(name=body.get("name")))).stream.sources
+    try:
+        return body | {"source": unmasked_source(body["source"], stored)}
+    except ValueError as error:
+        raise invalid("source", str(error)) from None
 
 
 async def _ask(test: CreateSourceTestResponse) -> Json:

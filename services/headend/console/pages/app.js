@@ -43,7 +43,10 @@ function open() {
   if (!PAGES.has(route.page)) return location.replace(href("fleet"));
   if (screen?.page !== route.page || screen.name !== route.name) {
     const canEdit = !caller.tokens_required || caller.token.role === "TOKEN_ROLE_ADMIN";
-    screen = { data: {}, errors: {}, draft: {}, earlierPages: new Map(), canEdit, draw, refresh, go };
+    screen = { data: {}, errors: {}, draft: null, earlierPages: new Map(), canEdit, draw, refresh, go };
+    screen.isOpen = function () {
+      return this === screen;
+    };
     scrollTo(0, 0);
   }
   Object.assign(screen, route);
@@ -109,7 +112,7 @@ function account() {
 addEventListener("hashchange", open);
 addEventListener("keydown", (event) => {
   const search = main.querySelector("input[type=search]");
-  if (event.key === "/" && search && !event.target.matches("input")) {
+  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
     event.preventDefault();
     search.focus();
   }

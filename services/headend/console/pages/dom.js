@@ -51,6 +51,8 @@ function update(kept, node) {
     else kept.setAttribute(name, value);
   }
   for (const name of EVENTS) kept[name] = node[name];
-  if (kept instanceof HTMLInputElement && kept.value !== node.value) kept.value = node.value;
+  const { value, checked } = node; // a select loses its value with its options
   show(kept, [...node.childNodes]);
+  if (kept.type === "checkbox") kept.checked = checked;
+  else if (kept.matches("input:not([type=file]), select, textarea") && kept.value !== value) kept.value = value;
 }

@@ -1,5 +1,6 @@
 // The fleet's page: totals, unmet demands and the list of streamers.
 
+import { addStreamerLink } from "./add.js";
 import { h } from "./dom.js";
 import { labels, streamerLink, unmetTable, warnings } from "./layout.js";
 import { pager, searchBox, searchProblem } from "./lists.js";
@@ -20,6 +21,7 @@ export default {
       cluster?.problems.map((problem) => notice("bad", sentence(problem))),
       tiles(summary, connections),
       unmet.length > 0 && unmetCard(unmet, summary),
+      h("div.row.actions", addStreamerLink()),
       streamers(screen),
     ];
   },

@@ -4,7 +4,9 @@
 //   reads(screen)  the API routes to poll, by key. The page is drawn once `main` has answered
 //   view(screen)   its elements, from `screen.data`, which holds the answers by the same keys
 
+import { addStream, addStreamer } from "./add.js";
 import fleet from "./fleet.js";
+import importPage from "./import.js";
 import operation from "./operation.js";
 import operations from "./operations.js";
 import stream from "./stream.js";
@@ -14,3 +16,4 @@ import unmet from "./unmet.js";
 import wall from "./wall.js";
 
 export const PAGES = new Map(Object.entries({ fleet, streams, wall, unmet, operations, stream, streamer, operation }));
+PAGES.set("add-stream", addStream).set("add-streamer", addStreamer).set("import", importPage);

@@ -2,82 +2,148 @@
 
 import { write } from "./api.js";
 import { h, show } from "./dom.js";
+import { faultsOf, nameOf } from "./fields.js";
 import { moveCells, moves, reasons, role, unmetTable } from "./layout.js";
 import { notice, quiet, table, toast } from "./widgets.js";
-import { capital, count, number, sentence } from "./format.js";
+import { count, number, sentence } from "./format.js";
 
 const dialog = document.getElementById("review");
 const HARMLESS = ["WARNING_KIND_UNKNOWN_LABEL"];
+const UNSURE = "The edit may or may not be saved. Trying again is safe";
 
 let latest; // an answer to an earlier review must not be drawn over a later one
+let unanswered; // the last save that got no answer, so that it is repeated with its request id also after a Cancel
 
-/** `edit` is `{noun, name, settings}`. `names` says what to call each setting. */
-export function review(screen, edit, { verb = "Save", note = "", names = {}, saved = () => {} }) {
+/**
+ * `edit` is the body of the preview. `began` is the etag from when editing began, `reword` adapts each line from the
+ * server, and `refused` gets the faults of an edit that is not valid.
+ */
+export function review(screen, edit, options) {
+  const { verb = "Save", done = "Saved", subject = edit.name, note, began, routes = ["preview", "save"] } = options;
+  const { saved = () => {}, refused = () => {}, reword = String } = options;
   const mine = (latest = Symbol());
+  const key = JSON.stringify([edit, began]);
 
-  function draw({ preview, problem, busy }) {
+  function draw({ preview, problems = [], busy }) {
     if (mine !== latest) return;
     const harmful = preview?.warnings.some((warning) => !HARMLESS.includes(warning.kind));
-    const button = { disabled: !preview || busy || !screen.canEdit, onclick: () => save(preview) };
+    const idle = preview && !preview.differences.length && edit.action !== "create";
+    const overtaken = preview && !idle && !problems.length && began && began !== preview.etag;
+    const disabled = !preview || idle || !screen.canEdit;
+    // A button that is disabled while it has the focus loses it, so one that is busy only says so.
+    const button = { disabled, "aria-disabled": busy && "true", onclick: () => busy || save(preview) };
+    const tone = harmful || edit.action === "delete" ? "danger" : "primary";
+    const state = unanswered?.key === key ? "" : "Nothing has changed yet.";
     show(
       dialog,
-      h("header", h("h2", { id: "review-title" }, `${verb === "Save" ? "Edit" : verb} ${edit.name}`)),
+      h("header", h("h2", { id: "review-title" }, `${verb === "Save" ? "Edit" : verb} ${subject}`)),
       h(
         "div.body",
         note && h("p.text", note),
-        problem && notice("bad", sentence(problem)),
-        preview
-          ? [differences(edit.settings, preview.before, names), effects(preview)]
-          : busy && h("p.empty", "Working out what would follow…"),
+        problems.length > 0 && notice("bad", lines(problems)),
+        overtaken && notice("warn", `Someone else edited this ${edit.noun} since you began. ${overtakenAdvice(edit)}`),
+        preview?.counts && h("p.text", importCounts(preview.counts)),
+        preview?.notes?.length > 0 && notice("warn", lines(preview.notes.map(reword))),
+        idle && h("p.text", "Nothing would change: this is what is stored already."),
+        preview && !idle && [differences(edit, preview), effects(preview)],
+        !preview && busy && h("p.empty", "Working out what would follow…"),
       ),
       h(
         "footer",
-        quiet(screen.canEdit ? "Nothing has changed yet." : "A read-only token can preview, and cannot save."),
+        quiet(screen.canEdit ? state : "A read-only token can preview, and cannot save."),
         h("button", { onclick: () => dialog.close() }, "Cancel"),
-        h(`button.${harmful ? "danger" : "primary"}`, button, harmful ? `${verb} anyway` : verb),
+        h(`button.${tone}`, button, harmful ? `${verb} anyway` : verb),
       ),
     );
   }
 
-  async function load(problem) {
-    draw({ problem, busy: true });
+  function explained(error) {
+    const faults = faultsOf(edit.noun, error.message.split("\n").map(reword).join("\n"), edit);
+    if (error.status === 400 && mine === latest) refused(faults);
+    return faults.map(({ text }) => text);
+  }
+
+  async function load(...problems) {
+    draw({ problems, busy: true });
     try {
-      draw({ problem, preview: await write("preview", edit) });
+      draw({ problems, preview: { ...(await write(routes[0], edit)), request_id: requestId() } });
     } catch (error) {
-      draw({ problem: error.message });
+      draw({ problems: explained(error) });
     }
   }
 
   async function save(preview) {
     draw({ preview, busy: true });
+    const { etag, harm, request_id } = preview;
+    let answer;
     try {
-      await write("save", { ...edit, etag: preview.etag, harm: preview.harm });
+      answer = await write(routes[1], { ...edit, etag, harm, request_id });
     } catch (error) {
-      if (error.status === 412)
-        return load(`someone else edited this ${edit.noun}, so nothing was saved. Here is a new preview`);
+      if (error.status === 0 || error.status >= 500) {
+        unanswered = { key, preview };
+        return draw({ preview, problems: [error.message, UNSURE] });
+      }
+      if (error.status !== 429) unanswered = null;
+      const what = edit.name ? `this ${edit.noun}` : "streams meanwhile";
+      if (error.status === 412) return load(`someone else edited ${what}, so nothing was saved. Here is a new preview`);
       if (error.status === 409) return load(`${error.message}, so nothing was saved. Here is a new preview`);
-      const unsure = error.status === 0 || error.status >= 500;
-      return draw({ preview, problem: error.message + (unsure ? ". The edit may or may not be saved" : "") });
+      return draw({ preview, problems: explained(error) });
     }
-    saved();
+    unanswered = null;
+    // A button's edit, such as Cordon, is not someone else's to the form beside it.
+    if (screen.draft?.etag === etag && answer.etag) screen.draft.etag = answer.etag;
+    toast(`${done} ${subject}.`);
     if (mine === latest) dialog.close();
-    toast(`Saved ${edit.name}.`);
+    if (screen.isOpen()) saved();
     screen.refresh();
   }
 
-  load();
+  // The same button may be pressed much later for a new reason, so only a form's save is taken up again.
+  if (unanswered?.key === key && (began || edit.action === "create")) draw({ preview: unanswered.preview, problems: [UNSURE] });
+  else load();
   dialog.showModal();
 }
 
 addEventListener("hashchange", () => dialog.close());
 
-function differences(settings, before, names) {
-  const shown = (value) =>
-    typeof value === "boolean" ? (value ? "yes" : "no") : [value ?? ""].flat().join(", ") || quiet("not set");
-  const row = ([path, value]) => [names[path] ?? capital(path), h("del", shown(before[path])), h("ins", shown(value))];
-  const differing = Object.entries(settings).filter(([path, value]) => value !== before[path]);
-  return table(["Setting", "Now", "After"], differing.map(row));
+// `crypto.randomUUID` is missing from a page that is served without TLS.
+const requestId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+const lines = (texts) => texts.map((text) => h("span", sentence(text)));
+
+const overtakenAdvice = ({ action }) =>
+  action === "delete" ? "Cancel to see their changes." : "Their changes are kept, but for those that this table replaces.";
+
+const importCounts = ({ created, updated, unchanged }) =>
+  `${count(created, "new stream")}, ${number(updated)} to update, ${number(unchanged)} unchanged.`;
+
+function differences({ noun, name, action }, { differences: rows, omitted }) {
+  const shown = (value, path) => {
+    if (typeof value === "boolean") return value ? "yes" : "no";
+    if (Array.isArray(value)) return value.map((each) => (each.height ? rendition(each) : each)).join(", ") || shown();
+    if (value?.constructor !== Object) return String(value ?? "") || quiet("not set");
+    const given = Object.entries(value).filter(([, each]) => each !== null && each.length !== 0);
+    return given.map(([key, each]) => h("div", `${nameOf(noun, `${path}.${key}`) ?? key}: `, shown(each)));
+  };
+  const cells = ({ action, field, before, after, hidden, title }) => {
+    if (!field) return action === "create" ? ["New", "", h("bdi", title)] : ["Deleted", "", ""];
+    const [old, now] = [before, after].map((value) => (field === "dvr" || field === "transcode" ? (value ?? false) : value));
+    const secret = hidden.length > 0 && quiet(` with another ${hidden.join(" and ")}`);
+    return [nameOf(noun, field) ?? field, h("del", shown(old, field)), [h("ins", shown(now, field)), secret]];
+  };
+  const stream = (row) => [row.name, row.place && quiet(` ${row.place}`)];
+  if (name && (action === "delete" || !rows.length)) return null;
+  return [
+    name
+      ? table(["Setting", action === "create" ? "Default" : "Now", "After"], rows.map(cells))
+      : action === "delete"
+        ? table(["Stream"], rows.map((row) => [row.name]))
+        : table(["Stream", "Setting", "Now", "After"], rows.map((row) => [stream(row), ...cells(row)])),
+    omitted.differences > 0 && h("p.text.quiet", `And ${number(omitted.differences)} more.`),
+  ];
 }
+
+const rendition = ({ height, video_kbps }) => `${height} pixels at ${video_kbps} kbit/s`;
 
 function effects(preview) {
   const { warnings, changes, later_changes, unmet_demands, staying_roles, staying_archives, omitted } = preview;

@@ -6,13 +6,12 @@ import { healthCard, streamState } from "./health.js";
 import * as layout from "./layout.js";
 import { playerCard } from "./player-card.js";
 import { href } from "./routes.js";
-import { LABELS, NAMESPACE, settingsForm, wholeNumber } from "./settings.js";
+import { settingsForm } from "./settings.js";
 import { timeline, timelineRead } from "./timeline.js";
 import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
 import { bitrate, moment, recording, sentence, word } from "./format.js";
 
 const TABS = { layout: "Layout", why: "Why" };
-const BACKUPS = { path: "dvr.backups", label: "Backup copies", ...wholeNumber, unset: 0 };
 
 export default {
   section: "streams",
@@ -43,7 +42,6 @@ function layoutTab(screen) {
   const { stream, layout: its, unmet, history, explanation, health } = screen.data.main;
   const demands = unmet?.unmet_demands ?? [];
   const why = (text) => h("a", { href: href("stream", stream.name, { tab: "why" }) }, text);
-  const backups = { ...BACKUPS, locked: !stream.dvr, hint: stream.dvr ? "" : "This stream is not recorded." };
   return h(
     "div.columns",
     h(
@@ -62,7 +60,7 @@ function layoutTab(screen) {
       its && card("Assignments", its.assignments.length > 0 && why("Why there?"), assignments(its)),
       history && card("History", null, changes(history.changes)),
     ),
-    h("div.stack", settingsForm(screen, "stream", stream, [NAMESPACE, LABELS, backups]), details(stream)),
+    h("div.stack", settingsForm(screen, "stream", stream), details(stream)),
   );
 }
 

@@ -7,7 +7,7 @@ import { pager } from "./lists.js";
 import { KINDS, diskProblem, meters, states } from "./machines.js";
 import { href } from "./routes.js";
 import { review } from "./review.js";
-import { LABELS, NAMESPACE, decimal, settingsForm, text, wholeNumber } from "./settings.js";
+import { settingsForm } from "./settings.js";
 import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
 import { number, word } from "./format.js";
 
@@ -20,16 +20,6 @@ const NOTES = {
   Drain: "Its work moves away a little at a time. What has nowhere to go keeps running here.",
   "Stop draining": "No more moves begin, and it stays cordoned.",
 };
-const FIELDS = [
-  NAMESPACE,
-  LABELS,
-  { path: "limits.streams", label: "Stream limit", ...wholeNumber, placeholder: "No limit" },
-  { path: "limits.network_kbps", label: "Network limit, kbit/s", ...wholeNumber, placeholder: "No limit" },
-  { path: "limits.cpu_percent", label: "CPU limit, %", ...decimal, placeholder: "Default" },
-  { path: "limits.dvr_percent", label: "Archive limit, %", ...decimal, placeholder: "Default" },
-  { path: "private_url", label: "Private address", ...text, hint: "Where its peers reach it." },
-  { path: "public_url", label: "Public address", ...text, hint: "Where viewers reach it." },
-];
 
 export default {
   section: "fleet",
@@ -50,7 +40,7 @@ export default {
       drain && drainCard(drain),
       tabs(screen, TABS),
       openTab(screen, TABS) === "cluster"
-        ? h("div.columns", settingsForm(screen, "streamer", streamer, FIELDS), details(streamer))
+        ? h("div.columns", settingsForm(screen, "streamer", streamer), details(streamer))
         : assignments(screen),
     ];
   },

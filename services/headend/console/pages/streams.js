@@ -1,9 +1,11 @@
 // The list of streams.
 
+import { addStreamLinks } from "./add.js";
 import { h } from "./dom.js";
 import { streamState } from "./health.js";
 import { labels, namespace, streamLink, streamerLink } from "./layout.js";
 import { pager, searchBox, searchProblem } from "./lists.js";
+import { selectPage, selectable, selectionBar } from "./selection.js";
 import { card, choices, empty, quiet, table } from "./widgets.js";
 import { count, number, recording } from "./format.js";
 
@@ -21,13 +23,16 @@ export default {
           h("code", "headend import"),
           ".",
         );
-    const headings = ["Stream", "Title", "State", "Video", "Ingest", "Namespace", "Labels", "Recording"];
+    const headings = ["Title", "State", "Video", "Ingest", "Namespace", "Labels", "Recording"];
+    const rows = streams.map((each) => row(screen, each));
     return [
       h("h1.unseen", "Streams"),
+      h("div.row.actions", addStreamLinks()),
       card(
         "Streams",
         [failingChoice(screen), searchBox(screen, "Search streams", "Name, title, namespace:east, label:public")],
-        streams.length ? table(headings, streams.map(row)) : searchProblem(screen.data.main) || none,
+        selectionBar(screen),
+        streams.length ? table([selectPage(screen, "Stream"), ...headings], rows) : searchProblem(screen.data.main) || none,
         pager(screen, next_page_token, total_size === null ? "" : count(total_size, "stream")),
       ),
     ];
@@ -43,9 +48,9 @@ function failingChoice({ data, query: { search = "" }, go }) {
   return choices(titles, search.includes(FAILING) ? FAILING : "", (term) => go({ search: `${rest} ${term}`.trim() }));
 }
 
-function row({ stream, layout, health }) {
+function row(screen, { stream, layout, health }) {
   return [
-    streamLink(stream.name),
+    selectable(screen, stream.name, streamLink(stream.name)),
     h("bdi", stream.title),
     streamState(stream, health),
     health?.in_words.video.split(", a keyframe")[0] || quiet("–"),

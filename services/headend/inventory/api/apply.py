@@ -17,9 +17,9 @@ from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.model import bounds
 from headend.model.streamer import with_kept_switches
-from headend.rpc.refusal import RefusalError, exhausted
+from headend.rpc.refusal import RefusalError, exhausted, invalid
 from headend.serving.parts import add_listed, weight
-from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse
+from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse, Deletion
 from headend.v1.stream_pb2 import Stream
 from headend.v1.streamer_pb2 import Streamer
 from headend.wire.streamers import streamer_from_proto, streamer_to_proto
@@ -65,7 +65,27 @@ class _Listing(ABC, Generic[E]):
 
 
 class _StreamListing(_Listing[Stream]):
-    """Collects streams."""
+    """Collects streams, and those to delete."""
+
+    def __init__(self) -> None:
+        super().__init__(STREAMS)
+        self._deletions: dict[str, str] = {}  # the etag by name
+
+    def add_deletions(self, deletions: Sequence[Deletion]) -> None:
+        if len(self._deletions) + len(deletions) > bounds.MAX_NAMES_PER_CALL:
+            raise invalid("delete_streams", f"may list at most {bounds.MAX_NAMES_PER_CALL:,} streams")
+        self._deletions.update((each.name, each.etag) for each in deletions)
+
+    def store(self, write: Write, prune: bool) -> ApplyCounts:
+        for name, etag in self._deletions.items():
+            catalog.existing(write.sql, STREAMS, name, "delete_streams", etag)
+            if name in self._drafts:
+                raise invalid("delete_streams", f"{name!r} is also listed in streams")
+        if self._deletions:
+            STREAMS.delete(write, list(self._deletions))
+        counts = super().store(write, prune)
+        counts.deleted += len(self._deletions)
+        return counts
 
     def _check_update(self, write: Write, row: AnyRow) -> None:
         given = Stream.FromString(self._drafts[row.name].columns["settings"])
@@ -102,7 +122,7 @@ class Apply:
 
     def __init__(self) -> None:
         self._streamers = _StreamerListing()
-        self._streams = _StreamListing(STREAMS)
+        self._streams = _StreamListing()
         self._digest = hashlib.sha256()
         self._request_id = ""
         self._prune = False
@@ -114,6 +134,7 @@ class Apply:
         """Validate a part and take its content. The part is not kept: parsed, it can take dozens of times its size."""
         self._streamers.add(part.streamers, part.as_updates)
         self._streams.add(part.streams, part.as_updates)
+        self._streams.add_deletions(part.delete_streams)
         listed = {each.name for each in part.streamers}
         self._streamers.keep_cordoned.update(listed.intersection(part.keep_cordoned))
         self._streamers.keep_draining.update(listed.intersection(part.keep_draining))

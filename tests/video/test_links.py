@@ -93,7 +93,8 @@ async def test_a_link_outlasts_a_move_the_control_plane_and_a_restart_of_the_age
         Agent(tmp_path, "e", server) as edge,
         Camera(tmp_path) as camera,
     ):
-        streamers = [{"name": "a", "labels": ["a"]}, {"name": "b", "labels": ["b"]}, {"name": "e", "kind": "KIND_EDGE"}]
+        streamers = [{"name": name, "labels": [name]} for name in "ab"]
+        streamers.append({"name": "e", "kind": "KIND_EDGE", "labels": ["a", "b"]})
         stream = {"name": "cam", "sources": [camera.rtsp]}
         await declare(server, streamers, [stream | {"labels": ["required_a"], "private": True}])
         await first.live("cam")

@@ -29,7 +29,7 @@ FILES = [
 METHODS = [method for file in FILES for service in file.services_by_name.values() for method in service.methods]
 READS = {
     method.name for method in METHODS if re.match("Get|List|Watch|Locate|Summarize|Explain|Preview", method.name)
-} - {"ListTokens", "ListWebhooks", "PreviewUndo"}
+} - {"ListTokens", "ListWebhooks", "PreviewUndo", "GetLinkKey"}
 ALLOWED = {
     "admin": {method.name for method in METHODS},
     "read-only": READS,
@@ -151,4 +151,4 @@ def test_every_field_that_is_named_like_a_secret_is_redacted():
         for field in message.fields
         if not field.message_type and re.search("(token|key|secret|password)s?$", field.name)
     }
-    assert names - SECRET_FIELDS == {"page_token", "next_page_token"}
+    assert names - SECRET_FIELDS == {"page_token", "next_page_token", "link_keys"}  # the last are public

@@ -10,7 +10,7 @@ from headend.model.names import HIDDEN
 from headend.model.urls import redacted_referer, redacted_source
 
 SECRET_FIELDS = frozenset(
-    {"play_token", "publish_key", "peer_key", "archive_key", "private_key", "secret", "data_json"}
+    {"play_token", "publish_key", "peer_key", "archive_key", "private_key", "secret", "token", "data_json"}
 )
 
 

@@ -33,7 +33,7 @@ READS = {
 ALLOWED = {
     "admin": {method.name for method in METHODS},
     "read-only": READS,
-    "this streamer": {"GetCaller", "ReportStatus", "GetConfig", "WatchConfig", "ListArchiveMoves"},
+    "this streamer": {"GetCaller", "ReportStatus", "GetConfig", "WatchConfig", "ListArchiveMoves", "OpenSourceTest"},
     "another streamer": {"GetCaller"},
     "this streamer, not approved": {"GetCaller", "ReportStatus"},
     "join": {"GetCaller", "Join"},

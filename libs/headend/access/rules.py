@@ -96,7 +96,7 @@ RULES = {
     "/headend.v1.RendererService/ListArchiveMoves": OWN_CONFIG,
     "/headend.v1.RendererService/CreateLink": ADMINS,
     "/headend.v1.RendererService/CreateSourceTest": ADMINS,
-    "/headend.v1.RendererService/GetSourceTest": OWN_SECRETS,
+    "/headend.v1.RendererService/OpenSourceTest": OWN_SECRETS,
     "/headend.v1.RendererService/GetLinkKey": ADMINS,
     "/headend.v1.OperationsService/SubmitOperation": ADMINS,
     "/headend.v1.OperationsService/GetOperation": READERS,

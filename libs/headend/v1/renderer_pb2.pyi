@@ -1139,7 +1139,7 @@ class CreateSourceTestResponse(_message.Message):
 Global___CreateSourceTestResponse: _TypeAlias = CreateSourceTestResponse  # noqa: Y015
 
 @_typing.final
-class GetSourceTestRequest(_message.Message):
+class OpenSourceTestRequest(_message.Message):
     """Asks what a ticket holds."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1162,10 +1162,10 @@ class GetSourceTestRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetSourceTestRequest: _TypeAlias = GetSourceTestRequest  # noqa: Y015
+Global___OpenSourceTestRequest: _TypeAlias = OpenSourceTestRequest  # noqa: Y015
 
 @_typing.final
-class GetSourceTestResponse(_message.Message):
+class OpenSourceTestResponse(_message.Message):
     """What a streamer is to try."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1194,7 +1194,7 @@ class GetSourceTestResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___GetSourceTestResponse: _TypeAlias = GetSourceTestResponse  # noqa: Y015
+Global___OpenSourceTestResponse: _TypeAlias = OpenSourceTestResponse  # noqa: Y015
 
 @_typing.final
 class GetLinkKeyRequest(_message.Message):

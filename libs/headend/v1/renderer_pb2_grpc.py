@@ -94,10 +94,10 @@ class RendererServiceStub:
                 request_serializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestResponse.FromString,
                 _registered_method=True)
-        self.GetSourceTest = channel.unary_unary(
-                '/headend.v1.RendererService/GetSourceTest',
-                request_serializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestRequest.SerializeToString,
-                response_deserializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestResponse.FromString,
+        self.OpenSourceTest = channel.unary_unary(
+                '/headend.v1.RendererService/OpenSourceTest',
+                request_serializer=headend_dot_v1_dot_renderer__pb2.OpenSourceTestRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_renderer__pb2.OpenSourceTestResponse.FromString,
                 _registered_method=True)
         self.GetLinkKey = channel.unary_unary(
                 '/headend.v1.RendererService/GetLinkKey',
@@ -191,8 +191,8 @@ class RendererServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def GetSourceTest(self, request, context):
-        """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's.
+    def OpenSourceTest(self, request, context):
+        """Tells a streamer what a ticket asks it to try. INVALID_ARGUMENT for one that has expired or is another's.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -263,10 +263,10 @@ def add_RendererServiceServicer_to_server(servicer, server):
                     request_deserializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestRequest.FromString,
                     response_serializer=headend_dot_v1_dot_renderer__pb2.CreateSourceTestResponse.SerializeToString,
             ),
-            'GetSourceTest': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetSourceTest,
-                    request_deserializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestRequest.FromString,
-                    response_serializer=headend_dot_v1_dot_renderer__pb2.GetSourceTestResponse.SerializeToString,
+            'OpenSourceTest': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenSourceTest,
+                    request_deserializer=headend_dot_v1_dot_renderer__pb2.OpenSourceTestRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_renderer__pb2.OpenSourceTestResponse.SerializeToString,
             ),
             'GetLinkKey': grpc.unary_unary_rpc_method_handler(
                     servicer.GetLinkKey,
@@ -586,7 +586,7 @@ class RendererService:
             _registered_method=True)
 
     @staticmethod
-    def GetSourceTest(request,
+    def OpenSourceTest(request,
             target,
             options=(),
             channel_credentials=None,
@@ -599,9 +599,9 @@ class RendererService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/headend.v1.RendererService/GetSourceTest',
-            headend_dot_v1_dot_renderer__pb2.GetSourceTestRequest.SerializeToString,
-            headend_dot_v1_dot_renderer__pb2.GetSourceTestResponse.FromString,
+            '/headend.v1.RendererService/OpenSourceTest',
+            headend_dot_v1_dot_renderer__pb2.OpenSourceTestRequest.SerializeToString,
+            headend_dot_v1_dot_renderer__pb2.OpenSourceTestResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -62,8 +62,8 @@ class RendererServiceStub:
     """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
     FAILED_PRECONDITION if no streamer can.
     """
-    GetSourceTest: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.GetSourceTestRequest, _renderer_pb2.GetSourceTestResponse]
-    """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's."""
+    OpenSourceTest: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.OpenSourceTestRequest, _renderer_pb2.OpenSourceTestResponse]
+    """Tells a streamer what a ticket asks it to try. INVALID_ARGUMENT for one that has expired or is another's."""
     GetLinkKey: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.GetLinkKeyRequest, _renderer_pb2.GetLinkKeyResponse]
     """Gives the key with which a portal signs links of its own, to any stream."""
 
@@ -100,8 +100,8 @@ class RendererServiceAsyncStub(RendererServiceStub):
     """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
     FAILED_PRECONDITION if no streamer can.
     """
-    GetSourceTest: _aio.UnaryUnaryMultiCallable[_renderer_pb2.GetSourceTestRequest, _renderer_pb2.GetSourceTestResponse]  # type: ignore[assignment]
-    """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's."""
+    OpenSourceTest: _aio.UnaryUnaryMultiCallable[_renderer_pb2.OpenSourceTestRequest, _renderer_pb2.OpenSourceTestResponse]  # type: ignore[assignment]
+    """Tells a streamer what a ticket asks it to try. INVALID_ARGUMENT for one that has expired or is another's."""
     GetLinkKey: _aio.UnaryUnaryMultiCallable[_renderer_pb2.GetLinkKeyRequest, _renderer_pb2.GetLinkKeyResponse]  # type: ignore[assignment]
     """Gives the key with which a portal signs links of its own, to any stream."""
 
@@ -203,12 +203,12 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
-    def GetSourceTest(
+    def OpenSourceTest(
         self,
-        request: _renderer_pb2.GetSourceTestRequest,
+        request: _renderer_pb2.OpenSourceTestRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_renderer_pb2.GetSourceTestResponse, _abc.Awaitable[_renderer_pb2.GetSourceTestResponse]]:
-        """Tells a streamer what a ticket asks it to try. PERMISSION_DENIED for one that has expired or is another's."""
+    ) -> _typing.Union[_renderer_pb2.OpenSourceTestResponse, _abc.Awaitable[_renderer_pb2.OpenSourceTestResponse]]:
+        """Tells a streamer what a ticket asks it to try. INVALID_ARGUMENT for one that has expired or is another's."""
 
     @_abc_1.abstractmethod
     def GetLinkKey(

@@ -46,7 +46,6 @@ from headend.v1.renderer_pb2 import (
     GetConfigRequest,
     GetConfigResponse,
     GetLinkKeyRequest,
-    GetSourceTestRequest,
     ListArchiveMovesRequest,
     ListArchiveMovesResponse,
     ListArchivesRequest,
@@ -56,6 +55,7 @@ from headend.v1.renderer_pb2 import (
     LocateArchiveResponse,
     LocateStreamRequest,
     LocateStreamResponse,
+    OpenSourceTestRequest,
     WatchConfigRequest,
 )
 from headend.v1.stream_pb2 import Stream
@@ -120,8 +120,8 @@ class Renderer:
             "CreateSourceTest": grpc.unary_unary_rpc_method_handler(
                 self._create_source_test, CreateSourceTestRequest.FromString
             ),
-            "GetSourceTest": grpc.unary_unary_rpc_method_handler(
-                self._get_source_test, GetSourceTestRequest.FromString
+            "OpenSourceTest": grpc.unary_unary_rpc_method_handler(
+                self._open_source_test, OpenSourceTestRequest.FromString
             ),
             "GetLinkKey": grpc.unary_unary_rpc_method_handler(self._get_link_key, GetLinkKeyRequest.FromString),
         }
@@ -279,7 +279,7 @@ class Renderer:
         stored = found[:2] if found else None
         return create_source_test(request, stored, fleet.machines, fleet.secret, time.time()).SerializeToString()
 
-    async def _get_source_test(self, request: GetSourceTestRequest, _context: object) -> bytes:
+    async def _open_source_test(self, request: OpenSourceTestRequest, _context: object) -> bytes:
         await self._progress.reach(0)
         return open_ticket(request.ticket, request.streamer, self._fleet.secret, time.time()).SerializeToString()
 

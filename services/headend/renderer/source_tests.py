@@ -17,9 +17,9 @@ from headend.model.streamer import Kind
 from headend.model.urls import redacted_referer, redacted_source
 from headend.renderer.inputs import Layout, Machine
 from headend.renderer.keys import signature
-from headend.rpc.refusal import RefusalError, bad_request, denied, invalid
+from headend.rpc.refusal import RefusalError, bad_request, invalid
 from headend.v1 import stream_pb2
-from headend.v1.renderer_pb2 import CreateSourceTestRequest, CreateSourceTestResponse, GetSourceTestResponse
+from headend.v1.renderer_pb2 import CreateSourceTestRequest, CreateSourceTestResponse, OpenSourceTestResponse
 from headend.wire.streams import checked_stream, source_options_to_proto
 
 TICKET_SECONDS = 60
@@ -35,7 +35,7 @@ def create_source_test(
     """Returns who is to test a source, and its ticket. `stored` is the stream being edited. Raises RefusalError."""
     stream = _checked(request, stored[0] if stored else stream_pb2.Stream())
     streamer = _tester(stream, machines, stored[1].ingest if stored else "")
-    sealed = GetSourceTestResponse(
+    sealed = OpenSourceTestResponse(
         id=secrets.token_hex(8),
         source=stream.sources[0],
         source_options=source_options_to_proto(stream.source_options),
@@ -45,13 +45,13 @@ def create_source_test(
     return CreateSourceTestResponse(streamer=streamer, archive_url=url, ticket=ticket.decode())
 
 
-def open_ticket(ticket: str, streamer: str, secret: bytes, now: float) -> GetSourceTestResponse:
+def open_ticket(ticket: str, streamer: str, secret: bytes, now: float) -> OpenSourceTestResponse:
     """Returns what a streamer is to test. Raises RefusalError."""
     try:
         sealed = _cipher(secret, streamer).decrypt_at_time(ticket.encode(), TICKET_SECONDS, int(now))
     except InvalidToken:
-        raise denied("the ticket has expired, or was not made for this streamer") from None
-    return GetSourceTestResponse.FromString(sealed)
+        raise invalid("ticket", "has expired, or was not made for this streamer") from None
+    return OpenSourceTestResponse.FromString(sealed)
 
 
 def _checked(request: CreateSourceTestRequest, stored: stream_pb2.Stream) -> Stream:

@@ -32,7 +32,7 @@ from headend.model.layout import Role
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.urls import redacted_source
 from headend.rpc.channel import open_channel
-from headend.v1.renderer_pb2 import GetSourceTestRequest, GetSourceTestResponse
+from headend.v1.renderer_pb2 import OpenSourceTestRequest, OpenSourceTestResponse
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 from headend.wire.streams import source_options_from_proto
 
@@ -100,7 +100,7 @@ class SourceTests(Component):
             self._desired.tested[name] = replace(stream, sources=(PUBLISH_SOURCE,))
             self._changed()
 
-    async def _redeemed(self, ticket: str) -> GetSourceTestResponse:
+    async def _redeemed(self, ticket: str) -> OpenSourceTestResponse:
         if self._waiting >= _WAITING_TICKETS:
             raise web.HTTPTooManyRequests(text="it has too many requests for tests: try again in a moment\n")
         self._waiting += 1
@@ -115,16 +115,16 @@ class SourceTests(Component):
         finally:
             self._waiting -= 1
 
-    async def _ask_renderer(self, ticket: str) -> GetSourceTestResponse | None:
-        request = GetSourceTestRequest(streamer=self._name, ticket=ticket)
+    async def _ask_renderer(self, ticket: str) -> OpenSourceTestResponse | None:
+        request = OpenSourceTestRequest(streamer=self._name, ticket=ticket)
         for renderer in self._renderers:
             try:
                 async with open_channel(renderer) as channel:
                     stub = RendererServiceStub(channel)
-                    asked: GetSourceTestResponse = await stub.GetSourceTest(request, timeout=_RENDERER_SECONDS)
+                    asked: OpenSourceTestResponse = await stub.OpenSourceTest(request, timeout=_RENDERER_SECONDS)
                 return asked
             except grpc.aio.AioRpcError as error:
-                if error.code() is grpc.StatusCode.PERMISSION_DENIED:
+                if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
                     return None
         await asyncio.sleep(_REFUSAL_PAUSE_SECONDS)
         raise web.HTTPServiceUnavailable(text="it cannot reach the renderer\n")

@@ -39,10 +39,11 @@ _LONGEST_TIMELINE = timedelta(days=366)
 
 async def streams(page_request: PageRequest) -> Json:
     """Returns one page of streams, each with its ingest and its health, and how many are failing in all."""
-    page, [summary] = await asyncio.gather(
+    page, summaries = await asyncio.gather(
         or_search_problem(_page_of_streams(page_request), {"streams": []}),
         page_request.try_calls(SummarizeLayoutRequest(count_failing=True)),
     )
+    [summary] = summaries
     return page | {"failing": summary.streams_failing if summary else None}
 
 
@@ -71,10 +72,11 @@ async def unmet(page_request: PageRequest) -> Json:
     request = ListUnmetDemandsRequest(
         filter=" ".join(terms), page_size=PAGE_SIZE, page_token=page_request.query("page"), count_streams=True
     )
-    page, [summary] = await asyncio.gather(
+    page, summaries = await asyncio.gather(
         or_search_problem(page_request.call_as_json(request), {"unmet_demands": [], "total_streams": 0}),
         page_request.try_calls(SummarizeLayoutRequest()),
     )
+    [summary] = summaries
     return page | {"warnings": [to_json(warning) for warning in summary.warnings] if summary else []}
 
 

@@ -144,7 +144,8 @@ async def test_a_stream_with_every_setting_and_a_streamer_are_added_and_deleted_
             await expect(field(page, label)).to_have_value("***" if label in ("Play token", "Publish key") else text)
 
     await press(page, "Add rendition")
-    await page.keyboard.type("360\t700\n")
+    for key in (*"360", "Tab", *"700", "Enter"):
+        await page.keyboard.press(key)
     await expect(dialog.get_by_role("alert")).to_contain_text("Width: cannot be set together with renditions")
     await press(dialog, "Cancel")
     assert await fits(page)

@@ -81,7 +81,7 @@ async def serving(folder, *names, database=None, log="events.db", timeouts=None)
         if "placement" in names:
             services.append(Placement(events, startup_delay_seconds=0))
         if "renderer" in names:
-            services.append(Renderer(events))
+            services.append(Renderer(events, keyring=keyring))
         if "operations" in names:
             services.append(assembly.operations(Hosting(data=folder), events, Upstream(), "http://127.0.0.1:9", stack))
         server = Server(services, "127.0.0.1:0", keyring=keyring)

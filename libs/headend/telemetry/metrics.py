@@ -1,4 +1,4 @@
-"""Every metric. No label holds a name that a user chose, so the series do not grow with the fleet.
+"""Every metric. The series do not grow with the fleet: only those of viewers have users' names, and they are capped.
 
 Counters and histograms are told of events. Gauges are read from the services, and only when someone is looking.
 """
@@ -56,6 +56,9 @@ class Gauge(Enum):
     FRAME_RATES = "headend.frame_rates", "Streams with video, by the class of its frames per second."
     KEYFRAME_INTERVALS = "headend.keyframe_intervals", "Streams with video, by the class of seconds between keyframes."
     PROCESSED_STREAMS = "headend.processed_streams", "Streams that are remuxed, or whose sound is converted."
+    VIEWERS = "headend.viewers", "Viewers of live video, on all online streamers."
+    STREAM_VIEWERS = "headend.stream_viewers", "Viewers of each of the most watched streams."
+    STREAMER_VIEWERS = "headend.streamer_viewers", "Viewers on each of the streamers that have the most."
     SHORT_OF_COPIES = "headend.streams_short_of_copies", "Streams with a copy that is missing, failing or incomplete."
     CONFIG_ERRORS = "headend.config_errors", "Online streamers that report a config that they cannot apply."
     ARCHIVES_FAILING = "headend.archives_failing", "Online streamers none of whose archive disks can be written."

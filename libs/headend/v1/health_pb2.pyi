@@ -79,6 +79,7 @@ class StreamHealth(_message.Message):
     PROCESSING_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    VIEWERS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """The stream's name."""
     state: Global___HealthState.ValueType
@@ -87,6 +88,8 @@ class StreamHealth(_message.Message):
     """Why it is not live, for people. Empty if it is."""
     ingest: _builtins.str
     """The streamer that ingests it. During a handover, the one that has video."""
+    viewers: _builtins.int
+    """How many watch it live, on all streamers that are online."""
     @_builtins.property
     def media(self) -> _streamer_pb2.Media:
         """Its tracks, as that streamer reports them. Absent if they are not known."""
@@ -114,10 +117,11 @@ class StreamHealth(_message.Message):
         processing: _streamer_pb2.Processing | None = ...,
         failures: _abc.Iterable[Global___RoleFailure] | None = ...,
         warnings: _abc.Iterable[Global___RoleWarning] | None = ...,
+        viewers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["media", b"media", "processing", b"processing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "failures", b"failures", "ingest", b"ingest", "media", b"media", "processing", b"processing", "state", b"state", "stream", b"stream", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "failures", b"failures", "ingest", b"ingest", "media", b"media", "processing", b"processing", "state", b"state", "stream", b"stream", "viewers", b"viewers", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -310,6 +310,7 @@ class StreamerStatus(_message.Message):
     CONNECTION_CHANGE_TIME_FIELD_NUMBER: _builtins.int
     CONFIG_ERROR_FIELD_NUMBER: _builtins.int
     CLEANUP_FIELD_NUMBER: _builtins.int
+    VIEWERS_FIELD_NUMBER: _builtins.int
     connection: Global___Connection.ValueType
     """Whether it is reporting."""
     config_version: _builtins.str
@@ -318,6 +319,8 @@ class StreamerStatus(_message.Message):
     """The process whose reports count."""
     config_error: _builtins.str
     """Why it has not applied its latest config. Empty if nothing is known to be wrong."""
+    viewers: _builtins.int
+    """How many watch live video on it: the sum over `streams`. It is 0 unless the machine is online."""
     @_builtins.property
     def report_time(self) -> _timestamp_pb2.Timestamp:
         """When it last reported. Absent if it never has."""
@@ -375,10 +378,11 @@ class StreamerStatus(_message.Message):
         connection_change_time: _timestamp_pb2.Timestamp | None = ...,
         config_error: _builtins.str = ...,
         cleanup: Global___CleanupStatus | None = ...,
+        viewers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cleanup", b"cleanup", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "cleanup", b"cleanup", "config_error", b"config_error", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "cleanup", b"cleanup", "config_error", b"config_error", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams", "viewers", b"viewers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

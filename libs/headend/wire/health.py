@@ -6,10 +6,8 @@ from headend.model import bounds
 from headend.model.wording import counted
 from headend.v1.health_pb2 import HealthState, StreamHealth
 from headend.v1.streamer_pb2 import (
-    CONNECTION_OFFLINE,
     STREAM_STATE_FAILING,
     STREAM_STATE_LIVE,
-    StreamerStatus,
     StreamStatus,
     StreamStatuses,
 )
@@ -29,11 +27,6 @@ def has_video(entry: StreamStatus) -> bool:
 def is_complete(statuses: StreamStatuses) -> bool:
     """Tells whether the list has room for more. A full one may leave out streams that the machine does run."""
     return statuses.ByteSize() + _LONGEST_BARE_ENTRY_BYTES < bounds.MAX_REPORTED_STREAMS_BYTES
-
-
-def viewers_of(status: StreamerStatus) -> int:
-    """Returns how many watch on a machine. What one that is offline last reported does not count."""
-    return 0 if status.connection == CONNECTION_OFFLINE else sum(entry.viewers for entry in status.streams.entries)
 
 
 def state_name(state: int) -> str:
@@ -57,6 +50,7 @@ def health_to_json(health: StreamHealth) -> dict[str, Any]:
         "state": state_name(health.state),
         "detail": health.detail,
         "ingest": health.ingest or None,
+        "viewers": health.viewers,
         "video": picture if health.media.HasField("video") else None,
         "audio": [{"codec": track.codec, "language": track.language} for track in health.media.audio],
         "remuxed": processing.remuxed,

@@ -32,6 +32,7 @@ from headend.agent.mediamtx.auth_server import AuthServer
 from headend.agent.mediamtx.first_segments import FirstSegments
 from headend.agent.mediamtx.probes import Probes
 from headend.agent.mediamtx.server import MediaServer
+from headend.agent.mediamtx.viewer_counter import ViewerCounter
 from headend.agent.reconcile.access import LocalKeys
 from headend.agent.remux.processes import Converters
 from headend.agent.replication.component import Replication
@@ -166,6 +167,7 @@ def _assemble(
         watcher,
         converters,
         Probes(tasks, changed.set),
+        ViewerCounter(auth.count, settings.ports.api, keys.api),
         auth,
         HlsServer(settings, keys.api, auth.refusal, certificate.context, renditions),
         ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),

@@ -5,16 +5,19 @@ Streamers choose the codes and the codecs' names, so only the most frequent get 
 
 import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from headend.placement.api.copies import short_of_copies
-from headend.placement.api.health import Assessor, Health
+from headend.placement.api.health import Assessor, Health, viewers_by_stream
 from headend.placement.api.view import View
+from headend.placement.scheduler.inputs import Machine
 from headend.telemetry.metrics import Gauge, Reading
 from headend.v1.health_pb2 import HealthState
 from headend.wire.health import state_name
 from headend.wire.streamers import DISK_FAULT_TO_PROTO
 
 MAX_LABEL_VALUES = 30
+MAX_VIEWER_SERIES = 1_000  # of streams, and of streamers
 
 _STREAMS_PER_BATCH = 5_000
 _LABELS = {
@@ -53,6 +56,7 @@ async def health_readings(view: View, now: float) -> list[Reading]:
         short = sum(1 for _ in short_of_copies(view.planner.state.streams, view.machines))
         unapplied = sum(bool(machine.online and machine.config_error) for machine in view.machines.values())
         online = [machine for machine in view.machines.values() if machine.online]
+        viewers = _viewer_readings(view.machines)
     for start in range(0, len(names), _STREAMS_PER_BATCH):
         async with view.read_lock():
             assessor = Assessor(view.planner, view.layouts, view.machines, now)
@@ -61,6 +65,7 @@ async def health_readings(view: View, now: float) -> list[Reading]:
         await asyncio.sleep(0)
     readings = [Reading(Gauge.CONFIG_ERRORS, unapplied), Reading(Gauge.SHORT_OF_COPIES, short)]
     readings.append(Reading(Gauge.ARCHIVES_FAILING, sum(machine.status.archive_failing for machine in online)))
+    readings += viewers
     faults = Counter(fault for machine in online for fault in machine.disk_faults)
     readings += (
         Reading(Gauge.DISK_PROBLEMS, faults[number], {"fault": fault.value})
@@ -71,6 +76,21 @@ async def health_readings(view: View, now: float) -> list[Reading]:
         if rest := counter.total() - shown.total():
             shown["other"] += rest
         readings += (Reading(gauge, count, {_LABELS[gauge]: value}) for value, count in shown.items())
+    return readings
+
+
+def _viewer_readings(machines: Mapping[str, Machine]) -> list[Reading]:
+    """Return the total, and a series for each of the most watched streams and streamers."""
+    streams = viewers_by_stream(machines)
+    streamers = Counter(
+        {name: sum(each.reports.viewers.values()) for name, each in machines.items() if each.online and each.reports}
+    )
+    readings = [Reading(Gauge.VIEWERS, streams.total())]
+    for gauge, label, counts in (
+        (Gauge.STREAM_VIEWERS, "stream", streams),
+        (Gauge.STREAMER_VIEWERS, "streamer", streamers),
+    ):
+        readings += (Reading(gauge, n, {label: name}) for name, n in counts.most_common(MAX_VIEWER_SERIES) if n)
     return readings
 
 

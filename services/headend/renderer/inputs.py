@@ -37,7 +37,7 @@ from headend.v1.streamer_pb2 import (
     StreamStatus,
     StreamStatuses,
 )
-from headend.wire.health import has_video, is_complete, viewers_of
+from headend.wire.health import has_video, is_complete
 from headend.wire.streamers import status_from_proto, streamer_from_proto
 from headend.wire.unreadable import lost_disks
 
@@ -166,7 +166,7 @@ def machine_of(streamer: Streamer) -> Machine:
         ),
         labels=tuple(streamer.labels),
         view=view_address(streamer),
-        load=ViewerLoad(viewers_of(status), status.load.network_kbps, status.load.cpu_percent),
+        load=ViewerLoad(status.viewers, status.load.network_kbps, status.load.cpu_percent),
         reports=StreamReports(status.streams if status.HasField("streams") else None),
         takes_archives=is_open and writable and status.load.dvr_percent < limit,
         lost_disks=lost_disks(status.hardware),

@@ -85,6 +85,7 @@ def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
             bitrate_kbps=status.bitrate_kbps,
             ingest=status.ingest,
             not_recording=status.not_recording,
+            viewers=status.viewers,
             processing=_processing(status),
         )
         for name, status in reported.items()

@@ -11,8 +11,10 @@ import aiohttp
 from aiohttp import web
 
 from headend.agent.component import Component
+from headend.agent.hls import players
 from headend.agent.hls.cache import File, FileCache
 from headend.agent.hls.renditions import RenditionFiles
+from headend.agent.hls.warm_up import once_playable
 from headend.agent.reconcile.access import Request
 from headend.agent.settings import LOOPBACK, Settings, address
 from headend.links import Refusal
@@ -91,6 +93,8 @@ class _Handler:
         self._cache, self._renditions, self._check = cache, renditions, check
 
     async def answer(self, call: web.BaseRequest) -> web.StreamResponse:
+        if call.path.endswith(".m3u8"):
+            return await _send(call, await once_playable(lambda: self._file(call)))
         return await _send(call, await self._file(call))
 
     async def _file(self, call: web.BaseRequest) -> File:
@@ -108,8 +112,10 @@ class _Handler:
             page = f"./{call.rel_url.raw_name}/{query and '?'}{query}"
             return _text(302, "the stream's page ends with a slash", {"Location": page})
         authorization = call.headers.get("Authorization", "")
+        player = players.identity(name, query, call.remote or "", authorization, call.headers.get("User-Agent", ""))
         # Only the exact name of a path is let in, so nothing else that a client wrote reaches MediaMTX.
-        request = Request("read", path, *_credentials(authorization), query, "hls", call.remote or "")
+        request = Request("read", path, *_credentials(authorization), query, "hls", call.remote or "", player)
+        query = players.onward_query(name, query) if name.endswith(".m3u8") else ""
         if refusal := self._check(request):
             challenge = {} if authorization else {"WWW-Authenticate": 'Basic realm="mediamtx"'}
             return _text(401, refusal.message, challenge)

@@ -12,9 +12,16 @@ from headend.agent.component import Component
 from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize, why_refused
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import Observations, stream_of
+from headend.agent.reconcile.viewers import ViewerCount
 from headend.agent.settings import LOOPBACK
 from headend.client import Update
 from headend.links import Refusal
+
+# MediaMTX's name for each field of a request.
+_FIELDS = {name: name for name in ("action", "path", "password", "query", "protocol")} | {
+    "bearer": "token",
+    "address": "ip",
+}
 
 
 class AuthServer(Component):
@@ -23,6 +30,7 @@ class AuthServer(Component):
     def __init__(self, streams: Mapping[str, DesiredStream], keys: LocalKeys, changed: Callable[[], None]) -> None:
         self._viewers: dict[str, float] = {}
         self._encoders: dict[str, float] = {}
+        self.count = ViewerCount()
         self._streams, self._keys, self._changed = streams, keys, changed
 
     @asynccontextmanager
@@ -51,11 +59,15 @@ class AuthServer(Component):
 
     async def _handle(self, call: web.Request) -> web.Response:
         asked = await call.json()
-        fields = ("action", "path", "password", "token", "query", "protocol", "ip")
-        return web.Response(status=204 if self._admit(Request(*(asked.get(field) or "" for field in fields))) else 401)
+        request = Request(**{name: asked.get(field) or "" for name, field in _FIELDS.items()})
+        return web.Response(status=204 if self._admit(request, asked.get("id") or "") else 401)
 
-    def _admit(self, request: Request) -> bool:
+    def _admit(self, request: Request, connection_id: str = "") -> bool:
         client = authorize(request, self._streams, self._keys, datetime.now(UTC))
+        if connection_id:
+            self.count.note_connection(connection_id, request, client, time.monotonic())
+        elif client is ClientKind.VIEWER and request.player is not None:
+            self.count.note_player(request.path, request.player, time.monotonic())
         if client is ClientKind.VIEWER:
             self._viewers[request.path] = time.monotonic()
         elif client is ClientKind.ENCODER:

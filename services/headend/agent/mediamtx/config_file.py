@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from headend.agent.reconcile.paths import MediaPath
+from headend.agent.reconcile.paths import NOT_A_VIEWER, MediaPath
 from headend.agent.settings import EVERY_INTERFACE, LOOPBACK, Settings, address
 from headend.agent.udp_buffers import granted_bytes
 
@@ -101,6 +101,8 @@ def _encoded(servers: Mapping[str, object], paths: Mapping[str, object]) -> byte
 
 def _entry(path: MediaPath) -> dict[str, object]:
     entry: dict[str, object] = {"source": path.source or "publisher"}
+    if path.from_peer:
+        entry["source"] = f"{path.source}{'&' if '?' in path.source else '?'}{NOT_A_VIEWER}"
     if path.on_demand:
         entry["sourceOnDemand"] = True
     if path.attempt:

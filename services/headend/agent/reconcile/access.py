@@ -43,6 +43,7 @@ class Request:
     query: str = field(default="", repr=False)
     protocol: str = ""
     address: str = ""  # the client's IP address
+    player: int | None = None  # what stands for an HLS player, when it asks for a list of segments
     secrets: tuple[str, ...] = field(init=False, repr=False)  # its `token` parameters, bearer token and password
 
     def __post_init__(self) -> None:

@@ -13,6 +13,8 @@ from headend.agent.reconcile.errors import Cause, MediaError
 
 NO_FRAME_SECONDS = 10.0  # video that has given no frame for this long has stopped
 TESTED_PREFIX = "_test-"  # begins the name under which a source that is not saved runs while it is tested
+# A query for RTSP. A client sends its key only when it is refused, so on an open stream it would pass for a viewer.
+NOT_A_VIEWER = "reader=streamer"
 
 
 def input_path(stream: str) -> str:
@@ -40,6 +42,7 @@ class MediaPath:
     attempt: int = 0  # another number makes MediaMTX restart the path
     rtsp_over_udp: bool = False  # like the next, it changes only together with `attempt`
     tls_fingerprint: str = ""
+    from_peer: bool = field(default=False, compare=False)  # the source is another streamer
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +111,7 @@ class Observations:
     probes: Mapping[str, ProbeResult] = field(default_factory=dict, repr=False)  # by URL
     written: frozenset[str] = frozenset()  # of the paths asked about, those that have begun a segment
     viewers: Mapping[str, float] = field(default_factory=dict)  # when one was last let in, by stream
+    viewer_counts: Mapping[str, int] = field(default_factory=dict)  # by stream
     encoders: Mapping[str, float] = field(default_factory=dict)  # when one last came with the right key, by stream
     conversions: Mapping[str, ConversionReport] = field(default_factory=dict)  # by stream
     recording_errors: Mapping[str, MediaError] = field(default_factory=dict)  # by path

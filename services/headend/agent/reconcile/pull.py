@@ -62,7 +62,7 @@ class PullReconciler:
             self._set_address(desired, now)
         on_demand = desired.recording is None
         watched = not on_demand or now - observed.viewers.get(desired.name, -math.inf) < VIEWER_TIMEOUT_SECONDS
-        wanted = _Pull(desired.ingest, desired.name, MediaPath(self._url, on_demand, desired.recording))
+        wanted = _Pull(desired.ingest, desired.name, MediaPath(self._url, on_demand, desired.recording, from_peer=True))
         if self._url:
             self._switch(wanted, watched, observed, now)
         if self._pull is None:

@@ -1,7 +1,7 @@
 """Turns the desired streams, the observations and the time into what should run and what to report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from headend.agent.reconcile.bitrate import Bitrate
 from headend.agent.reconcile.codecs import Output, is_sound_only
@@ -52,6 +52,7 @@ class Status:
     not_recording: bool = False  # it is failing only in that its frames do not reach the disk
     warnings: tuple[Loss, ...] = ()
     details: Details | None = None
+    viewers: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +102,8 @@ class Reconciler:
                 plan.statuses[name] = Status(desired.role, State.FAILING, unapplied)
             elif observed.server_error or bool(step.paths) == (name in running):
                 plan.statuses[name] = _status(desired, step, kbps, observed)
+                if viewers := observed.viewer_counts.get(name):
+                    plan.statuses[name] = replace(plan.statuses[name], viewers=viewers)
             elif name in self._statuses:
                 plan.statuses[name] = self._statuses[name]
         self._statuses = plan.statuses

@@ -41,7 +41,7 @@ _MEASURES = (
     ("dvr_percent", "dvr_limit_percent"),
 )
 _COLUMNS = (("streams", "stream_limit"), *_MEASURES)
-LOAD_HEADINGS = ("streams", "kbit/s", "cpu %", "archive %")
+LOAD_HEADINGS = ("streams", "kbit/s", "cpu %", "archive %", "viewers")
 
 
 @client_command
@@ -150,7 +150,9 @@ def _print_streamers(rows: Sequence[Row]) -> None:
         return
     counts = Counter(state for row in rows for state in {row["connection"], *row["states"]})
     order = dict.fromkeys(["online", *_WORST_FIRST, *counts])
-    print(f"streamers: {', '.join(f'{counts[state]:,} {state}' for state in order if counts[state])}")
+    viewers = sum(row.get("viewers") or 0 for row in rows)
+    watching = f"; {counted(viewers, 'viewer')}" if viewers else ""
+    print(f"streamers: {', '.join(f'{counts[state]:,} {state}' for state in order if counts[state])}{watching}")
     cells = [[row["streamer"], ", ".join(row["states"]), *load_cells(row)] for row in rows[:_STREAMERS_SHOWN]]
     print_table(["streamer", "state", *LOAD_HEADINGS], cells)
     if len(rows) > len(cells):
@@ -158,7 +160,8 @@ def _print_streamers(rows: Sequence[Row]) -> None:
 
 
 def load_cells(row: Row) -> list[str]:
-    return ["-" if row[used] is None else share(row[used], row[limit]) for used, limit in _COLUMNS]
+    cells = ["-" if row[used] is None else share(row[used], row[limit]) for used, limit in _COLUMNS]
+    return [*cells, f"{row['viewers']:,}" if row.get("viewers") else "-"]
 
 
 def states_of(row: Row) -> list[str]:

@@ -43,7 +43,7 @@ async def list_streams(
     print(counted(len(rows), "stream"))
     if rows:
         cells = [_cells(row, health.get(row["name"])) for row in rows]
-        print_table(["stream", "namespace", "state", "recording", "labels", "source", "title"], cells)
+        print_table(["stream", "namespace", "state", "viewers", "recording", "labels", "source", "title"], cells)
 
 
 @client_command
@@ -139,7 +139,8 @@ def _cells(row: Row, health: Row | None) -> list[str]:
     recording = dvr and dvr["retention"] + (f", {counted(dvr['backups'], 'backup')}" if dvr["backups"] else "")
     state = "disabled" if row["disabled"] else state_in_words(health)
     source = row["sources"][0] if row["sources"] else ""
-    cells = row["name"], row["namespace"], state, recording, ",".join(row["labels"]), source, row["title"]
+    viewers = f"{health['viewers']:,}" if health and health["viewers"] else ""
+    cells = row["name"], row["namespace"], state, viewers, recording, ",".join(row["labels"]), source, row["title"]
     return [cell or "-" for cell in cells]
 
 

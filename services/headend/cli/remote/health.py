@@ -117,6 +117,7 @@ def streamer_health(message: Streamer) -> Row:
         },
         "archive_failing": status.hardware.archive_failing and status.connection == CONNECTION_ONLINE,
         "disk_problems": list(map(_disk_problem, status.hardware.disk_problems)),
+        "viewers": status.viewers if status.connection == CONNECTION_ONLINE else None,
         "stream_limit": limits.streams if limits.HasField("streams") else None,
         "network_kbps": status.load.network_kbps if measured else None,
         "network_limit_kbps": limits.network_kbps if limits.HasField("network_kbps") else None,

@@ -17,4 +17,6 @@ def health_lines(health: Row) -> list[str]:
 
     lines = [f"state: {state_in_words(health)}" + (f" ({health['detail']})" if health["detail"] else "")]
     lines += (f"{title}: {text}" for title, text in media_in_words(health).items() if text)
+    if health["viewers"]:
+        lines.append(f"viewers: {health['viewers']:,}")
     return lines + [f"warning from {each['streamer']}: {warning_in_words(each)}" for each in health["warnings"]]

@@ -91,6 +91,7 @@ def _check_streams(report: ReportStatusRequest) -> None:
         _length(f"{place}.ingest", entry.ingest, bounds.MAX_NAME_LENGTH)
         _length(f"{place}.error", entry.error, bounds.MAX_ERROR_LENGTH)
         _number(f"{place}.bitrate_kbps", entry.bitrate_kbps)
+        _number(f"{place}.viewers", entry.viewers)
         if entry.HasField("media"):
             _check_media(f"{place}.media", entry.media)
         if entry.warnings:

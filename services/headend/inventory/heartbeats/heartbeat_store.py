@@ -168,6 +168,8 @@ def store_connections(write: Write, connections: Mapping[str, Connection]) -> No
     for row in write.rows(STREAMER, connections):
         status = StreamerStatus.FromString(row.status)
         status.connection = CONNECTION_TO_PROTO[connections[row.name]]
+        if connections[row.name] is not Connection.ONLINE:
+            status.viewers = 0
         if connections[row.name] is Connection.OFFLINE:
             status.report_time.CopyFrom(timestamp(row.report_time))
         statuses.append((row, status))

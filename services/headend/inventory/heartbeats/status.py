@@ -1,5 +1,6 @@
 """Merges a report into a streamer's status, and decides whether the change is worth publishing. Pure."""
 
+from headend.model import bounds
 from headend.v1 import streamer_pb2
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import ROLE_UNSPECIFIED
@@ -40,6 +41,7 @@ def next_status(published: StreamerStatus, latest: ReportStatusRequest, report: 
     """
     status = merge_report(merge_report(published, latest), report)
     status.connection = streamer_pb2.CONNECTION_ONLINE
+    status.viewers = min(sum(entry.viewers for entry in status.streams.entries), bounds.MAX_INT32)
     status.ClearField("changed_since_load")
     if status.HasField("load") and not report.HasField("load"):
         then = {entry.name: entry.role for entry in (*published.streams.entries, *published.changed_since_load)}
@@ -114,6 +116,7 @@ def _entry_changed(old: StreamStatus, new: StreamStatus) -> bool:
     """Tell whether a fact has changed, or a measured figure has moved by a whole step."""
     return (
         _facts(old) != _facts(new)
+        or old.viewers != new.viewers  # a streamer paces these changes itself
         or abs(new.bitrate_kbps - old.bitrate_kbps) > BITRATE_STEP_SHARE * old.bitrate_kbps
         or _media_changed(old.media, new.media)
     )

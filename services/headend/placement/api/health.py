@@ -4,7 +4,7 @@ The state starts from the settings and the layout, and a report counts only for 
 So a stream that was deleted, disabled or moved is never live on the word of a machine that has fallen behind.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -46,6 +46,15 @@ def _without_recorder(ingest: Machine | None) -> str:
     if ingest and ingest.status.archive_disks:
         return "no DVR streamer can take it, so its ingest records it meanwhile"
     return "cannot record: no DVR streamer can take it"
+
+
+def viewers_by_stream(machines: Mapping[str, Machine]) -> Counter[str]:
+    """Add up the viewers that the online streamers report."""
+    viewers: Counter[str] = Counter()
+    for machine in machines.values():
+        if machine.online and machine.reports:
+            viewers.update(machine.reports.viewers)
+    return viewers
 
 
 class Assessor:

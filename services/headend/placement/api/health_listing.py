@@ -1,7 +1,7 @@
 """One page of streams' health."""
 
 from headend.model import bounds
-from headend.placement.api.health import Assessor, Health
+from headend.placement.api.health import Assessor, Health, viewers_by_stream
 from headend.placement.api.view import View
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import exhausted
@@ -25,6 +25,7 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Lis
     few = request.troubled_only or request.failing_only
     names = set(request.streams) or (assessor.suspects() if few else view.planner.state.streams)
     page, size = ListStreamHealthResponse(revision=view.revision), 0
+    viewers = viewers_by_stream(view.machines)
     for name in sorted(name for name in names if name > after):
         health = assessor.assess(name)
         if health is None or (request.troubled_only and not (health.failures or health.warners)):
@@ -34,7 +35,7 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Lis
         if len(page.streams) == wanted or size >= CHUNK_BYTES:
             page.next_page_token = page_token(page.streams[-1].stream, scope)
             break
-        page.streams.append(message := _to_proto(name, health))
+        page.streams.append(message := _to_proto(name, health, viewers[name]))
         size += message.ByteSize()
     return page
 
@@ -45,8 +46,9 @@ def count_failing(view: View, now: float) -> int:
     return sum(health.state == HEALTH_STATE_FAILING for health in map(assessor.assess, assessor.suspects()) if health)
 
 
-def _to_proto(name: str, health: Health) -> StreamHealth:
+def _to_proto(name: str, health: Health, viewers: int) -> StreamHealth:
     message = StreamHealth(stream=name, state=health.state, detail=health.detail, ingest=health.ingest)
+    message.viewers = min(viewers, bounds.MAX_INT32)
     if health.entry and health.entry.HasField("media"):
         message.media.CopyFrom(health.entry.media)
     if health.entry and health.entry.HasField("processing"):

@@ -50,6 +50,11 @@ class Reports:
         return [name for name, report in self.by_stream.items() if report.error or self.entry(report).warnings]
 
     @cached_property
+    def viewers(self) -> dict[str, int]:
+        """The streams that are watched, each with its number of viewers."""
+        return {entry.name: entry.viewers for entry in self._statuses.entries if entry.viewers}
+
+    @cached_property
     def complete(self) -> bool:
         """Whether a counted role that is left out is surely not running."""
         return is_complete(self._statuses)

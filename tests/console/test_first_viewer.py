@@ -7,6 +7,7 @@ import subprocess
 
 import aiohttp
 import pytest
+from playwright.async_api import expect
 
 from headend.v1.placement_pb2 import ListStreamHealthRequest
 from tests.support.processes import Process, running_up
@@ -107,6 +108,10 @@ async def test_the_first_viewer_of_an_idle_edge_sees_frames_and_every_viewer_is_
             assert 'stream="cam"' in series["headend_stream_viewers"]
             assert float(series["headend_viewers"].split()[-1]) == 6
             assert 'streamer="e"' in metrics
+            async with await browser.new_page() as console:
+                for place, shown in (("", "5 viewers"), ("streams", "6 viewers")):
+                    await console.goto(f"http://{server.http}/#/{place}")
+                    await expect(console.get_by_text(shown)).to_be_visible()
 
 
 @pytest.mark.long

@@ -9,10 +9,11 @@ const TONES = { live: "good", starting: "warn", unknown: "warn", failing: "bad",
 
 export function streamState(stream, health) {
   if (!health) return badge("idle", stream.disabled ? "disabled" : "unknown");
-  const { state, detail, warnings } = health;
+  const { state, detail, warnings, viewers } = health;
   return [
     badge(TONES[state] ?? "idle", state === "off_air" ? "off the air" : state, detail),
     warnings.length > 0 && [" ", badge("warn", count(warnings.length, "warning"), warnings[0].message)],
+    viewers > 0 && [" ", badge("info", count(viewers, "viewer"))],
   ];
 }
 

@@ -17,6 +17,7 @@ export function states({ status, approved, cordoned, draining, failing }) {
     connection === "online" && Boolean(status.config_error) && badge("bad", "config not applied", status.config_error),
     connection === "online" && diskBadge(status.hardware ?? {}),
     connection === "online" && failing > 0 && badge("bad", `${count(failing, "stream")} failing`),
+    status.viewers > 0 && badge("info", count(status.viewers, "viewer")),
   ];
 }
 

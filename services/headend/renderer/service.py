@@ -13,7 +13,6 @@ from headend.access.keyring import Keyring
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
-from headend.links import Range, Refusal, Scope
 from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import links, locating, responses
@@ -286,17 +285,6 @@ class Renderer:
     async def _get_link_key(self, _request: GetLinkKeyRequest, _context: object) -> bytes:
         await self._progress.reach(0)
         return links.link_key(self._fleet.secret).SerializeToString()
-
-    async def viewer_refusal(self, name: str, token: str, wanted: Scope | Range = Scope.LIVE) -> Refusal | None:
-        """Returns why a token, which may be empty, does not open what is wanted, or None if it does.
-
-        A stream that does not exist gets the refusal of a private one. Raises RefusalError for a malformed name, and
-        until the log has been read.
-        """
-        checked("name", name, valid_stream_name)
-        await self._progress.reach(0)
-        found = self._fleet.stream(name)
-        return links.viewer_refusal(name, found and found[0], self._fleet.secret, token, wanted, datetime.now(UTC))
 
     async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
         name = checked("name", request.name, valid_stream_name)

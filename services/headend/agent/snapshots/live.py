@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from headend.agent.component import Component
 from headend.agent.reconcile.codecs import is_sound_only
-from headend.agent.reconcile.paths import Observations, ObservedPath, alternate_path
+from headend.agent.reconcile.paths import NOT_A_VIEWER, Observations, ObservedPath, alternate_path
 from headend.agent.reconcile.reconciler import Plan, Status
 from headend.agent.snapshots import thumbnails
 from headend.agent.snapshots.causes import why_no_video
@@ -148,7 +148,8 @@ class LivePictures(Component):
                     arrived = time.monotonic() - keyframe.age_seconds
                     jpeg, cost = await self._decoder.jpeg(Job(KEYFRAME_WAIT_SECONDS, width, enlarge, mp4=keyframe.mp4))
                     return Picture(jpeg, arrived, read_cost + cost)
-        jpeg, cost = await self._decoder.jpeg(Job(KEYFRAME_WAIT_SECONDS, width, enlarge, url=f"{self._server}/{path}"))
+        url = f"{self._server}/{path}?{NOT_A_VIEWER}"
+        jpeg, cost = await self._decoder.jpeg(Job(KEYFRAME_WAIT_SECONDS, width, enlarge, url=url))
         return Picture(jpeg, time.monotonic(), _RTSP_COST_FACTOR * cost)
 
 

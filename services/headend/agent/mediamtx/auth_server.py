@@ -59,7 +59,7 @@ class AuthServer(Component):
 
     async def _handle(self, call: web.Request) -> web.Response:
         asked = await call.json()
-        request = Request(**{name: asked.get(field) or "" for name, field in _FIELDS.items()})
+        request = Request(player=None, **{name: asked.get(field) or "" for name, field in _FIELDS.items()})
         return web.Response(status=204 if self._admit(request, asked.get("id") or "") else 401)
 
     def _admit(self, request: Request, connection_id: str = "") -> bool:

@@ -58,7 +58,8 @@ class Decoder(Component):
     async def jpeg(self, job: Job) -> tuple[bytes, float]:
         """Return the picture, and the CPU seconds that it took. Raises NoPictureError."""
         number = next(self._numbers)
-        self._waiting[number] = answer = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[tuple[bytes, float]] = asyncio.get_running_loop().create_future()
+        self._waiting[number] = answer
         self._queue.put_nowait((number, job))
         self._wanted.set()
         try:

@@ -45,7 +45,7 @@ async def _unmasked(page_request: PageRequest, body: Json) -> Json:
     """Returns the body with a URL as its `source`, which a form gives as it would in a save."""
     if not isinstance(body.get("source"), dict):
         return body
-    stored = (await page_request.call(GetStreamRequest(name=body.get("name", "")))).stream.sources
+    stored = (await page_request.call(GetStreamRequest(name=body.get("name") or ""))).stream.sources
     try:
         return body | {"source": unmasked_source(body["source"], stored)}
     except ValueError as error:

@@ -14,7 +14,7 @@ async def operations(page_request: PageRequest) -> Json:
     if state := page_request.query("state"):
         terms.append(f"state={literal(state)}")
     request = ListOperationsRequest(filter=" ".join(terms), page_size=PAGE_SIZE, page_token=page_request.query("page"))
-    return await or_search_problem(page_request.call_as_json(request), {"operations": []})
+    return await or_search_problem(page_request, page_request.call_as_json(request), {"operations": []})
 
 
 async def operation(page_request: PageRequest) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Collection, Iterator
 
 import grpc
 
-from headend.console.page_request import Json
+from headend.console.page_request import Json, PageRequest
 from headend.rpc.refusal import RefusalError
 from headend.serving.filters import pattern
 
@@ -41,12 +41,16 @@ def search_filter(typed: str, fields: Collection[str] = STREAM_FIELDS) -> str:
     return as_filter(search_terms(typed, fields))
 
 
-async def or_search_problem(found: Awaitable[Json], nothing: Json) -> Json:
-    """Returns what a search found or, if it cannot be read, `nothing` and why. So the page keeps its search box."""
+async def or_search_problem(page_request: PageRequest, found: Awaitable[Json], nothing: Json) -> Json:
+    """Returns what a search found or, if it cannot be read, `nothing` and why. So the page keeps its search box.
+
+    A caller that does not ask for that, with `search_problem` in its query, gets the refusal.
+    """
     try:
         return await found
     except RefusalError as error:
-        if error.code is not grpc.StatusCode.INVALID_ARGUMENT or str(error).startswith("page_token"):
+        unreadable = error.code is grpc.StatusCode.INVALID_ARGUMENT and not str(error).startswith("page_token")
+        if not (unreadable and page_request.query("search_problem")):
             raise
         return nothing | {"total_size": 0, "next_page_token": "", "search_problem": str(error).removeprefix("filter: ")}
 

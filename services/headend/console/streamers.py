@@ -30,7 +30,7 @@ async def fleet(page_request: PageRequest) -> Json:
         return {"streamers": found.streamers, "total_size": found.total_size, "next_page_token": found.next_page_token}
 
     page, (cluster, summary, unmet, *counts) = await asyncio.gather(
-        or_search_problem(find(), {"streamers": []}),
+        or_search_problem(page_request, find(), {"streamers": []}),
         page_request.try_calls(
             GetClusterRequest(),
             SummarizeLayoutRequest(count_failing=True),

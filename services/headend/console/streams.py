@@ -40,7 +40,7 @@ _LONGEST_TIMELINE = timedelta(days=366)
 async def streams(page_request: PageRequest) -> Json:
     """Returns one page of streams, each with its ingest and its health, and how many are failing in all."""
     page, summaries = await asyncio.gather(
-        or_search_problem(_page_of_streams(page_request), {"streams": []}),
+        or_search_problem(page_request, _page_of_streams(page_request), {"streams": []}),
         page_request.try_calls(SummarizeLayoutRequest(count_failing=True)),
     )
     [summary] = summaries
@@ -73,7 +73,7 @@ async def unmet(page_request: PageRequest) -> Json:
         filter=" ".join(terms), page_size=PAGE_SIZE, page_token=page_request.query("page"), count_streams=True
     )
     page, summaries = await asyncio.gather(
-        or_search_problem(page_request.call_as_json(request), {"unmet_demands": [], "total_streams": 0}),
+        or_search_problem(page_request, page_request.call_as_json(request), {"unmet_demands": [], "total_streams": 0}),
         page_request.try_calls(SummarizeLayoutRequest()),
     )
     [summary] = summaries

@@ -11,7 +11,7 @@ TILES = 100
 
 async def wall(page_request: PageRequest) -> Json:
     """Returns one page of tiles, each with its stream's state."""
-    return await or_search_problem(_page_of_tiles(page_request), {"tiles": []})
+    return await or_search_problem(page_request, _page_of_tiles(page_request), {"tiles": []})
 
 
 async def _page_of_tiles(page_request: PageRequest) -> Json:

@@ -3,7 +3,7 @@
 import { addStreamerLink } from "./add.js";
 import { h } from "./dom.js";
 import { labels, streamerLink, unmetTable, warnings } from "./layout.js";
-import { pager, searchBox, searchProblem } from "./lists.js";
+import { listReads, pager, searchBox, searchProblem } from "./lists.js";
 import { TONES, meters, states } from "./machines.js";
 import { href } from "./routes.js";
 import { card, empty, groupedTable, notice, quiet } from "./widgets.js";
@@ -13,7 +13,7 @@ const CONNECTIONS = { online: "Streamers online", signal_lost: "With signal lost
 
 export default {
   title: "Fleet",
-  reads: ({ query }) => ({ main: { route: "fleet", query } }),
+  reads: listReads("fleet"),
   view(screen) {
     const { cluster, summary, unmet, connections } = screen.data.main;
     return [

@@ -21,6 +21,11 @@ export function searchBox(screen, label, placeholder) {
   return h("input", { type: "search", "aria-label": label, placeholder, spellcheck: "false", value, oninput });
 }
 
+/** What a list reads. It asks to be told of a search that cannot be read, in place of a refusal. */
+export const listReads =
+  (route) =>
+  ({ query }) => ({ main: { route, query: { ...query, search_problem: "1" } } });
+
 /** Says why a search could not be read, if so. */
 export const searchProblem = ({ search_problem }) => search_problem && notice("warn", sentence(search_problem));
 

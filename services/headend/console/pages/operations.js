@@ -1,7 +1,7 @@
 // The list of operations.
 
 import { h } from "./dom.js";
-import { pager, searchBox, searchProblem } from "./lists.js";
+import { listReads, pager, searchBox, searchProblem } from "./lists.js";
 import { href } from "./routes.js";
 import { badge, card, choices, empty, quiet, table, when } from "./widgets.js";
 import { capital, word } from "./format.js";
@@ -11,7 +11,7 @@ const STATES = { "": "All", ...Object.fromEntries(Object.keys(TONES).map((state)
 
 export default {
   title: "Operations",
-  reads: ({ query }) => ({ main: { route: "operations", query } }),
+  reads: listReads("operations"),
   view(screen) {
     const { operations, next_page_token } = screen.data.main;
     const { state = "", search } = screen.query;

@@ -4,14 +4,14 @@ import { addStreamLinks } from "./add.js";
 import { h } from "./dom.js";
 import { streamState } from "./health.js";
 import { labels, namespace, streamLink, streamerLink } from "./layout.js";
-import { pager, searchBox, searchProblem } from "./lists.js";
+import { listReads, pager, searchBox, searchProblem } from "./lists.js";
 import { selectPage, selectable, selectionBar } from "./selection.js";
 import { card, choices, empty, quiet, table } from "./widgets.js";
 import { count, number, recording } from "./format.js";
 
 export default {
   title: "Streams",
-  reads: ({ query }) => ({ main: { route: "streams", query } }),
+  reads: listReads("streams"),
   view(screen) {
     const { streams, total_size, next_page_token } = screen.data.main;
     const none = screen.query.search

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { unmetTable, warnings } from "./layout.js";
-import { pager, searchBox, searchProblem } from "./lists.js";
+import { listReads, pager, searchBox, searchProblem } from "./lists.js";
 import { card, choices, empty } from "./widgets.js";
 import { count } from "./format.js";
 
@@ -10,7 +10,7 @@ const HINTS_SHOWN = 5;
 
 export default {
   title: "Unmet demands",
-  reads: ({ query }) => ({ main: { route: "unmet", query } }),
+  reads: listReads("unmet"),
   view(screen) {
     const { unmet_demands, total_streams, next_page_token, warnings: hints } = screen.data.main;
     const { role = "", search } = screen.query;

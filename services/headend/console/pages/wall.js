@@ -1,7 +1,7 @@
 // A wall of live thumbnails. The console says how each stream is doing, and `thumbnail.js` fetches the pictures.
 
 import { h } from "./dom.js";
-import { pager, searchBox, searchProblem } from "./lists.js";
+import { listReads, pager, searchBox, searchProblem } from "./lists.js";
 import { href } from "./routes.js";
 import "./thumbnail.js";
 import { badge, card, empty } from "./widgets.js";
@@ -12,7 +12,7 @@ const NO_VIDEO = new Set(["disabled", "idle", "off_air"]);
 
 export default {
   title: "Wall",
-  reads: ({ query }) => ({ main: { route: "wall", query } }),
+  reads: listReads("wall"),
   view(screen) {
     const { tiles, total_size, next_page_token } = screen.data.main;
     const failing = tiles.filter(({ state }) => TONES[state] === "bad").length;

@@ -32,7 +32,7 @@ def frames(path):
     pixels = ["-vf", "crop=2:2", "-pix_fmt", "yuv420p", "-fps_mode", "passthrough", "-enc_time_base:v", "1:90000"]
     command = [require("ffmpeg"), "-nostdin", "-v", "error", "-i", path, *pixels, "-f", "rawvideo", "-"]
     done = subprocess.run(command, capture_output=True, check=True)
-    assert done.stderr == b""
+    assert done.stderr == b"", done.stderr
     return [round((grey - 16) / 2) for grey in done.stdout[::6]]
 
 

@@ -54,11 +54,15 @@ def select(file: int, address: SegmentAddress) -> Selection | None:
         return [sample._replace(tick=sample.tick + by) for sample in samples]
 
     since = frames[first].tick * header.tracks[sound or header.lead].scale // scale
+    shown = moved(header.lead, frames[first:last])
+    end_tick = shift + (frames[last].tick if last < len(frames) else frames[-1].tick + frames[-1].ticks)
+    if last < len(frames):
+        shown, end_tick = _fitted(shown, end_tick, round((frames[last].start - address.origin) * scale / SECOND))
     return Selection(
         header,
-        moved(header.lead, frames[first:last]),
+        shown,
         moved(sound, [s for s in samples if s.track == sound and s.tick >= since]) if sound else [],
-        shift + (frames[last].tick if last < len(frames) else frames[-1].tick + frames[-1].ticks),
+        end_tick,
         sum(lack for lack in (late, early) if lack > SKEW),
     )
 
@@ -72,6 +76,25 @@ def write_segment(header: Header, tracks: Sequence[Sequence[Sample]], file: int)
             samples.append(sample._replace(tick=tick, ticks=max(0, following.tick - tick)))
             tick += samples[-1].ticks
     return fragment(1 + samples[0].start // SECOND % (1 << 31), header, samples, file)
+
+
+def _fitted(frames: list[Sample], end: int, following: int) -> tuple[list[Sample], int]:
+    """Return the frames and their end, retimed to end at the tick with which the following segment begins.
+
+    Each segment is placed by the wall clock, which steps a little against the frames' own at each recorded file.
+    """
+    start = frames[0].tick
+    if not (end - start) // 2 < following - start < 2 * (end - start):
+        return frames, end
+
+    def fit(tick: int) -> int:
+        return start + (tick - start) * (following - start) // (end - start)
+
+    times = [(fit(each.tick), fit(each.tick + each.ticks), fit(each.tick + each.delay)) for each in frames]
+    return [
+        frame._replace(tick=tick, ticks=until - tick, delay=shown - tick)
+        for frame, (tick, until, shown) in zip(frames, times, strict=True)
+    ], following
 
 
 def _place(frames: Sequence[Sample], cut: Cut) -> int:

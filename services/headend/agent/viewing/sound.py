@@ -6,6 +6,7 @@ track that it expects has nothing, so a segment in which AAC has fallen silent g
 
 import asyncio
 import os
+import re
 import struct
 import tempfile
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ _RAW = b"ipcm"
 _AAC_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000, 7350)
 _AAC_TICKS = 1024  # in each packet
 _ADTS_HEADER = 7
+# In an `esds` box: the descriptor of MPEG-4 sound, and within it the start of the AudioSpecificConfig.
+_DECODER_CONFIG = re.compile(rb"\x04\x80{0,3}.\x40.{12}\x05\x80{0,3}.(..)", re.DOTALL)
 _ENCODING_SECONDS = 20
 
 
@@ -83,7 +86,9 @@ def _fits_aac(track: Track) -> bool:
 
 
 def _is_plain_aac(track: Track) -> bool:
-    return track.codec == b"mp4a" and _fits_aac(track) and b"\x02" + _aac_config(track) in track.description
+    """Return whether the track's decoder would take what the encoder here makes."""
+    config = _DECODER_CONFIG.search(track.description) if track.codec == b"mp4a" else None
+    return bool(config and _fits_aac(track) and config[1] == _aac_config(track))
 
 
 def _channels(track: Track) -> int:

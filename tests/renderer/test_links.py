@@ -9,10 +9,12 @@ from headend.agent.reconcile import access
 from headend.links import Scope, signing_key
 from headend.renderer import links
 from headend.rpc.refusal import RefusalError
+from headend.v1.events_pb2 import StreamRecord
 from headend.v1.renderer_pb2 import CreateLinkRequest
 from headend.v1.stream_pb2 import Stream
-from tests.renderer.records import WEEK_OF_DVR, cluster, layout, merged, stream, streamer
+from tests.renderer.records import WEEK_OF_DVR, cluster, deleted, layout, merged, stream, streamer
 from tests.renderer.test_entries import cam, rendered
+from tests.renderer.test_holds import fleet_with, hold
 
 SECRET, NOW = b"the secret", datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -62,6 +64,29 @@ def test_a_stranger_cannot_tell_a_private_stream_from_none():
             for found in (Stream(name="x", private=True), None)
         )
         assert private == absent is not None
+
+
+def test_a_streamer_tells_the_holder_of_another_streams_link_nothing_of_a_private_stream():
+    private = desired_stream_from_proto(cam(fleet(cluster(), private=True, dvr=WEEK_OF_DVR), "e"), None)
+    other = links.create_link(CreateLinkRequest(name="other"), SECRET, "", NOW).token
+    forged = links.create_link(CreateLinkRequest(name="cam"), b"a guess", "", NOW).token
+    for token in ("", "guess", other, forged):
+        for wanted in Scope:
+            here, absent = (access.viewer_refusal(found, token, wanted, NOW) for found in (private, None))
+            assert here == absent is not None
+
+
+def test_no_link_opens_the_held_archive_of_a_name_that_no_stream_has():
+    former = StreamRecord(stream={"name": "cam"}, delete_time={"seconds": 5}, renamed_to="door")
+    renamed = {"stream/cam": former.SerializeToString()}
+    for record, opens in [
+        (stream("cam", dvr=WEEK_OF_DVR, disabled=True), True),
+        (deleted("cam", 100), False),
+        (merged(renamed, stream("door", dvr=WEEK_OF_DVR)), False),
+    ]:
+        config = cam(fleet_with(merged(record, hold()), "dvr_cleanup"), "a")
+        assert config.serve_archive
+        assert refused(config, link(archive=True).token, Scope.ARCHIVE) is not opens
 
 
 def test_the_addresses_of_a_range_link_name_the_range():

@@ -13,6 +13,8 @@ from headend.links.keys import ALGORITHM, SigningKey, key_id, verifying_key
 from headend.links.ranges import Range, written
 
 MAX_TOKEN_LENGTH = 2_048
+NOT_SIGNED = "the link is not valid: its token is incomplete, or was not signed with this cluster's key"
+OTHER_STREAM = "the link is for another stream"
 # An SRT stream id has 512 bytes for the name and the token, so the token of a longer name holds the name's digest.
 _LONGEST_PLAIN_NAME = 100
 _REMEMBERED_TOKENS = 32_768  # an HLS player sends its token every second, and a signature takes 0.1 ms to check
@@ -89,7 +91,7 @@ def _read(token: str, stream: str, keys: tuple[bytes, ...]) -> tuple[Link, datet
     if "sub" not in claims:
         raise LinkError("the link is not valid: it needs the claim sub, with the stream's name")
     if claims["sub"] not in (stream, _digest(stream)):
-        raise LinkError("the link is for another stream")
+        raise LinkError(OTHER_STREAM)
     return Link(stream, _time(claims, "exp"), _scope(claims)), _time(claims, "nbf") if "nbf" in claims else None
 
 
@@ -101,7 +103,7 @@ def _signed_claims(token: str, keys: Sequence[bytes]) -> Mapping[str, object]:
             return jwt.decode(token, verifying_key(key), [ALGORITHM], options)  # type: ignore[arg-type]
     except (jwt.PyJWTError, ValueError, RecursionError):
         pass
-    raise LinkError("the link is not valid: its token is incomplete, or was not signed with this cluster's key")
+    raise LinkError(NOT_SIGNED)
 
 
 def _scope(claims: Mapping[str, object]) -> Scope | Range:

@@ -192,11 +192,13 @@ class Fleet:
         before = layout = self._layouts.get(name, EMPTY_LAYOUT)
         if (key := STREAM_PREFIX + name) in layouts:
             layout = self._set_layout(name, layouts[key])
+        exists = False
         try:
             record = self._record(name, records)
             self._former_names.note(name, owner := record.renamed_to if record else "")
             if not owner:
                 entries = render(name, record, layout, self._context)
+                exists = record is not None and not record.HasField("delete_time")
             elif present := self._record(owner, records):
                 entries = render_former(name, present, layout, self._context)
             else:
@@ -204,7 +206,7 @@ class Fleet:
         except DecodeError:
             entries = render_unreadable(name, layout)
         if holds := self.holds.of(name):
-            entries = with_holds(name, entries, holds, self._context)
+            entries = with_holds(name, entries, holds, self._context, takes_links=exists)
         if former := self._former_names.of(name):
             entries = with_former(entries, former, self._layouts, self._context)
 

@@ -82,9 +82,12 @@ class Holds:
 
 
 def with_holds(
-    name: str, entries: Mapping[str, bytes], holds: Sequence[Held], context: RenderContext
+    name: str, entries: Mapping[str, bytes], holds: Sequence[Held], context: RenderContext, *, takes_links: bool
 ) -> dict[str, bytes]:
-    """Returns a stream's entries with its holds. Each machine that has its archive serves it, whatever its role."""
+    """Returns a stream's entries with its holds. Each machine that has its archive serves it, whatever its role.
+
+    `takes_links` is false for a name that no stream has, since a link ends when its stream is deleted or renamed.
+    """
     changed = dict(entries)
     for streamer, entry in entries.items():
         frame = WatchConfigResponse.FromString(entry)
@@ -101,7 +104,7 @@ def with_holds(
             )
         if name in context.machines.get(streamer, UNKNOWN_MACHINE).archives:
             config.serve_archive, config.archive_key = True, derive_key(context.secret, Purpose.ARCHIVE, name)
-            config.link_keys[:] = link_keys(context.secret)
+            config.link_keys[:] = link_keys(context.secret) if takes_links else ()
         changed[streamer] = frame.SerializeToString()
     return changed
 

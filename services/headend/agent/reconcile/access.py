@@ -10,10 +10,17 @@ from urllib.parse import unquote, unquote_plus
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import input_path, stream_of
 from headend.links import Range, Refusal, Scope, link_refusal, live_refusal
+from headend.links.tokens import NOT_SIGNED, OTHER_STREAM
 from headend.model.roles import VIEWER_ROLES
 from headend.model.stream import PUBLISH_SOURCE
 
 _LINKS_TRIED = 4  # of one request, since each may cost a signature check
+# Keys come with a stream. To tell a forged link from another stream's would therefore show which streams are here.
+_NO_LINK_HERE = Refusal(
+    403,
+    "the link is not valid here: it is for another stream, is incomplete or was not signed with this cluster's key,"
+    " or this streamer does not carry the stream",
+)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -110,8 +117,10 @@ def viewer_refusal(stream: DesiredStream | None, token: str, wanted: Scope | Ran
     `stream` is None if this machine does not carry it, and the answer is then what a stranger gets for a private one.
     """
     if stream is None:
-        return link_refusal("", (), token, wanted, now)
+        refusal = link_refusal("", (), token, wanted, now)
     # Only the roles that serve live video are told the play token, so the others cannot know that a stream is open.
-    if wanted is Scope.LIVE and stream.role in VIEWER_ROLES:
-        return live_refusal(stream.name, stream.link_keys, stream.play_token, token, now)
-    return link_refusal(stream.name, stream.link_keys, token, wanted, now)
+    elif wanted is Scope.LIVE and stream.role in VIEWER_ROLES:
+        refusal = live_refusal(stream.name, stream.link_keys, stream.play_token, token, now)
+    else:
+        refusal = link_refusal(stream.name, stream.link_keys, token, wanted, now)
+    return _NO_LINK_HERE if refusal and refusal.message in (NOT_SIGNED, OTHER_STREAM) else refusal

@@ -39,6 +39,11 @@ def test_a_bad_query_is_refused_with_its_cause(query, cause):
         ),
         ("source 1 (udp://239.1.1.1:5000): no packets; source 2 (srt://tv:9000): ended", "no packets; ended"),
         ("read tcp 10.0.0.2:4100 [fe80::1]:554 cam.lan:554 rtsp://cam/x /srv/a", "read tcp … … … … …"),
+        (
+            "source 1 (rtsps://door.lan): the certificate of the camera is not trusted (certificate is valid for"
+            " cam.lan, not door.lan): if it is self-signed, set source_options.tls_fingerprint",
+            "the certificate of the camera is not trusted: if it is self-signed, set source_options.tls_fingerprint",
+        ),
     ],
 )
 def test_a_viewer_is_told_the_cause_and_no_address(error, told):

@@ -9,6 +9,9 @@ const RETRY_MS = 5_000;
 const TIMEOUT_MS = 60_000;
 const TICK_MS = 1_000;
 const OLD_SECONDS = 10; // an older picture says its age
+// A page that came over HTTPS may fetch nothing over plain HTTP, and is not told that this is why.
+const NEEDS_TLS = location.protocol === "https:" ? " The agent needs a --media-cert that this browser trusts." : "";
+const UNREACHABLE = `This browser cannot reach its streamer.${NEEDS_TLS}`;
 
 const inView = new IntersectionObserver((changes) => {
   for (const { target, isIntersecting } of changes) target.setVisible(isIntersecting);
@@ -61,7 +64,7 @@ class LiveThumbnail extends HTMLElement {
     signal.addEventListener("abort", () => clearInterval(ticks));
     while (!signal.aborted) {
       const pause = await this.#refresh(signal).catch((error) => {
-        if (!signal.aborted) this.#showProblem(error.status ? error.message : "This browser cannot reach its streamer.");
+        if (!signal.aborted) this.#showProblem(error.status ? error.message : UNREACHABLE);
         return RETRY_MS;
       });
       await new Promise((resume) => setTimeout(resume, pause));

@@ -44,7 +44,7 @@ async def streams(page_request: PageRequest) -> Json:
         page_request.try_calls(SummarizeLayoutRequest(count_failing=True)),
     )
     [summary] = summaries
-    return page | {"failing": summary.streams_failing if summary else None}
+    return {**page, "failing": summary.streams_failing if summary else None}
 
 
 async def _page_of_streams(page_request: PageRequest) -> Json:
@@ -77,7 +77,7 @@ async def unmet(page_request: PageRequest) -> Json:
         page_request.try_calls(SummarizeLayoutRequest()),
     )
     [summary] = summaries
-    return page | {"warnings": [to_json(warning) for warning in summary.warnings] if summary else []}
+    return {**page, "warnings": [to_json(warning) for warning in summary.warnings] if summary else []}
 
 
 async def stream(page_request: PageRequest) -> Json:

@@ -143,7 +143,7 @@ async def test_each_address_leads_to_its_route_on_a_streamer_with_the_link(port)
         in_header = await port.leads_to(f"/{asked}/site/hidden?{query}", Authorization=f"Bearer {token}")
         for url in (in_query, in_header):
             assert (url.port, url.path, dict(url.query)) == (port_number, path, expected)
-    assert await port.hosts("/snapshot/open") == {"a": 1}
+    assert (await port.hosts("/snapshot/open")).keys() <= {"e", "f"}
     preflight = await port.client.options("/whep/anything")
     assert (preflight.status, preflight.headers["Access-Control-Allow-Methods"]) == (204, "POST")
     assert {"Authorization", "Content-Type"} <= set(preflight.headers["Access-Control-Allow-Headers"].split(", "))
@@ -302,3 +302,10 @@ async def test_the_channel_list_has_what_the_caller_may_watch_at_addresses_that_
     assert 'catchup="default" catchup-days="7"' in text
     catch_up = text.partition('catchup-source="')[2].partition('"')[0].format(utc=T0, utcend=T0 + 60)
     assert (await port.leads_to(URL(catch_up).path_qs)).path == "/v1/view/archive.m3u8"
+
+
+async def test_a_player_is_told_when_a_machine_with_part_of_the_archive_is_offline(port):
+    assert not (await port.json(f"/watch/open?token={ADMIN}"))["archive_incomplete"]
+    await port.write(machine("gone", "OFFLINE", archives={"names": ["open"]}))
+    assert (await port.json(f"/watch/open?token={ADMIN}"))["archive_incomplete"]
+    assert not (await port.json("/watch/open"))["archive_incomplete"]

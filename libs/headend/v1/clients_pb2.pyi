@@ -225,6 +225,7 @@ class ViewedStream(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    ARCHIVE_INCOMPLETE_FIELD_NUMBER: _builtins.int
     title: _builtins.str
     """Its title."""
     state: _health_pb2.HealthState.ValueType
@@ -237,6 +238,8 @@ class ViewedStream(_message.Message):
     """Why the viewer may not watch live video. Empty if it may."""
     archive_refusal: _builtins.str
     """Why the viewer may not watch any of the archive. Empty if it may."""
+    archive_incomplete: _builtins.bool
+    """A machine that holds part of the archive does not serve it, so a gap may hide recordings."""
     @_builtins.property
     def media(self) -> _streamer_pb2.Media:
         """Its tracks. Absent if they are not known."""
@@ -271,10 +274,11 @@ class ViewedStream(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
+        archive_incomplete: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "expire_time", b"expire_time", "media", b"media", "retention", b"retention", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_refusal", b"archive_refusal", "cause", b"cause", "cure", b"cure", "end_time", b"end_time", "expire_time", b"expire_time", "live_refusal", b"live_refusal", "media", b"media", "retention", b"retention", "start_time", b"start_time", "state", b"state", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_incomplete", b"archive_incomplete", "archive_refusal", b"archive_refusal", "cause", b"cause", "cure", b"cure", "end_time", b"end_time", "expire_time", b"expire_time", "live_refusal", b"live_refusal", "media", b"media", "retention", b"retention", "start_time", b"start_time", "state", b"state", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -39,6 +39,7 @@ def _to_json(name: str, place: LocateClientResponse) -> dict[str, Any]:
         "live_refusal": stream.live_refusal,
         "archive": not stream.archive_refusal,
         "archive_refusal": stream.archive_refusal,
+        "archive_incomplete": stream.archive_incomplete,
         "range": only if stream.HasField("end_time") else None,
         "token": token,
         "expires": stream.expire_time.ToJsonString() if stream.HasField("expire_time") else None,

@@ -129,6 +129,7 @@ class Clients:
         elif refusal := client.refusal(stream.name, stream, Scope.ARCHIVE):
             told = "the archive needs a link that was made with `headend link --archive`"
             viewed.archive_refusal = told if refusal.status == 404 else refusal.message
+        viewed.archive_incomplete = not viewed.archive_refusal and locating.archive_is_incomplete(*found)
         if link or client.makes_links:
             viewed.expire_time.FromDatetime(link.expires if link else client.now + PLAYING_LIFETIME)
         if names := self._archive_streamers(found) or locating.snapshot_streamers(*found)[:1]:
@@ -149,7 +150,7 @@ class Clients:
 
     def _snapshot_url(self, found: _Found) -> str:
         if names := locating.snapshot_streamers(*found):
-            return self._fleet.machines[names[0]].view.view
+            return self._fleet.machines[self._least_loaded(names, found[0])].view.view
         if found[0].disabled or not locating.online_ingests(*found[1:]):
             raise _off_air(found[0])
         raise unavailable(f"the stream {found[0].name!r} has no snapshot: {_TOO_OLD}")

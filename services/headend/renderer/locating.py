@@ -68,9 +68,17 @@ def archive_streamers(
 
 
 def snapshot_streamers(stream: Stream, layout: Layout, context: RenderContext) -> list[str]:
-    """Returns who can take a live picture, best first. An edge comes last, since it would have to pull the stream."""
-    names = [*online_ingests(layout, context), *live_streamers(stream, layout, context)]
-    return [name for name in dict.fromkeys(names) if context.machines[name].view.view]
+    """Returns who can take a live picture and are equally good. A viewer may reach nothing but the edges."""
+    for names in (live_streamers(stream, layout, context), online_ingests(layout, context)):
+        if able := [name for name in names if context.machines[name].view.view]:
+            return able
+    return []
+
+
+def archive_is_incomplete(stream: Stream, layout: Layout, context: RenderContext) -> bool:
+    """Tells whether a machine may hold part of the archive and does not serve it."""
+    serving = set(online_peers(stream, layout, context))
+    return any(machine.may_hold(stream.name) and name not in serving for name, machine in context.machines.items())
 
 
 def online_ingests(layout: Layout, context: RenderContext) -> list[str]:

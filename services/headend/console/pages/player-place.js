@@ -117,7 +117,8 @@ export class Place {
   /** Resolves to the recorded `stretches` between two times, or to none and a `warning`. */
   async timeline(from, to) {
     const read = () => this.#known.view && this.ask(this.viewAddress("timeline.json", from, to), TIMELINE_MS);
-    if ((await Promise.resolve(this.#access.token()).catch(() => "")) !== this.#presented) await this.refresh();
+    const token = await Promise.resolve(this.#access.token()).catch(() => "");
+    if (token !== this.#presented || this.#known.archive_incomplete) await this.refresh();
     let answer = await read();
     if (answer?.status !== 200) {
       await this.refresh();
@@ -127,7 +128,10 @@ export class Place {
     const found = JSON.parse(answer.text);
     return {
       stretches: found.stretches.map((stretch) => [stretch.start, stretch.end].map(Date.parse)),
-      warning: found.complete ? "" : "A machine that may hold more of the archive does not answer.",
+      warning:
+        found.complete && !this.#known.archive_incomplete
+          ? ""
+          : "A machine that may hold more of the archive does not answer.",
     };
   }
 

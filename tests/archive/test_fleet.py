@@ -4,6 +4,8 @@ import json
 import time
 from datetime import datetime, timedelta
 
+import pytest
+
 from headend.v1.inventory_pb2 import DeleteStreamRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.archive.rig import lay, segments
@@ -156,6 +158,7 @@ async def test_a_bad_request_is_refused_before_any_server_is_asked(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.long
 async def test_the_ingest_records_until_a_declared_recorder_is_installed_and_leaves_no_gap(tmp_path):
     async with running_up(tmp_path) as server, Camera(tmp_path) as camera, Agent(tmp_path, "a", server) as ingest:
         await declare(server, [{"name": "a"}], [{"name": "cam", "sources": [camera.rtsp], "dvr": RECORDS}])

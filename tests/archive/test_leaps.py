@@ -191,6 +191,7 @@ def pitch(clip, track, second):
     return round(sum(before < 100 <= after for before, after in pairwise(heard)) * 2, -2)
 
 
+@pytest.mark.long
 async def test_a_clip_keeps_every_sound_track_also_across_changes_of_codec_and_tracks(footage, tmp_path, cam):
     Footage.encode(tmp_path / "two.mp4", "ac3", "pcm_s16be").write(cam, 0, (0, 3))
     _, clip = await read(cam)

@@ -32,8 +32,8 @@ async def test_footage_outlasts_a_wrong_clock_and_a_shortened_retention_until_th
 
         async def metric(name):
             async with aiohttp.request("GET", f"http://{server.http}/metrics") as response:
-                [line] = [line for line in (await response.text()).splitlines() if line.startswith(name)]
-            return float(line.split()[-1])
+                lines = [line for line in (await response.text()).splitlines() if line.startswith(name)]
+            return sum(float(line.split()[-1]) for line in lines)
 
         agent = Agent(tmp_path, "m", server, env={"PYTHONPATH": str(site)})
         [expired], [older], [newer] = (

@@ -45,9 +45,9 @@ async def test_lists_are_filtered_and_nothing_shows_a_secret_unless_asked(operat
     await operator.declare("list", [{"name": "l1", "labels": ["gpu"], "limits": {"streams": 5}}], streams)
     assert await names(operator, "stream", "namespace=list") == ["l/gate", "l/yard"]
     assert (await operator.lines("stream", "list", "ворота"))[2:] == [
-        "l/gate list unknown 7d, 1 backup - rtsp://***@camera/*** Ворота 1"
+        "l/gate list unknown - 7d, 1 backup - rtsp://***@camera/*** Ворота 1"
     ]
-    assert (await operator.lines("streamer", "list", "labels:gpu"))[2:] == ["l1 list streamer online 1/5 - - - gpu"]
+    assert (await operator.lines("streamer", "list", "labels:gpu"))[2:] == ["l1 list streamer online 1/5 - - - - gpu"]
     assert (await operator.json("streamer", "get", "l1"))["status"]["archive_disks"] == 1
     for words in (["list"], ["list", "--json"], ["get", "l/gate"], ["get", "l/gate", "--json"]):
         assert "hunter2" not in (await operator.run("stream", *words)).output

@@ -195,6 +195,7 @@ class Node:
         return False
 
 
+@pytest.mark.long
 async def test_the_containers_make_a_locked_cluster_in_which_a_standby_is_ready_and_gets_no_call(
     tmp_path, kafka, kafka_prefix, postgres_url
 ):

@@ -153,6 +153,7 @@ async def through_the_router(deployment):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.long
 async def test_both_passes_run_round_the_release_and_a_roll_out_under_load_loses_no_request_and_moves_no_stream(
     deployment, subscriber, kafka, kafka_prefix, monkeypatch
 ):

@@ -42,6 +42,7 @@ class ExampleFleet:
             "0.0.0.0": "127.0.0.1",
             "/mnt/disk1/archive": str(agents["harbour-2"].archive),
             "/mnt/disk1": str(folder / "disk1"),
+            "a.pem --media-key a.key": "server.pem --media-key server.key",
             "/var/lib/headend": str(folder / "a-data"),
         }
         # What a comment in an example leaves to the reader.
@@ -135,6 +136,7 @@ async def _camera_with_tls(folder):
 async def example_fleet(folder):
     require("curl"), require("openssl")
     shutil.copytree(ROOT / "examples", folder / "examples")
+    (folder / "srt.txt").write_text("a passphrase for SRT\n")
     (folder / "cluster.yaml").write_text("streams: [{name: spare}]\n")
     recorded = datetime.fromtimestamp(int(time.time()), UTC) - timedelta(minutes=40)
     since = (recorded - at(0)).total_seconds()

@@ -7,6 +7,8 @@ import hashlib
 import json
 import re
 
+import pytest
+
 from tests.docs.example_fleet import FRAMES, example_fleet
 from tests.support.manual import blocks
 from tests.support.programs import ROOT
@@ -66,6 +68,7 @@ def test_each_example_is_run_elsewhere_or_excused_or_of_a_kind_that_runs_here():
     assert [page for page in PAGES if re.search(r"(?m)^(\s*~~~|[ >]+```)", (ROOT / page).read_text())] == []
 
 
+@pytest.mark.long
 async def test_the_other_examples_run_and_the_runbooks_lose_no_frame(tmp_path):
     async with example_fleet(tmp_path) as fleet:
         for page, language, text in run_here():

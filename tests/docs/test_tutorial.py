@@ -6,6 +6,8 @@ import re
 import shlex
 import signal
 
+import pytest
+
 from tests.support.manual import blocks, run_shell
 from tests.support.ports import free_port, free_ports
 from tests.support.processes import Process
@@ -30,6 +32,7 @@ async def comes_to_print(command, shown, env):
     await eventually(printed, 60)
 
 
+@pytest.mark.long
 async def test_the_tutorial_leads_from_one_camera_to_a_failover(tmp_path, monkeypatch):
     require("mediamtx"), require("ffmpeg"), require("curl")
     monkeypatch.chdir(tmp_path)

@@ -48,6 +48,7 @@ async def test_a_paused_embedded_server_moves_nothing(tmp_path):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.long
 async def test_nothing_moves_while_inventory_postgresql_or_kafka_is_away_and_sigterm_still_works(
     tmp_path, private_kafka, private_postgres
 ):

@@ -3,6 +3,8 @@
 import os
 import shutil
 
+import pytest
+
 from tests.faults.rig import (
     TIMEOUT,
     UNBRAKED,
@@ -73,6 +75,7 @@ async def test_a_restored_postgresql_database_is_noticed_converges_and_deletes_n
         await converge_and_approve(plane, fleet, before)
 
 
+@pytest.mark.long
 async def test_a_lost_data_folder_is_restored_converges_and_deletes_nothing_unasked(tmp_path):
     require("sqlite3")
     async with embedded(tmp_path, *UNBRAKED) as plane, working_fleet(plane) as fleet:

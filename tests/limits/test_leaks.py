@@ -77,7 +77,7 @@ async def test_no_secret_shows_in_a_refusal_a_log_a_health_page_the_assignments_
             inventory.ListStreams(api.ListStreamsRequest(filter=URL)),
             inventory.ListStreams(api.ListStreamsRequest(page_token=URL)),
             inventory.ReportStatus(api.ReportStatusRequest(streamer="b", endpoints={"rtsp_url": URL})),
-            server.placement.ListAssignments(ListAssignmentsRequest(filter=f'"{URL}"')),
+            server.placement.ListAssignments(ListAssignmentsRequest(filter=f'source="{URL}"')),
             server.renderer.GetConfig(GetConfigRequest(streamer=URL)),
             server.renderer.LocateStream(LocateStreamRequest(name=URL)),
             *(inventory.CreateStream(api.CreateStreamRequest(stream={"name": "b"} | bad)) for bad in BAD_STREAMS),

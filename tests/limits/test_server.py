@@ -4,6 +4,7 @@ from collections import Counter
 
 import aiohttp
 import grpc
+import pytest
 
 from headend.access import throttle
 from headend.inventory.api.apply import MAX_OPEN_APPLIES
@@ -86,6 +87,7 @@ async def test_a_request_past_a_limit_is_refused_by_name(tmp_path):
             assert (await web.get(f"/play/{'a' * 9000}")).status == 400
 
 
+@pytest.mark.long
 async def test_full_messages_of_tiny_entries_are_refused_and_leave_no_memory_behind(tmp_path):
     service, full = "/headend.v1.InventoryService", MAX_MESSAGE_BYTES // 2 - 16
     lists = {"ReportStatus": (5, 1), "CreateStream": (1, 4), "CreateStreamer": (1, 10, 6, 1), "Apply": (2,)}
@@ -147,6 +149,7 @@ async def test_applies_are_limited_in_number_in_memory_together_and_in_patience(
         assert (await server.inventory.Apply(iter([large]))).streams.created == 300
 
 
+@pytest.mark.long
 async def test_watchers_that_never_read_cost_bounded_memory_and_then_catch_up(tmp_path):
     """Each round changes 1 MiB of the config and about half that of the layout."""
 

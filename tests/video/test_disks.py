@@ -68,6 +68,7 @@ def _may_mount(tmp_path):
 
 
 @pytest.mark.usefixtures("_may_mount")
+@pytest.mark.long
 async def test_a_recording_goes_to_the_other_disk_and_then_to_another_machine(tmp_path):
     async with running_up(tmp_path) as server, Camera(tmp_path) as camera, AgentWithMounts(tmp_path, "a", server) as a:
         stream = {"name": "cam", "sources": [camera.rtsp], "dvr": {"retention": "59s"}}  # segments of a second

@@ -3,6 +3,8 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.cli.rig import Operator
 from tests.support.processes import run_headend, running_up
@@ -12,6 +14,7 @@ from tests.support.waiting import eventually
 PATIENT = ("--signal-lost-after", "4m", "--offline-after", "4m30s")
 
 
+@pytest.mark.long
 async def test_a_clip_spans_a_rename_and_its_undo_and_the_stream_stays_where_it_is(tmp_path):
     async with (
         running_up(tmp_path, *PATIENT) as server,

@@ -2,12 +2,14 @@
 
 from datetime import UTC, datetime
 
+import grpc
 from pydantic import BaseModel, Field, ValidationError
 
 from headend.console.page_request import Json, PageRequest
 from headend.links import parse_range
 from headend.model.duration import parse_duration
-from headend.rpc.refusal import checked, invalid
+from headend.rpc.refusal import RefusalError, checked, invalid
+from headend.v1.inventory_pb2 import GetClusterRequest
 from headend.v1.renderer_pb2 import CreateLinkRequest
 
 _OPENS = ("live", "archive", "range")
@@ -40,5 +42,12 @@ async def link(page_request: PageRequest) -> Json:
         request.end_time.FromDatetime(span.end or span.start)
     elif wanted.start or wanted.end:  # to ignore them would open more than was meant
         raise invalid("opens", "must be range when from or to is given")
-    made = await page_request.call(request)
+    try:
+        made = await page_request.call(request)
+    except RefusalError as error:
+        if error.code is not grpc.StatusCode.NOT_FOUND:
+            raise
+        # The stream may be so new that the renderer has yet to hear of it.
+        request.min_revision = (await page_request.call(GetClusterRequest())).revision
+        made = await page_request.call(request)
     return {"token": made.token, "expires": made.expire_time.ToJsonString()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import socket
 from collections import Counter
 from types import SimpleNamespace
@@ -65,7 +66,8 @@ async def test_a_playlist_carries_its_own_viewers_query_and_mediamtx_gets_its_se
         assert (await port.get(f"/a/cam/index.m3u8?{query}"))[1].count(f".m3u8?{query}".encode()) == 2
     for header in ("Bearer t", "Bearer me:t", "Basic bWU6dA=="):
         status, body, _ = await port.get("/a/cam/index.m3u8", headers={"Authorization": header})
-        assert (status, b"?" in body) == (200, False)
+        assert status == 200
+        assert set(re.findall(rb"[?&](\w+)=", body)) == {b"viewer"}
     assert (await port.get("/a/cam/gone.mp4?token=t"))[0] == 404
     assert port.asked["/a/cam/gone.mp4?session=s"] == 1
 

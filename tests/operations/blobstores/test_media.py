@@ -8,6 +8,7 @@ from tests.support.operations import succeed
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
+@pytest.mark.long
 async def test_media_is_encoded_into_and_played_from_azure_and_s3(server, stores, web):
     source = await put_film(server, "masters/match.mp4", 2, size="384x216")
     for store, policy in (("azure", "clearStreamingOnly"), ("s3", "aes128")):

@@ -22,7 +22,10 @@ async def link(
     as_json: AsJson = False,
 ) -> None:
     """Make a link that opens a stream's live video, or its archive, until it expires. It cannot be revoked."""
-    from headend.cli.remote.client import renderer_client
+    import grpc
+
+    from headend.cli.remote.client import RefusedError, inventory_client, renderer_client
+    from headend.cli.remote.inventory import latest_revision
     from headend.v1.renderer_pb2 import CreateLinkRequest
     from headend.v1.renderer_pb2_grpc import RendererServiceStub
 
@@ -36,7 +39,16 @@ async def link(
         request.start_time.FromDatetime(parse_time("--from", since, now))
         request.end_time.FromDatetime(parse_time("--to", until, now))
     async with renderer_client(servers) as client:
-        made = await client.call(lambda: RendererServiceStub(client.channel).CreateLink(request))
+        stub = RendererServiceStub(client.channel)
+        try:
+            made = await client.call(lambda: stub.CreateLink(request))
+        except RefusedError as error:
+            if error.code is not grpc.StatusCode.NOT_FOUND:
+                raise
+            # The stream may be so new that the renderer has yet to hear of it.
+            async with inventory_client(servers) as inventory:
+                request.min_revision = await latest_revision(inventory)
+            made = await client.call(lambda: stub.CreateLink(request))
     row = {"token": made.token, "play": made.play_url, "embed": made.embed_url}
     row["expires"] = made.expire_time.ToJsonString()
     if as_json:

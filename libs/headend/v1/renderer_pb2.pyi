@@ -31,6 +31,7 @@ class WatchConfigRequest(_message.Message):
     STREAMER_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     MIN_REVISION_FIELD_NUMBER: _builtins.int
+    KNOWS_STANDBY_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """The streamer's name. One that is not listed has an empty config."""
     version: _builtins.str
@@ -39,16 +40,21 @@ class WatchConfigRequest(_message.Message):
     """
     min_revision: _builtins.int
     """Wait for this revision. A client that resumes passes its last one, so that a lagging replica cannot set it back."""
+    knows_standby: _builtins.bool
+    """The caller knows the standby role. One that does not is sent no config with that role, whatever the streamer last
+    reported, so an agent may be downgraded.
+    """
     def __init__(
         self,
         *,
         streamer: _builtins.str = ...,
         version: _builtins.str = ...,
         min_revision: _builtins.int = ...,
+        knows_standby: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "streamer", b"streamer", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["knows_standby", b"knows_standby", "min_revision", b"min_revision", "streamer", b"streamer", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -220,6 +226,7 @@ class LocateStreamResponse(_message.Message):
     RTMP_URL_FIELD_NUMBER: _builtins.int
     SRT_URL_FIELD_NUMBER: _builtins.int
     PUBLISH_KEY_FIELD_NUMBER: _builtins.int
+    STANDBY_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """For a viewer, the least loaded online edge, or the ingest if there is none. For an encoder, the ingest."""
     rtsp_url: _builtins.str
@@ -232,6 +239,12 @@ class LocateStreamResponse(_message.Message):
     """The stream over SRT."""
     publish_key: _builtins.str
     """For an encoder: the key to present."""
+    @_builtins.property
+    def standby(self) -> Global___LocateStreamResponse:
+        """For an encoder of a stream with a standby: the second place to push to, at the same time and with the same key.
+        Absent while no standby is online.
+        """
+
     def __init__(
         self,
         *,
@@ -241,10 +254,11 @@ class LocateStreamResponse(_message.Message):
         rtmp_url: _builtins.str = ...,
         srt_url: _builtins.str = ...,
         publish_key: _builtins.str = ...,
+        standby: Global___LocateStreamResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["standby", b"standby"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hls_url", b"hls_url", "publish_key", b"publish_key", "rtmp_url", b"rtmp_url", "rtsp_url", b"rtsp_url", "srt_url", b"srt_url", "streamer", b"streamer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hls_url", b"hls_url", "publish_key", b"publish_key", "rtmp_url", b"rtmp_url", "rtsp_url", b"rtsp_url", "srt_url", b"srt_url", "standby", b"standby", "streamer", b"streamer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -506,7 +520,12 @@ Global___FormerArchive: _TypeAlias = FormerArchive  # noqa: Y015
 
 @_typing.final
 class StreamConfig(_message.Message):
-    """What one streamer is to do for one stream. It is neutral data, never a command line."""
+    """What one streamer is to do for one stream. It is neutral data, never a command line.
+
+    A standby is given all that an ingest is, and does all that an ingest does: it takes the source, transcodes, and
+    serves peers and viewers. It differs in `ingest` and `record_when_standing_in` alone. The keys are the same on both,
+    so a promotion changes `role`, those two fields and `record`, and must restart neither the source nor any reader.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -529,6 +548,9 @@ class StreamConfig(_message.Message):
     HOLDS_FIELD_NUMBER: _builtins.int
     FORMER_ARCHIVES_FIELD_NUMBER: _builtins.int
     LINK_KEYS_FIELD_NUMBER: _builtins.int
+    STANDBY_FIELD_NUMBER: _builtins.int
+    STANDBY_WANTED_FIELD_NUMBER: _builtins.int
+    RECORD_WHEN_STANDING_IN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -536,32 +558,44 @@ class StreamConfig(_message.Message):
     on_demand: _builtins.bool
     """Pull only while somebody watches."""
     record: _builtins.bool
-    """Write an archive."""
+    """Write an archive. Never set for a standby."""
     serve_archive: _builtins.bool
     """Let peers read the archive on this machine."""
     play_token: _builtins.str
-    """For the ingest and edges: when set, viewers must present it or a link. A private stream always has one, so a
-    streamer that knows no links turns its viewers away.
+    """For the ingest, the standby and edges: when set, viewers must present it or a link. A private stream always has
+    one, so a streamer that knows no links turns its viewers away.
     """
     publish_key: _builtins.str
-    """For an ingest with the source `publish://`: what an encoder must present."""
+    """For an ingest or a standby with the source `publish://`: what an encoder must present."""
     peer_key: _builtins.str
-    """What recorders and edges present to the ingest, and the ingest accepts from them."""
+    """What recorders and edges present to the ingest and the standby, and those two accept."""
     archive_key: _builtins.str
     """What a reader of the archive must present: here with `serve_archive`, and to `archive_peers`."""
+    standby_wanted: _builtins.bool
+    """The stream has `standby: true`. Set for its ingest, standby, recorders, backups and edges, also while `standby` is
+    absent, as after a promotion with no place for the next one. Choose how to pull by this, so that a standby that
+    comes or goes restarts nothing.
+    """
+    record_when_standing_in: _builtins.bool
+    """For the standby, where the ingest itself writes the archive: write from the moment that `ingest` falls silent. Stop
+    only once that has had video for long enough to be writing again. What was written is an archive like any other,
+    under `retention`, `holds` and `serve_archive`, which are set beforehand.
+    """
     @_builtins.property
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For the ingest alone: URLs in order of preference, with their credentials."""
+        """For the ingest and the standby: URLs in order of preference, with their credentials."""
 
     @_builtins.property
     def transcode(self) -> _stream_pb2.Transcode:
-        """For the ingest alone: how to re-encode. Absent means pass-through. With `renditions`, `height` and `video_kbps`
-        are those of the first, for a streamer that knows no renditions.
+        """For the ingest and the standby: how to re-encode. Absent means pass-through. With `renditions`, `height` and
+        `video_kbps` are those of the first, for a streamer that knows no renditions.
         """
 
     @_builtins.property
     def ingest(self) -> Global___Peer:
-        """For recorders, backups and edges: the ingest, from which to pull."""
+        """For recorders, backups and edges: the ingest, from which to pull. For the standby: the ingest, which it watches
+        with `peer_key` in order to see it fall silent. The standby never takes its video from there.
+        """
 
     @_builtins.property
     def retention(self) -> Global___Retention:
@@ -573,7 +607,7 @@ class StreamConfig(_message.Message):
 
     @_builtins.property
     def source_options(self) -> _stream_pb2.SourceOptions:
-        """For the ingest alone: how to read the sources. Absent when no option is set."""
+        """For the ingest and the standby: how to read the sources. Absent when no option is set."""
 
     @_builtins.property
     def healing(self) -> Global___Healing:
@@ -590,6 +624,20 @@ class StreamConfig(_message.Message):
     @_builtins.property
     def link_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The public keys that check viewers' links: P-256 points in compressed form (SEC 1)."""
+
+    @_builtins.property
+    def standby(self) -> Global___Peer:
+        """For recorders, backups and edges: the standby, which serves the stream just as `ingest` does. Absent while there is
+        none. Begin with `ingest`, or with this if only this has video. Then:
+
+        - When the one that is taken falls silent, turn to the other, with no word from the control plane.
+        - Stay with the one that is taken while it has video and is either of the two, whichever field names it. So neither
+          a promotion nor the return of the old ingest switches anything.
+        - When it is neither of the two, a planned move is under way, and it runs until it has been left. Keep it until
+          `ingest`, or else this, has video, and turn then.
+
+        Report the one that is taken as `StreamStatus.ingest`. The handover waits for that.
+        """
 
     def __init__(
         self,
@@ -613,10 +661,13 @@ class StreamConfig(_message.Message):
         holds: _abc.Iterable[Global___HeldRange] | None = ...,
         former_archives: _abc.Iterable[Global___FormerArchive] | None = ...,
         link_keys: _abc.Iterable[_builtins.bytes] | None = ...,
+        standby: Global___Peer | None = ...,
+        standby_wanted: _builtins.bool = ...,
+        record_when_standing_in: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["healing", b"healing", "ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "transcode", b"transcode"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["healing", b"healing", "ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "standby", b"standby", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "former_archives", b"former_archives", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "link_keys", b"link_keys", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "former_archives", b"former_archives", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "link_keys", b"link_keys", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "record_when_standing_in", b"record_when_standing_in", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "standby", b"standby", "standby_wanted", b"standby_wanted", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -671,11 +722,11 @@ class Peer(_message.Message):
     """Where its live video is: `url` if that is RTSP, else the host of `url` with the RTSP port that it reported."""
     archive_url: _builtins.str
     """Where its archive is: the host of `url` with the archive port that it reported. Set for archive peers, and for
-    the ingest of an edge, which asks it for snapshots.
+    the ingest and the standby of an edge, which asks them for snapshots.
     """
     hls_url: _builtins.str
-    """Where its HLS is. Set only for the ingest in an edge's config of a stream with renditions, which the edge fetches
-    from there with `peer_key`.
+    """Where its HLS is. Set only for the ingest and the standby in an edge's config of a stream with renditions, which
+    the edge fetches from there with `peer_key`.
     """
     def __init__(
         self,

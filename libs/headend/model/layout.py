@@ -15,6 +15,7 @@ class Role(StrEnum):
     EDGE = "edge"
     DVR_PARTS = "dvr_parts"
     DVR_CLEANUP = "dvr_cleanup"
+    STANDBY = "standby"
 
 
 class Action(StrEnum):
@@ -34,7 +35,7 @@ class Cause(StrEnum):
     STREAMER_REMOVED = "streamer_removed"
     STREAMER_OFFLINE = "streamer_offline"
     NO_FIT = "no_fit"  # namespace, kind, approval, labels or hardware stopped fitting
-    PROMOTION = "promotion"  # a backup became the ingest or the recorder
+    PROMOTION = "promotion"  # a standby became the ingest, or a backup the ingest or the recorder
     STREAM_LIMIT = "stream_limit"
     NETWORK_LIMIT = "network_limit"
     CPU_LIMIT = "cpu_limit"
@@ -44,6 +45,7 @@ class Cause(StrEnum):
     DRAIN = "drain"
     REBALANCE = "rebalance"
     CANNOT_WRITE = "cannot_write"  # the role writes, and none of the streamer's disks can be written
+    PREEMPTED = "preempted"  # it gave way to another stream's ingest
 
 
 class Reason(StrEnum):
@@ -55,6 +57,7 @@ class Reason(StrEnum):
     LABELS = "labels"
     NO_GPU = "no_gpu"
     NO_ARCHIVE = "no_archive"
+    OLD_AGENT = "old_agent"
     OFFLINE = "offline"
     SIGNAL_LOST = "signal_lost"
     CORDONED = "cordoned"

@@ -43,6 +43,10 @@ def valid_namespace(namespace: str) -> str:
     return _word(namespace) if namespace else ""
 
 
+def valid_zone(zone: str) -> str:
+    return _word(zone) if zone else ""
+
+
 @lru_cache(maxsize=4096)
 def valid_label(label: str) -> str:
     if not label:
@@ -115,7 +119,7 @@ def _require_name(name: str) -> None:
 
 @lru_cache(maxsize=4096)
 def _word(text: str) -> str:
-    """Checks a label or a namespace, and returns it in Unicode NFC."""
+    """Checks a label, a namespace or a zone, and returns it in Unicode NFC."""
     # Normalising a long run of combining marks is quadratic, so the length is checked first.
     require_length(text, bounds.MAX_WORD_LENGTH)
     word = unicodedata.normalize("NFC", text)

@@ -36,6 +36,14 @@ class WhenFull(StrEnum):
     OVERWRITE = "overwrite"
 
 
+class Preemption(StrEnum):
+    """Names what may give way when a stream's ingest has no place under the stream or network limits."""
+
+    NONE = "none"
+    MOVE = "move"
+    STOP = "stop"
+
+
 @dataclass(frozen=True, slots=True)
 class SourceOptions:
     """How the ingest reads a stream's sources. Its repr leaves out the headers, which an origin may treat as keys."""
@@ -112,6 +120,8 @@ class Stream:
     source_options: SourceOptions = NO_SOURCE_OPTIONS
     channel: Channel = NO_CHANNEL
     private: bool = False
+    standby: bool = False
+    preemption: Preemption = Preemption.NONE
 
     @property
     def expected_cpu_percent(self) -> float:

@@ -58,6 +58,7 @@ class Streamer:
     public_url: str = ""
     limits: Limits = Limits()
     draining: bool = False  # counts as cordoned, and its roles move away
+    zone: str = ""  # what fails together with it. With none, it is a zone of its own
 
 
 def with_kept_switches(given: Streamer, stored: Streamer, *, cordoned: bool, draining: bool) -> Streamer:
@@ -82,6 +83,8 @@ class Status:
     running: Mapping[str, Role] | None = None
     archive_failing: bool = False  # every archive disk is full, read-only or gone
     has_address: bool = False  # it reports where it listens, which stands for a missing `private_url`
+    archive_gb: float = 0  # the size of its archive disks, or 0 if it does not say
+    knows_standby: bool = True  # its agent can run a standby
 
 
 def is_addressable(streamer: Streamer, status: Status) -> bool:

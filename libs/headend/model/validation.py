@@ -21,6 +21,7 @@ from headend.model.names import (
     valid_stream_name,
     valid_streamer_name,
     valid_title,
+    valid_zone,
 )
 from headend.model.stream import NO_CHANNEL, NO_SOURCE_OPTIONS, Channel, Dvr, SourceOptions, Stream, Transcode
 from headend.model.streamer import Status, Streamer
@@ -103,6 +104,7 @@ def valid_streamer(streamer: Streamer) -> Streamer:
         labels=found.labels(streamer.labels),
         private_url=found.text("private_url", streamer.private_url, valid_address),
         public_url=found.text("public_url", streamer.public_url, valid_address),
+        zone=found.text("zone", streamer.zone, valid_zone),
     )
     found.number("limits.streams", streamer.limits.streams)
     found.number("limits.network_kbps", streamer.limits.network_kbps)
@@ -117,6 +119,7 @@ def valid_status(status: Status) -> Status:
     found = _Violations()
     found.number("gpus", status.gpus)
     found.number("archive_disks", status.archive_disks)
+    found.number("archive_gb", status.archive_gb)
     found.number("cpu_percent", status.cpu_percent, 0, 100)
     found.number("network_kbps", status.network_kbps)
     found.number("dvr_percent", status.dvr_percent, 0, 100)

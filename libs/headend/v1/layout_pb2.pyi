@@ -40,6 +40,8 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     """Serves an archive left from earlier to its peers."""
     ROLE_DVR_CLEANUP: _Role.ValueType  # 6
     """Holds an archive that nobody reads, until retention removes it."""
+    ROLE_STANDBY: _Role.ValueType  # 7
+    """Takes the stream from its source too, and transcodes it, ready to stand in for the ingest."""
 
 class Role(_Role, metaclass=_RoleEnumTypeWrapper):
     """What a streamer does for a stream. It holds at most one role for each stream."""
@@ -58,6 +60,8 @@ ROLE_DVR_PARTS: Role.ValueType  # 5
 """Serves an archive left from earlier to its peers."""
 ROLE_DVR_CLEANUP: Role.ValueType  # 6
 """Holds an archive that nobody reads, until retention removes it."""
+ROLE_STANDBY: Role.ValueType  # 7
+"""Takes the stream from its source too, and transcodes it, ready to stand in for the ingest."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
 class _Stage:
@@ -137,7 +141,7 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_NO_FIT: _Cause.ValueType  # 6
     """Namespace, kind, approval, labels or hardware stopped fitting."""
     CAUSE_PROMOTION: _Cause.ValueType  # 7
-    """A backup became the ingest or the recorder."""
+    """A standby became the ingest, or a backup the ingest or the recorder."""
     CAUSE_STREAM_LIMIT: _Cause.ValueType  # 8
     """The streamer was over its stream limit."""
     CAUSE_NETWORK_LIMIT: _Cause.ValueType  # 9
@@ -158,6 +162,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """The role writes an archive, and none of the streamer's disks could be written."""
     CAUSE_STREAM_RENAMED: _Cause.ValueType  # 17
     """The stream was renamed. The role ends under the old name, and goes on under the new one on the same streamer."""
+    CAUSE_PREEMPTED: _Cause.ValueType  # 18
+    """The role gave way to the ingest of a stream whose `preemption` allows it."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why an assignment began or ended. Later releases may add values."""
@@ -177,7 +183,7 @@ CAUSE_STREAMER_OFFLINE: Cause.ValueType  # 5
 CAUSE_NO_FIT: Cause.ValueType  # 6
 """Namespace, kind, approval, labels or hardware stopped fitting."""
 CAUSE_PROMOTION: Cause.ValueType  # 7
-"""A backup became the ingest or the recorder."""
+"""A standby became the ingest, or a backup the ingest or the recorder."""
 CAUSE_STREAM_LIMIT: Cause.ValueType  # 8
 """The streamer was over its stream limit."""
 CAUSE_NETWORK_LIMIT: Cause.ValueType  # 9
@@ -198,6 +204,8 @@ CAUSE_CANNOT_WRITE: Cause.ValueType  # 16
 """The role writes an archive, and none of the streamer's disks could be written."""
 CAUSE_STREAM_RENAMED: Cause.ValueType  # 17
 """The stream was renamed. The role ends under the old name, and goes on under the new one on the same streamer."""
+CAUSE_PREEMPTED: Cause.ValueType  # 18
+"""The role gave way to the ingest of a stream whose `preemption` allows it."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _Reason:
@@ -220,6 +228,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The stream transcodes on a GPU, and the machine has none."""
     REASON_NO_ARCHIVE: _Reason.ValueType  # 6
     """The role writes an archive, and the machine has no archive disks."""
+    REASON_OLD_AGENT: _Reason.ValueType  # 16
+    """The machine's agent does not know the role."""
     REASON_OFFLINE: _Reason.ValueType  # 7
     """The streamer is offline."""
     REASON_SIGNAL_LOST: _Reason.ValueType  # 8
@@ -256,6 +266,8 @@ REASON_NO_GPU: Reason.ValueType  # 5
 """The stream transcodes on a GPU, and the machine has none."""
 REASON_NO_ARCHIVE: Reason.ValueType  # 6
 """The role writes an archive, and the machine has no archive disks."""
+REASON_OLD_AGENT: Reason.ValueType  # 16
+"""The machine's agent does not know the role."""
 REASON_OFFLINE: Reason.ValueType  # 7
 """The streamer is offline."""
 REASON_SIGNAL_LOST: Reason.ValueType  # 8

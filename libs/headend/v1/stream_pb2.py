@@ -26,31 +26,33 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/stream.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x04\n\x06Stream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x0f\n\x07sources\x18\x05 \x03(\t\x12\x10\n\x08\x64isabled\x18\x06 \x01(\x08\x12\x10\n\x08priority\x18\x07 \x01(\x05\x12(\n\ttranscode\x18\x08 \x01(\x0b\x32\x15.headend.v1.Transcode\x12\x1c\n\x03\x64vr\x18\t \x01(\x0b\x32\x0f.headend.v1.Dvr\x12\x19\n\x0c\x62itrate_kbps\x18\n \x01(\x05H\x00\x88\x01\x01\x12\x18\n\x0b\x63pu_percent\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12\x12\n\nplay_token\x18\x0c \x01(\t\x12\x13\n\x0bpublish_key\x18\r \x01(\t\x12\x0c\n\x04\x65tag\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\x0esource_options\x18\x11 \x01(\x0b\x32\x19.headend.v1.SourceOptions\x12$\n\x07\x63hannel\x18\x12 \x01(\x0b\x32\x13.headend.v1.Channel\x12\x14\n\x07private\x18< \x01(\x08H\x02\x88\x01\x01\x42\x0f\n\r_bitrate_kbpsB\x0e\n\x0c_cpu_percentB\n\n\x08_private\"\xa2\x01\n\rSourceOptions\x12\x12\n\nuser_agent\x18\x01 \x01(\t\x12\x0f\n\x07referer\x18\x02 \x01(\t\x12\x31\n\x0ertsp_transport\x18\x03 \x01(\x0e\x32\x19.headend.v1.RtspTransport\x12\x14\n\x07program\x18\x04 \x01(\x05H\x00\x88\x01\x01\x12\x17\n\x0ftls_fingerprint\x18\x05 \x01(\tB\n\n\x08_program\"F\n\x07\x43hannel\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\t\x12\x10\n\x08logo_url\x18\x03 \x01(\t\x12\r\n\x05group\x18\x04 \x01(\t\"\xaf\x02\n\tTranscode\x12\"\n\x06\x64\x65vice\x18\x01 \x01(\x0e\x32\x12.headend.v1.Device\x12+\n\x0bvideo_codec\x18\x02 \x01(\x0e\x32\x16.headend.v1.VideoCodec\x12\x17\n\nvideo_kbps\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\x05width\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x13\n\x06height\x18\x05 \x01(\x05H\x02\x88\x01\x01\x12\x10\n\x03\x66ps\x18\x06 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\naudio_kbps\x18\x07 \x01(\x05H\x04\x88\x01\x01\x12)\n\nrenditions\x18P \x03(\x0b\x32\x15.headend.v1.RenditionB\r\n\x0b_video_kbpsB\x08\n\x06_widthB\t\n\x07_heightB\x06\n\x04_fpsB\r\n\x0b_audio_kbps\"/\n\tRendition\x12\x0e\n\x06height\x18\x01 \x01(\x05\x12\x12\n\nvideo_kbps\x18\x02 \x01(\x05\"m\n\x03\x44vr\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07\x62\x61\x63kups\x18\x02 \x01(\x05\x12\'\n\twhen_full\x18\x14 \x01(\x0e\x32\x14.headend.v1.WhenFull*_\n\rRtspTransport\x12\x1e\n\x1aRTSP_TRANSPORT_UNSPECIFIED\x10\x00\x12\x16\n\x12RTSP_TRANSPORT_TCP\x10\x01\x12\x16\n\x12RTSP_TRANSPORT_UDP\x10\x02*@\n\x06\x44\x65vice\x12\x16\n\x12\x44\x45VICE_UNSPECIFIED\x10\x00\x12\x0e\n\nDEVICE_CPU\x10\x01\x12\x0e\n\nDEVICE_GPU\x10\x02*U\n\nVideoCodec\x12\x1b\n\x17VIDEO_CODEC_UNSPECIFIED\x10\x00\x12\x14\n\x10VIDEO_CODEC_H264\x10\x01\x12\x14\n\x10VIDEO_CODEC_H265\x10\x02*R\n\x08WhenFull\x12\x19\n\x15WHEN_FULL_UNSPECIFIED\x10\x00\x12\x12\n\x0eWHEN_FULL_KEEP\x10\x01\x12\x17\n\x13WHEN_FULL_OVERWRITE\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/stream.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfd\x04\n\x06Stream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x0f\n\x07sources\x18\x05 \x03(\t\x12\x10\n\x08\x64isabled\x18\x06 \x01(\x08\x12\x10\n\x08priority\x18\x07 \x01(\x05\x12(\n\ttranscode\x18\x08 \x01(\x0b\x32\x15.headend.v1.Transcode\x12\x1c\n\x03\x64vr\x18\t \x01(\x0b\x32\x0f.headend.v1.Dvr\x12\x19\n\x0c\x62itrate_kbps\x18\n \x01(\x05H\x00\x88\x01\x01\x12\x18\n\x0b\x63pu_percent\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12\x12\n\nplay_token\x18\x0c \x01(\t\x12\x13\n\x0bpublish_key\x18\r \x01(\t\x12\x0c\n\x04\x65tag\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\x0esource_options\x18\x11 \x01(\x0b\x32\x19.headend.v1.SourceOptions\x12$\n\x07\x63hannel\x18\x12 \x01(\x0b\x32\x13.headend.v1.Channel\x12\x14\n\x07private\x18< \x01(\x08H\x02\x88\x01\x01\x12\x14\n\x07standby\x18\x64 \x01(\x08H\x03\x88\x01\x01\x12*\n\npreemption\x18\x65 \x01(\x0e\x32\x16.headend.v1.PreemptionB\x0f\n\r_bitrate_kbpsB\x0e\n\x0c_cpu_percentB\n\n\x08_privateB\n\n\x08_standby\"\xa2\x01\n\rSourceOptions\x12\x12\n\nuser_agent\x18\x01 \x01(\t\x12\x0f\n\x07referer\x18\x02 \x01(\t\x12\x31\n\x0ertsp_transport\x18\x03 \x01(\x0e\x32\x19.headend.v1.RtspTransport\x12\x14\n\x07program\x18\x04 \x01(\x05H\x00\x88\x01\x01\x12\x17\n\x0ftls_fingerprint\x18\x05 \x01(\tB\n\n\x08_program\"F\n\x07\x43hannel\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\t\x12\x10\n\x08logo_url\x18\x03 \x01(\t\x12\r\n\x05group\x18\x04 \x01(\t\"\xaf\x02\n\tTranscode\x12\"\n\x06\x64\x65vice\x18\x01 \x01(\x0e\x32\x12.headend.v1.Device\x12+\n\x0bvideo_codec\x18\x02 \x01(\x0e\x32\x16.headend.v1.VideoCodec\x12\x17\n\nvideo_kbps\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\x05width\x18\x04 \x01(\x05H\x01\x88\x01\x01\x12\x13\n\x06height\x18\x05 \x01(\x05H\x02\x88\x01\x01\x12\x10\n\x03\x66ps\x18\x06 \x01(\x05H\x03\x88\x01\x01\x12\x17\n\naudio_kbps\x18\x07 \x01(\x05H\x04\x88\x01\x01\x12)\n\nrenditions\x18P \x03(\x0b\x32\x15.headend.v1.RenditionB\r\n\x0b_video_kbpsB\x08\n\x06_widthB\t\n\x07_heightB\x06\n\x04_fpsB\r\n\x0b_audio_kbps\"/\n\tRendition\x12\x0e\n\x06height\x18\x01 \x01(\x05\x12\x12\n\nvideo_kbps\x18\x02 \x01(\x05\"m\n\x03\x44vr\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07\x62\x61\x63kups\x18\x02 \x01(\x05\x12\'\n\twhen_full\x18\x14 \x01(\x0e\x32\x14.headend.v1.WhenFull*g\n\nPreemption\x12\x1a\n\x16PREEMPTION_UNSPECIFIED\x10\x00\x12\x13\n\x0fPREEMPTION_NONE\x10\x01\x12\x13\n\x0fPREEMPTION_MOVE\x10\x02\x12\x13\n\x0fPREEMPTION_STOP\x10\x03*_\n\rRtspTransport\x12\x1e\n\x1aRTSP_TRANSPORT_UNSPECIFIED\x10\x00\x12\x16\n\x12RTSP_TRANSPORT_TCP\x10\x01\x12\x16\n\x12RTSP_TRANSPORT_UDP\x10\x02*@\n\x06\x44\x65vice\x12\x16\n\x12\x44\x45VICE_UNSPECIFIED\x10\x00\x12\x0e\n\nDEVICE_CPU\x10\x01\x12\x0e\n\nDEVICE_GPU\x10\x02*U\n\nVideoCodec\x12\x1b\n\x17VIDEO_CODEC_UNSPECIFIED\x10\x00\x12\x14\n\x10VIDEO_CODEC_H264\x10\x01\x12\x14\n\x10VIDEO_CODEC_H265\x10\x02*R\n\x08WhenFull\x12\x19\n\x15WHEN_FULL_UNSPECIFIED\x10\x00\x12\x12\n\x0eWHEN_FULL_KEEP\x10\x01\x12\x17\n\x13WHEN_FULL_OVERWRITE\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.stream_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RTSPTRANSPORT']._serialized_start=1369
-  _globals['_RTSPTRANSPORT']._serialized_end=1464
-  _globals['_DEVICE']._serialized_start=1466
-  _globals['_DEVICE']._serialized_end=1530
-  _globals['_VIDEOCODEC']._serialized_start=1532
-  _globals['_VIDEOCODEC']._serialized_end=1617
-  _globals['_WHENFULL']._serialized_start=1619
-  _globals['_WHENFULL']._serialized_end=1701
+  _globals['_PREEMPTION']._serialized_start=1447
+  _globals['_PREEMPTION']._serialized_end=1550
+  _globals['_RTSPTRANSPORT']._serialized_start=1552
+  _globals['_RTSPTRANSPORT']._serialized_end=1647
+  _globals['_DEVICE']._serialized_start=1649
+  _globals['_DEVICE']._serialized_end=1713
+  _globals['_VIDEOCODEC']._serialized_start=1715
+  _globals['_VIDEOCODEC']._serialized_end=1800
+  _globals['_WHENFULL']._serialized_start=1802
+  _globals['_WHENFULL']._serialized_end=1884
   _globals['_STREAM']._serialized_start=105
-  _globals['_STREAM']._serialized_end=664
-  _globals['_SOURCEOPTIONS']._serialized_start=667
-  _globals['_SOURCEOPTIONS']._serialized_end=829
-  _globals['_CHANNEL']._serialized_start=831
-  _globals['_CHANNEL']._serialized_end=901
-  _globals['_TRANSCODE']._serialized_start=904
-  _globals['_TRANSCODE']._serialized_end=1207
-  _globals['_RENDITION']._serialized_start=1209
-  _globals['_RENDITION']._serialized_end=1256
-  _globals['_DVR']._serialized_start=1258
-  _globals['_DVR']._serialized_end=1367
+  _globals['_STREAM']._serialized_end=742
+  _globals['_SOURCEOPTIONS']._serialized_start=745
+  _globals['_SOURCEOPTIONS']._serialized_end=907
+  _globals['_CHANNEL']._serialized_start=909
+  _globals['_CHANNEL']._serialized_end=979
+  _globals['_TRANSCODE']._serialized_start=982
+  _globals['_TRANSCODE']._serialized_end=1285
+  _globals['_RENDITION']._serialized_start=1287
+  _globals['_RENDITION']._serialized_end=1334
+  _globals['_DVR']._serialized_start=1336
+  _globals['_DVR']._serialized_end=1445
 # @@protoc_insertion_point(module_scope)

@@ -21,6 +21,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Preemption:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PreemptionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Preemption.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PREEMPTION_UNSPECIFIED: _Preemption.ValueType  # 0
+    """Read as `PREEMPTION_NONE`."""
+    PREEMPTION_NONE: _Preemption.ValueType  # 1
+    """Nothing: the stream waits."""
+    PREEMPTION_MOVE: _Preemption.ValueType  # 2
+    """Roles of streams of no higher priority may be moved."""
+    PREEMPTION_STOP: _Preemption.ValueType  # 3
+    """They may be moved, and where no move helps, roles of streams of lower priority may be ended."""
+
+class Preemption(_Preemption, metaclass=_PreemptionEnumTypeWrapper):
+    """What may give way when a stream's ingest has no place under the stream or network limits."""
+
+PREEMPTION_UNSPECIFIED: Preemption.ValueType  # 0
+"""Read as `PREEMPTION_NONE`."""
+PREEMPTION_NONE: Preemption.ValueType  # 1
+"""Nothing: the stream waits."""
+PREEMPTION_MOVE: Preemption.ValueType  # 2
+"""Roles of streams of no higher priority may be moved."""
+PREEMPTION_STOP: Preemption.ValueType  # 3
+"""They may be moved, and where no move helps, roles of streams of lower priority may be ended."""
+Global___Preemption: _TypeAlias = Preemption  # noqa: Y015
+
 class _RtspTransport:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -142,6 +170,8 @@ class Stream(_message.Message):
     SOURCE_OPTIONS_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
     PRIVATE_FIELD_NUMBER: _builtins.int
+    STANDBY_FIELD_NUMBER: _builtins.int
+    PREEMPTION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Segments of `[A-Za-z0-9][A-Za-z0-9_.-]*` joined by `/`, 200 characters at most. Only a rename changes it."""
     title: _builtins.str
@@ -164,6 +194,12 @@ class Stream(_message.Message):
     """Changes with every edit. Send it back with an update to be refused if someone else edited first."""
     private: _builtins.bool
     """Viewers need a link, or the `play_token` if there is one. An `Apply` that leaves it absent keeps the stored value."""
+    standby: _builtins.bool
+    """A second streamer takes the source all the time, ready to stand in for the ingest. An `Apply` that leaves it absent
+    keeps the stored value.
+    """
+    preemption: Global___Preemption.ValueType
+    """What may give way when its ingest has no place. An `Apply` that leaves it unspecified keeps the stored value."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Words that tie it to streamers: `x`, `required_x` or `preferred_x`."""
@@ -218,10 +254,12 @@ class Stream(_message.Message):
         source_options: Global___SourceOptions | None = ...,
         channel: Global___Channel | None = ...,
         private: _builtins.bool | None = ...,
+        standby: _builtins.bool | None = ...,
+        preemption: Global___Preemption.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "_private", b"_private", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "dvr", b"dvr", "private", b"private", "source_options", b"source_options", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "_private", b"_private", "_standby", b"_standby", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "dvr", b"dvr", "private", b"private", "source_options", b"source_options", "standby", b"standby", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "_private", b"_private", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "disabled", b"disabled", "dvr", b"dvr", "etag", b"etag", "labels", b"labels", "name", b"name", "namespace", b"namespace", "play_token", b"play_token", "priority", b"priority", "private", b"private", "publish_key", b"publish_key", "source_options", b"source_options", "sources", b"sources", "title", b"title", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps", "_cpu_percent", b"_cpu_percent", "_private", b"_private", "_standby", b"_standby", "bitrate_kbps", b"bitrate_kbps", "channel", b"channel", "cpu_percent", b"cpu_percent", "create_time", b"create_time", "disabled", b"disabled", "dvr", b"dvr", "etag", b"etag", "labels", b"labels", "name", b"name", "namespace", b"namespace", "play_token", b"play_token", "preemption", b"preemption", "priority", b"priority", "private", b"private", "publish_key", b"publish_key", "source_options", b"source_options", "sources", b"sources", "standby", b"standby", "title", b"title", "transcode", b"transcode", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__bitrate_kbps: _TypeAlias = _typing.Literal["bitrate_kbps"]  # noqa: Y015
     _WhichOneofArgType__bitrate_kbps: _TypeAlias = _typing.Literal["_bitrate_kbps", b"_bitrate_kbps"]  # noqa: Y015
@@ -229,12 +267,16 @@ class Stream(_message.Message):
     _WhichOneofArgType__cpu_percent: _TypeAlias = _typing.Literal["_cpu_percent", b"_cpu_percent"]  # noqa: Y015
     _WhichOneofReturnType__private: _TypeAlias = _typing.Literal["private"]  # noqa: Y015
     _WhichOneofArgType__private: _TypeAlias = _typing.Literal["_private", b"_private"]  # noqa: Y015
+    _WhichOneofReturnType__standby: _TypeAlias = _typing.Literal["standby"]  # noqa: Y015
+    _WhichOneofArgType__standby: _TypeAlias = _typing.Literal["_standby", b"_standby"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__bitrate_kbps) -> _WhichOneofReturnType__bitrate_kbps | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cpu_percent) -> _WhichOneofReturnType__cpu_percent | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__private) -> _WhichOneofReturnType__private | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__standby) -> _WhichOneofReturnType__standby | None: ...
 
 Global___Stream: _TypeAlias = Stream  # noqa: Y015
 

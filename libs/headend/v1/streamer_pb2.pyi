@@ -170,6 +170,7 @@ class Streamer(_message.Message):
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     CLEANUP_APPROVE_TIME_FIELD_NUMBER: _builtins.int
     DRAINING_FIELD_NUMBER: _builtins.int
+    ZONE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """One segment of `[A-Za-z0-9][A-Za-z0-9_.-]*`. Cannot be changed."""
     kind: Global___Kind.ValueType
@@ -188,6 +189,10 @@ class Streamer(_message.Message):
     """Changes with every edit of the settings, and not with the status."""
     draining: _builtins.bool
     """A draining streamer counts as cordoned, and its roles move away a few at a time, make before break."""
+    zone: _builtins.str
+    """What fails together with it, such as a rack. A streamer with none is a zone of its own. An `Apply` that leaves it
+    absent keeps the stored value.
+    """
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Words that tie it to streams: `x`, `required_x` or `preferred_x`."""
@@ -230,20 +235,26 @@ class Streamer(_message.Message):
         update_time: _timestamp_pb2.Timestamp | None = ...,
         cleanup_approve_time: _timestamp_pb2.Timestamp | None = ...,
         draining: _builtins.bool = ...,
+        zone: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "create_time", b"create_time", "limits", b"limits", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "_zone", b"_zone", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "create_time", b"create_time", "limits", b"limits", "status", b"status", "update_time", b"update_time", "zone", b"zone"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "cordoned", b"cordoned", "create_time", b"create_time", "draining", b"draining", "etag", b"etag", "kind", b"kind", "labels", b"labels", "limits", b"limits", "name", b"name", "namespace", b"namespace", "private_url", b"private_url", "public_url", b"public_url", "status", b"status", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approved", b"_approved", "_zone", b"_zone", "approved", b"approved", "cleanup_approve_time", b"cleanup_approve_time", "cordoned", b"cordoned", "create_time", b"create_time", "draining", b"draining", "etag", b"etag", "kind", b"kind", "labels", b"labels", "limits", b"limits", "name", b"name", "namespace", b"namespace", "private_url", b"private_url", "public_url", b"public_url", "status", b"status", "update_time", b"update_time", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__approved: _TypeAlias = _typing.Literal["approved"]  # noqa: Y015
     _WhichOneofArgType__approved: _TypeAlias = _typing.Literal["_approved", b"_approved"]  # noqa: Y015
+    _WhichOneofReturnType__zone: _TypeAlias = _typing.Literal["zone"]  # noqa: Y015
+    _WhichOneofArgType__zone: _TypeAlias = _typing.Literal["_zone", b"_zone"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__approved) -> _WhichOneofReturnType__approved | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__zone) -> _WhichOneofReturnType__zone | None: ...
 
 Global___Streamer: _TypeAlias = Streamer  # noqa: Y015
 
 @_typing.final
 class Limits(_message.Message):
-    """What a streamer may carry. Only ingests, records and backups are bound by these."""
+    """What a streamer may carry. Only ingests, standbys, records and backups are bound by these."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -524,12 +535,18 @@ class Hardware(_message.Message):
     ARCHIVE_DISKS_FIELD_NUMBER: _builtins.int
     ARCHIVE_FAILING_FIELD_NUMBER: _builtins.int
     DISK_PROBLEMS_FIELD_NUMBER: _builtins.int
+    ARCHIVE_GB_FIELD_NUMBER: _builtins.int
+    KNOWS_STANDBY_FIELD_NUMBER: _builtins.int
     gpus: _builtins.int
     """Graphics cards that can encode."""
     archive_disks: _builtins.int
     """Disks or folders for recordings."""
     archive_failing: _builtins.bool
     """True if every one of them is full, read-only or gone. Its roles that write then move elsewhere."""
+    archive_gb: _builtins.float
+    """The size of the archive disks, in 10^9 bytes. With 0, their fill is not predicted."""
+    knows_standby: _builtins.bool
+    """True if the agent can run `ROLE_STANDBY`. No other is given that role."""
     @_builtins.property
     def disk_problems(self) -> _containers.RepeatedCompositeFieldContainer[Global___DiskProblem]:
         """The disks that are not recorded to, in at most 3,000 bytes."""
@@ -541,10 +558,12 @@ class Hardware(_message.Message):
         archive_disks: _builtins.int = ...,
         archive_failing: _builtins.bool = ...,
         disk_problems: _abc.Iterable[Global___DiskProblem] | None = ...,
+        archive_gb: _builtins.float = ...,
+        knows_standby: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_disks", b"archive_disks", "archive_failing", b"archive_failing", "disk_problems", b"disk_problems", "gpus", b"gpus"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_disks", b"archive_disks", "archive_failing", b"archive_failing", "archive_gb", b"archive_gb", "disk_problems", b"disk_problems", "gpus", b"gpus", "knows_standby", b"knows_standby"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -30,6 +30,7 @@ def streamer_to_proto(streamer: Streamer) -> streamer_pb2.Streamer:
         draining=streamer.draining,
         private_url=streamer.private_url,
         public_url=streamer.public_url,
+        zone=streamer.zone or None,  # so that other streamers keep their stored bytes
         limits=streamer_pb2.Limits(
             streams=limits.streams,
             network_kbps=limits.network_kbps,
@@ -37,6 +38,13 @@ def streamer_to_proto(streamer: Streamer) -> streamer_pb2.Streamer:
             cpu_percent=limits.cpu_percent,
         ),
     )
+
+
+def streamer_to_apply(streamer: Streamer) -> streamer_pb2.Streamer:
+    """Writes a streamer for an apply, which clears the zone only if it is there, empty."""
+    message = streamer_to_proto(streamer)
+    message.zone = streamer.zone
+    return message
 
 
 def streamer_from_proto(message: streamer_pb2.Streamer) -> Streamer:
@@ -52,6 +60,7 @@ def streamer_from_proto(message: streamer_pb2.Streamer) -> Streamer:
         draining=message.draining,
         private_url=message.private_url,
         public_url=message.public_url,
+        zone=message.zone,
         limits=Limits(
             streams=limits.streams if limits.HasField("streams") else None,
             network_kbps=limits.network_kbps if limits.HasField("network_kbps") else None,
@@ -95,4 +104,6 @@ def status_from_proto(message: streamer_pb2.StreamerStatus) -> Status:
         running=running,
         archive_failing=message.hardware.archive_failing,
         has_address=bool(message.endpoints.archive_url or message.endpoints.rtsp_url),
+        archive_gb=message.hardware.archive_gb,
+        knows_standby=message.hardware.knows_standby,
     )

@@ -11,6 +11,7 @@ from headend.model.stream import (
     Channel,
     Device,
     Dvr,
+    Preemption,
     Rendition,
     RtspTransport,
     SourceOptions,
@@ -27,6 +28,7 @@ DEVICE_TO_PROTO, DEVICE_FROM_PROTO = paired(Device, stream_pb2.Device.Value, "DE
 VIDEO_CODEC_TO_PROTO, VIDEO_CODEC_FROM_PROTO = paired(VideoCodec, stream_pb2.VideoCodec.Value, "VIDEO_CODEC")
 TRANSPORT_TO_PROTO, TRANSPORT_FROM_PROTO = paired(RtspTransport, stream_pb2.RtspTransport.Value, "RTSP_TRANSPORT")
 WHEN_FULL_TO_PROTO, WHEN_FULL_FROM_PROTO = paired(WhenFull, stream_pb2.WhenFull.Value, "WHEN_FULL")
+PREEMPTION_TO_PROTO, PREEMPTION_FROM_PROTO = paired(Preemption, stream_pb2.Preemption.Value, "PREEMPTION")
 
 _STREAM = Stream(name="")
 _TRANSCODE = Transcode()
@@ -51,6 +53,8 @@ def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
         play_token=stream.play_token,
         publish_key=stream.publish_key,
         private=stream.private or None,  # so that other streams keep their stored bytes
+        standby=stream.standby or None,
+        preemption=None if stream.preemption is _STREAM.preemption else PREEMPTION_TO_PROTO[stream.preemption],
     )
     if stream.dvr is not None:
         dvr = message.dvr
@@ -74,6 +78,8 @@ def stream_to_apply(stream: Stream) -> stream_pb2.Stream:
     message.source_options.SetInParent()
     message.channel.SetInParent()
     message.private = stream.private  # absent would keep the stored value
+    message.standby = stream.standby
+    message.preemption = PREEMPTION_TO_PROTO[stream.preemption]
     if stream.dvr is not None:
         message.dvr.when_full = WHEN_FULL_TO_PROTO[stream.dvr.when_full]  # unspecified would keep the stored value
     return message
@@ -100,13 +106,15 @@ def stream_from_proto(message: stream_pb2.Stream) -> Stream:
         source_options_from_proto(message.source_options) if has("source_options") else NO_SOURCE_OPTIONS,
         _channel_from_proto(message.channel) if has("channel") else NO_CHANNEL,
         message.private,
+        message.standby,
+        PREEMPTION_FROM_PROTO.get(message.preemption, _STREAM.preemption),
     )
 
 
 def checked_stream(message: stream_pb2.Stream, stored_sources: Container[str] = ()) -> Stream:
     """Reads and validates a stream. Raises InvalidError, whose fields are paths within the message."""
     stream = stream_from_proto(message)
-    violations: list[Violation] = []
+    violations = unknown_value("preemption", message.preemption, PREEMPTION_FROM_PROTO)
     if stream.transcode is not None:
         violations += unknown_value("transcode.device", message.transcode.device, DEVICE_FROM_PROTO)
         violations += unknown_value("transcode.video_codec", message.transcode.video_codec, VIDEO_CODEC_FROM_PROTO)

@@ -67,7 +67,7 @@ class StatusReports:
     def update_machine(self, now: float) -> None:
         """Set the hardware, and the load once it has been measured under the current roles."""
         self._reporter.update(cleanup=self._cleanup_status())
-        hardware = Hardware(gpus=self._gpus)
+        hardware = Hardware(gpus=self._gpus, knows_standby=True)
         hardware.MergeFrom(self._archives.hardware)
         self._reporter.update(hardware=hardware)
         if now >= self._meter.due:

@@ -14,6 +14,7 @@ _REJECTED = {
     Reason.LABELS: "with labels that do not fit",
     Reason.NO_GPU: "without a GPU",
     Reason.NO_ARCHIVE: "without an archive disk",
+    Reason.OLD_AGENT: "without an agent that knows the role",
     Reason.OFFLINE: "offline",
     Reason.SIGNAL_LOST: "with signal lost",
     Reason.CORDONED: "cordoned",

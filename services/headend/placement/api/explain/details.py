@@ -15,6 +15,7 @@ _REASON_TEXTS = {
     Reason.NOT_APPROVED: "is not approved",
     Reason.NO_GPU: "reports no GPU, and the stream transcodes on one",
     Reason.NO_ARCHIVE: "reports no archive disk",
+    Reason.OLD_AGENT: "has no agent that knows the role: upgrade it",
     Reason.OFFLINE: "is offline",
     Reason.SIGNAL_LOST: "has lost its signal",
     Reason.CORDONED: "is cordoned",

@@ -173,6 +173,8 @@ def source_options_to_proto(options: SourceOptions) -> stream_pb2.SourceOptions:
 
 
 def source_options_from_proto(message: stream_pb2.SourceOptions) -> SourceOptions:
+    if not message.ByteSize():  # as in most streams of an apply: the shared value spares them all later checks
+        return NO_SOURCE_OPTIONS
     return SourceOptions(
         user_agent=message.user_agent,
         referer=message.referer,
@@ -183,7 +185,7 @@ def source_options_from_proto(message: stream_pb2.SourceOptions) -> SourceOption
 
 
 def _channel_from_proto(message: stream_pb2.Channel) -> Channel:
-    return Channel(message.id, message.number, message.logo_url, message.group)
+    return Channel(message.id, message.number, message.logo_url, message.group) if message.ByteSize() else NO_CHANNEL
 
 
 def _dvr_from_proto(message: stream_pb2.Dvr) -> Dvr:

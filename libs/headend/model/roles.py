@@ -86,6 +86,8 @@ ROLES: Final[Mapping[Role, RoleSpec]] = {
         single=True,
         promotes_to=(Role.INGEST,),
         takes_source=True,
+        writes=Writes.WITHOUT_DVR,  # once it stands in, so it needs the same disks as the ingest
+        serves_viewers=True,
     ),
     Role.DVR_BACKUP: RoleSpec(
         kind=Kind.STREAMER,

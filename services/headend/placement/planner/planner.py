@@ -118,7 +118,7 @@ class Planner:
         ):
             return []
         stream = state.streams[failed.stream]
-        if (target := state.ranking.winner_or_promotion(stream, failed.role)) is None:
+        if (target := state.ranking.winner_or_promotion(stream, failed.role, leaving=source.name)) is None:
             return []
         state.move(stream, source, target, Cause.DRAIN)
         return self.plan()

@@ -1,7 +1,8 @@
-"""Finds the moves that meet more preferences or even the load, on a copy of the planner's state.
+"""Finds the moves that part copies, meet more preferences or even the load, on a copy of the planner's state.
 
-Every move meets more preferences, or as many and leaves both its streamers lighter than the heavier one was. So no
-layout comes round again, and the search ends with one in which it finds nothing.
+Every move leaves fewer copies in one zone, or as many and meets more preferences, or as many of both and leaves its two
+streamers lighter than the heavier one was. So no layout comes round again, and the search ends with one in which it
+finds nothing. No move takes a recording from a disk that can keep it to one that cannot.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,10 +12,14 @@ from typing import Final, NamedTuple
 
 from headend.model.labels import preferences_met
 from headend.model.layout import Move, Role
+from headend.model.roles import COUNTED_ROLES, SOURCE_ROLES
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.streamer import is_addressable
+from headend.placement.planner.queries.shared_zones import shared_zones
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.load import StreamerState, refusal
+from headend.placement.planner.rules.ranking import overfills
+from headend.placement.planner.rules.zones import zone_counts
 from headend.placement.planner.state.claims import Claims, claims_of
 from headend.placement.planner.state.fleet import Fleet
 from headend.placement.planner.state.planner_state import State
@@ -79,7 +84,7 @@ class Balance:
             streamer.held = dict(original.held)
 
     def proposals(self, namespace: str | None = None) -> Iterator[Proposal]:
-        """Yields moves that each assume those before. Preferences come first, then the heaviest streamers."""
+        """Yields moves that each assume those before. Zones come first, then preferences, then the load."""
         self._index()
         claims = Claims(self._claims, self._stream)
         sources = [
@@ -90,12 +95,10 @@ class Balance:
         found = True
         while found:
             found = False
-            for proposal in self._for_preferences(sources, claims):
-                found = True
-                yield proposal
-            for proposal in self._for_load(sources, claims):
-                found = True
-                yield proposal
+            for search in (self._for_zones, self._for_preferences, self._for_load):
+                for proposal in search(sources, claims):
+                    found = True
+                    yield proposal
 
     def _index(self) -> None:
         for name, streamer in self._fleet.streamers.items():
@@ -111,12 +114,27 @@ class Balance:
             )
         return self._streams[name]
 
+    def _for_zones(self, sources: list[StreamerState], claims: Claims) -> Iterator[Proposal]:
+        """Parts the roles that share a zone. Of each stream, those that are placed last are tried first."""
+        streamers, zoned = self._fleet.streamers, {source.name for source in sources if source.zone}
+        streams = {self._streams[name] for source in zoned for name in streamers[source].held}
+        for stream in sorted(streams, key=lambda stream: (-stream.settings.priority, stream.name)):
+            sharing = {holder for shared in shared_zones(stream, streamers) for holder in shared.holders}
+            for name, role in sorted(sharing, key=lambda pair: (-COUNTED_ROLES.index(pair[1]), pair[0])):
+                source = streamers[name]
+                if name not in zoned or _cost_to_viewers(stream, role, source):
+                    continue
+                zones, target = zone_counts(stream, role, streamers, name), self._winner(stream, role, source)
+                if target and (has := zones.get(target.zone, 0)) < (had := zones.get(source.zone, 0)):
+                    move = Move(stream.name, role, name, target.name)
+                    yield _proposal(move, self._make(move, claims), f"other copies in its zone: {had} -> {has}")
+
     def _for_preferences(self, sources: list[StreamerState], claims: Claims) -> Iterator[Proposal]:
         if not any(node_class.labels.words for node_class in self._fleet.pools):
             return
         for source in sorted(sources, key=lambda streamer: -streamer.load):
             for stream, role in self._movable(source):
-                target = self._ranking.winner(stream, role, spare_cpu_only=True)
+                target = self._winner(stream, role, source)
                 if target and (has := _met(stream, role, target)) > (had := _met(stream, role, source)):
                     move = Move(stream.name, role, source.name, target.name)
                     yield _proposal(move, self._make(move, claims), f"preferred labels met: {had} -> {has}")
@@ -140,7 +158,7 @@ class Balance:
         best: tuple[tuple[bool, bool, float], Move] | None = None
         for stream, role in self._movable(source):
             cost = stream.cost(role)
-            for target in self._targets(stream, role):
+            for target in self._targets(stream, role, source):
                 peak = max(source.load - source.weight(*cost), target.load + target.weight(*cost))
                 helps = peak < source.load - _ROUNDING and target.load < source.load * (1 - TOLERANCE)
                 if helps and _met(stream, role, target) >= _met(stream, role, source):
@@ -151,14 +169,29 @@ class Balance:
                     break
         return best[1] if best else None
 
-    def _targets(self, stream: StreamState, role: Role) -> Iterator[StreamerState]:
+    def _targets(self, stream: StreamState, role: Role, source: StreamerState) -> Iterator[StreamerState]:
         """Yields the winner. If that won by an old archive it may be heavy, so the lightest follows."""
-        if winner := self._ranking.winner(stream, role, spare_cpu_only=True):
+        if winner := self._winner(stream, role, source):
             yield winner
             if stream.name in winner.status.archives:
-                candidates = self._ranking.candidates(stream.constraints[role])
-                if lightest := candidates.best(*stream.cost(role), stream.holders, spare_cpu_only=True):
+                zones = zone_counts(stream, role, self._fleet.streamers, source.name)
+                lightest = self._ranking.winner_without_archive(stream, role, spare_cpu_only=True, zones=zones)
+                if lightest and self._is_as_safe(stream, role, source, lightest):
                     yield lightest
+
+    def _winner(self, stream: StreamState, role: Role, source: StreamerState) -> StreamerState | None:
+        """Returns the best place to which the role could move, unless it would be less safe there."""
+        winner = self._ranking.winner(stream, role, spare_cpu_only=True, leaving=source.name)
+        return winner if winner and self._is_as_safe(stream, role, source, winner) else None
+
+    def _is_as_safe(self, stream: StreamState, role: Role, source: StreamerState, target: StreamerState) -> bool:
+        """Tells whether the target is no worse than the source, both by predicted fill and by zone."""
+        if stream.archive_kbit and overfills(stream, role, target) and not overfills(stream, role, source):
+            return False
+        if not target.zone:
+            return True
+        zones = zone_counts(stream, role, self._fleet.streamers, source.name)
+        return zones.get(target.zone, 0) <= zones.get(source.zone, 0)
 
     def _movable(self, source: StreamerState) -> list[tuple[StreamState, Role]]:
         """Returns the streamer's roles that can move at no cost to viewers, lowest priority first."""
@@ -176,6 +209,8 @@ class Balance:
         stream.holders[target.name] = target.held[stream.name] = move.role
         source.shift(-kbps, -cpu)
         target.shift(kbps, cpu)
+        source.shift_fill(-stream.fill(move.role))
+        target.shift_fill(stream.fill(move.role))
         self._ranking.invalidate(source)
         self._ranking.invalidate(target)
         self._moved.add(stream.name)
@@ -192,7 +227,7 @@ def _met(stream: StreamState, role: Role, streamer: StreamerState) -> int:
 
 def _cost_to_viewers(stream: StreamState, role: Role, source: StreamerState) -> str:
     """Returns what viewers would lose by any move of the role, or "". No gain in balance is worth that."""
-    if role is Role.INGEST and all(url == PUBLISH_SOURCE for url in stream.settings.sources):
+    if role in SOURCE_ROLES and all(url == PUBLISH_SOURCE for url in stream.settings.sources):
         return "its encoder would have to reconnect"
     recorded = stream.settings.dvr is not None and stream.name in source.status.archives
     if recorded and not is_addressable(source.settings, source.status):

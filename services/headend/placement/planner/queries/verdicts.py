@@ -5,10 +5,11 @@ from typing import Final, NamedTuple
 
 from headend.model.layout import Reason, Role
 from headend.model.roles import COUNTED_ROLES
-from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, EDGE, StreamState
+from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, EDGE, STANDBY, StreamState
 from headend.placement.planner.rules.fit import fit_failure
-from headend.placement.planner.rules.load import StreamerState, refusal
-from headend.placement.planner.rules.ranking import rank
+from headend.placement.planner.rules.load import StreamerState, promotion_overloads, refusal
+from headend.placement.planner.rules.ranking import overfills, rank, roles_in_zone
+from headend.placement.planner.rules.zones import zone_counts
 from headend.placement.planner.state.layout import NO_ROLES
 from headend.placement.planner.state.planner_state import State
 
@@ -22,6 +23,9 @@ class Verdict(NamedTuple):
     holds: bool
     reason: Reason | None
     rank: int = 0  # from 1, among those that pass
+    # Why one that passes ranks low:
+    overfills: bool = False  # its predicted fill, with the role, passes its limit
+    roles_in_zone: int = 0  # how many roles its zone holds from which this one keeps apart
 
 
 def verdicts(state: State, stream: StreamState, role: Role) -> list[Verdict]:
@@ -52,7 +56,7 @@ def _counted(state: State, stream: StreamState, role: Role) -> list[Verdict]:
     """Judges a counted role. A holder is ranked without the role, or its own cost would count against it."""
     unplaced = copy(stream)
     unplaced.holders = {name: held for name, held in stream.holders.items() if held is not role}
-    found, passing = [], []
+    found, passing, zones = [], [], zone_counts(stream, role, state.streamers)
     for name, streamer in state.streamers.items():
         if holds := stream.holders.get(name) is role:
             unwritten = Reason.CANNOT_WRITE if streamer.cannot_write and stream.constraints[role].writes else None
@@ -61,11 +65,20 @@ def _counted(state: State, stream: StreamState, role: Role) -> list[Verdict]:
             reason, candidate = refusal(stream, role, streamer), streamer
         if reason:
             found.append(Verdict(streamer, holds, reason))
-        else:
-            is_promotion = name in unplaced.holders
-            passing.append(((is_promotion, rank(unplaced, role, candidate)), streamer, holds))
+            continue
+        others = zone_counts(stream, role, state.streamers, leaving=name) if holds else zones
+        penalties = overfills(unplaced, role, candidate), roles_in_zone(unplaced, role, candidate, others)
+        order = _turn(unplaced, streamer), rank(unplaced, role, candidate, others)
+        passing.append((order, Verdict(streamer, holds, None, 0, *penalties)))
     passing.sort(key=lambda entry: entry[0])
-    return found + [Verdict(streamer, holds, None, place) for place, (_, streamer, holds) in enumerate(passing, 1)]
+    return found + [verdict._replace(rank=place) for place, (_, verdict) in enumerate(passing, 1)]
+
+
+def _turn(stream: StreamState, streamer: StreamerState) -> int:
+    """Returns when a streamer that passes is chosen, as in `RankingIndex.winner_or_promotion`. The lowest is first."""
+    if (held := stream.holders.get(streamer.name)) is STANDBY:
+        return 2 if promotion_overloads(stream, streamer) else 0
+    return 3 if held else 1
 
 
 def _without(streamer: StreamerState, stream: StreamState, role: Role) -> StreamerState:
@@ -74,6 +87,7 @@ def _without(streamer: StreamerState, stream: StreamState, role: Role) -> Stream
     lighter.held = {name: held for name, held in streamer.held.items() if name != stream.name}
     kbps, cpu = stream.cost(role)
     lighter.shift(-kbps, -cpu)
+    lighter.shift_fill(-stream.fill(role))
     return lighter
 
 

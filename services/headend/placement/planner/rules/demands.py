@@ -12,6 +12,7 @@ from headend.placement.planner.rules.fit import Constraints
 
 # Looking a member up on its enum is slow enough to show in a large plan.
 INGEST: Final = Role.INGEST
+STANDBY: Final = Role.STANDBY
 EDGE: Final = Role.EDGE
 
 # CPU is summed in whole billionths of a percent, so that sums neither drift nor depend on their order.
@@ -19,7 +20,14 @@ CPU_UNITS_PER_PERCENT: Final = 10**9
 _COPY_CPU: Final = round(COPY_CPU_PERCENT * CPU_UNITS_PER_PERCENT)
 
 _WANTED: Final = {role: ROLES[role].wanted for role in COUNTED_ROLES}
-_ROLES_WITHOUT_RECORDING: Final = tuple(role for role in COUNTED_ROLES if role not in COPY_ROLES)
+# By whether a stream records, and whether it has a standby.
+_POSSIBLE_ROLES: Final = {
+    (records, standby): tuple(
+        role for role in COUNTED_ROLES if (records or role not in COPY_ROLES) and (standby or role is not STANDBY)
+    )
+    for records in (False, True)
+    for standby in (False, True)
+}
 
 
 @lru_cache(maxsize=4096)
@@ -29,7 +37,9 @@ def _constraints(
     """Returns what each role, other than a remnant role, asks of a streamer. Equal streams share the result."""
     words = parse_labels(labels)
     return {
-        role: Constraints(namespace, kind, words, gpu and spec.takes_source, records and spec.writes_in(has_dvr))
+        role: Constraints(
+            namespace, kind, words, gpu and spec.takes_source, records and spec.writes_in(has_dvr), role is STANDBY
+        )
         for role, spec in ROLES.items()
         if (kind := spec.kind_in(has_dvr))
     }
@@ -43,6 +53,7 @@ class StreamState:
 
     __slots__ = (
         "_has_dvr",
+        "archive_kbit",
         "constraints",
         "holders",
         "ingest_cpu",
@@ -62,10 +73,12 @@ class StreamState:
         self.holders = holders
         self.ingests = 1 if settings.sources and not settings.disabled else 0
         # The counted roles that it might call for. Most streams do not record, and skip the others.
-        self.possible_roles = COUNTED_ROLES if records else _ROLES_WITHOUT_RECORDING
+        self.possible_roles = _POSSIBLE_ROLES[records, settings.standby]
         self._has_dvr = has_dvr = records and settings.namespace in dvr_namespaces
         copies = 0
-        if records:
+        self.archive_kbit = 0  # the size of one copy of its archive, once that spans the retention
+        if settings.dvr is not None:
+            self.archive_kbit = round(settings.bitrate_kbps * settings.dvr.retention.total_seconds())
             for role in COPY_ROLES:
                 copies += _WANTED[role](settings, has_dvr)
         self.ingest_kbps = settings.bitrate_kbps * (1 + copies)
@@ -84,6 +97,14 @@ class StreamState:
             self.ingest_kbps if role in FEEDING_ROLES else self.settings.bitrate_kbps,
             self.ingest_cpu if role in SOURCE_ROLES else _COPY_CPU,
         )
+
+    def writes(self, role: Role) -> bool:
+        """Tells whether a counted role writes the archive. A standby only needs the means to."""
+        return self.constraints[role].writes and role is not STANDBY
+
+    def fill(self, role: Role) -> int:
+        """Returns the kilobits that a counted role adds to its streamer's predicted fill."""
+        return self.archive_kbit if self.archive_kbit and self.writes(role) else 0
 
     def wanted(self, role: Role) -> int:
         """Returns how many of a counted role the stream calls for, provided that it gets its ingest."""

@@ -19,6 +19,7 @@ class Constraints(NamedTuple):
     labels: Labels
     gpu: bool = False
     writes: bool = False
+    standby: bool = False
 
 
 class NodeClass(NamedTuple):
@@ -30,6 +31,7 @@ class NodeClass(NamedTuple):
     labels: Labels = Labels()
     gpu: bool = False
     archive: bool = False
+    knows_standby: bool = False
 
     def bare(self) -> "NodeClass":
         """Returns the class with only the properties that are checked before labels."""
@@ -50,6 +52,8 @@ def fit_failure(constraints: Constraints, node_class: NodeClass) -> Reason | Non
         return Reason.NO_GPU
     if constraints.writes and not node_class.archive:
         return Reason.NO_ARCHIVE
+    if constraints.standby and not node_class.knows_standby:
+        return Reason.OLD_AGENT
     return None
 
 
@@ -57,4 +61,5 @@ def most_constrained_first(constraints: Constraints) -> tuple[object, ...]:
     """Returns a sort key that puts stricter constraints first, because fewer streamers can meet them."""
     words, required, preferred = constraints.labels
     asks = (-len(required), -constraints.gpu, -constraints.writes, -len(preferred))
-    return (*asks, constraints.namespace, constraints.kind, sorted(required), sorted(preferred), sorted(words))
+    ties = (constraints.namespace, constraints.kind, sorted(required), sorted(preferred), sorted(words))
+    return (*asks, *ties, constraints.standby)

@@ -8,12 +8,13 @@ from headend.model.labels import parse_labels
 from headend.model.layout import Cause, Reason, Role
 from headend.model.roles import PROMOTED_FROM
 from headend.model.streamer import Connection, Kind, Status, Streamer
-from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, StreamState
+from headend.placement.planner.rules.demands import CPU_UNITS_PER_PERCENT, INGEST, STANDBY, StreamState
 from headend.placement.planner.rules.fit import NodeClass, fit_failure
 
 _ROUNDING: Final = 1e-6
 # What the traffic of a streamer with no network limit is a share of.
 _NOMINAL_KBPS: Final = 1_000_000
+_KBIT_PER_GB: Final = 8_000_000
 
 
 class Room(NamedTuple):
@@ -32,13 +33,12 @@ NO_ROOM: Final = Room(-inf, -inf, -inf)
 
 def node_class_of(settings: Streamer, status: Status) -> NodeClass:
     labels = parse_labels(settings.labels)
-    return NodeClass(
-        settings.namespace, settings.kind, settings.approved, labels, status.gpus > 0, status.archive_disks > 0
-    )
+    abilities = status.gpus > 0, status.archive_disks > 0, status.knows_standby
+    return NodeClass(settings.namespace, settings.kind, settings.approved, labels, *abilities)
 
 
 class StreamerState:
-    """Holds a streamer's settings and status, and its projected load.
+    """Holds a streamer's settings and status, its projected load and its predicted fill.
 
     Measurements lag behind decisions, so the projection is the measured load, plus the cost of the roles held, less the
     cost of the roles that ran during the measurement. `held` maps each stream to its counted role. It is the layout's
@@ -53,12 +53,14 @@ class StreamerState:
         # The cost of `held` less the cost of `running`: what the measurement does not show yet.
         self.unmeasured_kbps = 0
         self.unmeasured_cpu = 0
+        self.fill_kbit = 0  # bitrate times retention, over the roles that write
         self.update(settings, status)
 
     def update(self, settings: Streamer, status: Status) -> None:
         limits, connection = settings.limits, status.connection
         self.settings = settings
         self.status = status
+        self.zone = settings.zone
         self.node_class = node_class_of(settings, status)
         self.online = connection is Connection.ONLINE
         self.offline = connection is Connection.OFFLINE
@@ -70,11 +72,14 @@ class StreamerState:
         self.slots = inf if limits.streams is None else limits.streams
         self.cannot_write = status.archive_failing
         self.archive_full = status.dvr_percent >= limits.dvr_percent or self.cannot_write
-        self.archive_load = status.dvr_percent / 100
+        # A streamer that does not report the size of its disks has no prediction, and is never taken for full.
+        self.archive_kbit = status.archive_gb * _KBIT_PER_GB or inf
+        self.fill_limit_kbit = self.archive_kbit * ((limits.dvr_percent + _ROUNDING) / 100)
         self._kbps_limit = inf if limits.network_kbps is None else limits.network_kbps + _ROUNDING
         self._kbps_scale = _NOMINAL_KBPS if limits.network_kbps is None else max(limits.network_kbps, 1)
         self._measured_cpu_room = (limits.cpu_percent + _ROUNDING - status.cpu_percent) * CPU_UNITS_PER_PERCENT
         self.shift(0, 0)
+        self.shift_fill(0)
 
     def shift(self, kbps: int, cpu: int) -> None:
         """Adds a cost to the projected load. A negative cost lowers it."""
@@ -85,6 +90,12 @@ class StreamerState:
         self.kbps_room: float = self._kbps_limit - network
         self.cpu_room: float = self._measured_cpu_room - self.unmeasured_cpu
         self.load: float = cpu_percent / 100 + network / self._kbps_scale
+
+    def shift_fill(self, kbit: int) -> None:
+        """Adds to the predicted fill. A negative size lowers it."""
+        self.fill_kbit += kbit
+        self.fill_room: float = self.fill_limit_kbit - self.fill_kbit
+        self.archive_load: float = max(self.status.dvr_percent / 100, self.fill_kbit / self.archive_kbit)
 
     def weight(self, kbps: int, cpu: int) -> float:
         """Returns what a role of this cost adds to `load`."""
@@ -131,8 +142,24 @@ def refusal(stream: StreamState, role: Role, streamer: StreamerState) -> Reason 
     held, kbps = stream.holders.get(streamer.name), stream.cost(role)[0]
     if held is None:
         return streamer.refuses(kbps, constraints.writes)
+    if held is STANDBY and role is INGEST:
+        return _standby_refusal(streamer, constraints.writes)
     if reason := streamer.closed_to(constraints.writes):
         return reason
     if held in PROMOTED_FROM[role]:
         return streamer.refuses(kbps - stream.cost(held)[0], writes=False, slots=0)
     return Reason.ALREADY_ASSIGNED
+
+
+def _standby_refusal(streamer: StreamerState, writes: bool) -> Reason | None:
+    """Returns why a standby that fits cannot become the ingest. It runs already, so it is not new work."""
+    if streamer.connection_reason:
+        return streamer.connection_reason
+    if writes and streamer.cannot_write:
+        return Reason.CANNOT_WRITE
+    return Reason.STREAM_LIMIT if len(streamer.held) > streamer.slots else None
+
+
+def promotion_overloads(stream: StreamState, standby: StreamerState) -> bool:
+    """Tells whether the traffic that the ingest has beyond the standby's would pass the streamer's network limit."""
+    return stream.ingest_kbps - stream.cost(STANDBY)[0] > max(standby.kbps_room, 0)

@@ -14,6 +14,7 @@ from headend.model.layout import Reason
 from headend.placement.planner.rules.fit import Constraints, NodeClass
 from headend.placement.planner.rules.load import StreamerState
 from headend.placement.planner.rules.ranking import NAME, ROLES_HELD, Rank, rank_key
+from headend.placement.planner.state.candidate_tree import CandidateTree
 
 
 class CandidateHeap:
@@ -32,11 +33,13 @@ class CandidateHeap:
         # Those that were skipped, most room first, so that a cheaper role restores only the ones that can take it.
         self._short_of_cpu: list[tuple[float, str]] = []
         self._short_of_network: list[tuple[float, str]] = []
+        self._tree: CandidateTree | None = None
 
     def add(self, streamer: StreamerState) -> None:
         if streamer.node_class not in self.pools:
             self.pools[streamer.node_class] = preferences_met(self._labels, streamer.node_class.labels)
         self.members[streamer.name] = streamer
+        self._tree = None
         self._preferences[streamer.name] = self.pools[streamer.node_class]
         heappush(self._ready, self._enter(streamer))
 
@@ -44,11 +47,24 @@ class CandidateHeap:
         del self.members[name]
         del self._preferences[name]
         del self._entries[name]
+        self._tree = None
 
     def requeue(self, streamer: StreamerState) -> None:
         """Ranks a member again after a change that may have improved its rank or its room."""
         heappush(self._ready, self._enter(streamer))
         self._compact()
+        if self._tree is not None:
+            self._tree.requeue(streamer.name)
+
+    def tree(self) -> CandidateTree:
+        """Returns the same candidates as a tree, and builds that on first use."""
+        if self._tree is None:
+            self._tree = CandidateTree(self.members, self._preferences, self._writes)
+        return self._tree
+
+    def drop_tree(self) -> None:
+        """Forgets the tree. Call it when a member's zone changes, since the tree keeps each zone together."""
+        self._tree = None
 
     def best(self, kbps: float, cpu: float, holders: Container[str], spare_cpu_only: bool) -> StreamerState | None:
         """Returns the best streamer, other than `holders`, that may take a role of this cost."""

@@ -46,6 +46,8 @@ class EditBatch:
         old_settings, old_status, old_class = streamer.settings, streamer.status, streamer.node_class
         state.will_change(streamer)
         streamer.update(settings, status)
+        if settings.zone != old_settings.zone:
+            state.ranking.rezone(name)
         if status != old_status:
             self._set_running(streamer, streamer.held if status.running is None else status.running)
             self._set_archives(name, old_status.archives, status.archives)
@@ -151,6 +153,9 @@ class EditBatch:
         for holder, role in holders.items():
             if streamer := state.streamers.get(holder):
                 self._replace_cost(streamer, role, old, new)
+                if kbit := (new.fill(role) if new else 0) - (old.fill(role) if old else 0):
+                    state.ranking.invalidate(streamer)
+                    streamer.shift_fill(kbit)
                 state.changed_streamers.add(holder)
         for runner in state.fleet.running.of(name):
             streamer = state.streamers[runner]

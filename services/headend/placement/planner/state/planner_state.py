@@ -76,6 +76,8 @@ class State:
         stream.holders[streamer.name] = streamer.held[stream.name] = role
         kbps, cpu = stream.cost(role)
         streamer.shift(kbps, cpu)
+        if stream.archive_kbit:
+            streamer.shift_fill(stream.fill(role))
         if streamer.cpu_room < 0:
             self.changed_streamers.add(streamer.name)
 
@@ -94,6 +96,8 @@ class State:
             if stream := self.streams.get(stream_name):
                 kbps, cpu = stream.cost(role)
                 streamer.shift(-kbps, -cpu)
+                if stream.archive_kbit:
+                    streamer.shift_fill(-stream.fill(role))
         del layout.counted_on[streamer_name][stream_name]
 
     def assign(self, stream: StreamState, role: Role, streamer: StreamerState) -> None:

@@ -4,11 +4,13 @@ from typing import Final
 
 from headend.model.layout import Role
 from headend.model.roles import PROMOTED_FROM
-from headend.placement.planner.rules.demands import StreamState
+from headend.placement.planner.rules.demands import INGEST, STANDBY, StreamState
 from headend.placement.planner.rules.fit import Constraints, fit_failure
-from headend.placement.planner.rules.load import StreamerState, refusal
+from headend.placement.planner.rules.load import StreamerState, promotion_overloads, refusal
 from headend.placement.planner.rules.ranking import rank
+from headend.placement.planner.rules.zones import NO_ZONES, ZoneCounts, zone_counts
 from headend.placement.planner.state.candidate_heap import CandidateHeap
+from headend.placement.planner.state.candidate_tree import Wish
 from headend.placement.planner.state.fleet import Fleet
 
 # The heaps are a cache. Bounding it keeps memory linear when every stream has constraints of its own.
@@ -43,6 +45,11 @@ class RankingIndex:
         """Marks a streamer's rank as stale. Call it for every change other than its taking on a role."""
         self._stale[streamer.name] = streamer
 
+    def rezone(self, name: str) -> None:
+        """Takes note that a streamer's zone has changed."""
+        for heap in self._heaps_of.get(name, ()):
+            heap.drop_tree()
+
     def refresh(self) -> None:
         """Ranks the stale streamers again."""
         for name, streamer in self._stale.items():
@@ -63,34 +70,66 @@ class RankingIndex:
                     self._add_to(streamer, heap)
         return heap
 
-    def winner(self, stream: StreamState, role: Role, spare_cpu_only: bool = False) -> StreamerState | None:
+    def winner(
+        self, stream: StreamState, role: Role, spare_cpu_only: bool = False, leaving: str = ""
+    ) -> StreamerState | None:
         """Returns the best streamer that may take the role and holds no counted role of the stream.
 
         A heap does not know where one stream's archive lies, so those few streamers are compared with its best. With
-        `spare_cpu_only`, a streamer that would pass its CPU limit is not considered.
+        `spare_cpu_only`, a streamer that would pass its CPU limit is not considered. For a move, `leaving` names the
+        streamer that gives up its role, which then counts against no zone.
         """
-        if self._stale:
-            self.refresh()
-        constraints = stream.constraints[role]
-        kbps, cpu = stream.cost(role)
-        best = self.candidates(constraints).best(kbps, cpu, stream.holders, spare_cpu_only)
-        if best is not None and constraints.writes:
+        zones = zone_counts(stream, role, self._fleet.streamers, leaving) if stream.holders else NO_ZONES
+        best = self.winner_without_archive(stream, role, spare_cpu_only, zones)
+        if best is not None and stream.constraints[role].writes:
             for name in self._fleet.archives.of(stream.name):
                 candidate = self._fleet.streamers[name]
                 may = name not in stream.holders and refusal(stream, role, candidate) is None
-                may = may and not (spare_cpu_only and cpu > candidate.cpu_room)
-                if may and rank(stream, role, candidate) < rank(stream, role, best):
+                may = may and not (spare_cpu_only and stream.cost(role)[1] > candidate.cpu_room)
+                if may and rank(stream, role, candidate, zones) < rank(stream, role, best, zones):
                     best = candidate
         return best
 
-    def winner_or_promotion(self, stream: StreamState, role: Role) -> StreamerState | None:
-        """Returns the winner or, if there is none, the best holder that can be promoted."""
-        best = self.winner(stream, role)
+    def winner_without_archive(
+        self, stream: StreamState, role: Role, spare_cpu_only: bool, zones: ZoneCounts
+    ) -> StreamerState | None:
+        """Returns the streamer that would win if the stream's archive lay nowhere."""
+        if self._stale:
+            self.refresh()
+        candidates = self.candidates(stream.constraints[role])
+        kbps, cpu = stream.cost(role)
+        best = candidates.best(kbps, cpu, stream.holders, spare_cpu_only)
+        if best is not None and (best.zone in zones or (stream.archive_kbit > best.fill_room and stream.fill(role))):
+            return candidates.tree().best(Wish(kbps, cpu, stream.fill(role), zones, stream.holders, spare_cpu_only))
+        return best
+
+    def winner_or_promotion(self, stream: StreamState, role: Role, leaving: str = "") -> StreamerState | None:
+        """Returns the standby if the role is the ingest, or else the winner, or else the best backup to promote.
+
+        A standby whose promotion would pass its network limit comes after the winner. Relief would only move the ingest
+        on, and the stream would lose the one copy that is running.
+        """
+        standby = self.standby_to_promote(stream, leaving) if role is INGEST and stream.holders else None
+        if standby is not None and not promotion_overloads(stream, standby):
+            return standby
+        best = self.winner(stream, role, False, leaving) or standby
         if best is not None or not stream.holders or not (promotable := PROMOTED_FROM[role]):
             return best
-        holders = (self._fleet.streamers[name] for name, held in stream.holders.items() if held in promotable)
+        streamers = self._fleet.streamers
+        holders = (
+            streamers[name] for name, held in stream.holders.items() if held in promotable and held is not STANDBY
+        )
         able = [streamer for streamer in holders if refusal(stream, role, streamer) is None]
-        return min(able, key=lambda streamer: rank(stream, role, streamer), default=None)
+        zones = zone_counts(stream, role, streamers, leaving) if len(able) > 1 else NO_ZONES
+        return min(able, key=lambda streamer: rank(stream, role, streamer, zones), default=None)
+
+    def standby_to_promote(self, stream: StreamState, leaving: str = "") -> StreamerState | None:
+        """Returns the standby, if it can become the ingest. An ingest that still runs goes to no draining streamer."""
+        for name in stream.holders_of(STANDBY) if stream.settings.standby else ():
+            standby = self._fleet.streamers[name]
+            if refusal(stream, INGEST, standby) is None and not (leaving and standby.settings.draining):
+                return standby
+        return None
 
     def _add_to(self, streamer: StreamerState, heap: CandidateHeap) -> None:
         heap.add(streamer)

@@ -77,7 +77,7 @@ class Draining:
         while untried:
             stream = untried[-1]
             role = source.held[stream.name]
-            if target := state.ranking.winner_or_promotion(stream, role):
+            if target := state.ranking.winner_or_promotion(stream, role, leaving=name):
                 self.paused = not self._begin_move(stream)
                 if not self.paused:
                     state.move(untried.pop(), source, target, Cause.DRAIN)
@@ -104,7 +104,7 @@ def drain_of(state: State, streamer: StreamerState, most_examples: int) -> Drain
     """Reports a streamer's drain, with the reasons for some of the roles that have no place."""
     stuck, first = [], None
     for stream in _in_order(state, streamer) if streamer.settings.draining else ():
-        if state.ranking.winner_or_promotion(stream, streamer.held[stream.name]) is None:
+        if state.ranking.winner_or_promotion(stream, streamer.held[stream.name], leaving=streamer.name) is None:
             stuck.append(stream)
         else:
             first = first or stream.name

@@ -44,7 +44,7 @@ def _shed(state: State, over_limit: Iterable[StreamerState], roles: tuple[Role, 
         for stream, role in held:
             if excess <= 0:
                 break
-            target = state.ranking.winner_or_promotion(stream, role)
+            target = state.ranking.winner_or_promotion(stream, role, leaving=streamer.name)
             if target is None:
                 immovable.append(stream)
                 continue

@@ -61,6 +61,7 @@ def _unblock_waiting_work(state: State, relief: Relief, draining: Draining) -> N
             state.waiting.unblock(streamer.node_class, had, has)
             relief.unblock(streamer.node_class, had, has)
             draining.unblock(streamer, had, has)
+        if streamer.online:  # a cordon does not keep a standby from being promoted
             _retry_promotions(state, streamer)
 
 

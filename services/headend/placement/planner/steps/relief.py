@@ -5,8 +5,9 @@ from math import inf
 from typing import Final
 
 from headend.model.layout import Cause
+from headend.placement.planner.rules.demands import INGEST, STANDBY, StreamState
 from headend.placement.planner.rules.fit import Constraints, NodeClass, fit_failure, most_constrained_first
-from headend.placement.planner.rules.load import Room, StreamerState
+from headend.placement.planner.rules.load import Room, StreamerState, promotion_overloads
 from headend.placement.planner.state.planner_state import State
 
 # In the order of the two parts of a cost.
@@ -95,14 +96,32 @@ class Relief:
             cost = stream.cost(role)
             if not cost[measure] or not _is_over(streamer, measure):
                 return
-            if target := state.ranking.winner(stream, role, spare_cpu_only=True):
-                state.move(stream, streamer, target, _MEASURES[measure])
+            if target := state.ranking.winner(stream, role, spare_cpu_only=True, leaving=streamer.name):
+                if role is not INGEST or not self._promote_standby(stream, streamer, _MEASURES[measure]):
+                    state.move(stream, streamer, target, _MEASURES[measure])
                 continue
             key = stream.constraints[role], cost[0].bit_length(), cost[1].bit_length()
             if key not in self._stuck:
                 self._stuck[key] = _Stuck()
             self._stuck[key].add(streamer.name, *cost)
             self._stuck_on.setdefault(streamer.name, set()).add(key)
+
+    def _promote_standby(self, stream: StreamState, source: StreamerState, cause: Cause) -> bool:
+        """Moves an ingest to its standby and places a new one, if both stay within all limits. Tells whether it did.
+
+        The new standby is placed at once, or it could land on the streamer that is being unloaded.
+        """
+        state = self._state
+        standby = state.ranking.standby_to_promote(stream, leaving=source.name)
+        if standby is None or standby.flapping or promotion_overloads(stream, standby):
+            return False
+        if min(standby.kbps_room, standby.cpu_room) < 0:
+            return False
+        if (place := state.ranking.winner(stream, STANDBY, spare_cpu_only=True, leaving=source.name)) is None:
+            return False
+        state.move(stream, source, standby, cause)
+        state.assign(stream, STANDBY, place)
+        return True
 
 
 def _is_over(streamer: StreamerState, measure: int) -> bool:

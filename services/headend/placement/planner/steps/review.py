@@ -6,6 +6,7 @@ from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.fit import fit_failure
 from headend.placement.planner.rules.load import StreamerState, cause_to_leave
 from headend.placement.planner.rules.ranking import rank
+from headend.placement.planner.rules.zones import zone_counts
 from headend.placement.planner.state.planner_state import State
 
 
@@ -42,16 +43,12 @@ def _cause_to_end(stream: StreamState, role: Role, streamer: StreamerState | Non
 
 def _trim(state: State, stream: StreamState, role: Role) -> None:
     """Ends the holders beyond those called for: those that must leave, then the lowest in rank. Frozen ones stay."""
-    holders = stream.holders_of(role)
-    if (excess := len(holders) - stream.wanted(role)) > 0:
-        free_to_go = [streamer for name in holders if not (streamer := state.streamers[name]).frozen]
-        free_to_go.sort(
-            key=lambda streamer: (
-                streamer.offline,
-                bool(cause_to_leave(stream, role, streamer)),
-                rank(stream, role, streamer),
-            ),
-            reverse=True,
-        )
-        for streamer in free_to_go[:excess]:
-            state.release(stream.name, streamer.name, Cause.NO_DEMAND)
+
+    def badness(streamer: StreamerState) -> tuple[object, ...]:
+        zones = zone_counts(stream, role, state.streamers, leaving=streamer.name)
+        return streamer.offline, bool(cause_to_leave(stream, role, streamer)), rank(stream, role, streamer, zones)
+
+    # One at a time, because each that goes changes what its zone holds.
+    for _ in range(len(stream.holders_of(role)) - stream.wanted(role)):
+        if free_to_go := [held for name in stream.holders_of(role) if not (held := state.streamers[name]).frozen]:
+            state.release(stream.name, max(free_to_go, key=badness).name, Cause.NO_DEMAND)

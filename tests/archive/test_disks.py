@@ -52,7 +52,10 @@ def test_a_new_folder_is_created_and_an_unmarked_archive_is_taken_as_it_is(root,
     segment(root / "cam")
     for _ in range(2):
         machine = Archives([root, tmp_path / "new/folder"], tmp_path / "state")
-        assert (machine.hardware, machine.names) == (pb.Hardware(archive_disks=2), {"cam"})
+        usage = shutil.disk_usage(tmp_path)  # of both disks, which share a file system
+        assert machine.hardware.archive_gb == pytest.approx((usage.used + usage.free) / 1e9, rel=0.02)
+        healthy = pb.Hardware(archive_disks=2, archive_gb=machine.hardware.archive_gb)
+        assert (machine.hardware, machine.names) == (healthy, {"cam"})
         assert machine.recording_path("cam").resolve() == root
 
 

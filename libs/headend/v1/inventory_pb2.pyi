@@ -234,7 +234,8 @@ class ListStreamsRequest(_message.Message):
     filter: _builtins.str
     """Terms that must all hold, such as
     `namespace = east AND labels:required_gpu AND lobby`. The fields are `name`, `namespace`, `labels`,
-    `source_host` and `disabled`; a bare word is looked for in the name and the title. `*` stands for any text.
+    `source_host`, `disabled`, `standby` and `preemption`; a bare word is looked for in the name and the title.
+    `*` stands for any text.
     """
     def __init__(
         self,
@@ -361,7 +362,7 @@ class UpdateStreamRequest(_message.Message):
     @_builtins.property
     def update_mask(self) -> _field_mask_pb2.FieldMask:
         """The fields to change, such as `labels` or `dvr.backups`. A listed field that is unset returns to its default.
-        Absent means the fields that are set, and `*` means all.
+        Absent means the fields that are set, and `*` means all but a `standby` or a `preemption` that is left out.
         """
 
     def __init__(
@@ -521,7 +522,7 @@ class ListStreamersRequest(_message.Message):
     filter: _builtins.str
     """Terms that must all hold, such as
     `namespace = east AND connection = offline`. The fields are `name`, `namespace`, `labels`, `kind` and
-    `connection`; a bare word is looked for in the name. `*` stands for any text.
+    `connection`, and also `zone`; a bare word is looked for in the name. `*` stands for any text.
     """
     def __init__(
         self,
@@ -648,7 +649,7 @@ class UpdateStreamerRequest(_message.Message):
     @_builtins.property
     def update_mask(self) -> _field_mask_pb2.FieldMask:
         """The fields to change, such as `labels` or `limits.streams`. A listed field that is unset returns to its default.
-        Absent means the fields that are set, and `*` means all.
+        Absent means the fields that are set, and `*` means all but a `zone` that is left out.
         """
 
     def __init__(

@@ -7,6 +7,7 @@ from headend.model.streamer import Connection, DiskFault, Kind, Limits, Status, 
 from headend.model.validation import valid_streamer
 from headend.v1 import streamer_pb2
 from headend.wire.enums import paired, unknown_value
+from headend.wire.kept import stated
 from headend.wire.layout import ROLE_TO_PROTO
 
 KIND_TO_PROTO, KIND_FROM_PROTO = paired(Kind, streamer_pb2.Kind.Value, "KIND")
@@ -42,9 +43,7 @@ def streamer_to_proto(streamer: Streamer) -> streamer_pb2.Streamer:
 
 def streamer_to_apply(streamer: Streamer) -> streamer_pb2.Streamer:
     """Writes a streamer for an apply, which clears the zone only if it is there, empty."""
-    message = streamer_to_proto(streamer)
-    message.zone = streamer.zone
-    return message
+    return stated(streamer_to_proto(streamer))
 
 
 def streamer_from_proto(message: streamer_pb2.Streamer) -> Streamer:

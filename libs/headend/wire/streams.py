@@ -23,6 +23,7 @@ from headend.model.stream import (
 from headend.model.validation import valid_stream
 from headend.v1 import stream_pb2
 from headend.wire.enums import paired, unknown_value
+from headend.wire.kept import stated
 
 DEVICE_TO_PROTO, DEVICE_FROM_PROTO = paired(Device, stream_pb2.Device.Value, "DEVICE")
 VIDEO_CODEC_TO_PROTO, VIDEO_CODEC_FROM_PROTO = paired(VideoCodec, stream_pb2.VideoCodec.Value, "VIDEO_CODEC")
@@ -78,11 +79,9 @@ def stream_to_apply(stream: Stream) -> stream_pb2.Stream:
     message.source_options.SetInParent()
     message.channel.SetInParent()
     message.private = stream.private  # absent would keep the stored value
-    message.standby = stream.standby
-    message.preemption = PREEMPTION_TO_PROTO[stream.preemption]
     if stream.dvr is not None:
         message.dvr.when_full = WHEN_FULL_TO_PROTO[stream.dvr.when_full]  # unspecified would keep the stored value
-    return message
+    return stated(message)
 
 
 def stream_from_proto(message: stream_pb2.Stream) -> Stream:

@@ -28,6 +28,7 @@ from headend.v1 import inventory_pb2 as api
 from headend.v1.placement_pb2 import PreviewChangeRequest
 from headend.v1.stream_pb2 import Stream
 from headend.v1.streamer_pb2 import Streamer
+from headend.wire.kept import stated
 from headend.wire.streamers import checked_streamer, streamer_from_proto
 from headend.wire.streams import checked_stream, stream_from_proto
 
@@ -206,7 +207,7 @@ def _edited(edit: _Edit, stored: Any) -> Any:
         where = f" (in {stored.name})" if edit.many else ""
         lines = (f"{each}{where}" for each in violations[: bounds.MAX_REPORTED_VIOLATIONS])
         raise RefusalError(grpc.StatusCode.INVALID_ARGUMENT, "\n".join(lines))
-    return entity
+    return stated(entity)
 
 
 def _shown(entity: Any, path: str) -> object:

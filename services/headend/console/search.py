@@ -9,10 +9,10 @@ from headend.console.page_request import Json, PageRequest
 from headend.rpc.refusal import RefusalError
 from headend.serving.filters import pattern
 
-STREAM_FIELDS = ("name", "namespace", "labels", "source_host", "disabled", "state")
-STREAMER_FIELDS = ("name", "namespace", "labels", "kind", "connection")
+STREAM_FIELDS = ("name", "namespace", "labels", "source_host", "disabled", "standby", "preemption", "state")
+STREAMER_FIELDS = ("name", "namespace", "labels", "kind", "connection", "zone")
 
-_KEYWORDS = ("kind", "connection", "disabled", "state")
+_KEYWORDS = ("kind", "connection", "disabled", "standby", "preemption", "state")
 _FIELD = rf"(?:label|{'|'.join(sorted({*STREAM_FIELDS, *STREAMER_FIELDS}))})"
 # Phones type curly quotes, and the closing one is missing while a phrase is being typed.
 _VALUE = r'["“„](?P<quoted>[^"“”]*)["“”]?|(?P<bare>(?:signal\s+lost|off\s+(?:the\s+)?air)(?!\S)|\S+)'

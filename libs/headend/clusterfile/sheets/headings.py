@@ -24,6 +24,8 @@ _SPELLINGS = {
     "disabled": (),
     "enabled": ("active",),
     "priority": (),
+    "preemption": (),
+    "standby": (),
     "dvr": ("record", "recording"),
     "dvr.retention": ("retention", "keep"),
     "retention_days": ("days", "archive days", "dvr days", "keep days", "retention d"),

@@ -27,7 +27,7 @@ _UNITS = {"retention_days": "d", "retention_hours": "h", "retention_minutes": "m
 _UNREAD_NAMED = 50
 _URL = re.compile(r"(?:rtsp|rtmp|rtp|srt|udp|publish)s?://")
 _SECRETS = ("password", "play_token", "publish_key")
-_SWITCHES = ("enabled", "disabled", "private", "dvr", "transcode")
+_SWITCHES = ("enabled", "disabled", "private", "standby", "dvr", "transcode")
 _TICKS = {"1": "yes", "y": "yes", "x": "yes", "0": "no", "n": "no"}
 _NO_HEADINGS = (
     "has no row of headings: it needs one such as `title,url`."

@@ -18,6 +18,7 @@ from headend.wire.streamers import DISK_FAULT_TO_PROTO
 _SAVE_SECONDS = 60.0
 _LOST_MARK = "_headend-disk-unknown"  # no disk has it
 _NAMED_STREAMS = 100
+_SIZE_DRIFT = 0.01
 _SPARE_BYTES = 16  # for the hardware's other fields
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class DiskSet:
         known = load_known_disks(self._file)
         self._saved: Mapping[str, KnownDisk] = known or {}
         self._save_time, self._save_error = -inf, ""
+        self._reported_gb = 0.0
         if known is None:
             known = {str(root): KnownDisk(find_mark(root) or _LOST_MARK, mount_point_of(root)) for root in roots}
         for root in roots:
@@ -48,6 +50,7 @@ class DiskSet:
         problems = list(filter(None, map(_reported, self.monitors)))
         hardware = Hardware(
             archive_disks=len(self.monitors),
+            archive_gb=self._size_gb(),
             archive_failing=0 < len(problems) == len(self.monitors),
             disk_problems=problems,
         )
@@ -57,6 +60,17 @@ class DiskSet:
             else:
                 del hardware.disk_problems[-1]
         return hardware
+
+    def _size_gb(self) -> float:
+        """Return the size of the disks that can be read, with each file system counted once.
+
+        A pool's size drifts as it is written, and every change is an event, so a small one is not taken.
+        """
+        sizes = {each.disk.device: each.disk.used + each.disk.free for each in self.monitors if each.readable}
+        size = sum(sizes.values()) / 1e9
+        if abs(size - self._reported_gb) > _SIZE_DRIFT * self._reported_gb:
+            self._reported_gb = float(f"{size:.4g}")
+        return self._reported_gb
 
     def _save(self) -> None:
         """Save a change of disks or streams at once, and the times of the recordings now and then."""

@@ -90,6 +90,7 @@ def _preview_parts(edits: Sequence["Edit"]) -> Iterator["PreviewChangeRequest"]:
     from headend.cli.remote.edits import noun_of, sides_of
     from headend.rpc.channel import CHUNK_BYTES
     from headend.v1.placement_pb2 import PreviewChangeRequest
+    from headend.wire.kept import stated
 
     part, size = PreviewChangeRequest(as_updates=True), 0
     for edit in edits:
@@ -100,6 +101,6 @@ def _preview_parts(edits: Sequence["Edit"]) -> Iterator["PreviewChangeRequest"]:
         if after is None:
             getattr(part, f"delete_{noun}s").append(before.name)
         else:
-            getattr(part, f"{noun}s").append(after)
+            getattr(part, f"{noun}s").append(stated(after))
         size += edit.ByteSize()
     yield part

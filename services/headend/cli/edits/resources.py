@@ -67,6 +67,7 @@ async def edit(
     from headend.clusterfile.editing import changed_fields, edited, parse_settings
     from headend.serving.filters import literal
     from headend.v1.placement_pb2 import PreviewChangeRequest
+    from headend.wire.kept import stated
 
     settings = parse_settings(pairs or ())
     async with inventory_client(servers) as client:
@@ -76,7 +77,7 @@ async def edit(
     before = resource.from_proto(stored)
     with edited_by_hand(before) if not settings else nullcontext(edited(before, settings)) as after:
         fields = changed_fields(before, after)
-        listed: dict[str, Any] = {f"{resource.noun}s": [resource.to_proto(after)]}
+        listed: dict[str, Any] = {f"{resource.noun}s": [stated(resource.to_proto(after))]}
         preview = partial(preview_write, servers, PreviewChangeRequest(as_updates=True, **listed))
         if dry_run:
             finish_dry_run(await preview() | {"differences": differences(before, after)}, consent, as_json=as_json)

@@ -12,7 +12,7 @@ from headend.model.cluster import Cluster
 from headend.rpc.channel import CHUNK_BYTES
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, GetClusterRequest
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
-from headend.wire.streamers import streamer_to_proto
+from headend.wire.streamers import streamer_to_apply
 from headend.wire.streams import stream_to_apply
 
 
@@ -78,7 +78,7 @@ def apply_parts(cluster: Cluster) -> Iterator[ApplyRequest]:
     """Splits a cluster into requests that each fit in a gRPC message. There is always at least one."""
     part, size = ApplyRequest(), 0
     for field, messages in (
-        ("streamers", map(streamer_to_proto, cluster.streamers)),
+        ("streamers", map(streamer_to_apply, cluster.streamers)),
         ("streams", map(stream_to_apply, cluster.streams)),
     ):
         for message in messages:

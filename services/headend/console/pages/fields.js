@@ -20,6 +20,7 @@ const STREAM = [
       NAMESPACE,
       LABELS,
       field("disabled", "Disabled", type.yesOrNo, { hint: "It then runs nowhere, and keeps its archive." }),
+      field("standby", "Standby", type.yesOrNo, { hint: "A second streamer takes the source too, ready to stand in." }),
     ],
   },
   {
@@ -90,6 +91,11 @@ const STREAM = [
     title: "Placement",
     fields: [
       field("priority", "Priority", type.signedNumber, { placeholder: "0", hint: "Higher is placed first." }),
+      field(
+        "preemption",
+        "When there is no room",
+        type.oneOf({ "": "Wait", PREEMPTION_MOVE: "Move other streams", PREEMPTION_STOP: "Move, or stop lesser ones" }),
+      ),
       field("bitrate_kbps", "Expected bitrate, kbit/s", type.wholeNumber, { placeholder: "Default" }),
       field("cpu_percent", "Expected CPU, %", type.decimal, { placeholder: "Default" }),
     ],
@@ -107,6 +113,7 @@ const STREAMER = [
       ),
       NAMESPACE,
       LABELS,
+      field("zone", "Zone", type.text, { placeholder: "Its own", hint: "What fails together, such as rack-1." }),
       field("limits.streams", "Stream limit", type.wholeNumber, { placeholder: "No limit" }),
       field("limits.network_kbps", "Network limit, kbit/s", type.wholeNumber, { placeholder: "No limit" }),
       field("limits.cpu_percent", "CPU limit, %", type.decimal, { placeholder: "Default" }),

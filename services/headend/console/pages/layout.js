@@ -5,8 +5,8 @@ import { href } from "./routes.js";
 import { badge, notice, quiet, table } from "./widgets.js";
 import { cause, number, reason, sentence, word } from "./format.js";
 
-const ROLES = ["ingest", "dvr_record", "dvr_backup", "edge", "dvr_parts", "dvr_cleanup"];
-const CARRY_VIDEO = ROLES.slice(0, 3);
+const ROLES = ["ingest", "standby", "dvr_record", "dvr_backup", "edge", "dvr_parts", "dvr_cleanup"];
+const CARRY_VIDEO = ROLES.slice(0, 4);
 
 export const streamLink = (name) => h("a.name", { href: href("stream", name) }, name);
 export const streamerLink = (name) => h("a.name", { href: href("streamer", name) }, name);

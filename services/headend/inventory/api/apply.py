@@ -22,6 +22,7 @@ from headend.serving.parts import add_listed, weight
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse, Deletion
 from headend.v1.stream_pb2 import Stream
 from headend.v1.streamer_pb2 import Streamer
+from headend.wire.kept import unstated
 from headend.wire.streamers import streamer_from_proto, streamer_to_proto
 
 MAX_OPEN_APPLIES = 4
@@ -37,11 +38,14 @@ class _Listing(ABC, Generic[E]):
 
     def add(self, entities: Sequence[E], as_updates: bool) -> None:
         repository = self._repository
-        # Whether an update's sources are new, and so get the stricter check, shows only beside the stored ones.
-        draft = (lambda each: repository.draft_update(each, each)) if as_updates else repository.draft
+        draft = self._draft_update if as_updates else repository.draft
         add_listed(self._drafts, entities, draft, call="apply", field=f"{repository.noun}s", most=repository.most)
         if as_updates:
             self._etags.update((each.name, each.etag) for each in entities)
+
+    def _draft_update(self, given: E) -> Draft:
+        # Whether an update's sources are new, and so get the stricter check, shows only beside the stored ones.
+        return self._repository.draft_update(given, given)._replace(kept=unstated(given))
 
     def store(self, write: Write, prune: bool) -> ApplyCounts:
         counts = self._repository.put(write, list(self._merged(write).values()))
@@ -113,7 +117,7 @@ class _StreamerListing(_Listing[Streamer]):
             )
             cordoned, draining = row.name in self.keep_cordoned, row.name in self.keep_draining
             if (kept := with_kept_switches(given, stored, cordoned=cordoned, draining=draining)) != given:
-                drafts[row.name] = STREAMERS.draft(streamer_to_proto(kept))
+                drafts[row.name] = STREAMERS.draft(streamer_to_proto(kept))._replace(kept=drafts[row.name].kept)
         return drafts
 
 

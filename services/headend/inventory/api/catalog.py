@@ -18,6 +18,7 @@ from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, bad_request, checked, not_found
 from headend.serving import paging
 from headend.v1.inventory_pb2 import ListStreamersRequest, ListStreamsRequest
+from headend.wire.kept import unstated
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +67,7 @@ def create(write: Write, repository: Repository[E], given: E) -> E:
 def update(write: Write, repository: Repository[E], given: E, paths: Sequence[str]) -> E:
     row = existing(write.sql, repository, given.name, f"{repository.noun}.name", given.etag)
     entity = repository.view(row)
-    masks.update(entity, given, paths)
+    masks.update(entity, given, paths, unstated(given))
     repository.put(write, [checked_draft(repository, entity, repository.view(row))])
     return get(write.sql, repository, given.name)
 

@@ -3,7 +3,7 @@
 Protobuf's own merge turns an unset optional number into 0, and a stream limit of 0 empties a machine.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -16,12 +16,12 @@ MAX_PATHS = 100
 _NOT_SETTINGS = ("name", "etag", "status", "create_time", "update_time", "cleanup_approve_time")
 
 
-def update(stored: Message, given: Message, paths: Sequence[str]) -> None:
-    """Copy the fields that `paths` names into `stored`. No paths means the fields that are set, and `*` all."""
+def update(stored: Message, given: Message, paths: Sequence[str], kept: Container[str] = ()) -> None:
+    """Copy the fields that `paths` names into `stored`. No paths means those that are set, and `*` all but `kept`."""
     if len(paths) > MAX_PATHS:
         raise invalid("update_mask", f"has {len(paths):,} paths; the limit is {MAX_PATHS}")
     if "*" in paths:
-        paths = [field.name for field in stored.DESCRIPTOR.fields]
+        paths = [field.name for field in stored.DESCRIPTOR.fields if field.name not in kept or field.name in paths]
     elif not paths:
         paths = list(_set_paths(stored, given))
     for path in paths:

@@ -39,6 +39,7 @@ def check_report(report: ReportStatusRequest) -> None:
     if report.HasField("hardware"):
         _number("hardware.gpus", report.hardware.gpus)
         _number("hardware.archive_disks", report.hardware.archive_disks)
+        _number("hardware.archive_gb", report.hardware.archive_gb)
         _check_disks(report.hardware)
     if report.HasField("endpoints"):
         for descriptor, url in report.endpoints.ListFields():

@@ -8,10 +8,23 @@ from sqlalchemy import ColumnElement, Connection, select
 from headend.inventory.storage.repository import Repository
 from headend.model.logins import source_hosts
 from headend.model.search_text import folded
+from headend.model.stream import Preemption
 from headend.serving.filters import TEXT, Term, parse_filter
 from headend.v1.stream_pb2 import Stream
+from headend.v1.streamer_pb2 import Streamer
+from headend.wire.streams import PREEMPTION_FROM_PROTO
 
-_STREAM_SETTINGS: Mapping[str, Collection[str] | None] = {"source_host": None, "disabled": ("true", "false")}
+_SWITCH = ("true", "false")
+# The fields that no column holds, by noun.
+_SETTINGS: Mapping[str, Mapping[str, Collection[str] | None]] = {
+    "stream": {
+        "source_host": None,
+        "disabled": _SWITCH,
+        "standby": _SWITCH,
+        "preemption": [each.value for each in Preemption],
+    },
+    "streamer": {"zone": None},
+}
 
 
 class Selection:
@@ -21,9 +34,9 @@ class Selection:
         self._columns = repository.table.c
         self.conditions: list[ColumnElement[bool]] = [repository.listed]
         self._scanned: list[Term] = []
-        fields = {**repository.filter_fields, **(_STREAM_SETTINGS if repository.noun == "stream" else {})}
-        for term in parse_filter(text, fields):
-            if term.field in _STREAM_SETTINGS or (term.field == "labels" and term.is_pattern):
+        settings = _SETTINGS[repository.noun]
+        for term in parse_filter(text, {**repository.filter_fields, **settings}):
+            if term.field in settings or (term.field == "labels" and term.is_pattern):
                 self._scanned.append(term)
             elif not term.is_pattern:
                 self.conditions.append(repository.matches(term))
@@ -46,7 +59,11 @@ class Selection:
 def _holds(term: Term, labels: str, settings: bytes) -> bool:
     if term.field == "labels":
         return any(map(term.matches, labels.split()))
+    if term.field == "zone":
+        return term.matches(Streamer.FromString(settings).zone)
     stream = Stream.FromString(settings)
-    if term.field == "disabled":
-        return stream.disabled == (term.value == "true")
+    if term.field in ("disabled", "standby"):
+        return bool(getattr(stream, term.field)) == (term.value == "true")
+    if term.field == "preemption":
+        return PREEMPTION_FROM_PROTO.get(stream.preemption, Preemption.NONE) == term.value
     return any(term.matches(host) for source in stream.sources for host in source_hosts(source))

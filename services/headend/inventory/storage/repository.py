@@ -42,9 +42,9 @@ class Repository(ABC, Generic[E]):
     def draft(self, given: E) -> Draft:
         """Validate settings and turn them into columns, or raise InvalidError."""
 
+    @abstractmethod
     def draft_update(self, edited: E, stored: E) -> Draft:
         """Like `draft`, for settings that are the stored ones with some fields changed."""
-        return self.draft(edited)
 
     @abstractmethod
     def view(self, row: AnyRow) -> E:

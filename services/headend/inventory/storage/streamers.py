@@ -19,6 +19,7 @@ from headend.serving.filters import TEXT
 from headend.v1.events_pb2 import StreamerRecord
 from headend.v1.inventory_pb2 import ApplyCounts, ReportStatusRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE, Streamer, StreamerStatus
+from headend.wire.kept import unstated
 from headend.wire.streamers import CONNECTION_FROM_PROTO, checked_streamer, streamer_to_proto
 
 _NEVER_REPORTED = {
@@ -52,7 +53,10 @@ class Streamers(Repository[Streamer]):
         return valid_streamer_name(name)
 
     def draft(self, given: Streamer) -> Draft:
-        streamer = checked_streamer(given)
+        return self.draft_update(given, given)._replace(kept=unstated(given))
+
+    def draft_update(self, edited: Streamer, stored: Streamer) -> Draft:
+        streamer = checked_streamer(edited)
         columns = {
             "namespace": streamer.namespace,
             "labels": label_column(streamer.labels),
@@ -78,8 +82,9 @@ class Streamers(Repository[Streamer]):
         edit = {"revision": write.revision, "update_time": write.now}
         new = {"create_time": write.now, "record_revision": write.revision, **_NEVER_REPORTED}
         inserts, changes = [], []
-        for name, columns, _ in drafts:
+        for name, drafted, kept in drafts:
             old = before.get(name)
+            columns = _with_stored_zone(drafted, old) if old is not None and "zone" in kept else drafted
             if old is None:
                 inserts.append({"name": name, **columns, **edit, **new})
                 write.records[STREAMER_PREFIX + name] = _record(inserts[-1])
@@ -96,7 +101,7 @@ class Streamers(Repository[Streamer]):
     def _unapproved(self, draft: Draft) -> Draft:
         streamer = Streamer.FromString(draft.columns["settings"])
         streamer.approved = False
-        return self.draft(streamer)
+        return self.draft(streamer)._replace(kept=draft.kept)
 
     def publish(self, write: Write, statuses: Iterable[tuple[AnyRow, StreamerStatus]]) -> None:
         """Store these statuses and add their records to the write."""
@@ -123,6 +128,13 @@ class Streamers(Repository[Streamer]):
     def records(self, sql: Connection) -> Iterator[tuple[str, bytes]]:
         for row in sql.execute(select(STREAMER)):
             yield STREAMER_PREFIX + row.name, _record(row._asdict())
+
+
+def _with_stored_zone(columns: Mapping[str, Any], stored: AnyRow) -> Mapping[str, Any]:
+    streamer = Streamer.FromString(columns["settings"])
+    if zone := Streamer.FromString(stored.settings).zone:
+        streamer.zone = zone
+    return {**columns, "settings": streamer.SerializeToString()}
 
 
 def _change(write: Write, changes: Iterable[tuple[AnyRow, Mapping[str, Any]]]) -> None:

@@ -21,6 +21,7 @@ from headend.serving.filters import TEXT
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.inventory_pb2 import ApplyCounts
 from headend.v1.stream_pb2 import Stream
+from headend.wire.kept import unstated
 from headend.wire.streams import checked_stream, stream_to_proto
 
 REMEMBER_DELETES_SECONDS = 30 * 86_400
@@ -46,6 +47,7 @@ class Streams(Repository[Stream]):
 
     def draft(self, given: Stream) -> Draft:
         kept = _kept(given.HasField("source_options"), given.HasField("channel"), given.HasField("private"))
+        kept += unstated(given)
         if given.HasField("dvr") and not given.dvr.when_full:
             kept += (_WHEN_FULL,)
         return Draft(given.name, _columns(checked_stream(given)), kept)
@@ -177,17 +179,13 @@ def _kept(has_source_options: bool, has_channel: bool, has_private: bool) -> tup
 def _with_kept(settings: bytes, stored: bytes, kept: Sequence[str]) -> bytes:
     old = Stream.FromString(stored)
     when_full = _WHEN_FULL in kept and old.dvr.when_full
-    fields = [field for field in kept if field != _WHEN_FULL and old.HasField(field)]  # type: ignore[arg-type]
+    fields = {field.name: value for field, value in old.ListFields() if field.name in kept}
     if not (fields or when_full):
         return settings
     new = Stream.FromString(settings)
     if when_full:
         new.dvr.when_full = old.dvr.when_full
-    for field in fields:
-        if field == "private":
-            new.private = old.private
-        else:
-            getattr(new, field).CopyFrom(getattr(old, field))
+    new.MergeFrom(Stream(**fields))
     return new.SerializeToString()
 
 

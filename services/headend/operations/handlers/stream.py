@@ -19,6 +19,7 @@ from headend.v1.layout_pb2 import STAGE_LIVE
 from headend.v1.placement_pb2 import ListAssignmentsRequest, ListUnmetDemandsRequest, SummarizeLayoutRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
 from headend.v1.streamer_pb2 import STREAM_STATE_LIVE
+from headend.wire.kept import stated
 from headend.wire.streams import stream_from_proto, stream_to_proto
 
 _VERSIONS_KEPT = 32
@@ -57,7 +58,7 @@ async def update(data: Settings, job: Job) -> Running:
     """Changes only the fields that are given, so that no request shortens a retention by leaving it out."""
     if "revision" not in job.notes:
         stored = (await call_cluster(job, inventory.GetStreamRequest(name=Named.read(data.stream).name))).stream
-        stream = stream_to_proto(_patched(stream_from_proto(stored), data.stream))
+        stream = stated(stream_to_proto(_patched(stream_from_proto(stored), data.stream)))
         stream.etag = stored.etag
         await _note_written(
             job,

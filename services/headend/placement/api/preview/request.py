@@ -17,6 +17,7 @@ from headend.placement.scheduler.inputs import Machine
 from headend.rpc.refusal import RefusalError, checked, invalid, not_found
 from headend.serving.parts import add_listed, check_edge_counts
 from headend.v1.placement_pb2 import PreviewChangeRequest
+from headend.wire.kept import unstated
 from headend.wire.streamers import checked_streamer
 from headend.wire.streams import checked_stream
 
@@ -32,6 +33,7 @@ class PreviewRequest:
         self.min_revision = 0
         self._streams: dict[str, Stream] = {}
         self._streamers: dict[str, Streamer] = {}
+        self._unstated: dict[tuple[type, str], tuple[str, ...]] = {}  # the settings that keep their stored values
         self._prune = self._as_updates = False
         self._keep_cordoned: set[str] = set()
         self._keep_draining: set[str] = set()
@@ -55,6 +57,8 @@ class PreviewRequest:
         # An update may keep a source that would not be taken as a new one, and the stored ones are not at hand here.
         check = (lambda each: checked_stream(each, each.sources)) if part.as_updates else checked_stream
         add_listed(self._streams, part.streams, check, call="preview", field="streams", most=bounds.MAX_STREAMS)
+        for kind, messages in ((Stream, part.streams), (Streamer, part.streamers)):
+            self._unstated.update(((kind, each.name), kept) for each in messages if (kept := unstated(each)))
         _add_names(self._deleted_streams, "delete_streams", part.delete_streams, valid_stream_name)
         _add_names(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
         _add_names(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
@@ -66,7 +70,8 @@ class PreviewRequest:
         self.min_revision = max(self.min_revision, part.min_revision)
 
     def streams(self, present: Mapping[str, Stream]) -> dict[str, Stream]:
-        return _merged(present, self._streams, self._deleted_streams, "stream", self._prune)
+        listed = {name: self._with_kept(stream, present.get(name)) for name, stream in self._streams.items()}
+        return _merged(present, listed, self._deleted_streams, "stream", self._prune)
 
     def machines(self, present: Mapping[str, Machine], pending_streamers: Container[str]) -> dict[str, Machine]:
         """Return the machines after the change. An apply does not approve one whose token waits for approval."""
@@ -77,13 +82,19 @@ class PreviewRequest:
         before = {name: machine.streamer for name, machine in present.items()}
         for name in listed.keys() & before.keys():
             cordoned, draining = name in self._keep_cordoned, name in self._keep_draining
-            listed[name] = with_kept_switches(listed[name], before[name], cordoned=cordoned, draining=draining)
+            given = self._with_kept(listed[name], before[name])
+            listed[name] = with_kept_switches(given, before[name], cordoned=cordoned, draining=draining)
         streamers = _merged(before, listed, self._deleted_streamers, "streamer", self._prune)
         check_edge_counts(Counter(each.namespace for each in streamers.values() if each.kind is Kind.EDGE).items())
         return {
             name: replace(present[name], streamer=streamer) if name in present else Machine(streamer, _NEVER_REPORTED)
             for name, streamer in streamers.items()
         }
+
+    def _with_kept(self, given: _Entity, stored: _Entity | None) -> _Entity:
+        fields = self._unstated.get((type(given), given.name), ()) if stored else ()
+        kept = {field: value for field in fields if (value := getattr(stored, field)) != getattr(given, field)}
+        return replace(given, **kept) if kept else given
 
     def own_drains(self, present: Mapping[str, Machine], machines: Mapping[str, Machine]) -> set[str]:
         """Return the streamers whose drains the change begins. One that lists nothing but a drain asks about that."""

@@ -28,6 +28,7 @@ def streamer(name, connection="ONLINE", *, heard=NOW, archives=(), live=None, en
         "archives": {"names": archives},
         "load": load,
     }
+    status["hardware"]["knows_standby"] = settings.pop("knows_standby", False)
     if entries is not None:
         status["streams"] = {"entries": entries}
     if live is not None:

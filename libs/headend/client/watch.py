@@ -20,7 +20,8 @@ ANSWER_SECONDS = 15.0
 class Watch:
     """Follows a streamer's config. `async for update in Watch(...)` gives the first answer, then every change.
 
-    It never ends by itself. It keeps to the cluster of `saved`, or else to that of the first answer.
+    It never ends by itself. It keeps to the cluster of `saved`, or else to that of the first answer. Only with
+    `knows_standby` is it sent configs with the standby role.
     """
 
     def __init__(
@@ -30,7 +31,9 @@ class Watch:
         *,
         saved: Config | None = None,
         open_channel: Callable[[Target], grpc.aio.Channel] = open_channel,
+        knows_standby: bool = False,
     ) -> None:
+        self._knows_standby = knows_standby
         self._open_channel = open_channel
         self.streamer = valid_streamer_name(streamer)
         self.config = saved or Config()
@@ -51,6 +54,7 @@ class Watch:
         while True:
             held, wrong_cluster = self.config, False
             request = WatchConfigRequest(streamer=self.streamer, version=held.version, min_revision=held.revision)
+            request.knows_standby = self._knows_standby
             try:
                 async with self._open_channel(self._renderers.current) as channel:
                     call = RendererServiceStub(channel).WatchConfig(request)

@@ -29,7 +29,7 @@ from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
 from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18headend/v1/clients.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/health.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"J\n\x10\x43lientCredential\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x13\n\x0b\x66rom_header\x18\x02 \x01(\x08\x12\x13\n\x0bignore_role\x18\x03 \x01(\x08\"\xf1\x01\n\x13LocateClientRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x07purpose\x18\x02 \x01(\x0e\x32\x19.headend.v1.ClientPurpose\x12\x30\n\ncredential\x18\x03 \x01(\x0b\x32\x1c.headend.v1.ClientCredential\x12\x10\n\x08protocol\x18\x04 \x01(\t\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x88\x02\n\x14LocateClientResponse\x12\x16\n\x0erefusal_status\x18\x01 \x01(\x05\x12\x0f\n\x07refusal\x18\x02 \x01(\t\x12\x12\n\ncredential\x18\x03 \x01(\t\x12\x10\n\x08streamer\x18\x04 \x01(\t\x12\x38\n\x04urls\x18\x05 \x03(\x0b\x32*.headend.v1.LocateClientResponse.UrlsEntry\x12\x10\n\x08view_url\x18\x06 \x01(\t\x12(\n\x06stream\x18\x07 \x01(\x0b\x32\x18.headend.v1.ViewedStream\x1a+\n\tUrlsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8c\x03\n\x0cViewedStream\x12\r\n\x05title\x18\x01 \x01(\t\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.headend.v1.HealthState\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x0c\n\x04\x63ure\x18\x04 \x01(\t\x12 \n\x05media\x18\x05 \x01(\x0b\x32\x11.headend.v1.Media\x12,\n\tretention\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0clive_refusal\x18\x07 \x01(\t\x12\x17\n\x0f\x61rchive_refusal\x18\x08 \x01(\t\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\x12\x61rchive_incomplete\x18\x0c \x01(\x08\"\x91\x01\n\x13ListChannelsRequest\x12\x30\n\ncredential\x18\x01 \x01(\x0b\x32\x1c.headend.v1.ClientCredential\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12\x12\n\npage_token\x18\x04 \x01(\tB\x0c\n\n_namespace\"\x85\x01\n\x14ListChannelsResponse\x12+\n\x08\x63hannels\x18\x01 \x03(\x0b\x32\x19.headend.v1.ListedChannel\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x16\n\x0erefusal_status\x18\x03 \x01(\x05\x12\x0f\n\x07refusal\x18\x04 \x01(\t\"\x94\x01\n\rListedChannel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12$\n\x07\x63hannel\x18\x03 \x01(\x0b\x32\x13.headend.v1.Channel\x12\x12\n\ncredential\x18\x04 \x01(\t\x12,\n\tretention\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration*\xb8\x01\n\rClientPurpose\x12\x1e\n\x1a\x43LIENT_PURPOSE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43LIENT_PURPOSE_LIVE\x10\x01\x12\x1a\n\x16\x43LIENT_PURPOSE_ARCHIVE\x10\x02\x12\x1b\n\x17\x43LIENT_PURPOSE_SNAPSHOT\x10\x03\x12\x19\n\x15\x43LIENT_PURPOSE_PLAYER\x10\x04\x12\x1a\n\x16\x43LIENT_PURPOSE_PUBLISH\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18headend/v1/clients.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/health.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"J\n\x10\x43lientCredential\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x13\n\x0b\x66rom_header\x18\x02 \x01(\x08\x12\x13\n\x0bignore_role\x18\x03 \x01(\x08\"\x88\x02\n\x13LocateClientRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x07purpose\x18\x02 \x01(\x0e\x32\x19.headend.v1.ClientPurpose\x12\x30\n\ncredential\x18\x03 \x01(\x0b\x32\x1c.headend.v1.ClientCredential\x12\x10\n\x08protocol\x18\x04 \x01(\t\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rsecond_output\x18x \x01(\x08\"\x88\x02\n\x14LocateClientResponse\x12\x16\n\x0erefusal_status\x18\x01 \x01(\x05\x12\x0f\n\x07refusal\x18\x02 \x01(\t\x12\x12\n\ncredential\x18\x03 \x01(\t\x12\x10\n\x08streamer\x18\x04 \x01(\t\x12\x38\n\x04urls\x18\x05 \x03(\x0b\x32*.headend.v1.LocateClientResponse.UrlsEntry\x12\x10\n\x08view_url\x18\x06 \x01(\t\x12(\n\x06stream\x18\x07 \x01(\x0b\x32\x18.headend.v1.ViewedStream\x1a+\n\tUrlsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8c\x03\n\x0cViewedStream\x12\r\n\x05title\x18\x01 \x01(\t\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.headend.v1.HealthState\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x0c\n\x04\x63ure\x18\x04 \x01(\t\x12 \n\x05media\x18\x05 \x01(\x0b\x32\x11.headend.v1.Media\x12,\n\tretention\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0clive_refusal\x18\x07 \x01(\t\x12\x17\n\x0f\x61rchive_refusal\x18\x08 \x01(\t\x12.\n\nstart_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\x12\x61rchive_incomplete\x18\x0c \x01(\x08\"\x91\x01\n\x13ListChannelsRequest\x12\x30\n\ncredential\x18\x01 \x01(\x0b\x32\x1c.headend.v1.ClientCredential\x12\x16\n\tnamespace\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12\x12\n\npage_token\x18\x04 \x01(\tB\x0c\n\n_namespace\"\x85\x01\n\x14ListChannelsResponse\x12+\n\x08\x63hannels\x18\x01 \x03(\x0b\x32\x19.headend.v1.ListedChannel\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x16\n\x0erefusal_status\x18\x03 \x01(\x05\x12\x0f\n\x07refusal\x18\x04 \x01(\t\"\x94\x01\n\rListedChannel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12$\n\x07\x63hannel\x18\x03 \x01(\x0b\x32\x13.headend.v1.Channel\x12\x12\n\ncredential\x18\x04 \x01(\t\x12,\n\tretention\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration*\xb8\x01\n\rClientPurpose\x12\x1e\n\x1a\x43LIENT_PURPOSE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43LIENT_PURPOSE_LIVE\x10\x01\x12\x1a\n\x16\x43LIENT_PURPOSE_ARCHIVE\x10\x02\x12\x1b\n\x17\x43LIENT_PURPOSE_SNAPSHOT\x10\x03\x12\x19\n\x15\x43LIENT_PURPOSE_PLAYER\x10\x04\x12\x1a\n\x16\x43LIENT_PURPOSE_PUBLISH\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,22 +38,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_LOCATECLIENTRESPONSE_URLSENTRY']._loaded_options = None
   _globals['_LOCATECLIENTRESPONSE_URLSENTRY']._serialized_options = b'8\001'
-  _globals['_CLIENTPURPOSE']._serialized_start=1604
-  _globals['_CLIENTPURPOSE']._serialized_end=1788
+  _globals['_CLIENTPURPOSE']._serialized_start=1627
+  _globals['_CLIENTPURPOSE']._serialized_end=1811
   _globals['_CLIENTCREDENTIAL']._serialized_start=182
   _globals['_CLIENTCREDENTIAL']._serialized_end=256
   _globals['_LOCATECLIENTREQUEST']._serialized_start=259
-  _globals['_LOCATECLIENTREQUEST']._serialized_end=500
-  _globals['_LOCATECLIENTRESPONSE']._serialized_start=503
-  _globals['_LOCATECLIENTRESPONSE']._serialized_end=767
-  _globals['_LOCATECLIENTRESPONSE_URLSENTRY']._serialized_start=724
-  _globals['_LOCATECLIENTRESPONSE_URLSENTRY']._serialized_end=767
-  _globals['_VIEWEDSTREAM']._serialized_start=770
-  _globals['_VIEWEDSTREAM']._serialized_end=1166
-  _globals['_LISTCHANNELSREQUEST']._serialized_start=1169
-  _globals['_LISTCHANNELSREQUEST']._serialized_end=1314
-  _globals['_LISTCHANNELSRESPONSE']._serialized_start=1317
-  _globals['_LISTCHANNELSRESPONSE']._serialized_end=1450
-  _globals['_LISTEDCHANNEL']._serialized_start=1453
-  _globals['_LISTEDCHANNEL']._serialized_end=1601
+  _globals['_LOCATECLIENTREQUEST']._serialized_end=523
+  _globals['_LOCATECLIENTRESPONSE']._serialized_start=526
+  _globals['_LOCATECLIENTRESPONSE']._serialized_end=790
+  _globals['_LOCATECLIENTRESPONSE_URLSENTRY']._serialized_start=747
+  _globals['_LOCATECLIENTRESPONSE_URLSENTRY']._serialized_end=790
+  _globals['_VIEWEDSTREAM']._serialized_start=793
+  _globals['_VIEWEDSTREAM']._serialized_end=1189
+  _globals['_LISTCHANNELSREQUEST']._serialized_start=1192
+  _globals['_LISTCHANNELSREQUEST']._serialized_end=1337
+  _globals['_LISTCHANNELSRESPONSE']._serialized_start=1340
+  _globals['_LISTCHANNELSRESPONSE']._serialized_end=1473
+  _globals['_LISTEDCHANNEL']._serialized_start=1476
+  _globals['_LISTEDCHANNEL']._serialized_end=1624
 # @@protoc_insertion_point(module_scope)

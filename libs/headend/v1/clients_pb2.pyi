@@ -102,12 +102,15 @@ class LocateClientRequest(_message.Message):
     PROTOCOL_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    SECOND_OUTPUT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     purpose: Global___ClientPurpose.ValueType
     """What the client wants."""
     protocol: _builtins.str
     """For live video: prefer streamers that offer `hls`, `whep`, `rtsp`, `rtmp` or `srt`. Empty means any."""
+    second_output: _builtins.bool
+    """For an encoder that pushes to a stream with a standby: this is the second of its two outputs."""
     @_builtins.property
     def credential(self) -> Global___ClientCredential:
         """What it has presented."""
@@ -129,10 +132,11 @@ class LocateClientRequest(_message.Message):
         protocol: _builtins.str = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        second_output: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "end_time", b"end_time", "name", b"name", "protocol", b"protocol", "purpose", b"purpose", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credential", b"credential", "end_time", b"end_time", "name", b"name", "protocol", b"protocol", "purpose", b"purpose", "second_output", b"second_output", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -242,7 +242,7 @@ class LocateStreamResponse(_message.Message):
     @_builtins.property
     def standby(self) -> Global___LocateStreamResponse:
         """For an encoder of a stream with a standby: the second place to push to, at the same time and with the same key.
-        Absent while no standby is online.
+        Absent unless both are online. While only the standby is, the other fields name that.
         """
 
     def __init__(

@@ -137,7 +137,7 @@ def _assemble(
     desired = DesiredConfig(archives.recording_path if settings.archives else None, changed.set)
 
     credentials = Credentials(settings)
-    watch = Watch(settings.name, credentials.renderers, saved=saved)
+    watch = Watch(settings.name, credentials.renderers, saved=saved, knows_standby=True)
     reporter = Reporter(settings.name, credentials.inventories)
     reports = StatusReports(reporter, archives, gpus)
     saver = ConfigSaver(file, watch)

@@ -77,8 +77,10 @@ async def _whep(viewing: Viewing, request: web.Request) -> web.Response:
 async def _publish(viewing: Viewing, request: web.Request) -> web.Response:
     """The caller's key is passed on for the streamer to check. No key is ever given out here."""
     protocol = _protocol(request, _PUBLISH_PROTOCOLS)
-    place = await viewing.locate(request, LocateClientRequest(purpose=pb.CLIENT_PURPOSE_PUBLISH))
-    return _to_streamer(place, protocol, _PUBLISH_PROTOCOLS)
+    if (output := request.query.get("output", "1")) not in ("1", "2"):
+        raise ViewerError(400, "output must be 1 or 2")
+    asked = LocateClientRequest(purpose=pb.CLIENT_PURPOSE_PUBLISH, second_output=output == "2")
+    return _to_streamer(await viewing.locate(request, asked), protocol, _PUBLISH_PROTOCOLS)
 
 
 def _protocol(request: web.Request, offered: tuple[str, ...]) -> str:

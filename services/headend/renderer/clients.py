@@ -43,10 +43,10 @@ class Clients:
 
     def viewer_location(self, found: _Found, protocol: str = "", *, by_link: bool = False) -> LocateStreamResponse:
         """Returns where to watch live, and counts a viewer there. Raises RefusalError if there is no such place."""
-        stream, layout, context = found
+        stream, _, context = found
         if names := locating.live_streamers(*found, protocol, by_link=by_link):
             return locating.viewer_location(stream.name, self._send_viewer(names, stream), context)
-        if not stream.disabled and (ingests := locating.online_ingests(layout, context)):
+        if not stream.disabled and (ingests := locating.online_ingests(*found)):
             raise unavailable(f"the stream {stream.name!r} is assigned to {ingests[0]}, which has not applied it")
         raise _off_air(stream)
 
@@ -79,7 +79,9 @@ class Clients:
         if refusal:
             return _refused(refusal)
         if purpose == pb.CLIENT_PURPOSE_PUBLISH:
-            return _response(self.encoder_location(found), client.passed_on_to_push(found[0]))
+            places = self.encoder_location(found)
+            place = locating.place_for_output(places, name, found[2], second=request.second_output)
+            return _response(place, client.passed_on_to_push(found[0]))
         if not isinstance(wanted, Range):
             view_url, lifetime = self._snapshot_url(found), SNAPSHOT_LIFETIME
         elif wanted.start == wanted.end:  # one picture
@@ -151,7 +153,7 @@ class Clients:
     def _snapshot_url(self, found: _Found) -> str:
         if names := locating.snapshot_streamers(*found):
             return self._fleet.machines[self._least_loaded(names, found[0])].view.view
-        if found[0].disabled or not locating.online_ingests(*found[1:]):
+        if found[0].disabled or not locating.online_ingests(*found):
             raise _off_air(found[0])
         raise unavailable(f"the stream {found[0].name!r} has no snapshot: {_TOO_OLD}")
 

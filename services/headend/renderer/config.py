@@ -10,6 +10,8 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from headend.renderer.keys import signature
+from headend.v1.layout_pb2 import ROLE_STANDBY
+from headend.v1.renderer_pb2 import WatchConfigResponse
 
 MAX_HISTORY_STEPS = 32
 MIN_HISTORY_NAMES = 1_024
@@ -89,11 +91,29 @@ class Config:
         removed = [name for name in changed if name not in entries]
         return Update([entries[name] for name in changed if name in entries], removed, self.version, snapshot=False)
 
+    def since_without_standbys(self, version: str) -> Update:
+        """Returns what `since` does, for a client that does not know the standby role.
+
+        A config that lacks entries is given a version of its own, so that a client which later resumes from it gets a
+        snapshot.
+        """
+        update = self.since(version)
+        hidden = {entry: name for name, entry in self.entries.items() if _role(entry) == ROLE_STANDBY}
+        if not hidden:
+            return update
+        stopped = () if update.snapshot else hidden.values()  # all, since it may resume from a config that has them
+        entries = [entry for entry in update.entries if entry not in hidden]
+        return Update(entries, [*update.removed, *stopped], f"{update.version}-partial", update.snapshot)
+
     def names(self) -> Sequence[str]:
         """Returns the streams' names, sorted."""
         if self._names is None:
             self._names = sorted(self.entries)
         return self._names
+
+
+def _role(entry: bytes) -> int:
+    return WatchConfigResponse.FromString(entry).streams[0].role
 
 
 @lru_cache(maxsize=4)  # the edges of a stream come one after another, with the same entries

@@ -15,7 +15,7 @@ from headend.model.stream import PUBLISH_SOURCE, Dvr
 from headend.renderer.inputs import UNKNOWN_MACHINE, Holder, Layout, Machine, MachineSettings
 from headend.renderer.keys import Purpose, derive_key, link_keys, play_token
 from headend.v1.events_pb2 import StreamRecord
-from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_EDGE, ROLE_INGEST
+from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_EDGE, ROLE_INGEST, ROLE_STANDBY
 from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
 from headend.v1.stream_pb2 import WHEN_FULL_OVERWRITE, Stream
 from headend.wire.layout import ROLE_TO_PROTO
@@ -45,6 +45,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
     viewer_key, public_keys = play_token(stream, context.secret), link_keys(context.secret)
     # Without the cluster's secret nothing could guard a private stream, so it does not run.
     ingest = layout.ingest if sources and (viewer_key or not stream.private) else ""
+    wants_standby = stream.standby
+    standby = layout.standby if wants_standby and runs_standby(layout.standby, stream, context) else ""
     serving = archive_peers(stream, layout, context) if records else {}
     # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
     peer_key = derive_key(context.secret, _PEER, name) if ingest else ""
@@ -55,7 +57,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         frame = WatchConfigResponse()
         config = frame.streams.add()
         config.name, config.role = name, role  # faster than keyword arguments
-        if role == ROLE_INGEST and ingest:
+        takes_source = role == ROLE_INGEST or (role == ROLE_STANDBY and runs_standby(streamer, stream, context))
+        if takes_source and ingest:
             config.sources.extend(sources)
             if stream.HasField("transcode"):
                 config.transcode.CopyFrom(stream.transcode)
@@ -67,16 +70,23 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
                 config.publish_key = publish_key(stream, context.secret)
             if viewer_key:
                 config.play_token = viewer_key
-            if records:
+            if role == ROLE_STANDBY:
+                config.ingest.CopyFrom(_peer(ingest, machines))
+                config.record_when_standing_in = records and _writes(streamer, stream, layout, context)
+            elif records:
                 config.record = _writes(streamer, stream, layout, context)
             config.peer_key = peer_key
         elif role in _COPIES and ingest:
             config.ingest.CopyFrom(_peer(ingest, machines))
             config.record, config.peer_key = records, peer_key
+            if standby:
+                config.standby.CopyFrom(_peer(standby, machines))
         elif role not in _REMNANTS:
             continue
+        if wants_standby and role not in _REMNANTS:
+            config.standby_wanted = True
         machine = machines.get(streamer, UNKNOWN_MACHINE)
-        holds_archive = role != ROLE_INGEST or streamer in serving or name in machine.archives
+        holds_archive = not takes_source or streamer in serving or name in machine.archives
         if holds_archive and _may_delete(machine.settings, context):
             _retain(config.retention, record, machine.settings, context.archive_grace)
         if serving and role != ROLE_DVR_CLEANUP:
@@ -84,7 +94,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
                 config.serve_archive, config.archive_key = True, archive_key
             if others := [peer for other, peer in serving.items() if other != streamer]:
                 config.archive_peers.extend(others)
-        if config.serve_archive or (role == ROLE_INGEST and (viewer_key or serving)):
+        if config.serve_archive or (takes_source and (viewer_key or serving)):
             config.link_keys.extend(public_keys)
         if machine.settings.draining:
             _offer_remnant(config, context)
@@ -99,9 +109,11 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         config.play_token, config.peer_key = viewer_key, peer_key
         if viewer_key or serving:  # otherwise there is nothing that a link would open
             config.link_keys.extend(public_keys)
-        config.ingest.CopyFrom(_shared_peer(ingest, *machines.get(ingest, UNKNOWN_MACHINE).settings.address))
-        if stream.HasField("transcode") and stream.transcode.renditions:
-            config.ingest.hls_url = machines.get(ingest, UNKNOWN_MACHINE).settings.hls_url
+        _name_to_edge(config.ingest, ingest, stream, machines)
+        if standby:
+            _name_to_edge(config.standby, standby, stream, machines)
+        if wants_standby:
+            config.standby_wanted = True
         if serving:
             config.archive_peers.extend(serving.values())
             config.archive_key = archive_key
@@ -122,13 +134,24 @@ def publish_key(stream: Stream, secret: bytes) -> str:
     return stream.publish_key or derive_key(secret, Purpose.PUBLISH, stream.name)
 
 
+def runs_standby(streamer: str, stream: Stream, context: RenderContext) -> bool:
+    """Tells whether a holder of the standby role is told to run it.
+
+    The layout may be behind an edit, or behind the report of an agent that was downgraded.
+    """
+    return stream.standby and context.machines.get(streamer, UNKNOWN_MACHINE).settings.knows_standby
+
+
 def archive_peers(stream: Stream, layout: Layout, context: RenderContext) -> dict[str, Peer]:
-    """Returns the machines from which the stream's timeline is read. There are none unless it records."""
+    """Returns the machines from which the stream's timeline is read. There are none unless it records.
+
+    A standby that may write is among them beforehand, since it may stand in while the control plane is down.
+    """
     peers = {}
     runs = bool(layout.ingest and stream.sources)
     for streamer, role, _ in layout.holders if stream.HasField("dvr") else ():
         machine = context.machines.get(streamer, UNKNOWN_MACHINE)
-        if role == ROLE_INGEST:
+        if role == ROLE_INGEST or (role == ROLE_STANDBY and runs_standby(streamer, stream, context)):
             serves = runs and (stream.name in machine.archives or _writes(streamer, stream, layout, context))
         else:
             serves = role == ROLE_DVR_PARTS or (runs and role in _COPIES)
@@ -143,7 +166,7 @@ def stands_in(role: int, stream: Stream, context: RenderContext) -> bool:
 
 
 def _writes(ingest: str, stream: Stream, layout: Layout, context: RenderContext) -> bool:
-    """Tells whether the ingest writes the archive itself, for a stream that records.
+    """Tells whether the ingest writes the archive itself, or a standby in its place, for a stream that records.
 
     Where there are DVR streamers, it does so until a recorder or a backup reports that it writes, so the two overlap.
     """
@@ -217,6 +240,13 @@ def _cleanups(layout: Layout) -> list[Holder]:
 def _peer(streamer: str, machines: Mapping[str, Machine]) -> Peer:
     url, rtsp_url, _ = machines.get(streamer, UNKNOWN_MACHINE).settings.address
     return _shared_peer(streamer, url, rtsp_url, "")
+
+
+def _name_to_edge(peer: Peer, streamer: str, stream: Stream, machines: Mapping[str, Machine]) -> None:
+    settings = machines.get(streamer, UNKNOWN_MACHINE).settings
+    peer.CopyFrom(_shared_peer(streamer, *settings.address))
+    if stream.HasField("transcode") and stream.transcode.renditions:
+        peer.hls_url = settings.hls_url
 
 
 @lru_cache(maxsize=8192)

@@ -17,7 +17,7 @@ from headend.renderer.holds import Holds, with_holds
 from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, Machine, layout_of, machine_of
 from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
-from headend.v1.layout_pb2 import StreamLayout
+from headend.v1.layout_pb2 import ROLE_STANDBY, StreamLayout
 from headend.v1.renderer_pb2 import FormerArchive
 from headend.v1.stream_pb2 import Stream
 
@@ -43,6 +43,8 @@ class Fleet:
         self._records: dict[str, bytes] = {}  # a parsed message takes several times the memory
         self._recording: dict[str, str] = {}  # the namespace of each stream that records
         self._layouts: dict[str, Layout] = {}
+        self._with_standby: set[str] = set()  # the streams in whose layouts a streamer may have that role
+        self._ever_standby: set[str] = set()  # the streamers that have had that role
         self._former_names = FormerNames()
 
     def config(self, streamer: str) -> Config:
@@ -58,6 +60,10 @@ class Fleet:
 
     def knows(self, streamer: str) -> bool:
         return streamer in self._context.machines or streamer in self._configs
+
+    def may_run_standbys(self, streamer: str) -> bool:
+        """Tells whether the streamer's config may hold the standby role, at no cost for one that never did."""
+        return streamer in self._ever_standby
 
     def stream(self, name: str) -> tuple[Stream, Layout, RenderContext] | None:
         """Returns all that is needed to locate a stream, or None if it does not exist or cannot be read."""
@@ -174,6 +180,9 @@ class Fleet:
         entries = self.config(streamer).entries
         if new.settings != old.settings:
             stale.update((name, None) for name in entries if streamer not in self._layouts[name].edges)
+        if new.settings.knows_standby and not old.settings.knows_standby:  # it has no entry for such a role yet
+            waiting = (name for name in self._with_standby if _is_standby(streamer, self._layouts[name]))
+            stale.update(dict.fromkeys(sorted(waiting)))
         changed = (old.archives ^ new.archives) | (old.recording ^ new.recording)
         stale.update((name, None) for name in sorted(changed) if name in entries)
         self._forget_if_unused(streamer)
@@ -249,6 +258,11 @@ class Fleet:
             self._layouts.pop(name, None)
         else:
             self._layouts[name] = layout
+        if layout.standby or layout.leaving:
+            self._with_standby.add(name)
+            self._ever_standby.update(holder.streamer for holder in layout.holders if holder.role == ROLE_STANDBY)
+        else:
+            self._with_standby.discard(name)
         return layout
 
     def _record(self, name: str, updates: Values) -> StreamRecord | None:
@@ -282,3 +296,7 @@ class Fleet:
     def _forget_if_unused(self, streamer: str) -> None:
         if streamer not in self._context.machines and not self.config(streamer).entries:
             self._configs.pop(streamer, None)
+
+
+def _is_standby(streamer: str, layout: Layout) -> bool:
+    return any(holder.streamer == streamer and holder.role == ROLE_STANDBY for holder in layout.holders)

@@ -23,6 +23,7 @@ from headend.v1.layout_pb2 import (
     ROLE_DVR_RECORD,
     ROLE_EDGE,
     ROLE_INGEST,
+    ROLE_STANDBY,
     Role,
     StreamLayout,
 )
@@ -53,6 +54,7 @@ class MachineSettings(NamedTuple):
     dvr_percent: float = 0.0  # its limit
     has_disks: bool = False
     hls_url: str = ""  # for peers
+    knows_standby: bool = False
 
 
 class ViewerLoad(NamedTuple):
@@ -129,6 +131,7 @@ class Layout(NamedTuple):
     edges: tuple[str, ...] = ()
     ingest: str = ""  # the holder from which the others pull
     leaving: tuple[str, ...] = ()  # the holders that are handing over
+    standby: str = ""  # the holder to which they turn when that falls silent
 
 
 EMPTY_LAYOUT = Layout()
@@ -151,6 +154,7 @@ def machine_of(streamer: Streamer) -> Machine:
             dvr_percent=limit,
             has_disks=status.hardware.archive_disks > 0,
             hls_url=peer_hls_url(streamer),
+            knows_standby=status.hardware.knows_standby,
         ),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
         frozenset(map(intern, status.archives.names)),
@@ -203,8 +207,8 @@ def _applied(streamer: Streamer) -> frozenset[str] | None:
     status, edge = streamer.status, streamer.kind == KIND_EDGE
     if not status.config_error and (edge or not status.HasField("streams") or not is_complete(status.streams)):
         return None
-    role = ROLE_EDGE if edge else ROLE_INGEST
-    return frozenset(intern(entry.name) for entry in status.streams.entries if entry.role == role)
+    roles = (ROLE_EDGE,) if edge else (ROLE_INGEST, ROLE_STANDBY)
+    return frozenset(intern(entry.name) for entry in status.streams.entries if entry.role in roles)
 
 
 def layout_of(message: StreamLayout) -> Layout:
@@ -227,18 +231,26 @@ def _shared(holders: tuple[tuple[str, Role.ValueType, int], ...], edges: tuple[s
         tuple(Holder(intern(name), role, since) for name, role, since in holders),
         tuple(map(intern, edges)),
         next((name for name, role, _ in holders if role == ROLE_INGEST), ""),
+        standby=next((name for name, role, _ in holders if role == ROLE_STANDBY), ""),
     )
 
 
 def _handing_over(assigned: Layout, message: StreamLayout) -> Layout:
-    """Returns the assigned layout with the old side of each handover added."""
+    """Returns the assigned layout with the old side of each handover added.
+
+    Once a handover turns, its old side is neither `ingest` nor `standby`, which is what tells the others to leave it.
+    """
     leaving = {handover.from_streamer: handover.role for handover in message.handovers}
     holders = [holder for holder in assigned.holders if holder.streamer not in leaving]
     holders += [Holder(streamer, role, 0) for streamer, role in leaving.items()]
-    feeding = (move.from_streamer for move in message.handovers if move.role == ROLE_INGEST and not move.turning)
+
+    def relied_on(role: Role.ValueType, otherwise: str) -> str:
+        return next((m.from_streamer for m in message.handovers if m.role == role and not m.turning), otherwise)
+
     return Layout(
         tuple(sorted(holders)),
         tuple(edge for edge in assigned.edges if edge not in leaving),
-        next(feeding, assigned.ingest),
+        relied_on(ROLE_INGEST, assigned.ingest),
         tuple(leaving),
+        relied_on(ROLE_STANDBY, "" if assigned.standby in leaving else assigned.standby),
     )

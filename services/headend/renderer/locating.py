@@ -4,12 +4,20 @@ from collections.abc import Callable, Container, Iterator, Mapping
 
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.unreadable import NOT_ASSIGNED, machine_obstacles, stream_obstacles
-from headend.renderer.entries import RenderContext, archive_peers, publish_key
+from headend.renderer.entries import RenderContext, archive_peers, publish_key, runs_standby
 from headend.renderer.inputs import UNKNOWN_MACHINE, Layout, Machine
 from headend.renderer.keys import Purpose, derive_key
-from headend.v1.layout_pb2 import ROLE_DVR_BACKUP, ROLE_DVR_PARTS, ROLE_DVR_RECORD, ROLE_INGEST, UnreadableArchive
+from headend.v1.layout_pb2 import (
+    ROLE_DVR_BACKUP,
+    ROLE_DVR_PARTS,
+    ROLE_DVR_RECORD,
+    ROLE_INGEST,
+    ROLE_STANDBY,
+    UnreadableArchive,
+)
 from headend.v1.renderer_pb2 import LocateArchiveResponse, LocateStreamResponse
 from headend.v1.stream_pb2 import Stream
+from headend.wire.health import has_video
 from headend.wire.streams import stream_from_proto
 from headend.wire.unreadable import unreadable_to_proto
 
@@ -24,10 +32,13 @@ def live_streamers(
     """Returns the streamers among which a viewer of live video is to be sent to one: the edges, else the ingest.
 
     Each is online and has applied the stream. Edges have nothing to pull from an ingest that has not. Those that lack
-    the protocol, or cannot check the viewer's link, are returned only if there is no other.
+    the protocol, or cannot check the viewer's link, are returned only if there is no other. A standby that stands in
+    counts as the ingest, and then only the edges count that can turn to it.
     """
     edges = [edge for edge, machine in _online(layout.edges, context) if _can_serve(machine, stream.name)]
-    ingests = online_ingests(layout, context)
+    ingests = online_ingests(stream, layout, context)
+    if layout.standby in ingests:
+        edges = [edge for edge in edges if context.machines[edge].settings.knows_standby]
     applied = [name for name in ingests if _has_applied(context.machines[name], stream.name)][:1]
     if ingests and not applied:
         return []
@@ -69,7 +80,7 @@ def archive_streamers(
 
 def snapshot_streamers(stream: Stream, layout: Layout, context: RenderContext) -> list[str]:
     """Returns who can take a live picture and are equally good. A viewer may reach nothing but the edges."""
-    for names in (live_streamers(stream, layout, context), online_ingests(layout, context)):
+    for names in (live_streamers(stream, layout, context), online_ingests(stream, layout, context)):
         if able := [name for name in names if context.machines[name].view.view]:
             return able
     return []
@@ -81,9 +92,20 @@ def archive_is_incomplete(stream: Stream, layout: Layout, context: RenderContext
     return any(machine.may_hold(stream.name) and name not in serving for name, machine in context.machines.items())
 
 
-def online_ingests(layout: Layout, context: RenderContext) -> list[str]:
-    """Returns the ingests that are online. During a handover, the one from which the others pull is first."""
-    return [name for name, _ in _online(tuple(dict.fromkeys((layout.ingest, *_ingests(layout)))), context)]
+def online_ingests(stream: Stream, layout: Layout, context: RenderContext) -> list[str]:
+    """Returns the ingests that are online. During a handover, the one from which the others pull is first.
+
+    A standby that has video while that one has none stands in, and comes before them.
+    """
+    ingests = [name for name, _ in _online(tuple(dict.fromkeys((layout.ingest, *_ingests(layout)))), context)]
+    if (
+        layout.ingest
+        and runs_standby(layout.standby, stream, context)
+        and _has_video(layout.standby, stream.name, context)
+        and not _has_video(layout.ingest, stream.name, context)
+    ):
+        return [layout.standby, *ingests]
+    return ingests
 
 
 def online_peers(stream: Stream, layout: Layout, context: RenderContext) -> list[str]:
@@ -92,22 +114,39 @@ def online_peers(stream: Stream, layout: Layout, context: RenderContext) -> list
 
 
 def locate_encoder(stream: Stream, layout: Layout, context: RenderContext) -> LocateStreamResponse | None:
-    """Returns where to push. That is never a machine that is handing over, which would soon drop the encoder."""
-    ingests = _online(tuple(name for name in _ingests(layout) if name not in layout.leaving), context)
-    if not ingests:
+    """Returns where to push: to the ingest and to the standby, or to whichever of them is online.
+
+    That is never a machine that is handing over, which would soon drop the encoder.
+    """
+    standbys = [
+        name for name, role, _ in layout.holders if role == ROLE_STANDBY and runs_standby(name, stream, context)
+    ]
+    names = tuple(name for name in (*_ingests(layout), *standbys) if name not in layout.leaving)
+    places = [_push_location(stream, name, context) for name, _ in _online(names, context)]
+    if not places:
         return None
-    # The stream's own path is then ffmpeg's to publish.
-    converted = stream.HasField("transcode") or stream.name in ingests[0][1].converting
-    path = f"{stream.name}/_in" if converted else stream.name
-    location = _location(path, ingests[0][0], context, "publish")
-    location.publish_key = publish_key(stream, context.secret)
-    return location
+    if len(places) > 1:
+        places[0].standby.CopyFrom(places[1])
+    return places[0]
+
+
+def place_for_output(
+    location: LocateStreamResponse, name: str, context: RenderContext, *, second: bool
+) -> LocateStreamResponse:
+    """Returns which of the two places in `location` one of an encoder's two outputs is to push to.
+
+    After a promotion the second output is on the ingest, and stays there. So an output goes to the one place that has
+    no video, and by its number only when both have or neither has.
+    """
+    places = [location, location.standby] if location.HasField("standby") else [location]
+    free = [place for place in places if not _has_video(place.streamer, name, context)] or places
+    return free[-1 if second else 0]
 
 
 def locate_archive(stream: Stream, layout: Layout, context: RenderContext) -> LocateArchiveResponse:
     """Returns the machines that serve the archive, most complete first, and those that are not online."""
     roles = {streamer: role for streamer, role, _ in layout.holders}
-    best_first = [ROLE_DVR_RECORD, ROLE_INGEST, ROLE_DVR_BACKUP, ROLE_DVR_PARTS]
+    best_first = [ROLE_DVR_RECORD, ROLE_INGEST, ROLE_DVR_BACKUP, ROLE_STANDBY, ROLE_DVR_PARTS]
     if stream.namespace in context.dvr_namespaces:  # the ingest holds only what it wrote earlier
         best_first[1:3] = ROLE_DVR_BACKUP, ROLE_INGEST
     serving = archive_peers(stream, layout, context)
@@ -140,6 +179,20 @@ def unreadable_archives(
 
 def _ingests(layout: Layout) -> list[str]:
     return [streamer for streamer, role, _ in layout.holders if role == ROLE_INGEST]
+
+
+def _has_video(streamer: str, name: str, context: RenderContext) -> bool:
+    machine = context.machines.get(streamer, UNKNOWN_MACHINE)
+    entry = machine.reports.of(name) if machine.online else None
+    return entry is not None and entry.role in (ROLE_INGEST, ROLE_STANDBY) and has_video(entry)
+
+
+def _push_location(stream: Stream, streamer: str, context: RenderContext) -> LocateStreamResponse:
+    # The stream's own path is then ffmpeg's to publish.
+    converted = stream.HasField("transcode") or stream.name in context.machines[streamer].converting
+    location = _location(f"{stream.name}/_in" if converted else stream.name, streamer, context, "publish")
+    location.publish_key = publish_key(stream, context.secret)
+    return location
 
 
 def _can_serve(edge: Machine, name: str) -> bool:

@@ -198,7 +198,10 @@ class Renderer:
                 woken.clear()
                 pending, revision, config = self._deliveries.take(woken), fleet.revision, fleet.config(streamer)
                 if config.version != version or fleet.cluster_id != cluster_id:
-                    update, version, cluster_id = config.since(version), config.version, fleet.cluster_id
+                    # After a downgrade, the agent's watch may come before its report does.
+                    hides = not request.knows_standby and fleet.may_run_standbys(streamer)
+                    update = config.since_without_standbys(version) if hides else config.since(version)
+                    version, cluster_id = config.version, fleet.cluster_id
                     # gRPC's flow control holds a slow client here, with one update and no queue.
                     for chunk in responses.chunks(update, cluster_id, revision, self._chunk_bytes):
                         yield chunk

@@ -54,7 +54,7 @@ def viewed_stream(stream: Stream, layout: Layout, context: RenderContext) -> Vie
     viewed = ViewedStream(title=stream.title)
     if stream.HasField("dvr"):
         viewed.retention.FromTimedelta(stream.dvr.retention.ToTimedelta() or Dvr().retention)
-    ingests = [context.machines[name].reports for name in online_ingests(layout, context)]
+    ingests = [context.machines[name].reports for name in online_ingests(stream, layout, context)]
     entries = [entry for reports in ingests if (entry := reports.of(stream.name))]
     flowing = next((entry for entry in entries if has_video(entry)), None)
     if stream.disabled:

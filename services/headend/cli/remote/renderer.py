@@ -21,7 +21,7 @@ from headend.wire.streams import source_options_from_proto, transcode_from_proto
 async def config_updates(client: ServiceClient, streamer: str) -> AsyncIterator[Row]:
     """Yields a streamer's config as a snapshot and then as differences. After a break it resumes from the last one."""
     stub = RendererServiceStub(client.channel)
-    request = WatchConfigRequest(streamer=streamer)
+    request = WatchConfigRequest(streamer=streamer, knows_standby=True)
     streams: list[Row] = []
     removed: list[str] = []
     async for chunk in client.follow(lambda: stub.WatchConfig(request)):

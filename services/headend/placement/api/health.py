@@ -37,7 +37,7 @@ class Health(NamedTuple):
     state: pb.HealthState.ValueType
     detail: str = ""
     ingest: str = ""
-    entry: StreamStatus | None = None  # the ingest's, while it has video
+    entry: StreamStatus | None = None  # the ingest's while it has video, or else the standby's
     failures: tuple[Failure, ...] = ()
     warners: tuple[tuple[str, Role, StreamStatus], ...] = ()  # the holders that give warnings
 
@@ -92,18 +92,27 @@ class Assessor:
             return Health(pb.HEALTH_STATE_OFF_AIR, "no streamer can take it")
         holders = self._holders(stream)
         ingest = holders[0][0]
-        if (machine := self._machines.get(ingest)) and machine.status.connection is Connection.OFFLINE:
+        standing_in = self._standing_in(name, holders) if stream.settings.standby else None
+        machine = self._machines.get(ingest)
+        if machine and machine.status.connection is Connection.OFFLINE and not standing_in:
             return Health(pb.HEALTH_STATE_OFF_AIR, f"{ingest} is offline, and no other streamer can take it", ingest)
 
         failures = tuple(Failure(*holder, error) for holder in holders if (error := self._error(name, *holder)))
         if name in self._planner.state.waiting.blocked[Role.DVR_RECORD]:
             failures += (Failure("", Role.DVR_RECORD, _without_recorder(machine)),)
-        state, detail = self._state(stream, holders, failures)
-        entry = self._entry(name, ingest, INGEST)
+        state, detail = self._state(stream, holders[1:] if standing_in else holders, failures)
+        if standing_in:
+            detail = f"{standing_in[0]} stands in for {ingest}" + (f"; {detail}" if detail else "")
+        feeding = standing_in or (ingest, INGEST)
+        entry = self._entry(name, *feeding) if self._has_video(name, *feeding) else None
         warners = tuple(self._warners(name, holders)) if name in self._complaining else ()
-        return Health(
-            state, detail, ingest, entry if self._has_video(name, ingest, INGEST) else None, failures, warners
-        )
+        return Health(state, detail, ingest, entry, failures, warners)
+
+    def _standing_in(self, name: str, holders: list[tuple[str, Role]]) -> tuple[str, Role] | None:
+        """Return the standby, if it has video while the ingest has none."""
+        if self._has_video(name, *holders[0]):
+            return None
+        return next((h for h in holders if h[1] is Role.STANDBY and self._has_video(name, *h)), None)
 
     def _holders(self, stream: StreamState) -> list[tuple[str, Role]]:
         """Return the counted roles, ingest first, and the other roles that complain.
@@ -131,7 +140,7 @@ class Assessor:
         if failures:
             streamer, role, error = failures[0]
             return pb.HEALTH_STATE_FAILING, f"{role} on {streamer}: {error}" if streamer else error
-        # A backup is a spare copy: the stream is live without it, and its lack is an unmet demand.
+        # A backup or a standby is a spare: the stream is live without it, and its lack is an unmet demand.
         for streamer, role in holders:
             if role is INGEST or role is Role.DVR_RECORD:
                 machine, report = self._machines.get(streamer), self._report(stream.name, streamer, role)
@@ -178,7 +187,9 @@ class Assessor:
     def _report(self, name: str, streamer: str, role: Role) -> Report | None:
         machine = self._machines.get(streamer)
         report = machine.reports.by_stream.get(name) if machine and machine.online and machine.reports else None
-        return report if report and report.role is role else None
+        # A promoted standby serves the stream before it has applied its new role.
+        promoted = report and role is INGEST and report.role is Role.STANDBY and report.has_video
+        return report if report and (report.role is role or promoted) else None
 
     def _layout(self, name: str) -> StreamLayout:
         return StreamLayout.FromString(self._layouts.get(name, b""))

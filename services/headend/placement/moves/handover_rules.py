@@ -1,7 +1,8 @@
 """The rules by which a planned move starts a role on the new streamer before it stops on the old one.
 
 The layout shows where a role is going. A handover keeps it running on the old streamer too, for as long as that is of
-use: while the old one is live, the role has a successor, and the successor has not taken over.
+use: while the old one is live, the role has a successor, and the successor has not taken over. A standby that is
+promoted has video already, so the others turn to it at once.
 """
 
 from collections import Counter
@@ -9,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from headend.model.layout import Action, Cause, Change, Role
-from headend.model.roles import COPY_ROLES, COUNTED_ROLES
+from headend.model.roles import COPY_ROLES, COUNTED_ROLES, SOURCE_ROLES
 from headend.model.stream import PUBLISH_SOURCE, Stream
 from headend.model.streamer import Connection
 from headend.placement.scheduler.inputs import Machine
@@ -58,6 +59,8 @@ class HandoverRules:
         moves = [move for move in self._follow(before, changes) if self._is_useful(move)]
         moves = self._fall_back(moves, before)
         credible = self.awaited | {(move.old, move.role) for move in before}
+        ready = {c.streamer for c in changes if c.role is Role.STANDBY and c.action is Action.REMOVE}
+        moves = [self._turned(move) if move.new in ready and self._is_promoted(move) else move for move in moves]
         stepped = (self._step(move, moves, (move.new, move.role) in credible) for move in moves)
         return [move for move in stepped if move is not None]
 
@@ -84,8 +87,8 @@ class HandoverRules:
         for move in before:
             successor = successors.get((move.new, move.role))
             moves.append(replace(move, new=successor, expires=expires) if successor else move)
-        # An ingest that moves on before anybody has turned to it has nothing to hand over.
-        unused = {move.new for move in before if move.role is Role.INGEST and not move.turning}
+        # An ingest or a standby that moves on before anybody has turned to it has nothing to hand over.
+        unused = {move.new for move in before if move.role in SOURCE_ROLES and not move.turning}
         for (old, role), new in successors.items():
             if causes[old, role] in PLANNED and old not in unused:
                 moves.append(Handover(role, old, new, turning=False, expires=expires))
@@ -98,11 +101,26 @@ class HandoverRules:
             return False
         if self.roles.get(move.new) is not move.role or new.status.connection is Connection.OFFLINE:
             return False
-        if move.role is not Role.INGEST:
-            return self.roles.get(move.old) not in COUNTED_ROLES  # it would go on recording in such a role, or ingest
-        # An encoder stays with the old ingest until that drops it.
+        if move.role is not Role.INGEST and self.roles.get(move.old) in COUNTED_ROLES:
+            return False  # it goes on recording in that role, or takes the source
+        if move.role not in SOURCE_ROLES:
+            return True
+        if move.role is Role.STANDBY and not self.stream.standby:
+            return False
+        # An encoder stays with the old streamer until that drops it, but it pushes to the standby too.
         pulled = any(source != PUBLISH_SOURCE for source in self.stream.sources)
-        return pulled and move.old != move.new
+        fed = self.stream.standby and (self._is_promoted(move) or self._is_live(move.new, move.role))
+        return (pulled or fed) and move.old != move.new
+
+    def _is_promoted(self, move: Handover) -> bool:
+        """Whether the new ingest has video as the standby, and has yet to apply its new role."""
+        return move.role is Role.INGEST and self._is_live(move.new, Role.STANDBY)
+
+    def _turned(self, move: Handover) -> Handover:
+        return replace(move, turning=True, expires=self.now + max(self.timeout, self._overlap()))
+
+    def _overlap(self) -> float:
+        return KEYFRAME_SECONDS if self.stream.dvr else 0.0
 
     def _fall_back(self, moves: list[Handover], before: Sequence[Handover]) -> list[Handover]:
         """When the successor that was live is replaced or falls silent, the old streamer is relied on again."""
@@ -122,11 +140,12 @@ class HandoverRules:
         A successor that was live before it was asked may be about to stop, on a config that it has yet to apply. It is
         `credible` if it was seen to start or was never told to stop. Otherwise it must last out the time-out.
         """
-        overlap = KEYFRAME_SECONDS if self.stream.dvr else 0.0
         if not move.turning and self._is_live(move.new, move.role) and (credible or self.now >= move.expires):
-            move = replace(move, turning=True, expires=self.now + max(self.timeout, overlap))
-        if move.turning and (move.role is not Role.INGEST or self._pullers_have_left(move.old, moves)):
-            move = replace(move, expires=min(move.expires, self.now + overlap))
+            move = self._turned(move)
+        # A promoted standby writes only once it has applied its new role.
+        taken_over = move.turning and not self._is_promoted(move)
+        if taken_over and (move.role not in SOURCE_ROLES or self._pullers_have_left(move.old, moves)):
+            move = replace(move, expires=min(move.expires, self.now + self._overlap()))
         if self.now < move.expires:
             return move
         if not (move.turning or self.machines[move.new].online):
@@ -135,7 +154,7 @@ class HandoverRules:
         return None
 
     def _pullers_have_left(self, old: str, moves: Sequence[Handover]) -> bool:
-        """Every recorder that is online has video from a later ingest, and no edge has any from the old."""
+        """Every recorder that is online has video from another streamer, and no edge has any from the old."""
         for streamer, role in {**self.roles, **{move.old: move.role for move in moves}}.items():
             machine, report = self.machines.get(streamer), self._report(streamer, role)
             source = report.ingest if report and report.has_video else ""

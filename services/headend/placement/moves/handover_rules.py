@@ -25,6 +25,7 @@ PLANNED = frozenset(
         Cause.DRAIN,
         Cause.REBALANCE,
         Cause.CANNOT_WRITE,
+        Cause.PREEMPTED,
     }
 )
 

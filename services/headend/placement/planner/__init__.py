@@ -8,7 +8,8 @@ One run of `Planner.plan` does this:
 
 - `state.edits` applies the edits and finds the streams that they affect.
 - `steps.review` ends the counted roles that are not called for or do not fit.
-- `steps.order` enforces stream limits, fills demands role by role, relieves overloads and drains streamers.
+- `steps.order` enforces stream limits, fills demands role by role, makes room for ingests that ask for it, relieves
+  overloads and drains streamers.
 - `steps.changes` derives the edge and remnant roles, and lists each change with its cause.
 
 These hold after every run:
@@ -17,7 +18,8 @@ These hold after every run:
 - Nothing has moved without a cause, so planning a plan changes nothing.
 - No demand is unmet while some streamer could take it.
 - The result does not depend on the order of the edits.
-- The work done is in proportion to what the edits touch, and not to the size of the cluster.
+- The work done is in proportion to what the edits touch, and not to the size of the cluster. The exception is an
+  ingest that waits and asks for pre-emption: each run that could help it looks at every streamer.
 """
 
 from headend.placement.planner.planner import Plan, Planner, plan_cluster

@@ -16,6 +16,7 @@ from headend.placement.planner.steps.changes import collect_changes
 from headend.placement.planner.steps.draining import Draining
 from headend.placement.planner.steps.move_limit import MoveLimit
 from headend.placement.planner.steps.order import decide_counted_roles
+from headend.placement.planner.steps.preemption import Preempting
 from headend.placement.planner.steps.relief import Relief
 from headend.placement.planner.steps.review import review
 
@@ -30,6 +31,7 @@ class Planner:
         self._state = State(previous)
         self._relief = Relief(self._state)
         self._draining = Draining(self._state)
+        self._preempting = Preempting(self._state)
         layout = self._state.layout
         # Edits wait for `plan`, so that their order cannot matter. None stands for a removal.
         self._streams: dict[str, Stream | None] = dict.fromkeys(layout.counted_of | layout.derived_of)
@@ -134,7 +136,7 @@ class Planner:
         for name in streamers:
             if name not in state.streamers:
                 state.layout.counted_on.pop(name, None)
-        decide_counted_roles(state, self._relief, self._draining)
+        decide_counted_roles(state, self._relief, self._draining, self._preempting)
         return collect_changes(state)
 
     def layout_of(self, stream: str) -> Mapping[str, Role]:

@@ -110,6 +110,8 @@ class Scheduler:
         """Whether the step is sure to be short enough for the event loop. A streamer's record can touch any stream."""
         if commit is None or not self._feed.started or self._cursor.pending or self.unreadable:
             return False
+        if self.planner.state.waiting.preempting:  # any change may start a search for room
+            return False
         if max(self.moves.handovers, len(commit.values)) > _SHORT_STEP_RECORDS:
             return False
         if not all(key.startswith(STREAM_PREFIX) for key in commit.values):

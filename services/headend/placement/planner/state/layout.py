@@ -24,6 +24,8 @@ class Layout:
         self.derived_on: dict[str, dict[str, Role]] = {}
         # The streams that this run has touched, with the counted roles that each had before it.
         self.before: dict[str, Mapping[str, Role]] = {}
+        # While pre-emption keeps an index of roles: the streams touched since it last looked.
+        self.recently_touched: set[str] | None = None
         self.ended_by: dict[tuple[str, str], Cause] = {}
         # A streamer holds one role for a stream. Any other that `previous` gives it ends in the first run.
         self.surplus: dict[str, list[Assignment]] = {}
@@ -45,9 +47,15 @@ class Layout:
 
     def touch(self, stream: str) -> None:
         """Marks a stream, so that its derived roles and changes are worked out. Call it before its roles change."""
+        if self.recently_touched is not None:
+            self.recently_touched.add(stream)
         if stream not in self.before:
             holders = self.counted_of.get(stream)
             self.before[stream] = dict(holders) if holders else NO_ROLES
+
+    def is_new(self, stream: str, streamer: str) -> bool:
+        """Tells whether a holder of the stream became one in this run. Its role has not started, so it moves freely."""
+        return stream in self.before and streamer not in self.before[stream]
 
     def of(self, stream: str) -> dict[str, Role]:
         """Returns the stream's role on each streamer."""

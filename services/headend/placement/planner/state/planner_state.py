@@ -12,6 +12,7 @@ from headend.placement.planner.rules.load import NO_ROOM, Room, StreamerState, c
 from headend.placement.planner.state.fleet import Fleet
 from headend.placement.planner.state.layout import Layout
 from headend.placement.planner.state.ranking_index import RankingIndex
+from headend.placement.planner.state.role_index import RoleIndex
 from headend.placement.planner.state.waiting import Waiting
 
 
@@ -25,6 +26,7 @@ class State:
         self.layout = Layout(previous)
         self.ranking = RankingIndex(self.fleet)
         self.waiting = Waiting()
+        self.roles: RoleIndex | None = None  # kept only while some ingest waits
         self.pinned: set[str] = set()  # streams that relief may not move
         self.relief_exempt: set[str] = set()  # streamers that relief may not unload
         self.flapping: set[str] = set()  # streamers that keep going offline
@@ -35,6 +37,15 @@ class State:
         self.room_before: dict[str, Room] = {}
         # Streamers that relief has to look at.
         self.changed_streamers: set[str] = set()
+
+    def role_index(self) -> RoleIndex:
+        """Returns the index of counted roles, and builds it on first use. `steps.preemption` keeps it up to date."""
+        if self.roles is None:
+            self.roles, self.layout.recently_touched = RoleIndex(self.streams, self.layout), set()
+        return self.roles
+
+    def drop_role_index(self) -> None:
+        self.roles = self.layout.recently_touched = None
 
     def missing(self, stream: StreamState, role: Role) -> int:
         """Returns how many of a counted role are called for and not held by a streamer that can do it or is frozen."""

@@ -9,9 +9,12 @@ from math import inf
 
 from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
-from headend.placement.planner.rules.demands import StreamState
+from headend.model.stream import Preemption
+from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.rules.fit import Constraints, NodeClass, fit_failure
 from headend.placement.planner.rules.load import Room
+
+_NO_PREEMPTION = Preemption.NONE
 
 # Demands of one role are tried a group at a time: a priority and constraints.
 Group = tuple[int, Constraints]
@@ -32,6 +35,8 @@ class Waiting:
         # Groups to try again, each for its demands above so many kbit/s.
         self.unblocked: dict[Role, dict[Group, float]] = {role: {} for role in COUNTED_ROLES}
         self.blocked: dict[Role, dict[str, StreamState]] = {role: {} for role in COUNTED_ROLES}
+        # The blocked ingests whose streams ask for pre-emption, by priority.
+        self.preempting: dict[int, dict[str, StreamState]] = {}
         self._buckets: dict[tuple[str, str | None], dict[tuple[Role, int, Constraints], Queue]] = {}
 
     def has_work(self, role: Role) -> bool:
@@ -49,6 +54,8 @@ class Waiting:
         self.untried[role].pop(stream.name, None)
         if stream.name not in self.blocked[role]:
             self.blocked[role][stream.name] = stream
+            if stream.settings.preemption is not _NO_PREEMPTION and role is INGEST:
+                self.preempting.setdefault(stream.settings.priority, {})[stream.name] = stream
             constraints = stream.constraints[role]
             queue = self._buckets.setdefault(_bucket_key(constraints), {}).setdefault(
                 (role, stream.settings.priority, constraints), []
@@ -60,6 +67,10 @@ class Waiting:
         self.untried[role].pop(name, None)
         if (stream := self.blocked[role].pop(name, None)) is None:
             return
+        if self.preempting and role is INGEST and (level := self.preempting.get(stream.settings.priority)):
+            level.pop(name, None)
+            if not level:
+                del self.preempting[stream.settings.priority]
         constraints = stream.constraints[role]
         bucket, key = self._buckets[_bucket_key(constraints)], (role, stream.settings.priority, constraints)
         del bucket[key][bisect_left(bucket[key], (-stream.cost(role)[0], name))]

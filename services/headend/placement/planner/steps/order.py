@@ -11,14 +11,16 @@ from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.steps.draining import Draining
 from headend.placement.planner.steps.excess import shed_ingests, shed_the_rest
 from headend.placement.planner.steps.placing import Placing
+from headend.placement.planner.steps.preemption import Preempting
 from headend.placement.planner.steps.relief import Relief
 
 _PROMOTION_TARGETS = tuple(role for role in COUNTED_ROLES if PROMOTED_FROM[role])
 
 
-def decide_counted_roles(state: State, relief: Relief, draining: Draining) -> None:
+def decide_counted_roles(state: State, relief: Relief, draining: Draining, preempting: Preempting) -> None:
     """Runs the steps until none has work left."""
-    waiting, placing = state.waiting, Placing(state)
+    waiting, placing = state.waiting, Placing(state, preempting)
+    preempting.begin_run()
     changed = (state.streamers[name] for name in sorted(state.changed_streamers) if name in state.streamers)
     over_limit = [streamer for streamer in changed if streamer.online and len(streamer.held) > streamer.slots]
     shed_ingests(state, over_limit)
@@ -29,6 +31,8 @@ def decide_counted_roles(state: State, relief: Relief, draining: Draining) -> No
             _unblock_waiting_work(state, relief, draining)
         if waiting.has_work(INGEST):
             placing.place(INGEST)
+        elif preempting.is_urgent():
+            preempting.finish_pass()
         elif placing.without_ingest:
             # One at a time, lowest priority first: the slots that one frees may give the next its ingest.
             _end_copies(state, heappop(placing.without_ingest)[1])
@@ -46,8 +50,11 @@ def decide_counted_roles(state: State, relief: Relief, draining: Draining) -> No
             relief.relieve()
         elif draining.has_work():
             draining.move_one()
+        elif preempting.has_work():
+            preempting.finish_pass()
         else:
             break
+    preempting.end_run()
     state.ranking.refresh()
 
 

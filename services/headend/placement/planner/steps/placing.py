@@ -12,13 +12,15 @@ from headend.placement.planner.rules.fit import most_constrained_first
 from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.state.waiting import Group
 from headend.placement.planner.steps.matching import Matching
+from headend.placement.planner.steps.preemption import Preempting
 
 
 class Placing:
     """Fills demands during one run, and remembers which ingests found no place."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, preempting: Preempting) -> None:
         self._state = state
+        self._preempting = preempting
         self._matching = Matching(state)
         # Groups that an ingest was left waiting in.
         self.unplaced_groups: set[Group] = set()
@@ -37,6 +39,8 @@ class Placing:
         for group in sorted(
             untried.keys() | unblocked.keys(), key=lambda group: (-group[0], most_constrained_first(group[1]))
         ):
+            if waiting.preempting and role is INGEST and self._preempting.is_urgent():
+                self._preempting.place_above(group[0])  # before this priority takes the room that a chain needs
             if group in unblocked:
                 self._retry(role, group, unblocked[group])
             for stream in _costliest_first(untried.get(group, []), role):

@@ -59,6 +59,7 @@ class Gauge(Enum):
     VIEWERS = "headend.viewers", "Viewers of live video, on all online streamers."
     STREAM_VIEWERS = "headend.stream_viewers", "Viewers of each of the most watched streams."
     STREAMER_VIEWERS = "headend.streamer_viewers", "Viewers on each of the streamers that have the most."
+    STANDBYS = "headend.standbys", "Streams that call for a standby, by whether it is ready and, if not, why."
     SHORT_OF_COPIES = "headend.streams_short_of_copies", "Streams with a copy that is missing, failing or incomplete."
     CONFIG_ERRORS = "headend.config_errors", "Online streamers that report a config that they cannot apply."
     ARCHIVES_FAILING = "headend.archives_failing", "Online streamers none of whose archive disks can be written."

@@ -38,6 +38,10 @@ class _WarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WarningKi
     """Recordings would be deleted sooner than they are now."""
     WARNING_KIND_ARCHIVE_UNPLAYABLE: _WarningKind.ValueType  # 5
     """Recordings of a stream that goes on recording would drop out of its timeline."""
+    WARNING_KIND_ARCHIVE_TOO_SMALL: _WarningKind.ValueType  # 6
+    """A streamer's disks are too small for the retentions of what it records. Only in a list named `advice`."""
+    WARNING_KIND_SHARED_ZONE: _WarningKind.ValueType  # 7
+    """Roles of a stream that should keep apart are in one zone. Only in a list named `advice`, and in an explanation."""
 
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
     """The kinds of warning. Later releases may add values."""
@@ -54,6 +58,10 @@ WARNING_KIND_ARCHIVE_DELETED: WarningKind.ValueType  # 4
 """Recordings would be deleted sooner than they are now."""
 WARNING_KIND_ARCHIVE_UNPLAYABLE: WarningKind.ValueType  # 5
 """Recordings of a stream that goes on recording would drop out of its timeline."""
+WARNING_KIND_ARCHIVE_TOO_SMALL: WarningKind.ValueType  # 6
+"""A streamer's disks are too small for the retentions of what it records. Only in a list named `advice`."""
+WARNING_KIND_SHARED_ZONE: WarningKind.ValueType  # 7
+"""Roles of a stream that should keep apart are in one zone. Only in a list named `advice`, and in an explanation."""
 Global___WarningKind: _TypeAlias = WarningKind  # noqa: Y015
 
 @_typing.final
@@ -129,6 +137,9 @@ class Verdict(_message.Message):
     DVR_LIMIT_PERCENT_FIELD_NUMBER: _builtins.int
     PREFERENCES_MET_FIELD_NUMBER: _builtins.int
     HAS_ARCHIVE_FIELD_NUMBER: _builtins.int
+    ZONE_FIELD_NUMBER: _builtins.int
+    COPIES_IN_ZONE_FIELD_NUMBER: _builtins.int
+    PREDICTED_DVR_PERCENT_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """The streamer's name."""
     holds: _builtins.bool
@@ -159,6 +170,12 @@ class Verdict(_message.Message):
     """How many preferred labels are met."""
     has_archive: _builtins.bool
     """It already has an archive of this stream."""
+    zone: _builtins.str
+    """Its zone, if it has one."""
+    copies_in_zone: _builtins.int
+    """How many of the stream's roles that should keep apart from this one are in that zone."""
+    predicted_dvr_percent: _builtins.float
+    """How full its archive would become with this role. Absent unless the role writes and the size of its disks is known."""
     def __init__(
         self,
         *,
@@ -177,17 +194,24 @@ class Verdict(_message.Message):
         dvr_limit_percent: _builtins.float = ...,
         preferences_met: _builtins.int = ...,
         has_archive: _builtins.bool = ...,
+        zone: _builtins.str = ...,
+        copies_in_zone: _builtins.int = ...,
+        predicted_dvr_percent: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_network_limit_kbps", b"_network_limit_kbps", "_stream_limit", b"_stream_limit", "network_limit_kbps", b"network_limit_kbps", "stream_limit", b"stream_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_network_limit_kbps", b"_network_limit_kbps", "_predicted_dvr_percent", b"_predicted_dvr_percent", "_stream_limit", b"_stream_limit", "network_limit_kbps", b"network_limit_kbps", "predicted_dvr_percent", b"predicted_dvr_percent", "stream_limit", b"stream_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_network_limit_kbps", b"_network_limit_kbps", "_stream_limit", b"_stream_limit", "cpu_limit_percent", b"cpu_limit_percent", "cpu_percent", b"cpu_percent", "detail", b"detail", "dvr_limit_percent", b"dvr_limit_percent", "dvr_percent", b"dvr_percent", "has_archive", b"has_archive", "holds", b"holds", "network_kbps", b"network_kbps", "network_limit_kbps", b"network_limit_kbps", "preferences_met", b"preferences_met", "rank", b"rank", "reason", b"reason", "stream_limit", b"stream_limit", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_network_limit_kbps", b"_network_limit_kbps", "_predicted_dvr_percent", b"_predicted_dvr_percent", "_stream_limit", b"_stream_limit", "copies_in_zone", b"copies_in_zone", "cpu_limit_percent", b"cpu_limit_percent", "cpu_percent", b"cpu_percent", "detail", b"detail", "dvr_limit_percent", b"dvr_limit_percent", "dvr_percent", b"dvr_percent", "has_archive", b"has_archive", "holds", b"holds", "network_kbps", b"network_kbps", "network_limit_kbps", b"network_limit_kbps", "predicted_dvr_percent", b"predicted_dvr_percent", "preferences_met", b"preferences_met", "rank", b"rank", "reason", b"reason", "stream_limit", b"stream_limit", "streamer", b"streamer", "streams", b"streams", "zone", b"zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__network_limit_kbps: _TypeAlias = _typing.Literal["network_limit_kbps"]  # noqa: Y015
     _WhichOneofArgType__network_limit_kbps: _TypeAlias = _typing.Literal["_network_limit_kbps", b"_network_limit_kbps"]  # noqa: Y015
+    _WhichOneofReturnType__predicted_dvr_percent: _TypeAlias = _typing.Literal["predicted_dvr_percent"]  # noqa: Y015
+    _WhichOneofArgType__predicted_dvr_percent: _TypeAlias = _typing.Literal["_predicted_dvr_percent", b"_predicted_dvr_percent"]  # noqa: Y015
     _WhichOneofReturnType__stream_limit: _TypeAlias = _typing.Literal["stream_limit"]  # noqa: Y015
     _WhichOneofArgType__stream_limit: _TypeAlias = _typing.Literal["_stream_limit", b"_stream_limit"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__network_limit_kbps) -> _WhichOneofReturnType__network_limit_kbps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__predicted_dvr_percent) -> _WhichOneofReturnType__predicted_dvr_percent | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__stream_limit) -> _WhichOneofReturnType__stream_limit | None: ...
 

@@ -26,19 +26,23 @@ from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
 from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/health.proto\x12\nheadend.v1\x1a\x17headend/v1/layout.proto\x1a\x19headend/v1/streamer.proto\"\x9b\x02\n\x0cStreamHealth\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.headend.v1.HealthState\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0e\n\x06ingest\x18\x04 \x01(\t\x12 \n\x05media\x18\x05 \x01(\x0b\x32\x11.headend.v1.Media\x12*\n\nprocessing\x18\x06 \x01(\x0b\x32\x16.headend.v1.Processing\x12)\n\x08\x66\x61ilures\x18\x07 \x03(\x0b\x32\x17.headend.v1.RoleFailure\x12)\n\x08warnings\x18\x08 \x03(\x0b\x32\x17.headend.v1.RoleWarning\x12\x0f\n\x07viewers\x18\x41 \x01(\x05\"N\n\x0bRoleFailure\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\r\n\x05\x65rror\x18\x03 \x01(\t\"k\n\x0bRoleWarning\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12*\n\x07warning\x18\x03 \x01(\x0b\x32\x19.headend.v1.StreamWarning*\xdd\x01\n\x0bHealthState\x12\x1c\n\x18HEALTH_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11HEALTH_STATE_LIVE\x10\x01\x12\x19\n\x15HEALTH_STATE_STARTING\x10\x02\x12\x18\n\x14HEALTH_STATE_FAILING\x10\x03\x12\x18\n\x14HEALTH_STATE_OFF_AIR\x10\x04\x12\x19\n\x15HEALTH_STATE_DISABLED\x10\x05\x12\x15\n\x11HEALTH_STATE_IDLE\x10\x06\x12\x18\n\x14HEALTH_STATE_UNKNOWN\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/health.proto\x12\nheadend.v1\x1a\x17headend/v1/layout.proto\x1a\x19headend/v1/streamer.proto\"\xc7\x02\n\x0cStreamHealth\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.headend.v1.HealthState\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x0e\n\x06ingest\x18\x04 \x01(\t\x12 \n\x05media\x18\x05 \x01(\x0b\x32\x11.headend.v1.Media\x12*\n\nprocessing\x18\x06 \x01(\x0b\x32\x16.headend.v1.Processing\x12)\n\x08\x66\x61ilures\x18\x07 \x03(\x0b\x32\x17.headend.v1.RoleFailure\x12)\n\x08warnings\x18\x08 \x03(\x0b\x32\x17.headend.v1.RoleWarning\x12\x0f\n\x07viewers\x18\x41 \x01(\x05\x12*\n\x07standby\x18\x66 \x01(\x0b\x32\x19.headend.v1.StandbyHealth\"j\n\rStandbyHealth\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.headend.v1.StandbyState\x12\x10\n\x08streamer\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\"N\n\x0bRoleFailure\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\r\n\x05\x65rror\x18\x03 \x01(\t\"k\n\x0bRoleWarning\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12*\n\x07warning\x18\x03 \x01(\x0b\x32\x19.headend.v1.StreamWarning*\xb4\x01\n\x0cStandbyState\x12\x1d\n\x19STANDBY_STATE_UNSPECIFIED\x10\x00\x12\x17\n\x13STANDBY_STATE_READY\x10\x01\x12\x1a\n\x16STANDBY_STATE_STARTING\x10\x02\x12\x19\n\x15STANDBY_STATE_FAILING\x10\x03\x12\x19\n\x15STANDBY_STATE_OFFLINE\x10\x04\x12\x1a\n\x16STANDBY_STATE_UNPLACED\x10\x05*\xdd\x01\n\x0bHealthState\x12\x1c\n\x18HEALTH_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11HEALTH_STATE_LIVE\x10\x01\x12\x19\n\x15HEALTH_STATE_STARTING\x10\x02\x12\x18\n\x14HEALTH_STATE_FAILING\x10\x03\x12\x18\n\x14HEALTH_STATE_OFF_AIR\x10\x04\x12\x19\n\x15HEALTH_STATE_DISABLED\x10\x05\x12\x15\n\x11HEALTH_STATE_IDLE\x10\x06\x12\x18\n\x14HEALTH_STATE_UNKNOWN\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.health_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_HEALTHSTATE']._serialized_start=567
-  _globals['_HEALTHSTATE']._serialized_end=788
+  _globals['_STANDBYSTATE']._serialized_start=719
+  _globals['_STANDBYSTATE']._serialized_end=899
+  _globals['_HEALTHSTATE']._serialized_start=902
+  _globals['_HEALTHSTATE']._serialized_end=1123
   _globals['_STREAMHEALTH']._serialized_start=92
-  _globals['_STREAMHEALTH']._serialized_end=375
-  _globals['_ROLEFAILURE']._serialized_start=377
-  _globals['_ROLEFAILURE']._serialized_end=455
-  _globals['_ROLEWARNING']._serialized_start=457
-  _globals['_ROLEWARNING']._serialized_end=564
+  _globals['_STREAMHEALTH']._serialized_end=419
+  _globals['_STANDBYHEALTH']._serialized_start=421
+  _globals['_STANDBYHEALTH']._serialized_end=527
+  _globals['_ROLEFAILURE']._serialized_start=529
+  _globals['_ROLEFAILURE']._serialized_end=607
+  _globals['_ROLEWARNING']._serialized_start=609
+  _globals['_ROLEWARNING']._serialized_end=716
 # @@protoc_insertion_point(module_scope)

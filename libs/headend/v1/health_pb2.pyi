@@ -21,6 +21,42 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _StandbyState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StandbyStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StandbyState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STANDBY_STATE_UNSPECIFIED: _StandbyState.ValueType  # 0
+    """Never sent."""
+    STANDBY_STATE_READY: _StandbyState.ValueType  # 1
+    """Its streamer is online, and says that video frames arrive."""
+    STANDBY_STATE_STARTING: _StandbyState.ValueType  # 2
+    """Its streamer has not applied it, has no video yet, or does not say what it runs."""
+    STANDBY_STATE_FAILING: _StandbyState.ValueType  # 3
+    """Its streamer reports an error, such as a source that allows only one connection."""
+    STANDBY_STATE_OFFLINE: _StandbyState.ValueType  # 4
+    """Its streamer is offline or has lost its signal. In a preview, it is among those that are lost."""
+    STANDBY_STATE_UNPLACED: _StandbyState.ValueType  # 5
+    """No streamer can take it."""
+
+class StandbyState(_StandbyState, metaclass=_StandbyStateEnumTypeWrapper):
+    """Whether a standby is ready. Later releases may add values, and none of them means ready."""
+
+STANDBY_STATE_UNSPECIFIED: StandbyState.ValueType  # 0
+"""Never sent."""
+STANDBY_STATE_READY: StandbyState.ValueType  # 1
+"""Its streamer is online, and says that video frames arrive."""
+STANDBY_STATE_STARTING: StandbyState.ValueType  # 2
+"""Its streamer has not applied it, has no video yet, or does not say what it runs."""
+STANDBY_STATE_FAILING: StandbyState.ValueType  # 3
+"""Its streamer reports an error, such as a source that allows only one connection."""
+STANDBY_STATE_OFFLINE: StandbyState.ValueType  # 4
+"""Its streamer is offline or has lost its signal. In a preview, it is among those that are lost."""
+STANDBY_STATE_UNPLACED: StandbyState.ValueType  # 5
+"""No streamer can take it."""
+Global___StandbyState: _TypeAlias = StandbyState  # noqa: Y015
+
 class _HealthState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -80,6 +116,7 @@ class StreamHealth(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     VIEWERS_FIELD_NUMBER: _builtins.int
+    STANDBY_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """The stream's name."""
     state: Global___HealthState.ValueType
@@ -106,6 +143,10 @@ class StreamHealth(_message.Message):
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___RoleWarning]:
         """What is lost although video flows. A warning that several streamers give is listed once. At most 16."""
 
+    @_builtins.property
+    def standby(self) -> Global___StandbyHealth:
+        """Whether its standby is ready. Absent unless it calls for one."""
+
     def __init__(
         self,
         *,
@@ -118,14 +159,49 @@ class StreamHealth(_message.Message):
         failures: _abc.Iterable[Global___RoleFailure] | None = ...,
         warnings: _abc.Iterable[Global___RoleWarning] | None = ...,
         viewers: _builtins.int = ...,
+        standby: Global___StandbyHealth | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["media", b"media", "processing", b"processing"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["media", b"media", "processing", b"processing", "standby", b"standby"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "failures", b"failures", "ingest", b"ingest", "media", b"media", "processing", b"processing", "state", b"state", "stream", b"stream", "viewers", b"viewers", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "failures", b"failures", "ingest", b"ingest", "media", b"media", "processing", b"processing", "standby", b"standby", "state", b"state", "stream", b"stream", "viewers", b"viewers", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StreamHealth: _TypeAlias = StreamHealth  # noqa: Y015
+
+@_typing.final
+class StandbyHealth(_message.Message):
+    """Whether a stream's standby could stand in for its ingest at this moment."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    STREAMER_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """The stream's name."""
+    state: Global___StandbyState.ValueType
+    """Whether it is ready and, if not, why."""
+    streamer: _builtins.str
+    """The streamer that holds it, if any."""
+    detail: _builtins.str
+    """Why it is not ready, for people. Empty if it is."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        state: Global___StandbyState.ValueType = ...,
+        streamer: _builtins.str = ...,
+        detail: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "state", b"state", "stream", b"stream", "streamer", b"streamer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StandbyHealth: _TypeAlias = StandbyHealth  # noqa: Y015
 
 @_typing.final
 class RoleFailure(_message.Message):

@@ -251,22 +251,30 @@ class SummarizeLayoutRequest(_message.Message):
     MIN_REVISION_FIELD_NUMBER: _builtins.int
     COUNT_COPIES_FIELD_NUMBER: _builtins.int
     COUNT_FAILING_FIELD_NUMBER: _builtins.int
+    COUNT_STANDBYS_FIELD_NUMBER: _builtins.int
+    WITH_ADVICE_FIELD_NUMBER: _builtins.int
     min_revision: _builtins.int
     """Wait until this revision has been planned."""
     count_copies: _builtins.bool
     """Also work out `streams_short_of_copies`, which takes a look at every stream."""
     count_failing: _builtins.bool
     """Also work out `streams_failing`."""
+    count_standbys: _builtins.bool
+    """Also work out `standbys`, `standbys_not_ready` and `unready_standbys`."""
+    with_advice: _builtins.bool
+    """Also work out `advice`, and each streamer's `keepable_days`."""
     def __init__(
         self,
         *,
         min_revision: _builtins.int = ...,
         count_copies: _builtins.bool = ...,
         count_failing: _builtins.bool = ...,
+        count_standbys: _builtins.bool = ...,
+        with_advice: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_copies", b"count_copies", "count_failing", b"count_failing", "min_revision", b"min_revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_copies", b"count_copies", "count_failing", b"count_failing", "count_standbys", b"count_standbys", "min_revision", b"min_revision", "with_advice", b"with_advice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -287,6 +295,10 @@ class SummarizeLayoutResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     STREAMS_SHORT_OF_COPIES_FIELD_NUMBER: _builtins.int
     STREAMS_FAILING_FIELD_NUMBER: _builtins.int
+    STANDBYS_FIELD_NUMBER: _builtins.int
+    STANDBYS_NOT_READY_FIELD_NUMBER: _builtins.int
+    UNREADY_STANDBYS_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The revision that has been planned."""
     streams: _builtins.int
@@ -301,6 +313,10 @@ class SummarizeLayoutResponse(_message.Message):
     """With `count_copies`: how many streams with backups have a copy that is missing, failing or still catching up."""
     streams_failing: _builtins.int
     """With `count_failing`: how many streams are in the state failing."""
+    standbys: _builtins.int
+    """With `count_standbys`: how many streams call for a standby."""
+    standbys_not_ready: _builtins.int
+    """With `count_standbys`: how many of those have none that is ready."""
     @_builtins.property
     def streamers(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamerSummary]:
         """Every streamer, in order of name."""
@@ -308,6 +324,14 @@ class SummarizeLayoutResponse(_message.Message):
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
         """Required labels that nobody has: 100 at most."""
+
+    @_builtins.property
+    def unready_standbys(self) -> _containers.RepeatedCompositeFieldContainer[_health_pb2.StandbyHealth]:
+        """With `count_standbys`: the first 100 of those, in order of name."""
+
+    @_builtins.property
+    def advice(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
+        """With `with_advice`: archives that are too small, and copies that share a zone. Of each kind, the worst 100."""
 
     def __init__(
         self,
@@ -321,10 +345,14 @@ class SummarizeLayoutResponse(_message.Message):
         warnings: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
         streams_short_of_copies: _builtins.int = ...,
         streams_failing: _builtins.int = ...,
+        standbys: _builtins.int = ...,
+        standbys_not_ready: _builtins.int = ...,
+        unready_standbys: _abc.Iterable[_health_pb2.StandbyHealth] | None = ...,
+        advice: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["handovers", b"handovers", "revision", b"revision", "streamers", b"streamers", "streams", b"streams", "streams_failing", b"streams_failing", "streams_off_air", b"streams_off_air", "streams_short_of_copies", b"streams_short_of_copies", "streams_waiting", b"streams_waiting", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "handovers", b"handovers", "revision", b"revision", "standbys", b"standbys", "standbys_not_ready", b"standbys_not_ready", "streamers", b"streamers", "streams", b"streams", "streams_failing", b"streams_failing", "streams_off_air", b"streams_off_air", "streams_short_of_copies", b"streams_short_of_copies", "streams_waiting", b"streams_waiting", "unready_standbys", b"unready_standbys", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -340,14 +368,17 @@ class StreamerSummary(_message.Message):
     STREAMS_FIELD_NUMBER: _builtins.int
     NETWORK_KBPS_FIELD_NUMBER: _builtins.int
     CPU_PERCENT_FIELD_NUMBER: _builtins.int
+    KEEPABLE_DAYS_FIELD_NUMBER: _builtins.int
     streamer: _builtins.str
     """The streamer's name."""
     streams: _builtins.int
-    """How many counted roles it holds: ingests, records and backups."""
+    """How many counted roles it holds: ingests, standbys, records and backups."""
     network_kbps: _builtins.float
     """Its projected traffic."""
     cpu_percent: _builtins.float
     """Its projected CPU use."""
+    keepable_days: _builtins.float
+    """With `with_advice`, if it cannot keep its retentions: for how many days it can keep what it records."""
     def __init__(
         self,
         *,
@@ -355,12 +386,15 @@ class StreamerSummary(_message.Message):
         streams: _builtins.int = ...,
         network_kbps: _builtins.float = ...,
         cpu_percent: _builtins.float = ...,
+        keepable_days: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_keepable_days", b"_keepable_days", "keepable_days", b"keepable_days"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cpu_percent", b"cpu_percent", "network_kbps", b"network_kbps", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_keepable_days", b"_keepable_days", "cpu_percent", b"cpu_percent", "keepable_days", b"keepable_days", "network_kbps", b"network_kbps", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__keepable_days: _TypeAlias = _typing.Literal["keepable_days"]  # noqa: Y015
+    _WhichOneofArgType__keepable_days: _TypeAlias = _typing.Literal["_keepable_days", b"_keepable_days"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__keepable_days) -> _WhichOneofReturnType__keepable_days | None: ...
 
 Global___StreamerSummary: _TypeAlias = StreamerSummary  # noqa: Y015
 
@@ -545,7 +579,7 @@ class ExplainStreamResponse(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
-        """Labels that look mistyped."""
+        """Labels that look mistyped, and copies that share a zone."""
 
     @_builtins.property
     def unreadable_archives(self) -> _containers.RepeatedCompositeFieldContainer[_layout_pb2.UnreadableArchive]:
@@ -585,6 +619,7 @@ class PreviewChangeRequest(_message.Message):
     AS_UPDATES_FIELD_NUMBER: _builtins.int
     KEEP_CORDONED_FIELD_NUMBER: _builtins.int
     KEEP_DRAINING_FIELD_NUMBER: _builtins.int
+    LOSE_ZONES_FIELD_NUMBER: _builtins.int
     prune: _builtins.bool
     """If any part sets it, every stream and streamer that no part lists is deleted."""
     min_revision: _builtins.int
@@ -623,6 +658,10 @@ class PreviewChangeRequest(_message.Message):
     def keep_draining(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The same for `draining`."""
 
+    @_builtins.property
+    def lose_zones(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Every streamer in one of these zones goes offline."""
+
     def __init__(
         self,
         *,
@@ -637,10 +676,11 @@ class PreviewChangeRequest(_message.Message):
         as_updates: _builtins.bool = ...,
         keep_cordoned: _abc.Iterable[_builtins.str] | None = ...,
         keep_draining: _abc.Iterable[_builtins.str] | None = ...,
+        lose_zones: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_updates", b"as_updates", "delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_updates", b"as_updates", "delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "lose_zones", b"lose_zones", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -662,6 +702,8 @@ class PreviewChangeResponse(_message.Message):
     LATER_TIME_FIELD_NUMBER: _builtins.int
     STAYING_ROLES_FIELD_NUMBER: _builtins.int
     STAYING_ARCHIVES_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    STANDBYS_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The revision that the preview started from. Pass it to `Apply` as `preview_revision`."""
     @_builtins.property
@@ -704,6 +746,14 @@ class PreviewChangeResponse(_message.Message):
     def staying_archives(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the archives on the streamers that the change drains. A drain of roles alone leaves them there."""
 
+    @_builtins.property
+    def advice(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
+        """Archives that the change would leave too small, or shorter still. Unlike `warnings`, these are no reason to refuse it."""
+
+    @_builtins.property
+    def standbys(self) -> _containers.RepeatedCompositeFieldContainer[_health_pb2.StandbyHealth]:
+        """For each stream with a standby whose ingest is on one of `lost_streamers`: whether that standby could stand in."""
+
     def __init__(
         self,
         *,
@@ -717,10 +767,12 @@ class PreviewChangeResponse(_message.Message):
         later_time: _timestamp_pb2.Timestamp | None = ...,
         staying_roles: _abc.Iterable[_layout_pb2.UnmetDemand] | None = ...,
         staying_archives: _abc.Iterable[_builtins.str] | None = ...,
+        advice: _abc.Iterable[_explanation_pb2.Warning] | None = ...,
+        standbys: _abc.Iterable[_health_pb2.StandbyHealth] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["later_time", b"later_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "later_changes", b"later_changes", "later_time", b"later_time", "lost_streamers", b"lost_streamers", "ongoing_changes", b"ongoing_changes", "revision", b"revision", "staying_archives", b"staying_archives", "staying_roles", b"staying_roles", "unmet_demands", b"unmet_demands", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "changes", b"changes", "later_changes", b"later_changes", "later_time", b"later_time", "lost_streamers", b"lost_streamers", "ongoing_changes", b"ongoing_changes", "revision", b"revision", "standbys", b"standbys", "staying_archives", b"staying_archives", "staying_roles", b"staying_roles", "unmet_demands", b"unmet_demands", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from headend.model import bounds
 from headend.model.wording import counted
-from headend.v1.health_pb2 import HealthState, StreamHealth
+from headend.v1.health_pb2 import HealthState, StandbyHealth, StandbyState, StreamHealth
 from headend.v1.streamer_pb2 import (
     STREAM_STATE_FAILING,
     STREAM_STATE_LIVE,
@@ -35,8 +35,18 @@ def state_name(state: int) -> str:
     return known.name.removeprefix("HEALTH_STATE_").lower() if known else "unknown"
 
 
+def standby_state_name(state: int) -> str:
+    known = StandbyState.DESCRIPTOR.values_by_number.get(state)
+    return known.name.removeprefix("STANDBY_STATE_").lower() if known else "unknown"
+
+
+def standby_to_json(standby: StandbyHealth) -> dict[str, Any]:
+    state, streamer = standby_state_name(standby.state), standby.streamer or None
+    return {"stream": standby.stream, "state": state, "streamer": streamer, "detail": standby.detail}
+
+
 def health_to_json(health: StreamHealth) -> dict[str, Any]:
-    """Returns the health as plain values. A figure that is not known is None."""
+    """Returns the health as plain values. A figure that is not known is None. Few streams have a `standby`."""
     video, processing = health.media.video, health.processing
     picture = {
         "codec": video.codec,
@@ -51,6 +61,7 @@ def health_to_json(health: StreamHealth) -> dict[str, Any]:
         "detail": health.detail,
         "ingest": health.ingest or None,
         "viewers": health.viewers,
+        **({"standby": standby_to_json(health.standby)} if health.HasField("standby") else {}),
         "video": picture if health.media.HasField("video") else None,
         "audio": [{"codec": track.codec, "language": track.language} for track in health.media.audio],
         "remuxed": processing.remuxed,

@@ -55,7 +55,7 @@ async def preview(propose: Propose, page_request: PageRequest) -> Json:
     changes = {"changes": _first_moves(answer.changes), "later_changes": _first_moves(answer.later_changes)}
     lists = {name: (rows[:ROWS_SHOWN], max(0, len(rows) - ROWS_SHOWN)) for name, rows in demands.items()} | changes
     warnings: dict[str, list[str]] = {}
-    for warning in answer.warnings:
+    for warning in (*answer.warnings, *answer.advice):
         warnings.setdefault(str(to_json(warning)["kind"]), []).append(warning.message)
     return {
         "etag": proposal.etag,

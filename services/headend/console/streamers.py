@@ -33,7 +33,7 @@ async def fleet(page_request: PageRequest) -> Json:
         or_search_problem(page_request, find(), {"streamers": []}),
         page_request.try_calls(
             GetClusterRequest(),
-            SummarizeLayoutRequest(count_failing=True),
+            SummarizeLayoutRequest(count_failing=True, count_standbys=True, with_advice=True),
             ListUnmetDemandsRequest(page_size=UNMET_SHOWN),
             *(ListStreamersRequest(filter=f"connection={state.value}", page_size=1) for state in Connection),
         ),
@@ -63,7 +63,7 @@ async def streamer(page_request: PageRequest) -> Json:
     """Returns one streamer, with the progress of its drain if it has one."""
     found = (await page_request.call(GetStreamerRequest(name=page_request.query("name")))).streamer
     asks_drain = [GetDrainRequest(streamer=found.name)] if found.draining else []
-    summary, *drain = await page_request.try_calls(SummarizeLayoutRequest(), *asks_drain)
+    summary, *drain = await page_request.try_calls(SummarizeLayoutRequest(with_advice=True), *asks_drain)
     return {"streamer": _rows([found], summary)[0], "drain": to_json(drain[0]) if drain else None}
 
 

@@ -12,8 +12,8 @@ from headend.placement.api.health import Assessor, Health, viewers_by_stream
 from headend.placement.api.view import View
 from headend.placement.scheduler.inputs import Machine
 from headend.telemetry.metrics import Gauge, Reading
-from headend.v1.health_pb2 import HealthState
-from headend.wire.health import state_name
+from headend.v1.health_pb2 import HealthState, StandbyState
+from headend.wire.health import standby_state_name, state_name
 from headend.wire.streamers import DISK_FAULT_TO_PROTO
 
 MAX_LABEL_VALUES = 30
@@ -22,6 +22,7 @@ MAX_VIEWER_SERIES = 1_000  # of streams, and of streamers
 _STREAMS_PER_BATCH = 5_000
 _LABELS = {
     Gauge.STREAMS: "state",
+    Gauge.STANDBYS: "state",
     Gauge.STREAM_WARNINGS: "code",
     Gauge.VIDEO_CODECS: "codec",
     Gauge.AUDIO_CODECS: "codec",
@@ -35,6 +36,7 @@ _FRAME_RATES = (5, 15, 30, 60)
 _KEYFRAME_SECONDS = (1, 2, 4, 10)
 _ALWAYS_GIVEN = {
     Gauge.STREAMS: [state_name(state) for state in HealthState.values() if state],
+    Gauge.STANDBYS: [standby_state_name(state) for state in StandbyState.values() if state],
     Gauge.STREAM_WARNINGS: ["other"],
     Gauge.VIDEO_CODECS: ["other"],
     Gauge.AUDIO_CODECS: ["other"],
@@ -60,8 +62,11 @@ async def health_readings(view: View, now: float) -> list[Reading]:
     for start in range(0, len(names), _STREAMS_PER_BATCH):
         async with view.read_lock():
             assessor = Assessor(view.planner, view.layouts, view.machines, now)
-            for health in filter(None, map(assessor.assess, names[start : start + _STREAMS_PER_BATCH])):
+            batch = names[start : start + _STREAMS_PER_BATCH]
+            for health in filter(None, map(assessor.assess, batch)):
                 _count(health, counts)
+            for standby in filter(None, map(assessor.standby, batch)):
+                counts[Gauge.STANDBYS][standby_state_name(standby.state)] += 1
         await asyncio.sleep(0)
     readings = [Reading(Gauge.CONFIG_ERRORS, unapplied), Reading(Gauge.SHORT_OF_COPIES, short)]
     readings.append(Reading(Gauge.ARCHIVES_FAILING, sum(machine.status.archive_failing for machine in online)))

@@ -7,7 +7,7 @@ from datetime import timedelta
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
 from headend.cli.terminal.disks import disk_problem_in_words
-from headend.cli.terminal.health import warning_in_words
+from headend.cli.terminal.health import standby_counts_in_words, standby_in_words, warning_in_words
 from headend.cli.terminal.layout import why_unmet
 from headend.cli.terminal.output import Row, print_json, print_table, say, share
 from headend.cli.terminal.progress import progress
@@ -78,6 +78,8 @@ def health_of(inventory: Row, placement: Row) -> Row:
     """Combines the answers of inventory and placement. The fields of a service that did not answer are None."""
     health = {key: inventory.get(key) for key in ("braking", "problems", "failing", "streamers")}
     health |= {key: placement.get(key) for key in ("streams", "unmet", "warnings", "troubled")}
+    if "standbys" in placement:
+        health["standbys"] = placement["standbys"]
     if inventory:
         held = placement.get("held", {})
         rows = [
@@ -112,7 +114,7 @@ def print_health(health: Row) -> None:
     if len(notices) > _NOTICES_SHOWN:
         print(f"and {len(notices) - _NOTICES_SHOWN:,} more; --json lists them")
     warned = [each for each in health["troubled"] or () if each["warnings"]]
-    _print_streams(health["streams"], health["unmet"] or [], health["failing"], warned)
+    _print_streams(health["streams"], health["unmet"] or [], health["failing"], warned, health.get("standbys"))
     if health["streamers"] is None:
         print("streamers: not known, since inventory did not answer")
     else:
@@ -120,7 +122,7 @@ def print_health(health: Row) -> None:
 
 
 def _print_streams(
-    counts: Row | None, unmet: Sequence[Row], failing: Sequence[Row] | None, warned: Sequence[Row]
+    counts: Row | None, unmet: Sequence[Row], failing: Sequence[Row] | None, warned: Sequence[Row], standbys: Row | None
 ) -> None:
     wording = {"declared": "declared", "off_air": "off the air", "waiting": "with unmet demands", "handovers": "moving"}
     parts = [f"{counts[key]:,} {words}" for key, words in wording.items()] if counts else ["placement did not answer"]
@@ -130,12 +132,18 @@ def _print_streams(
         parts.append(f"{counts['short_of_copies']:,} short of copies")
     if warned:
         parts.append(f"{len(warned):,} with warnings")
+    if standbys:
+        parts.append(standby_counts_in_words(standbys))
     print(f"streams: {', '.join(parts)}")
     cells = [[row["stream"], row["role"], f"unmet ({why_unmet(row)})"] for row in unmet[:_STREAMS_SHOWN]]
     cells += (
         [row["stream"], row["role"], f"fails on {row['streamer']}: {row['error']}"]
         for row in [row for row in failing or () if row["streamer"]][:_STREAMS_SHOWN]  # the others are unmet
     )
+    shown = {stream for stream, role, _ in cells if role == "standby"}
+    unready = [each for each in standbys["examples"] if each["stream"] not in shown] if standbys else []
+    for each in unready[: min(_STREAMS_SHOWN, _TROUBLES_SHOWN - len(cells))]:
+        cells.append([each["stream"], "standby", standby_in_words(each)])
     for each in warned[: min(_STREAMS_SHOWN, _TROUBLES_SHOWN - len(cells))]:
         first = each["warnings"][0]
         cells.append([each["stream"], first["role"], f"warning from {first['streamer']}: {warning_in_words(first)}"])

@@ -41,12 +41,15 @@ async def list_streamers(
     except CommandError as error:
         warn(f"how many streams each holds is not known: {error}")
         held = {}
-    cells = []
+    cells, zoned = [], any(message.zone for message in messages)
     for message in messages:
         settings, health = STREAMERS.from_proto(message), streamer_health(message) | {"streams": held.get(message.name)}
         about = settings.name, settings.namespace or "-", settings.kind, ", ".join(states_of(health))
-        cells.append([*about, *load_cells(health), ",".join(settings.labels) or "-"])
-    print_table(["streamer", "namespace", "kind", "state", *LOAD_HEADINGS, "labels"], cells)
+        zone = [settings.zone or "-"] if zoned else []
+        cells.append([*about, *load_cells(health), *zone, ",".join(settings.labels) or "-"])
+    print_table(
+        ["streamer", "namespace", "kind", "state", *LOAD_HEADINGS, *(["zone"] if zoned else []), "labels"], cells
+    )
 
 
 @client_command
@@ -118,6 +121,8 @@ def _row(message: "Streamer") -> Row:
             if message.status.HasField("report_time")
             else None,
             **{measure: getattr(status, measure) for measure in measures},
+            "archive_gb": status.archive_gb or None,
+            "knows_standby": status.knows_standby,
             "archive_count": len(status.archives),
         }
     }

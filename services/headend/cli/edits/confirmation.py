@@ -27,7 +27,8 @@ RefuseHarm = Annotated[
 Preview = Callable[[], Awaitable[Row]]
 
 # A kind that a newer server adds counts as harm.
-_HARMLESS = ("unknown_label",)
+_HARMLESS = ("unknown_label", "archive_too_small")
+_REPEATED = ("unknown_label",)  # by placement, after the write
 UNASKED_WAIT_SECONDS = 5
 
 
@@ -44,7 +45,7 @@ class Consent:
 class Confirmed:
     """Holds the warnings of a write that may go ahead.
 
-    `harm` has been printed. `advice` has not, since placement repeats it after the write. `revision` is that of the
+    `harm` has been printed. `advice` is no reason to ask or to refuse. `revision` is that of the
     preview on which an answer or --refuse-harm rests: pass it to an apply as `preview_revision`.
     """
 
@@ -60,12 +61,13 @@ async def confirm_write(
     unasked = consent.yes or (consent.scripts_go_ahead and not sys.stdin.isatty())
     if unasked and not consent.refuse_harm:
         found = await _preview_if_ready(servers, preview) or Confirmed()
-        show_warnings(found.harm)
+        show_warnings([*found.harm, *_unrepeated(found)])
         return replace(found, revision=None)
     seen = await _preview_if_known(servers, preview)
     if consent.refuse_harm:
         _refuse_harm(seen)
     if seen is not None and not seen.harm and (unasked or not always_ask):
+        show_warnings(_unrepeated(seen))
         return seen if consent.refuse_harm else replace(seen, revision=None)
     while True:
         agreed = seen or Confirmed()
@@ -150,6 +152,10 @@ async def _preview_if_ready(servers: Servers, preview: Preview) -> Confirmed | N
 def _sorted_warnings(preview: Row) -> Confirmed:
     harm = [row for row in preview["warnings"] if row["kind"] not in _HARMLESS]
     return Confirmed(harm, [row for row in preview["warnings"] if row["kind"] in _HARMLESS], preview["revision"])
+
+
+def _unrepeated(seen: Confirmed) -> list[Row]:
+    return [row for row in seen.advice if row["kind"] not in _REPEATED]
 
 
 def _subject(warning: Row) -> tuple[str, str, str]:

@@ -63,4 +63,10 @@ def _verdict(message: Verdict) -> Row:
         "dvr_limit_percent": message.dvr_limit_percent,
         "preferences_met": message.preferences_met,
         "has_archive": message.has_archive,
+        **({"zone": message.zone, "copies_in_zone": message.copies_in_zone} if message.zone else {}),
+        **(
+            {"predicted_dvr_percent": message.predicted_dvr_percent}
+            if message.HasField("predicted_dvr_percent")
+            else {}
+        ),
     }

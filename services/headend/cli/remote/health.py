@@ -10,7 +10,7 @@ from headend.cli.remote.client import inventory_client, placement_client, render
 from headend.cli.remote.enum_names import enum_name, proto_enum_name
 from headend.cli.remote.placement import list_unmet
 from headend.cli.remote.preview import warning_of
-from headend.cli.remote.stream_health import list_health
+from headend.cli.remote.stream_health import list_health, standbys_in
 from headend.cli.terminal.output import Row
 from headend.model import bounds
 from headend.v1.inventory_pb2 import GetClusterRequest, ListStreamersRequest
@@ -70,9 +70,8 @@ async def _stale_configs(servers: Servers, streamers: Sequence[Streamer]) -> set
 async def placement_health(servers: Servers) -> Row:
     async with placement_client(servers) as client:
         stub = PlacementServiceStub(client.channel)
-        summary = await client.call(
-            lambda: stub.SummarizeLayout(SummarizeLayoutRequest(count_copies=True)), retry=False
-        )
+        request = SummarizeLayoutRequest(count_copies=True, count_standbys=True, with_advice=True)
+        summary = await client.call(lambda: stub.SummarizeLayout(request), retry=False)
         unmet = await list_unmet(client, enough=_UNMET_EXAMPLES, where="role = ingest")
         unmet += (row for row in await list_unmet(client, enough=2 * _UNMET_EXAMPLES) if row["role"] != "ingest")
         troubled = await list_health(client, troubled_only=True)
@@ -86,7 +85,8 @@ async def placement_health(servers: Servers) -> Row:
             "short_of_copies": summary.streams_short_of_copies,
         },
         "unmet": unmet[:_UNMET_EXAMPLES],
-        "warnings": list(map(warning_of, summary.warnings)),
+        "warnings": list(map(warning_of, [*summary.warnings, *summary.advice])),
+        **standbys_in(summary),
         "held": {streamer.streamer: streamer.streams for streamer in summary.streamers},
     }
 

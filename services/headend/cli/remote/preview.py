@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
 from headend.cli.remote.client import ServiceClient, inventory_client, placement_client
 from headend.cli.remote.enum_names import proto_enum_name
@@ -14,6 +15,7 @@ from headend.v1.explanation_pb2 import WARNING_KIND_STREAM_STOPS, WarningKind
 from headend.v1.explanation_pb2 import Warning as WarningMessage
 from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse, SummarizeLayoutRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
+from headend.wire.health import standby_to_json
 
 
 async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool, as_updates: bool = False) -> Row:
@@ -42,10 +44,16 @@ async def preview_write(servers: Servers, *parts: PreviewChangeRequest) -> Row:
             return preview_of(await preview_change(client, [latest, *parts]))
 
 
-async def preview_loss(client: ServiceClient, streamers: Sequence[str], labels: Sequence[str]) -> Row:
-    answer = await preview_change(client, [PreviewChangeRequest(lose_streamers=streamers, lose_labels=labels)])
+async def preview_loss(
+    client: ServiceClient, streamers: Sequence[str], labels: Sequence[str], zones: Sequence[str]
+) -> Row:
+    request = PreviewChangeRequest(lose_streamers=streamers, lose_labels=labels, lose_zones=zones)
+    answer = await preview_change(client, [request])
+    if zones and not answer.lost_streamers:
+        raise CommandError("the server is too old to know zones: upgrade it")
+    standbys = {"standbys": list(map(standby_to_json, answer.standbys))} if answer.standbys else {}
     stopped = [warning.stream for warning in answer.warnings if warning.kind == WARNING_KIND_STREAM_STOPS]
-    return {"lost_streamers": list(answer.lost_streamers), "streams_off_air": stopped, **preview_of(answer)}
+    return {"lost_streamers": list(answer.lost_streamers), "streams_off_air": stopped, **preview_of(answer), **standbys}
 
 
 async def preview_change(client: ServiceClient, parts: Sequence[PreviewChangeRequest]) -> PreviewChangeResponse:
@@ -71,7 +79,7 @@ def preview_of(answer: PreviewChangeResponse) -> Row:
     return {
         "changes": list(map(change_of, answer.changes)),
         "unmet": list(map(unmet_of, answer.unmet_demands)),
-        "warnings": list(map(warning_of, answer.warnings)),
+        "warnings": list(map(warning_of, [*answer.warnings, *answer.advice])),
         "revision": answer.revision,
         "ongoing_changes": list(map(change_of, answer.ongoing_changes)),
         "later_changes": list(map(change_of, answer.later_changes)),

@@ -8,9 +8,9 @@ from headend.cli.flags.client import Servers
 from headend.cli.remote.client import ServiceClient, placement_client
 from headend.cli.terminal.output import Row
 from headend.model import bounds
-from headend.v1.placement_pb2 import ListStreamHealthRequest
+from headend.v1.placement_pb2 import ListStreamHealthRequest, SummarizeLayoutRequest, SummarizeLayoutResponse
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
-from headend.wire.health import health_to_json
+from headend.wire.health import health_to_json, standby_to_json
 
 
 async def list_health(client: ServiceClient, streams: Sequence[str] = (), *, troubled_only: bool = False) -> list[Row]:
@@ -18,6 +18,18 @@ async def list_health(client: ServiceClient, streams: Sequence[str] = (), *, tro
     request = ListStreamHealthRequest(streams=streams, troubled_only=troubled_only)
     pages = client.pages(PlacementServiceStub(client.channel).ListStreamHealth, request, retry=False)
     return [health_to_json(health) async for page in pages for health in page.streams]
+
+
+def standbys_in(summary: SummarizeLayoutResponse) -> Row:
+    """Returns `standbys`, with their counts and the first that are not ready, if any stream calls for one."""
+    examples = list(map(standby_to_json, summary.unready_standbys))
+    counts = {"wanted": summary.standbys, "not_ready": summary.standbys_not_ready, "examples": examples}
+    return {"standbys": counts} if summary.standbys else {}
+
+
+async def count_standbys(client: ServiceClient) -> Row:
+    stub = PlacementServiceStub(client.channel)
+    return standbys_in(await client.call(lambda: stub.SummarizeLayout(SummarizeLayoutRequest(count_standbys=True))))
 
 
 async def health_if_known(servers: Servers, streams: Sequence[str]) -> dict[str, Row]:

@@ -1,6 +1,7 @@
 """A stream's health as commands print it."""
 
 from headend.cli.terminal.output import Row
+from headend.model.wording import counted
 
 
 def state_in_words(health: Row | None) -> str:
@@ -11,11 +12,21 @@ def warning_in_words(warning: Row) -> str:
     return str(warning["message"]).rstrip(".") + (f". Cure: {warning['cure']}" if warning["cure"] else "")
 
 
+def standby_in_words(standby: Row) -> str:
+    return f"ready on {standby['streamer']}" if standby["state"] == "ready" else f"not ready: {standby['detail']}"
+
+
+def standby_counts_in_words(counts: Row) -> str:
+    return f"{counts['wanted'] - counts['not_ready']:,} of {counted(counts['wanted'], 'standby')} ready"
+
+
 def health_lines(health: Row) -> list[str]:
     """Returns the state, the tracks that are known, and the warnings."""
     from headend.wire.health import media_in_words
 
     lines = [f"state: {state_in_words(health)}" + (f" ({health['detail']})" if health["detail"] else "")]
+    if "standby" in health:
+        lines.append(f"standby: {standby_in_words(health['standby'])}")
     lines += (f"{title}: {text}" for title, text in media_in_words(health).items() if text)
     if health["viewers"]:
         lines.append(f"viewers: {health['viewers']:,}")

@@ -2,13 +2,14 @@
 
 import { addStreamerLink } from "./add.js";
 import { h } from "./dom.js";
-import { labels, streamerLink, unmetTable, warnings } from "./layout.js";
+import { labels, streamLink, streamerLink, unmetTable, warnings } from "./layout.js";
 import { listReads, pager, searchBox, searchProblem } from "./lists.js";
 import { TONES, meters, states } from "./machines.js";
 import { href } from "./routes.js";
-import { card, empty, groupedTable, notice, quiet } from "./widgets.js";
+import { card, empty, groupedTable, notice, quiet, table } from "./widgets.js";
 import { count, number, sentence, word } from "./format.js";
 
+const SHOWN = 5;
 const CONNECTIONS = { online: "Streamers online", signal_lost: "With signal lost", offline: "Offline" };
 
 export default {
@@ -19,8 +20,10 @@ export default {
     return [
       h("h1.unseen", "Fleet"),
       cluster?.problems.map((problem) => notice("bad", sentence(problem))),
+      warnings(summary?.advice.slice(0, SHOWN)),
       tiles(summary, connections),
       unmet.length > 0 && unmetCard(unmet, summary),
+      summary?.standbys_not_ready > 0 && standbyCard(summary),
       h("div.row.actions", addStreamerLink()),
       streamers(screen),
     ];
@@ -39,6 +42,8 @@ function tiles(summary, connections) {
     tile("Failing", summary?.streams_failing, "bad", href("streams", "", { search: "state:failing" })),
     tile("Off the air", summary?.streams_off_air, "bad", href("unmet", "", { role: "ingest" })),
     tile("With unmet demands", summary?.streams_waiting, "warn", href("unmet")),
+    summary?.standbys > 0 &&
+      tile("Standbys not ready", summary.standbys_not_ready, "warn", href("streams", "", { search: "standby:true" })),
     Object.entries(TONES).map(connection),
   );
 }
@@ -46,6 +51,15 @@ function tiles(summary, connections) {
 function unmetCard(unmet, summary) {
   const all = h("a", { href: href("unmet") }, "See all");
   return card("Unmet demands", all, warnings(summary?.warnings.slice(0, 3)), unmetTable(unmet));
+}
+
+function standbyCard({ standbys, standbys_not_ready, unready_standbys }) {
+  const row = ({ stream, detail }) => [streamLink(stream), sentence(detail)];
+  return card(
+    "Standbys that are not ready",
+    quiet(`${number(standbys_not_ready)} of ${number(standbys)}`),
+    table(["Stream", "Why"], unready_standbys.slice(0, SHOWN).map(row)),
+  );
 }
 
 function streamers(screen) {
@@ -82,7 +96,7 @@ function streamers(screen) {
 function row(streamer) {
   const kind = word(streamer.kind);
   return [
-    [streamerLink(streamer.name), kind !== "streamer" && quiet(` ${kind}`)],
+    [streamerLink(streamer.name), kind !== "streamer" && quiet(` ${kind}`), streamer.zone && quiet(` in ${streamer.zone}`)],
     h("span.chips", states(streamer)),
     labels(streamer.labels),
     ...Object.values(meters(streamer)),

@@ -9,13 +9,20 @@ const TONES = { live: "good", starting: "warn", unknown: "warn", failing: "bad",
 
 export function streamState(stream, health) {
   if (!health) return badge("idle", stream.disabled ? "disabled" : "unknown");
-  const { state, detail, warnings, viewers } = health;
+  const { state, detail, warnings, viewers, standby } = health;
   return [
     badge(TONES[state] ?? "idle", state === "off_air" ? "off the air" : state, detail),
+    standby && [" ", standbyBadge(standby)],
     warnings.length > 0 && [" ", badge("warn", count(warnings.length, "warning"), warnings[0].message)],
     viewers > 0 && [" ", badge("info", count(viewers, "viewer"))],
   ];
 }
+
+const standbyBadge = ({ state, streamer, detail }) =>
+  state === "ready" ? badge("good", "standby ready", `On ${streamer}`) : badge("warn", "standby not ready", detail);
+
+export const standbyNotice = (health) =>
+  health?.standby && health.standby.state !== "ready" && notice("warn", sentence(`The standby is not ready: ${health.standby.detail}`));
 
 export function healthCard(health) {
   if (!health) return null;

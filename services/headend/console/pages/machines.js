@@ -1,12 +1,12 @@
 // A streamer's state and load, as the fleet's page and its own show them.
 
 import { badge, meter } from "./widgets.js";
-import { bitrate, count, moment, percent, spaced, word } from "./format.js";
+import { bitrate, count, duration, moment, percent, spaced, word } from "./format.js";
 
 export const TONES = { online: "good", signal_lost: "warn", offline: "bad" };
 export const KINDS = { streamer: "Streamer", dvr: "DVR streamer", edge: "Edge" };
 
-export function states({ status, approved, cordoned, draining, failing }) {
+export function states({ status, approved, cordoned, draining, failing, planned }) {
   const connection = word(status.connection);
   const heard = status.report_time ? `Last report: ${moment(status.report_time)}` : "It has never reported";
   return [
@@ -16,10 +16,16 @@ export function states({ status, approved, cordoned, draining, failing }) {
     status.rival?.duplicate && badge("bad", "duplicate", "A second process reports under this name"),
     connection === "online" && Boolean(status.config_error) && badge("bad", "config not applied", status.config_error),
     connection === "online" && diskBadge(status.hardware ?? {}),
+    shortRetention(planned) && badge("warn", "archive too small", shortRetention(planned)),
     connection === "online" && failing > 0 && badge("bad", `${count(failing, "stream")} failing`),
     status.viewers > 0 && badge("info", count(status.viewers, "viewer")),
   ];
 }
+
+/** Says for how long a streamer can keep its recordings, if that is less than their retentions. */
+export const shortRetention = (planned) =>
+  planned?.keepable_days !== undefined &&
+  `It cannot keep its retentions: its disks hold about ${duration(planned.keepable_days * 86_400)} of what it records.`;
 
 function diskBadge({ archive_failing, disk_problems = [] }) {
   const said = disk_problems.map(diskProblem).join(" ");

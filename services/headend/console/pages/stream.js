@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { explanation } from "./explanation.js";
-import { healthCard, streamState } from "./health.js";
+import { healthCard, standbyNotice, streamState } from "./health.js";
 import * as layout from "./layout.js";
 import { playerCard } from "./player-card.js";
 import { href } from "./routes.js";
@@ -22,7 +22,7 @@ export default {
   view(screen) {
     const data = screen.data.main;
     const body = openTab(screen, TABS) === "layout" ? layoutTab(screen) : explanation(data.explanation, data.health);
-    return [heading(data), tabs(screen, TABS), body];
+    return [heading(data), standbyNotice(data.health), tabs(screen, TABS), body];
   },
 };
 

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { drainCard } from "./drain.js";
 import { role, stageInFull, streamLink } from "./layout.js";
 import { pager } from "./lists.js";
-import { KINDS, diskProblem, meters, states } from "./machines.js";
+import { KINDS, diskProblem, meters, shortRetention, states } from "./machines.js";
 import { href } from "./routes.js";
 import { review } from "./review.js";
 import { settingsForm } from "./settings.js";
@@ -36,6 +36,7 @@ export default {
         Boolean(streamer.status.config_error) &&
         notice("bad", "Its config is not applied: ", streamer.status.config_error),
       ...(streamer.status.hardware?.disk_problems ?? []).map((problem) => notice("bad", diskProblem(problem))),
+      shortRetention(streamer.planned) && notice("warn", shortRetention(streamer.planned)),
       h("div.tiles", Object.entries(meters(streamer)).map(gauge)),
       drain && drainCard(drain),
       tabs(screen, TABS),
@@ -78,6 +79,7 @@ function details({ kind, status, archives, update_time }) {
       "Last report": when(status.report_time) || "never",
       GPUs: status.hardware?.gpus,
       "Archive disks": status.hardware?.archive_disks,
+      "Archive size": status.hardware?.archive_gb > 0 && `${number(status.hardware.archive_gb, 1)} GB`,
       Archives: number(archives),
       "Listens at": addresses.length > 0 && addresses.map((address) => h("div", h("code", address))),
       Edited: when(update_time),

@@ -42,6 +42,20 @@ class Health(NamedTuple):
     warners: tuple[tuple[str, Role, StreamStatus], ...] = ()  # the holders that give warnings
 
 
+class Standby(NamedTuple):
+    """Whether a stream's standby could stand in for its `ingest`."""
+
+    stream: str
+    state: pb.StandbyState.ValueType
+    streamer: str
+    detail: str
+    ingest: str
+
+    @property
+    def ready(self) -> bool:
+        return self.state == pb.STANDBY_STATE_READY
+
+
 def _without_recorder(ingest: Machine | None) -> str:
     if ingest and ingest.status.archive_disks:
         return "no DVR streamer can take it, so its ingest records it meanwhile"
@@ -113,6 +127,35 @@ class Assessor:
         if self._has_video(name, *holders[0]):
             return None
         return next((h for h in holders if h[1] is Role.STANDBY and self._has_video(name, *h)), None)
+
+    def standby(self, name: str) -> Standby | None:
+        """Return whether the stream's standby is ready, or None if it calls for none."""
+        stream = self._planner.state.streams.get(name)
+        if stream is None or not (stream.settings.standby and stream.ingests):
+            return None
+        holders = {role: streamer for streamer, role in self._holders(stream)}
+        streamer, ingest = holders.get(Role.STANDBY, ""), holders.get(INGEST, "")
+        if not streamer:
+            detail = "no streamer can take it" if ingest else "it is placed once the stream has an ingest"
+            return Standby(name, pb.STANDBY_STATE_UNPLACED, "", detail, ingest)
+        state, detail = self._standby_state(name, streamer)
+        return Standby(name, state, streamer, detail, ingest)
+
+    def _standby_state(self, name: str, streamer: str) -> tuple[pb.StandbyState.ValueType, str]:
+        machine = self._machines.get(streamer)
+        if machine and machine.status.connection is Connection.OFFLINE:
+            return pb.STANDBY_STATE_OFFLINE, f"{streamer} is offline"
+        if machine is None or not machine.online:
+            return pb.STANDBY_STATE_OFFLINE, f"the signal of {streamer} is lost"
+        if error := self._error(name, streamer, Role.STANDBY):
+            return pb.STANDBY_STATE_FAILING, f"it fails on {streamer}: {error}"
+        if machine.reports is None:
+            return pb.STANDBY_STATE_STARTING, f"{streamer} does not say what it runs"
+        if (report := self._report(name, streamer, Role.STANDBY)) is None:
+            return pb.STANDBY_STATE_STARTING, f"{streamer} has not applied it yet"
+        if not report.live:
+            return pb.STANDBY_STATE_STARTING, f"{streamer} has no video yet"
+        return pb.STANDBY_STATE_READY, ""
 
     def _holders(self, stream: StreamState) -> list[tuple[str, Role]]:
         """Return the counted roles, ingest first, and the other roles that complain.

@@ -2,6 +2,7 @@
 
 from headend.model import bounds
 from headend.placement.api.health import Assessor, Health, viewers_by_stream
+from headend.placement.api.standbys import standbys_to_proto
 from headend.placement.api.view import View
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import exhausted
@@ -12,6 +13,8 @@ from headend.wire.layout import ROLE_TO_PROTO
 
 MAX_FAILURES = 100
 MAX_WARNINGS = 16
+
+_STANDBY_BYTES = 1_000  # two names, and the reasons why it has no place
 
 
 def list_health(view: View, request: ListStreamHealthRequest, now: float) -> ListStreamHealthResponse:
@@ -26,6 +29,7 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Lis
     names = set(request.streams) or (assessor.suspects() if few else view.planner.state.streams)
     page, size = ListStreamHealthResponse(revision=view.revision), 0
     viewers = viewers_by_stream(view.machines)
+    standbys = []
     for name in sorted(name for name in names if name > after):
         health = assessor.assess(name)
         if health is None or (request.troubled_only and not (health.failures or health.warners)):
@@ -37,6 +41,13 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Lis
             break
         page.streams.append(message := _to_proto(name, health, viewers[name]))
         size += message.ByteSize()
+        if standby := assessor.standby(name):
+            standbys.append(standby)
+            size += len(standby.detail.encode()) + _STANDBY_BYTES
+    by_stream = {each.stream: each for each in standbys_to_proto(view.planner, standbys)}
+    for message in page.streams:
+        if message.stream in by_stream:
+            message.standby.CopyFrom(by_stream[message.stream])
     return page
 
 

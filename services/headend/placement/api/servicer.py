@@ -4,12 +4,15 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from headend.placement.api.advice import advise
 from headend.placement.api.copies import short_of_copies
 from headend.placement.api.explain.explanation import explain, is_known
+from headend.placement.api.health import Assessor
 from headend.placement.api.health_listing import count_failing, list_health
 from headend.placement.api.listing import Query, count_waiting, list_assignments, list_unmet_demands
 from headend.placement.api.operator_moves import get_drain, rebalance
 from headend.placement.api.preview.previews import Previews
+from headend.placement.api.standbys import count_standbys
 from headend.placement.api.summary import Summaries
 from headend.placement.api.view import NOT_LEADING, View
 from headend.placement.api.watching import Watch
@@ -26,7 +29,7 @@ class PlacementServicer(PlacementServiceServicer):
         self._clock = clock
         self._view_at = view_at
         self._summaries = Summaries()
-        self._previews = Previews(view_at)
+        self._previews = Previews(view_at, clock)
 
     async def ListAssignments(self, request: api.ListAssignmentsRequest, context: Any) -> api.ListAssignmentsResponse:
         query = Query(request)
@@ -67,7 +70,7 @@ class PlacementServicer(PlacementServiceServicer):
     async def SummarizeLayout(self, request: api.SummarizeLayoutRequest, context: Any) -> api.SummarizeLayoutResponse:
         view = await self._view_at(request.min_revision)
         summary = await self._summaries.of(view)
-        if not (request.count_copies or request.count_failing):
+        if not (request.count_copies or request.count_failing or request.count_standbys or request.with_advice):
             return summary
         counted = api.SummarizeLayoutResponse()
         counted.MergeFrom(summary)
@@ -77,6 +80,12 @@ class PlacementServicer(PlacementServiceServicer):
                 counted.streams_short_of_copies = sum(1 for _ in short)
             if request.count_failing:
                 counted.streams_failing = count_failing(view, self._clock())
+            if request.count_standbys:
+                count_standbys(
+                    view.planner, Assessor(view.planner, view.layouts, view.machines, self._clock()), counted
+                )
+            if request.with_advice:
+                advise(view.planner.state, counted)
         return counted
 
     async def ListHistory(self, request: api.ListHistoryRequest, context: Any) -> api.ListHistoryResponse:

@@ -4,6 +4,7 @@ from headend.model.labels import preferences_met
 from headend.model.layout import Reason, Role
 from headend.model.wording import counted
 from headend.placement.api.wording import some_names
+from headend.placement.planner.queries.fill import predicted_fill
 from headend.placement.planner.queries.verdicts import Verdict, projection
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.load import StreamerState
@@ -29,6 +30,8 @@ def counted_or_edge(verdict: Verdict, stream: StreamState, role: Role) -> pb.Ver
     streamer, reason = verdict.streamer, verdict.reason
     message = _numbers(verdict, stream.name, projection(streamer, stream, role))
     message.preferences_met = preferences_met(stream.constraints[role].labels, streamer.node_class.labels)
+    if role is not Role.EDGE and stream.fill(role) and (fill := predicted_fill(streamer, stream, role)) is not None:
+        message.predicted_dvr_percent = fill
     if reason:
         message.detail = _refusal(reason, streamer, stream, role, message)
     elif role is Role.EDGE:
@@ -64,6 +67,8 @@ def _numbers(verdict: Verdict, stream: str, projected: tuple[float, float]) -> p
         dvr_percent=streamer.status.dvr_percent,
         dvr_limit_percent=limits.dvr_percent,
         has_archive=stream in streamer.status.archives,
+        zone=streamer.settings.zone,
+        copies_in_zone=verdict.roles_in_zone,
     )
 
 
@@ -103,13 +108,24 @@ def _ranking_text(verdict: Verdict, stream: StreamState, role: Role, numbers: pb
     streamer, writes = verdict.streamer, stream.constraints[role].writes
     over = numbers.cpu_percent > numbers.cpu_limit_percent
     limit = f" of {numbers.network_limit_kbps:,}" if numbers.HasField("network_limit_kbps") else ""
+    held = None if verdict.holds else stream.holders.get(streamer.name)
+    predicted = f"predicted fill {numbers.predicted_dvr_percent:,.0f}%"
     parts = (
-        not verdict.holds and streamer.name in stream.holders and "its backup is promoted if no other can take this",
+        held is Role.STANDBY and "its standby is promoted to this",
+        held is Role.DVR_BACKUP and "its backup is promoted if no other can take this",
         streamer.flapping and "ranks last, since it keeps going offline",
+        verdict.overfills and f"{predicted} (over its {numbers.dvr_limit_percent:g}%)",
+        numbers.copies_in_zone and f"shares the zone {numbers.zone} with {_copies(numbers.copies_in_zone)}",
+        numbers.zone and not numbers.copies_in_zone and f"zone {numbers.zone}",
         numbers.preferences_met and f"meets {counted(numbers.preferences_met, 'preference')}",
         writes and numbers.has_archive and "has the archive",
         f"CPU {numbers.cpu_percent:.3g}%" + (f" (over its {numbers.cpu_limit_percent:g}%)" if over else ""),
         f"{numbers.network_kbps:,.0f}{limit} kbit/s",
         writes and f"archive {numbers.dvr_percent:.3g}% full",
+        numbers.HasField("predicted_dvr_percent") and not verdict.overfills and predicted,
     )
-    return ", ".join(part for part in parts if isinstance(part, str))
+    return ", ".join(part for part in parts if part and isinstance(part, str))
+
+
+def _copies(count: int) -> str:
+    return "another copy" if count == 1 else f"{count} other copies"

@@ -10,6 +10,7 @@ from headend.model.roles import COUNTED_ROLES
 from headend.model.stream import Stream
 from headend.model.unreadable import machine_obstacles, stream_obstacles
 from headend.model.wording import counted
+from headend.placement.api.advice import zones_shared_by
 from headend.placement.api.explain import details
 from headend.placement.api.explain.labels import unknown_labels_of
 from headend.placement.api.wording import rejection_summary, some_names
@@ -59,6 +60,7 @@ def explain(state: State, name: str, max_verdicts: int) -> ExplainStreamResponse
         return ExplainStreamResponse(summary=summary, roles=roles, unreadable_archives=_unreadable(state, name))
     streams = [each.settings for each in state.streams.values()]
     warnings = unknown_labels_of(stream.settings, streams, [each.settings for each in state.streamers.values()])
+    warnings = [*warnings, *zones_shared_by(state, stream)]
     return ExplainStreamResponse(
         summary=_overall(stream, findings), roles=roles, warnings=warnings, unreadable_archives=_unreadable(state, name)
     )

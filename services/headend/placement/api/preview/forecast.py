@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from headend.model.layout import Action, Cause, Change, UnmetDemand
 from headend.model.stream import Stream
+from headend.placement.api.advice import shortfalls, worsened
 from headend.placement.api.preview.impact import availabilities, impact_warnings
 from headend.placement.api.preview.sandbox import PlannerSandbox
 from headend.placement.planner.steps.draining import drain_of
@@ -24,6 +25,7 @@ class Forecast:
     warnings: list[WarningMessage]
     unmet: list[UnmetDemand]
     ongoing_changes: list[Change]
+    advice: list[WarningMessage]
     later_changes: list[Change] = field(default_factory=list)
     later_time: float | None = None
     staying_roles: list[UnmetDemand] = field(default_factory=list)
@@ -39,13 +41,14 @@ def forecast(
 ) -> Forecast:
     """Plan the cluster with these streams and machines. The drains of `own_drains` count as part of the change."""
     planner, running = sandbox.start(), sandbox.draining - own_drains
-    before = availabilities(planner.state)
+    before, short = availabilities(planner.state), shortfalls(planner.state)
     leaving_anyway: set[tuple[str, str]] = set()
     later_anyway: set[Change] = set()
     if running or sandbox.has_holds:
         unchanged = sandbox.start()
         drained = sandbox.apply(unchanged, sandbox.streams, sandbox.machines, ())
         leaving_anyway = {(each.stream, each.streamer) for each in drained if _drains(each, running)}
+        short = shortfalls(unchanged.state)
         after_drains = availabilities(unchanged.state)
         before |= {name: after_drains[name] for name, _ in leaving_anyway}
         later_anyway = {change for _, changes in sandbox.end_holds(unchanged) for change in changes}
@@ -53,7 +56,7 @@ def forecast(
     changes, ongoing = _split(sandbox.apply(planner, streams, machines, lost), leaving_anyway)
     state = planner.state
     warnings = list(impact_warnings(before, state, changes, sandbox.renamed))
-    result = Forecast(changes, warnings, list(planner.unmet()), ongoing)
+    result = Forecast(changes, warnings, list(planner.unmet()), ongoing, worsened(short, state))
     for name in sorted(own_drains):
         streamer = state.streamers[name]
         stuck = drain_of(state, streamer, len(streamer.held)).examples

@@ -1,6 +1,7 @@
 """The answers that need a copy of the planner: previews, and the single points of failure."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from math import ceil
@@ -8,9 +9,11 @@ from typing import Any, TypeVar
 
 from headend.model import bounds
 from headend.placement.api.explain.labels import unknown_labels
+from headend.placement.api.health import Assessor
 from headend.placement.api.preview.forecast import forecast
 from headend.placement.api.preview.request import PreviewRequest
 from headend.placement.api.preview.sandbox import PlannerSandbox
+from headend.placement.api.standbys import standbys_of, standbys_to_proto, standing_in
 from headend.placement.api.view import View
 from headend.placement.planner.queries.losses import off_air_after_loss
 from headend.placement.scheduler.layouts import change_to_proto
@@ -18,6 +21,7 @@ from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import exhausted
 from headend.serving.parts import next_part, weight
 from headend.v1 import placement_pb2 as api
+from headend.v1.health_pb2 import StandbyHealth
 from headend.wire.layout import unmet_to_proto
 
 MAX_OPEN_PREVIEWS = 8
@@ -30,7 +34,8 @@ T = TypeVar("T")
 class Previews:
     """Runs previews within limits. A sandbox is as large as the planner, so there is one at a time."""
 
-    def __init__(self, view_at: Callable[[int], Awaitable[View]]) -> None:
+    def __init__(self, view_at: Callable[[int], Awaitable[View]], clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._view_at = view_at
         self._sandbox_lock = asyncio.Lock()
         self._held: dict[object, int] = {}  # bytes, by open call
@@ -43,11 +48,21 @@ class Previews:
                 if sum(self._held.values()) > bounds.MAX_FILE_BYTES:
                     raise exhausted(f"the previews that are open at once may hold {bounds.MAX_FILE_BYTES >> 20} MiB")
                 await asyncio.to_thread(request.add, part)
-            return await self._in_sandbox(request.min_revision, lambda sandbox: _preview(sandbox, request))
+            answer = await self._in_sandbox(request.min_revision, lambda sandbox: _preview(sandbox, request))
+            if lost := set(answer[0].lost_streamers):
+                _append_in_chunks(answer, "standbys", await self._standing_in(request.min_revision, lost))
+            return answer
 
     async def critical_streamers(self, min_revision: int) -> api.ListCriticalStreamersResponse:
         with self._open():
             return await self._in_sandbox(min_revision, _critical_streamers)
+
+    async def _standing_in(self, min_revision: int, lost: set[str]) -> list[StandbyHealth]:
+        """Return how ready the standbys of the lost ingests are. That rests on reports, which a sandbox lacks."""
+        view = await self._view_at(min_revision)
+        async with view.read_lock():
+            assessor = Assessor(view.planner, view.layouts, view.machines, self._clock())
+            return standbys_to_proto(view.planner, standing_in(standbys_of(view.planner, assessor), lost))
 
     @contextmanager
     def _open(self) -> Iterator[object]:
@@ -81,6 +96,7 @@ def _preview(sandbox: PlannerSandbox, request: PreviewRequest) -> list[api.Previ
     if result.later_time is not None:
         parts[0].later_time.FromSeconds(ceil(result.later_time))
     _append_in_chunks(parts, "warnings", [*result.warnings, *labels])
+    _append_in_chunks(parts, "advice", result.advice)
     for field in ("changes", "ongoing_changes", "later_changes"):
         _append_in_chunks(parts, field, (change_to_proto(change, None) for change in getattr(result, field)))
     _append_in_chunks(parts, "unmet_demands", map(unmet_to_proto, result.unmet))

@@ -9,7 +9,7 @@ import grpc
 
 from headend.model import bounds
 from headend.model.labels import parse_labels
-from headend.model.names import valid_label, valid_stream_name, valid_streamer_name
+from headend.model.names import valid_label, valid_stream_name, valid_streamer_name, valid_zone
 from headend.model.stream import Stream
 from headend.model.streamer import Connection, Kind, Status, Streamer, with_kept_switches
 from headend.placement.api.explain.labels import suggestion
@@ -41,6 +41,7 @@ class PreviewRequest:
         self._deleted_streamers: list[str] = []
         self._lost_streamers: list[str] = []
         self._lost_labels: list[str] = []
+        self._lost_zones: list[str] = []
 
     def add(self, part: PreviewChangeRequest) -> None:
         """Validate and add one part. The index in an error counts through all the parts."""
@@ -63,6 +64,7 @@ class PreviewRequest:
         _add_names(self._deleted_streamers, "delete_streamers", part.delete_streamers, valid_streamer_name)
         _add_names(self._lost_streamers, "lose_streamers", part.lose_streamers, valid_streamer_name)
         _add_names(self._lost_labels, "lose_labels", part.lose_labels, valid_label)
+        _add_names(self._lost_zones, "lose_zones", part.lose_zones, valid_zone)
         self._keep_cordoned.update(part.keep_cordoned)
         self._keep_draining.update(part.keep_draining)
         self._prune |= part.prune
@@ -106,7 +108,7 @@ class PreviewRequest:
     def lost(self, machines: Mapping[str, Machine]) -> list[str]:
         """Return the streamers to be taken as lost.
 
-        A mistyped name or label is refused, since losing nothing would look like safety.
+        A mistyped name, label or zone is refused, since losing nothing would look like safety.
         """
         lost = set(self._lost_streamers)
         if unknown := sorted(lost - machines.keys()):
@@ -117,6 +119,11 @@ class PreviewRequest:
             if unknown := sorted(wanted - known):
                 raise _absent(f"no streamer has the label {unknown[0]!r}", unknown[0], known)
             lost.update(name for name, own in words.items() if not wanted.isdisjoint(own))
+        if zones := set(self._lost_zones):
+            known = frozenset(machine.streamer.zone for machine in machines.values()) - {""}
+            if unknown := sorted(zones - known):
+                raise _absent(f"no streamer is in the zone {unknown[0]!r}", unknown[0], known)
+            lost.update(name for name, machine in machines.items() if machine.streamer.zone in zones)
         return sorted(lost)
 
 

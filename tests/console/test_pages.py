@@ -323,3 +323,32 @@ async def test_a_large_preview_counts_each_move_once_and_a_save_that_has_become_
         assert len(fleet["old"].roles) == len(streams)
         await press(dialog, "Save anyway")
         await eventually(lambda: not fleet["old"].roles)
+
+
+async def test_the_pages_set_a_standby_show_whether_it_is_ready_and_warn_of_zones_and_small_disks(page, plane):
+    streamers = [{"name": "main", "zone": "<rack>"}, {"name": "spare", "zone": "<rack>"}]
+    async with site(plane, "spare", streamers, [{"name": "news", "dvr": {}}]) as fleet:
+        for streamer in fleet.values():
+            streamer.reporter.update(hardware=Hardware(archive_disks=1, archive_gb=240, knows_standby=False))
+        await visit(page, plane, "streamer/main")
+        await expect(page.get_by_text("its disks hold about 5 days of what it records")).to_be_visible()
+
+        await visit(page, plane, "stream/news")
+        await page.get_by_label("Standby", exact=True).check()
+        await press(page, "Preview")
+        await press(page.get_by_role("dialog"), "Save")
+        await expect(page.get_by_text(re.compile("standby is not ready.*agent that knows the role"))).to_be_visible()
+        await visit(page, plane, "fleet")
+        await expect(row(card(page, "Standbys that are not ready"), "news")).to_be_visible()
+
+        fleet["spare"].reporter.update(hardware=Hardware(archive_disks=1, knows_standby=True))
+        await expect(page.get_by_text("The zone <rack> holds both the ingest and the standby of news")).to_be_visible()
+        await visit(page, plane, "stream/news")
+        await expect(page.get_by_text("standby ready")).to_be_visible()
+
+        await page.get_by_label("Standby", exact=True).uncheck()
+        await press(page, "Preview")
+        await expect(row(page.get_by_role("dialog"), "no longer called for")).to_contain_text("standby")
+        await press(page.get_by_role("dialog"), "Save")
+        await expect(page.get_by_text("standby ready")).to_be_hidden()
+        assert not (await stored(plane, "news")).standby

@@ -44,7 +44,9 @@ def valid_namespace(namespace: str) -> str:
 
 
 def valid_zone(zone: str) -> str:
-    return _word(zone) if zone else ""
+    if not zone:
+        raise ValueError("must not be empty")
+    return _word(zone)
 
 
 @lru_cache(maxsize=4096)

@@ -104,7 +104,7 @@ def valid_streamer(streamer: Streamer) -> Streamer:
         labels=found.labels(streamer.labels),
         private_url=found.text("private_url", streamer.private_url, valid_address),
         public_url=found.text("public_url", streamer.public_url, valid_address),
-        zone=found.text("zone", streamer.zone, valid_zone),
+        zone=streamer.zone and found.text("zone", streamer.zone, valid_zone),
     )
     found.number("limits.streams", streamer.limits.streams)
     found.number("limits.network_kbps", streamer.limits.network_kbps)

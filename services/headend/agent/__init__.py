@@ -10,7 +10,7 @@ and sooner when something changes:
 
 `control` talks to the control plane, `mediamtx` runs MediaMTX, `remux` runs ffmpeg, and `archive` looks after the
 recordings. `replication` copies them from other machines, and `video` sees whether frames arrive and reach the disk.
-`snapshots` makes pictures, and tests sources.
+`snapshots` makes pictures, and tests sources. `switch` turns between a stream's ingest and its standby.
 
 To add a part, write a `Component` in a file of its own and list it in `service`. What it sees is a field of
 `Observations`, what it must run is a field of `Plan`, and the decision between them belongs in `reconcile`.

@@ -36,12 +36,13 @@ from headend.agent.mediamtx.viewer_counter import ViewerCounter
 from headend.agent.reconcile.access import LocalKeys
 from headend.agent.remux.processes import Converters
 from headend.agent.replication.component import Replication
-from headend.agent.settings import LOOPBACK, Settings, StartError
+from headend.agent.settings import LOOPBACK, Settings, StartError, address
 from headend.agent.snapshots.decoder import Decoder
 from headend.agent.snapshots.live import LivePictures
 from headend.agent.snapshots.relay import Relay
 from headend.agent.snapshots.route import SnapshotRoute
 from headend.agent.snapshots.source_test import SourceTests
+from headend.agent.switch.component import Switches
 from headend.agent.video.watcher import VideoWatcher
 from headend.agent.viewing.component import Viewing
 from headend.agent.viewing.playback import add_playback
@@ -110,6 +111,7 @@ class _Agent:
     loop: ReconcileLoop
     desired: DesiredConfig
     auth: AuthServer
+    switches: Switches
     server: MediaServer
     reports: StatusReports
     credentials: Credentials
@@ -150,6 +152,7 @@ def _assemble(
     auth = AuthServer(ChainMap(desired.streams, desired.tested), keys, changed.set)
     server = MediaServer(mediamtx, settings, children, keys.api, changed.set)
     converters = Converters(ffmpeg, children, settings.own_rtsp, keys.ffmpeg, tasks, changed.set)
+    switches = Switches(f"rtsp://{address(LOOPBACK, settings.ports.access)}", desired.streams, tasks, changed.set)
     renditions = RenditionFiles(desired.streams, converters.packagers)
 
     viewing = Viewing(archives)
@@ -165,6 +168,7 @@ def _assemble(
         FirstSegments(),  # before the server: it notes a folder's segments before MediaMTX writes another
         server,
         watcher,
+        switches,
         converters,
         Probes(tasks, changed.set),
         ViewerCounter(auth.count, settings.ports.api, keys.api),
@@ -189,7 +193,7 @@ def _assemble(
     for component in components:
         desired.subscribe(component.configure)
     loop = ReconcileLoop(desired, components, server, reports, changed)
-    return _Agent(components, loop, desired, auth, server, reports, credentials, tasks)
+    return _Agent(components, loop, desired, auth, switches, server, reports, credentials, tasks)
 
 
 async def _run(agent: _Agent, settings: Settings, saved: Config | None) -> None:
@@ -199,7 +203,7 @@ async def _run(agent: _Agent, settings: Settings, saved: Config | None) -> None:
         await agent.credentials.usable.wait()
         await agent.reports.run()
 
-    async with agent.auth.listening(settings.ports.access), agent.tasks:
+    async with agent.auth.listening(settings.ports.access, agent.switches.connection), agent.tasks:
         log.info("%s: RTSP on %s", settings.name, endpoints(settings).rtsp_url)
         if saved is not None:
             log.info("starting from the saved config of %d streams", len(saved.streams))

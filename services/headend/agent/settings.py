@@ -23,7 +23,7 @@ class Ports:
     srt: int
     archive: int
     api: int  # on loopback, like the next
-    access: int
+    access: int  # also the switch's RTSP
     webrtc: int  # WHEP over TCP, and its media over UDP
     hls_muxer: int  # on loopback: MediaMTX's HLS, which the agent serves at `hls`
     own_rtsp: int  # on loopback, and only with TLS: plain RTSP for this machine's programs

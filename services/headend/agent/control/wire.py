@@ -42,9 +42,10 @@ def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], 
     if stream.role not in ROLE_FROM_PROTO:
         raise ValueError(f"its role, {stream.role}, is unknown to this version")
     name, recording, config_error = valid_stream_name(stream.name), None, ""
-    if stream.record and folder_for is None:
+    records = stream.record or stream.record_when_standing_in
+    if records and folder_for is None:
         config_error = "cannot record: the agent was started without --archive"
-    elif stream.record and folder_for is not None:
+    elif records and folder_for is not None:
         retention = timedelta(seconds=retention_of(stream).max_age.seconds) or Dvr().retention
         try:
             recording = Recording(str(folder_for(name)), segment_duration(retention).total_seconds())
@@ -58,7 +59,12 @@ def desired_stream_from_proto(stream: StreamConfig, folder_for: Callable[[str], 
         ingest=stream.ingest.streamer,
         ingest_url=stream.ingest.rtsp_url,
         ingest_hls_url=stream.ingest.hls_url,
-        recording=recording,
+        standby_wanted=stream.standby_wanted,
+        standby=stream.standby.streamer,
+        standby_url=stream.standby.rtsp_url,
+        standby_hls_url=stream.standby.hls_url,
+        recording=recording if stream.record else None,
+        stand_in_recording=None if stream.record else recording,
         play_token=stream.play_token,
         publish_key=stream.publish_key,
         peer_key=stream.peer_key,

@@ -1,14 +1,16 @@
 """Answers MediaMTX's access check for every client, so that a changed key needs no reload and disturbs nobody."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from aiohttp import web
 
 from headend.agent.component import Component
+from headend.agent.mediamtx.shared_port import SharedPort
 from headend.agent.reconcile.access import ClientKind, LocalKeys, Request, authorize, why_refused
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import Observations, stream_of
@@ -34,14 +36,19 @@ class AuthServer(Component):
         self._streams, self._keys, self._changed = streams, keys, changed
 
     @asynccontextmanager
-    async def listening(self, port: int) -> AsyncIterator[None]:
+    async def listening(
+        self, port: int, rtsp: Callable[[], asyncio.Protocol] = asyncio.Protocol
+    ) -> AsyncIterator[None]:
+        """Listen while the block runs. A client that speaks RTSP is passed to `rtsp`."""
         app = web.Application()
         app.router.add_post("/", self._handle)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
+        http, loop = runner.server, asyncio.get_running_loop()
+        assert http is not None
         try:
-            await web.TCPSite(runner, LOOPBACK, port, backlog=1024).start()
-            yield
+            with closing(await loop.create_server(lambda: SharedPort(http, rtsp), LOOPBACK, port, backlog=1024)):
+                yield
         finally:
             await runner.cleanup()
 

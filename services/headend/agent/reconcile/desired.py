@@ -33,3 +33,8 @@ class DesiredStream:
     source_options: SourceOptions = NO_SOURCE_OPTIONS
     ingest_hls_url: str = ""  # for an edge of a stream with renditions: where it fetches their HLS
     link_keys: tuple[bytes, ...] = field(default=(), repr=False)
+    standby_wanted: bool = False  # it is pulled through the switch, also while it has no standby
+    standby: str = ""  # the other streamer to pull from, with addresses like those of `ingest`
+    standby_url: str = ""
+    standby_hls_url: str = ""
+    stand_in_recording: Recording | None = None  # for a standby: how it records while the ingest is silent

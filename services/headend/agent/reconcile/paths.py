@@ -104,6 +104,15 @@ class ProbeResult:
 
 
 @dataclass(frozen=True, slots=True)
+class SwitchReport:
+    """What the switch has seen of a stream's ingest and standby."""
+
+    taken: str = ""  # the streamer that it takes, or took last
+    errors: Mapping[str, str] = field(default_factory=dict)  # why a pull last failed, by streamer
+    mismatch: str = ""  # why a recent turn needed a new connection
+
+
+@dataclass(frozen=True, slots=True)
 class Observations:
     """Everything that the components saw in one pass."""
 
@@ -117,6 +126,9 @@ class Observations:
     recording_errors: Mapping[str, MediaError] = field(default_factory=dict)  # by path
     archive_errors: Mapping[str, str] = field(default_factory=dict)  # by stream
     copy_warnings: Mapping[str, str] = field(default_factory=dict)  # why a copy is incomplete, by stream
+    switch_url: str = ""  # where MediaMTX pulls the streams that have a standby
+    switches: Mapping[str, SwitchReport] = field(default_factory=dict)  # by stream
+    silent_ingests: frozenset[str] = frozenset()  # the streams in which this machine, their standby, must stand in
     server_error: str = ""  # why MediaMTX is not running
     config_error: str = ""  # why MediaMTX cannot be given the paths of the last plan
     save_error: str = ""  # why the config cannot be saved for the next start

@@ -3,6 +3,8 @@
 After a failed pull MediaMTX waits a fixed 5 s. So the ingest is probed: a pull switches to a new ingest when that has
 video, and a failed pull is restarted as soon as it would succeed. A recorder keeps its old pull until the new one has
 begun a segment, which takes a keyframe. A pull that is connected and gives no frames is started again.
+
+A stream with a standby is pulled from the agent's own switch, which then has the place of an ingest that never moves.
 """
 
 import math
@@ -17,6 +19,7 @@ from headend.agent.reconcile.paths import (
     ObservedPath,
     State,
     StreamPlan,
+    SwitchReport,
     alternate_path,
 )
 from headend.agent.reconcile.sources import peer_source
@@ -26,6 +29,7 @@ OVERLAP_SECONDS = 30.0  # the longest that two pulls record side by side
 RESTART_GAP_SECONDS = 5.0
 VIEWER_TIMEOUT_SECONDS = 30.0  # an edge counts as watched for this long after a viewer came
 _STALLED = f"no video frame has come from it for {NO_FRAME_SECONDS:g} s"
+_NO_REPORT = SwitchReport()
 _ERROR_BY_CAUSE = {
     Cause.PASSWORD_REFUSED: "it refuses the key",
     Cause.NOT_FOUND: "it has no video",
@@ -40,6 +44,7 @@ class _Pull:
     ingest: str
     name: str
     path: MediaPath
+    through_switch: bool
 
 
 class PullReconciler:
@@ -58,11 +63,13 @@ class PullReconciler:
 
     def step(self, desired: DesiredStream, observed: Observations, now: float) -> StreamPlan:
         """Advance to `now`, and return the stream's paths and state."""
-        if (desired.ingest_url, desired.peer_key) != self._address:
-            self._set_address(desired, now)
+        address = observed.switch_url if desired.standby_wanted else desired.ingest_url
+        if (address, desired.peer_key) != self._address:
+            self._set_address(address, desired, now)
         on_demand = desired.recording is None
         watched = not on_demand or now - observed.viewers.get(desired.name, -math.inf) < VIEWER_TIMEOUT_SECONDS
-        wanted = _Pull(desired.ingest, desired.name, MediaPath(self._url, on_demand, desired.recording, from_peer=True))
+        path = MediaPath(self._url, on_demand, desired.recording, from_peer=True)
+        wanted = _Pull(desired.ingest, desired.name, path, desired.standby_wanted)
         if self._url:
             self._switch(wanted, watched, observed, now)
         if self._pull is None:
@@ -72,10 +79,10 @@ class PullReconciler:
         self._end_overlap(self._pull, observed, now)
         return self._stream_plan(desired, self._pull, watched, observed)
 
-    def _set_address(self, desired: DesiredStream, now: float) -> None:
-        self._address, self._address_time = (desired.ingest_url, desired.peer_key), now
+    def _set_address(self, address: str, desired: DesiredStream, now: float) -> None:
+        self._address, self._address_time = (address, desired.peer_key), now
         try:
-            self._url = peer_source(desired.ingest_url, desired.name, desired.peer_key)
+            self._url = peer_source(address, desired.name, desired.peer_key)
         except ValueError as error:
             self._url, self._url_error = "", str(error)
 
@@ -106,7 +113,8 @@ class PullReconciler:
         would_succeed = path.error and probe is not None and not probe.error and probe.time > path.error.time
         stalled = path.ready and path.video.stalled
         self._stalled = stalled or (self._stalled and not path.video.flowing)
-        broken = stalled or path.warns_of(Cause.TRACK_DISCARDED)
+        # The switch ends a silent pull itself, and keeps its viewers until then.
+        broken = (stalled and not pull.through_switch) or path.warns_of(Cause.TRACK_DISCARDED)
         if (would_succeed or broken) and now - self._restart_time >= RESTART_GAP_SECONDS:
             self._pull = replace(pull, path=replace(pull.path, attempt=pull.path.attempt + 1))
             self._restart_time = now
@@ -126,9 +134,11 @@ class PullReconciler:
         switching = pull.path.source != self._url
         probe = self._url if switching or (watched and newest.error) else ""
         awaited = pull.name if self._outgoing is not None else ""
+        switch = observed.switches.get(desired.name, _NO_REPORT)
         for each in pulls:
             if (path := _observed(each, observed)).ready and path.video.flowing:
-                live = StreamPlan(State.LIVE, "", paths, path.inbound_bytes, each.ingest, probe=probe)
+                ingest = switch.taken if each.through_switch else each.ingest
+                live = StreamPlan(State.LIVE, "", paths, path.inbound_bytes, ingest, probe=probe)
                 return replace(live, awaits_segment=awaited, output=each.name)
         error = self._url_error if not self._url else "" if switching or newest.error is None else _said(newest.error)
         if (answer := observed.probes.get(probe)) is not None:
@@ -139,9 +149,16 @@ class PullReconciler:
             return StreamPlan(State.IDLE, "", paths)
         expected = switching or desired.recording or newest.ready
         state = State.FAILING if error else State.STARTING if expected else State.IDLE
-        return StreamPlan(
-            state, error and f"ingest {desired.ingest}: {error}", paths, probe=probe, awaits_segment=awaited
-        )
+        if error:
+            error = (
+                _said_of_both(desired, switch, error) if desired.standby_wanted else f"ingest {desired.ingest}: {error}"
+            )
+        return StreamPlan(state, error, paths, probe=probe, awaits_segment=awaited)
+
+
+def _said_of_both(desired: DesiredStream, switch: SwitchReport, otherwise: str) -> str:
+    peers = {"ingest": desired.ingest, "standby": desired.standby}
+    return "; ".join(f"{role} {name}: {switch.errors.get(name) or otherwise}" for role, name in peers.items() if name)
 
 
 def _said(error: MediaError) -> str:

@@ -81,7 +81,9 @@ class Reconciler:
         for name in (running - streams.keys()) & self._statuses.keys():
             last = self._statuses[name]
             plan.statuses[name] = Status(last.role, State.FAILING, unapplied) if unapplied else last
-        for name, desired in streams.items():
+        for name, configured in streams.items():
+            stands_in = configured.stand_in_recording is not None and name in observed.silent_ingests
+            desired = replace(configured, recording=configured.stand_in_recording) if stands_in else configured
             step, kbps = StreamPlan(State.FAILING if desired.config_error else State.IDLE), 0
             if (kind := _reconciler_type(desired)) is not None:
                 kept = earlier.get(name)
@@ -148,6 +150,9 @@ def _warnings(desired: DesiredStream, step: StreamPlan, seen: ObservedPath, obse
         losses.append(Loss("no_video", "there is no video, only sound", "if it should have video, check the source"))
     if incomplete := observed.copy_warnings.get(desired.name):
         losses.append(Loss("copy_incomplete", incomplete))
+    if (switch := observed.switches.get(desired.name)) and switch.mismatch:
+        cure = "have the ingest and the standby get the same codecs and sound, or set transcode on the stream"
+        losses.append(Loss("standby_differs", switch.mismatch, cure))
     for text in step.warnings:
         message, _, cure = text.partition(": ")
         losses.append(Loss(PUSH_NEEDS_CONVERSION if step.wants_input_path else "source_degraded", message, cure))

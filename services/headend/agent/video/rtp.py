@@ -1,12 +1,13 @@
 """Finds the frames, the keyframes and the picture's size in the RTP packets of a video track. Pure."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from headend.agent.video.tracker import Frame
 
 _CLOCK_RATE = 90_000  # of every video codec
 _WRAP = 1 << 32
+_H265_CRA = 21
 
 
 class FrameFinder:
@@ -21,11 +22,8 @@ class FrameFinder:
     def read(self, packet: bytes) -> Frame | None:
         """Return the frame that a packet begins to show, if it does. Damaged packets show none."""
         try:
-            first, second, stamp = struct.unpack_from("!BB2xI", packet)
-            start = 12 + 4 * (first & 0x0F)
-            if first & 0x10:
-                start += 4 + 4 * struct.unpack_from("!2xH", packet, start)[0]
-            payload = packet[start:]
+            second, stamp = struct.unpack_from("!xB2xI", packet)
+            payload = _payload(packet)
             key = self._is_key(payload)
             if key and self._size_in is not None:
                 self.size = self._size_in(payload) or self.size
@@ -38,6 +36,29 @@ class FrameFinder:
         begins = self._ended or ticks != last
         self._ticks, self._ended = ticks, bool(second & 0x80)
         return Frame(ticks / _CLOCK_RATE, key) if begins else None
+
+
+def is_keyframe(codec: str, packets: Iterable[bytes]) -> bool:
+    """Return whether the packets of one frame are those of a keyframe. Damaged ones are not."""
+    try:
+        return next((key for packet in packets if (key := _IS_KEY[codec](_payload(packet))) is not None), False)
+    except (struct.error, IndexError):
+        return False
+
+
+def begins_open_group(packets: Iterable[bytes]) -> bool:
+    """Return whether the packets of an H.265 frame hold a keyframe that does not reset a decoder, a CRA picture."""
+    try:
+        return any(_h265_kind(_payload(packet)) == _H265_CRA for packet in packets)
+    except (struct.error, IndexError):
+        return False
+
+
+def _payload(packet: bytes) -> bytes:
+    start = 12 + 4 * (packet[0] & 0x0F)
+    if packet[0] & 0x10:
+        start += 4 + 4 * struct.unpack_from("!2xH", packet, start)[0]
+    return packet[start:]
 
 
 def _aggregated(payload: bytes, position: int) -> Iterator[int]:
@@ -53,12 +74,15 @@ def _h264(payload: bytes) -> bool | None:
     return next((head & 0x1F == 5 for head in heads if 1 <= head & 0x1F <= 5), None)
 
 
-def _h265(payload: bytes) -> bool | None:
+def _h265_kind(payload: bytes) -> int:
     kind = payload[0] >> 1 & 0x3F
     if kind == 48:
-        kind = min((head >> 1 & 0x3F for head in _aggregated(payload, 2)), default=kind)
-    elif kind == 49:
-        kind = payload[2] & 0x3F
+        return min((head >> 1 & 0x3F for head in _aggregated(payload, 2)), default=kind)
+    return payload[2] & 0x3F if kind == 49 else kind
+
+
+def _h265(payload: bytes) -> bool | None:
+    kind = _h265_kind(payload)
     return kind >= 16 if kind < 32 else None
 
 

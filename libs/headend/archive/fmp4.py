@@ -172,6 +172,27 @@ def track_totals(index: bytes, track: int) -> tuple[int, int]:
     return ticks, size
 
 
+def track_starts(index: bytes) -> dict[int, int]:
+    """Return the tick at which each track of a whole `moof` box begins."""
+    runs = [dict(_boxes(body)) for kind, body in _boxes(index[8:]) if kind == b"traf"]
+    return {int.from_bytes(run[b"tfhd"][4:8]): int.from_bytes(run[b"tfdt"][4:]) for run in reversed(runs)}
+
+
+def shifted(index: bytes, offsets: Mapping[int, int]) -> bytes:
+    """Return a whole `moof` box of the same size, in which each track is later by its offset in ticks."""
+
+    def moved(run: bytes) -> Iterator[bytes]:
+        offset = offsets[int.from_bytes(_inside(run, b"tfhd")[4:8])]
+        for kind, body in _boxes(run):
+            if kind == b"tfdt":
+                yield box(kind, body[:4], struct.pack("!Q" if body[0] else "!I", int.from_bytes(body[4:]) + offset))
+            else:
+                yield box(kind, body)
+
+    parts = (box(kind, *moved(body)) if kind == b"traf" else box(kind, body) for kind, body in _boxes(index[8:]))
+    return box(b"moof", *parts)
+
+
 def _header(file_type: bytes, movie: bytes, size: int) -> Header:
     tracks = dict(_track(body) for kind, body in _boxes(movie) if kind == b"trak")
     parts = dict(_boxes(movie))

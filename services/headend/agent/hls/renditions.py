@@ -1,7 +1,7 @@
 """Finds the HLS files of the streams that have renditions: in memory on the ingest, and at the ingest for an edge."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
@@ -16,18 +16,29 @@ _MEDIA = {"Content-Type": "video/mp4", "Cache-Control": "max-age=3600"}
 
 
 class RenditionFiles:
-    """Answers for the streams that have renditions. Both mappings are changed in place by their owners."""
+    """Answers for the streams that have renditions. Both mappings are changed in place by their owners.
 
-    def __init__(self, streams: Mapping[str, DesiredStream], packagers: Mapping[str, Packager]) -> None:
-        self._streams, self._packagers = streams, packagers
+    `copy_of` gives an edge's own copy of the renditions of a stream that has a standby.
+    """
+
+    def __init__(
+        self,
+        streams: Mapping[str, DesiredStream],
+        packagers: Mapping[str, Packager],
+        copy_of: Callable[[str, FileCache], Packager] | None = None,
+    ) -> None:
+        self._streams, self._packagers, self._copy_of = streams, packagers, copy_of
 
     async def get(self, cache: FileCache, stream: str, name: str) -> File | None:
         """Return a stream's file, or None if that is this machine's MediaMTX's to give."""
         if not name:  # its page
             return None
+        packager = self._packagers.get(stream)
         if (desired := self._streams.get(stream)) is not None and desired.ingest_hls_url:
-            return await cache.get(stream, name, Origin(desired.ingest_hls_url, desired.peer_key))
-        if (packager := self._packagers.get(stream)) is None:
+            if not (desired.standby_wanted and self._copy_of):
+                return await cache.get(stream, name, Origin(desired.ingest_hls_url, desired.peer_key))
+            packager = self._copy_of(stream, cache)
+        if packager is None:
             return None
         if not packager.started.is_set():
             with suppress(TimeoutError):

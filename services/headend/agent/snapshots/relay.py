@@ -1,7 +1,7 @@
 """Lets an edge get a live picture from the stream's ingest, which has the video anyway."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import aiohttp
@@ -25,9 +25,10 @@ class Relayed(NamedTuple):
 
 
 class Relay(Component):
-    """Asks ingests for pictures, with each stream's peer key."""
+    """Asks ingests for pictures, with each stream's peer key. `taken` tells when the standby is to be asked instead."""
 
-    def __init__(self) -> None:
+    def __init__(self, taken: Callable[[str], str]) -> None:
+        self._taken = taken
         self._session: aiohttp.ClientSession | None = None
 
     async def run(self) -> None:
@@ -36,11 +37,13 @@ class Relay(Component):
 
     async def picture(self, config: StreamConfig, query: Mapping[str, str]) -> Relayed | None:
         """Return the ingest's picture, or None if it cannot be asked. Raises RefusedError with the ingest's reason."""
-        if not (self._session and config.ingest.archive_url):
+        stands_in = config.HasField("standby") and config.standby.streamer == self._taken(config.name)
+        peer = config.standby if stands_in else config.ingest
+        if not (self._session and peer.archive_url):
             return None
         try:
             async with self._session.get(
-                f"{config.ingest.archive_url.rstrip('/')}/v1/view/snapshot.jpg",
+                f"{peer.archive_url.rstrip('/')}/v1/view/snapshot.jpg",
                 params={**query, "stream": config.name},
                 headers={"Authorization": f"Bearer {config.peer_key}"},
                 allow_redirects=False,

@@ -4,7 +4,8 @@ A MediaMTX path drops its readers when its source ends. So for a stream with a s
 MediaMTX pull from the agent, on loopback. `connection` answers that pull, and its `session` pulls the stream from a
 peer through a `feed`. When the video falls silent the session opens a feed from the other peer too, `choice` says
 whether to turn to it, and `splice` renumbers its packets so that they continue those before. `ingest_watch` lets a
-standby see when it must write the archive. `rtsp` and `tracks` read the protocol, and `component` joins the loop.
+standby see when it must write the archive. `renditions` makes the same turn for HLS that an edge does not pack itself.
+`rtsp`, `tracks` and `frames` read the protocol, and `component` joins the agent's loop.
 
 Invariants:
 

@@ -7,12 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from headend.agent.component import Component
+from headend.agent.hls.cache import FileCache
 from headend.agent.reconcile.desired import DesiredStream
 from headend.agent.reconcile.paths import Observations, SwitchReport
 from headend.agent.reconcile.sources import peer_source
 from headend.agent.switch.connection import Connection
 from headend.agent.switch.ingest_watch import IngestWatch
+from headend.agent.switch.renditions import RenditionCopy
 from headend.agent.switch.session import History, Session
+from headend.agent.transcode.pipes import Packager
 from headend.client import Update
 
 _CHECK_SECONDS = 0.1
@@ -34,9 +37,18 @@ class Switches(Component):
         self._standing_by: set[str] = set()  # the streams that this machine is to write if their ingest falls silent
         self._watches: dict[str, tuple[IngestWatch, asyncio.Task[None]]] = {}
         self._has_watches = asyncio.Event()
+        self._copies: dict[str, RenditionCopy] = {}
 
     def connection(self) -> asyncio.Protocol:
         return Connection(self._streams, self._session, self._tasks)
+
+    def renditions(self, name: str, cache: FileCache) -> Packager:
+        """Return this edge's copy of a stream's renditions, which goes on for as long as it is asked for."""
+        if (copy := self._copies.get(name)) is None:
+            copy = self._copies[name] = RenditionCopy(lambda: self._streams.get(name), name, cache, self.taken(name))
+            self._tasks.create_task(copy.run()).add_done_callback(lambda _: self._copies.pop(name))
+        copy.asked = time.monotonic()
+        return copy.packager
 
     def taken(self, stream: str) -> str:
         """Return the streamer from which a stream was last taken, or ""."""

@@ -20,6 +20,7 @@ class _Output:
         self.payload_type, self.channel = track.payload_type, channel
         self.clock = TrackClock(track.rate)
         self.next_number = 0
+        self.last_packets: Sequence[bytearray] = ()
 
 
 @dataclass(slots=True)
@@ -30,6 +31,7 @@ class _Link:
     clock: TrackClock  # the feed's
     offset: int | None = None  # added to its ticks
     shift: int | None = None  # added to its sequence numbers, which keeps the gaps that show a loss
+    repeated: Frame | None = None  # is not to be sent again
     floor: int | None = None  # the least ticks of the output that may be sent
     floor_end: float = 0.0  # when that stops to hold, so that a clock that is set back later is passed on
 
@@ -56,6 +58,10 @@ class Splicer:
         if link is None or first is None or (highest := link.output.clock.highest) is None:
             return b""
         clock, track = link.output.clock, tracks[first.track]
+        if _payloads(first.packets) == _payloads(link.output.last_packets):
+            # Both pass one camera through, and this very keyframe has just been sent. Nothing at all is lost.
+            link.offset, link.repeated = highest - first.ticks, first
+            return b""
         ticks = first.ticks + round(clock.lead - link.clock.lead)
         start = max(ticks, highest + max(clock.step, 1))
         self._advance = (start - ticks) / clock.rate
@@ -68,7 +74,7 @@ class Splicer:
 
     def rewrite(self, frame: Frame) -> bytes:
         """Return a frame of the present feed as it is to be sent, or nothing if it is left out."""
-        if (link := self._links.get(frame.track)) is None:
+        if (link := self._links.get(frame.track)) is None or frame is link.repeated:
             return b""
         output = link.output
         if link.offset is None:
@@ -85,7 +91,7 @@ class Splicer:
             number = ((packet[HEADING + 2] << 8 | packet[HEADING + 3]) + shift) & 0xFFFF
             packet[1], packet[HEADING + 1] = channel, packet[HEADING + 1] & 0x80 | payload_type
             _NUMBERS.pack_into(packet, HEADING + 2, number, stamp, channel + 1)
-        output.next_number = (number + 1) & 0xFFFF
+        output.next_number, output.last_packets = (number + 1) & 0xFFFF, frame.packets
         return b"".join(frame.packets)
 
     def keepalive(self) -> bytes:
@@ -100,6 +106,10 @@ class Splicer:
             return 0
         link.floor, link.floor_end = clock.highest + max(clock.step, 1), now + _REORDERING_SECONDS + self._advance
         return round(clock.lead - link.clock.lead + self._advance * clock.rate)
+
+
+def _payloads(packets: Sequence[bytearray]) -> list[bytearray]:
+    return [packet[HEADING + 12 :] for packet in packets]
 
 
 def _made_packet(output: _Output, ticks: int, unit: bytes) -> bytes:

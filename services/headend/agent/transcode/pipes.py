@@ -21,8 +21,11 @@ class Packager:
     """Takes the renditions from one run of ffmpeg. `started` is set once they can be played, or never will be."""
 
     def __init__(self, renditions: Sequence[Rendition]) -> None:
-        self.variants = Variants(renditions, secrets.token_hex(6))
         self.started = asyncio.Event()
+        self.begin_run(renditions)
+
+    def begin_run(self, renditions: Sequence[Rendition]) -> None:
+        self.variants = Variants(renditions, secrets.token_hex(6))
 
     async def read(self, index: int, pipe: asyncio.StreamReader) -> None:
         with suppress(asyncio.IncompleteReadError):

@@ -60,8 +60,9 @@ class Variants:
         self._listed: deque[tuple[int, datetime, float]] = deque(maxlen=_LISTED)  # number, start, seconds
         self._target_seconds = KEYFRAME_SECONDS
 
-    def begin(self, index: int, header: Header, initialization: bytes) -> None:
-        self._variants[self._names[index]].header = header
+    def begin(self, index: int, header: Header, initialization: bytes, bandwidth: int = 0) -> None:
+        variant = self._variants[self._names[index]]
+        variant.header, variant.peak = header, bandwidth
         self.media[f"{self._names[index]}_init.mp4"] = initialization
 
     def add(self, index: int, fragment: Fragment, now: datetime) -> None:

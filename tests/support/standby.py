@@ -166,8 +166,8 @@ class Gate:
         async def copy(source, sink):
             with contextlib.suppress(OSError):
                 while data := await source.read(1 << 16):
-                    while self._clients.get(sink):
-                        await asyncio.sleep(0.05)
+                    if self._clients.get(sink):
+                        await eventually(lambda: not self._clients[sink], 600)
                     sink.write(data)
             sink.close()
 

@@ -263,7 +263,7 @@ async def test_a_drain_and_a_promotion_over_tls_cost_a_viewer_and_a_recorder_no_
             await all_play([*rtsp.values(), *hls.values()], 70)
 
         async def drained():
-            drain = await server.placement.GetDrain(GetDrainRequest(name="a"))
+            drain = await server.placement.GetDrain(GetDrainRequest(streamer="a"))
             return drain.draining and not drain.remaining and not drain.moving
 
         await all_take("a")

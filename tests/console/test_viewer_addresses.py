@@ -309,3 +309,13 @@ async def test_a_player_is_told_when_a_machine_with_part_of_the_archive_is_offli
     await port.write(machine("gone", "OFFLINE", archives={"names": ["open"]}))
     assert (await port.json(f"/watch/open?token={ADMIN}"))["archive_incomplete"]
     assert not (await port.json("/watch/open"))["archive_incomplete"]
+
+
+async def test_an_encoders_two_outputs_lead_to_the_ingest_and_the_standby(port):
+    standby = machine("b", hardware={"knows_standby": True})
+    pushed = stream("studio", sources=["publish://"], standby=True)
+    await port.write(merged(standby, pushed), layout("studio", a="ingest", b="standby"))
+
+    places = [str(await port.leads_to(f"/publish/studio?token=k{query}")) for query in ("", "&output=1", "&output=2")]
+    assert places == [f"rtmp://{host}:3/studio?token=k" for host in "aab"]
+    assert (await port.ask("/publish/studio?output=3"))[:2] == (400, "output must be 1 or 2\n")

@@ -27,11 +27,11 @@ class CountingWatch(Watch):
 class SimulatedStreamer:
     """Takes its config at once, says that all of it is live, and keeps an archive of whatever it records."""
 
-    def __init__(self, name, inventories, renderers, *, archive_disks=1):
+    def __init__(self, name, inventories, renderers, *, archive_disks=1, knows_standby=False):
         self.name = name
-        self.watch = CountingWatch(name, renderers)
+        self.watch = CountingWatch(name, renderers, knows_standby=knows_standby)
         self.reporter = Reporter(name, inventories)
-        self.reporter.update(hardware=Hardware(archive_disks=archive_disks))
+        self.reporter.update(hardware=Hardware(archive_disks=archive_disks, knows_standby=knows_standby))
         self.archives = set()
         self.error = ""  # set it, and every role of its later configs fails with it
         self.history = []  # the roles of every config that it was given

@@ -32,6 +32,7 @@ from headend.cli.commands.link import link, link_key
 from headend.cli.commands.migrate import migrate
 from headend.cli.commands.op import OP_COMMANDS
 from headend.cli.commands.plan import plan
+from headend.cli.commands.publish_urls import publish_urls
 from headend.cli.commands.rebalance import rebalance
 from headend.cli.commands.serve import serve, up
 from headend.cli.commands.status import status
@@ -152,6 +153,7 @@ _add(Section.MACHINES, uncordon)
 _add(Section.MACHINES, rebalance)
 _add(Section.VIEWING, link)
 _add(Section.VIEWING, link_key)
+_add(Section.VIEWING, publish_urls)
 _add(Section.ARCHIVE, timeline)
 _add(Section.ARCHIVE, gaps)
 _add(Section.ARCHIVE, clip)

@@ -84,12 +84,18 @@ function changes(all) {
   return table(["Time", "Role", "Change", "Cause"], layout.moves(all).reverse().map(row));
 }
 
-function details({ sources, dvr, transcode, priority, bitrate_kbps, update_time }) {
+function publishAddresses(name, standby) {
+  const address = `${location.origin}/publish/${name}`;
+  return [address, ...(standby ? [`${address}?output=2`] : [])].map((each) => h("div", h("code", each)));
+}
+
+function details({ name, standby, sources, dvr, transcode, priority, bitrate_kbps, update_time }) {
   return card(
     "Details",
     null,
     facts({
       Sources: sources.length > 0 && sources.map((source) => h("div", h("code", source))),
+      "Push to": sources.includes("publish://") && publishAddresses(name, standby),
       Recording: dvr && recording(dvr),
       Transcoding: transcode && `on the ${word(transcode.device).toUpperCase()}`,
       "Expected bitrate": bitrate_kbps && bitrate(bitrate_kbps),

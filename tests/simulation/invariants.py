@@ -148,6 +148,7 @@ def _exemptions(planner):
         *(("R7", f"is overloaded, and ('{name}',") for name in state.pinned),
         *(("R7", f"{name} is overloaded") for name in state.relief_exempt),
         *(("R4", f"passed over the preferred {name}") for name in state.flapping),
+        *((rule, f"passed over {name},") for name in state.flapping for rule in ("R14", "R16")),
     ]
 
 

@@ -1,6 +1,6 @@
 """Clusters as plain data, for tests and benchmarks.
 
-To print one: python -m tests.support.clusters flat|mixed|tight STREAMERS STREAMS [SEED]
+To print one: python -m tests.support.clusters flat|mixed|tight|zoned STREAMERS STREAMS [SEED]
 """
 
 import json
@@ -71,6 +71,20 @@ def tight(streamers, streams, seed=0):
     return {"streamers": machines, "streams": feeds}
 
 
+def zoned(streamers, streams, seed=0, zones=3):
+    """Standbys, backups and disks that differ, with most machines in the first zone, so that its share runs short."""
+    rng = random.Random(seed)
+    cluster = flat(streamers, streams, seed)
+    for machine in cluster["streamers"]:
+        gb = rng.choice((100, 400, 1200)) * streams // streamers
+        zone = f"zone-{rng.choice((0, rng.randrange(zones)))}"
+        machine |= {"zone": zone, "limits": {}, "status": {"archive_disks": 1, "archive_gb": gb}}
+    for stream in cluster["streams"]:
+        dvr = {"retention": rng.choice(("1d", "7d", "30d")), "backups": rng.randrange(2)}
+        stream |= {"bitrate_kbps": rng.randrange(500, 8000), "standby": rng.random() < 0.5, "dvr": dvr}
+    return cluster
+
+
 def _labels(rng, required):
     forms = rng.choices(("", "required_", "preferred_"), (6, required, 2), k=len(WORDS))
     return [form + word for form, word in zip(forms, WORDS, strict=True) if rng.random() < 0.5]
@@ -134,6 +148,20 @@ def small(rng):
     }
 
 
+def scatter_choices(rng, cluster, share=1.0):
+    """Give this share of the machines a new zone, disk size and agent, and of the streams a standby or none."""
+    for machine in cluster["streamers"]:
+        if rng.random() < share:
+            machine["zone"] = rng.choice(("", "north", "north", "south", "west"))
+            machine["status"] |= {"archive_gb": rng.choice((0, 100, 400, 2000)), "knows_standby": rng.random() < 0.85}
+    for stream in cluster["streams"]:
+        if rng.random() < share:
+            stream["standby"] = rng.random() < 0.5
+            if "dvr" in stream:
+                stream["dvr"] = stream["dvr"] | {"retention": rng.choice(("1d", "3d", "10d"))}
+    return cluster
+
+
 def disturb(rng, cluster):
     """Let some machines report what they now run and record, then change a few things."""
     recording = {s["name"] for s in cluster["streams"] if "dvr" in s}
@@ -165,4 +193,5 @@ def disturb(rng, cluster):
 
 
 if __name__ == "__main__":
-    json.dump({"flat": flat, "mixed": mixed, "tight": tight}[sys.argv[1]](*map(int, sys.argv[2:])), sys.stdout)
+    make = {"flat": flat, "mixed": mixed, "tight": tight, "zoned": zoned}[sys.argv[1]]
+    json.dump(make(*map(int, sys.argv[2:])), sys.stdout)

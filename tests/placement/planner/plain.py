@@ -1,10 +1,13 @@
 """Carries clusters and plans between the planner's values and the plain data that the judge reads."""
 
+from datetime import timedelta
+
 from headend.model.cluster import Cluster
 from headend.model.layout import Assignment, Role
 from headend.model.stream import Device, Dvr, Stream, Transcode
 from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
 from headend.placement.planner import Plan, Planner, plan_cluster
+from tests.support.rules import retention_days
 
 
 def stream_of(row):
@@ -12,7 +15,7 @@ def stream_of(row):
     if "transcode" in row:
         fields["transcode"] = Transcode(Device(row["transcode"].get("device", "cpu")))
     if "dvr" in row:
-        fields["dvr"] = Dvr(backups=row["dvr"].get("backups", 0))
+        fields["dvr"] = Dvr(timedelta(days=retention_days(row)), backups=row["dvr"].get("backups", 0))
     return Stream(**fields)
 
 

@@ -33,10 +33,24 @@ def fail_disks(rng, cluster):
             streamer["status"]["archive_failing"] = rng.random() < 0.5
 
 
+def with_choices(rng):
+    """Standbys, zones and disks of known size, in a cluster that is crowded or has room to choose."""
+    cluster = rng.choice((crowded, clusters.small))(rng)
+    if rng.random() < 0.5:
+        for row in cluster["streamers"] + cluster["streams"]:
+            row["namespace"] = ""
+    return clusters.scatter_choices(rng, cluster)
+
+
+def change_choices(rng, cluster):
+    rng.choice((clusters.disturb, squeeze, fail_disks))(rng, cluster)
+    clusters.scatter_choices(rng, cluster, share=0.1)
+
+
 HISTORIES = pytest.mark.parametrize(
     ("start", "change"),
-    [(clusters.small, clusters.disturb), (crowded, squeeze), (crowded, fail_disks)],
-    ids=["varied", "crowded", "failing disks"],
+    [(clusters.small, clusters.disturb), (crowded, squeeze), (crowded, fail_disks), (with_choices, change_choices)],
+    ids=["varied", "crowded", "failing disks", "standbys, zones and fill"],
 )
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from headend.model.stream import Stream
 from headend.model.streamer import Connection
-from tests.placement.planner.plain import Follower, status_of, streamer_of
+from tests.placement.planner.plain import Follower, plan, status_of, streamer_of
 from tests.support import clusters
 
 
@@ -53,23 +53,28 @@ def lose_a_streamer(planner, streamer, status):
 
 
 def lines_run(cluster, change):
-    follower, row, lines = Follower(), cluster["streamers"][3], 0
+    follower, row = Follower(), cluster["streamers"][3]
     follower.plan(cluster)
     # The ranking is lazy: the first change of a kind may pay, once, for what the cold plan put off.
     warm_up = cluster["streamers"][5]
     change(follower.planner, streamer_of(warm_up), status_of(warm_up))
     follower.planner.plan()
+    change(follower.planner, streamer_of(row), status_of(row))
+    return lines_of(follower.planner.plan)
+
+
+def lines_of(work):
+    lines = 0
 
     def count(frame, event, arg):
         nonlocal lines
         lines += event == "line"
         return count
 
-    change(follower.planner, streamer_of(row), status_of(row))
     tracer = sys.gettrace()
     sys.settrace(count)
     try:
-        follower.planner.plan()
+        work()
     finally:
         sys.settrace(tracer)
     return lines
@@ -79,3 +84,9 @@ def lines_run(cluster, change):
 @pytest.mark.parametrize("cluster", [roomy, short_of_slots, short_of_network, short_of_cpu])
 def test_one_change_takes_no_more_work_in_a_cluster_ten_times_the_size(cluster, change):
     assert lines_run(cluster(200), change) < 2 * lines_run(cluster(20), change)
+
+
+@pytest.mark.parametrize("zones", [1, 3, 50])
+def test_with_zones_and_fill_a_stream_takes_little_more_work_in_a_cluster_ten_times_the_size(zones):
+    small, large = (clusters.zoned(streamers, 3 * streamers, zones=zones) for streamers in (20, 200))
+    assert lines_of(lambda: plan(large)) / 10 < 2 * lines_of(lambda: plan(small))

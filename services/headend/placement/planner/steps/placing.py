@@ -9,6 +9,7 @@ from headend.model.layout import Role
 from headend.model.roles import FEEDING_ROLES, SOURCE_ROLES
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.rules.fit import most_constrained_first
+from headend.placement.planner.rules.load import promotion_overloads
 from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.state.waiting import Group
 from headend.placement.planner.steps.matching import Matching
@@ -30,6 +31,8 @@ class Placing:
     def place(self, role: Role) -> None:
         """Tries every untried or unblocked demand of the role."""
         waiting = self._state.waiting
+        if role is INGEST:
+            self._promote_standbys()
         untried: defaultdict[Group, list[StreamState]] = defaultdict(list)
         for stream in waiting.untried[role].values():
             untried[stream.settings.priority, stream.constraints[role]].append(stream)
@@ -45,6 +48,15 @@ class Placing:
                 self._retry(role, group, unblocked[group])
             for stream in _costliest_first(untried.get(group, []), role):
                 self._fill(stream, role)
+
+    def _promote_standbys(self) -> None:
+        """Promotes the standbys of untried ingests, before another ingest can take the network that they need."""
+        state = self._state
+        streams = [stream for stream in state.waiting.untried[INGEST].values() if stream.settings.standby]
+        for stream in sorted(streams, key=lambda stream: (-stream.settings.priority, stream.name)):
+            standby = state.ranking.standby_to_promote(stream)
+            if standby is not None and not promotion_overloads(stream, standby):
+                state.assign(stream, INGEST, standby)
 
     def _retry(self, role: Role, group: Group, floor_kbps: float) -> None:
         """Tries a group's blocked demands in order, skipping all that are too costly for the room that is left."""

@@ -111,6 +111,8 @@ class _StreamerListing(_Listing[Streamer]):
     def _merged(self, write: Write) -> dict[str, Draft]:
         drafts = super()._merged(write)
         for row in write.rows(STREAMERS.table, drafts.keys() & (self.keep_cordoned | self.keep_draining)):
+            if drafts[row.name].columns["settings"] == row.settings:
+                continue
             given, stored = (
                 streamer_from_proto(Streamer.FromString(settings))
                 for settings in (drafts[row.name].columns["settings"], row.settings)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from google.protobuf.wrappers_pb2 import BytesValue
 from sqlalchemy import Connection, bindparam, select
 
 from headend.events.topics import STREAM_PREFIX
@@ -197,10 +198,11 @@ def _row_record(row: AnyRow) -> bytes:
 def _record(
     settings: bytes, recording_stop_time: float | None, delete_time: float | None, earlier: bytes | None
 ) -> bytes:
-    record = StreamRecord()
-    record.stream.MergeFromString(settings)
+    # Field 1 of a BytesValue is written like field 1 of a StreamRecord, and the settings need not be parsed for it.
+    stream = BytesValue()
+    stream.value = settings
     # Serialized messages that are laid end to end read as one.
-    return record.SerializeToString() + _times(recording_stop_time, delete_time) + (earlier or b"")
+    return stream.SerializeToString() + _times(recording_stop_time, delete_time) + (earlier or b"")
 
 
 @functools.lru_cache(maxsize=16)

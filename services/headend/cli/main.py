@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import wraps
 from typing import Annotated, ParamSpec
 
@@ -117,7 +118,7 @@ def _discard_output() -> None:
 
 
 def _add(section: Section, command: Callable[..., None], name: str | None = None) -> None:
-    app.command(name, rich_help_panel=section)(_with_exit_codes(command))
+    app.command(name or command.__name__.replace("_", "-"), rich_help_panel=section)(_with_exit_codes(command))
 
 
 def _add_group(
@@ -176,8 +177,19 @@ _add(Section.RUN, agent)
 _add_group(Section.RUN, "token", "Make, list and revoke tokens.", TOKEN_COMMANDS)
 
 
+def narrowed_to(word: str) -> typer.Typer:
+    """Returns the app with only the command that this first argument names, or with all if it names none.
+
+    Typer builds every flag of every command before it reads an argument, which would be a fifth of the start.
+    """
+    narrowed = copy(app)
+    narrowed.registered_commands = [command for command in app.registered_commands if command.name == word]
+    narrowed.registered_groups = [group for group in app.registered_groups if group.name == word]
+    return narrowed if narrowed.registered_commands or narrowed.registered_groups or word == "--version" else app
+
+
 def main() -> None:
     # A title in another script must not end a command whose terminal cannot show it.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="headend")
+    narrowed_to(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="headend")

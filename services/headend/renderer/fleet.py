@@ -129,15 +129,13 @@ class Fleet:
             if key.startswith(STREAM_PREFIX):
                 stale[intern(key[len(STREAM_PREFIX) :])] = None
 
-        owners = set()  # of the former names that are rendered again
+        owners = self._former_names.owners_of(stale.keys())
         for name in stale:
-            owners.add(self._former_names.owner_of(name))
             work += 1 + self._refresh(name, records, layouts, edits)
-            owners.add(self._former_names.owner_of(name))
             if work >= SLICE:
                 work = 0
                 yield
-        for name in sorted(owners - {""}):
+        for name in sorted(owners | self._former_names.owners_of(stale.keys())):  # before this step, and after it
             work += 1 + self._refresh_former(name, edits)
             if work >= SLICE:
                 work = 0
@@ -201,13 +199,12 @@ class Fleet:
         before = layout = self._layouts.get(name, EMPTY_LAYOUT)
         if (key := STREAM_PREFIX + name) in layouts:
             layout = self._set_layout(name, layouts[key])
-        exists = False
+        own = None  # the record, unless it is a former name's or cannot be read
         try:
             record = self._record(name, records)
             self._former_names.note(name, owner := record.renamed_to if record else "")
             if not owner:
-                entries = render(name, record, layout, self._context)
-                exists = record is not None and not record.HasField("delete_time")
+                entries, own = render(name, record, layout, self._context), record
             elif present := self._record(owner, records):
                 entries = render_former(name, present, layout, self._context)
             else:
@@ -215,6 +212,7 @@ class Fleet:
         except DecodeError:
             entries = render_unreadable(name, layout)
         if holds := self.holds.of(name):
+            exists = own is not None and not own.HasField("delete_time")
             entries = with_holds(name, entries, holds, self._context, takes_links=exists)
         if former := self._former_names.of(name):
             entries = with_former(entries, former, self._layouts, self._context)

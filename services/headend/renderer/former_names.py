@@ -34,8 +34,11 @@ class FormerNames:
     def owner_of(self, name: str) -> str:
         return self._owners.get(name, "")
 
+    def owners_of(self, names: Collection[str]) -> set[str]:
+        return {self._owners[name] for name in self._owners.keys() & names}
+
     def of(self, owner: str) -> list[str]:
-        return sorted(self._names.get(owner, ()))
+        return sorted(self._names[owner]) if owner in self._names else []
 
     def of_any(self, owners: Collection[str]) -> list[str]:
         return sorted(name for owner in self._names.keys() & owners for name in self._names[owner])

@@ -64,6 +64,8 @@ class Measurements:
 
     def differ(self, name: str, kbps: int | None, processing: int | None) -> bool:
         """Tell whether `note` would change anything."""
+        if kbps is None and processing is None:
+            return False
         kept = self._kbps.values.get(name, 0), self._processing.values.get(name, 0)
         return kbps not in (None, kept[0]) or processing not in (None, kept[1])
 

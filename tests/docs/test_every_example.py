@@ -25,6 +25,7 @@ NOT_CODE = ("text", "mermaid")
 ELSEWHERE = [
     ("README.md", r"^sh\nheadend ", "tests/docs/test_examples.py"),
     ("docs/api.md", r"^(sh|json)\n", "tests/docs/test_api.py"),
+    ("docs/capacity.md", r"^(console|yaml)\n", "tests/cli/test_capacity.py"),
     ("docs/failures.md", r"pg_dump|pg_restore|sqlite3", "tests/faults/test_restore.py"),
     ("docs/importing.md", r"^sh\n", "tests/docs/test_examples.py"),
     ("docs/managing.md", r"^(console\n|yaml\n# \S+\.yaml\n)", "tests/docs/test_managing.py"),

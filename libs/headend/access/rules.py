@@ -83,6 +83,7 @@ RULES = {
     "/headend.v1.PlacementService/ExplainStream": READERS,
     "/headend.v1.PlacementService/PreviewChange": READERS,
     "/headend.v1.PlacementService/ListCriticalStreamers": READERS,
+    "/headend.v1.PlacementService/GetCapacity": READERS,
     "/headend.v1.PlacementService/GetDrain": READERS,
     "/headend.v1.PlacementService/Rebalance": ADMINS,
     "/headend.v1.RendererService/WatchConfig": OWN_CONFIG,

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from headend.v1 import capacity_pb2 as headend_dot_v1_dot_capacity__pb2
 from headend.v1 import placement_pb2 as headend_dot_v1_dot_placement__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -82,6 +83,11 @@ class PlacementServiceStub:
                 '/headend.v1.PlacementService/ListCriticalStreamers',
                 request_serializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersResponse.FromString,
+                _registered_method=True)
+        self.GetCapacity = channel.unary_unary(
+                '/headend.v1.PlacementService/GetCapacity',
+                request_serializer=headend_dot_v1_dot_capacity__pb2.GetCapacityRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_capacity__pb2.GetCapacityResponse.FromString,
                 _registered_method=True)
         self.GetDrain = channel.unary_unary(
                 '/headend.v1.PlacementService/GetDrain',
@@ -166,6 +172,14 @@ class PlacementServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCapacity(self, request, context):
+        """Tells which losses of a streamer or a zone the fleet survives, how many more streams fit, and how many machines must
+        be added. It changes nothing. NOT_FOUND for an unknown name, and RESOURCE_EXHAUSTED past its limits of size and time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetDrain(self, request, context):
         """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`.
         """
@@ -228,6 +242,11 @@ def add_PlacementServiceServicer_to_server(servicer, server):
                     servicer.ListCriticalStreamers,
                     request_deserializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersRequest.FromString,
                     response_serializer=headend_dot_v1_dot_placement__pb2.ListCriticalStreamersResponse.SerializeToString,
+            ),
+            'GetCapacity': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCapacity,
+                    request_deserializer=headend_dot_v1_dot_capacity__pb2.GetCapacityRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_capacity__pb2.GetCapacityResponse.SerializeToString,
             ),
             'GetDrain': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDrain,
@@ -487,6 +506,33 @@ class PlacementService:
             '/headend.v1.PlacementService/ListCriticalStreamers',
             headend_dot_v1_dot_placement__pb2.ListCriticalStreamersRequest.SerializeToString,
             headend_dot_v1_dot_placement__pb2.ListCriticalStreamersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCapacity(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/GetCapacity',
+            headend_dot_v1_dot_capacity__pb2.GetCapacityRequest.SerializeToString,
+            headend_dot_v1_dot_capacity__pb2.GetCapacityResponse.FromString,
             options,
             channel_credentials,
             insecure,

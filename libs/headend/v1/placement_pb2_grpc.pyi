@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from headend.v1 import capacity_pb2 as _capacity_pb2
 from headend.v1 import placement_pb2 as _placement_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -57,6 +58,10 @@ class PlacementServiceStub:
     """
     ListCriticalStreamers: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ListCriticalStreamersRequest, _placement_pb2.ListCriticalStreamersResponse]
     """Lists the streamers whose loss alone would leave some stream with no ingest."""
+    GetCapacity: _grpc.UnaryUnaryMultiCallable[_capacity_pb2.GetCapacityRequest, _capacity_pb2.GetCapacityResponse]
+    """Tells which losses of a streamer or a zone the fleet survives, how many more streams fit, and how many machines must
+    be added. It changes nothing. NOT_FOUND for an unknown name, and RESOURCE_EXHAUSTED past its limits of size and time.
+    """
     GetDrain: _grpc.UnaryUnaryMultiCallable[_placement_pb2.GetDrainRequest, _placement_pb2.GetDrainResponse]
     """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`."""
     Rebalance: _grpc.UnaryUnaryMultiCallable[_placement_pb2.RebalanceRequest, _placement_pb2.RebalanceResponse]
@@ -93,6 +98,10 @@ class PlacementServiceAsyncStub(PlacementServiceStub):
     """
     ListCriticalStreamers: _aio.UnaryUnaryMultiCallable[_placement_pb2.ListCriticalStreamersRequest, _placement_pb2.ListCriticalStreamersResponse]  # type: ignore[assignment]
     """Lists the streamers whose loss alone would leave some stream with no ingest."""
+    GetCapacity: _aio.UnaryUnaryMultiCallable[_capacity_pb2.GetCapacityRequest, _capacity_pb2.GetCapacityResponse]  # type: ignore[assignment]
+    """Tells which losses of a streamer or a zone the fleet survives, how many more streams fit, and how many machines must
+    be added. It changes nothing. NOT_FOUND for an unknown name, and RESOURCE_EXHAUSTED past its limits of size and time.
+    """
     GetDrain: _aio.UnaryUnaryMultiCallable[_placement_pb2.GetDrainRequest, _placement_pb2.GetDrainResponse]  # type: ignore[assignment]
     """Tells how far a drain has come, and why the rest cannot move. A drain is begun by setting `Streamer.draining`."""
     Rebalance: _aio.UnaryUnaryMultiCallable[_placement_pb2.RebalanceRequest, _placement_pb2.RebalanceResponse]  # type: ignore[assignment]
@@ -180,6 +189,16 @@ class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_placement_pb2.ListCriticalStreamersResponse, _abc.Awaitable[_placement_pb2.ListCriticalStreamersResponse]]:
         """Lists the streamers whose loss alone would leave some stream with no ingest."""
+
+    @_abc_1.abstractmethod
+    def GetCapacity(
+        self,
+        request: _capacity_pb2.GetCapacityRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_capacity_pb2.GetCapacityResponse, _abc.Awaitable[_capacity_pb2.GetCapacityResponse]]:
+        """Tells which losses of a streamer or a zone the fleet survives, how many more streams fit, and how many machines must
+        be added. It changes nothing. NOT_FOUND for an unknown name, and RESOURCE_EXHAUSTED past its limits of size and time.
+        """
 
     @_abc_1.abstractmethod
     def GetDrain(

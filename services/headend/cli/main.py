@@ -20,6 +20,7 @@ from headend.cli.commands.agent import agent
 from headend.cli.commands.apply import apply
 from headend.cli.commands.approve_cleanup import approve_cleanup
 from headend.cli.commands.approve_retention import approve_retention
+from headend.cli.commands.capacity import capacity
 from headend.cli.commands.clip import clip
 from headend.cli.commands.drain import drain
 from headend.cli.commands.explain import explain
@@ -138,6 +139,7 @@ _add(Section.ASK, status)
 _add(Section.ASK, explain)
 _add(Section.ASK, history)
 _add(Section.ASK, what_if)
+_add(Section.ASK, capacity)
 _add(Section.ASK, layout)
 _add(Section.ASK, watch)
 _add(Section.SETTINGS, plan)

@@ -1,7 +1,7 @@
 """Answers placement's gRPC calls.
 
 `servicer` takes each call, waits until the `view` has reached the revision that the caller asks for, and passes it to
-`listing`, `watching`, `summary`, `explain`, `preview` or `operator_moves`.
+`listing`, `watching`, `summary`, `explain`, `preview`, `capacity` or `operator_moves`.
 
 Invariants:
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from headend.placement.api.advice import advise
+from headend.placement.api.capacity.calls import CapacityCalls
 from headend.placement.api.copies import short_of_copies
 from headend.placement.api.explain.explanation import explain, is_known
 from headend.placement.api.health import Assessor
@@ -18,6 +19,7 @@ from headend.placement.api.view import NOT_LEADING, View
 from headend.placement.api.watching import Watch
 from headend.rpc.refusal import invalid, not_found, unavailable
 from headend.v1 import placement_pb2 as api
+from headend.v1.capacity_pb2 import GetCapacityRequest, GetCapacityResponse
 from headend.v1.layout_pb2 import StreamLayout
 from headend.v1.placement_pb2_grpc import PlacementServiceServicer
 
@@ -30,6 +32,7 @@ class PlacementServicer(PlacementServiceServicer):
         self._view_at = view_at
         self._summaries = Summaries()
         self._previews = Previews(view_at, clock)
+        self._capacity = CapacityCalls(view_at)
 
     async def ListAssignments(self, request: api.ListAssignmentsRequest, context: Any) -> api.ListAssignmentsResponse:
         query = Query(request)
@@ -124,6 +127,9 @@ class PlacementServicer(PlacementServiceServicer):
         self, request: api.ListCriticalStreamersRequest, context: Any
     ) -> api.ListCriticalStreamersResponse:
         return await self._previews.critical_streamers(request.min_revision)
+
+    async def GetCapacity(self, request: GetCapacityRequest, context: Any) -> GetCapacityResponse:
+        return await self._capacity.answer(request)
 
     async def GetDrain(self, request: api.GetDrainRequest, context: Any) -> api.GetDrainResponse:
         return await get_drain(await self._view_at(request.min_revision), request.streamer)

@@ -4,12 +4,14 @@ import errno
 import os
 import shutil
 from collections import namedtuple
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from headend.agent.archive import Archives, archives, disk_faults, disk_monitor
 from headend.agent.archive.disk_faults import FULL, FaultBackoff, is_full
+from headend.agent.archive.disk_set import DiskSet
 from headend.cli.main import app
 from headend.model import bounds
 from headend.v1 import streamer_pb2 as pb
@@ -175,3 +177,15 @@ def test_a_disk_that_fails_whenever_it_is_used_is_tried_ever_more_rarely(monkeyp
         if backoff.step(FULL if uses[-1:] == [now - 1] else None, now) is None:
             uses.append(now)
     assert uses == [0, 6, 27, 108, 429, 1030, 1631]
+
+
+def test_the_size_that_is_reported_follows_a_disk_that_grows_and_not_one_that_drifts(root, tmp_path, monkeypatch):
+    disks, reported = DiskSet([root], tmp_path / "state"), []
+    for gigabytes in (1_000, 1_004, 996, 2_000):
+        usage = SimpleNamespace(used=10**9, free=(gigabytes - 1) * 10**9)
+        monkeypatch.setattr(shutil, "disk_usage", lambda _, usage=usage: usage)
+        disks.check(lambda _: False)
+        reported.append(disks.hardware().archive_gb)
+    root.rename(tmp_path / "gone")
+    disks.check(lambda _: False)
+    assert [*reported, disks.hardware().archive_gb] == [1_000, 1_000, 1_000, 2_000, 0]

@@ -171,3 +171,14 @@ async def test_a_disk_that_is_too_small_is_named_with_its_days_and_stops_no_writ
     assert (await operator.json("stream", "edit", "cam", "--set", "title=x", "--dry-run"))["warnings"] == []
     await operator.report("a", hardware={"archive_disks": 1, "archive_gb": 2_000})
     assert (await operator.json("status"))["warnings"] == []
+
+
+async def test_explain_says_when_moves_would_place_a_stream_and_history_names_the_cause(operator):
+    streamers = [{"name": "a", "labels": ["x"], "limits": {"streams": 1}}, {"name": "b"}]
+    await declare(operator, streamers, [{"name": "cam", "labels": ["preferred_x"]}])
+    await declare(operator, [], [{"name": "tv", "labels": ["required_x"], "priority": 1}])
+    hint = "`preemption: move` would place it, by moving the ingest of cam from a to b."
+    assert (await operator.lines("explain", "tv"))[0].endswith(hint)
+    await operator.run("stream", "edit", "tv", "--set", "preemption=move")
+    assert (await operator.lines("explain", "tv"))[0] == "tv is assigned to a."
+    assert (await operator.lines("history", "cam"))[-1].endswith("move ingest a b preempted")

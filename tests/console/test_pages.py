@@ -22,10 +22,10 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 @contextlib.asynccontextmanager
-async def site(plane, name, streamers, streams):
+async def site(plane, name, streamers, streams, **options):
     """A namespace whose streamers are online and have taken their work."""
     await declare(plane, [{"namespace": name, **streamer} for streamer in streamers])
-    async with plane.streamers(*(streamer["name"] for streamer in streamers)) as fleet:
+    async with plane.streamers(*(streamer["name"] for streamer in streamers), **options) as fleet:
         for streamer in fleet:
             await eventually(plane.connection_is(streamer, "online"))
         await declare(plane, streams=[{"namespace": name, "sources": [SOURCE], **stream} for stream in streams])
@@ -327,7 +327,7 @@ async def test_a_large_preview_counts_each_move_once_and_a_save_that_has_become_
 
 async def test_the_pages_set_a_standby_show_whether_it_is_ready_and_warn_of_zones_and_small_disks(page, plane):
     streamers = [{"name": "main", "zone": "<rack>"}, {"name": "spare", "zone": "<rack>"}]
-    async with site(plane, "spare", streamers, [{"name": "news", "dvr": {}}]) as fleet:
+    async with site(plane, "spare", streamers, [{"name": "news", "dvr": {}}], knows_standby=True) as fleet:
         for streamer in fleet.values():
             streamer.reporter.update(hardware=Hardware(archive_disks=1, archive_gb=240, knows_standby=False))
         await visit(page, plane, "streamer/main")

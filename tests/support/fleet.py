@@ -80,11 +80,11 @@ class ControlPlane:
         return ["--server", self.inventory.address, "--placement", self.placement.address]
 
     @contextlib.asynccontextmanager
-    async def streamers(self, *names, spare=None):
+    async def streamers(self, *names, spare=None, **options):
         """They turn to the `spare` control plane's replicas when this one's fail."""
         planes = [self, spare] if spare else [self]
         inventories, renderers = [p.inventory.target for p in planes], [p.renderer.target for p in planes]
-        fleet = {name: SimulatedStreamer(name, inventories, renderers).start() for name in names}
+        fleet = {name: SimulatedStreamer(name, inventories, renderers, **options).start() for name in names}
         try:
             yield fleet
         finally:

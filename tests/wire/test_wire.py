@@ -100,18 +100,18 @@ def test_the_largest_valid_stream_fits_a_chunk():
 
 
 def test_a_machine_that_never_reported_is_offline():
-    assert status_from_proto(streamer_pb2.StreamerStatus()) == Status(connection=Connection.OFFLINE)
+    assert status_from_proto(streamer_pb2.StreamerStatus()) == Status(Connection.OFFLINE, knows_standby=False)
 
 
 def test_a_status_keeps_its_figures_and_its_counted_roles():
     message = streamer_pb2.StreamerStatus(
         connection="CONNECTION_SIGNAL_LOST",
-        hardware={"gpus": 1, "archive_disks": 2},
+        hardware={"gpus": 1, "archive_disks": 2, "archive_gb": 7.5, "knows_standby": True},
         load={"cpu_percent": 3, "network_kbps": 4, "dvr_percent": 5},
         archives={"names": ["old"]},
         streams={"entries": [{"name": "cam", "role": "ROLE_INGEST"}, {"name": "old", "role": "ROLE_DVR_PARTS"}]},
     )
-    expected = Status(Connection.SIGNAL_LOST, 1, 2, 3, 4, 5, frozenset({"old"}), {"cam": Role.INGEST})
+    expected = Status(Connection.SIGNAL_LOST, 1, 2, 3, 4, 5, frozenset({"old"}), {"cam": Role.INGEST}, archive_gb=7.5)
     assert status_from_proto(message) == expected
     assert status_from_proto(streamer_pb2.StreamerStatus(streams={})).running == {}
 

@@ -117,6 +117,7 @@ _STATUS: Fields = {
     "archive_disks": integer,
     "archive_gb": number,
     "archive_failing": boolean,
+    "knows_standby": boolean,
     "cpu_percent": percent,
     "network_kbps": number,
     "dvr_percent": percent,

@@ -9,11 +9,12 @@ from headend.model.layout import Reason, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.model.stream import Stream
 from headend.model.unreadable import machine_obstacles, stream_obstacles
-from headend.model.wording import counted
+from headend.model.wording import counted, first_few
 from headend.placement.api.advice import zones_shared_by
 from headend.placement.api.explain import details
 from headend.placement.api.explain.labels import unknown_labels_of
 from headend.placement.api.wording import rejection_summary, some_names
+from headend.placement.planner.queries.room import moves_that_would_place
 from headend.placement.planner.queries.verdicts import Verdict, verdicts
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.load import StreamerState
@@ -61,8 +62,9 @@ def explain(state: State, name: str, max_verdicts: int) -> ExplainStreamResponse
     streams = [each.settings for each in state.streams.values()]
     warnings = unknown_labels_of(stream.settings, streams, [each.settings for each in state.streamers.values()])
     warnings = [*warnings, *zones_shared_by(state, stream)]
+    summary = _overall(stream, findings) + _with_preemption(state, stream)
     return ExplainStreamResponse(
-        summary=_overall(stream, findings), roles=roles, warnings=warnings, unreadable_archives=_unreadable(state, name)
+        summary=summary, roles=roles, warnings=warnings, unreadable_archives=_unreadable(state, name)
     )
 
 
@@ -124,6 +126,14 @@ def _overall(stream: StreamState, findings: Sequence[_Finding]) -> str:
     place = holder.name + (", which has lost its signal" if holder.frozen else "")
     short = ", ".join(f"{finding.missing} {finding.role}" for finding in findings if finding.missing)
     return f"{stream.name} is assigned to {place}" + (f", and lacks {short}." if short else ".")
+
+
+def _with_preemption(state: State, stream: StreamState) -> str:
+    """Say how `preemption: move` would place an ingest that waits. The answer is empty if it would not."""
+    if not (moves := moves_that_would_place(state, stream)):
+        return ""
+    steps = [f"the {move.role} of {move.stream} from {move.source} to {move.target}" for move in moves]
+    return f" `preemption: move` would place it, by moving {first_few(steps, most=3)}."
 
 
 def _demanded_roles(state: State, stream: StreamState) -> Iterator[_Finding]:

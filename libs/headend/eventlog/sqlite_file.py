@@ -16,7 +16,7 @@ from headend.eventlog.log import DeposedError, LogError, Record
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"HdLg")
-_ROWS_PER_STATEMENT = 500
+_ROWS_PER_STATEMENT = 250
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;

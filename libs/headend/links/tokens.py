@@ -1,4 +1,7 @@
-"""A link as a JWT. docs/viewing.md gives the claims, because portals sign their own. No error quotes a token."""
+"""A link as a JWT. docs/viewing.md gives the claims, because portals sign their own. No error quotes a token.
+
+PyJWT is imported at the first token: it loads every cipher's module, some megabytes in a process that may see no link.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,8 +9,6 @@ from datetime import UTC, datetime
 from enum import Enum
 from functools import lru_cache
 from hashlib import sha256
-
-import jwt
 
 from headend.links.keys import ALGORITHM, SigningKey, key_id, verifying_key
 from headend.links.ranges import Range, written
@@ -48,6 +49,8 @@ class Link:
 
 def sign(link: Link, key: SigningKey) -> str:
     """Returns the link's token."""
+    import jwt
+
     subject = link.stream if len(link.stream) <= _LONGEST_PLAIN_NAME else _digest(link.stream)
     claims: dict[str, object] = {"sub": subject, "exp": _seconds(link.expires)}
     if isinstance(link.scope, Range):
@@ -79,6 +82,8 @@ def could_be_for(token: str, stream: str) -> bool:
 
 @lru_cache(maxsize=1)
 def _unverified_subject(token: str) -> str:
+    import jwt
+
     try:
         return str(jwt.decode(token, options={"verify_signature": False}).get("sub", ""))
     except (jwt.PyJWTError, ValueError, RecursionError):
@@ -96,6 +101,8 @@ def _read(token: str, stream: str, keys: tuple[bytes, ...]) -> tuple[Link, datet
 
 
 def _signed_claims(token: str, keys: Sequence[bytes]) -> Mapping[str, object]:
+    import jwt
+
     options = {f"verify_{claim}": False for claim in _CLAIMS_UNCHECKED}
     try:
         named = jwt.get_unverified_header(token).get("kid")

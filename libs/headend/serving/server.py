@@ -26,6 +26,8 @@ _OPTIONS = (
     # A whole fleet opens its watches at once after a restart.
     ("grpc.server.max_pending_requests", 30_000),
     ("grpc.server.max_pending_requests_hard_limit", 30_000),
+    # Nothing serves channelz, whose records cost memory for each connection.
+    ("grpc.enable_channelz", 0),
 )
 
 

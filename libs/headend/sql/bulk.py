@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Insert, Table
 
-_ROWS_PER_STATEMENT = 500
+_ROWS_PER_STATEMENT = 125  # more are no faster, and SQLite keeps a compiled statement of each length in memory
 
 
 def execute_values(sql: Connection, statement: str, rows: Sequence[Sequence[Any]]) -> None:

@@ -15,6 +15,7 @@ CONNECTION_TO_PROTO, CONNECTION_FROM_PROTO = paired(Connection, streamer_pb2.Con
 DISK_FAULT_TO_PROTO, DISK_FAULT_FROM_PROTO = paired(DiskFault, streamer_pb2.DiskFault.Value, "DISK_FAULT")
 
 _STREAMER = Streamer(name="")
+_NO_NAMES: frozenset[str] = frozenset()  # shared, since each empty set would take some 200 bytes
 _COUNTED_FROM_PROTO = {ROLE_TO_PROTO[role]: role for role in COUNTED_ROLES}
 
 
@@ -99,7 +100,7 @@ def status_from_proto(message: streamer_pb2.StreamerStatus) -> Status:
         cpu_percent=message.load.cpu_percent,
         network_kbps=message.load.network_kbps,
         dvr_percent=message.load.dvr_percent,
-        archives=frozenset(message.archives.names),
+        archives=frozenset(message.archives.names) or _NO_NAMES,
         running=running,
         archive_failing=message.hardware.archive_failing,
         has_address=bool(message.endpoints.archive_url or message.endpoints.rtsp_url),

@@ -1,5 +1,6 @@
 """Reduces a streamer, and a stream's layout, to the few values on which configs and locations depend."""
 
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from sys import intern
 from typing import NamedTuple
@@ -41,6 +42,8 @@ from headend.v1.streamer_pb2 import (
 from headend.wire.health import has_video, is_complete
 from headend.wire.streamers import status_from_proto, streamer_from_proto
 from headend.wire.unreadable import lost_disks
+
+_NO_NAMES: frozenset[str] = frozenset()
 
 
 class MachineSettings(NamedTuple):
@@ -157,13 +160,13 @@ def machine_of(streamer: Streamer) -> Machine:
             knows_standby=status.hardware.knows_standby,
         ),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
-        frozenset(map(intern, status.archives.names)),
+        _names(status.archives.names),
         _recording(status),
         public_address(streamer),
         status.connection == CONNECTION_ONLINE,
-        frozenset(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
+        _names(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
         _applied(streamer),
-        frozenset(entry.name for entry in status.streams.entries if _needs_conversion(entry)),
+        _names(entry.name for entry in status.streams.entries if _needs_conversion(entry)),
         streamer=streamer_from_proto(streamer),
         status=status_from_proto(
             StreamerStatus(connection=status.connection, hardware=status.hardware, endpoints=status.endpoints)
@@ -177,18 +180,23 @@ def machine_of(streamer: Streamer) -> Machine:
     )
 
 
+def _names(names: Iterable[str]) -> frozenset[str]:
+    """Returns the names as a set that shares their text. The empty set is shared too, since most sets are empty."""
+    return frozenset(map(intern, names)) or _NO_NAMES
+
+
 def _recording(status: StreamerStatus) -> frozenset[str]:
     """Returns the streams that a machine writes as a recorder or a backup.
 
     Where its reports leave streams out, having their archives is the best evidence that there is.
     """
     if status.connection != CONNECTION_ONLINE:
-        return frozenset()
+        return _NO_NAMES
     entries = status.streams.entries
     names = {entry.name for entry in entries if _writes_copy(entry)}
     if not (status.HasField("streams") and is_complete(status.streams)):
         names |= set(status.archives.names) - {entry.name for entry in entries}
-    return frozenset(map(intern, names))
+    return _names(names)
 
 
 def _writes_copy(entry: StreamStatus) -> bool:
@@ -208,7 +216,7 @@ def _applied(streamer: Streamer) -> frozenset[str] | None:
     if not status.config_error and (edge or not status.HasField("streams") or not is_complete(status.streams)):
         return None
     roles = (ROLE_EDGE,) if edge else (ROLE_INGEST, ROLE_STANDBY)
-    return frozenset(intern(entry.name) for entry in status.streams.entries if entry.role in roles)
+    return _names(entry.name for entry in status.streams.entries if entry.role in roles)
 
 
 def layout_of(message: StreamLayout) -> Layout:

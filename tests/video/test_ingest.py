@@ -109,12 +109,14 @@ async def test_a_stream_beside_its_namesake_with_an_awkward_password_records_and
 
     async def measured():
         report = await agent.reported()
-        return {"a", "a/b"} <= set(report.archives.names) and (await agent.status("a")).bitrate_kbps and report
+        archived = {"a", "a/b"} <= set(report.archives.names)
+        # The load is unknown for some seconds after each change of roles.
+        return archived and report.load.cpu_percent and (await agent.status("a")).bitrate_kbps and report
 
     report = await eventually(measured)
     assert 10 < (await agent.status("a")).bitrate_kbps < 1000
     assert report.hardware.archive_disks == 1
-    assert report.load.cpu_percent > 0
+    assert 0 < report.load.cpu_percent <= 100
     assert report.load.dvr_percent > 0
     assert report.endpoints.rtsp_url + "/a" == agent.rtsp("a")
     await site.delete("a")

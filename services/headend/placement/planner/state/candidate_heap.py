@@ -63,7 +63,7 @@ class CandidateHeap:
         return self._tree
 
     def drop_tree(self) -> None:
-        """Forgets the tree. Call it when a member's zone changes, since the tree keeps each zone together."""
+        """Forgets the tree. Call it when a member's zone changes, since the tree keeps large zones together."""
         self._tree = None
 
     def best(self, kbps: float, cpu: float, holders: Container[str], spare_cpu_only: bool) -> StreamerState | None:

@@ -1,13 +1,14 @@
 """Finds the best candidate where zones or predicted fill rule out the first of the candidate heap.
 
 A heap would have to skip a whole zone, or every small disk, for each demand. So the candidates are the leaves of a
-binary tree, in the order of zone and disk size, and each node holds the best that any leaf below it offers. That bounds
-the rank of those leaves, and a search opens only the nodes whose bound could still win.
+binary tree, in which each node holds the best that any leaf below it offers. That bounds the rank of those leaves, and
+a search opens only the nodes whose bound could still win. Like streamers lie side by side, which keeps bounds tight.
 
 Like the heap, the tree is lazy. Taking on a role only makes a leaf worse, and a search corrects the leaves that it
 reaches. After any other change the streamer must be requeued.
 """
 
+from collections import Counter
 from collections.abc import Container, Mapping
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -43,7 +44,7 @@ class CandidateTree:
 
     def __init__(self, members: Mapping[str, StreamerState], preferences: Mapping[str, int], writes: bool) -> None:
         self._preferences, self._writes = preferences, writes
-        self._members = sorted(members.values(), key=lambda member: (member.zone, member.archive_kbit, member.name))
+        self._members = _in_order(members, preferences)
         self._first_leaf = 1 << max(len(members) - 1, 0).bit_length()
         self._leaves = {member.name: self._first_leaf + place for place, member in enumerate(self._members)}
         self._requeued: set[int] = set()
@@ -98,6 +99,17 @@ class CandidateTree:
             return None
         key = rank_key(member, self._writes, self._preferences[member.name])
         return _Offer(key, member.kbps_room, member.cpu_room, member.fill_room, member.zone)
+
+
+def _in_order(members: Mapping[str, StreamerState], preferences: Mapping[str, int]) -> list[StreamerState]:
+    """Sorts by preferences, zone and disk size. A small zone is quickly skipped, so it is not kept together."""
+    sizes = Counter(member.zone for member in members.values())
+    large = {zone for zone, size in sizes.items() if size * size > len(members)}
+
+    def place(member: StreamerState) -> tuple[int, str, float, str]:
+        return preferences[member.name], member.zone if member.zone in large else "", member.archive_kbit, member.name
+
+    return sorted(members.values(), key=place)
 
 
 def _best_of(one: _Offer | None, other: _Offer | None) -> _Offer | None:

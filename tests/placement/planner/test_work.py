@@ -90,3 +90,25 @@ def test_one_change_takes_no_more_work_in_a_cluster_ten_times_the_size(cluster, 
 def test_with_zones_and_fill_a_stream_takes_little_more_work_in_a_cluster_ten_times_the_size(zones):
     small, large = (clusters.zoned(streamers, 3 * streamers, zones=zones) for streamers in (20, 200))
     assert lines_of(lambda: plan(large)) / 10 < 2 * lines_of(lambda: plan(small))
+
+
+def alternating(streamers, statuses):
+    cluster = clusters.flat(streamers, 3 * streamers)
+    for i, machine in enumerate(cluster["streamers"]):
+        machine |= {"zone": f"rack-{int(i > streamers * 0.7)}", "limits": {}, "status": statuses[i % 2] | {"archive_disks": 1}}
+    for stream in cluster["streams"]:
+        stream |= {"labels": [], "dvr": {"retention": "10d", "backups": 1}}
+    return cluster
+
+
+@pytest.mark.parametrize(
+    "statuses",
+    [
+        ({"archive_gb": 3000}, {"archive_gb": 3000, "cpu_percent": 85}),
+        ({"cpu_percent": 91}, {"cpu_percent": 40, "dvr_percent": 80}),
+    ],
+    ids=["disk", "CPU"],
+)
+def test_a_search_does_not_visit_every_lightly_loaded_streamer_that_is_short_of_room(statuses):
+    small, large = (alternating(streamers, statuses) for streamers in (30, 300))
+    assert lines_of(lambda: plan(large)) / 10 < 2 * lines_of(lambda: plan(small))

@@ -62,10 +62,6 @@ class CandidateHeap:
             self._tree = CandidateTree(self.members, self._preferences, self._writes)
         return self._tree
 
-    def drop_tree(self) -> None:
-        """Forgets the tree. Call it when a member's zone changes, since the tree keeps large zones together."""
-        self._tree = None
-
     def best(self, kbps: float, cpu: float, holders: Container[str], spare_cpu_only: bool) -> StreamerState | None:
         """Returns the best streamer, other than `holders`, that may take a role of this cost."""
         if self._short_of_network:

@@ -2,7 +2,11 @@
 
 A heap would have to skip a whole zone, or every small disk, for each demand. So the candidates are the leaves of a
 binary tree, in which each node holds the best that any leaf below it offers. That bounds the rank of those leaves, and
-a search opens only the nodes whose bound could still win. Like streamers lie side by side, which keeps bounds tight.
+a search opens only the nodes whose bound could still win.
+
+A bound is loose where one leaf has the rank and another the room, so streamers with similar room lie side by side. Room
+changes, so the leaves are sorted again once loose bounds have cost as much as sorting does. Their order decides how
+long a search takes, and never who wins.
 
 Like the heap, the tree is lazy. Taking on a role only makes a leaf worse, and a search corrects the leaves that it
 reaches. After any other change the streamer must be requeued.
@@ -11,11 +15,15 @@ reaches. After any other change the streamer must be requeued.
 from collections import Counter
 from collections.abc import Container, Mapping
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from headend.placement.planner.rules.load import StreamerState
 from headend.placement.planner.rules.ranking import FLAPPING, Rank, penalized, rank_key
 from headend.placement.planner.rules.zones import ZoneCounts
+
+# A search with tight bounds walks down the tree about this often, since it also meets leaves that are out of date.
+_DESCENTS_PER_SEARCH: Final = 3
+_STEPS_TO_SORT_A_LEAF: Final = 2
 
 
 class Wish(NamedTuple):
@@ -44,27 +52,29 @@ class CandidateTree:
 
     def __init__(self, members: Mapping[str, StreamerState], preferences: Mapping[str, int], writes: bool) -> None:
         self._preferences, self._writes = preferences, writes
-        self._members = _in_order(members, preferences)
+        self._members = list(members.values())
         self._first_leaf = 1 << max(len(members) - 1, 0).bit_length()
-        self._leaves = {member.name: self._first_leaf + place for place, member in enumerate(self._members)}
-        self._requeued: set[int] = set()
+        self._leaves: dict[str, int] = {}
         self._offers: list[_Offer | None] = [None] * (2 * self._first_leaf)
-        for member in self._members:
-            self._offers[self._leaves[member.name]] = self._offer_of(member)
-        for node in range(self._first_leaf - 1, 0, -1):
-            self._offers[node] = _best_of(self._offers[2 * node], self._offers[2 * node + 1])
+        self._requeued: set[str] = set()
+        self._steps_to_waste = 0  # until the leaves are sorted, which the first search does
 
     def requeue(self, name: str) -> None:
         """Has a member ranked again after a change that may have improved its rank or its room."""
-        self._requeued.add(self._leaves[name])
+        self._requeued.add(name)
 
     def best(self, wish: Wish) -> StreamerState | None:
         """Returns the best streamer, other than the stream's holders, that may take the role."""
+        if self._steps_to_waste <= 0:
+            self._sort(wish)
         while self._requeued:
-            self._correct(self._requeued.pop())
+            self._correct(self._leaves[self._requeued.pop()])
         frontier: list[tuple[Rank, int]] = []
         self._consider(1, wish, frontier)
+        steps_due = _DESCENTS_PER_SEARCH * self._first_leaf.bit_length()
         while frontier:
+            if (steps_due := steps_due - 1) < 0:
+                self._steps_to_waste -= 1
             node = heappop(frontier)[1]
             if node < self._first_leaf:
                 self._consider(2 * node, wish, frontier)
@@ -74,6 +84,28 @@ class CandidateTree:
             elif (member := self._members[node - self._first_leaf]).name not in wish.holders:
                 return member
         return None
+
+    def _sort(self, wish: Wish) -> None:
+        """Builds the tree anew, in an order that suits this role. Roles are placed by cost, so the next are like it."""
+        members, offers, first_leaf = self._members, self._offers, self._first_leaf
+        sizes = Counter(member.zone for member in members)
+        # A small zone is quickly skipped, and keeping each together would part streamers with similar room.
+        together = {zone for zone, size in sizes.items() if size * size > len(members) or zone in wish.zones}
+        members.sort(
+            key=lambda member: (
+                member.kbps_room < wish.kbps,
+                member.cpu_room < wish.cpu,
+                self._preferences[member.name],
+                member.zone if member.zone in together else "",
+                member.fill_room,
+            )
+        )
+        for leaf, member in enumerate(members, first_leaf):
+            self._leaves[member.name], offers[leaf] = leaf, self._offer_of(member)
+        for node in range(first_leaf - 1, 0, -1):
+            offers[node] = _best_of(offers[2 * node], offers[2 * node + 1])
+        self._requeued.clear()
+        self._steps_to_waste = _STEPS_TO_SORT_A_LEAF * len(members)
 
     def _consider(self, node: int, wish: Wish, frontier: list[tuple[Rank, int]]) -> None:
         """Adds a node to the frontier under the best rank that a leaf below it could have, unless all would refuse."""
@@ -99,17 +131,6 @@ class CandidateTree:
             return None
         key = rank_key(member, self._writes, self._preferences[member.name])
         return _Offer(key, member.kbps_room, member.cpu_room, member.fill_room, member.zone)
-
-
-def _in_order(members: Mapping[str, StreamerState], preferences: Mapping[str, int]) -> list[StreamerState]:
-    """Sorts by preferences, zone and disk size. A small zone is quickly skipped, so it is not kept together."""
-    sizes = Counter(member.zone for member in members.values())
-    large = {zone for zone, size in sizes.items() if size * size > len(members)}
-
-    def place(member: StreamerState) -> tuple[int, str, float, str]:
-        return preferences[member.name], member.zone if member.zone in large else "", member.archive_kbit, member.name
-
-    return sorted(members.values(), key=place)
 
 
 def _best_of(one: _Offer | None, other: _Offer | None) -> _Offer | None:

@@ -46,8 +46,6 @@ class EditBatch:
         old_settings, old_status, old_class = streamer.settings, streamer.status, streamer.node_class
         state.will_change(streamer)
         streamer.update(settings, status)
-        if settings.zone != old_settings.zone:
-            state.ranking.rezone(name)
         if status != old_status:
             self._set_running(streamer, streamer.held if status.running is None else status.running)
             self._set_archives(name, old_status.archives, status.archives)

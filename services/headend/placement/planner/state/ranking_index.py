@@ -45,11 +45,6 @@ class RankingIndex:
         """Marks a streamer's rank as stale. Call it for every change other than its taking on a role."""
         self._stale[streamer.name] = streamer
 
-    def rezone(self, name: str) -> None:
-        """Takes note that a streamer's zone has changed."""
-        for heap in self._heaps_of.get(name, ()):
-            heap.drop_tree()
-
     def refresh(self) -> None:
         """Ranks the stale streamers again."""
         for name, streamer in self._stale.items():

@@ -38,7 +38,8 @@ def test_zones_part_the_copies_of_240_streams_that_all_shared_a_rack():
     answer = checked_plan(three_racks(with_zones=True))
     assert streams_in_one_rack(answer) == 0
     held = Counter(row["streamer"] for row in answer["assignments"])
-    assert len(held) == 12 and max(held.values()) - min(held.values()) <= 2
+    assert len(held) == 12
+    assert max(held.values()) - min(held.values()) <= 2
 
 
 def test_after_a_rack_fails_the_copies_are_in_the_other_two_and_nothing_else_has_moved():

@@ -95,7 +95,11 @@ def test_with_zones_and_fill_a_stream_takes_little_more_work_in_a_cluster_ten_ti
 def alternating(streamers, statuses):
     cluster = clusters.flat(streamers, 3 * streamers)
     for i, machine in enumerate(cluster["streamers"]):
-        machine |= {"zone": f"rack-{int(i > streamers * 0.7)}", "limits": {}, "status": statuses[i % 2] | {"archive_disks": 1}}
+        machine |= {
+            "zone": f"rack-{int(i > streamers * 0.7)}",
+            "limits": {},
+            "status": statuses[i % 2] | {"archive_disks": 1},
+        }
     for stream in cluster["streams"]:
         stream |= {"labels": [], "dvr": {"retention": "10d", "backups": 1}}
     return cluster

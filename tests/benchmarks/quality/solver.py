@@ -1,0 +1,76 @@
+"""Places a cluster's ingests with HiGHS, as an integer program. It shares no code with the planner.
+
+It is held to the rules of `preemption: move`: it stops nothing, and moves no stream for one of lower priority. So it
+solves once for each priority, from the highest: the most streams of that priority on the air, and then the fewest
+moves, with as many streams and no more moves of each higher priority than before.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+import highspy
+
+from tests.support import rules
+
+
+class Solution(NamedTuple):
+    on_air: Counter  # by priority
+    moved: int  # streams that were running, and are on another streamer
+    proven: bool
+
+
+def solve(data, seconds):
+    """The best layout that is found within so many seconds for each priority."""
+    cluster = rules.Cluster(data)
+    online = {name: each for name, each in cluster.streamers.items() if each["connection"] == "online"}
+    # Streams of one kind are interchangeable, so a variable counts those on one streamer.
+    kinds, running = Counter(), Counter()
+    for stream in cluster.streams.values():
+        fits = tuple(name for name, each in online.items() if not cluster.misfit(stream, each, "ingest"))
+        kind = stream["priority"], stream["bitrate_kbps"], fits
+        kinds[kind] += 1
+        running.update((kind, name) for name in cluster.holders(stream, "ingest") if name in online)
+
+    model = highspy.Highs()
+    model.silent()
+    for option, value in (("time_limit", float(seconds)), ("mip_rel_gap", 0.0), ("threads", 1)):
+        model.setOptionValue(option, value)
+    held = {(kind, name): model.addIntegral(ub=count) for kind, count in kinds.items() for name in kind[2]}
+    left = {place: model.addIntegral(ub=count) for place, count in running.items()}
+    for place, count in running.items():
+        model.addConstr(held[place] + left[place] >= count)
+    for kind, count in kinds.items():
+        if kind[2]:
+            on_air = model.qsum(held[kind, name] for name in kind[2])
+            model.addConstr(sum(running[kind, name] for name in kind[2]) <= on_air <= count)
+    for name, each in online.items():
+        own = [(kind, variable) for (kind, where), variable in held.items() if where == name]
+        if (most := each["limits"]["streams"]) is not None:
+            model.addConstr(model.qsum(variable for _, variable in own) <= most)
+        if (most := each["limits"]["network_kbps"]) is not None:
+            model.addConstr(model.qsum(kind[1] / 1000 * variable for kind, variable in own) <= most / 1000)
+
+    def of(variables, priority):
+        return [variable for (kind, _), variable in variables.items() if kind[0] == priority]
+
+    def total(variables):
+        return round(sum(values[variable.index] for variable in variables))
+
+    priorities, proven = sorted({kind[0] for kind in kinds}, reverse=True), True
+    values = [running[place] for place in held] + [0] * len(left)
+    for priority in priorities:
+        on_air, moves = of(held, priority), of(left, priority)
+        # One more stream on the air is worth more than all moves.
+        model.setObjective(model.qsum(left.values()) - (running.total() + 1) * model.qsum(on_air))
+        start = highspy.HighsSolution()
+        start.col_value = values
+        model.setSolution(start)
+        model.run()
+        proven &= model.getModelStatus() == highspy.HighsModelStatus.kOptimal
+        values = [round(value) for value in model.getSolution().col_value]
+        model.addConstr(model.qsum(on_air) >= total(on_air))
+        if moves:
+            model.addConstr(model.qsum(moves) <= total(moves))
+    on_air = Counter({priority: total(of(held, priority)) for priority in priorities})
+    moved = sum(max(count - values[held[place].index], 0) for place, count in running.items())
+    return Solution(on_air, moved, proven)

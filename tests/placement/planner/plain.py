@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from headend.model.cluster import Cluster
 from headend.model.layout import Assignment, Role
-from headend.model.stream import Device, Dvr, Stream, Transcode
+from headend.model.stream import Device, Dvr, Preemption, Stream, Transcode
 from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
 from headend.placement.planner import Plan, Planner, plan_cluster
 from tests.support.rules import retention_days
@@ -16,7 +16,7 @@ def stream_of(row):
         fields["transcode"] = Transcode(Device(row["transcode"].get("device", "cpu")))
     if "dvr" in row:
         fields["dvr"] = Dvr(timedelta(days=retention_days(row)), backups=row["dvr"].get("backups", 0))
-    return Stream(**fields)
+    return Stream(**fields | {"preemption": Preemption(row.get("preemption", "none"))})
 
 
 def streamer_of(row):

@@ -47,10 +47,34 @@ def change_choices(rng, cluster):
     clusters.scatter_choices(rng, cluster, share=0.1)
 
 
+def ask_for_room(rng, cluster, share):
+    for stream in cluster["streams"]:
+        if rng.random() < share:
+            stream |= {"preemption": rng.choice(("none", "move", "stop")), "priority": rng.randrange(4)}
+            if stream["sources"] and rng.random() < 0.15:
+                stream["sources"] = ["publish://"]
+    return cluster
+
+
+def with_preemption(rng):
+    return ask_for_room(rng, rng.choice((crowded, with_choices))(rng), 1)
+
+
+def change_preemption(rng, cluster):
+    rng.choice((clusters.disturb, squeeze, change_choices))(rng, cluster)
+    ask_for_room(rng, cluster, 0.15)
+
+
 HISTORIES = pytest.mark.parametrize(
     ("start", "change"),
-    [(clusters.small, clusters.disturb), (crowded, squeeze), (crowded, fail_disks), (with_choices, change_choices)],
-    ids=["varied", "crowded", "failing disks", "standbys, zones and fill"],
+    [
+        (clusters.small, clusters.disturb),
+        (crowded, squeeze),
+        (crowded, fail_disks),
+        (with_choices, change_choices),
+        (with_preemption, change_preemption),
+    ],
+    ids=["varied", "crowded", "failing disks", "standbys, zones and fill", "pre-emption"],
 )
 
 

@@ -19,9 +19,9 @@ layout: [tv ingest a, one ingest b, two ingest c]
 changes:
   - remove one ingest a preempted
   - add one ingest b preempted
+  - add tv ingest a demand
   - remove two ingest b preempted
   - add two ingest c preempted
-  - add tv ingest a demand
 ---
 name: a higher priority, a pushed ingest and a frozen role never move
 streamers:

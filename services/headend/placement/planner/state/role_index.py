@@ -4,6 +4,7 @@ The index is a cache. It is built when a search first needs it, and must be told
 """
 
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
 
@@ -50,6 +51,7 @@ class RoleIndex:
     def __init__(self, streams: Mapping[str, StreamState], layout: Layout, only_new: bool = False) -> None:
         self._streams, self._layout, self._only_new = streams, layout, only_new
         self.groups: list[RoleGroup] = []  # those that give way first come first
+        self._sizes = Counter[int]()  # roles by kbit/s
         self._by_kind: dict[_Kind, RoleGroup] = {}
         self._on: dict[str, set[RoleGroup]] = {}
         self._entries: dict[str, list[tuple[RoleGroup, str, int]]] = {}
@@ -60,6 +62,9 @@ class RoleIndex:
         if len(streamers) >= len(self.groups):
             return self.groups
         return sorted(set[RoleGroup]().union(*(self._on.get(name, ()) for name in streamers)), key=_BY_ORDER)
+
+    def largest_kbps(self) -> int:
+        return max(self._sizes, default=0)
 
     def update(self, names: Iterable[str]) -> None:
         """Reads the roles of these streams again."""
@@ -87,12 +92,16 @@ class RoleIndex:
             insort(group.streamers, streamer)
             self._on.setdefault(streamer, set()).add(group)
         kbps = stream.cost(role)[0]
+        self._sizes[kbps] += 1
         insort(group.on[streamer], (kbps, stream.name))
         self._entries.setdefault(stream.name, []).append((group, streamer, kbps))
 
     def _remove(self, group: RoleGroup, streamer: str, item: tuple[int, str]) -> None:
         items = group.on[streamer]
         del items[bisect_left(items, item)]
+        self._sizes[item[0]] -= 1
+        if not self._sizes[item[0]]:
+            del self._sizes[item[0]]
         if not items:
             del group.on[streamer], group.streamers[bisect_left(group.streamers, streamer)]
             self._on[streamer].remove(group)

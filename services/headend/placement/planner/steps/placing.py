@@ -1,12 +1,16 @@
 """Fills the open demands of one role: higher priority first, then the most constrained, then the costliest."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from heapq import heappush
+from itertools import groupby
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from headend.model.layout import Role
 from headend.model.roles import FEEDING_ROLES, SOURCE_ROLES
+from headend.model.stream import Preemption
+from headend.placement.planner.queries.room.shortage import beyond_the_room
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.rules.fit import most_constrained_first
 from headend.placement.planner.rules.load import promotion_overloads
@@ -14,6 +18,8 @@ from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.state.waiting import Group
 from headend.placement.planner.steps.matching import Matching
 from headend.placement.planner.steps.preemption import Preempting
+
+_NO_PREEMPTION = Preemption.NONE
 
 
 class Placing:
@@ -39,15 +45,38 @@ class Placing:
         unblocked = waiting.unblocked[role]
         waiting.untried[role], waiting.unblocked[role] = {}, {}
         self._matching.forget_failures()
-        for group in sorted(
+        groups = sorted(
             untried.keys() | unblocked.keys(), key=lambda group: (-group[0], most_constrained_first(group[1]))
-        ):
-            if waiting.preempting and role is INGEST and self._preempting.is_urgent():
-                self._preempting.place_above(group[0])  # before this priority takes the room that a chain needs
-            if group in unblocked:
-                self._retry(role, group, unblocked[group])
-            for stream in _costliest_first(untried.get(group, []), role):
-                self._fill(stream, role)
+        )
+        for priority, equals in groupby(groups, key=itemgetter(0)):
+            level = list(equals)
+            last = self._prepare_for(priority, [untried[group] for group in level]) if role is INGEST else ()
+            for group in level:
+                if group in unblocked:
+                    self._retry(role, group, unblocked[group])
+                for stream in _costliest_first(untried[group], role):
+                    if stream not in last:
+                        self._fill(stream, role)
+            if last:
+                self._place_last(priority, last)
+
+    def _prepare_for(self, priority: int, groups: list[list[StreamState]]) -> Collection[StreamState]:
+        """Lets higher priorities pre-empt before this one takes the room. Returns those of its ingests to try last."""
+        if self._state.waiting.preempting and self._preempting.is_urgent():
+            self._preempting.place_above(priority)
+        asking = [stream for group in groups for stream in group if stream.settings.preemption is not _NO_PREEMPTION]
+        return beyond_the_room(self._state, asking) if len(asking) > 1 else ()
+
+    def _place_last(self, priority: int, streams: Collection[StreamState]) -> None:
+        """Tries the ingests that the network may have no room for, once room has been made for their equals."""
+        ordered = sorted(streams, key=attrgetter("ingest_kbps", "name"))
+        for stream in ordered:
+            if self._state.missing(stream, INGEST):
+                self._state.waiting.block(stream, INGEST)
+        if self._preempting.is_urgent():
+            self._preempting.place_above(priority - 1)
+        for stream in ordered:
+            self._fill(stream, INGEST)
 
     def _promote_standbys(self) -> None:
         """Promotes the standbys of untried ingests, before another ingest can take the network that they need."""

@@ -31,13 +31,14 @@ class Preempting:
         self._tried: set[bool] = set()
         self._room_seen: dict[str, object] = {}  # by streamer, when the last pass began
         self._moved: list[tuple[StreamState, Role, StreamerState]] = []  # in this run, with where each ran
+        self._largest_kbps = 0  # of any role, then
         self._urgent = False
 
     def begin_run(self) -> None:
         """Notes the edits of streamers that could change a search's answer. Call it before any other step."""
         state, self._urgent = self._state, True
         for name in state.changed_streamers if self._tried else ():
-            if not state.waiting.preempting or self._room_seen.get(name) != _room_of(state.streamers.get(name)):
+            if not state.waiting.preempting or self._room_seen.get(name) != self._room_of(name):
                 self._tried.clear()
                 break
 
@@ -94,15 +95,26 @@ class Preempting:
             self._tried.clear()
 
     def _begin_pass(self) -> Pass:
-        state, roles = self._state, self._state.role_index()
+        state = self._state
+        state.role_index()
         self._update()
         if self._new_roles is None:
             self._new_roles = RoleIndex(state.streams, state.layout, only_new=True)
         rearranges = bool(self._new_roles.groups) and True not in self._tried
         self._tried.add(rearranges)
-        self._room_seen = {name: _room_of(streamer) for name, streamer in state.streamers.items()}
-        scope = Scope(state, roles, self._new_roles if rearranges else None)
-        return Pass(scope, sum(map(len, state.waiting.preempting.values())))
+        waiting = [stream for level in state.waiting.preempting.values() for stream in level.values()]
+        scope = Scope(state, waiting, self._new_roles if rearranges else None)
+        self._largest_kbps = scope.largest_kbps
+        self._room_seen = {name: self._room_of(name) for name in state.streamers}
+        return Pass(scope)
+
+    def _room_of(self, name: str) -> object:
+        """Returns what a search reads of a streamer. Its load matters only where its network is nearly full."""
+        if (streamer := self._state.streamers.get(name)) is None:
+            return ()
+        load = streamer.kbps_room, streamer.load, streamer.archive_load, streamer.cpu_room, streamer.zone
+        open_to = streamer.node_class, streamer.closed_reason, streamer.cannot_write, streamer.archive_full
+        return open_to, streamer.slots, load if streamer.kbps_room < self._largest_kbps else None
 
     def _make(self, chain: Chain) -> None:
         """Makes a chain's changes. All roles leave before any arrives, since two may change places."""
@@ -141,12 +153,3 @@ class Preempting:
             now = [name for name in sorted(stream.holders_of(role)) if state.layout.is_new(stream.name, name)]
             if now and origin.name not in stream.holders and refusal(stream, role, origin) is None:
                 state.move(stream, state.streamers[now[0]], origin, Cause.PREEMPTED)
-
-
-def _room_of(streamer: StreamerState | None) -> object:
-    """Returns all that a search reads of a streamer. Load picks among places, which matters only to bin packing."""
-    if streamer is None:
-        return ()
-    load = (streamer.load, streamer.archive_load, streamer.cpu_room) if streamer.kbps_room < inf else None
-    open_to = streamer.closed_reason, streamer.cannot_write, streamer.archive_full
-    return streamer.node_class, streamer.zone, open_to, streamer.slots, streamer.kbps_room, load

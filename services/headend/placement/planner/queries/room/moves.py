@@ -11,7 +11,7 @@ states give equal answers.
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum, auto
 from heapq import heappop, heappush
 from itertools import count
@@ -45,22 +45,26 @@ class _Task(IntEnum):
 class MoveSearch:
     """Searches once, for one stream. It changes nothing."""
 
-    def __init__(self, scope: Scope, stream: StreamState, budget: int, most_moves: float = inf) -> None:
+    def __init__(
+        self, scope: Scope, stream: StreamState, budget: int, most_moves: float, dead_ends: Mapping[Constraints, int]
+    ) -> None:
+        """`dead_ends` gives the least kbit/s with which a role of some constraints is known to lead nowhere."""
+        self._dead_ends = dead_ends
         self._scope, self._state, self._stream = scope, scope.state, stream
         self._priority, self._budget, self._most_moves = stream.settings.priority, budget, most_moves
+        limited = scope.is_limited(stream.constraints[INGEST])
+        self._most_steps = budget * (_MOST_INEXACT_MOVES + 1) if limited else inf
         self._spent = Counter[int]()  # by number of moves
         self._moves = 0  # of the task in hand
         self._tasks: list[tuple[int, _Task, int, int, Displaced | Chain]] = []
         self._order = count()
         self._reached: set[Constraints] = set()  # of the displaced roles
-        self._followed: set[Constraints] = set()  # of those that stand for all their equals
         self._seen: dict[tuple[Constraints, int, object], int] = {}  # with the fewest moves
+        self.steps = 0  # those of exact search included
+        # The least kbit/s of the displaced roles that stand for all their equals.
+        self.least_kbps: dict[Constraints, int] = {}
         # The roles that were found to have no place, the waiting ingest first.
         self.displaced: list[Displaced] = []
-
-    @property
-    def spent(self) -> int:
-        return self._spent.total()
 
     def run(self) -> Chain | None:
         """Returns a complete chain, whose first link places the ingest, or None if none was found."""
@@ -73,6 +77,8 @@ class MoveSearch:
             self._moves, task, _, _, subject = heappop(self._tasks)
             if isinstance(subject, Chain):
                 return subject
+            if subject.source is not None and self.steps > self._most_steps:
+                continue
             if task is _Task.DISPLACE_NEW and scope.new_roles is not None:
                 found = self._displace_one(subject, scope.new_roles, 0)
             elif task is _Task.DISPLACE_ANY:
@@ -92,6 +98,7 @@ class MoveSearch:
         if self._moves > _MOST_INEXACT_MOVES or self._spent[self._moves] >= self._budget:
             return False
         self._spent[self._moves] += steps
+        self.steps += steps
         return True
 
     def _follow(self, role: Displaced) -> None:
@@ -100,7 +107,7 @@ class MoveSearch:
         constraints, kbps = stream.constraints[role.role], stream.cost(role.role)[0]
         self.displaced.append(role)
         if self._stands_for_all(role):
-            self._followed.add(constraints)
+            self.least_kbps[constraints] = min(kbps, self.least_kbps.get(constraints, kbps))
         # The first of each constraints comes first, and then the cheapest: it has the most places to go.
         kbps = kbps if constraints in self._reached else 0
         self._reached.add(constraints)
@@ -123,25 +130,35 @@ class MoveSearch:
     def _displace_one(self, role: Displaced, index: RoleIndex, cost: int) -> Chain | None:
         """Tries each role whose place this one could take. Returns a chain if one of them has somewhere to go."""
         scope = self._scope
-        limited = scope.is_limited(role.stream.constraints[role.role])
+        constraints, kbps = role.stream.constraints[role.role], role.stream.cost(role.role)[0]
+        limited = scope.is_limited(constraints)
         # A single move is looked for on every streamer, whatever the budget.
         everywhere = role.source is None and cost == self._most_moves == 1
-        for group in index.groups_on(scope.members(role.stream.constraints[role.role])):
+        for group in index.groups_on(scope.members(constraints)):
             if cost and (group.pushed or group.priority > self._priority):
                 continue
-            exact = not (limited or scope.is_limited(group.constraints))
-            tries = _TRIES_PAST_BUDGET
-            if group.constraints in self._followed and (exact or not (everywhere or self._spend())):
+            if self._dead_ends.get(group.constraints) == 0 and not limited:
                 continue
+            exact = not (limited or scope.is_limited(group.constraints))
+            # The most that a role of the group can free, if it is to have a place at once.
+            free = scope.rooms(group.constraints).most_with_a_slot
+            useful = free > -inf and (bool(role.stream.holders) or kbps <= scope.rooms(constraints).most + free)
+            if not (everywhere and useful) and group.constraints in self.least_kbps and (exact or not self._spend()):
+                continue
+            if everywhere and not useful and scope.new_roles is None:
+                continue
+            tries = _TRIES_PAST_BUDGET
             for host in scope.hosts(group, role):
                 if (lacks := role.lacks(host)) is None or lacks[0] > 1:
                     continue
+                if everywhere and useful and lacks[1] > free:
+                    continue
                 if found := self._displace_from(role, host, group, lacks[1], cost):
                     return found
-                followed = group.constraints in self._followed
+                followed = group.constraints in self.least_kbps
                 if followed and exact:
                     break
-                if not (everywhere or self._spend()) and (followed or not (tries := tries - 1)):
+                if not ((everywhere and useful) or self._spend()) and (followed or not (tries := tries - 1)):
                     break
         return None
 
@@ -175,16 +192,15 @@ class MoveSearch:
 
     def _try(self, role: Displaced) -> Chain | None:
         """Returns the complete chain if the role has a place, and otherwise follows it if that may lead to one."""
+        self.steps += 1
         if target := role.place(self._state):
             return role.going_to(target)
-        if role.chain.moves >= self._most_moves and self._scope.new_roles is None:
-            return None
         constraints = role.stream.constraints[role.role]
         typical = self._stands_for_all(role)
         key = constraints, role.stream.cost(role.role)[0], role.source if typical else role.stream
         if self._seen.get(key, inf) > role.chain.moves:
-            first = constraints not in (self._followed if typical else self._reached)
-            if first or self._spend():
+            first = constraints not in (self.least_kbps if typical else self._reached)
+            if (first and key[1] < self._dead_ends.get(constraints, inf)) or self._spend():
                 self._seen[key] = role.chain.moves
                 self._follow(role)
         return None

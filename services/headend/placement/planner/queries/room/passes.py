@@ -21,22 +21,22 @@ from headend.placement.planner.state.planner_state import State
 
 # The waiting ingests share this many steps of inexact search, and each gets at least a few.
 _STEPS_PER_PASS: Final = 100_000
-_LEAST_STEPS: Final = 30
+_LEAST_STEPS: Final = 10
 # Once failed searches have spent this many, the rest get the least.
-_FAILED_STEPS_PER_PASS: Final = 20_000
+_FAILED_STEPS_PER_PASS: Final = 10_000
 
 
 class Pass:
     """Finds chains for waiting ingests, a priority at a time from the highest."""
 
-    def __init__(self, scope: Scope, waiting: int) -> None:
+    def __init__(self, scope: Scope) -> None:
         self.level = inf  # the last priority tried
         self.succeeded = False
         self._scope = scope
-        self._budget = min(max(_STEPS_PER_PASS // waiting, _LEAST_STEPS), MOST_STEPS)
+        self._budget = min(max(_STEPS_PER_PASS // scope.waiting, _LEAST_STEPS), MOST_STEPS)
         self._failed_steps = 0
-        # The least kbit/s that found no room: by the most moves allowed, whether stopping was, and constraints.
-        self._failed: dict[tuple[float, bool, Constraints], int] = {}
+        # The least kbit/s that found no room: by the most moves allowed and whether stopping was, then by constraints.
+        self._failed: defaultdict[tuple[float, bool], dict[Constraints, int]] = defaultdict(dict)
 
     def chains(self, streams: Iterable[StreamState], may_stop: bool = True) -> Iterator[Chain]:
         """Yields chains for streams of one priority, the shortest first. Make each before asking for the next."""
@@ -47,31 +47,36 @@ class Pass:
         rounds = [(0, False)] * (self._scope.new_roles is not None) + [(1, False), (inf, False)]
         for most_moves, stops in rounds + [(inf, True)] * may_stop:
             for constraints, group in groups:
-                yield from self._try(group, (most_moves, stops, constraints))
+                yield from self._try(group, constraints, most_moves, stops)
 
-    def _try(self, streams: list[StreamState], key: tuple[float, bool, Constraints]) -> Iterator[Chain]:
-        scope, (most_moves, stops, constraints) = self._scope, key
+    def _try(
+        self, streams: list[StreamState], constraints: Constraints, most_moves: float, stops: bool
+    ) -> Iterator[Chain]:
+        scope, failed = self._scope, self._failed[most_moves, stops]
         blocked = scope.state.waiting.blocked[INGEST]
-        failed_kbps = self._failed.get(key, inf)
+        failed_kbps = failed.get(constraints, inf)
         for stream in streams:
             exhausted = self._failed_steps >= _FAILED_STEPS_PER_PASS
-            # A stream's other roles bar some streamers to it and open others, so it speaks for itself while it can.
-            special = bool(stream.holders) and may_be_promoted(stream) and not exhausted
-            if (stream.ingest_kbps >= failed_kbps and not special) or stream.name not in blocked:
+            # A stream's other roles open some streamers to it, so it is tried for itself while the budget lasts.
+            if stream.ingest_kbps >= failed_kbps and (exhausted or not may_be_promoted(stream)):
                 continue
-            if not (stream.settings.preemption is Preemption.STOP if stops else scope.may_have_room(stream)):
+            asks = stream.settings.preemption is Preemption.STOP if stops else scope.may_have_room(stream)
+            if not asks or stream.name not in blocked:
                 continue
             budget = _LEAST_STEPS if exhausted else self._budget
-            search = MoveSearch(scope, stream, budget, most_moves)
+            search = MoveSearch(scope, stream, budget, most_moves, {} if most_moves == 1 else failed)
             chain = search.run() or (StopSearch(scope, search.displaced, budget).run() if stops else None)
-            if chain is None:
-                self._failed_steps += search.spent + _LEAST_STEPS
-                if not special:
-                    failed_kbps = self._failed[key] = stream.ingest_kbps if scope.is_limited(constraints) else 0
-            else:
+            if chain is not None:
                 self.succeeded = True
                 scope.start = host.name if (host := chain.links[0].target) else ""
                 yield chain
+                continue
+            self._failed_steps += search.steps + _LEAST_STEPS
+            # Where only slots count, the roles that it displaced have no way out either.
+            for each, kbps in search.least_kbps.items():
+                if each == constraints or not (most_moves == 1 or scope.is_limited(each)):
+                    failed[each] = min(kbps if scope.is_limited(each) else 0, failed.get(each, kbps))
+            failed_kbps = failed.get(constraints, stream.ingest_kbps if exhausted else inf)
 
 
 def moves_that_would_place(state: State, stream: StreamState) -> list[Move] | None:
@@ -84,7 +89,7 @@ def moves_that_would_place(state: State, stream: StreamState) -> list[Move] | No
     members = state.ranking.candidates(stream.constraints[INGEST]).members
     if all(streamer.closed_reason for streamer in members.values()):
         return None  # which spares building the index
-    chain = next(Pass(Scope(state, state.role_index()), 1).chains([stream], may_stop=False), None)
+    chain = next(Pass(Scope(state, [stream])).chains([stream], may_stop=False), None)
     if chain is None:
         return None
     return [Move(each.name, role, old.name, new.name) for each, role, old, new in chain.links if old and new]

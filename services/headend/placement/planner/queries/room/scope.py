@@ -1,10 +1,10 @@
 """Says which roles a search for room may move, and in which order it visits streamers."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, islice
 from math import inf
-from typing import Final
+from typing import Final, NamedTuple
 
 from headend.model.roles import PROMOTED_FROM
 from headend.placement.planner.queries.room.chains import Displaced
@@ -19,14 +19,25 @@ from headend.placement.planner.state.role_index import RoleGroup, RoleIndex, is_
 _RANKED_AT_ONCE: Final = 16
 
 
+class Rooms(NamedTuple):
+    """Describes the free kbit/s of some streamers."""
+
+    least: float
+    most: float
+    most_with_a_slot: float
+
+
 class Scope:
     """Holds what consecutive searches share. It is valid while streamers only lose room."""
 
-    def __init__(self, state: State, roles: RoleIndex, new_roles: RoleIndex | None = None) -> None:
-        self.state, self.roles, self.new_roles = state, roles, new_roles
+    def __init__(self, state: State, waiting: Collection[StreamState], new_roles: RoleIndex | None = None) -> None:
+        self.state, self.roles, self.new_roles = state, state.role_index(), new_roles
+        self.waiting = len(waiting)
+        # A streamer with this much room refuses no role for its traffic.
+        self.largest_kbps = max(self.roles.largest_kbps(), *(stream.ingest_kbps for stream in waiting))
         # Each search starts where the last one succeeded, since the streamers before that had nothing to offer.
         self.start = ""
-        self._limited: dict[Constraints, bool] = {}
+        self._rooms: dict[Constraints, Rooms] = {}
         self._names: dict[Constraints, list[str]] = {}
         rooms = [room for streamer in state.streamers.values() if (room := streamer.kbps_room) > 0 and streamer.online]
         self._free_kbps = sum(sorted(rooms))
@@ -41,11 +52,18 @@ class Scope:
             self._names[constraints] = sorted(self.members(constraints))
         return self._names[constraints]
 
+    def rooms(self, constraints: Constraints) -> Rooms:
+        """Returns the range of free traffic on the open streamers that fit, as it was when first asked for."""
+        if (rooms := self._rooms.get(constraints)) is None:
+            members = [each for each in self.members(constraints).values() if not each.closed_reason]
+            kbps = [each.kbps_room for each in members]
+            free = max((each.room().kbps_for(constraints.writes) for each in members), default=-inf)
+            rooms = self._rooms[constraints] = Rooms(min(kbps, default=inf), max(kbps, default=-inf), free)
+        return rooms
+
     def is_limited(self, constraints: Constraints) -> bool:
-        """Tells whether some streamer that fits has a network limit. If none has, bitrates decide nothing."""
-        if (limited := self._limited.get(constraints)) is None:
-            limited = self._limited[constraints] = any(s.kbps_room < inf for s in self.members(constraints).values())
-        return limited
+        """Tells whether a streamer that fits could refuse a role for its traffic. If not, bitrates decide nothing."""
+        return self.rooms(constraints).least < self.largest_kbps
 
     def may_have_room(self, stream: StreamState) -> bool:
         """Tells whether the fleet as a whole has room for the ingest. Moves create none."""

@@ -13,7 +13,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser srt-sender deploy-tools tools kafka-jars test-builds test-long lint protos docs check test test-sources kafka demo bench bench-video bench-operations baseline constraints
+.PHONY: install dev media browser srt-sender deploy-tools tools kafka-jars test-builds test-long lint protos docs check test test-sources kafka demo bench bench-video bench-operations bench-quality baseline constraints
 
 # Two runs of pip, or of micromamba, would spoil each other's work. `make test` runs one of each side by side.
 SIDE_BY_SIDE := apart-kafka-jars apart-lint
@@ -154,10 +154,18 @@ bench-operations: dev tools
 	$(BIN)/python -m tests.benchmarks.operations
 	$(BIN)/python -m tests.benchmarks.copy
 
+# The solver brings NumPy, and no test needs either, so `make dev` leaves them out.
+.venv/.solver-installed: .venv/.dev-installed
+	$(PIP_INSTALL) --no-compile --editable '.[solver]'
+	@touch $@
+
+bench-quality: .venv/.solver-installed
+	$(BIN)/python -m tests.benchmarks.quality $(BENCH_ARGS)
+
 # At a release: from then on, `make lint` refuses whatever would break a client of the present protos.
 baseline: dev
 	$(BIN)/buf build --exclude-source-info --output protos/baseline.binpb
 
 # Pins what .venv holds now.
-constraints:
+constraints: .venv/.solver-installed
 	{ echo '# Written by `make constraints`.'; $(BIN)/python -m pip list --format freeze --exclude headend --exclude pip --exclude setuptools; } > constraints.txt

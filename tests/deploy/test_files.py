@@ -91,7 +91,7 @@ def test_the_image_is_built_from_all_that_the_wheel_needs_and_runs_as_a_user():
     assert "*" in ignored
     assert copied == needed == {line[1:] for line in ignored if line.startswith("!")}
     extras = re.search(r"'\.\[(.*)\]'", DOCKERFILE)[1].split(",")
-    assert set(extras) == project["project"]["optional-dependencies"].keys() - {"dev"}
+    assert set(extras) == project["project"]["optional-dependencies"].keys() - {"dev", "solver"}
     assert re.findall(r"^USER (\d+)", DOCKERFILE.rpartition("\nFROM ")[2], re.MULTILINE) == ["10001"]
     assert f"mediamtx={re.search(r'mediamtx:([0-9.]+)', DOCKERFILE)[1]}" in (ROOT / "Makefile").read_text()
 

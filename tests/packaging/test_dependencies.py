@@ -17,7 +17,7 @@ def imported_by(file):
 
 @pytest.mark.slow
 def test_the_declared_dependencies_cover_what_the_source_imports():
-    extras = PROJECT["optional-dependencies"].keys() - {"dev"}
+    extras = PROJECT["optional-dependencies"].keys() - {"dev", "solver"}
     provided = {name.partition(".")[0] for name in top_level_paths(declared_distributions(*extras))}
     files = [*ROOT.glob("libs/**/*.py"), *ROOT.glob("services/**/*.py")]
     imported = {name.partition(".")[0] for file in files for name in imported_by(file)}

@@ -16,20 +16,21 @@ EVENTS = {"none": None, "a streamer": "name", "a zone": "zone"}
 
 
 def planned(cluster):
-    """The planner's streams on the air by priority, and how many running streams it moved."""
+    """The planner's streams on the air by priority, how many running streams it moved, and its layout."""
     answer = plan(cluster)
     if broken := violations(cluster, answer):
         sys.exit(f"the planner broke a rule: {broken[0]}")
     online = {each["name"] for each in cluster["streamers"] if "connection" not in each["status"]}
     priority = {stream["name"]: stream["priority"] for stream in cluster["streams"]}
     on_air = Counter(priority[row["stream"]] for row in answer["assignments"] if row["streamer"] in online)
-    return on_air, sum(row["action"] == "remove" and row["streamer"] in online for row in answer["changes"])
+    moved = sum(row["action"] == "remove" and row["streamer"] in online for row in answer["changes"])
+    return on_air, moved, answer["assignments"]
 
 
 def compare(cluster, seconds):
     """The figures of one cluster. Moves count each stream that had a place and has another, failovers included."""
-    streams, best = len(cluster["streams"]), solve(cluster, seconds)
-    (on_air, moved), (plain, _) = planned(fleets.asking(cluster, "move")), planned(cluster)
+    (on_air, moved, hint), (plain, _, _) = planned(fleets.asking(cluster, "move")), planned(cluster)
+    streams, best = len(cluster["streams"]), solve(cluster, seconds, hint)
     online = {each["name"] for each in cluster["streamers"] if "connection" not in each["status"]}
     layout = cluster.get("assignments", [])
     running = sum(row["streamer"] in online for row in layout) if layout else None
@@ -60,7 +61,7 @@ def verdict(limit, m):
     return met, (
         f"{LIMITS[limit]}: {share:.2%} of the streams that the solver places are stranded (at most"
         f" {MOST_MISSED[limit]:.0%}), with {ratio:.2f} times its moves (at most {MOST_MOVES}):"
-        f" {'met' if met else 'NOT MET'}. Of running streams alone: {m['preempted']} moves, and {m['preempted_solver']}."
+        f" {'met' if met else 'NOT MET'}."
     )
 
 

@@ -2,7 +2,7 @@
 
 import random
 
-STREAMERS, ZONES = 20, 5
+STREAMERS, ZONES = 15, 5
 TAGS = ("studio", "satellite", "north", "south", "secure")
 BITRATES = (1000, 2000, 2000, 4000, 4000, 6000, 8000, 12_000)
 PRIORITIES = (0, 0, 0, 1, 1, 2)

@@ -19,16 +19,21 @@ class Solution(NamedTuple):
     proven: bool
 
 
-def solve(data, seconds):
-    """The best layout that is found within so many seconds for each priority."""
+def solve(data, seconds, hint):
+    """The best layout that is found within so many seconds for each priority.
+
+    `hint` is a layout to start from wherever it is allowed, so that a solver short of time is still hard to beat.
+    """
     cluster = rules.Cluster(data)
     online = {name: each for name, each in cluster.streamers.items() if each["connection"] == "online"}
     # Streams of one kind are interchangeable, so a variable counts those on one streamer.
-    kinds, running = Counter(), Counter()
+    kinds, running, hinted = Counter(), Counter(), Counter()
+    hint = {row["stream"]: row["streamer"] for row in hint}
     for stream in cluster.streams.values():
         fits = tuple(name for name, each in online.items() if not cluster.misfit(stream, each, "ingest"))
         kind = stream["priority"], stream["bitrate_kbps"], fits
         kinds[kind] += 1
+        hinted[kind, hint.get(stream["name"])] += 1
         running.update((kind, name) for name in cluster.holders(stream, "ingest") if name in online)
 
     model = highspy.Highs()
@@ -53,24 +58,27 @@ def solve(data, seconds):
     def of(variables, priority):
         return [variable for (kind, _), variable in variables.items() if kind[0] == priority]
 
-    def total(variables):
-        return round(sum(values[variable.index] for variable in variables))
+    def total(variables, values):
+        return sum(values[variable.index] for variable in variables)
 
     priorities, proven = sorted({kind[0] for kind in kinds}, reverse=True), True
     values = [running[place] for place in held] + [0] * len(left)
+    starts = [[hinted[place] for place in held] + [max(count - hinted[place], 0) for place, count in running.items()]]
     for priority in priorities:
         on_air, moves = of(held, priority), of(left, priority)
         # One more stream on the air is worth more than all moves.
         model.setObjective(model.qsum(left.values()) - (running.total() + 1) * model.qsum(on_air))
         start = highspy.HighsSolution()
-        start.col_value = values
+        start.col_value = max([values, *starts], key=lambda each: (total(on_air, each), -total(left.values(), each)))
         model.setSolution(start)
         model.run()
         proven &= model.getModelStatus() == highspy.HighsModelStatus.kOptimal
         values = [round(value) for value in model.getSolution().col_value]
-        model.addConstr(model.qsum(on_air) >= total(on_air))
+        least, most = total(on_air, values), total(moves, values)
+        model.addConstr(model.qsum(on_air) >= least)
         if moves:
-            model.addConstr(model.qsum(moves) <= total(moves))
-    on_air = Counter({priority: total(of(held, priority)) for priority in priorities})
+            model.addConstr(model.qsum(moves) <= most)
+        starts = [each for each in starts if total(on_air, each) >= least and total(moves, each) <= most]
+    on_air = Counter({priority: total(of(held, priority), values) for priority in priorities})
     moved = sum(max(count - values[held[place].index], 0) for place, count in running.items())
     return Solution(on_air, moved, proven)

@@ -182,3 +182,13 @@ async def test_explain_says_when_moves_would_place_a_stream_and_history_names_th
     await operator.run("stream", "edit", "tv", "--set", "preemption=move")
     assert (await operator.lines("explain", "tv"))[0] == "tv is assigned to a."
     assert (await operator.lines("history", "cam"))[-1].endswith("move ingest a b preempted")
+
+
+async def test_a_preview_names_the_stream_that_pre_emption_would_stop(operator):
+    await declare(operator, [{"name": "a", "limits": {"streams": 1}}], [{"name": "cam"}])
+    await declare(operator, [], [{"name": "tv", "priority": 1}])
+    dry = await operator.json("stream", "edit", "tv", "--set", "preemption=stop", "--dry-run")
+    changes = [(row["action"], row["stream"], row["cause"]) for row in dry["changes"]]
+    assert changes == [("remove", "cam", "preempted"), ("add", "tv", "demand")]
+    assert [row["stream"] for row in dry["warnings"]] == ["cam"]
+    assert (await operator.lines("explain", "cam"))[0] == "cam is assigned to a."

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections import Counter
 
 from tests.benchmarks.quality import fleets
@@ -62,7 +63,19 @@ def verdict(limit, m):
         f"{LIMITS[limit]}: {share:.2%} of the streams that the solver places are stranded (at most"
         f" {MOST_MISSED[limit]:.0%}), with {ratio:.2f} times its moves (at most {MOST_MOVES}):"
         f" {'met' if met else 'NOT MET'}."
+        f" Of running streams alone, it moves {m['preempted'] / max(m['preempted_solver'], 1):.2f} times as many."
     )
+
+
+def print_cost(limit, streamers):
+    """Prints the CPU time of planning a cluster too large for the solver, from its layout, once a zone is lost."""
+    cluster = fleets.fleet(limit, 80, 0, streamers)
+    cluster, figures = fleets.losing(cluster, plan(cluster)["assignments"], "zone"), []
+    for preemption in ("none", "move", "stop"):
+        asking, start = fleets.asking(cluster, preemption), time.process_time()
+        stranded = len(plan(asking)["unmet"])
+        figures.append(f"{time.process_time() - start:.1f} s; {stranded} stranded")
+    print("|", " | ".join([LIMITS[limit], f"{len(cluster['streams']):,}", *figures]), "|", flush=True)
 
 
 def main():
@@ -70,6 +83,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3, help="clusters in each row")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=1.0, help="the solver's time for each priority of a cluster")
+    parser.add_argument("--streamers", type=int, default=800, help="in the large cluster that is timed")
     options = parser.parse_args()
     titles = ["Limit", "Full", "Lost", "Streams", "Stranded: `none`", "`move`", "Solver", "Missed"]
     titles += ["Moves: `move`", "Solver", "Unproven"]
@@ -90,6 +104,9 @@ def main():
         row(f"**{title}**", "all", "all", m=total)
         verdicts.append(verdict(limit, total))
     print("", *(words for _, words in verdicts), sep="\n")
+    print("\n| Limit | Streams | `none` | `move` | `stop` |\n|---|---|---|---|---|")
+    for limit in LIMITS:
+        print_cost(limit, options.streamers)
     return not all(met for met, _ in verdicts)
 
 

@@ -8,14 +8,14 @@ BITRATES = (1000, 2000, 2000, 4000, 4000, 6000, 8000, 12_000)
 PRIORITIES = (0, 0, 0, 1, 1, 2)
 
 
-def fleet(limit, percent, seed):
+def fleet(limit, percent, seed, count=STREAMERS):
     """A cluster with no layout yet, whose streams take `percent` of its stream or network limits.
 
     Each streamer is filled to the brim with streams that it could hold, and then some are dropped at random. So a
     layout that places every stream exists, even at 100%. The planner and the solver are not told of it.
     """
     rng, streamers, streams = random.Random(f"{limit} {percent} {seed}"), [], []
-    for i in range(STREAMERS):
+    for i in range(count):
         labels, slots = rng.sample(TAGS, rng.randint(1, 2)), rng.choice((8, 12, 16))
         size = left = slots if limit == "streams" else slots * 5000
         # With nothing measured and nothing running, the projected traffic is that of the roles assigned.

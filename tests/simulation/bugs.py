@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from headend.agent.archive.clock import AgeingClock
-from headend.events.topics import STREAM_PREFIX
+from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
 from headend.inventory.heartbeats.liveness import Liveness
 from headend.inventory.outbox.relay import Relay
 from headend.placement.scheduler.scheduler import Scheduler
 from headend.renderer.fleet import Fleet
 from headend.renderer.inputs import EMPTY_LAYOUT
 from headend.serving.progress import Progress
+from headend.v1.events_pb2 import StreamerRecord, StreamRecord
+from headend.v1.stream_pb2 import PREEMPTION_STOP
 from tests.simulation.clock import EPOCH
 from tests.simulation.log import Topic
 from tests.simulation.network import Channel
@@ -78,6 +80,45 @@ class FleetThatShortensRetentionAtOnce(Fleet):
         if record := super()._record(name, updates):
             record.ClearField("earlier_retentions")
         return record
+
+
+class FleetThatTrustsTheLastReport(Fleet):
+    def may_run_standbys(self, streamer):
+        return False
+
+
+class SchedulerWithoutHandovers(Scheduler):
+    def __init__(self, stored, **options):
+        super().__init__(stored, **options | {"handover_seconds": 0})
+
+
+def scheduler_that_misreads(prefix, record_type, change):
+    """Return a scheduler that applies `change` to each record under `prefix` before it reads it."""
+
+    def misread(key, value):
+        if not (value and key.startswith(prefix)):
+            return value
+        change(record := record_type.FromString(value))
+        return record.SerializeToString()
+
+    class MisreadingScheduler(Scheduler):
+        def step(self, commit, now):
+            return super().step(
+                commit and replace(commit, values={k: misread(k, v) for k, v in commit.values.items()}), now
+            )
+
+    return MisreadingScheduler
+
+
+SchedulerBlindToZones = scheduler_that_misreads(
+    STREAMER_PREFIX, StreamerRecord, lambda record: record.streamer.ClearField("zone")
+)
+SchedulerBlindToDiskSizes = scheduler_that_misreads(
+    STREAMER_PREFIX, StreamerRecord, lambda record: record.streamer.status.hardware.ClearField("archive_gb")
+)
+SchedulerThatLetsEveryStreamPreempt = scheduler_that_misreads(
+    STREAM_PREFIX, StreamRecord, lambda record: setattr(record.stream, "preemption", PREEMPTION_STOP)
+)
 
 
 class ClockThatTrustsTheMachine(AgeingClock):

@@ -1,10 +1,12 @@
 """What must hold once the faults have stopped, worked out from the operator's writes and the machines themselves."""
 
+from headend.client.config import retention_of
 from headend.events.commits import Assembler
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX
 from headend.renderer.fleet import Fleet
 from headend.renderer.pairing import Step
 from headend.v1.events_pb2 import StreamerRecord
+from headend.v1.layout_pb2 import ROLE_STANDBY
 from headend.v1.renderer_pb2 import WatchConfigResponse
 from headend.wire.layout import ROLE_FROM_PROTO
 from tests.simulation.footage import GRACE
@@ -42,6 +44,7 @@ def _differences(world):
         due = _due(machine.name, checker.assignments(), operator, {each.name for each in running})
         if (held := _essentials(machine.config)) != due:
             yield f"{machine.name} holds {held}, not {due}"
+        yield from _unkept(machine, operator)
     fleet = _from_scratch(world.broker)
     for machine in running:
         fresh = fleet.config(machine.name)
@@ -52,30 +55,48 @@ def _differences(world):
 
 def _essentials(config):
     return {
-        name: (ROLE_FROM_PROTO[entry.role].value, tuple(entry.sources), entry.ingest.streamer, entry.record)
+        name: (
+            ROLE_FROM_PROTO[entry.role].value,
+            tuple(entry.sources),
+            (entry.ingest.streamer, entry.standby.streamer),
+            entry.record_when_standing_in if entry.role == ROLE_STANDBY else entry.record,
+        )
         for name, entry in sorted(config.streams.items())
     }
 
 
+def _unkept(machine, operator):
+    """What a standby has written must be served and aged like any archive of its stream."""
+    for name, entry in machine.config.streams.items():
+        if entry.role == ROLE_STANDBY and operator.streams[name].dvr and name in machine.archives:
+            retention = retention_of(entry)
+            if not (entry.serve_archive and retention.HasField("max_age")):
+                yield f"the standby on {machine.name} does not serve and age its archive of {name}"
+
+
 def _due(streamer, assignments, operator, running):
-    """Each role with its sources, the machine that it pulls from, and whether it records. No product code says so."""
+    """Each role with its sources, the ingest and standby that it is told of, and whether it may record.
+
+    No product code says so.
+    """
     ingests = {row["stream"]: row["streamer"] for row in assignments if row["role"] == "ingest"}
+    standbys = {row["stream"]: row["streamer"] for row in assignments if row["role"] == "standby"}
     has_dvr = any(machine.kind == "dvr" and machine.approved for machine in operator.streamers.values())
     copies = (row for row in assignments if row["role"] in ("dvr_record", "dvr_backup") and row["streamer"] in running)
     copied = {row["stream"] for row in copies} if has_dvr else ()
     due = {}
     for name, role in sorted((row["stream"], row["role"]) for row in assignments if row["streamer"] == streamer):
-        if role == "ingest":
+        if role in ("ingest", "standby"):
             due[name] = (
                 role,
                 operator.streams[name].sources,
-                "",
+                (ingests[name] if role == "standby" else "", ""),
                 bool(operator.streams[name].dvr) and name not in copied,
             )
         elif role in ("dvr_parts", "dvr_cleanup"):
-            due[name] = role, (), "", False
+            due[name] = role, (), ("", ""), False
         else:
-            due[name] = role, (), ingests[name], role != "edge"
+            due[name] = role, (), (ingests[name], standbys.get(name, "")), role != "edge"
     return due
 
 

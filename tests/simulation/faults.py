@@ -13,10 +13,14 @@ class Faults:
         self._world, self._clock, self._rng, self._network = world, world.clock, world.clock.rng, world.network
         self._end = self._clock.now + seconds
 
-    def plan(self, count, *, machines_too):
+    def plan(self, count, *, machines_too, only=""):
+        """`only` names the one kind of fault to inject, after its method."""
         kinds = [self._crash, self._pause] * 2 + [self._partition, self._outage, self._compact, self._renderer_lags]
         if machines_too:
             kinds += [self._machine_fails] * 3 + [self._machine_cut_off, self._fleet_cut_off, self._overload] * 2
+            kinds += [self._agent_replaced]
+        if only:
+            kinds = [getattr(self, f"_{only}")]
         for inject in self._rng.choices(kinds, k=count):
             self._clock.after((self._end - self._clock.now) * 0.9 * self._rng.random() ** 2, inject)
 
@@ -117,6 +121,17 @@ class Faults:
         elif process.alive:
             self._clock.fault("machine restart", process.name)
             self._kill(process)
+
+    def _agent_replaced(self):
+        """By one that does not know the standby role, or the other way round. It starts at once."""
+        name = self._machine()
+        if (process := self._network.hosts[name]).alive:
+            machine = self._world.machines[name]
+            self._clock.fault("downgrade" if machine.knows_standby else "upgrade", name)
+            process.kill()
+            machine.knows_standby = not machine.knows_standby
+            self._world.start(name)
+            self._world.review()
 
     def _machine_cut_off(self):
         self._cut("machine cut off", [self._machine()], self._rng.choice((INVENTORIES, SERVICES, INVENTORIES[:1])))

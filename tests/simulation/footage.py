@@ -34,8 +34,8 @@ class Footage:
     def boot(self):
         self._ageing, self._heard = self._components.ageing_clock(0, self._monotonic()), None
 
-    def record(self, config):
-        self._segments |= {name: list(_SEGMENTS) for name, entry in sorted(config.streams.items()) if entry.record}
+    def record(self, name):
+        self._segments[name] = list(_SEGMENTS)
 
     def delete_what_is_due(self, config, server_time):
         monotonic = self._monotonic()

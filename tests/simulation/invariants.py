@@ -9,11 +9,12 @@ import msgpack
 from headend.events.commits import checkpoint_in
 from headend.events.topics import CLUSTER_CHANGES, STREAM_PREFIX, STREAMER_PREFIX
 from headend.v1.events_pb2 import StreamerRecord, StreamRecord
-from headend.v1.layout_pb2 import StreamLayout
+from headend.v1.layout_pb2 import ROLE_STANDBY, StreamLayout
 from headend.wire.layout import ROLE_FROM_PROTO
 from headend.wire.streamers import status_from_proto, streamer_from_proto
 from headend.wire.streams import stream_from_proto
 from tests.simulation.footage import Protection
+from tests.simulation.handovers import missing_handovers
 from tests.support.rules import COUNTED, violations
 
 RULES = "every layout obeys the rules"
@@ -22,6 +23,8 @@ ORDER = "a topic never goes back"
 STILL = "faults of the control plane move nothing"
 NEWER = "no streamer gets an older config"
 PLANNED = "a config holds what was planned"
+KNOWN = "no agent is sent a role that it does not know"
+HANDED = "a planned move to a ready standby is a handover"
 
 
 class InvariantChecker:
@@ -102,6 +105,8 @@ class InvariantChecker:
         for broken in violations(cluster, {"assignments": after, "changes": changes, "unmet": unmet}):
             if not any(broken.startswith(rule) and words in broken for rule, words in exemptions):
                 clock.fail(RULES, broken)
+        for broken in missing_handovers(cluster, changes, self.layouts):
+            clock.fail(HANDED, broken)
 
     def assignments(self):
         return [
@@ -119,13 +124,15 @@ class InvariantChecker:
                 roles[move.from_streamer][name] = move.role
         return roles
 
-    def config(self, streamer, old, new):
+    def config(self, streamer, old, new, knows_standby):
         clock, roles = self._clock, {name: entry.role for name, entry in sorted(new.streams.items())}
         text = ", ".join(f"{name} {ROLE_FROM_PROTO[role]}" for name, role in roles.items())
         clock.log(streamer, f"config of r{new.revision}: {text or 'empty'}")
         clock.counts["configs"] += 1
         if old and new.revision < old.revision:
             clock.fail(NEWER, f"{streamer} went from r{old.revision} to r{new.revision}")
+        if ROLE_STANDBY in roles.values() and not knows_standby:
+            clock.fail(KNOWN, f"{streamer} was given {roles}")
         # A renderer that starts on a compacted topic may know of a delete before the layout does.
         gone = {
             key[len(STREAM_PREFIX) :]
@@ -134,6 +141,14 @@ class InvariantChecker:
             if key.startswith(STREAM_PREFIX) and _stream(value) is None
         }
         planned = [layout[streamer] for layout in self._roles[new.revision]]
+        # A standby is left out if the agent does not know the role, or as far as the renderer knows, does not.
+        states = [self.committed[each] for each in range(new.revision, max(new.revision, self.published_revision) + 1)]
+        gone |= {
+            name
+            for wanted in planned
+            for name, role in wanted.items()
+            if role == ROLE_STANDBY and not (knows_standby and all(_may_stand_by(s, name, streamer) for s in states))
+        }
         if not any(roles.items() <= wanted.items() and wanted.keys() - roles.keys() <= gone for wanted in planned):
             clock.fail(PLANNED, f"{streamer} was given {roles} for r{new.revision}, not one of {planned}")
 
@@ -150,6 +165,11 @@ def _exemptions(planner):
         *(("R4", f"passed over the preferred {name}") for name in state.flapping),
         *((rule, f"passed over {name},") for name in state.flapping for rule in ("R14", "R16")),
     ]
+
+
+def _may_stand_by(state, name, streamer):
+    stream, record = streams_in(state).get(name), state.get(STREAMER_PREFIX + streamer)
+    return stream and stream.standby and record and _streamer(record)[1]["status"]["knows_standby"]
 
 
 def _present(records):
@@ -193,7 +213,8 @@ def _plain(state):
     """Return the cluster in the form that the rule checker reads."""
     streams = [
         {"name": s.name, "labels": s.labels, "sources": s.sources, "disabled": s.disabled}
-        | ({"dvr": {"backups": s.dvr.backups}} if s.dvr else {})
+        | {"standby": s.standby, "priority": s.priority, "preemption": s.preemption.value}
+        | ({"dvr": {"backups": s.dvr.backups, "retention": f"{s.dvr.retention.days}d"}} if s.dvr else {})
         for s in streams_in(state).values()
     ]
     streamers = [_streamer(value)[1] for key, value in state.items() if key.startswith(STREAMER_PREFIX)]

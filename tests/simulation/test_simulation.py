@@ -3,26 +3,27 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from headend.model.stream import Dvr, Preemption
 from tests.simulation import bugs, invariants
 from tests.simulation.__main__ import main
 from tests.simulation.components import Components
+from tests.simulation.focus import EVERYTHING, Focus
 from tests.simulation.footage import KEPT
 from tests.simulation.world import CONTROL_PLANE_ONLY_EVERY, SETTLES, simulate
 
 pytestmark = pytest.mark.slow
 
 QUICK_BATCH = range(80)
-# Few seeds make a streamer resume on a renderer that is behind, which two of the bugs need, so one that does is tried
-# first. When a change to the product alters that run, the search goes on through the others and only takes longer.
-LAGGING_RENDERER_SEED = 198
 FAULTS = {
     *(f"{service} {fault}" for service in ("inventory", "placement", "renderer") for fault in ("crash", "pause")),
     *("partition", "log outage", "database outage", "compaction"),
     *("machine restart", "machine lost for good", "machine cut off", "fleet cut off", "overload"),
+    *("downgrade", "upgrade"),
     *("delay", "duplicate", "lost answer", "reset", "split batch", "append in doubt", "commit in doubt"),
 }
 
@@ -44,6 +45,15 @@ def test_the_quick_batch_reaches_each_kind_of_fault_and_what_answers_it(runs):
     assert {name.removeprefix("fault: ") for name in reached if name.startswith("fault: ")} == FAULTS
     assert reached >= {"takeovers", "fenced writes", "braked sweeps", "layouts with a handover", "segments deleted"}
     assert reached >= {f"cause: {cause}" for cause in ("streamer_offline", "cpu_limit", "stream_limit", "no_fit")}
+    assert reached >= {"cause: promotion", "standbys that wrote"}
+
+
+def test_crowded_runs_keep_every_invariant_while_streams_preempt():
+    focus = Focus("machine_fails", {"labels": (), "preemption": Preemption.STOP}, replaces_streams=True, crowded=True)
+    runs = [simulate(seed, focus=focus) for seed in range(18) if seed % CONTROL_PLANE_ONLY_EVERY]
+
+    assert [run.transcript() for run in runs if run.failure] == []
+    assert any(run.counts["cause: preempted"] for run in runs)
 
 
 def test_a_seed_gives_the_same_transcript_whatever_the_hash_seed_and_whatever_ran_before(runs):
@@ -77,7 +87,7 @@ BUGS = {
     ),
     "a renderer that misses a change of settings": (
         Components(renderer_fleet=bugs.FleetThatMissesSettings),
-        (SETTLES,),
+        (SETTLES, KEPT),
     ),
     "a shortened retention that does not wait": (
         Components(renderer_fleet=bugs.FleetThatShortensRetentionAtOnce),
@@ -85,20 +95,44 @@ BUGS = {
     ),
     "an agent that trusts its own clock": (Components(ageing_clock=bugs.ClockThatTrustsTheMachine), (KEPT,)),
     "an agent that ignores holds": (Components(may_go=bugs.may_go_though_on_hold), (KEPT,)),
+    "a renderer that trusts a downgraded agent's last report": (
+        Components(renderer_fleet=bugs.FleetThatTrustsTheLastReport),
+        (invariants.KNOWN,),
+    ),
+    "no handover to a standby": (Components(scheduler=bugs.SchedulerWithoutHandovers), (invariants.HANDED,)),
+    "zones ignored": (Components(scheduler=bugs.SchedulerBlindToZones), (f"{invariants.RULES}: R14",)),
+    "disk sizes ignored": (Components(scheduler=bugs.SchedulerBlindToDiskSizes), (f"{invariants.RULES}: R16",)),
+    "pre-emption by any stream": (
+        Components(scheduler=bugs.SchedulerThatLetsEveryStreamPreempt),
+        (f"{invariants.RULES}: R15",),
+    ),
+}
+# For the bugs that few unfocused runs would show.
+FOCUS = {
+    "no grace after an outage or a pause": Focus("outage"),
+    "a client that ignores min_revision": Focus("renderer_lags"),
+    "a renderer that answers before its replay": Focus("renderer_lags"),
+    "a shortened retention that does not wait": Focus("compact", replaces_streams=True),
+    "a renderer that trusts a downgraded agent's last report": Focus("agent_replaced", {"standby": True}),
+    "no handover to a standby": Focus("overload", {"standby": True}),
+    "zones ignored": Focus("compact", {"standby": True, "labels": (), "dvr": None}),
+    "disk sizes ignored": Focus("compact", {"labels": (), "dvr": Dvr(timedelta(days=30))}),
+    "pre-emption by any stream": Focus(
+        "compact", {"labels": (), "preemption": Preemption.NONE}, replaces_streams=True, crowded=True
+    ),
 }
 
 
-@pytest.mark.parametrize(("components", "expected"), BUGS.values(), ids=BUGS)
-def test_a_planted_bug_is_caught(components, expected):
-    # Only the runs in which the control plane alone fails can show a needless move.
-    seeds = range(0, 1500, CONTROL_PLANE_ONLY_EVERY if expected == (invariants.STILL,) else 1)
-    if invariants.NEWER in expected:
-        seeds = [LAGGING_RENDERER_SEED, *seeds]
-    caught = next((run for seed in seeds if (run := simulate(seed, components)).failure), None)
+@pytest.mark.parametrize("bug", BUGS)
+def test_a_planted_bug_is_caught(bug):
+    (components, expected), focus = BUGS[bug], FOCUS.get(bug, EVERYTHING)
+    # Only the runs in which the control plane alone fails can show a needless move, and the others show all else.
+    seeds = (seed for seed in range(600) if (seed % CONTROL_PLANE_ONLY_EVERY == 0) == (invariants.STILL in expected))
+    caught = next((run for seed in seeds if (run := simulate(seed, components, focus)).failure), None)
 
     assert caught is not None
     assert caught.failure.startswith(expected), caught.transcript()
-    assert simulate(caught.seed).failure is None
+    assert simulate(caught.seed, focus=focus).failure is None
 
 
 def test_a_batch_that_fails_prints_the_seed_and_its_transcript(capsys):

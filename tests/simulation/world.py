@@ -17,6 +17,7 @@ from tests.simulation.components import CORRECT
 from tests.simulation.convergence import not_converged
 from tests.simulation.database import Database, Tables
 from tests.simulation.faults import Faults
+from tests.simulation.focus import EVERYTHING
 from tests.simulation.footage import Footage
 from tests.simulation.invariants import InvariantChecker
 from tests.simulation.log import Broker, Connection
@@ -59,8 +60,8 @@ def _seeded_and_quiet(seed):
         random.setstate(state)
 
 
-def simulate(seed, components=CORRECT):
-    world = World(Clock(seed), components, control_plane_only=seed % CONTROL_PLANE_ONLY_EVERY == 0)
+def simulate(seed, components=CORRECT, focus=EVERYTHING):
+    world = World(Clock(seed), components, focus, control_plane_only=seed % CONTROL_PLANE_ONLY_EVERY == 0)
     clock = world.clock
     with _seeded_and_quiet(seed):
         try:
@@ -76,11 +77,12 @@ def simulate(seed, components=CORRECT):
 class World:
     """Holds all parts of one run, and takes it through start-up, faults and convergence."""
 
-    def __init__(self, clock, components, *, control_plane_only):
+    def __init__(self, clock, components, focus, *, control_plane_only):
+        self._focus = focus
         self.clock, self._components, self._control_plane_only = clock, components, control_plane_only
         self.network, self.checker = Network(clock, components.channel), InvariantChecker(clock)
         self.broker, self.tables = Broker(self.network, self.checker.append, components.topic), Tables(self._committed)
-        self.operator = Operator(self.network, self.checker.acknowledged, sources_only=control_plane_only)
+        self.operator = Operator(self.network, self.checker.acknowledged, focus, sources_only=control_plane_only)
         self.machines = {
             name: Machine(name, self.network, self.checker.config, self._footage(name)) for name in self.operator.fleet
         }
@@ -105,7 +107,7 @@ class World:
 
         seconds, edits = rng.choice((5, 14, 18)), rng.randint(1, 4)
         self.network.fault_rate = rng.choice((0, 0.01, 0.04))
-        Faults(self, seconds).plan(rng.randint(2, 5), machines_too=not self._control_plane_only)
+        Faults(self, seconds).plan(rng.randint(2, 5), machines_too=not self._control_plane_only, only=self._focus.fault)
         self.operator.busy = True
         operator.start(self.operator.edit([rng.uniform(0, 1.5 * seconds / edits) for _ in range(edits)]))
         clock.run(seconds + 0.001)

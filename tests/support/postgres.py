@@ -39,7 +39,9 @@ class Postgres:
 
 
 class LocalPostgres(Postgres):
-    def __init__(self, folder):
+    """A server of this machine. With `replica_of`, it is a standby that streams from that server until `promote`."""
+
+    def __init__(self, folder, replica_of=None):
         super().__init__(free_port())
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self.programs = require("initdb", also_in=debian).resolve().parent
@@ -56,6 +58,9 @@ class LocalPostgres(Postgres):
             self._as_owner = [require("setpriv"), *ids, "--pdeathsig=keep"]
         flags = ["--username=headend", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
         command = [*self._as_owner, self.programs / "initdb", *flags, self._data]
+        if replica_of:
+            flags = ["--host=127.0.0.1", f"--port={replica_of.port}", "--username=headend", "--checkpoint=fast"]
+            command = [*self._as_owner, self.programs / "pg_basebackup", *flags, "--no-sync", "-R", "-D", self._data]
         made = subprocess.run(command, stdout=subprocess.PIPE, **self._options)
         assert made.returncode == 0, made.stdout.decode()
 
@@ -72,6 +77,10 @@ class LocalPostgres(Postgres):
         if self._process:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
+
+    def promote(self):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            assert connection.execute("SELECT pg_promote()").fetchone() == (True,)
 
     def _ready(self):
         assert self._process.poll() is None, f"PostgreSQL ended:\n{self._output.read_text()}"
@@ -93,15 +102,16 @@ class ContainerPostgres(Postgres):
 
 @contextmanager
 def running_postgres():
-    with _container() if docker_answers() else _local() as postgres:
+    with _container() if docker_answers() else local_postgres() as postgres:
         postgres.start()
         yield postgres
 
 
 @contextmanager
-def _local():
+def local_postgres(replica_of=None):
+    """A server of this machine that is yet to be started."""
     with tempfile.TemporaryDirectory(prefix="headend-postgres-") as folder:
-        postgres = LocalPostgres(Path(folder))
+        postgres = LocalPostgres(Path(folder), replica_of)
         try:
             yield postgres
         finally:

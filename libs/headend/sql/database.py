@@ -67,7 +67,7 @@ class Database:
                     connection.exec_driver_sql(begin)
                 return work(connection)
         except DBAPIError as error:
-            state, cause = getattr(error.orig, "sqlstate", None), str(error.orig).partition("\n")[0]
+            state, cause = getattr(error.orig, "sqlstate", None), _cause(error)
             if state == _NO_PRIVILEGE:
                 raise UnusableDatabaseError(f"the database refuses: {cause}") from None
             if state == _READ_ONLY:
@@ -81,3 +81,9 @@ class Database:
             if type(error) is DatabaseError and self._engine.dialect.name == "sqlite":
                 raise UnusableDatabaseError(f"{self._engine.url.database}: {error.orig}") from None
             raise
+
+
+def _cause(error: DBAPIError) -> str:
+    """Return the driver's reason in one line. If several hosts were tried, it gives the reason of each."""
+    first, *others = str(error.orig).split("\n")
+    return "; ".join(line.removeprefix("- ") for line in others if line.startswith("- host")) or first

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Engine, event
 from sqlalchemy.exc import ArgumentError
 
 from headend.sql.errors import UnusableDatabaseError
+from headend.sql.hosts import follow_primary, with_hosts_in_query
 
 _WAIT_SECONDS = 60
 # A paused process may hold a lock that every writer needs. The server takes it back after this long.
@@ -25,7 +26,7 @@ def create_engine(url: str | Path) -> Engine:
     if isinstance(url, Path):
         return _sqlite(sqlalchemy.URL.create("sqlite", database=str(url)))
     try:
-        parsed = sqlalchemy.make_url(url.strip())
+        parsed = sqlalchemy.make_url(with_hosts_in_query(url.strip()))
     except (ArgumentError, ValueError):
         parsed = sqlalchemy.URL.create("unreadable")
     if parsed.host and "@" in f"{parsed.host}{parsed.database}":
@@ -53,6 +54,9 @@ def _postgresql(url: sqlalchemy.URL) -> Engine:
         engine = sqlalchemy.create_engine(url.set(query=query), hide_parameters=True)
     except ImportError:
         raise UnusableDatabaseError("PostgreSQL needs its driver: install Headend with the extra `postgres`") from None
+    except ArgumentError:
+        raise UnusableDatabaseError("the database URL must give one port, a number, for each host") from None
+    follow_primary(engine)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

@@ -15,6 +15,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 POM = Path(__file__).resolve().with_name("pom.xml")
 JARS = POM.parents[2] / ".tools" / "kafka" / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
@@ -40,7 +41,30 @@ ONE_SMALL_BROKER = {
     "broker.session.timeout.ms": "3000",
 }
 
-_JVM_FLAGS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+REPLICATED = {
+    "default.replication.factor": "3",
+    "offsets.topic.num.partitions": "3",
+    "offsets.topic.replication.factor": "3",
+    "transaction.state.log.num.partitions": "3",
+    "transaction.state.log.replication.factor": "3",
+    "transaction.state.log.min.isr": "2",
+    "inter.broker.listener.name": "DIRECT",
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,DIRECT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    # Kafka's defaults, since they decide how long a failover takes.
+    "broker.heartbeat.interval.ms": "2000",
+    "broker.session.timeout.ms": "9000",
+}
+
+_JVM_FLAGS = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+
+
+class Ports(NamedTuple):
+    """The ports of one broker in a cluster."""
+
+    client: int
+    advertised: int  # where clients are told to connect: `client`, or a proxy in front of it
+    direct: int  # for the other brokers, and for a client that must get past the proxy
+    controller: int
 
 
 def fetch() -> None:
@@ -69,13 +93,40 @@ def prepare(
         "log.dirs": str(folder / "data"),
         **settings,
     }
+    storage = ["--standalone", f"--cluster-id={new_cluster_id()}", *(f"--add-scram={user}" for user in scram_users)]
+    return _format(folder, properties, storage, heap="512m")
+
+
+def prepare_member(
+    folder: Path, cluster_id: str, members: Sequence[Ports], index: int, settings: Mapping[str, str]
+) -> list[str]:
+    """`prepare` for one of three brokers, each of which is also a controller."""
+    own = members[index]
+    others = f"DIRECT://127.0.0.1:{own.direct},CONTROLLER://127.0.0.1:{own.controller}"
+    voters = [f"{node}@127.0.0.1:{ports.controller}" for node, ports in enumerate(members, 1)]
+    properties = {
+        **ONE_SMALL_BROKER,
+        **REPLICATED,
+        "node.id": str(index + 1),
+        "listeners": f"PLAINTEXT://127.0.0.1:{own.client},{others}",
+        "advertised.listeners": f"PLAINTEXT://127.0.0.1:{own.advertised},{others}",
+        "controller.quorum.voters": ",".join(voters),
+        "log.dirs": str(folder / "data"),
+        **settings,
+    }
+    return _format(folder, properties, [f"--cluster-id={cluster_id}"], heap="256m")
+
+
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
+def _format(folder: Path, properties: Mapping[str, str], storage: Sequence[str], heap: str) -> list[str]:
     file = folder / "server.properties"
     file.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-    java = ["java", *_JVM_FLAGS, "-cp", f"{JARS}/*"]
-    cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-    storage = ["format", "--standalone", f"--cluster-id={cluster_id}", f"--config={file}"]
-    storage += [f"--add-scram={user}" for user in scram_users]
-    subprocess.run([*java, "kafka.tools.StorageTool", *storage], check=True, stdout=subprocess.DEVNULL)
+    java = ["java", f"-Xmx{heap}", *_JVM_FLAGS, "-cp", f"{JARS}/*"]
+    command = [*java, "kafka.tools.StorageTool", "format", f"--config={file}", *storage]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return [*java, "kafka.Kafka", str(file)]
 
 

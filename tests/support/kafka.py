@@ -1,12 +1,17 @@
-"""A real Apache Kafka broker. `start` and `stop` block, and keep the broker's address and data."""
+"""Real Apache Kafka brokers, one or three. `start` and `stop` block, and keep a broker's address and data."""
 
+import asyncio
+import signal
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
 import trustme
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 
 from deploy.kafka import broker
@@ -63,17 +68,12 @@ class SecurePort:
         }
 
 
-class LocalKafka:
-    def __init__(self, folder, secure):
-        self._port = free_port()
+class BrokerProcess:
+    def __init__(self, folder, command, port):
+        self.port = port
         self._output = folder / "output.log"
-        self.secure = SecurePort(folder) if secure else None
-        ports = (self._port, free_port())
-        settings, users = (self.secure.settings(*ports), self.secure.scram_users) if secure else ({}, ())
-        self._command = broker.prepare(folder, *ports, _SETTINGS | settings, users)
-        self._command[1:1] = _JVM_FLAGS
+        self._command = [command[0], *_JVM_FLAGS, *command[1:]]
         self._process = None
-        self.address = f"127.0.0.1:{self._port}"
 
     def start(self):
         with self._output.open("a") as output:
@@ -86,9 +86,83 @@ class LocalKafka:
             self._process.kill()
             self._process.wait()
 
+    def shut_down(self):
+        """Stop it as an operator does: it first hands its partitions to the other brokers."""
+        self._process.terminate()
+        self._process.wait(120)
+
+    def freeze(self):
+        """Its ports still accept connections, and nothing answers."""
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
+
     def _ready(self):
         assert self._process.poll() is None, f"Kafka ended:\n{self._output.read_text()}"
-        return broker.answers(self._port)
+        return broker.answers(self.port)
+
+
+class LocalKafka(BrokerProcess):
+    def __init__(self, folder, secure, settings):
+        self.secure = SecurePort(folder) if secure else None
+        ports = (free_port(), free_port())
+        secured, users = (self.secure.settings(*ports), self.secure.scram_users) if secure else ({}, ())
+        super().__init__(folder, broker.prepare(folder, *ports, _SETTINGS | secured | settings, users), ports[0])
+        self.address = f"127.0.0.1:{self.port}"
+
+
+class KafkaCluster:
+    """Three `brokers`, with the node ids 1 to 3. `direct_address` reaches them past any proxies."""
+
+    secure = None
+
+    def __init__(self, folder, advertised_ports, settings):
+        clients = [free_port() for _ in range(3)]
+        members = [
+            broker.Ports(client, advertised, free_port(), free_port())
+            for client, advertised in zip(clients, advertised_ports or clients, strict=True)
+        ]
+        self.address = ",".join(f"127.0.0.1:{ports.advertised}" for ports in members)
+        self.direct_address = ",".join(f"127.0.0.1:{ports.direct}" for ports in members)
+        cluster_id = broker.new_cluster_id()
+
+        def prepare(index):
+            (own := folder / f"broker-{index + 1}").mkdir()
+            command = broker.prepare_member(own, cluster_id, members, index, settings)
+            return BrokerProcess(own, command, clients[index])
+
+        with ThreadPoolExecutor() as threads:
+            self.brokers = list(threads.map(prepare, range(3)))
+
+    def start(self):
+        with ThreadPoolExecutor() as threads:  # none answers until two of them run
+            list(threads.map(BrokerProcess.start, self.brokers))
+        self.settle()
+
+    def stop(self):
+        for member in self.brokers:
+            member.stop()
+
+    def settle(self, without=None):
+        """Block until exactly the brokers other than `without` are in the cluster and in sync on every partition."""
+        nodes = {node for node, member in enumerate(self.brokers, 1) if member is not without}
+        addresses = [self.direct_address.split(",")[node - 1] for node in nodes]
+
+        async def settled(address):
+            admin = AIOKafkaAdminClient(bootstrap_servers=address, request_timeout_ms=1000)
+            try:
+                await admin.start()
+                listed = {member["node_id"] for member in (await admin.describe_cluster())["brokers"]}
+                partitions = [each for topic in await admin.describe_topics() for each in topic["partitions"]]
+                return listed == nodes and all(set(each["isr"]) == nodes & {*each["replicas"]} for each in partitions)
+            except (KafkaError, OSError):
+                return False
+            finally:
+                await admin.close()
+
+        with ThreadPoolExecutor(1) as thread:  # the caller's thread may have an event loop
+            block_until(lambda: all(thread.submit(asyncio.run, settled(each)).result() for each in addresses), 120)
 
 
 class ContainerKafka:
@@ -108,21 +182,29 @@ class ContainerKafka:
 
 
 @contextmanager
-def running_kafka(*, secure=False, local=False):
-    """Only a local broker can have a `secure` port."""
-    with _container() if not local and docker_answers() else _local(secure) as kafka:
+def running_kafka(*, secure=False, local=False, settings=None):
+    """Only a local broker can have a `secure` port, or `settings`."""
+    with _container() if not local and docker_answers() else _local(LocalKafka, secure, settings or {}) as kafka:
         kafka.start()
         yield kafka
 
 
 @contextmanager
-def _local(secure):
+def running_cluster(*, advertised_ports=None, settings=None):
+    """Three brokers. With `advertised_ports`, the caller forwards each of them to the `port` of its broker."""
+    with _local(KafkaCluster, advertised_ports, settings or {}) as cluster:
+        cluster.start()
+        yield cluster
+
+
+@contextmanager
+def _local(kind, *arguments):
     require("java")
     if not broker.JARS.exists():
         require("mvn")
         broker.fetch()
     with tempfile.TemporaryDirectory(prefix="headend-kafka-") as folder:
-        kafka = LocalKafka(Path(folder), secure)
+        kafka = kind(Path(folder), *arguments)
         try:
             yield kafka
         finally:

@@ -2,13 +2,13 @@ import asyncio
 import logging
 import signal
 import socket
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.conn import AIOKafkaConnection
+from aiokafka.conn import AIOKafkaConnection, create_conn
 from aiokafka.errors import GroupAuthorizationFailedError, PolicyViolationError
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.fetch import FetchRequest
@@ -17,7 +17,6 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from headend.eventlog.kafka import KafkaLog
 from headend.eventlog.kafka import reader as kafka_reader
-from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.log import DeposedError, LogError, Record
 from tests.eventlog.owner import TOPIC, read_until, replay, state_of, write
 from tests.support.garbage import append_latin1_header
@@ -114,7 +113,8 @@ async def test_a_really_compacted_topic_replays_to_the_same_state(log, kafka, ad
         pass
 
     async def has_an_empty_marker():
-        async with Brokers(kafka.address).connect() as connection:
+        host, port = kafka.address.split(":")
+        with closing(await create_conn(host, int(port))) as connection:
             offset = 0
             while True:
                 response = await connection.send(FetchRequest(0, 1, 1 << 20, 0, [(name, [(0, offset, 1 << 20)])]))
@@ -162,7 +162,7 @@ async def test_losing_the_topic_fails_its_reader_and_deposes_its_idle_writer(log
 
 
 async def test_a_recreated_topic_is_not_mistaken_for_the_original(log, kafka, admin, name, monkeypatch):
-    monkeypatch.setattr("headend.eventlog.kafka.writer._INSPECT_SECONDS", 3600)
+    monkeypatch.setattr("headend.eventlog.kafka.leading._INSPECT_SECONDS", 3600)
     async with log.lead(TOPIC) as writer:
         await writer.append([A])
         reader = log.read(TOPIC)

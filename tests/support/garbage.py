@@ -1,20 +1,21 @@
 """A record that other clients can write, and aiokafka can neither write nor read."""
 
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
-from aiokafka.record.util import calc_crc32c
+from unittest.mock import Mock
 
-from headend.eventlog.kafka.brokers import Brokers
-from headend.eventlog.kafka.partition import open_partition
+from aiokafka import AIOKafkaProducer
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
-CRC = slice(17, 21)  # of all that follows it in the batch
+LATIN1_NAME = Mock(encode=lambda _: "näme".encode("latin-1"))
 
 
-async def append_latin1_header(address, topic):
-    builder = DefaultRecordBatchBuilder(2, 0, 0, -1, -1, -1, 1024)
-    builder.append(0, None, b"key", b"{}", [("name", b"")])
-    batch = bytearray(builder.build()).replace(b"name", "näme".encode("latin-1"))
-    batch[CRC] = calc_crc32c(bytes(batch[CRC.stop :])).to_bytes(4)
-    brokers = Brokers(address)
-    async with open_partition(brokers, topic) as partition:
-        await partition.produce(None, bytes(batch))
-    brokers.close()
+async def append_latin1_header(address, topic, before=(), after=(), codec=0):
+    """One batch: the values `before`, then b"{}" with that header, then the values `after`."""
+    async with AIOKafkaProducer(bootstrap_servers=address) as producer:
+        batch = producer.create_batch()
+        batch._builder = _DefaultRecordBatchBuilderPy(2, codec, 0, -1, -1, -1, 1 << 20)  # this one calls `encode`
+        for value in before:
+            batch.append(timestamp=None, key=None, value=value)
+        batch.append(timestamp=None, key=b"key", value=b"{}", headers=[(LATIN1_NAME, b"")])
+        for value in after:
+            batch.append(timestamp=None, key=None, value=value, headers=[("name", b"text"), ("empty", None)])
+        await (await producer.send_batch(batch, topic, partition=0))

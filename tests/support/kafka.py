@@ -55,7 +55,9 @@ class SecurePort:
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.ca,
             "ssl.client.auth": "required",
-            "sasl.enabled.mechanisms": ",".join(self.mechanisms),
+            "sasl.enabled.mechanisms": ",".join([*self.mechanisms, "OAUTHBEARER"]),
+            # With no key to check them by, the broker takes unsigned tokens, and checks their claims.
+            "oauthbearer.sasl.jaas.config": f"{modules}.oauthbearer.OAuthBearerLoginModule required;",
             "plain.sasl.jaas.config": f'{modules}.plain.PlainLoginModule required user_headend="{self.password}";',
             "scram-sha-256.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
             "scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",

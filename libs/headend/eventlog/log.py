@@ -74,7 +74,7 @@ class Delivery(NamedTuple):
 
     record: Record
     place: str  # topic/partition/offset
-    damage: str = ""  # why the record could not be decoded, in which case it is empty
+    damage: str = ""  # why the record could not be decoded whole
 
 
 class Broker(EventLog, Protocol):

@@ -1,175 +1,186 @@
-"""Connections to the brokers. Every request has a time-out, and an outage is logged once however many notice it."""
+"""Watching which brokers are alive, and repeating work until they answer.
+
+A frozen broker keeps its connections open, so a client that waits on it finds out only by time-outs, one after another.
+The other brokers know sooner. When they drop one, all work is interrupted and goes on with new clients.
+"""
 
 import asyncio
-import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager
-from functools import partial
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
 
-from aiokafka import errors
-from aiokafka.conn import AIOKafkaConnection, collect_hosts
-from aiokafka.protocol.coordination import FindCoordinatorRequest
-
+from headend.eventlog.kafka.failures import FAILURES, NO_CONNECTION, RefusedError, describe, may_pass
+from headend.eventlog.kafka.internals.connections import Address, Connection, connect, parse_addresses
+from headend.eventlog.kafka.internals.metadata import Metadata, request_metadata
+from headend.eventlog.kafka.interruptions import Interruptions
+from headend.eventlog.kafka.outages import Outages
 from headend.eventlog.kafka.security import Security
 from headend.eventlog.log import LogError
 from headend.tasks.retries import retry
+from headend.tasks.supervision import supervise
 
 T = TypeVar("T")
-Connection = Any  # aiokafka has no type annotations
 
-NO_CONNECTION = (OSError, errors.KafkaConnectionError)  # TimeoutError is an OSError
-FAILURES = (OSError, errors.KafkaError)
-# These pass, though aiokafka does not call them retriable. The newer codes of a change of leader are unknown to it.
-_TRANSIENT = (
-    errors.BrokerNotAvailableError,
-    errors.ConcurrentTransactions,
-    errors.InvalidReplicationFactorError,
-    errors.ReplicaNotAvailableError,
-    errors.UnknownError,
-)
-REQUEST_SECONDS = 12
-_CONNECT_SECONDS = 5
-_RETRY_SECONDS = 0.25
+REQUEST_SECONDS = 5
+_WATCH_SECONDS = 0.25
+_HEAD_START_SECONDS = 0.25  # for the broker that answered last, before the others are asked too
+_RETRY_SECONDS = 0.05
+_OUTAGE_RETRY_SECONDS = 0.25
 _REFUSED_RETRY_SECONDS = 2  # each failed login costs the broker a line in its log
-_SETTLING_SECONDS = 10  # a broker may answer "not yet" for this long before that counts as an outage
-
-log = logging.getLogger("headend.eventlog")
-
-
-def check(error_code: int) -> None:
-    """Raise the error that a Kafka error code stands for, if any."""
-    if error_code:
-        raise errors.for_code(error_code)()
-
-
-def describe(error: BaseException) -> str:
-    return str(error) or type(error).__name__
-
-
-class _RefusedError(ConnectionError):
-    """TLS or the login failed. That is waited out like an outage, since it may be fixed on the broker."""
+_FAILOVER_SECONDS = 15  # while some broker answers, work may fail for this long before that counts as an outage
 
 
 class Brokers:
-    """Opens connections to one Kafka cluster, and tracks whether it answers."""
+    """One Kafka cluster."""
 
-    def __init__(
-        self, bootstrap_servers: str, security: Security | None = None, uncompacted: Collection[str] = ()
-    ) -> None:
-        try:
-            self._addresses = [(host, port) for host, port, _ in collect_hosts(bootstrap_servers)]
-        except ValueError:
-            self._addresses = []
-        if not self._addresses or not all(
-            host and "/" not in host and 0 < port < 65536 for host, port in self._addresses
-        ):
-            raise ValueError(f"{bootstrap_servers!r} is not HOST:PORT, or several of them with commas between")
+    def __init__(self, bootstrap_servers: str, security: Security | None = None) -> None:
+        self._bootstrap = parse_addresses(bootstrap_servers)
         self._name = bootstrap_servers
-        self._security = security or Security()
-        self.uncompacted = uncompacted
-        self._connections: set[Connection] = set()
+        self._preferred = self._bootstrap[0]
+        self._alive: frozenset[Address] = frozenset()
+        self._connections: dict[Address, Connection] = {}
+        self._connecting: defaultdict[Address, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._work = Interruptions()
+        self._watcher: asyncio.Task[None] | None = None
+        self._outages = Outages(bootstrap_servers)
         self._closed = False
-        self._outage = False
-        self.reachable = False
-        self.refusal = ""
+        self.security = security or Security()
+        self.answering = False  # whether any broker does
+        self.departures = 0  # a client from before the last one may be waiting on a broker that is gone
 
-    def client_options(self) -> dict[str, Any]:
-        """For aiokafka's own clients."""
-        return {"bootstrap_servers": self._name, "client_id": "headend", **self._security.connection_options()}
+    @property
+    def reachable(self) -> bool:
+        return self.answering and not self._outages
 
-    @asynccontextmanager
-    async def connect(self, *addresses: tuple[str, int]) -> AsyncIterator[Connection]:
-        """A connection to the first of the addresses that answers, by default to any bootstrap server."""
-        connection = await self._first(list(addresses) or self._addresses)
-        self._connections.add(connection)
-        try:
-            self._check_open()
-            yield connection
-        finally:
-            self._connections.discard(connection)
-            connection.close()
+    @property
+    def refusal(self) -> str:
+        return self._outages.refusal
 
-    @asynccontextmanager
-    async def coordinator(self, key: str, kind: int) -> AsyncIterator[Connection]:
-        async with self.connect() as connection:
-            found = await connection.send(FindCoordinatorRequest(key, kind))
-        check(found.error_code)
-        async with self.connect((found.host, found.port)) as connection:
-            yield connection
+    def any_broker(self) -> Address:
+        """The one that answered last."""
+        return self._preferred
 
     async def until_answered(self, attempt: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
-        """Retry the attempt until it works. Raises LogError when waiting cannot help, or after `timeout` seconds."""
-        began = time.monotonic()
+        """Repeat the attempt until it works. Raises LogError when waiting cannot help, or after `timeout` seconds."""
+        self.check_open()
+        self._watcher = self._watcher or asyncio.create_task(supervise("watching the brokers", self._watch))
+        began, this_call = time.monotonic(), object()
+
+        async def interruptible() -> T:
+            self.check_open()
+            async with self._work.block():
+                if not self.answering:
+                    await self.metadata()
+                return await attempt()
+
+        def pause(error: Exception) -> float:
+            self.check_open()
+            if not may_pass(error):
+                raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
+            if time.monotonic() - began > _FAILOVER_SECONDS:
+                self._outages.begin(this_call, error)
+            return self._pause_after(error)
+
         try:
             async with asyncio.timeout(timeout):
-                result = await retry(attempt, on=FAILURES, pause=partial(self.pause_after, failing_since=began))
-        except TimeoutError as error:
-            self.failed(error)
+                return await retry(interruptible, on=FAILURES, pause=pause)
+        except TimeoutError:
             raise LogError(f"Kafka at {self._name} did not answer within {timeout:g} s") from None
-        self.answered()
-        return result
+        finally:
+            self._outages.end(this_call)
 
-    def pause_after(self, error: Exception, *, failing_since: float) -> float:
-        """Note a failure, and return the seconds to wait before a retry. Raises LogError if no retry can help."""
-        self._check_open()
-        if not isinstance(error, NO_CONNECTION + _TRANSIENT) and not getattr(error, "retriable", False):
-            raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
-        if isinstance(error, NO_CONNECTION) or time.monotonic() - failing_since > _SETTLING_SECONDS:
-            self.failed(error)
-        if isinstance(error, _RefusedError):
-            return _REFUSED_RETRY_SECONDS
-        return _RETRY_SECONDS if self._outage else _RETRY_SECONDS / 5
+    async def wait_for_departure(self, timeout: float) -> None:
+        with suppress(TimeoutError):
+            async with self._work.block():
+                await asyncio.sleep(timeout)
 
-    def answered(self) -> None:
-        """Note that Kafka has answered, which ends any outage."""
-        if self._outage:
-            log.info("Kafka at %s answers", self._name)
-        self._outage, self.refusal = False, ""
-        self.reachable = not self._closed
+    async def metadata(self, topic: str | None = None) -> Metadata:
+        """From the first broker that answers."""
+        try:
+            self._preferred, metadata = await self._ask_any(topic)
+        except NO_CONNECTION as error:
+            self.check_open()
+            self.answering = False
+            self._outages.begin(self, error)
+            raise
+        self.check_open()
+        self.answering = True
+        self._outages.end(self)
+        return metadata
 
-    def failed(self, error: Exception) -> None:
-        """Note an outage, and log it unless it is known."""
-        refusal = f"cannot use Kafka at {self._name}: {error}" if isinstance(error, _RefusedError) else self.refusal
-        if refusal != self.refusal:
-            self.refusal = refusal
-            log.error("%s", refusal)
-        elif not self._outage and not self._closed:
-            log.warning("Waiting for Kafka at %s: %s", self._name, describe(error))
-        self._outage = True
-        self.reachable = False
+    async def metadata_from(self, address: Address, topic: str | None) -> Metadata:
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS):
+                return await request_metadata(await self._connection(address), topic)
+        except NO_CONNECTION:
+            if connection := self._connections.pop(address, None):
+                connection.close()
+            raise
 
-    def close(self) -> None:
-        self._closed = True
-        self.reachable = False
-        for connection in self._connections:
-            connection.close()
-
-    async def _first(self, addresses: list[tuple[str, int]]) -> Connection:
-        failures: list[Exception] = []
-        for host, port in addresses:
-            self._check_open()
-            connection = AIOKafkaConnection(
-                host,
-                port,
-                client_id="headend",
-                request_timeout_ms=REQUEST_SECONDS * 1000,
-                **self._security.connection_options(),
-            )
-            try:
-                async with asyncio.timeout(_CONNECT_SECONDS):
-                    await connection.connect()
-                return connection
-            except Exception as error:
-                if why := self._security.diagnose(error):
-                    failures.insert(0, _RefusedError(why))
-                elif isinstance(error, NO_CONNECTION):
-                    failures.append(error)
-                else:
-                    raise
-        raise failures[0]
-
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
         if self._closed:
             raise LogError("the log is closed")
+
+    async def close(self) -> None:
+        self._closed, self.answering = True, False
+        self._work.interrupt()
+        for connection in self._connections.values():
+            connection.close()
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+
+    async def _watch(self) -> None:
+        with suppress(LogError):
+            while True:
+                try:
+                    alive = (await self.metadata()).brokers
+                except FAILURES as error:
+                    await asyncio.sleep(self._pause_after(error))
+                    continue
+                if self._alive - alive:
+                    self.departures += 1
+                    self._work.interrupt()
+                self._alive = alive
+                await asyncio.sleep(_WATCH_SECONDS)
+
+    def _pause_after(self, error: Exception) -> float:
+        if isinstance(error, RefusedError):
+            return _REFUSED_RETRY_SECONDS
+        return _OUTAGE_RETRY_SECONDS if self._outages else _RETRY_SECONDS
+
+    async def _ask_any(self, topic: str | None) -> tuple[Address, Metadata]:
+        async def ask(address: Address) -> tuple[Address, Metadata]:
+            return address, await self.metadata_from(address, topic)
+
+        others = {*self._bootstrap, *self._alive} - {self._preferred}
+        asking = [first := asyncio.create_task(ask(self._preferred))]
+        failures: list[Exception] = []
+        try:
+            await asyncio.wait(asking, timeout=_HEAD_START_SECONDS)
+            if not first.done() or first.exception():
+                asking += [asyncio.create_task(ask(address)) for address in others]
+            waiting = set(asking)
+            while waiting:
+                done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    try:
+                        return task.result()
+                    except NO_CONNECTION as error:
+                        failures.append(error)
+            raise max(failures, key=lambda error: isinstance(error, RefusedError))
+        finally:
+            for task in asking:
+                task.cancel()
+            await asyncio.gather(*asking, return_exceptions=True)
+
+    async def _connection(self, address: Address) -> Connection:
+        async with self._connecting[address]:
+            self.check_open()
+            if not (connection := self._connections.get(address)) or not connection.connected():
+                connection = self._connections[address] = await connect(address, self.security)
+                if self._closed:
+                    connection.close()
+            return connection

@@ -1,62 +1,74 @@
 """Reading a topic's committed records."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator
 
-from headend.eventlog.kafka.brokers import FAILURES, Brokers
-from headend.eventlog.kafka.partition import UNCOMPACTED_SECONDS, Identity, open_partition
+from aiokafka import ConsumerRecord
+
+from headend.eventlog.kafka.partition import SHORT_POLL_SECONDS, Partition
+from headend.eventlog.kafka.records import has_undecodable_header, record_of
+from headend.eventlog.kafka.topics import UNCOMPACTED_SECONDS, Topic
 from headend.eventlog.log import Batch, LogError, Record
 
 _LONG_POLL_SECONDS = 1.0
+_FETCH_WAIT_SECONDS = 0.5
 
 
-async def follow(brokers: Brokers, topic: str) -> AsyncGenerator[Batch, None]:
-    """Replay the topic and then follow it, reconnecting after each outage at the same position."""
+async def follow(topic: Topic) -> AsyncGenerator[Batch, None]:
+    """Replay the topic and then follow it, going on at the same position after each outage."""
+    partition = Partition(topic, _FETCH_WAIT_SECONDS)
 
-    async def locate_end() -> tuple[Identity, int]:
-        async with open_partition(brokers, topic) as partition:
-            return partition.identity, await partition.end()
+    async def locate() -> tuple[int, int]:
+        async with partition.connected():
+            return await partition.start(), await partition.end()
 
-    identity, replay_end = await brokers.until_answered(locate_end)
-    position = identity.start
-    if caught_up := position >= replay_end:
-        yield Batch((), caught_up=True)
-    answered_at = time.monotonic()
-    at_end_at = time.time()  # the wall clock, since compaction goes on while this machine sleeps
-    while True:
-        try:
-            async with open_partition(brokers, topic, identity) as partition:
-                while True:
-                    fetched = await partition.fetch(position, _LONG_POLL_SECONDS)
-                    await partition.verify()
-                    brokers.answered()
-                    answered_at = time.monotonic()
-                    if fetched.position > position and time.time() - at_end_at > UNCOMPACTED_SECONDS:
-                        raise LogError(f"a reader of {topic} fell so far behind that compaction may have passed it")
-                    position = fetched.position
-                    if position >= fetched.end:
-                        at_end_at = time.time()
-                    if fetched.records or (not caught_up and position >= replay_end):
-                        caught_up = position >= replay_end
-                        yield Batch(fetched.records, caught_up)
-        except FAILURES as error:
-            await asyncio.sleep(brokers.pause_after(error, failing_since=answered_at))
+    async def poll() -> tuple[list[ConsumerRecord], int]:
+        nonlocal checked_at
+        async with partition.connected():
+            polled = await partition.poll(position, _LONG_POLL_SECONDS if caught_up else SHORT_POLL_SECONDS)
+            await partition.verify()
+            # Only when idle, since the question waits for the fetch that is under way.
+            if not polled[0] and time.monotonic() - checked_at > _LONG_POLL_SECONDS:
+                await partition.start()
+                checked_at = time.monotonic()
+            return polled
+
+    try:
+        position, replay_end = await topic.brokers.until_answered(locate)
+        checked_at = time.monotonic()
+        at_end_at = time.time()  # the wall clock, since compaction goes on while this machine sleeps
+        if caught_up := position >= replay_end:
+            yield Batch((), caught_up=True)
+        while True:
+            stored, after = await topic.brokers.until_answered(poll)
+            if after > position and time.time() - at_end_at > UNCOMPACTED_SECONDS:
+                raise LogError(f"a reader of {topic.name} fell so far behind that compaction may have passed it")
+            position = after
+            if partition.is_at_end(position):
+                at_end_at = time.time()
+            records = [record_of(record) for record in stored if not has_undecodable_header(record)]
+            if records or (not caught_up and position >= replay_end):
+                caught_up = position >= replay_end
+                yield Batch(records, caught_up)
+    finally:
+        partition.disconnect()
 
 
-async def newest(brokers: Brokers, topic: str) -> Record | None:
+async def newest(topic: Topic) -> Record | None:
     """Return the last committed record.
 
     It looks back from the end in growing steps, since markers and aborted records take up offsets too.
     """
-    async with open_partition(brokers, topic) as partition:
-        end, step = await partition.end(), 2
-        found = None
-        while found is None and end > partition.identity.start:
-            position = start = max(partition.identity.start, end - step)
-            while position < end:
-                records, position, _ = await partition.fetch(position, _LONG_POLL_SECONDS)
-                found = records[-1] if records else found
-            end, step = start, step * 8
-        await partition.verify()
-        return found
+    partition = Partition(topic)
+    try:
+        async with partition.connected():
+            start, end, step = await partition.start(), await partition.end(), 2
+            while end > start:
+                for record in reversed(await partition.between(end - step, end)):
+                    if not has_undecodable_header(record):
+                        return record_of(record)
+                end, step = end - step, step * 8
+            await partition.verify()
+            return None
+    finally:
+        partition.disconnect()

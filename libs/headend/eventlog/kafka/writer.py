@@ -1,163 +1,184 @@
-"""Appends in Kafka transactions.
+"""Appends in Kafka transactions, through changes of partition leader and coordinator.
 
-The first failure of any kind invalidates the writer, so nothing is ever sent twice.
+After a failure the writer starts a new producer, which settles the old one's transaction. It then reads the topic to
+learn whether that was committed, so nothing is stored twice, and whether another writer came in between.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 
-from aiokafka import errors
-from aiokafka.client import CoordinationType
-from aiokafka.protocol.transaction import AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest
+from aiokafka import AIOKafkaProducer, errors
 
-from headend.eventlog.kafka.brokers import (
-    FAILURES,
-    NO_CONNECTION,
-    REQUEST_SECONDS,
-    Brokers,
-    Connection,
-    check,
-    describe,
-)
-from headend.eventlog.kafka.election import HEARTBEAT_SECONDS, Candidate
-from headend.eventlog.kafka.partition import Partition, open_partition
-from headend.eventlog.kafka.records import Encoder
+from headend.eventlog.kafka.internals.election import Candidate
+from headend.eventlog.kafka.interruptions import Interruptions
+from headend.eventlog.kafka.partition import Partition
+from headend.eventlog.kafka.records import batches
+from headend.eventlog.kafka.topics import Topic
 from headend.eventlog.limits import check_sizes
 from headend.eventlog.log import DeposedError, LogError, Record
-from headend.tasks.retries import retry
-from headend.tasks.supervision import background, supervise
 
-_TRANSACTION_MS = 120_000
-_INSPECT_SECONDS = 1.0
+# How long a writer waits for Kafka to replace a broker. Kafka takes 9 s by default, and more if it was the controller.
+PATIENCE_SECONDS = 30
+_VISIBLE_POLL_SECONDS = 0.001
 
 
 class KafkaWriter:
     """Implements `Writer` with one Kafka transaction for each append."""
 
-    def __init__(self, brokers: Brokers, partition: Partition, coordinator: Connection) -> None:
-        self._brokers = brokers
-        self._partition = partition
-        self._coordinator = coordinator
+    def __init__(self, topic: Topic, candidate: Candidate, compression: str | None) -> None:
+        self._topic = topic
+        self._candidate = candidate
+        self._compression = compression
+        self._partition = Partition(topic)
+        self._producer: AIOKafkaProducer = None
+        self._departures = 0
+        self._end = 0  # the offset after what this writer found in the topic, or has appended
+        self._restarted = False  # since the last commit, so another writer may have had the topic meanwhile
+        self._in_doubt: range | None = None  # the offsets of a transaction whose commit got no answer
         self._lock = asyncio.Lock()
+        self._work = Interruptions()
         self._invalid = asyncio.Event()
         self._reason = ""
 
+    @property
+    def valid(self) -> bool:
+        return not self._invalid.is_set()
+
     async def fence(self) -> None:
         """Take the topic's transactional id. That settles what an earlier writer left open, and shuts it out."""
-        topic = self._partition.topic
-        granted = await self._coordinator.send(InitProducerIdRequest(topic, _TRANSACTION_MS))
-        check(granted.error_code)
-        self._producer = (topic, granted.producer_id, granted.producer_epoch)
-        self._encoder = Encoder(granted.producer_id, granted.producer_epoch)
-        self._end = await self._partition.end()
+
+        async def find_end() -> None:
+            self._end, self._restarted = await self._partition.end(), False
+
+        async with self._lock:
+            await self._run(find_end)
 
     async def append(self, records: Sequence[Record]) -> None:
         check_sizes(records)
+        committed = False
+
+        async def store() -> None:
+            nonlocal committed
+            if not committed and not await self._was_committed():
+                await self._transact(records)
+            committed = True
+            # The broker acknowledges a commit before readers can see it, and a read that begins after an append must.
+            await self._until_settled(self._end)
+
         async with self._lock:
-            if self._invalid.is_set():
-                raise DeposedError(self._reason)
+            self._check_valid()
             if records:
-                with self._invalidating_on_failure():
-                    await self._transact(records)
+                await self._run(store)
 
     async def deposed(self) -> None:
         await self._invalid.wait()
 
+    async def inspect(self) -> None:
+        """Check that the topic has lost nothing, and have a producer ready. An idle writer finds out no other way."""
+
+        async def look() -> None:
+            await self._partition.verify()
+            await self._partition.start()
+            if await self._partition.end() < self._end:
+                raise await self._partition.loss()
+
+        async with self._lock:
+            await self._run(look)
+
     def invalidate(self, reason: str) -> None:
-        """Make every later append fail with this reason, and wake `deposed`."""
+        """Make the append under way and every later one fail with this reason, and wake `deposed`."""
         self._reason = self._reason or reason
         self._invalid.set()
+        self._work.interrupt()
 
-    async def keep_checking(self, inspect: Callable[[], Awaitable[None]], interval: float) -> None:
-        """Run a check at each interval, and invalidate the writer if it fails.
+    def close(self) -> None:
+        self.invalidate(f"this writer no longer leads {self._topic.name}")
+        self._discard_producer()
+        self._partition.disconnect()
 
-        An idle writer finds out no other way.
-        """
-        with suppress(LogError):
-            while not self._invalid.is_set():
-                await asyncio.sleep(interval)
-                with self._invalidating_on_failure():
-                    await inspect()
+    async def _run(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Repeat the step until it works. If it cannot, or is cancelled, that is the end of this writer."""
 
-    async def inspect_topic(self) -> None:
-        async with self._lock:
-            await self._partition.fetch(self._end, wait=0)
-            await self._partition.verify()
+        async def attempt() -> None:
+            async with self._connected():
+                await step()
 
-    async def _transact(self, records: Sequence[Record]) -> None:
-        await self._begin()
-        for batch, count in self._encoder.batches(records):
-            offset = await self._partition.produce(self._partition.topic, batch)
-            if offset < self._end:
-                raise self._partition.cut_short()
-            self._end = offset + count
-        # Before the commit: a lone append in a recreated copy of the topic would pass for the whole state.
-        await self._partition.verify()
-        check((await self._coordinator.send(EndTxnRequest(*self._producer, True))).error_code)
-        # The broker acknowledges a commit before readers can see it, and a read that begins after an append must.
-        async with asyncio.timeout(REQUEST_SECONDS):
-            while (end := (await self._partition.fetch(self._end, wait=1)).end) <= self._end:
-                pass
-        self._end = end
-
-    async def _begin(self) -> None:
-        request = AddPartitionsToTxnRequest(*self._producer, [(self._partition.topic, [0])])
-
-        async def add_partition() -> None:
-            [(_, [(_, error_code)])] = (await self._coordinator.send(request)).errors
-            check(error_code)
-
-        async with asyncio.timeout(REQUEST_SECONDS):
-            await retry(add_partition, on=errors.ConcurrentTransactions, pause=0.001)
-
-    @contextmanager
-    def _invalidating_on_failure(self) -> Iterator[None]:
-        topic = self._partition.topic
+        self._check_valid()
         try:
-            yield
-        except errors.InvalidProducerEpoch as error:
-            self.invalidate(f"another writer has taken {topic}")
-            raise DeposedError(self._reason) from error
-        except FAILURES as error:
-            if isinstance(error, NO_CONNECTION):
-                self._brokers.failed(error)
-            self.invalidate(f"cannot write to {topic}: {describe(error)}")
-            raise LogError(self._reason) from error
+            async with self._work.block(PATIENCE_SECONDS):
+                await self._topic.brokers.until_answered(attempt)
+        except TimeoutError:
+            self.invalidate(f"cannot write to {self._topic.name}: Kafka did not answer within {PATIENCE_SECONDS} s")
+            raise DeposedError(self._reason) from None
         except BaseException as error:
-            self.invalidate(describe(error))
+            self.invalidate(str(error) or f"an append to {self._topic.name} was cancelled")
             raise
 
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[None]:
+        try:
+            async with self._partition.connected():  # first, so that a process that cannot write fences no one
+                if not self._producer or self._departures != self._topic.brokers.departures:
+                    await self._start_producer()
+                yield
+        except BaseException as error:
+            self._discard_producer()
+            if isinstance(error, errors.ProducerFenced):
+                raise self._taken() from error
+            raise
 
-@asynccontextmanager
-async def take_topic(brokers: Brokers, topic: str, candidate: Candidate) -> AsyncIterator[KafkaWriter]:
-    """One attempt to win the election and fence the earlier writers."""
-    async with brokers.coordinator(candidate.group, CoordinationType.GROUP) as group:
-        await candidate.win(group)
-        async with (
-            open_partition(brokers, topic) as partition,
-            brokers.coordinator(topic, CoordinationType.TRANSACTION) as transactions,
-        ):
-            writer = KafkaWriter(brokers, partition, transactions)
-            await writer.fence()
-            try:
-                # A pause since the election may have cost the lead, and then this writer must not start.
-                await candidate.heartbeat(group)
-            except DeposedError as error:
-                raise _LostElectionError(describe(error)) from error
-            heartbeats = partial(writer.keep_checking, partial(candidate.heartbeat, group), HEARTBEAT_SECONDS)
-            inspections = partial(writer.keep_checking, writer.inspect_topic, _INSPECT_SECONDS)
-            async with background(
-                supervise(f"keeping the lead of {topic}", heartbeats), supervise(f"inspecting {topic}", inspections)
-            ):
-                try:
-                    yield writer
-                finally:
-                    writer.invalidate(f"this writer no longer leads {topic}")
+    async def _start_producer(self) -> None:
+        self._discard_producer()
+        self._departures, self._restarted = self._topic.brokers.departures, True
+        await self._candidate.heartbeat()  # one that has lost the election must not fence its successor
+        self._producer = await self._topic.clients.producer(self._topic.name, self._compression)
+        await self._producer.partitions_for(self._topic.name)
+        await self._candidate.heartbeat()  # nor go on, if it lost meanwhile
 
+    def _discard_producer(self) -> None:
+        self._topic.clients.discard(self._producer)
+        self._producer = None
 
-class _LostElectionError(errors.KafkaError):  # type: ignore[misc]
-    """The lead was lost between the election and the fencing, so the attempt starts over."""
+    async def _transact(self, records: Sequence[Record]) -> None:
+        await self._partition.verify()  # the producer would retry for ever on a topic that is gone
+        await self._producer.begin_transaction()
+        first, end = None, self._end
+        for batch in batches(records, self._producer.create_batch):
+            count = batch.record_count()
+            # Each is awaited, because a transaction commits even if one of its batches was refused.
+            offset = (await (await self._producer.send_batch(batch, self._topic.name, partition=0))).offset
+            if offset < end:
+                raise await self._partition.loss()
+            first, end = offset if first is None else first, offset + count
+        assert first is not None
+        if self._restarted and await self._partition.between(self._end, first):
+            raise self._taken()
+        # Before the commit: a lone append in a recreated copy of the topic would pass for the whole state.
+        await self._partition.verify()
+        self._restarted, self._in_doubt = False, range(first, end)
+        await self._producer.commit_transaction()
+        self._end, self._in_doubt = end, None
 
-    retriable = True
+    async def _was_committed(self) -> bool:
+        """Whether an earlier try of this append got through."""
+        if not (offsets := self._in_doubt):
+            return False
+        await self._until_settled(offsets.stop)
+        if committed := bool(await self._partition.between(offsets.stop - 1, offsets.stop)):
+            self._end = offsets.stop
+        self._in_doubt = None
+        return committed
+
+    async def _until_settled(self, offset: int) -> None:
+        """Wait for the marker that ends a transaction whose records end at this offset."""
+        while await self._partition.end() <= offset:
+            await asyncio.sleep(_VISIBLE_POLL_SECONDS)
+            await self._partition.verify()
+
+    def _check_valid(self) -> None:
+        if not self.valid:
+            raise DeposedError(self._reason)
+
+    def _taken(self) -> LogError:
+        return DeposedError(f"another writer has taken {self._topic.name}")

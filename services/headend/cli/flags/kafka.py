@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -13,11 +14,11 @@ from headend.cli.flags.options import option
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from headend.eventlog.kafka.security import Security
+    from headend.eventlog.kafka.security import Security, TokenLogin
 
 # It has no flag, because every user of a machine can read a process's arguments.
 PASSWORD_VARIABLE = "HEADEND_KAFKA_PASSWORD"
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 
 
 def _mechanism(text: str) -> str:
@@ -39,10 +40,17 @@ class KafkaFlags:
     kafka_sasl_mechanism: Annotated[
         str | None, option("kafka-sasl-mechanism", f"One of {', '.join(_MECHANISMS)}.", "NAME", parser=_mechanism)
     ] = None
-    kafka_username: Annotated[str, option("kafka-username", "The SASL user.", "NAME")] = ""
+    kafka_username: Annotated[str, option("kafka-username", "The SASL user, or the OAuth client id.", "NAME")] = ""
     kafka_password_file: Annotated[
         Path | None, option("kafka-password-file", f"Holds the SASL password. Or set {PASSWORD_VARIABLE}.", "FILE")
     ] = None
+    kafka_token_file: Annotated[
+        Path | None, option("kafka-token-file", "Holds the OAUTHBEARER token. Read at each connection.", "FILE")
+    ] = None
+    kafka_token_url: Annotated[
+        str, option("kafka-token-url", "Get OAUTHBEARER tokens here, with the user and the password.", "URL")
+    ] = ""
+    kafka_token_scope: Annotated[str, option("kafka-token-scope", "The scope to ask for there.", "SCOPE")] = ""
 
 
 def kafka_security(flags: KafkaFlags) -> "Security":
@@ -50,6 +58,10 @@ def kafka_security(flags: KafkaFlags) -> "Security":
     from headend.eventlog.kafka.security import Login, Security
 
     mechanism, username, password = flags.kafka_sasl_mechanism, flags.kafka_username, _password(flags)
+    if mechanism == "OAUTHBEARER":
+        return Security(_tls(flags), _token_login(flags, password))
+    if flags.kafka_token_file or flags.kafka_token_url or flags.kafka_token_scope:
+        raise _bad("the --kafka-token-* flags need --kafka-sasl-mechanism OAUTHBEARER")
     if not (mechanism or username or password):
         return Security(_tls(flags))
     if not (mechanism and username and password):
@@ -68,6 +80,36 @@ def refuse_unused(flags: KafkaFlags) -> None:
     for name in (field.name for field in fields(KafkaFlags)):
         if getattr(flags, name):
             raise _bad(f"--{name.replace('_', '-')} needs --kafka HOST:PORT")
+
+
+def _token_login(flags: KafkaFlags, secret: str) -> "TokenLogin":
+    from headend.eventlog.kafka.security import TokenLogin
+    from headend.eventlog.kafka.tokens import ClientCredentials, NoTokenError, TokenFile
+
+    url, client_id, scope = flags.kafka_token_url, flags.kafka_username, flags.kafka_token_scope
+    if flags.kafka_token_file and not (url or client_id or secret or scope):
+        tokens = TokenFile(flags.kafka_token_file)
+        try:
+            tokens.read()
+        except NoTokenError as error:
+            raise _bad(f"--kafka-token-file: {error}") from None
+        return TokenLogin(tokens)
+    if flags.kafka_token_file or not (url and client_id and secret):
+        raise _bad(
+            "OAUTHBEARER takes either --kafka-token-file alone, or --kafka-token-url with --kafka-username"
+            f" and the client secret, in --kafka-password-file or {PASSWORD_VARIABLE}"
+        )
+    if not _is_web_address(url):
+        raise _bad("--kafka-token-url must be an https:// or http:// address, without a user or password in it")
+    return TokenLogin(ClientCredentials(url, client_id, secret, scope))
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and not parts.username
+    except ValueError:
+        return False
 
 
 def _password(flags: KafkaFlags) -> str:

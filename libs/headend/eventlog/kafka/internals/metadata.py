@@ -3,10 +3,13 @@
 It is the first with topic ids, which tell a topic from a later one of the same name.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from aiokafka import errors
 from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema
+
+from headend.eventlog.kafka.internals.connections import Address, Connection, check
 
 _TEXT = CompactString("utf-8")
 _UUID = Schema(("high", Int64), ("low", Int64))
@@ -33,7 +36,7 @@ _TOPICS = CompactArray(
 
 
 class _Response(Response):  # type: ignore[misc]
-    """The answer to `TopicMetadataRequest`."""
+    """The answer to `_Request`."""
 
     API_KEY = 3
     API_VERSION = 10
@@ -48,8 +51,8 @@ class _Response(Response):  # type: ignore[misc]
     )
 
 
-class TopicMetadataRequest(RequestStruct):  # type: ignore[misc]
-    """Asks for one topic's id and leader, without creating the topic."""
+class _Request(RequestStruct):  # type: ignore[misc]
+    """Asks for the brokers, and for at most one topic, without creating it."""
 
     API_KEY = 3
     API_VERSION = 10
@@ -62,8 +65,37 @@ class TopicMetadataRequest(RequestStruct):  # type: ignore[misc]
         tagged_fields=(),
     )
 
-    def __init__(self, topic: str) -> None:
-        super().__init__([((0, 0), topic)], False, False, False)
+    def __init__(self, topic: str | None) -> None:
+        super().__init__([] if topic is None else [((0, 0), topic)], False, False, False)
 
-    def prepare(self, versions: Any) -> "TopicMetadataRequest":
+    def prepare(self, versions: Any) -> "_Request":
         return self
+
+
+class TopicMetadata(NamedTuple):
+    """A topic, and its first partition."""
+
+    id: tuple[int, int]
+    partitions: int
+    leader: Address | None
+    leader_epoch: int
+    replicas: int
+
+
+class Metadata(NamedTuple):
+    """What one broker knows."""
+
+    brokers: frozenset[Address]  # those that the controller takes to be alive
+    topic: TopicMetadata | None  # None if it does not exist, or none was asked for
+
+
+async def request_metadata(connection: Connection, topic: str | None) -> Metadata:
+    response = await connection.send(_Request(topic))
+    brokers = {node_id: (host, port) for node_id, host, port, *_ in response.brokers}
+    found = None
+    for error_code, _, topic_id, _, partitions, *_ in response.topics:
+        if error_code != errors.UnknownTopicOrPartitionError.errno:
+            check(error_code)
+            _, _, leader, epoch, replicas, *_ = partitions[0]
+            found = TopicMetadata(tuple(topic_id), len(partitions), brokers.get(leader), epoch, len(replicas))
+    return Metadata(frozenset(brokers.values()), found)

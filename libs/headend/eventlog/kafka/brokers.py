@@ -5,6 +5,7 @@ The other brokers know sooner. When they drop one, all work is interrupted and g
 """
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -30,6 +31,8 @@ _RETRY_SECONDS = 0.05
 _OUTAGE_RETRY_SECONDS = 0.25
 _REFUSED_RETRY_SECONDS = 2  # each failed login costs the broker a line in its log
 _FAILOVER_SECONDS = 15  # while some broker answers, work may fail for this long before that counts as an outage
+
+log = logging.getLogger("headend.eventlog")
 
 
 class Brokers:
@@ -79,6 +82,7 @@ class Brokers:
             self.check_open()
             if not may_pass(error):
                 raise LogError(f"Kafka at {self._name} refused: {describe(error)}") from error
+            log.debug("trying Kafka again after %r", error)
             if time.monotonic() - began > _FAILOVER_SECONDS:
                 self._outages.begin(this_call, error)
             return self._pause_after(error)
@@ -133,6 +137,7 @@ class Brokers:
             await asyncio.wait([self._watcher])
 
     async def _watch(self) -> None:
+        dropped = unaware = frozenset[Address]()
         with suppress(LogError):
             while True:
                 try:
@@ -140,11 +145,33 @@ class Brokers:
                 except FAILURES as error:
                     await asyncio.sleep(self._pause_after(error))
                     continue
-                if self._alive - alive:
-                    self.departures += 1
-                    self._work.interrupt()
-                self._alive = alive
+                gone, self._alive = self._alive - alive, alive
+                if gone:
+                    log.info("Kafka has dropped the broker at %s", ", ".join(f"{host}:{port}" for host, port in gone))
+                    self._note_departure()
+                    dropped, unaware = gone, await self._still_listing(gone, alive)
+                elif unaware:
+                    # Until now, a new client could hear of the lost broker from one of these, and wait on it.
+                    unaware = await self._still_listing(dropped - alive, unaware)
+                    if not unaware:
+                        self._note_departure()
                 await asyncio.sleep(_WATCH_SECONDS)
+
+    def _note_departure(self) -> None:
+        self.departures += 1
+        self._work.interrupt()
+
+    async def _still_listing(self, gone: frozenset[Address], asked: frozenset[Address]) -> frozenset[Address]:
+        """Those of the `asked` brokers that have yet to hear that the others are gone."""
+
+        async def lists(address: Address) -> bool:
+            with suppress(*FAILURES):
+                async with asyncio.timeout(4 * _WATCH_SECONDS):
+                    return bool((await self.metadata_from(address, None)).brokers & gone)
+            return False
+
+        answers = await asyncio.gather(*map(lists, asked))
+        return frozenset(address for address, listed in zip(asked, answers, strict=True) if listed)
 
     def _pause_after(self, error: Exception) -> float:
         if isinstance(error, RefusedError):

@@ -18,8 +18,9 @@ from headend.eventlog.kafka.topics import Topic
 from headend.eventlog.limits import check_sizes
 from headend.eventlog.log import DeposedError, LogError, Record
 
-# How long a writer waits for Kafka to replace a broker. Kafka takes 9 s by default, and more if it was the controller.
-PATIENCE_SECONDS = 30
+# How long a writer waits for Kafka to replace a broker. By default that takes 9 s, and up to 30 s if another broker had
+# just sent it the end of a transaction.
+PATIENCE_SECONDS = 45
 _VISIBLE_POLL_SECONDS = 0.001
 
 

@@ -24,7 +24,9 @@ async def abandon(producer: AIOKafkaProducer) -> None:
 async def _cancel_tasks_of(owner: object) -> None:
     def runs_method_of_owner(task: asyncio.Task[object]) -> bool:
         frame = getattr(task.get_coro(), "cr_frame", None)
-        return frame is not None and frame.f_globals["__name__"] == owner.__module__ and frame.f_locals["self"] is owner
+        if frame is None or frame.f_globals.get("__name__") != owner.__module__:
+            return False
+        return frame.f_locals.get("self") is owner
 
     while tasks := list(filter(runs_method_of_owner, asyncio.all_tasks())):
         for task in tasks:

@@ -3,9 +3,29 @@ import subprocess
 import sys
 
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
 
-from tests.eventlog.owner import open_log
+from tests.eventlog.owner import TOPIC, open_log
 from tests.support.programs import ROOT, spawn
+
+
+@pytest.fixture
+def place(kafka, kafka_prefix):
+    return "kafka", kafka.address, kafka_prefix
+
+
+@pytest.fixture
+def name(kafka_prefix):
+    """The topic as the broker knows it."""
+    return kafka_prefix + TOPIC
+
+
+@pytest.fixture
+async def admin(kafka):
+    client = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
+    await client.start()
+    yield client
+    await client.close()
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import socket
 from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
-from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import AIOKafkaConnection, create_conn
-from aiokafka.errors import GroupAuthorizationFailedError, PolicyViolationError
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, PolicyViolationError
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
@@ -24,25 +24,6 @@ from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 A, B, C = Record("a", b"1"), Record("b", b"2"), Record("c", b"3")
-
-
-@pytest.fixture
-def place(kafka, kafka_prefix):
-    return "kafka", kafka.address, kafka_prefix
-
-
-@pytest.fixture
-def name(kafka_prefix):
-    """The topic as the broker knows it."""
-    return kafka_prefix + TOPIC
-
-
-@pytest.fixture
-async def admin(kafka):
-    client = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
-    await client.start()
-    yield client
-    await client.close()
 
 
 async def configure(admin, name, settings):
@@ -136,6 +117,12 @@ async def test_a_really_compacted_topic_replays_to_the_same_state(log, kafka, ad
         assert state_of(await replay(log)) == {"a": b"1", "b": b"2", "checkpoint": b"last"}
         assert await log.last(TOPIC) == Record("checkpoint", b"last")
 
+    # Once this fails, aiokafka has mended that, and `internals/corrections.py` need not.
+    options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+    async with AIOKafkaConsumer(name, bootstrap_servers=kafka.address, **options) as uncorrected:
+        with pytest.raises(KafkaError, match="Control batch did not contain any records"):
+            await uncorrected.getmany(timeout_ms=30_000)
+
 
 @pytest.mark.parametrize("loss", ["deleted", "emptied"])
 async def test_losing_the_topic_fails_its_reader_and_deposes_its_idle_writer(log, admin, name, loss):
@@ -209,7 +196,7 @@ async def test_a_topic_with_several_partitions_is_refused(log, admin, name):
 
 
 async def test_a_broker_crash_is_waited_out_with_one_warning(private_kafka, caplog):
-    log = KafkaLog(private_kafka.address)
+    log = KafkaLog(private_kafka.address, session_timeout=2)
     async with log.lead(TOPIC) as writer:
         await writer.append([A])
         reader = log.read(TOPIC)

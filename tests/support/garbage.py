@@ -14,8 +14,8 @@ async def append_latin1_header(address, topic, before=(), after=(), codec=0):
         batch = producer.create_batch()
         batch._builder = _DefaultRecordBatchBuilderPy(2, codec, 0, -1, -1, -1, 1 << 20)  # this one calls `encode`
         for value in before:
-            batch.append(timestamp=None, key=None, value=value)
+            batch.append(timestamp=None, key=b"k", value=value)
         batch.append(timestamp=None, key=b"key", value=b"{}", headers=[(LATIN1_NAME, b"")])
         for value in after:
-            batch.append(timestamp=None, key=None, value=value, headers=[("name", b"text"), ("empty", None)])
+            batch.append(timestamp=None, key=b"k", value=value, headers=[("name", b"text"), ("empty", None)])
         await (await producer.send_batch(batch, topic, partition=0))

@@ -19,7 +19,12 @@ from tests.support.ports import free_port
 from tests.support.programs import docker_answers, require, spawn
 from tests.support.waiting import block_until
 
-_SETTINGS = {"log.cleaner.backoff.ms": "200", "group.min.session.timeout.ms": "1000"}
+_SETTINGS = {
+    "log.cleaner.backoff.ms": "200",
+    "log.retention.check.interval.ms": "500",
+    "log.initial.task.delay.ms": "0",
+    "group.min.session.timeout.ms": "1000",
+}
 # Not verifying the classes of Kafka makes each start cheaper.
 _JVM_FLAGS = ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
 

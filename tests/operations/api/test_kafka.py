@@ -75,14 +75,13 @@ async def test_a_header_that_the_client_cannot_decode_is_a_dead_letter_and_block
 ):
     requests = kafka_prefix + OPERATION_REQUESTS
     await broker.ensure(OPERATION_REQUESTS)
-    async with AIOKafkaProducer(bootstrap_servers=kafka.address) as producer:
-        await producer.send_and_wait(requests, simplejson.dumps(attributes("before") | {"data": DATA}).encode())
-        await append_latin1_header(kafka.address, requests)
-        await producer.send_and_wait(requests, simplejson.dumps(attributes("after") | {"data": DATA}).encode())
+    before, after = (simplejson.dumps(attributes(name) | {"data": DATA}).encode() for name in ("before", "after"))
+    await append_latin1_header(kafka.address, requests, [before], [after, b"garbage"])
     await site.start(broker)
     records = await read(kafka, kafka_prefix + OPERATION_RESPONSES, 4)
     assert sorted(record.key for record in records) == [b"after", b"after", b"before", b"before"]
-    (letter,) = await read(kafka, kafka_prefix + OPERATION_DEAD_LETTERS, 1)
+    letter, next_letter = await read(kafka, kafka_prefix + OPERATION_DEAD_LETTERS, 2)
+    assert (letter.key, letter.value, next_letter.value) == (b"key", b"{}", b"garbage")
     assert dict(letter.headers)["headend-origin"] == f"{requests}/0/1".encode()
     assert b"not UTF-8" in dict(letter.headers)["headend-reason"]
 

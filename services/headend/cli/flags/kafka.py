@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 # It has no flag, because every user of a machine can read a process's arguments.
 PASSWORD_VARIABLE = "HEADEND_KAFKA_PASSWORD"
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+CODECS = ("zstd", "lz4", "snappy", "gzip", "none")
+
+
+def codec(text: str) -> str:
+    if (name := text.strip().lower()) not in CODECS:
+        raise typer.BadParameter(f"must be one of {', '.join(CODECS)}")
+    return name
 
 
 def _mechanism(text: str) -> str:

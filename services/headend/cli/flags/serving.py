@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from headend.cli.flags.kafka import CODECS, codec
 from headend.cli.flags.log import LogFormat, LogFormatFlag, LogLevel, LogLevelFlag
 from headend.cli.flags.operations import OperationsFlags
 from headend.cli.flags.options import address_option, duration_option, option
@@ -49,6 +50,9 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
         timedelta,
         duration_option("kafka-session-timeout", "Silence after which a standby replaces a leader, 2s to 10s.", "8s"),
     ] = timedelta(seconds=8)
+    kafka_compression: Annotated[
+        str, option("kafka-compression", f"For the core topics: {', '.join(CODECS)}.", "CODEC", parser=codec)
+    ] = "zstd"
     signal_lost_after: Annotated[
         timedelta, duration_option("signal-lost-after", "Silence after which a streamer's work is frozen.", "6s")
     ] = timedelta(seconds=6)

@@ -29,6 +29,7 @@ def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
             session_timeout=hosting.kafka_session_timeout.total_seconds(),
             security=kafka_security(hosting),
             uncompacted=UNCOMPACTED_TOPICS,
+            compression=None if hosting.kafka_compression == "none" else hosting.kafka_compression,
         )
     else:
         from headend.eventlog.sqlite import SqliteLog

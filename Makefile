@@ -77,7 +77,7 @@ deploy-tools:
 	test -d $(CONDA)/plugins/registry.terraform.io/hashicorp/helm || missing="$$missing terraform-provider-helm=3"; \
 	$(INSTALL_MISSING)
 	@test -x .tools/debian/bin/haproxy || { command -v haproxy && command -v promtool; } >/dev/null || \
-	sh tests/deploy/unpack-debian.sh .tools/debian || echo "Not installing haproxy and promtool. Put them on PATH."
+	sh tests/support/unpack-debian.sh .tools/debian haproxy prometheus || echo "Not installing haproxy and promtool. Put them on PATH."
 
 # What the tests run besides.
 tools: media browser srt-sender deploy-tools
@@ -90,6 +90,8 @@ tools: media browser srt-sender deploy-tools
 	command -v weed >/dev/null || missing="$$missing seaweedfs=4.18"; \
 	command -v npm >/dev/null || missing="$$missing nodejs"; \
 	$(INSTALL_MISSING)
+	@test -x .tools/pgbouncer/bin/pgbouncer || command -v pgbouncer >/dev/null || \
+	sh tests/support/unpack-debian.sh .tools/pgbouncer pgbouncer || echo "Not installing pgbouncer. Put it on PATH."
 	@export $(WITH_TOOLS); test -x .tools/azurite/node_modules/.bin/azurite-blob || \
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix .tools/azurite azurite@3.35.0 || \
 	echo "npm could not install Azurite. Put azurite-blob on PATH."

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.forks import fork_server
 from tests.support.kafka import running_kafka
-from tests.support.postgres import running_postgres
+from tests.support.postgres import local_postgres, running_postgres
 from tests.support.programs import ROOT, extend_path, forbid_processes
 from tests.support.sharing import SharedServers, shared_server
 
@@ -92,6 +92,14 @@ def postgres(pytestconfig):
 def postgres_url(postgres):
     """An empty database on the shared server."""
     return postgres.new_database()
+
+
+@pytest.fixture
+def freezable_postgres():
+    """Like `private_postgres`, but never in a container, so that it has `frozen()`."""
+    with local_postgres() as server:
+        server.start()
+        yield server
 
 
 @pytest.fixture

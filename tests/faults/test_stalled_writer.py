@@ -13,7 +13,7 @@ _LOCK = "SELECT * FROM turn FOR UPDATE"
 
 async def test_a_writer_that_stalls_halfway_through_a_batch_of_statements_loses_its_lock(postgres_url, monkeypatch):
     """PostgreSQL's own time-out misses it, as the session is not idle."""
-    monkeypatch.setattr("headend.sql.engine._IDLE_TRANSACTION_SECONDS", 1)
+    monkeypatch.setattr("headend.sql.activity._IDLE_TRANSACTION_SECONDS", 1)
     paused, other = Database(postgres_url), Database(postgres_url)
     await paused.write(lambda sql: sql.exec_driver_sql("CREATE TABLE turn AS SELECT 0 AS number").close())
     loop, stalled, woken = asyncio.get_running_loop(), asyncio.Event(), threading.Event()

@@ -5,13 +5,10 @@ import pytest
 from headend.sql.database import Database, DatabaseDownError
 from headend.sql.engine import create_engine
 from headend.sql.errors import UnusableDatabaseError
+from tests.sql.statements import answers, run
 from tests.support.ports import free_port
 from tests.support.postgres import local_postgres
 from tests.support.waiting import eventually
-
-
-def run(statement):
-    return lambda sql: (result := sql.exec_driver_sql(statement)).returns_rows and result.scalar()
 
 
 @pytest.mark.parametrize(
@@ -71,3 +68,20 @@ async def test_writes_follow_the_primary_across_a_promotion_and_stay_when_the_fo
             database._engine.dispose()
             assert await database.write(run("SELECT inet_server_port()")) == second.port
             database.close(), standby.close()
+
+
+@pytest.mark.long
+async def test_writes_leave_a_frozen_primary_for_the_promoted_standby():
+    with local_postgres() as first:
+        first.start()
+        with local_postgres(replica_of=first) as second:
+            second.start()
+            database = Database(f"postgresql://headend@127.0.0.1:{first.port},127.0.0.1:{second.port}/postgres")
+            assert await database.write(run("SELECT inet_server_port()")) == first.port
+            with first.frozen():
+                second.promote()
+                with pytest.raises(DatabaseDownError):
+                    await database.write(run("SELECT 1"))
+                await eventually(lambda: answers(database))
+                assert await database.write(run("SELECT inet_server_port()")) == second.port
+            database.close()

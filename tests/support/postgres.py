@@ -6,9 +6,10 @@ import signal
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.ports import free_port
@@ -77,6 +78,22 @@ class LocalPostgres(Postgres):
         if self._process:
             self._process.send_signal(signal.SIGQUIT)
             self._process.wait()
+
+    @contextmanager
+    def frozen(self):
+        """Pause every process of the server. Its connections stay open, and new ones are accepted by the kernel."""
+        server = psutil.Process(self._process.pid)
+        server.suspend()
+        paused = server.children()
+        try:
+            for process in paused:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in (*paused, server):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def promote(self):
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:

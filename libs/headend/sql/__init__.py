@@ -1,7 +1,8 @@
 """Gives SQLite and PostgreSQL one asynchronous interface, with migrations.
 
 `database` runs a plain function as one transaction on a worker thread. `engine` opens a URL, `schema` migrates one
-service's tables, and `bulk` writes many rows at once.
+service's tables, and `bulk` writes many rows at once. For PostgreSQL, `hosts` finds the primary, and `watchdog`
+fails the calls that wait for a silent server, by what `activity` learns from it.
 
 Invariants:
 

@@ -1,31 +1,29 @@
 """Runs transactions off the event loop. Writes take turns on one thread; each read sees one snapshot."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
 
-from headend.sql.engine import create_engine, end_stalled_writers
-from headend.sql.errors import UnusableDatabaseError
+from headend.sql.activity import begin
+from headend.sql.engine import create_engine
+from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
+from headend.sql.watchdog import Watchdog
+
+__all__ = ["Database", "DatabaseDownError"]
 
 T = TypeVar("T")
 
 _READERS = 3
-_SLOW_WRITE_SECONDS = 1
 _READ_ONLY = "25006"
 _NO_PRIVILEGE = "42501"
-_BEGIN = {
-    "sqlite": ("BEGIN", "BEGIN IMMEDIATE"),
-    "postgresql": ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", ""),
-}
-
-
-class DatabaseDownError(Exception):
-    """The database did not answer. A write may or may not have been stored."""
+_STATEMENT_POOLING = "statement pooling mode"
 
 
 class Database:
@@ -33,43 +31,59 @@ class Database:
 
     def __init__(self, url: str | Path) -> None:
         self._engine = create_engine(url)
-        self._begin_read, self._begin_write = _BEGIN[self._engine.dialect.name]
         self._readers = ThreadPoolExecutor(_READERS, "sql-read")
         self._writer = ThreadPoolExecutor(1, "sql-write")
-        self._unblocking: Future[None] | None = None
+        self._watchdog = None
+        if self._engine.dialect.name == "postgresql":
+            self._watchdog = Watchdog(self._engine, partial(self._run, writes=False))
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, self._run, self._begin_read, work)
+        return await self._call(self._readers, partial(self._run, work, writes=False))
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Commit what `work` does, or nothing if it raises. Once begun it runs to its end, even if cancelled."""
-        writing = asyncio.get_running_loop().run_in_executor(self._writer, self._run, self._begin_write, work)
-        try:
-            while self._engine.dialect.name == "postgresql" and not writing.done():
-                await asyncio.wait([writing], timeout=_SLOW_WRITE_SECONDS)
-                if not writing.done() and (self._unblocking is None or self._unblocking.done()):
-                    # Its errors are dropped: the write itself tells of a database that is down.
-                    self._unblocking = self._readers.submit(self._run, self._begin_read, end_stalled_writers)
-            return await writing
-        finally:
-            writing.cancel()
+        return await self._call(self._writer, partial(self._run, work, writes=True))
 
     def close(self) -> None:
         for pool in (self._readers, self._writer):
             pool.shutdown(wait=False, cancel_futures=True)
+        if self._watchdog:
+            self._watchdog.close()
         self._engine.dispose()
 
-    def _run(self, begin: str, work: Callable[[Connection], T]) -> T:
+    async def _call(self, threads: ThreadPoolExecutor, run: Callable[[], T]) -> T:
+        async with self._watchdog.waiting() if self._watchdog else nullcontext():
+            return await asyncio.get_running_loop().run_in_executor(threads, run)
+
+    @contextmanager
+    def _transaction(self, *, writes: bool) -> Iterator[Connection]:
+        if self._watchdog is None:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield connection
+            return
+        with self._watchdog.running() as transaction, self._engine.connect() as connection:
+            if not writes:
+                connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+            with connection.begin():
+                transaction.backend = begin(connection)
+                if transaction.abandoned:  # while it was connecting
+                    raise DatabaseDownError("the database does not answer: it was slow to take a connection")
+                yield connection
+
+    def _run(self, work: Callable[[Connection], T], *, writes: bool) -> T:
         """Run one transaction, and sort the driver's errors into outages and lasting failures."""
         try:
-            with self._engine.begin() as connection:
-                if begin:
-                    connection.exec_driver_sql(begin)
+            with self._transaction(writes=writes) as connection:
                 return work(connection)
         except DBAPIError as error:
             state, cause = getattr(error.orig, "sqlstate", None), _cause(error)
             if state == _NO_PRIVILEGE:
                 raise UnusableDatabaseError(f"the database refuses: {cause}") from None
+            if _STATEMENT_POOLING in cause:
+                raise UnusableDatabaseError(
+                    "PgBouncer in statement mode allows no transactions: set pool_mode to transaction or session"
+                ) from None
             if state == _READ_ONLY:
                 self._engine.dispose()  # after a failover, new connections reach the new primary
             if (

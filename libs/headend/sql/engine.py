@@ -4,22 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import Connection, Engine, event
+from sqlalchemy import Engine, event
 from sqlalchemy.exc import ArgumentError
 
 from headend.sql.errors import UnusableDatabaseError
 from headend.sql.hosts import follow_primary, with_hosts_in_query
 
 _WAIT_SECONDS = 60
-# A paused process may hold a lock that every writer needs. The server takes it back after this long.
-_IDLE_TRANSACTION_SECONDS = 15
-_END_STALLED = sqlalchemy.text("""
-    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE datname = current_database() AND usename = current_user
-        AND application_name = current_setting('application_name')
-        AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
-        AND state_change < clock_timestamp() - :seconds * interval '1 second'
-""")
 
 
 def create_engine(url: str | Path) -> Engine:
@@ -39,14 +30,6 @@ def create_engine(url: str | Path) -> Engine:
     raise UnusableDatabaseError("the database must be postgresql://USER:PASSWORD@HOST:PORT/NAME or sqlite:///FILE")
 
 
-def end_stalled_writers(sql: Connection) -> None:
-    """Disconnect Headend's own clients that have stalled inside a write.
-
-    PostgreSQL's time-out misses one that stalls within a batch of statements, or within a long answer.
-    """
-    sql.execute(_END_STALLED, {"seconds": _IDLE_TRANSACTION_SECONDS}).close()
-
-
 def _postgresql(url: sqlalchemy.URL) -> Engine:
     timeouts = {"connect_timeout": "5", "keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
     query = {"application_name": "headend", **timeouts, **url.query}
@@ -60,8 +43,10 @@ def _postgresql(url: sqlalchemy.URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        connection.execute(f"SET lock_timeout = '{_WAIT_SECONDS}s'")
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{_IDLE_TRANSACTION_SECONDS}s'")
+        # A pooler makes up the process id that it tells its clients. It may run each transaction on another of its
+        # connections, where a prepared statement would be missing.
+        if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
+            connection.prepare_threshold = None
         connection.commit()
 
     return engine

@@ -3,3 +3,7 @@
 
 class UnusableDatabaseError(Exception):
     """The URL or the database is one that this release cannot use. Trying again will not help."""
+
+
+class DatabaseDownError(Exception):
+    """The database did not answer. A write may or may not have been stored."""

@@ -60,7 +60,7 @@ class ProgressThatNeverWaits(Progress):
 
 class RelayThatSkipsToTheNewestWrite(Relay):
     def read_unpublished(self, sql):
-        return super().read_unpublished(sql)[-1:]
+        return list(super().read_unpublished(sql))[-1:]
 
 
 class FleetThatMissesSettings(Fleet):

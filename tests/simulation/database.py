@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from sqlalchemy import Delete, Update
 
 from headend.inventory.heartbeats import heartbeat_store
-from headend.inventory.outbox import relay
+from headend.inventory.outbox import rows as outbox_rows
 from headend.inventory.storage import store, streams
 from headend.inventory.storage.tables import CLUSTER, HOLD, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
 from headend.sql.database import DatabaseDownError
@@ -113,7 +113,7 @@ class Tables:
             return [
                 row for row in self.tables[STREAM].values() if row.shorten_time and row.shorten_time <= given["due"]
             ]
-        if statement is relay.SELECT_UNPUBLISHED:
+        if statement is outbox_rows.SELECT_PAGE_AFTER:
             return [row for revision, row in outbox.items() if revision > given["after"]]
         if isinstance(statement, Update) and statement.table is CLUSTER:
             self.change(CLUSTER, "", given)

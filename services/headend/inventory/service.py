@@ -17,6 +17,7 @@ from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.metrics import inventory_readings, start_counting
+from headend.inventory.outbox.backlog import Backlog
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.edit_log import forget_old_edits
 from headend.inventory.storage.restores import note_restore
@@ -61,10 +62,11 @@ class Inventory:
         self._timeouts = timeouts
         self._store = Store(database)
         self._relay = Relay(self._store, events, timeouts.signal_lost_after)
+        self._backlog = Backlog(self._store)
         self._reports = Reports(self._store, timeouts)
         self._token_feed = DatabaseTokenFeed(database, keyring or Keyring())
         self._servicer = InventoryServicer(
-            self._store, self._reports, self._relay, self._token_feed, self.health, self._grace_seconds
+            self._store, self._reports, self._relay, self._backlog, self._token_feed, self.health, self._grace_seconds
         )
 
     def register(self, server: grpc.aio.Server) -> None:
@@ -77,7 +79,9 @@ class Inventory:
             if text
         ]
         ready = not problems
-        if not self._events.reachable:
+        if self._backlog.full:
+            problems.append(self._backlog.full)
+        elif not self._events.reachable:
             problems.append("the event log does not answer: writes are stored, and take effect when it is back")
         if self._events.refusal:
             problems.append(self._events.refusal)
@@ -96,6 +100,7 @@ class Inventory:
             for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._housekeep, self._expire):
                 tasks.create_task(work())
             tasks.create_task(self._token_feed.run())
+            tasks.create_task(repeat(self._check_backlog, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
             tasks.create_task(repeat(self._end_retention_grace, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
 
     async def _open(self) -> None:
@@ -131,6 +136,9 @@ class Inventory:
             await self._relay.trim()
             with contextlib.suppress(DatabaseDownError):
                 self._operator_problems = await self._store.database.read(_operator_problems)
+
+    async def _check_backlog(self) -> None:
+        await self._backlog.check(log_reachable=self._events.reachable)
 
     async def _end_retention_grace(self) -> None:
         await end_retention_grace(self._store, self._grace_seconds)

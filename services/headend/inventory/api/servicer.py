@@ -20,6 +20,7 @@ from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.reports import Reports
+from headend.inventory.outbox.backlog import Backlog
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage import earlier_retentions
 from headend.inventory.storage.edge_limit import check_edges
@@ -29,7 +30,7 @@ from headend.inventory.storage.store import Retry, Store, Write
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.inventory.storage.tables import CLUSTER
-from headend.rpc.refusal import RefusalError, unavailable
+from headend.rpc.refusal import RefusalError, exhausted, unavailable
 from headend.rpc.tokens import digest, new_token
 from headend.serving.parts import next_part
 from headend.serving.service import Health
@@ -40,6 +41,8 @@ from headend.v1.inventory_pb2_grpc import InventoryServiceServicer
 
 EVERY_STREAMER = "-"
 _IF_LATE = "no part of the apply came for {seconds} s, and nothing was stored"
+# A full outbox still takes these: they are few, and protect footage or shut out a leaked token.
+_NEVER_PUT_OFF = (api.CreateHoldResponse, api.RevokeTokenResponse)
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -53,6 +56,7 @@ class InventoryServicer(InventoryServiceServicer):
         store: Store,
         reports: Reports,
         relay: Relay,
+        backlog: Backlog,
         token_feed: DatabaseTokenFeed,
         health: Callable[[], Health],
         grace_seconds: float,
@@ -63,6 +67,7 @@ class InventoryServicer(InventoryServiceServicer):
         self._store = store
         self._reports = reports
         self._relay = relay
+        self._backlog = backlog
         self._token_feed = token_feed
         self._applies = OpenApplies()
         # Callers' writes queue here and not at the database, where streamers' reports would wait behind them all.
@@ -278,6 +283,8 @@ class InventoryServicer(InventoryServiceServicer):
 
         def noting_edits(write: Write) -> M:
             nonlocal tokens_changed
+            if self._backlog.full and kind not in _NEVER_PUT_OFF:
+                raise exhausted(self._backlog.full)
             response = work(write)
             tokens_changed = any(key.startswith(TOKEN_PREFIX) for key in write.records)
             edited.extend(key[len(STREAMER_PREFIX) :] for key in write.records if key.startswith(STREAMER_PREFIX))

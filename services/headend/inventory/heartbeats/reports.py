@@ -147,6 +147,8 @@ class Reports:
             self.database_error = str(error)
             self.liveness.note_missed_reports()
             return
+        if self.database_error:
+            log.info("the database answers again")
         self.database_error, self._compared = "", (revision, revisions)
         self._swept = now, revision
         for name, known in changed.items():

@@ -8,9 +8,9 @@ import asyncio
 import contextlib
 import functools
 import logging
+from collections.abc import Iterator
 
-import msgpack
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, func, select
 
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
@@ -18,6 +18,7 @@ from headend.events.damage import damaged_keys
 from headend.events.leadership import lead_forever
 from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, FORMAT, TOKEN_PREFIX
 from headend.inventory.auth.tokens import live_records
+from headend.inventory.outbox.rows import entries_after, merge
 from headend.inventory.storage.holds import hold_records, recover_holds
 from headend.inventory.storage.restores import note_restore, publish_cluster
 from headend.inventory.storage.store import OutboxEntry, Store, Write
@@ -28,13 +29,12 @@ from headend.sql.database import DatabaseDownError
 from headend.tasks.retries import ErrorLog
 from headend.tasks.supervision import race
 from headend.telemetry.spans import next_trace_context, span
-from headend.telemetry.trace_context import TRACEPARENT, joined
+from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1.events_pb2 import Checkpoint
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1  # for the writes of other replicas
-SELECT_UNPUBLISHED = select(OUTBOX).where(OUTBOX.c.revision > bindparam("after")).order_by(OUTBOX.c.revision)
 
 
 class ForeignTopicError(Exception):
@@ -58,6 +58,7 @@ class Relay:
         self._events = events
         self._cluster_id = ""
         self._published = 0
+        self._published_id = ""  # of that write, unless the whole state is yet to be published
         self._trimmed = 0
         self._error_log = ErrorLog(log, "changes wait in the outbox: %s")
         self._unconfirmed_writes: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
@@ -84,6 +85,7 @@ class Relay:
         finally:
             self.leading = False
             self._published = self._trimmed = 0
+            self._published_id = ""
             self._unconfirmed_writes.clear()
 
     async def trim(self) -> None:
@@ -100,11 +102,11 @@ class Relay:
         self._cluster_id = await database.read(lambda sql: sql.execute(select(CLUSTER.c.cluster_id)).scalar_one())
         last = checkpoint_in(await self._events.last(CLUSTER_CHANGES))
         if last is not None and await self._is_ours(last):
-            self._published = last.revision
+            self._published, self._published_id = last.revision, last.write_id
             return
         state = await replay(self._events, CLUSTER_CHANGES)
         if state is not None and await self._is_ours(state.checkpoint):
-            self._published = state.checkpoint.revision
+            self._published, self._published_id = state.checkpoint.revision, state.checkpoint.write_id
             return
         oldest = await database.read(lambda sql: sql.scalar(select(func.min(OUTBOX.c.revision))))
         if state is not None or (oldest or 0) > 1:
@@ -121,8 +123,7 @@ class Relay:
                 f"the event log belongs to cluster {checkpoint.cluster_id} and the database to {self._cluster_id}: "
                 "restore that cluster's database, or give this one its own topics"
             )
-        query = select(OUTBOX.c.write_id).where(OUTBOX.c.revision == checkpoint.revision)
-        return bool(checkpoint.write_id == await self._store.database.read(lambda sql: sql.scalar(query)))
+        return checkpoint.write_id == await self._store.database.read(lambda sql: _write_id(sql, checkpoint.revision))
 
     async def _publish(self, writer: Writer) -> None:
         with self._store.copying_entries() as copies:
@@ -145,17 +146,15 @@ class Relay:
         entries = copies.copy()
         copies.clear()
         if [entry.follows for entry in entries] != [self._published, *(entry.revision for entry in entries[:-1])]:
-            entries = await self._store.database.read(self.read_unpublished)
-        if not entries:
+            merged = await self._store.database.read(lambda sql: merge(self.read_unpublished(sql)))
+        else:
+            merged = merge(entries)
+        if merged is None:
             return
-        values: dict[str, bytes | None] = {}
-        for entry in entries:
-            values.update(entry.records)
-        last = entries[-1]
+        values, last, writes, trace_context = merged
         end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
         self._unconfirmed_writes.update(values)
-        trace_context = joined(entry.trace_context for entry in entries)
-        counts = {"headend.revision": last.revision, "headend.writes": len(entries), "headend.records": len(values)}
+        counts = {"headend.revision": last.revision, "headend.writes": writes, "headend.records": len(values)}
         with (
             span("inventory.publish", trace_context, counts)
             if TRACEPARENT in trace_context
@@ -164,19 +163,23 @@ class Relay:
             await writer.append(
                 [*map(Record, values, values.values()), checkpoint_record(end, next_trace_context(trace_context))]
             )
-        self._published = last.revision
+        self._published, self._published_id = last.revision, last.write_id
 
-    def read_unpublished(self, sql: Connection) -> list[OutboxEntry]:
-        """Return the rows of the outbox that follow the last published write, oldest first."""
-        rows = sql.execute(SELECT_UNPUBLISHED, {"after": self._published}).all()
-        if rows and self._published not in (rows[0].revision - 1, rows[0].follows):
-            raise LogError("the outbox does not continue the topic")
-        return [
-            OutboxEntry(
-                row.revision, row.follows, row.write_id, msgpack.unpackb(row.records), msgpack.unpackb(row.trail)
-            )
-            for row in rows
-        ]
+    def read_unpublished(self, sql: Connection) -> Iterator[OutboxEntry]:
+        """Yield the rows of the outbox that follow the last published write, oldest first."""
+        published = self._published
+        # A standby that was promoted while it lagged gives the last revisions out again, to other writes.
+        if self._published_id and _write_id(sql, published) != self._published_id:
+            raise LogError("the database no longer has the last write that was published")
+        for index, entry in enumerate(entries_after(sql, published)):
+            if index == 0 and published not in (entry.revision - 1, entry.follows):
+                raise LogError("the outbox does not continue the topic")
+            yield entry
+
+
+def _write_id(sql: Connection, revision: int) -> str | None:
+    write_id: str | None = sql.scalar(select(OUTBOX.c.write_id).where(OUTBOX.c.revision == revision))
+    return write_id
 
 
 def _publish_again(write: Write, keys: set[str]) -> None:

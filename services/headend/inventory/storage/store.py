@@ -28,6 +28,7 @@ SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=5)
 
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000
+_COPIES = 200  # more gather only while the relay is held up, and it then reads the table
 LOCK_CLUSTER = select(CLUSTER).with_for_update()
 _ADVANCE = CLUSTER.update()
 
@@ -152,6 +153,8 @@ class Store:
         result, entry = await self.database.write(lambda sql: _transact(self._begin(sql), work, trace_context))
         if entry:
             if self._copies is not None:
+                if len(self._copies) >= _COPIES:
+                    self._copies.clear()
                 self._copies.append(entry)
             self.written.set()
         return result

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from headend.operations.protocol import PERCENT, Json, Response
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.records import Lease
 from headend.rpc.upstream import Upstream
-from headend.sql.database import Database
+from headend.sql.database import Database, DatabaseDownError
 
 _PROGRESS_EVERY_SECONDS = 1.0
 _ANNOUNCED = "~announced"
@@ -68,14 +69,22 @@ class Job:
             await self._store()
 
     async def progress(self, percent: float) -> None:
-        """Sends `response.FAMILY.processing`: at most once a second, and never with a figure that has been sent."""
+        """Sends `response.FAMILY.processing`: at most once a second, and never with a figure that has been sent.
+
+        It does not wait out an outage of the database, so the work goes on. The response is then stored with the next.
+        """
         self.alive()
         whole = min(int(percent), 100)
         if whole > self._percent and time.monotonic() - self._progress_sent_at >= _PROGRESS_EVERY_SECONDS:
             self._percent, self._progress_sent_at = whole, time.monotonic()
             self._lease.responses.append(Response(f"{self._family}.processing", {PERCENT: whole}))
-            await self._store()
+            with suppress(DatabaseDownError):
+                await self.dependencies.operations.save(self._lease, _give_up)
 
     async def _store(self) -> None:
         self.alive()
-        await self.dependencies.operations.save(self._lease)
+        await self.dependencies.operations.save(self._lease, lambda _: self.alive())  # waiting is no stall
+
+
+def _give_up(error: Exception) -> None:
+    raise error

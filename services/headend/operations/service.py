@@ -25,7 +25,7 @@ from headend.operations.job import Dependencies
 from headend.operations.media.web import locator_routes
 from headend.operations.protocol import State
 from headend.operations.storage.operation_store import OperationStore
-from headend.operations.storage.outbox import Outbox
+from headend.operations.storage.outbox import Outbox, why_full
 from headend.operations.storage.queries import count_open
 from headend.operations.storage.tables import SCHEMA
 from headend.rpc.refusal import unavailable
@@ -33,13 +33,14 @@ from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
 from headend.sql.database import Database, DatabaseDownError
 from headend.sql.errors import UnusableDatabaseError
-from headend.tasks.retries import repeat, retry
+from headend.tasks.retries import ErrorLog, repeat, retry
 from headend.telemetry.metrics import OPERATIONS, Gauge, Reading
 from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_server
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
+_MEASURE_EVERY_SECONDS = 5
 _EXPIRE_EVERY_SECONDS = 3_600
 _KAFKA_DOWN = "Kafka does not answer: responses are stored, and published when it is back"
 
@@ -79,10 +80,10 @@ class Operations:
         return [*event_routes(self._opened, self._trace_url), *stores.routes(), *locator_routes(self._opened, stores)]
 
     def health(self) -> Health:
-        problems = [self._not_ready, self._worker.outage, self._consume_problem]
+        problems = [self._not_ready, self._worker.outage, self._consume_problem, self._store.full]
         if self._broker and (self._broker.refusal or not self._broker.reachable):
             problems += [self._broker.refusal or _KAFKA_DOWN]
-        return Health(not self._not_ready, tuple(filter(None, problems)))
+        return Health(not (self._not_ready or self._worker.outage), tuple(filter(None, problems)))
 
     async def readings(self) -> AsyncIterator[Reading]:
         if not self._not_ready:
@@ -102,6 +103,7 @@ class Operations:
                 tasks.create_task(work())
             if self._broker:
                 tasks.create_task(self._consume(self._broker))
+                tasks.create_task(repeat(self._measure_outbox, on=DatabaseDownError, pause=_MEASURE_EVERY_SECONDS))
                 for topic in (OPERATION_RESPONSES, OPERATION_DEAD_LETTERS):
                     tasks.create_task(relay(self._store, self._broker, topic))
 
@@ -116,9 +118,12 @@ class Operations:
 
     async def _open(self) -> None:
         """Migrates the database, and waits for it as long as it is down."""
+        log_once = ErrorLog(log, "waiting: %s")
 
         def report(error: Exception) -> None:
+            log_once(error)
             self._not_ready = str(error)
+            self._worker.note_outage(error)
 
         migrate = partial(self._store.database.write, SCHEMA.migrate)
         await retry(migrate, on=DatabaseDownError, pause=_RETRY_SECONDS, on_error=report)
@@ -147,6 +152,12 @@ class Operations:
             pause=_RETRY_SECONDS,
             on_error=report,
         )
+
+    async def _measure_outbox(self) -> None:
+        full = await self._store.database.read(why_full)
+        if full and not self._store.full:
+            log.warning("%s", full)
+        self._store.full = full
 
     async def _delete_expired(self) -> None:
         async def delete_all() -> None:

@@ -56,6 +56,7 @@ class Servicer(OperationsServiceServicer):
         except UnreadableError as error:
             raise invalid("request", str(error)) from None
         with self._store() as store:
+            store.check_room()
             (accepted,) = await accept(store, [(asked, next_trace_context({}).get(TRACEPARENT, ""))], self._trace_url)
         return api.SubmitOperationResponse(operation=_operation(accepted.operation), duplicate=accepted.duplicate)
 

@@ -37,6 +37,7 @@ def event_routes(opened: Callable[[], OperationStore], trace_url: str) -> list[w
             except UnreadableError as error:
                 raise UnreadableError(f"event {index + 1}: {error}") from None
             requests += [(found, str(event.get(TRACEPARENT) or named.get(TRACEPARENT, "")))] if found else []
+        opened().check_room()
         duplicates = sum(each.duplicate for each in await accept(opened(), requests, trace_url))
         return {
             "accepted": len(requests) - duplicates,

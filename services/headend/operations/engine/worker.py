@@ -46,15 +46,22 @@ class Worker:
         self._runs: dict[Run, asyncio.Task[None]] = {}
         self._claiming = asyncio.Lock()
         self._finishing = False
+        self._take_over_from = 0.0
         self.outage = ""  # of the database, as the last search for work found it
 
     async def run(self) -> None:
         renew_seconds = min(_RENEW_SECONDS, self._capacity.lease_seconds / 4)
         with own_scratch(self._scratch) as scratch:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(repeat(self._renew, on=DatabaseDownError, pause=renew_seconds))
+                tasks.create_task(
+                    repeat(self._renew, on=DatabaseDownError, pause=renew_seconds, on_error=self.note_outage)
+                )
                 tasks.create_task(repeat(self._check_limits, pause=POLL_SECONDS))
                 await self._start_due_operations(tasks, scratch)
+
+    def note_outage(self, _: Exception) -> None:
+        """Leave run-out leases alone for the length of one, since their workers could not renew them either."""
+        self._take_over_from = time.monotonic() + self._capacity.lease_seconds
 
     async def finish(self) -> None:
         """Take nothing new, let what runs finish if it can in time, and hand back the rest. `run` must go on."""
@@ -87,8 +94,10 @@ class Worker:
 
     async def _claim(self, slots: Counter[Lane]) -> list[Lease]:
         try:
-            leases = await self._store.claim(slots, self._capacity.lease_seconds)
+            take_over = not self.outage and time.monotonic() >= self._take_over_from
+            leases = await self._store.claim(slots, self._capacity.lease_seconds, take_over=take_over)
         except DatabaseDownError as error:
+            self.note_outage(error)
             if not self.outage:
                 log.warning("operations wait: %s", error)
             self.outage = str(error)
@@ -119,8 +128,10 @@ class Worker:
         """Stops the runs that are past their deadline, have stalled, or have not had their lease renewed in time.
 
         It is separate from renewing, which can hang on the database, since work must not go on beside a successor's.
+        An encode may: it works in its own folder, and checks its lease before it stores each file.
         """
         for run in self._runs:
             run.check_limits(self._capacity.stall_seconds)
-            if time.monotonic() - run.renewed > self._capacity.lease_seconds:
+            expired = time.monotonic() - run.renewed > self._capacity.lease_seconds
+            if expired and run.lease.operation.lane != Lane.ENCODE:
                 run.stop(StopReason.HANDED_BACK)

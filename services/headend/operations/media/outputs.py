@@ -43,6 +43,7 @@ async def store(job: Job, files: Mapping[Blob, Path], *, overwrite: bool) -> Non
     """Uploads an encode's files, each marked with the encode's key and its number of renditions."""
     metadata = {_ENCODE: job.key, _RENDITIONS: str(len(files))}
     for blob, file in files.items():
+        await job.save()  # an encode outlasts an outage of the database, and may have lost its lease in it
         await blob.upload(file, job.alive, writer=job.key, overwrite=overwrite, metadata=metadata)
 
 

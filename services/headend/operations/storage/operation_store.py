@@ -18,9 +18,10 @@ from headend.operations.storage.outbox import Outbox
 from headend.operations.storage.records import Accepted, Change, Lease, NewOperation, Operation
 from headend.operations.storage.rows import operation_from
 from headend.operations.storage.tables import OPERATION, PUSH, RESPONSE
+from headend.rpc.refusal import exhausted
 from headend.sql.bulk import insert_new
 from headend.sql.database import Database, DatabaseDownError
-from headend.tasks.retries import retry
+from headend.tasks.retries import OnError, retry
 
 KEEP_SECONDS = 30 * 86_400
 _AT_ONCE = 1_000
@@ -33,7 +34,7 @@ _LOCK = select(OPERATION).where(_OP.number == bindparam("key")).with_for_update(
 _UPDATE = OPERATION.update().where(_OP.number == bindparam("key")).returning(OPERATION)
 _DUE = (
     select(OPERATION)
-    .where(_OP.lane == bindparam("lane"), _OP.due_time <= bindparam("now"))
+    .where(_OP.lane == bindparam("lane"), _OP.due_time <= bindparam("now"), _OP.state != bindparam("spared"))
     .order_by(_OP.due_time)
     .limit(bindparam("most"))
 )
@@ -51,6 +52,7 @@ class OperationStore:
 
     def __init__(self, database: Database, outbox: Outbox) -> None:
         self.database = database
+        self.full = ""  # why callers may submit nothing for now
         self._outbox = outbox
         self._listeners: set[asyncio.Event] = set()
 
@@ -70,13 +72,22 @@ class OperationStore:
             event.set()
         return result
 
+    def check_room(self) -> None:
+        """Raises RefusalError while the outbox is full."""
+        if self.full:
+            raise exhausted(self.full)
+
     async def insert(self, operations: Sequence[NewOperation]) -> list[Accepted]:
         """Stores all the operations or none. One whose source and id are known is a duplicate, and changes nothing."""
         return await self.write(lambda sql: self._insert(sql, operations)) if operations else []
 
-    async def claim(self, slots: Mapping[Lane, int], seconds: float) -> list[Lease]:
-        """Leases the operations that have been due longest, up to the number of free slots in each lane."""
-        wanted = [{"lane": lane.value, "now": time.time(), "most": most} for lane, most in slots.items() if most]
+    async def claim(self, slots: Mapping[Lane, int], seconds: float, *, take_over: bool = True) -> list[Lease]:
+        """Leases the operations that have been due longest, up to the number of free slots in each lane.
+
+        Without `take_over`, it leaves those whose lease has run out.
+        """
+        due = {"now": time.time(), "spared": "" if take_over else State.RUNNING.value}
+        wanted = [due | {"lane": lane.value, "most": most} for lane, most in slots.items() if most]
 
         def take(sql: Connection) -> list[Lease]:
             rows = [row for each in wanted for row in sql.execute(_CLAIM, each).all()]
@@ -97,9 +108,12 @@ class OperationStore:
 
         return await self.database.write(lambda sql: [extend(sql, lease) for lease in leases])
 
-    async def save(self, lease: Lease) -> None:
-        """Stores the run's notes and new responses, and keeps the lease. Raises LeaseLostError."""
-        await self._record(lease, Change(), Change())
+    async def save(self, lease: Lease, while_down: OnError | None = None) -> None:
+        """Stores the run's notes and new responses, and keeps the lease. Raises LeaseLostError.
+
+        `while_down` gets the error of each try that finds the database down, and may raise it to end the wait.
+        """
+        await self._record(lease, Change(), Change(), while_down)
 
     async def release(self, lease: Lease, change: Change, if_canceled: Change) -> None:
         """Ends a run: stores what `save` does, and then `change`. Raises LeaseLostError.
@@ -132,7 +146,9 @@ class OperationStore:
 
         return await self.database.write(work)
 
-    async def _record(self, lease: Lease, change: Change, if_canceled: Change) -> None:
+    async def _record(
+        self, lease: Lease, change: Change, if_canceled: Change, while_down: OnError | None = None
+    ) -> None:
         """Writes under a lease. It waits for a database that is down, so that a restart loses no hours of work."""
         claimed, notes, responses = lease.operation, dumps(lease.notes), list(lease.responses)
 
@@ -146,7 +162,7 @@ class OperationStore:
             percent = made.percent or max([operation.percent, *(each.data.get(PERCENT, 0) for each in unstored)])
             self._change(sql, operation, replace(made, responses=[*unstored, *made.responses], percent=percent), notes)
 
-        await retry(lambda: self.write(work), on=DatabaseDownError, pause=_RETRY_SECONDS)
+        await retry(lambda: self.write(work), on=DatabaseDownError, pause=_RETRY_SECONDS, on_error=while_down)
 
     def _insert(self, sql: Connection, operations: Sequence[NewOperation]) -> list[Accepted]:
         """Takes a few statements however many operations there are, since leases cannot be renewed meanwhile."""

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, select, true
+from sqlalchemy import Connection, Select, func, select, true
 
 from headend.eventlog.log import MAX_RECORD_BYTES
 from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_RESPONSES
@@ -13,6 +13,8 @@ from headend.operations.protocol import MAX_ATTRIBUTE_LENGTH, Response, dumps, l
 from headend.operations.storage.records import Operation, OutboxRecord
 from headend.operations.storage.tables import OUTBOX, PUSH, RESPONSE, WEBHOOK
 from headend.sql.bulk import insert_new, insert_rows
+
+MAX_OUTBOX_BYTES = 256 * 2**20
 
 _DEAD_LETTER_BYTES = MAX_RECORD_BYTES - 100_000
 _BATCH_RECORDS = 100
@@ -54,6 +56,17 @@ class Outbox:
 
 def has_records(sql: Connection, topic: str) -> bool:
     return sql.scalar(select(OUTBOX.c.number).where(OUTBOX.c.topic == topic).limit(1)) is not None
+
+
+def why_full(sql: Connection) -> str:
+    """Returns why new requests are refused, if too much waits to be published."""
+    size = sql.scalar(select(func.sum(func.length(OUTBOX.c.value))).where(OUTBOX.c.topic == OPERATION_RESPONSES))
+    if (size or 0) <= MAX_OUTBOX_BYTES:
+        return ""
+    return (
+        f"the outbox is full: over {MAX_OUTBOX_BYTES >> 20} MiB of responses wait for Kafka, "
+        "and requests are refused until they are published"
+    )
 
 
 def mark_batch(sql: Connection, topic: str) -> list[OutboxRecord]:

@@ -13,7 +13,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 WITH_TOOLS := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(CONDA)/bin:$$PATH"
 NEED_PYTHON = $(or $(PYTHON),$(error Headend needs Python 3.11 or later: install it, or name it with PYTHON=))
 
-.PHONY: install dev media browser srt-sender deploy-tools tools kafka-jars test-builds test-long lint protos docs check test test-sources kafka demo bench bench-video bench-operations bench-quality baseline constraints
+.PHONY: install dev media browser srt-sender deploy-tools tools kafka-jars test-builds test-long lint protos docs check test test-sources chaos kafka demo bench bench-video bench-operations bench-quality baseline constraints
 
 # Two runs of pip, or of micromamba, would spoil each other's work. `make test` runs one of each side by side.
 SIDE_BY_SIDE := apart-kafka-jars apart-lint
@@ -135,6 +135,10 @@ test-long: dev tools
 # Every kind of source and every cell of the table of codecs. `make test` tries a sample.
 test-sources: dev media srt-sender
 	$(BIN)/pytest tests/video/sources --all-sources
+
+# Random faults on a real cluster, for 10 minutes unless CHAOS_ARGS has --minutes.
+chaos: dev tools
+	$(BIN)/python -m tests.chaos $(CHAOS_ARGS)
 
 apart-%:
 	@$(MAKE) --no-print-directory $*

@@ -22,8 +22,8 @@ pytest.register_assert_rewrite("tests.faults.rig", "tests.video.sources")
 gc.set_threshold(50_000, 20, 100)
 
 # These go first, in this order, so that the run ends on short tests and no worker is left to finish alone.
-_LONGEST = ("deploy", "simulation", "faults", "video", "packaging", "test_demo.py", "system", "operations", "archive")
-_LONGEST += ("console", "eventlog", "limits", "docs", "cli", "access", "telemetry")
+_LONGEST = ("deploy", "chaos", "simulation", "faults", "video", "packaging", "test_demo.py", "system")
+_LONGEST += ("operations", "archive", "console", "eventlog", "limits", "docs", "cli", "access", "telemetry")
 
 
 def pytest_addoption(parser):

@@ -42,6 +42,7 @@ ELSEWHERE = [
 # The page, the pattern, and why.
 CANNOT_RUN = [
     ("README.md", r"make test", "it runs this suite"),
+    ("docs/chaos.md", r"make chaos", "it takes minutes; tests/chaos runs one round"),
     ("docs/failures.md", r"tests\.simulation 0 10000", "it takes minutes; tests/simulation runs the first seeds"),
     ("docs/production.md", r"docker (build|compose)", "it needs a Docker daemon"),
     ("docs/production.md", r"kubectl |helm upgrade|terraform/kubernetes|TLS_CA=", "it needs a Kubernetes cluster"),

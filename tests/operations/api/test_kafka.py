@@ -17,6 +17,7 @@ from headend.operations.storage.tables import OUTBOX, SCHEMA
 from headend.sql.bulk import insert_rows
 from headend.sql.database import Database, DatabaseDownError
 from tests.support.garbage import append_latin1_header
+from tests.support.inventory import refusal
 from tests.support.operations import CONTEXT, outcome, submit
 from tests.support.waiting import eventually
 
@@ -130,3 +131,17 @@ async def test_a_batch_is_published_once_however_many_older_records_commit_after
     await site.start(broker)
     records = await read(kafka, kafka_prefix + OPERATION_RESPONSES, len(keys))
     assert [record.key for record in records] == [b"appended", *[b"late"] * 1_001, b"last"]
+
+
+@pytest.mark.long
+async def test_requests_are_refused_while_too_many_responses_wait_for_the_topic(broker, site, monkeypatch):
+    monkeypatch.setattr("headend.operations.storage.outbox.MAX_OUTBOX_BYTES", 100)
+    monkeypatch.setattr("headend.operations.service._MEASURE_EVERY_SECONDS", 0.05)
+    async with broker.lead(OPERATION_RESPONSES):
+        node = await site.start(broker)
+        await outcome(node, await submit(node, "test.short"))
+        await eventually(lambda: "the outbox is full" in str(node.service.health()))
+        assert "wait for Kafka" in await refusal(submit(node, "test.short"), "RESOURCE_EXHAUSTED")
+        assert (await node.http.post("/events", json=attributes("refused") | {"data": {}})).status == 429
+    await eventually(lambda: not node.service.health().problems, 60)
+    await outcome(node, await submit(node, "test.short"))

@@ -4,8 +4,11 @@ import signal
 from contextlib import suppress
 
 import psutil
+import psycopg
 import pytest
 
+from headend.operations.storage.tables import OPERATION
+from tests.faults.rig import health_says
 from tests.operations.media.footage import H264, encoding, ffmpeg, file_of, probe
 from tests.support.operations import outcome, submit, succeed
 from tests.support.processes import Server
@@ -94,3 +97,30 @@ async def stop_with(number, status, worker, encoder, successor):
     assert not file_of(successor, "store://local/out").exists()
     assert await worker.stop(number) == status
     await eventually(lambda: gone(encoder))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("taken", [False, True])
+async def test_ffmpeg_finishes_while_the_database_is_frozen_and_its_file_is_stored_only_under_the_lease(
+    master, tmp_path, freezable_postgres, taken
+):
+    url = freezable_postgres.new_database()
+    async with Server(tmp_path, "serve", "operations", "--lease", "3s", "--database", url) as worker:
+        request, encoder = await paused_encode(await worker.ready(), master, "out")
+        with psycopg.connect(url) as successor:
+            if taken:  # the worker's renewals wait for this, so it learns of it only after the outage
+                successor.execute(f"UPDATE {OPERATION.name} SET lease = lease + 1, due_time = due_time + 3600")
+            with freezable_postgres.frozen():
+                await health_says(worker, "not_ready", "the database does not answer")
+                assert not gone(encoder)
+                encoder.resume()
+                await eventually(lambda: gone(encoder), 90)
+                assert not file_of(worker, "store://local/out").exists()
+        await worker.ready()
+        if taken:
+            await eventually(lambda: "lost the lease" in worker.output())
+            assert not file_of(worker, "store://local/out").exists()
+        else:
+            await assert_one_success_and_a_whole_file(worker, request, "out")
+            with psycopg.connect(url) as sql:
+                assert sql.execute(f"SELECT lease FROM {OPERATION.name}").fetchall() == [(1,)]

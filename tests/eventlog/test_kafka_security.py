@@ -105,6 +105,7 @@ async def issuer():
         yield server
 
 
+@pytest.mark.long
 async def test_an_expired_token_is_named_and_a_new_one_in_the_file_is_taken_up(port, kafka_prefix, tmp_path, caplog):
     (file := tmp_path / "token").write_text(expired := token(life=-600))
     log = KafkaLog(

@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.fetch import FetchRequest
 
 from headend.eventlog.kafka import KafkaLog
-from headend.eventlog.log import DeposedError, Record
+from headend.eventlog.log import DeposedError, LogError, Record
 from tests.eventlog.owner import TOPIC, read_until, replay, write
 from tests.support.kafka import running_kafka
 from tests.support.ports import free_port
@@ -115,6 +115,19 @@ async def test_a_writer_that_restarts_its_producer_never_writes_after_another(lo
             await writer.append([C])
     await write(log)
     assert await replay(log) == [A] * committed + [B]
+
+
+async def test_an_append_to_a_deleted_topic_says_so(log, admin, name, monkeypatch):
+    monkeypatch.setattr("headend.eventlog.kafka.leading._INSPECT_SECONDS", 3600)
+    async with log.lead(TOPIC) as writer:
+        await admin.delete_topics([name])
+
+        async def gone():
+            return name not in await admin.list_topics()
+
+        await eventually(gone)
+        with pytest.raises(LogError, match="was deleted"):
+            await writer.append([A])
 
 
 @pytest.mark.parametrize(("uncompacted", "codec"), [([], 4), ([TOPIC], 0)])

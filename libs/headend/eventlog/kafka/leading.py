@@ -9,12 +9,13 @@ from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.kafka.failures import FAILURES
 from headend.eventlog.kafka.internals.election import Candidate
 from headend.eventlog.kafka.topics import Topic, warn_of_weak_replication
-from headend.eventlog.kafka.writer import PATIENCE_SECONDS, KafkaWriter
+from headend.eventlog.kafka.writer import KafkaWriter
 from headend.eventlog.log import DeposedError, LogError
 from headend.tasks.supervision import background
 
 _HEARTBEAT_SECONDS = 0.25
 _INSPECT_SECONDS = 1.0
+_COORDINATOR_SECONDS = 30  # for Kafka to replace the group's coordinator
 LEAVE_SECONDS = 2
 
 
@@ -65,7 +66,7 @@ async def _keep_the_lead(brokers: Brokers, candidate: Candidate, writer: KafkaWr
         nonlocal heard_at
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
-            await brokers.until_answered(candidate.heartbeat, PATIENCE_SECONDS)
+            await brokers.until_answered(candidate.heartbeat, _COORDINATOR_SECONDS)
             heard_at = time.monotonic()
 
     try:

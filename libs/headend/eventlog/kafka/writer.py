@@ -17,11 +17,13 @@ from headend.eventlog.kafka.records import batches
 from headend.eventlog.kafka.topics import Topic
 from headend.eventlog.limits import check_sizes
 from headend.eventlog.log import DeposedError, LogError, Record
+from headend.tasks.supervision import background
 
 # How long a writer waits for Kafka to replace a broker. By default that takes 9 s, and up to 30 s if another broker had
 # just sent it the end of a transaction.
 PATIENCE_SECONDS = 45
 _VISIBLE_POLL_SECONDS = 0.001
+_VERIFY_SECONDS = 1
 
 
 class KafkaWriter:
@@ -102,7 +104,7 @@ class KafkaWriter:
         """Repeat the step until it works. If it cannot, or is cancelled, that is the end of this writer."""
 
         async def attempt() -> None:
-            async with self._connected():
+            async with self._connected(), background(self._keep_verifying()):
                 await step()
 
         self._check_valid()
@@ -142,7 +144,6 @@ class KafkaWriter:
         self._producer = None
 
     async def _transact(self, records: Sequence[Record]) -> None:
-        await self._partition.verify()  # the producer would retry for ever on a topic that is gone
         await self._producer.begin_transaction()
         first, end = None, self._end
         for batch in batches(records, self._producer.create_batch):
@@ -173,8 +174,13 @@ class KafkaWriter:
 
     async def _until_settled(self, offset: int) -> None:
         """Wait for the marker that ends a transaction whose records end at this offset."""
-        while await self._partition.end() <= offset:
+        while await self._partition.end() <= offset:  # noqa: ASYNC110  (nothing announces it)
             await asyncio.sleep(_VISIBLE_POLL_SECONDS)
+
+    async def _keep_verifying(self) -> None:
+        """The clients would retry for ever on a topic that is gone."""
+        while True:
+            await asyncio.sleep(_VERIFY_SECONDS)
             await self._partition.verify()
 
     def _check_valid(self) -> None:

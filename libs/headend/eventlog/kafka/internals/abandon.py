@@ -13,8 +13,9 @@ async def abandon(producer: AIOKafkaProducer) -> None:
     await _cancel_tasks_of(producer._sender)
     # asyncio would log the errors that aiokafka leaves in these.
     futures = [producer._txn_manager._transaction_waiter]
-    for batches in [*accumulator._batches.values(), accumulator._pending_batches]:
-        futures += [future for batch in batches for future in (batch.future, batch._drain_waiter)]
+    # A batch that awaits a retry is queued again, yet expects to be among those in flight when it ends.
+    accumulator._pending_batches.update(*accumulator._batches.values())
+    futures += [future for batch in accumulator._pending_batches for future in (batch.future, batch._drain_waiter)]
     for future in futures:
         if future and not future.cancel() and not future.cancelled():
             future.exception()

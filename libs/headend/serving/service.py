@@ -27,7 +27,7 @@ class Service(Protocol):
     def register(self, server: grpc.aio.Server) -> None: ...
 
     async def run(self) -> None:
-        """Work until cancelled, waiting out outages. An exception ends the process."""
+        """Work until cancelled, waiting out outages. An exception ends the process, unless its host restarts it."""
 
     def health(self) -> Health: ...
 

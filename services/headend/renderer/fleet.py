@@ -294,6 +294,10 @@ class Fleet:
     def _forget_if_unused(self, streamer: str) -> None:
         if streamer not in self._context.machines and not self.config(streamer).entries:
             self._configs.pop(streamer, None)
+            if streamer in self._ever_standby and not any(
+                _is_standby(streamer, self._layouts[name]) for name in self._with_standby if name in self._layouts
+            ):
+                self._ever_standby.remove(streamer)
 
 
 def _is_standby(streamer: str, layout: Layout) -> bool:

@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import chain
 
 import grpc
 
 from headend.access.keyring import Keyring
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
-from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX
 from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import links, locating, responses
@@ -28,7 +30,7 @@ from headend.renderer.pairing import Step
 from headend.renderer.source_tests import create_source_test, open_ticket
 from headend.renderer.step_reader import StepReader
 from headend.rpc.channel import CHUNK_BYTES
-from headend.rpc.refusal import RefusalError, checked, exhausted, not_found
+from headend.rpc.refusal import RefusalError, checked, exhausted, not_found, unavailable
 from headend.serving import paging
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
@@ -64,6 +66,7 @@ DEFAULT_PAGE_SIZE = 1_000
 MAX_PAGE_SIZE = 10_000
 _EXPIRE_SECONDS = 1.0
 _MOVES_PER_PAGE = 100
+_CRASHED = "the renderer is starting again after a fault"
 
 
 class Renderer:
@@ -92,11 +95,13 @@ class Renderer:
         self._chunk_bytes = chunk_bytes
         self._events = events
         self._reader = StepReader(events)
-        self._fleet = fleet_type(archive_grace)
+        self._new_fleet = partial(fleet_type, archive_grace)
+        self._fleet = self._new_fleet()
+        self._keyring = keyring or Keyring()
         self._progress = progress_type("the renderer has not yet read the settings and a layout of the same cluster")
         self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._deliveries = Deliveries()
-        self._clients = Clients(self._fleet, keyring or Keyring(), clock)
+        self._clients = Clients(self._fleet, self._keyring, clock)
         self._rendering = asyncio.Lock()
 
     def register(self, server: grpc.aio.Server) -> None:
@@ -127,7 +132,22 @@ class Renderer:
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, handlers)])
 
     async def run(self) -> None:
-        await race(self._reader.run(), self._render(), repeat(self._expire_holds, pause=_EXPIRE_SECONDS))
+        """Render until cancelled. After an error it may be run again, and then starts from the log."""
+        try:
+            await race(self._reader.run(), self._render(), repeat(self._expire_holds, pause=_EXPIRE_SECONDS))
+        except Exception:
+            self._forget_everything()
+            raise
+
+    def _forget_everything(self) -> None:
+        """Drop the configs and end the watches, because a step may be half applied. Streamers keep what they have."""
+        self._progress.suspend(_CRASHED)
+        self._reader, self._fleet = StepReader(self._events), self._new_fleet()
+        self._clients = Clients(self._fleet, self._keyring, self._clock)
+        self._started, self._change_times = self._clock(), {}
+        for watches in self._watches.values():
+            for woken in watches:
+                woken.set()
 
     def health(self) -> Health:
         if not (self._progress.why_not or self._tokens_loaded()):
@@ -172,10 +192,10 @@ class Renderer:
             for _ in fleet.apply(step):
                 await asyncio.sleep(0)
             trace = next_trace_context(step.trace)
-        for streamer in fleet.changed:
-            if fleet.knows(streamer):
-                self._change_times[streamer] = self._clock()
-            else:
+        self._change_times.update(dict.fromkeys(fleet.changed, self._clock()))
+        deleted = (key.removeprefix(STREAMER_PREFIX) for key, value in step.settings.items() if value is None)
+        for streamer in list(self._change_times) if step.whole else chain(fleet.changed, deleted):
+            if not fleet.knows(streamer):
                 self._change_times.pop(streamer, None)
         if fleet.secret_unreadable:
             self._progress.suspend("the renderer cannot read the record of the cluster")
@@ -194,7 +214,7 @@ class Renderer:
         fleet, woken, cluster_id = self._fleet, asyncio.Event(), ""
         self._watches[streamer].add(woken)
         try:
-            while True:
+            while fleet is self._fleet:
                 woken.clear()
                 pending, revision, config = self._deliveries.take(woken), fleet.revision, fleet.config(streamer)
                 if config.version != version or fleet.cluster_id != cluster_id:
@@ -209,6 +229,7 @@ class Renderer:
                     if pending:
                         record_delivery(pending, streamer, revision)
                 await woken.wait()
+            raise unavailable(_CRASHED)
         finally:
             self._deliveries.take(woken)
             self._watches[streamer].discard(woken)

@@ -19,6 +19,7 @@ from headend.cli.flags.security import server_security
 from headend.cli.flags.serving import Hosting, ServiceName, Serving
 from headend.cli.hosting import assembly
 from headend.cli.hosting.log_filters import filter_library_logs
+from headend.cli.hosting.restarts import Restarting
 from headend.cli.hosting.upstreams import LocalLinks, remote_cluster, remote_console
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
 from headend.eventlog.log import LogError
@@ -39,6 +40,8 @@ _CLOSE_SECONDS = 5
 # gRPC gives up the interpreter lock several times in each call. While a thread plans or stores, the event loop waits
 # this long to get it back each time, and with Python's own 5 ms it would answer some 50 calls a second.
 _SWITCH_SECONDS = 0.0002
+# Placement can do without these. Where one of them has a process to itself, its supervisor restarts it.
+_RESTARTED = ("headend.v1.OperationsService", "headend.v1.RendererService")
 
 
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
@@ -76,6 +79,7 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
 
         web_url = web_port.url if web_port else ""
         services = [] if only_console else await _services(names, hosting, keyring, cluster, web_url, stack)
+        runners = [Restarting(each) if len(names) > 1 and each.name in _RESTARTED else each for each in services]
         server = Server(services, listen, keyring=keyring, tls=security.tls) if listen else None
         console = None
         if only_console and isinstance(hosting, Serving):
@@ -84,11 +88,11 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
             console = await local.connect(hosting, security, server.port, services, keyring)
         if web_port:
             identify = console.identify if console and only_console else by_keyring(keyring)
-            await web_port.serve(web_app(hosting, identify, web_routes(services, console, hosting)))
+            await web_port.serve(web_app(hosting, identify, web_routes(services, console, hosting, runners)))
         gc.freeze()  # the modules stay for good, so no collection need walk them
         places = [f"gRPC on {listen.rpartition(':')[0]}:{server.port}"] if server else []
         log.info("%s: %s", ", ".join(names), ", ".join([*places, f"web on {web_url}"] if web_url else places))
-        await _run(services, server, stop)
+        await _run(services, runners, server, stop)
 
 
 async def _services(
@@ -112,7 +116,9 @@ async def _services(
     return [make() for name, make in makers.items() if name in names]
 
 
-async def _run(services: Sequence[Service], server: Server | None, stop: asyncio.Event) -> None:
+async def _run(
+    services: Sequence[Service], runners: Sequence[Service | Restarting], server: Server | None, stop: asyncio.Event
+) -> None:
     """Run the services until `stop` is set, then let them finish and the server drain."""
 
     async def finish() -> None:
@@ -121,7 +127,7 @@ async def _run(services: Sequence[Service], server: Server | None, stop: asyncio
 
     try:
         async with asyncio.TaskGroup() as tasks:
-            running = [tasks.create_task(service.run()) for service in services]
+            running = [tasks.create_task(runner.run()) for runner in runners]
             running.append(tasks.create_task(keep_measuring(services)))
             await asyncio.gather(finish(), *([server.serve(stop)] if server else []))
             _exit_soon()

@@ -19,7 +19,7 @@ from headend.rpc.loopback import host_of
 from headend.serving.service import Service
 from headend.telemetry.scraping import metrics_routes
 from headend.web.auth_middleware import Identify, auth_middleware
-from headend.web.health import health_routes
+from headend.web.health import Checked, health_routes
 from headend.web.limits import MAX_BODY_BYTES, MAX_LINE_BYTES, limits_middleware
 from headend.web.origins import add_console_headers
 
@@ -61,9 +61,15 @@ def _bound(name: str, port: int) -> socket.socket:
 
 
 def web_routes(
-    services: Sequence[Service], console: Console | None = None, hosting: Hosting | None = None
+    services: Sequence[Service],
+    console: Console | None = None,
+    hosting: Hosting | None = None,
+    checked: Sequence[Checked] = (),
 ) -> list[web.RouteDef]:
-    """Collect the routes of everything in this process. Each needs a line in `headend.access.rules.RULES`."""
+    """Collect the routes of everything in this process. Each needs a line in `headend.access.rules.RULES`.
+
+    `checked` gives the health, if the services do not give it themselves.
+    """
     from headend.renderer.service import Renderer
 
     def for_viewers(renderer: Locator) -> list[web.RouteDef]:
@@ -72,7 +78,7 @@ def web_routes(
 
     if console and not services:
         return [*health_routes([console]), *metrics_routes([]), *for_viewers(console), *console.routes()]
-    routes = health_routes(services) + metrics_routes(services)
+    routes = health_routes(checked or services) + metrics_routes(services)
     for part in (*services, console):
         if isinstance(part, Renderer):
             routes += for_viewers(part)

@@ -66,7 +66,7 @@ class Pusher:
             with suppress(DatabaseDownError):
                 await self._store.write(partial(self._record_attempt, push=push, problem=problem, permanent=permanent))
         finally:
-            self._busy[push.webhook.name] -= 1
+            self._busy -= Counter([push.webhook.name])  # which drops a count of 0
             changed.set()
 
     def _record_attempt(self, sql: Connection, push: Push, problem: str, permanent: bool) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from headend.v1.inventory_pb2 import CreateStreamRequest, GetStreamerRequest, ListStreamersRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE, CONNECTION_ONLINE
 from tests.benchmarks.rig import NO_TIMEOUTS, parts_of, rig_for
+from tests.benchmarks.takeover import takeover
 from tests.support import clusters
 from tests.support.kafka import running_kafka
 from tests.support.programs import require
@@ -187,6 +188,7 @@ CASES = {
     "small": lambda: flat(500, 10_000),
     "large": lambda: flat(5000, 100_000),
     "heartbeats": heartbeats,
+    "takeover": takeover,
     "mixed": lambda: per_decision(clusters.mixed, 200, 20_000),
     "tight": lambda: per_decision(clusters.tight, 1000, 20_000),
     "unmet": lambda: per_decision(half_unmet, 1000, 20_000),

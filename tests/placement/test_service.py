@@ -62,7 +62,7 @@ async def test_a_read_waits_for_its_revision_and_half_a_write_is_not_planned(sit
     assert await waiting == [("one", "a"), ("two", "a")]
     stored = await replay(site.events, ASSIGNMENTS)
     assert (stored.checkpoint.revision, stored.headers) == (2, {"traceparent": "t"})
-    assert stored.values.keys() == {"stream/one", "stream/two"}
+    assert stored.values.keys() == {"term", "stream/one", "stream/two"}
 
 
 async def test_assignments_are_paged_in_order_and_filtered(site):

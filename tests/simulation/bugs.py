@@ -102,10 +102,8 @@ def scheduler_that_misreads(prefix, record_type, change):
         return record.SerializeToString()
 
     class MisreadingScheduler(Scheduler):
-        def step(self, commit, now):
-            return super().step(
-                commit and replace(commit, values={k: misread(k, v) for k, v in commit.values.items()}), now
-            )
+        def _read(self, commit, now):
+            super()._read(replace(commit, values={k: misread(k, v) for k, v in commit.values.items()}), now)
 
     return MisreadingScheduler
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import msgpack
 
 from headend.events.commits import checkpoint_in
-from headend.events.topics import CLUSTER_CHANGES, STREAM_PREFIX, STREAMER_PREFIX
+from headend.events.topics import CLUSTER_CHANGES, STREAM_PREFIX, STREAMER_PREFIX, TERM_KEY
 from headend.v1.events_pb2 import StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import ROLE_STANDBY, StreamLayout
 from headend.wire.layout import ROLE_FROM_PROTO
@@ -70,6 +70,8 @@ class InvariantChecker:
             self._plans[id(outcome.records[-1].value)] = outcome, unmet, _exemptions(planner)
 
     def append(self, topic, records):
+        if [record.key for record in records] == [TERM_KEY]:
+            return
         revision = checkpoint_in(records[-1]).revision
         values = {record.key: record.value for record in records[:-1]}
         if topic == CLUSTER_CHANGES:

@@ -45,7 +45,17 @@ def test_the_quick_batch_reaches_each_kind_of_fault_and_what_answers_it(runs):
     assert {name.removeprefix("fault: ") for name in reached if name.startswith("fault: ")} == FAULTS
     assert reached >= {"takeovers", "fenced writes", "braked sweeps", "layouts with a handover", "segments deleted"}
     assert reached >= {f"cause: {cause}" for cause in ("streamer_offline", "cpu_limit", "stream_limit", "no_fit")}
-    assert reached >= {"cause: promotion", "standbys that wrote"}
+    assert "cause: promotion" in reached
+
+
+def test_standbys_that_write_in_their_ingests_place_keep_every_invariant():
+    focus = Focus("machine_fails", {"standby": True, "labels": (), "dvr": Dvr(timedelta(days=1))})
+    for seed in range(1, 100):
+        run = simulate(seed, focus=focus)
+        assert not run.failure, run.transcript()
+        if run.counts["standbys that wrote"]:
+            return
+    pytest.fail("no standby wrote")
 
 
 def test_crowded_runs_keep_every_invariant_while_streams_preempt():

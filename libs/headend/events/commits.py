@@ -69,6 +69,11 @@ class Assembler:
                 earlier = self._end[1] if self._end and self._replayed else {}
                 self._open, self._end = {}, (checkpoint, joined([earlier, record.headers or {}]))
 
+    @property
+    def has_commit(self) -> bool:
+        """Whether `take` would return one."""
+        return self._end is not None
+
     def take(self) -> Commit | None:
         """Return all the writes closed since the last call as one commit, or None if there are none."""
         self._replayed = True

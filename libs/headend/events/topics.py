@@ -13,6 +13,7 @@ FORMAT = 1
 
 CHECKPOINT_KEY = "checkpoint"
 CLUSTER_KEY = "cluster"
+TERM_KEY = "term"  # random text that a placement appends when it begins to lead
 BITRATE_PREFIX = "bitrate/"
 HOLD_PREFIX = "hold/"
 PROCESSING_PREFIX = "processing/"

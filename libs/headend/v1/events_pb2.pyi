@@ -219,6 +219,7 @@ class Checkpoint(_message.Message):
     `headend.assignments` it is a copy of the checkpoint that was planned. That topic's other values are a `StreamLayout`
     under `stream/NAME`, and the last measured kbit/s as a `google.protobuf.Int32Value` under `bitrate/NAME`. Under
     `processing/NAME`, another holds what remuxing and sound conversion cost, in thousandths of a percent of a machine.
+    A placement that begins to lead first appends random text under `term`, with no checkpoint. Readers ignore it.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -6,12 +6,16 @@ Streamers choose the codes and the codecs' names, so only the most frequent get 
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 
-from headend.placement.api.copies import short_of_copies
-from headend.placement.api.health import Assessor, Health, viewers_by_stream
-from headend.placement.api.view import View
+from headend.placement.api.assessing import assessor_of
+from headend.placement.api.copies import count_short_of_copies
+from headend.placement.api.health import Health, viewers_by_stream
+from headend.placement.api.view import Read, View
 from headend.placement.scheduler.inputs import Machine
-from headend.telemetry.metrics import Gauge, Reading
+from headend.rpc.refusal import RefusalError
+from headend.tasks.supervision import detach
+from headend.telemetry.metrics import MEASURE_SECONDS, Gauge, Reading
 from headend.v1.health_pb2 import HealthState, StandbyState
 from headend.wire.health import standby_state_name, state_name
 from headend.wire.streamers import DISK_FAULT_TO_PROTO
@@ -19,7 +23,7 @@ from headend.wire.streamers import DISK_FAULT_TO_PROTO
 MAX_LABEL_VALUES = 30
 MAX_VIEWER_SERIES = 1_000  # of streams, and of streamers
 
-_STREAMS_PER_BATCH = 5_000
+_WAIT_SECONDS = MEASURE_SECONDS / 2
 _LABELS = {
     Gauge.STREAMS: "state",
     Gauge.STANDBYS: "state",
@@ -48,26 +52,44 @@ _ALWAYS_GIVEN = {
 _TOLERANCE = 1.05  # a measured 30.2 frames a second is a stream of 30
 
 
+class HealthGauges:
+    """Counts for one term. A count of a large cluster can outlast a scrape, which then gets the count before it."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._latest: list[Reading] = []
+        self._counted: asyncio.Event | None = None  # of the count that is under way
+
+    async def readings(self, now: float) -> list[Reading]:
+        if (counted := self._counted) is None:
+            counted = self._counted = asyncio.Event()
+            detach("counting streams for the metrics", self._count(now, counted))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WAIT_SECONDS):
+                await counted.wait()
+        return self._latest
+
+    async def _count(self, now: float, counted: asyncio.Event) -> None:
+        latest: list[Reading] = []
+        try:
+            with suppress(RefusalError):  # it has stopped leading meanwhile
+                latest = await health_readings(self._view, now)
+        finally:
+            self._latest, self._counted = latest, None
+            counted.set()
+
+
 async def health_readings(view: View, now: float) -> list[Reading]:
-    """Count all streams. Planning may go on between batches."""
+    """Count all streams. Planning may go on meanwhile."""
     counts: defaultdict[Gauge, Counter[str]] = defaultdict(Counter)
     for gauge, values in _ALWAYS_GIVEN.items():
         counts[gauge].update(dict.fromkeys(values, 0))
+    await view.read(_count_all(view, now, counts))
+    short = await view.read(count_short_of_copies(view))
     async with view.read_lock():
-        names = list(view.planner.state.streams)
-        short = sum(1 for _ in short_of_copies(view.planner.state.streams, view.machines))
         unapplied = sum(bool(machine.online and machine.config_error) for machine in view.machines.values())
         online = [machine for machine in view.machines.values() if machine.online]
         viewers = _viewer_readings(view.machines)
-    for start in range(0, len(names), _STREAMS_PER_BATCH):
-        async with view.read_lock():
-            assessor = Assessor(view.planner, view.layouts, view.machines, now)
-            batch = names[start : start + _STREAMS_PER_BATCH]
-            for health in filter(None, map(assessor.assess, batch)):
-                _count(health, counts)
-            for standby in filter(None, map(assessor.standby, batch)):
-                counts[Gauge.STANDBYS][standby_state_name(standby.state)] += 1
-        await asyncio.sleep(0)
     readings = [Reading(Gauge.CONFIG_ERRORS, unapplied), Reading(Gauge.SHORT_OF_COPIES, short)]
     readings.append(Reading(Gauge.ARCHIVES_FAILING, sum(machine.status.archive_failing for machine in online)))
     readings += viewers
@@ -82,6 +104,16 @@ async def health_readings(view: View, now: float) -> list[Reading]:
             shown["other"] += rest
         readings += (Reading(gauge, count, {_LABELS[gauge]: value}) for value, count in shown.items())
     return readings
+
+
+def _count_all(view: View, now: float, counts: defaultdict[Gauge, Counter[str]]) -> Read[None]:
+    assessor = yield from assessor_of(view, now)
+    for name in list(view.planner.state.streams):
+        if health := assessor.assess(name):
+            _count(health, counts)
+        if standby := assessor.standby(name):
+            counts[Gauge.STANDBYS][standby_state_name(standby.state)] += 1
+        yield
 
 
 def _viewer_readings(machines: Mapping[str, Machine]) -> list[Reading]:

@@ -1,82 +1,39 @@
 """Runs the scheduler as a service: it leads the topic of assignments, reads the clock, and appends each outcome."""
 
-import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, suppress
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 
 import grpc
 
 from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
-from headend.events.commits import Assembler, Commit, checkpoint_in, replay
-from headend.events.damage import damaged_keys
+from headend.events.commits import Commit
 from headend.events.lag import lags
 from headend.events.leadership import lead_forever
-from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.events.topics import ASSIGNMENTS, CHECKPOINT_KEY, CLUSTER_CHANGES
 from headend.placement.api.servicer import PlacementServicer
 from headend.placement.api.view import NOT_LEADING, View
-from headend.placement.health_metrics import health_readings
+from headend.placement.health_metrics import HealthGauges
 from headend.placement.metrics import start_counting, store_plan, unmet_readings
 from headend.placement.moves.budget import MOVES_IN_FLIGHT
+from headend.placement.replica import Replica
 from headend.placement.scheduler.scheduler import HANDOVER_SECONDS, Scheduler
-from headend.rpc.refusal import RefusalError, unavailable
+from headend.placement.topics import Topics
+from headend.rpc.refusal import unavailable
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
+from headend.tasks.retries import repeat
 from headend.tasks.supervision import race
 from headend.telemetry.metrics import Gauge, Reading
 from headend.v1 import placement_pb2_grpc
 
 log = logging.getLogger(__name__)
 
-_SUCCESSOR_POLL_SECONDS = 2.0
+_PAUSE_SECONDS = 0.5
 _STANDBY = "this placement is on standby"
 _REPLAYING = "placement is still reading the event log"
-
-
-class _Inbox:
-    """Collects inventory's writes while a plan is made, so that the next plan takes them all at once."""
-
-    def __init__(self) -> None:
-        self._assembler = Assembler(CLUSTER_CHANGES)
-        self.damaged: set[str] = set()  # keys of the topic of assignments
-        self.unconfirmed: dict[str, bytes | None] = {}  # what was appended to it, and has not been read back yet
-        self.planned = asyncio.Event()
-        self._filled = asyncio.Event()
-        self._step_requested = False
-
-    def request_step(self) -> None:
-        """Make `take` return even if there is no commit."""
-        self._step_requested = True
-        self._filled.set()
-
-    async def fill(self, events: EventLog) -> None:
-        """Read inventory's topic until cancelled."""
-        async with aclosing(events.read(CLUSTER_CHANGES)) as batches:
-            async for batch in batches:
-                self._assembler.add(batch.records)
-                if batch.caught_up:
-                    self._filled.set()
-
-    async def find_damage(self, events: EventLog) -> None:
-        """Follow the topic of assignments, and collect the keys whose records must be written again."""
-        await self.planned.wait()  # nothing can be repaired sooner, and a second replay would slow the start
-        async with aclosing(damaged_keys(events, ASSIGNMENTS, self.unconfirmed)) as damage:
-            async for keys in damage:
-                log.warning("publishing %d unreadable records of the layout again", len(keys))
-                self.damaged |= keys
-                self._filled.set()
-
-    async def take(self, timeout: float | None) -> Commit | None:
-        """Wait for a reason to step, for `timeout` seconds at most. Return all new commits as one, if there are any."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while await self._filled.wait():
-                    self._filled.clear()
-                    requested, self._step_requested = self._step_requested, False
-                    if (commit := self._assembler.take()) or self.damaged or requested:
-                        return commit
-        return None
 
 
 class Placement:
@@ -98,17 +55,22 @@ class Placement:
     ) -> None:
         self._tokens_loaded = tokens_loaded
         self._clock = clock
-        self._scheduler_type = scheduler_type
         self._events = events
-        self._startup_delay_seconds = startup_delay_seconds
-        self._handover_seconds = handover_seconds
-        self._moves_in_flight = moves_in_flight
+        self._new_scheduler = partial(
+            scheduler_type,
+            startup_delay_seconds=startup_delay_seconds,
+            handover_seconds=handover_seconds,
+            moves_in_flight=moves_in_flight,
+        )
+        self._replica: Replica | None = None
+        self._elected = 0.0
         self._progress = Progress(_STANDBY)
         self._view: View | None = None
+        self._gauges: HealthGauges | None = None
         self._problems: tuple[str, ...] = ()
         self._unmet: list[Reading] = []
         # What the topic held when this process last led it. Streamers that send bare heartbeats could not tell.
-        self._snapshot: Commit | None = None
+        self._remembered: Commit | None = None
 
     @property
     def name(self) -> str:
@@ -122,6 +84,8 @@ class Placement:
         if not (why_not or self._tokens_loaded()):
             return READING_TOKENS
         problems = (why_not,) if why_not else self._problems
+        if why_not == _STANDBY and not (self._replica and self._replica.warm):
+            problems = (*problems, _REPLAYING)
         if self._events.refusal:
             problems = (*problems, self._events.refusal)
         return Health(not why_not, problems if self._events.reachable else (*problems, "the event log does not answer"))
@@ -133,36 +97,43 @@ class Placement:
                 yield reading
             async for reading in lags(self._events, "placement", lambda: view.revision, CLUSTER_CHANGES):
                 yield reading
-            with suppress(RefusalError):  # it has stopped leading meanwhile
-                for reading in await health_readings(view, self._clock()):
-                    yield reading
+            for reading in await self._gauges.readings(self._clock()) if self._gauges else ():
+                yield reading
 
     async def run(self) -> None:
         start_counting()
-        await lead_forever(
+        thread = ThreadPoolExecutor(1, "placement")
+        try:
+            await repeat(
+                partial(self._follow_and_lead, thread),
+                on=LogError,
+                pause=_PAUSE_SECONDS,
+                on_error=lambda error: log.warning("placement starts over, and reads the log again: %s", error),
+            )
+        finally:
+            thread.shutdown(wait=False)
+
+    async def _follow_and_lead(self, thread: Executor) -> None:
+        """Read both topics once, through any number of terms. Raises LogError if one of them is lost."""
+        topics = Topics(self._events, self._remembered)
+        self._replica = replica = Replica(topics, self._new_scheduler, self._clock, thread)
+        terms = lead_forever(
             self._events,
             ASSIGNMENTS,
-            self._lead,
-            on_error=lambda error: log.warning("placement starts over: %s", error),
-            on_standby=self._drop_snapshot_when_superseded,
+            partial(self._lead, replica),
+            on_error=lambda error: log.warning("placement starts over as a standby: %s", error),
+            on_standby=replica.stand_by,
         )
-
-    async def _drop_snapshot_when_superseded(self) -> None:
-        """Drop the snapshot once another placement has written, since publishing it would undo that one's moves."""
-        while self._snapshot is not None:
-            with suppress(LogError):
-                last = checkpoint_in(await self._events.last(ASSIGNMENTS))
-                if last is not None and last != self._snapshot.checkpoint:
-                    self._snapshot = None
-            await asyncio.sleep(_SUCCESSOR_POLL_SECONDS)
-
-    async def _lead(self, writer: Writer) -> None:
-        """Plan until this replica is deposed or the log fails. Both end in a `LogError`."""
-        self._progress.suspend(_REPLAYING)
-        inbox = _Inbox()
-        work = (self._schedule(writer, inbox), inbox.fill(self._events), inbox.find_damage(self._events))
         try:
-            await race(*work, writer.deposed())
+            await race(topics.read_inputs(), topics.read_assignments(), terms)
+        finally:
+            self._remembered, self._replica = topics.worth_remembering(), None
+
+    async def _lead(self, replica: Replica, writer: Writer) -> None:
+        """Plan until this replica is deposed or a write fails. Both end in a `LogError`."""
+        self._progress.suspend(_REPLAYING)
+        try:
+            await race(self._schedule(replica, writer), writer.deposed())
         finally:
             self._step_down()
         raise DeposedError("another placement leads, or the log was lost")
@@ -172,61 +143,50 @@ class Placement:
         self._progress.suspend(_STANDBY)
         if self._view:
             self._view.close()
-        self._view, self._problems = None, ()
+        self._view, self._gauges, self._problems = None, None, ()
 
-    async def _schedule(self, writer: Writer, inbox: _Inbox) -> None:
-        scheduler = await self._resume()
-        view = View(scheduler, inbox.request_step)
+    async def _schedule(self, replica: Replica, writer: Writer) -> None:
+        topics, self._elected = replica.topics, self._clock()
+        await topics.catch_up(writer)
+        scheduler = await replica.take_over()
+        if topics.remembered:
+            log.warning("the topic of assignments was lost: publishing the layout from memory")
+            scheduler.rewrite(topics.remembered.values)
+        scheduler.rewrite([CHECKPOINT_KEY])  # readers expect it to be the topic's last record
+        view = View(scheduler, topics.request_step)
+        self._gauges = HealthGauges(view)
         try:
             while True:
                 wake_time = scheduler.wake_time
-                commit = await inbox.take(None if wake_time is None else wake_time - self._clock())
-                scheduler.rewrite(inbox.damaged)
-                inbox.damaged = set()
-                await self._step(scheduler, view, writer, inbox, commit)
-                del commit  # the first is large, and the next may be long in coming
+                await topics.step_due(None if wake_time is None else wake_time - self._clock())
+                await self._step(replica, view, writer)
         finally:
             self._step_down()  # at once, since stopping the other tasks may wait for the log
-            self._snapshot = scheduler.snapshot(view.layouts) if view.layouts else None
 
-    async def _resume(self) -> Scheduler:
-        """Build a scheduler from the topic, or from the snapshot if the topic was lost."""
-        stored = await replay(self._events, ASSIGNMENTS)
-        scheduler = await asyncio.to_thread(
-            self._scheduler_type,
-            stored or self._snapshot,
-            startup_delay_seconds=self._startup_delay_seconds,
-            handover_seconds=self._handover_seconds,
-            moves_in_flight=self._moves_in_flight,
-        )
-        if stored is None and self._snapshot is not None:
-            log.warning("the topic of assignments was lost: publishing the layout from memory")
-            scheduler.rewrite(self._snapshot.values)
-        self._snapshot = None
-        return scheduler
-
-    async def _step(
-        self, scheduler: Scheduler, view: View, writer: Writer, inbox: _Inbox, commit: Commit | None
-    ) -> None:
+    async def _step(self, replica: Replica, view: View, writer: Writer) -> None:
         """Take one step of the scheduler, append its records, and only then show the outcome to callers."""
+        scheduler = view.scheduler
         async with view.planning:
+            # Nothing waits between this and the step: the scheduler outlives the term, and must miss nothing.
+            commit = replica.topics.take_input()
+            scheduler.rewrite(replica.topics.take_lost_keys())
+            step = partial(scheduler.step, commit, self._clock())
             start_ns = int(self._clock() * 1e9)
             try:
-                if scheduler.is_short_step(commit):
-                    outcome = scheduler.step(commit, self._clock())
-                else:
-                    outcome = await asyncio.to_thread(scheduler.step, commit, self._clock())
+                outcome = step() if scheduler.is_short_step(commit) else await replica.run(step)
                 if outcome is not None and outcome.records:
-                    inbox.unconfirmed.update({key: value for key, value, _ in outcome.records})
+                    replica.topics.will_append(outcome.records)
                     await store_plan(writer, outcome, start_ns)
+                    replica.topics.appended(outcome.records)
             except BaseException:
                 view.close()  # before the lock is free: the planner is now ahead of the log
                 raise
             if outcome is not None:
+                if self._view is None:
+                    log.info("placement leads: it planned %.2f s after its election", self._clock() - self._elected)
                 view.show(outcome)
                 self._view, self._unmet = view, unmet_readings(scheduler.planner)
                 self._progress.advance(outcome.revision)
-                inbox.planned.set()
         unreadable = scheduler.unreadable and f"cannot read the records of {scheduler.unreadable} streams or streamers"
         self._problems = tuple(problem for problem in (scheduler.waits_for, unreadable) if problem)
         if scheduler.waits_for and self._view is None:

@@ -18,7 +18,7 @@ def assessed(bench, *records, after=0):
     machines = bench.write(*records).machines
     assessor = Assessor(bench.scheduler.planner, bench.scheduler.layouts, machines, bench.now + after)
     health = assessor.assess("cam")
-    assert not (health and health.failures) or "cam" in assessor.suspects()
+    assert not (health and health.failures) or any("cam" in names for names in assessor.suspects())
     return health and (state_name(health.state), health.detail)
 
 

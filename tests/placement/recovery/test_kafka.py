@@ -8,7 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from headend.eventlog.kafka import KafkaLog
 from headend.events.commits import Assembler, replay
-from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, TERM_KEY
 from tests.placement.conftest import Site
 from tests.placement.records import stream, streamer
 from tests.placement.scheduler.test_scheduler import GARBAGE
@@ -45,7 +45,7 @@ async def test_a_lost_topic_is_published_again_from_memory(site, kafka, kafka_pr
     await eventually(gone_or_new)
     await admin.close()
     after = await eventually(lambda: replay(site.events, ASSIGNMENTS), 60)
-    assert (after.values, after.checkpoint) == (before.values, before.checkpoint)
+    assert ({**after.values, TERM_KEY: b""}, after.checkpoint) == ({**before.values, TERM_KEY: b""}, before.checkpoint)
 
 
 async def test_foreign_records_move_nothing_and_are_written_over(site, kafka, kafka_prefix):

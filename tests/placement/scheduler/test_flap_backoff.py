@@ -2,6 +2,7 @@
 
 import pytest
 
+from headend.eventlog.log import Record
 from headend.model.layout import Action, Role
 from headend.placement.scheduler.flap_backoff import (
     OUTAGE_HOLD_SECONDS,
@@ -133,3 +134,21 @@ def test_one_outage_is_no_flapping_even_if_its_streams_leave_one_by_one():
         bench.write(streamer("a", "OFFLINE"), streamer("b", limits={"streams": room}))
     bench.write(streamer("a"), streamer("b"), stream("new"))
     assert "new a ingest" in bench.held()
+
+
+@pytest.mark.parametrize("seen_deleted", [True, False])
+def test_a_streamer_that_is_deleted_and_made_again_has_no_flaps_even_after_a_restart(seen_deleted):
+    bench, flap = flapping()
+    for turn in range(8):
+        bench.now += TICK
+        flap(turn)
+    assert "a" in bench.scheduler.planner.state.flapping
+
+    bench.now += TICK
+    if seen_deleted:
+        bench.write(Record("streamer/a", None))
+        assert "a" not in bench.scheduler.planner.state.flapping
+    bench.write(streamer("a", create_time={"seconds": int(bench.now)}))
+    assert bench.scheduler.planner.state.flapping == {"b"}
+    bench.restart()
+    assert bench.scheduler.planner.state.flapping == {"b"}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from headend.model.wording import counted
+from headend.placement.api.view import Read
 from headend.placement.api.wording import some_names
 from headend.placement.planner.queries.fill import Shortfall, shortfall
 from headend.placement.planner.queries.shared_zones import shared_zones
@@ -17,13 +18,19 @@ MAX_OF_A_KIND = 100
 _CURE = "`headend rebalance` parts them if another zone has room."
 
 
-def advise(state: State, summary: SummarizeLayoutResponse) -> None:
+def advise(state: State, summary: SummarizeLayoutResponse) -> Read[None]:
     """Add the advice to a summary."""
-    short = shortfalls(state)
-    summary.advice.extend([*too_small(state, short, "cannot"), *_zones_shared(state)[:MAX_OF_A_KIND]])
-    for entry in summary.streamers if short else ():
-        if entry.streamer in short:
-            entry.keepable_days = short[entry.streamer].days_kept
+    short = {}
+    for name in list(state.streamers):
+        if (streamer := state.streamers.get(name)) and not streamer.offline:
+            short[name] = shortfall(streamer, state.streams)
+        yield
+    found = {name: each for name, each in short.items() if each and name in state.streamers}
+    summary.advice.extend(too_small(state, found, "cannot"))
+    summary.advice.extend((yield from _zones_shared(state))[:MAX_OF_A_KIND])
+    for entry in summary.streamers if found else ():
+        if entry.streamer in found:
+            entry.keepable_days = found[entry.streamer].days_kept
 
 
 def shortfalls(state: State) -> dict[str, Shortfall]:
@@ -63,14 +70,16 @@ def zones_shared_by(state: State, stream: StreamState) -> Iterator[pb.Warning]:
         yield pb.Warning(kind=pb.WARNING_KIND_SHARED_ZONE, stream=stream.name, message=message)
 
 
-def _zones_shared(state: State) -> list[pb.Warning]:
+def _zones_shared(state: State) -> Read[list[pb.Warning]]:
     """Warn once for each zone and group of roles, with the most streams first."""
     if not any(streamer.zone for streamer in state.streamers.values()):
         return []
     streams: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
-    for name, stream in state.streams.items():
-        for shared in shared_zones(stream, state.streamers):
-            streams[shared.zone, shared.archive].append(name)
+    for name in list(state.streams):
+        if stream := state.streams.get(name):
+            for shared in shared_zones(stream, state.streamers):
+                streams[shared.zone, shared.archive].append(name)
+        yield
     warnings = []
     for (zone, archive), names in sorted(streams.items(), key=lambda item: (-len(item[1]), item[0])):
         roles = "more than one copy of the archive" if archive else "both the ingest and the standby"

@@ -1,27 +1,34 @@
 """Finds the streams with backups that have fewer whole copies than they ask for. Pure."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from headend.model.layout import Role
 from headend.model.roles import COPY_ROLES
+from headend.placement.api.view import Read, View
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.scheduler.inputs import Machine
 from headend.wire.health import COPY_INCOMPLETE
 
 
-def short_of_copies(streams: Mapping[str, StreamState], machines: Mapping[str, Machine]) -> Iterator[str]:
-    """Yield the name of each stream of which a copy has no place, is not being written, or is still catching up."""
-    for name, stream in streams.items():
-        if (dvr := stream.settings.dvr) is None or not dvr.backups or not stream.ingests:
-            continue
-        ingest_writes = not stream.wanted(Role.DVR_RECORD)
-        whole = sum(
-            _is_whole(machines.get(streamer), name, role)
-            for streamer, role in stream.holders.items()
-            if role in COPY_ROLES or (role is INGEST and ingest_writes)
-        )
-        if whole <= dvr.backups:
-            yield name
+def count_short_of_copies(view: View) -> Read[int]:
+    """Count the streams of which a copy has no place, is not being written, or is still catching up."""
+    count = 0
+    for stream in list(view.planner.state.streams.values()):
+        count += _is_short(stream, view.machines)
+        yield
+    return count
+
+
+def _is_short(stream: StreamState, machines: Mapping[str, Machine]) -> bool:
+    if (dvr := stream.settings.dvr) is None or not dvr.backups or not stream.ingests:
+        return False
+    ingest_writes = not stream.wanted(Role.DVR_RECORD)
+    whole = sum(
+        _is_whole(machines.get(streamer), stream.name, role)
+        for streamer, role in stream.holders.items()
+        if role in COPY_ROLES or (role is INGEST and ingest_writes)
+    )
+    return whole <= dvr.backups
 
 
 def _is_whole(machine: Machine | None, name: str, role: Role) -> bool:

@@ -72,7 +72,7 @@ def viewers_by_stream(machines: Mapping[str, Machine]) -> Counter[str]:
 
 
 class Assessor:
-    """Assesses streams at one moment. The planner must not change while it is used."""
+    """Assesses streams by the reports of one moment. The planner may change between two calls."""
 
     def __init__(
         self, planner: Planner, layouts: Mapping[str, bytes], machines: Mapping[str, Machine], now: float
@@ -83,15 +83,14 @@ class Assessor:
             for stream in machine.reports.troubled if machine.online and machine.reports else ():
                 self._complaining[stream].append(streamer)
 
-    def suspects(self) -> set[str]:
-        """Return names among which are all streams with a failure or a warning, without looking at every stream."""
-        names = {*self._complaining, *self._planner.state.waiting.blocked[Role.DVR_RECORD]}
-        for name, streamer in self._planner.state.streamers.items():
+    def suspects(self) -> Iterator[list[str]]:
+        """Yield lists among which are all streams with a failure or a warning, without assessing every stream."""
+        yield [*self._complaining, *self._planner.state.waiting.blocked[Role.DVR_RECORD]]
+        for name, streamer in list(self._planner.state.streamers.items()):
             if (machine := self._machines.get(name)) and machine.online:
                 applied = machine.reports.roles if machine.reports else {}
                 if machine.reports or machine.config_error:
-                    names.update(stream for stream, role in streamer.held.items() if applied.get(stream) is not role)
-        return names
+                    yield [stream for stream, role in streamer.held.items() if applied.get(stream) is not role]
 
     def assess(self, name: str) -> Health | None:
         """Return the stream's health, or None if there is no such stream."""

@@ -1,9 +1,13 @@
 """One page of streams' health."""
 
+from collections.abc import Iterator
+from heapq import merge
+
 from headend.model import bounds
-from headend.placement.api.health import Assessor, Health, viewers_by_stream
+from headend.placement.api.assessing import assessor_of, suspects
+from headend.placement.api.health import Health, viewers_by_stream
 from headend.placement.api.standbys import standbys_to_proto
-from headend.placement.api.view import View
+from headend.placement.api.view import Read, View
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import exhausted
 from headend.serving.paging import key_after, page_size, page_token
@@ -14,23 +18,26 @@ from headend.wire.layout import ROLE_TO_PROTO
 MAX_FAILURES = 100
 MAX_WARNINGS = 16
 
+_NAMES_PER_SORT = 5_000
 _STANDBY_BYTES = 1_000  # two names, and the reasons why it has no place
 
 
-def list_health(view: View, request: ListStreamHealthRequest, now: float) -> ListStreamHealthResponse:
-    """Return one page. The caller holds `view.read_lock`."""
+def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Read[ListStreamHealthResponse]:
+    """Return one page."""
     most = bounds.MAX_NAMES_PER_CALL
     if len(request.streams) > most:
         raise exhausted(f"streams: has {len(request.streams):,} names; the limit is {most:,}")
     scope = f"{request.DESCRIPTOR.name}:{request.troubled_only}{':failing' if request.failing_only else ''}"
     wanted, after = page_size(request.page_size, most, most), key_after(request.page_token, scope)
-    assessor = Assessor(view.planner, view.layouts, view.machines, now)
+    assessor = yield from assessor_of(view, now)
     few = request.troubled_only or request.failing_only
-    names = set(request.streams) or (assessor.suspects() if few else view.planner.state.streams)
+    names = set(request.streams) or ((yield from suspects(assessor)) if few else view.planner.state.streams)
+    ordered = yield from _in_order(list(names), after)
     page, size = ListStreamHealthResponse(revision=view.revision), 0
     viewers = viewers_by_stream(view.machines)
     standbys = []
-    for name in sorted(name for name in names if name > after):
+    for name in ordered:
+        yield
         health = assessor.assess(name)
         if health is None or (request.troubled_only and not (health.failures or health.warners)):
             continue
@@ -44,17 +51,30 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Lis
         if standby := assessor.standby(name):
             standbys.append(standby)
             size += len(standby.detail.encode()) + _STANDBY_BYTES
-    by_stream = {each.stream: each for each in standbys_to_proto(view.planner, standbys)}
+    by_stream = {each.stream: each for each in (yield from standbys_to_proto(view.planner, standbys))}
     for message in page.streams:
         if message.stream in by_stream:
             message.standby.CopyFrom(by_stream[message.stream])
     return page
 
 
-def count_failing(view: View, now: float) -> int:
-    """Return how many streams are failing. The caller holds `view.read_lock`."""
-    assessor = Assessor(view.planner, view.layouts, view.machines, now)
-    return sum(health.state == HEALTH_STATE_FAILING for health in map(assessor.assess, assessor.suspects()) if health)
+def count_failing(view: View, now: float) -> Read[int]:
+    """Return how many streams are failing."""
+    assessor, count = (yield from assessor_of(view, now)), 0
+    for name in (yield from suspects(assessor)):
+        if (health := assessor.assess(name)) and health.state == HEALTH_STATE_FAILING:
+            count += 1
+        yield
+    return count
+
+
+def _in_order(names: list[str], after: str) -> Read[Iterator[str]]:
+    """Sort the names that come after this one, a part at a time."""
+    parts = []
+    for start in range(0, len(names), _NAMES_PER_SORT):
+        parts.append(sorted(name for name in names[start : start + _NAMES_PER_SORT] if name > after))
+        yield
+    return merge(*parts)
 
 
 def _to_proto(name: str, health: Health, viewers: int) -> StreamHealth:

@@ -1,12 +1,11 @@
 """One page of assignments or of unmet demands."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from headend.model.layout import Role, UnmetDemand
 from headend.model.search_text import folded
-from headend.placement.api.view import View
+from headend.placement.api.view import Read, View
 from headend.placement.moves.stages import stage_of
 from headend.rpc.channel import CHUNK_BYTES
 from headend.serving.filters import TEXT, Term, parse_filter
@@ -64,14 +63,23 @@ def _anywhere(word: Term) -> Term:
     return Term(TEXT, word.value, ("", *map(folded, word.pieces or [word.value]), ""))
 
 
-def count_waiting(view: View, query: Query) -> int:
-    """Count the matching streams that have an unmet demand. The caller holds `view.read_lock`."""
-    return sum(map(query.admits_stream, view.waiting_from("", Role(query.role) if query.role else None)))
+def count_waiting(view: View, query: Query) -> Read[int]:
+    """Count the matching streams that have an unmet demand."""
+    names, count = view.waiting_from("", Role(query.role) if query.role else None), 0
+    while batch := list(islice(names, _STREAMS_PER_BATCH)):
+        count += sum(map(query.admits_stream, batch))
+        yield
+    return count
 
 
-def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:
+def list_assignments(view: View, query: Query) -> Read[ListAssignmentsResponse]:
+    """Return one page. It does not need the planner."""
     page, size, last_key = ListAssignmentsResponse(revision=view.revision), 0, ""
-    for key, assignment, handovers in _assignments(view, query):
+    for found in _assignments(view, query):
+        if found is None:
+            yield
+            continue
+        key, assignment, handovers = found
         if len(page.assignments) == query.size or size >= CHUNK_BYTES:
             page.next_page_token = query.token(last_key)
             break
@@ -86,11 +94,8 @@ def list_assignments(view: View, query: Query) -> ListAssignmentsResponse:
     return page
 
 
-async def list_unmet_demands(view: View, query: Query) -> ListUnmetDemandsResponse:
-    """Return one page. The caller holds `view.read_lock`.
-
-    Working out the reasons takes time, so this yields to the event loop between batches.
-    """
+def list_unmet_demands(view: View, query: Query) -> Read[ListUnmetDemandsResponse]:
+    """Return one page."""
     page, size, last_key = ListUnmetDemandsResponse(revision=view.revision), 0, ""
     role = Role(query.role) if query.role else None
     names = view.waiting_from(query.first_stream, role) if query.stream is None else iter([query.stream])
@@ -103,12 +108,12 @@ async def list_unmet_demands(view: View, query: Query) -> ListUnmetDemandsRespon
                 message = unmet_to_proto(demand)
                 page.unmet_demands.append(message)
                 size, last_key = size + message.ByteSize() + _FRAMING_BYTES, key
-        await asyncio.sleep(0)
+        yield
     return page
 
 
-def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment, Sequence[Handover]]]:
-    """Yield each matching assignment with its key and the handovers of its stream."""
+def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment, Sequence[Handover]] | None]:
+    """Yield each matching assignment with its key and the handovers of its stream, and None between two streams."""
     # A layout whose bytes lack those of the wanted field cannot match, and need not be parsed.
     wanted_bytes = b""
     if query.streamer is not None:
@@ -124,6 +129,7 @@ def _assignments(view: View, query: Query) -> Iterator[tuple[str, Assignment, Se
                 key = f"{name} {held.streamer}"
                 if query.admits(key, name, held.streamer, ROLE_FROM_PROTO[held.role]):
                     yield key, held, handovers
+        yield None
 
 
 def _unmet(view: View, names: Sequence[str]) -> list[tuple[str, UnmetDemand]]:

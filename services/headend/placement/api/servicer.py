@@ -1,21 +1,21 @@
 """Placement's calls. Each finds the view at its revision, and leaves the work to a module of its own."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from headend.placement.api.advice import advise
+from headend.placement.api.assessing import assessor_of
 from headend.placement.api.capacity.calls import CapacityCalls
-from headend.placement.api.copies import short_of_copies
+from headend.placement.api.copies import count_short_of_copies
 from headend.placement.api.explain.explanation import explain, is_known
-from headend.placement.api.health import Assessor
 from headend.placement.api.health_listing import count_failing, list_health
 from headend.placement.api.listing import Query, count_waiting, list_assignments, list_unmet_demands
 from headend.placement.api.operator_moves import get_drain, rebalance
 from headend.placement.api.preview.previews import Previews
 from headend.placement.api.standbys import count_standbys
 from headend.placement.api.summary import Summaries
-from headend.placement.api.view import NOT_LEADING, View
+from headend.placement.api.view import NOT_LEADING, Read, View
 from headend.placement.api.watching import Watch
 from headend.rpc.refusal import invalid, not_found, unavailable
 from headend.v1 import placement_pb2 as api
@@ -36,18 +36,18 @@ class PlacementServicer(PlacementServiceServicer):
 
     async def ListAssignments(self, request: api.ListAssignmentsRequest, context: Any) -> api.ListAssignmentsResponse:
         query = Query(request)
-        return list_assignments(await self._view_at(request.min_revision), query)
+        view = await self._view_at(request.min_revision)
+        return await view.read(list_assignments(view, query), needs_planner=False)
 
     async def ListUnmetDemands(
         self, request: api.ListUnmetDemandsRequest, context: Any
     ) -> api.ListUnmetDemandsResponse:
         query = Query(request)
         view = await self._view_at(request.min_revision)
-        async with view.read_lock():
-            page = await list_unmet_demands(view, query)
-            if request.count_streams:
-                page.total_streams = count_waiting(view, query)
-            return page
+        page = await view.read(list_unmet_demands(view, query))
+        if request.count_streams:
+            page.total_streams = await view.read(count_waiting(view, query))
+        return page
 
     async def WatchAssignments(
         self, request: api.WatchAssignmentsRequest, context: Any
@@ -63,7 +63,7 @@ class PlacementServicer(PlacementServiceServicer):
                     chunks = watch.snapshot(filter(None, map(view.layouts.get, names)), view.revision)
                 else:
                     chunks = watch.difference(view.revision)
-                for chunk in chunks:
+                while (chunk := await view.read(_next(chunks), needs_planner=False)) is not None:
                     yield chunk
                 await watch.wakeup.wait()
             raise unavailable(NOT_LEADING)
@@ -77,18 +77,15 @@ class PlacementServicer(PlacementServiceServicer):
             return summary
         counted = api.SummarizeLayoutResponse()
         counted.MergeFrom(summary)
-        async with view.read_lock():
-            if request.count_copies:
-                short = short_of_copies(view.planner.state.streams, view.machines)
-                counted.streams_short_of_copies = sum(1 for _ in short)
-            if request.count_failing:
-                counted.streams_failing = count_failing(view, self._clock())
-            if request.count_standbys:
-                count_standbys(
-                    view.planner, Assessor(view.planner, view.layouts, view.machines, self._clock()), counted
-                )
-            if request.with_advice:
-                advise(view.planner.state, counted)
+        if request.count_copies:
+            counted.streams_short_of_copies = await view.read(count_short_of_copies(view))
+        if request.count_failing:
+            counted.streams_failing = await view.read(count_failing(view, self._clock()))
+        if request.count_standbys:
+            assessor = await view.read(assessor_of(view, self._clock()))
+            await view.read(count_standbys(view.planner, assessor, counted))
+        if request.with_advice:
+            await view.read(advise(view.planner.state, counted))
         return counted
 
     async def ListHistory(self, request: api.ListHistoryRequest, context: Any) -> api.ListHistoryResponse:
@@ -103,8 +100,7 @@ class PlacementServicer(PlacementServiceServicer):
         self, request: api.ListStreamHealthRequest, context: Any
     ) -> api.ListStreamHealthResponse:
         view = await self._view_at(request.min_revision)
-        async with view.read_lock():
-            return list_health(view, request, self._clock())
+        return await view.read(list_health(view, request, self._clock()))
 
     async def ExplainStream(self, request: api.ExplainStreamRequest, context: Any) -> api.ExplainStreamResponse:
         if request.max_verdicts < 0:
@@ -136,3 +132,9 @@ class PlacementServicer(PlacementServiceServicer):
 
     async def Rebalance(self, request: api.RebalanceRequest, context: Any) -> api.RebalanceResponse:
         return await rebalance(await self._view_at(request.min_revision), request)
+
+
+def _next(chunks: Iterator[api.WatchAssignmentsResponse]) -> Read[api.WatchAssignmentsResponse | None]:
+    """Build one chunk in a turn of its own, so that many watchers cannot fill the event loop."""
+    yield
+    return next(chunks, None)

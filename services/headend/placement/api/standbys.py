@@ -1,9 +1,11 @@
 """Tells whether standbys are ready. One is ready only on the word of the online streamer that holds it. Pure."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
+from heapq import nsmallest
 
 from headend.model.layout import Role
 from headend.placement.api.health import Assessor, Standby
+from headend.placement.api.view import Read
 from headend.placement.api.wording import rejection_summary
 from headend.placement.planner import Planner
 from headend.v1 import health_pb2 as pb
@@ -11,19 +13,25 @@ from headend.v1.placement_pb2 import SummarizeLayoutResponse
 
 MAX_LISTED = 100
 
-
-def standbys_of(planner: Planner, assessor: Assessor) -> Iterator[Standby]:
-    """Yield the standby of each stream that calls for one."""
-    streams = planner.state.streams
-    return filter(None, (assessor.standby(name) for name, stream in streams.items() if stream.settings.standby))
+_PER_BATCH = 100
 
 
-def count_standbys(planner: Planner, assessor: Assessor, summary: SummarizeLayoutResponse) -> None:
+def standbys_of(planner: Planner, assessor: Assessor) -> Read[list[Standby]]:
+    """Return the standby of each stream that calls for one."""
+    standbys = []
+    for name in list(planner.state.streams):
+        if standby := assessor.standby(name):
+            standbys.append(standby)
+        yield
+    return standbys
+
+
+def count_standbys(planner: Planner, assessor: Assessor, summary: SummarizeLayoutResponse) -> Read[None]:
     """Add the counts of standbys to a summary, and the first that are not ready."""
-    standbys = list(standbys_of(planner, assessor))
-    unready = sorted(each for each in standbys if not each.ready)
+    standbys = yield from standbys_of(planner, assessor)
+    unready = [each for each in standbys if not each.ready]
     summary.standbys, summary.standbys_not_ready = len(standbys), len(unready)
-    summary.unready_standbys.extend(standbys_to_proto(planner, unready[:MAX_LISTED]))
+    summary.unready_standbys.extend((yield from standbys_to_proto(planner, nsmallest(MAX_LISTED, unready))))
 
 
 def standing_in(standbys: Iterable[Standby], lost: Container[str]) -> list[Standby]:
@@ -37,13 +45,16 @@ def standing_in(standbys: Iterable[Standby], lost: Container[str]) -> list[Stand
     )
 
 
-def standbys_to_proto(planner: Planner, standbys: Sequence[Standby]) -> list[pb.StandbyHealth]:
+def standbys_to_proto(planner: Planner, standbys: Sequence[Standby]) -> Read[list[pb.StandbyHealth]]:
     """Build the messages. Those without a place are given the reasons, which are slow to count one at a time."""
-    unplaced = [each.stream for each in standbys if each.state == pb.STANDBY_STATE_UNPLACED]
-    reasons = {
-        each.stream: rejection_summary(each.reasons) for each in planner.unmet(unplaced) if each.role is Role.STANDBY
-    }
-    return [
-        pb.StandbyHealth(stream=stream, state=state, streamer=streamer, detail=reasons.get(stream, detail))
-        for stream, state, streamer, detail, _ in standbys
-    ]
+    messages: list[pb.StandbyHealth] = []
+    for start in range(0, len(standbys), _PER_BATCH):
+        batch = standbys[start : start + _PER_BATCH]
+        unmet = planner.unmet([each.stream for each in batch if each.state == pb.STANDBY_STATE_UNPLACED])
+        reasons = {each.stream: rejection_summary(each.reasons) for each in unmet if each.role is Role.STANDBY}
+        messages += (
+            pb.StandbyHealth(stream=stream, state=state, streamer=streamer, detail=reasons.get(stream, detail))
+            for stream, state, streamer, detail, _ in batch
+        )
+        yield
+    return messages

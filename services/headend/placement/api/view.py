@@ -1,10 +1,12 @@
 """What readers are shown: the layouts that are safely in the log, for as long as this process leads."""
 
 import asyncio
+import time
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from itertools import islice
+from typing import TypeVar
 
 from headend.model.layout import Role
 from headend.placement.api.watching import Watch
@@ -13,6 +15,33 @@ from headend.placement.scheduler.scheduler import Outcome, Scheduler
 from headend.rpc.refusal import unavailable
 
 NOT_LEADING = "this placement no longer leads"
+
+T = TypeVar("T")
+# A long read. It yields often, and a plan may be made wherever it does, so it goes through copies of collections.
+Read = Generator[None, None, T]
+
+_TURN_SECONDS = 0.004
+_SHORTEST_REST_SECONDS = 0.0005
+
+
+class _Turns:
+    """Lets readers use the event loop one at a time, and leaves it to other work for a while after each."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._rest_until = 0.0
+
+    @asynccontextmanager
+    async def take(self, lock: asyncio.Lock | None = None) -> AsyncIterator[None]:
+        async with self._lock:
+            if (rest := self._rest_until - time.monotonic()) > _SHORTEST_REST_SECONDS:
+                await asyncio.sleep(rest)
+            async with lock or nullcontext():
+                began = time.monotonic()
+                try:
+                    yield
+                finally:
+                    self._rest_until = (now := time.monotonic()) + (now - began) / 4
 
 
 class SortedNames:
@@ -43,7 +72,7 @@ class View:
         self.machines: Mapping[str, Machine] = {}
         # Held from the start of a step until its outcome is shown. Only its holder may touch the scheduler.
         self.planning = asyncio.Lock()
-        self._reading = asyncio.Lock()
+        self._planner_turns, self._layout_turns = _Turns(), _Turns()
         self.revision = 0
         self.outcomes = 0  # how many have been shown. The layout can change with no new revision.
         self.next_outcome = asyncio.Event()  # set when one is shown, or the view closes
@@ -71,11 +100,27 @@ class View:
 
     @asynccontextmanager
     async def read_lock(self) -> AsyncIterator[None]:
-        """Hold off planning so that the planner can be read. Readers queue apart, so a step waits for one at most."""
-        async with self._reading, self.planning:
+        """Hold off planning so that the planner can be read. Readers queue apart, so a step waits for one at most.
+
+        The block must be brief, and must not wait. Work that grows with the streams belongs in `read`.
+        """
+        async with self._planner_turns.take(self.planning):
             if self.closed:
                 raise unavailable(NOT_LEADING)
             yield
+
+    async def read(self, work: Read[T], *, needs_planner: bool = True) -> T:
+        """Run a long read in turns of a few milliseconds, between which plans are made. Return its result."""
+        while True:
+            async with self.read_lock() if needs_planner else self._layout_turns.take():
+                end = time.monotonic() + _TURN_SECONDS
+                try:
+                    next(work)
+                    while time.monotonic() < end:
+                        next(work)
+                except StopIteration as finished:
+                    result: T = finished.value
+                    return result
 
     def close(self) -> None:
         """End the view and wake all who wait on it, because this replica has stopped leading."""

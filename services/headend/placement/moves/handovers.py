@@ -46,6 +46,12 @@ class Handovers:
     def clear(self) -> None:
         self._streams.clear()
 
+    def follow(self, names: Iterable[str], stored: Iterable[StreamLayout]) -> None:
+        """Replace the handovers of these streams with those that are stored."""
+        for name in names:
+            self._streams.pop(name, None)
+        self._streams.update((layout.stream, _tracked(layout)) for layout in stored if layout.handovers)
+
     def affected(self, edits: Edits, changes: Mapping[str, Sequence[Change]], now: float) -> list[str]:
         """Return the streams in which a handover may begin, advance or end."""
         machines = edits.machines.keys()  # a view goes through the smaller side, and a set through all that it is given

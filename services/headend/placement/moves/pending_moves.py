@@ -39,6 +39,12 @@ class PendingMoves:
     def clear(self) -> None:
         self._streams.clear()
 
+    def follow(self, names: Iterable[str], stored: Iterable[StreamLayout]) -> None:
+        """Replace the pending moves of these streams with those that are stored."""
+        for name in names:
+            self._streams.pop(name, None)
+        self._streams.update((layout.stream, own) for layout in stored if (own := _read(layout)))
+
     def affected(self, changes: Iterable[Change]) -> list[str]:
         """Return the streams in which a pending move may begin or end."""
         return sorted({*self._streams, *(change.stream for change in changes if change.cause in _BUDGETED)})

@@ -1,6 +1,6 @@
 """Follows the planned moves from the plan that begins them until they are complete."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 
 from headend.model.layout import Change, Move
@@ -22,6 +22,7 @@ class MoveTracker:
         self._inputs = inputs
         self._handovers = Handovers(handover_seconds, stored)
         self._pending = PendingMoves(handover_seconds, stored)
+        self._moves_in_flight = moves_in_flight
         self._budget = MoveBudget(moves_in_flight)
         self._planned_at = 0.0
 
@@ -60,10 +61,20 @@ class MoveTracker:
         self._handovers.clear()
         self._pending.clear()
 
+    def moving(self) -> set[str]:
+        """Return the streams that have a handover or a pending move."""
+        return {*self._handovers, *(move.stream for move, _ in self._pending)}
+
+    def follow(self, names: Collection[str], stored: Sequence[StreamLayout]) -> None:
+        """Take these streams' moves from their stored layouts, and forget what only a leader knows."""
+        self._handovers.follow(names, stored)
+        self._pending.follow(names, stored)
+        self._budget, self._planned_at = MoveBudget(self._moves_in_flight), 0.0
+
     def plan(self, planner: Planner, now: float, *, reassign_overdue: bool = True) -> list[Change]:
         """Run the planner, and let it begin as many drain and rebalance moves as the budget allows."""
         self._planned_at = now
-        moving = {*self._handovers, *(move.stream for move, _ in self._pending)}
+        moving = self.moving()
         overdue = self.overdue() if reassign_overdue else []
         # The report that has just come may be the one that was awaited.
         overdue = [move for move in overdue if not is_live(self._inputs.machines, move.target, move)]

@@ -12,8 +12,10 @@ from headend.placement.planner.queries.unmet import unmet_demands
 from headend.placement.planner.rules.load import NO_ROOM
 from headend.placement.planner.state.edits import EditBatch
 from headend.placement.planner.state.planner_state import State
+from headend.placement.planner.state.waiting import Waiting
 from headend.placement.planner.steps.changes import collect_changes
 from headend.placement.planner.steps.draining import Draining
+from headend.placement.planner.steps.following import follow
 from headend.placement.planner.steps.move_limit import MoveLimit
 from headend.placement.planner.steps.order import decide_counted_roles
 from headend.placement.planner.steps.preemption import Preempting
@@ -36,6 +38,7 @@ class Planner:
         # Edits wait for `plan`, so that their order cannot matter. None stands for a removal.
         self._streams: dict[str, Stream | None] = dict.fromkeys(layout.counted_of | layout.derived_of)
         self._streamers: dict[str, tuple[Streamer, Status] | None] = dict.fromkeys(layout.counted_on)
+        self._unsettled: set[str] | None = None  # None unless it follows
 
     @property
     def state(self) -> State:
@@ -125,19 +128,59 @@ class Planner:
         state.move(stream, source, target, Cause.DRAIN)
         return self.plan()
 
+    def lift_holds(self) -> None:
+        """Undoes every `pin`, `exempt_from_relief` and `mark_flapping`."""
+        state = self._state
+        holds = (self.pin, state.pinned), (self.exempt_from_relief, state.relief_exempt)
+        for hold, names in (*holds, (self.mark_flapping, state.flapping)):
+            for name in list(names):
+                hold(name, False)
+
+    def follow(self, roles: Mapping[str, Mapping[str, Role]]) -> None:
+        """Take in the edits, and these streams' roles as another planner decided them. Decide nothing.
+
+        The next `plan` decides as a new planner would, given the same cluster and layout, and visits far fewer streams.
+        """
+        state = self._state
+        if self._unsettled is None:
+            self._unsettled, state.waiting = set(self.waiting()), Waiting()
+            state.drop_role_index()
+            self._relief, self._draining, self._preempting = Relief(state), Draining(state), Preempting(state)
+        streamers, streams = self._streamers, self._streams
+        self._streamers, self._streams = {}, {}
+        follow(state, streamers, streams, roles, self._unsettled)
+
+    def unsettled(self) -> Set[str]:
+        """Returns the streams of a following planner that lack a role, or have one that must end."""
+        return self._unsettled or set()
+
     def plan(self) -> list[Change]:
         """Take in the edits, and return the difference from the last layout: by stream, removals first."""
-        state, streamers, streams = self._state, self._streamers, self._streams
-        self._streamers, self._streams = {}, {}
-        edits = EditBatch(state)
-        edits.apply(streamers, streams)
-        for name in sorted(edits.to_review):
+        state = self._state
+        streams, streamers = self._apply_edits() if self._unsettled is None else self._stop_following()
+        for name in sorted(streams):
             review(state, name)
         for name in streamers:
             if name not in state.streamers:
                 state.layout.counted_on.pop(name, None)
         decide_counted_roles(state, self._relief, self._draining, self._preempting)
         return collect_changes(state)
+
+    def _apply_edits(self) -> tuple[Set[str], Iterable[str]]:
+        """Returns the streams to review, and the streamers that may be gone."""
+        streamers, streams = self._streamers, self._streams
+        self._streamers, self._streams = {}, {}
+        edits = EditBatch(self._state)
+        edits.apply(streamers, streams)
+        return edits.to_review, streamers
+
+    def _stop_following(self) -> tuple[Set[str], Iterable[str]]:
+        """As `_apply_edits`, and every streamer counts as new, as in a first plan."""
+        self.follow({})
+        state, unsettled, self._unsettled = self._state, self.unsettled(), None
+        state.changed_streamers = set(state.streamers)
+        state.room_before = dict.fromkeys(sorted(state.streamers), NO_ROOM)
+        return unsettled, list(state.layout.counted_on)
 
     def layout_of(self, stream: str) -> Mapping[str, Role]:
         """Returns a copy of the stream's role on each streamer."""

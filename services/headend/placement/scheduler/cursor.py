@@ -20,6 +20,7 @@ class InputCursor:
     """Holds the scheduler's position in inventory's topic, and makes the checkpoint that ends each append."""
 
     def __init__(self, planned: Checkpoint | None) -> None:
+        self._last_read: Position | None = None
         self.planned = planned  # what the stored layouts were planned for
         self.pending: Position | None = None  # what has been read and waits for a plan
         self.checkpoint_due = False  # the topic was damaged, so the next plan appends even if nothing changes
@@ -30,6 +31,13 @@ class InputCursor:
         # A restart reads the last write again, and must not continue its trace.
         headers = {} if commit.checkpoint == self.planned else commit.headers
         self.pending = Position(commit.checkpoint, joined([earlier, headers]))
+        self._last_read = Position(commit.checkpoint, headers)
+
+    def follow(self, planned: Checkpoint | None) -> None:
+        """Note what another placement has planned. The last commit that was read is due, as it is after a restart."""
+        self.planned, self.pending, self.checkpoint_due = planned, self._last_read, False
+        if self.pending and self.pending.checkpoint == planned:
+            self.pending = Position(self.pending.checkpoint, {})
 
     def cluster_changed(self) -> bool:
         """Whether the pending input is of another cluster than the stored layouts."""

@@ -6,8 +6,8 @@ from the changes stored in the layouts, so holds outlive the process.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from heapq import heappop, heappush
+from collections.abc import Callable, Collection, Iterable, Iterator
+from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from headend.model.layout import Cause
@@ -22,6 +22,9 @@ GROWTH = 4
 QUIET_SECONDS = 6 * 3_600.0
 
 FLAP_CAUSES = frozenset({Cause.NETWORK_LIMIT, Cause.CPU_LIMIT, Cause.STREAMER_OFFLINE})
+
+# Whether the streamer that now has a name had it at a time.
+Existed = Callable[[str, float], bool]
 
 _OFFLINE = CAUSE_TO_PROTO[Cause.STREAMER_OFFLINE]
 _FLAP_CAUSES = frozenset(CAUSE_TO_PROTO[cause] for cause in FLAP_CAUSES)
@@ -79,8 +82,12 @@ class _Holds:
         self._streaks[name] = _Streak(flaps, time, until)
         self._changed.add(name)
 
-    def forget(self, name: str) -> None:
-        self._streaks.pop(name, None)
+    def forget(self, names: Iterable[str]) -> None:
+        """Drop all that is known of these names. The next `apply` ends their holds."""
+        if forgotten := {name for name in names if self._streaks.pop(name, None)}:
+            self._changed |= forgotten
+            self._ends = [end for end in self._ends if end[1] not in forgotten]
+            heapify(self._ends)
 
     def apply(self, hold: Callable[[str, bool], None], now: float) -> None:
         """Call `hold(name, is_held)` for each name whose hold began or ended since the last call."""
@@ -98,11 +105,11 @@ class FlapBackoff:
     It passes on only what changed, so a new planner needs a new `FlapBackoff`.
     """
 
-    def __init__(self, layouts: Iterable[bytes] = ()) -> None:
+    def __init__(self, layouts: Iterable[bytes] = (), existed: Existed | None = None) -> None:
         self._moved = _Holds(RELIEF_HOLD_SECONDS)
         self._unloaded = _Holds(RELIEF_HOLD_SECONDS)
         self._unstable = _Holds(OUTAGE_HOLD_SECONDS, free_flaps=1)
-        self.note(layouts)
+        self.note(layouts, existed=existed)
 
     def copy(self) -> "FlapBackoff":
         """Return a backoff with the same holds, for a planner that already knows of them."""
@@ -114,20 +121,26 @@ class FlapBackoff:
         )
         return other
 
-    def note(self, layouts: Iterable[bytes], since: float = 0.0) -> None:
-        """Take in the flaps that these layouts hold, from `since` on."""
+    def note(self, layouts: Iterable[bytes], since: float = 0.0, existed: Existed | None = None) -> None:
+        """Take in the flaps that these layouts hold, from `since` on. A deleted streamer's count for no other."""
         candidates = filter(_FLAP_BYTES.search, layouts)
         flaps = sorted(flap for value in candidates for flap in _flaps_in(value) if flap.time >= since)
         for time, streamer, stream, outage, assigned in flaps:
+            if not outage:
+                self._moved.add(stream, time, about=time)
+            if existed and not existed(streamer, time):
+                continue
             if outage:
                 # One outage ends roles at several times when places are short. Only new work shows a return.
                 self._unstable.add(streamer, time, about=assigned)
             else:
-                self._moved.add(stream, time, about=time)
                 self._unloaded.add(streamer, time, about=time)
 
-    def forget(self, stream: str) -> None:
-        self._moved.forget(stream)
+    def forget(self, streams: Iterable[str], streamers: Collection[str]) -> None:
+        """Drop the flaps and the holds of streams and streamers that were deleted."""
+        self._moved.forget(streams)
+        self._unloaded.forget(streamers)
+        self._unstable.forget(streamers)
 
     def next_release(self) -> float | None:
         """Return when the next hold ends, since relief may then have something to do."""

@@ -77,6 +77,19 @@ class Inputs:
                 machines.append(name)
         return machines
 
+    def existed(self, streamer: str, time: float) -> bool:
+        """Whether a streamer of this name exists, and is the one that had the name at that time."""
+        machine = self.machines.get(streamer)
+        return (machine.create_time or 0.0) <= time if machine else streamer in self.unreadable_machines
+
+    def deleted_machines(self, edits: Edits) -> list[str]:
+        """Return the edited streamers that are gone, or were deleted and made again."""
+        return [
+            name
+            for name, old in edits.machines.items()
+            if old and (name not in self.machines or self.machines[name].create_time != old.create_time)
+        ]
+
     def take_edits(self) -> Edits:
         edits, self.edits = self.edits, Edits()
         return edits

@@ -1,14 +1,14 @@
 """Holds every stream's layout, and collects the ones that the next append must write."""
 
 import logging
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from headend.model.layout import Action, Change
 from headend.placement.recovery.adoption import adopted_layouts
 from headend.placement.scheduler.inputs import Inputs
-from headend.placement.scheduler.layouts import FirstLayouts, assignments_in, changed
+from headend.placement.scheduler.layouts import FirstLayouts, Stored, assignments_in, changed
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,22 @@ class LayoutStore:
     def rewrite(self, name: str) -> None:
         """Have the next plan write this stream's layout even if it does not change."""
         self._to_rewrite.append(name)
+
+    @property
+    def complete(self) -> bool:
+        """Whether no layout has to be adopted."""
+        return self._to_adopt is not None and not self._to_adopt
+
+    def follow(self, names: Collection[str], found: Stored, *, adopt_all: bool) -> None:
+        """Take these streams' layouts as they were found in the topic, and drop what has not been appended."""
+        for name in names:
+            if (value := found.layouts.get(name)) is None:
+                self.current.pop(name, None)
+            else:
+                self.current[name] = value
+        unreadable = (self._to_adopt or set()).difference(names).union(found.unreadable)
+        self._to_adopt = None if adopt_all else unreadable
+        self._to_rewrite, self._updates = sorted(unreadable), {}
 
     def clear(self) -> None:
         """Drop all layouts because they belong to another cluster. The next plan deletes them and adopts anew."""

@@ -99,8 +99,18 @@ class Measurements:
                 figures.unsaved[name] = figures.values.get(name, 0)
 
     def records(self) -> list[Record]:
-        # From a copy, because a cancelled step may still run.
-        return [figures.record(*item) for figures in self._all for item in figures.values.copy().items()]
+        return [figures.record(*item) for figures in self._all for item in figures.values.items()]
+
+    def follow(self, changes: Commit) -> list[str]:
+        """Take in the topic's changed records, and drop what has not been appended. Return the streams' names."""
+        names = []
+        for figures in self._all:
+            found = Figures(figures.prefix, changes).values
+            for name in (key.removeprefix(figures.prefix) for key in changes.values if key.startswith(figures.prefix)):
+                figures.note(name, found.get(name, 0))
+                names.append(name)
+            figures.unsaved = {}
+        return names
 
     def take_records(self) -> list[Record]:
         """Return the records of the figures that changed since the last call."""

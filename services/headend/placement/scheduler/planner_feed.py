@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 
 from headend.model.layout import Action, Change, Role
 from headend.model.roles import COUNTED_ROLES
@@ -45,32 +46,49 @@ class PlannerFeed:
         self.planner = Planner(self.quarantine.filter(assignments_in(layouts)))
         for streamer, status in self.quarantine.placeholders(inputs):
             self.planner.put_streamer(streamer, status)
-        times = {
-            name: machine.report_time or math.inf
-            for name, machine in inputs.machines.items()
-            if machine.status.running is None and name not in self._measured_roles
-        }
-        for name, roles in counted_roles_at(layouts, times).items():
-            self._measured_roles[name] = _measurement_of(inputs.machines[name]), roles
+        self.recall_measured_roles(layouts)
         streams = dict.fromkeys([*inputs.streams, *layouts, *self._measurements.names()])
         for name in self.quarantine.streams:
             streams.pop(name, None)
         return Edits(streams, dict.fromkeys(inputs.machines))
 
+    def follow(self, edits: Edits, layouts: Mapping[str, bytes], changed: Iterable[str]) -> None:
+        """Give the planner the edits and the `changed` layouts. Nothing is decided, and nothing measured."""
+        inputs = self._inputs
+        if self.needs_start():
+            edits, changed = self.start(layouts), ()
+        for name in edits.machines:
+            self._put_machine(name)
+        for name in edits.streams:
+            if stream := inputs.streams.get(name):
+                self.planner.put_stream(self._measurements.applied_to(stream))
+            else:
+                self.planner.remove_stream(name)
+        roles: dict[str, dict[str, Role]] = {name: {} for name in changed}
+        for name, streamer, role in assignments_in({name: layouts[name] for name in roles if name in layouts}):
+            roles[name][streamer] = role
+        self.planner.follow(roles)
+
+    def take_over(self, edits: Edits, layouts: Mapping[str, bytes]) -> Edits:
+        """After `follow`, return the edits to pass to `put`: those of `start`, less the streams that need nothing.
+
+        Before `put`, call `recall_measured_roles` or `start`.
+        """
+        inputs = self._inputs
+        self._measured_roles = {}
+        gone = [name for name in chain(layouts, self._measurements.names()) if name not in inputs.streams]
+        streams = dict.fromkeys([*gone, *inputs.renamed]) | edits.streams
+        return Edits(streams, dict.fromkeys(inputs.machines) | edits.machines)
+
     def put(self, edits: Edits) -> list[str]:
         """Give the planner the edited streams and streamers, and return the names of the streams that are gone."""
-        streams, machines, planner = self._inputs.streams, self._inputs.machines, self.planner
+        streams, planner = self._inputs.streams, self.planner
         remeasured, removed = [], []
         for name in edits.machines:
-            if machine := machines.get(name):
-                status = replace(self.quarantine.masked(machine.status), running=self._running(name, machine))
-                planner.put_streamer(machine.streamer, status)
+            if machine := self._put_machine(name):
                 remeasured += [
                     stream for stream in {**machine.bitrates, **machine.processing} if self._measure(stream, name)
                 ]
-            else:
-                planner.remove_streamer(name)
-                self._measured_roles.pop(name, None)
         for name in [*edits.streams, *remeasured]:
             if stream := streams.get(name):
                 planner.put_stream(self._measurements.applied_to(stream))
@@ -90,6 +108,27 @@ class PlannerFeed:
         for name in remeasured:
             self.planner.put_stream(self._measurements.applied_to(self._inputs.streams[name]))
         return bool(remeasured)
+
+    def _put_machine(self, name: str) -> Machine | None:
+        """Give the planner the machine as it is now, and return it unless it is gone."""
+        if machine := self._inputs.machines.get(name):
+            status = replace(self.quarantine.masked(machine.status), running=self._running(name, machine))
+            self.planner.put_streamer(machine.streamer, status)
+        else:
+            self.planner.remove_streamer(name)
+            self._measured_roles.pop(name, None)
+        return machine
+
+    def recall_measured_roles(self, layouts: Mapping[str, bytes]) -> None:
+        """Find in the layouts what each machine held at its last measurement, if it does not say and is not known."""
+        machines = self._inputs.machines
+        times = {
+            name: machine.report_time or math.inf
+            for name, machine in machines.items()
+            if machine.status.running is None and name not in self._measured_roles
+        }
+        for name, roles in counted_roles_at(layouts, times).items():
+            self._measured_roles[name] = _measurement_of(machines[name]), roles
 
     def _running(self, name: str, machine: Machine) -> Mapping[str, Role]:
         """Return the roles that the machine's measured load includes.

@@ -25,6 +25,12 @@ class Reports:
 
     def __init__(self, statuses: StreamStatuses) -> None:
         self._statuses = statuses
+        self.indexed = False
+
+    def index(self) -> None:
+        """Work out now what would be worked out on first use."""
+        _ = self.roles, self.troubled, self.viewers
+        self.indexed = True
 
     @cached_property
     def by_stream(self) -> dict[str, Report]:

@@ -23,6 +23,7 @@ from headend.placement.scheduler.pending_streamers import PendingStreamers
 from headend.placement.scheduler.planner_feed import PlannerFeed
 from headend.placement.scheduler.renames import carried_over, is_former_name
 from headend.placement.scheduler.startup_delay import StartupDelay
+from headend.v1.events_pb2 import Checkpoint
 
 HANDOVER_SECONDS = 10.0
 
@@ -46,8 +47,8 @@ class Outcome:
 class Scheduler:
     """Decides when to plan, and runs the parts of a plan in order.
 
-    `step` updates memory before the records are written. If the write fails, discard this object and make another from
-    the topic. Only a step that returns an outcome changes the planner, so it may be read between outcomes.
+    `step` updates memory before the records are written. If the write fails, `follow` the topic before the next step.
+    Only a step that returns an outcome changes the planner, so it may be read between outcomes.
 
     With nothing `stored`, the scheduler adopts what the streamers report running. With `moves_in_flight=None`, a drain
     is made at once, and a rebalance never.
@@ -75,6 +76,8 @@ class Scheduler:
         self.backoff = FlapBackoff()
         self._startup_delay = StartupDelay(startup_delay_seconds)
         self._machines: Mapping[str, Machine] = {}  # as of the last plan
+        self._following = False  # from `follow` until the next plan
+        self._unnoted: set[str] = set()  # the streams whose followed layouts the backoff has not seen
 
     @property
     def planner(self) -> Planner:
@@ -89,13 +92,57 @@ class Scheduler:
         """The number of streams and streamers that have no readable record."""
         return len(self._feed.quarantine.streams) + len(self._feed.quarantine.machines)
 
-    def snapshot(self, layouts: Mapping[str, bytes]) -> Commit | None:
-        """Return these layouts and the measurements as a replay would, for a scheduler that finds the topic empty."""
-        if self._cursor.planned is None:
-            return None
-        values: dict[str, bytes | None] = {STREAM_PREFIX + name: value for name, value in layouts.items()}
-        values.update(record[:2] for record in self.measurements.records())
-        return Commit(values, self._cursor.planned, {})
+    def follow(self, commit: Commit | None, stored: Commit | None, changed: Iterable[str] | None, now: float) -> None:
+        """Stand by: take in inventory's commit and what the topic of assignments holds, and decide nothing.
+
+        `changed` has the keys of `stored` that changed since the last call, or is None if any may have. Whatever was
+        planned and is not in `stored` is undone. The next `step` decides as that of a new scheduler would.
+        """
+        values = stored.values if stored else {}
+        if commit is not None:
+            self._read(commit, now)
+        afresh = changed is None or not self._following
+        keys = self._keys_differing_from(values) if changed is None or afresh else changed
+        changes = Commit({key: values.get(key) for key in keys}, Checkpoint(), {})
+        names = [key[len(STREAM_PREFIX) :] for key in changes.values if key.startswith(STREAM_PREFIX)]
+        found = stored_layouts(changes)
+        self._layouts.follow(names, found, adopt_all=stored is None)
+        self.moves.follow(names, found.moving)
+        remeasured = self.measurements.follow(changes)
+        self._cursor.follow(stored.checkpoint if stored else None)
+        self._startup_delay.planned()
+        self._following, self.wake_time, self.waits_for = True, None, ""
+        edits = self._inputs.take_edits()
+        edits.streams.update(dict.fromkeys(remeasured))
+        self._follow_with_planner(edits, names, afresh and bool(names), now)
+
+    def _keys_differing_from(self, values: Mapping[str, bytes | None]) -> list[str]:
+        """Return the keys whose values here are not the topic's, and those of the streams that are being moved."""
+        own: dict[str, bytes | None] = {STREAM_PREFIX + name: value for name, value in self.layouts.items()}
+        own.update(record[:2] for record in self.measurements.records())
+        differing = [key for key, value in values.items() if own.pop(key, None) != value]
+        return [*differing, *own, *(STREAM_PREFIX + name for name in sorted(self.moves.moving()))]
+
+    def _follow_with_planner(self, edits: Edits, names: Sequence[str], recount_flaps: bool, now: float) -> None:
+        """Bring the planner and the holds up to date with the edits, and with the layouts of `names`."""
+        inputs, feed = self._inputs, self._feed
+        if not self._layouts.complete or inputs.unreadable_streams or inputs.unreadable_machines:
+            feed.started = False  # until the topics are repaired, a takeover builds its planner
+            return
+        if feed.needs_start() or recount_flaps:
+            self.planner.lift_holds()
+            self.backoff, self._unnoted = FlapBackoff(), set(self.layouts)
+        feed.follow(edits, self.layouts, names)
+        gone = [name for name in chain(edits.streams, names) if name not in inputs.streams]
+        self.backoff.forget(gone, inputs.deleted_machines(edits))
+        self._unnoted.update(names)
+        if self._cursor.pending and not self._cursor.why_stale():  # or a flap may be of a streamer that is not read yet
+            self._note_followed_flaps()
+        self.backoff.apply_holds(self.planner, now)
+
+    def _note_followed_flaps(self) -> None:
+        names, self._unnoted = self._unnoted, set()
+        self.backoff.note(filter(None, map(self.layouts.get, names)), existed=self._inputs.existed)
 
     def rewrite(self, keys: Iterable[str]) -> None:
         """Have the next outcome write these keys again, because the topic has lost them."""
@@ -171,10 +218,12 @@ class Scheduler:
             return False
         streams = self._inputs.streams
         names: Iterable[str] = (name for name, old in self._inputs.edits.streams.items() if old != streams.get(name))
-        if self._feed.started:
+        if self._feed.started and not self._following:
             names = chain(names, self.planner.each_waiting())
         else:
-            names = streams.keys() - {held.stream for held in assignments_in(self.layouts) if held.role is Role.INGEST}
+            maybe = {*names, *self.planner.unsettled()} if self._feed.started else set(streams)
+            layouts = {name: self.layouts[name] for name in maybe if name in self.layouts}
+            names = maybe - {held.stream for held in assignments_in(layouts) if held.role is Role.INGEST}
         asking = filter(None, map(streams.get, names))
         return any(stream.sources and not stream.disabled and stream.namespace in namespaces for stream in asking)
 
@@ -191,16 +240,23 @@ class Scheduler:
         """Plan the edits, and return the layouts to append and the changes, both by stream."""
         inputs, feed = self._inputs, self._feed
         edits = inputs.take_edits()
-        if edits.machines:
+        deleted_machines = inputs.deleted_machines(edits)
+        if edits.machines or self._following:
             self._machines = dict(inputs.machines)
+        if takes_over := self._following:
+            self._following, edits = False, feed.take_over(edits, self.layouts)
+            edits.streams.update(dict.fromkeys(self.moves.moving()))
+            self._note_followed_flaps()
         renamed = self._follow_renames(edits)
         if feed.needs_start() or renamed is not None:
             self._layouts.adopt(inputs, time)
             edits = feed.start(self.layouts)
-            self.backoff = FlapBackoff(self.layouts.values())
+            self.backoff = FlapBackoff(self.layouts.values(), inputs.existed)
+            deleted_machines = []
+        elif takes_over:
+            feed.recall_measured_roles(self.layouts)
         removed = feed.put(edits)
-        for name in removed:
-            self.backoff.forget(name)
+        self.backoff.forget(removed, deleted_machines)
         self.backoff.apply_holds(self.planner, now)
 
         planned = self._run_planner(now)

@@ -8,8 +8,8 @@ from math import ceil
 from typing import Any, TypeVar
 
 from headend.model import bounds
+from headend.placement.api.assessing import assessor_of
 from headend.placement.api.explain.labels import unknown_labels
-from headend.placement.api.health import Assessor
 from headend.placement.api.preview.forecast import forecast
 from headend.placement.api.preview.request import PreviewRequest
 from headend.placement.api.preview.sandbox import PlannerSandbox
@@ -60,9 +60,9 @@ class Previews:
     async def _standing_in(self, min_revision: int, lost: set[str]) -> list[StandbyHealth]:
         """Return how ready the standbys of the lost ingests are. That rests on reports, which a sandbox lacks."""
         view = await self._view_at(min_revision)
-        async with view.read_lock():
-            assessor = Assessor(view.planner, view.layouts, view.machines, self._clock())
-            return standbys_to_proto(view.planner, standing_in(standbys_of(view.planner, assessor), lost))
+        assessor = await view.read(assessor_of(view, self._clock()))
+        standbys = await view.read(standbys_of(view.planner, assessor))
+        return await view.read(standbys_to_proto(view.planner, standing_in(standbys, lost)))
 
     @contextmanager
     def _open(self) -> Iterator[object]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from headend.model.layout import Change
 from headend.model.stream import Stream
@@ -23,19 +24,24 @@ class PlannerSandbox:
         state = view.planner.state
         self.revision = view.revision
         self.pending_streamers = view.scheduler.pending_streamers.names()
-        self.streams = {name: stream.settings for name, stream in state.streams.items()}
-        self.machines = {
-            name: Machine(streamer.settings, replace(streamer.status, running=streamer.running))
-            for name, streamer in state.streamers.items()
-        }
+        self._streams = list(state.streams.values())  # a change of settings makes a new one
+        self._streamers = [(each.settings, each.status, each.running) for each in state.streamers.values()]
         self.renamed = dict(view.scheduler.renamed)
         self._layouts = dict(view.layouts)
-        self.draining = {name for name, machine in self.machines.items() if machine.streamer.draining}
+        self.draining = {settings.name for settings, _, _ in self._streamers if settings.draining}
         self._backoff = view.scheduler.backoff.copy()
         self.has_holds = self._backoff.next_release() is not None
         self._overdue = view.scheduler.moves.overdue()
         self._measurements = view.scheduler.measurements.copy()
         self._pinned, self._exempt, self._flapping = set(state.pinned), set(state.relief_exempt), set(state.flapping)
+
+    @cached_property
+    def streams(self) -> dict[str, Stream]:
+        return {stream.name: stream.settings for stream in self._streams}
+
+    @cached_property
+    def machines(self) -> dict[str, Machine]:
+        return {each.name: Machine(each, replace(status, running=running)) for each, status, running in self._streamers}
 
     def start(self) -> Planner:
         """Build a planner in the state of the real one, with its drains paused."""

@@ -70,6 +70,17 @@ class Layout:
             for streamer, role in sorted(self.of(stream).items()):
                 yield Assignment(stream, streamer, role)
 
+    def replace(self, stream: str, roles: Mapping[str, Role]) -> None:
+        """Gives a stream the roles that another planner decided. No streamer's load is changed."""
+        holders = self.counted_of.setdefault(stream, {})
+        for streamer in holders:
+            del self.counted_on[streamer][stream]
+        holders.clear()
+        for streamer, role in roles.items():
+            if role in COUNTED_ROLES:
+                holders[streamer] = self.counted_on.setdefault(streamer, {})[stream] = role
+        self.set_derived(stream, {streamer: role for streamer, role in roles.items() if streamer not in holders})
+
     def set_derived(self, stream: str, roles: Mapping[str, Role]) -> None:
         old = self.derived_of.pop(stream, NO_ROLES)
         for streamer in old.keys() - roles.keys():

@@ -22,7 +22,7 @@ def collect_changes(state: State) -> list[Change]:
     for name in sorted(layout.before):
         before, after = layout.before[name], layout.counted_of.get(name, NO_ROLES)
         derived_before = layout.derived_of.get(name, NO_ROLES)
-        derived_after = _derive(state, name) if may_derive else NO_ROLES
+        derived_after = derived_roles(state, name) if may_derive else NO_ROLES
         removed: list[Change] = []
         added: list[Change] = []
         if not before:
@@ -43,7 +43,7 @@ def collect_changes(state: State) -> list[Change]:
     return changes
 
 
-def _derive(state: State, name: str) -> Mapping[str, Role]:
+def derived_roles(state: State, name: str) -> Mapping[str, Role]:
     """Returns the stream's edge and remnant roles, and records whether it has an unmet remnant."""
     roles: dict[str, Role] = {}
     stream = state.streams.get(name)

@@ -31,6 +31,19 @@ def review(state: State, name: str) -> None:
     state.reopen(stream)
 
 
+def needs_review(state: State, name: str) -> bool:
+    """Tells whether `review` may end a role of the stream or queue a demand. It changes nothing."""
+    stream = state.streams.get(name)
+    if stream is None:
+        return bool(state.layout.counted_of.get(name))
+    holders = stream.holders
+    if any(_cause_to_end(stream, role, state.streamers.get(holder)) for holder, role in holders.items()):
+        return True
+    if len(holders) > 1 and any(len(stream.holders_of(role)) > stream.wanted(role) for role in set(holders.values())):
+        return True
+    return any(state.missing(stream, role) for role in stream.possible_roles)
+
+
 def _cause_to_end(stream: StreamState, role: Role, streamer: StreamerState | None) -> Cause | None:
     if streamer is None:
         return Cause.STREAMER_REMOVED

@@ -104,5 +104,5 @@ async def _node(fault, cluster):
 def _peers(fault, peers):
     if fault.peers is None:
         return peers
-    kinds = sorted({peer.partition("-")[0] for peer in peers})
+    kinds = sorted({peer.partition("-")[0] for peer in peers} - {"clients", "console"})  # nothing needs those
     return [peer for peer in peers if peer.partition("-")[0] == kinds[int(fault.peers * len(kinds))]]

@@ -16,7 +16,7 @@ from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.tables import STREAMER
 from headend.model.streamer import Connection
-from headend.rpc.refusal import RefusalError, exhausted
+from headend.rpc.refusal import RefusalError, exhausted, unavailable
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
 from headend.wire.streamers import CONNECTION_TO_PROTO
@@ -96,7 +96,7 @@ def store_reports(
             message = f"this streamer belongs to the cluster {heard.report.cluster_id}, not {write.cluster.cluster_id}"
             outcomes.append(RefusalError(grpc.StatusCode.FAILED_PRECONDITION, message))
         elif entry := entries.get(heard.report.streamer):
-            outcomes.append(entry.take(heard, timeouts))
+            outcomes.append(entry.take(heard, write.now, timeouts))
         else:
             message = f"{MAX_UNAPPROVED:,} streamers already wait for approval: approve or delete some"
             outcomes.append(exhausted(message))
@@ -121,8 +121,11 @@ class _StreamerUpdate:
         self.is_significant = False
         self._report_time: float | None = row.report_time
 
-    def take(self, heard: ReceivedReport, timeouts: Timeouts) -> CachedStreamer | RefusalError:
+    def take(self, heard: ReceivedReport, now: float, timeouts: Timeouts) -> CachedStreamer | RefusalError:
         (time, report), known = heard, self.known
+        if now - time >= timeouts.offline_after and time < self.status.connection_change_time.ToMilliseconds() / 1000:
+            # It waited in a paused replica, and would bring a dead machine back online.
+            return unavailable("this report waited too long to be stored")
         before = self.status.instance_id, self.status.rival.SerializeToString()
         admission = admit(self.status, report.instance_id, time, timeouts)
         self.is_significant |= before != (self.status.instance_id, self.status.rival.SerializeToString())

@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import time
+import traceback
+
+from aiokafka.errors import KafkaError
 
 from tests.chaos import observers
 from tests.chaos.checks import clock, judge
@@ -126,7 +129,7 @@ class Run:
         counts["seconds to converge, at most"] = max(counts["seconds to converge, at most"], took)
 
     async def _in_time(self, what, work, seconds=None, why_not=()):
-        """Abandon the run if the work takes longer than that on an idle machine."""
+        """Abandon the run if the work fails, or takes longer than that on an idle machine."""
         seconds, starvation = seconds or self._patience, self._starvation
         served, elapsed, task = starvation.served, starvation.elapsed, asyncio.ensure_future(work)
         try:
@@ -139,7 +142,9 @@ class Run:
                 if took > _MOST_PATIENCE * seconds:
                     self.history.doubts.append(f"{text}, but the machine was starved")
                     raise _AbandonedError
-            return task.result()
+            if error := task.exception():
+                self.history.violate(CONVERGENCE, f"{what} failed:\n{''.join(traceback.format_exception(error))}")
+                raise _AbandonedError
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
@@ -165,10 +170,11 @@ class Run:
         """An operation has succeeded a moment before its responses are on the topic."""
         history = self.history
         while True:
-            await read_topics(self._cluster.brokers, history)
-            ended = {name for name, kind in history.responses if kind != "response.acknowledge"}
-            if not converged or ended >= set(history.operations):
-                return
+            with contextlib.suppress(KafkaError):  # a partition may be changing its leader
+                await read_topics(self._cluster.brokers, history)
+                ended = {name for name, kind in history.responses if kind != "response.acknowledge"}
+                if not converged or ended >= set(history.operations):
+                    return
             await asyncio.sleep(1)
 
 

@@ -166,7 +166,7 @@ class Placement:
     async def _step(self, replica: Replica, view: View, writer: Writer) -> None:
         """Take one step of the scheduler, append its records, and only then show the outcome to callers."""
         scheduler = view.scheduler
-        async with view.planning:
+        async with view.stepping():
             # Nothing waits between this and the step: the scheduler outlives the term, and must miss nothing.
             commit = replica.topics.take_input()
             scheduler.rewrite(replica.topics.take_lost_keys())

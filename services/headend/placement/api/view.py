@@ -4,7 +4,7 @@ import asyncio
 import time
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterator, Mapping
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -22,6 +22,8 @@ Read = Generator[None, None, T]
 
 _TURN_SECONDS = 0.004
 _SHORTEST_REST_SECONDS = 0.0005
+# A read that needs no planner waits for a step too, but only for as long as a failover should take.
+_GIVE_WAY_SECONDS = 0.25
 
 
 class _Turns:
@@ -32,11 +34,11 @@ class _Turns:
         self._rest_until = 0.0
 
     @asynccontextmanager
-    async def take(self, lock: asyncio.Lock | None = None) -> AsyncIterator[None]:
+    async def take(self, guard: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
         async with self._lock:
             if (rest := self._rest_until - time.monotonic()) > _SHORTEST_REST_SECONDS:
                 await asyncio.sleep(rest)
-            async with lock or nullcontext():
+            async with guard:
                 began = time.monotonic()
                 try:
                     yield
@@ -73,6 +75,7 @@ class View:
         # Held from the start of a step until its outcome is shown. Only its holder may touch the scheduler.
         self.planning = asyncio.Lock()
         self._planner_turns, self._layout_turns = _Turns(), _Turns()
+        self._step: tuple[float, asyncio.Event] | None = None  # until when readers wait for it, and its end
         self.revision = 0
         self.outcomes = 0  # how many have been shown. The layout can change with no new revision.
         self.next_outcome = asyncio.Event()  # set when one is shown, or the view closes
@@ -99,6 +102,26 @@ class View:
             watch.add(outcome)
 
     @asynccontextmanager
+    async def stepping(self) -> AsyncIterator[None]:
+        """Keep readers off the planner for one step, and off the event loop while the step is young."""
+        async with self.planning:
+            self._step = _, ended = time.monotonic() + _GIVE_WAY_SECONDS, asyncio.Event()
+            try:
+                yield
+            finally:
+                self._step = None
+                ended.set()
+
+    @asynccontextmanager
+    async def _after_short_step(self) -> AsyncIterator[None]:
+        if self._step and (left := self._step[0] - time.monotonic()) > 0:
+            ended = self._step[1]
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await ended.wait()
+        yield
+
+    @asynccontextmanager
     async def read_lock(self) -> AsyncIterator[None]:
         """Hold off planning so that the planner can be read. Readers queue apart, so a step waits for one at most.
 
@@ -112,7 +135,7 @@ class View:
     async def read(self, work: Read[T], *, needs_planner: bool = True) -> T:
         """Run a long read in turns of a few milliseconds, between which plans are made. Return its result."""
         while True:
-            async with self.read_lock() if needs_planner else self._layout_turns.take():
+            async with self.read_lock() if needs_planner else self._layout_turns.take(self._after_short_step()):
                 end = time.monotonic() + _TURN_SECONDS
                 try:
                     next(work)

@@ -13,6 +13,7 @@ import psutil
 from headend.v1.inventory_pb2 import GetStreamerRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.benchmarks.playback import first_frames, print_first_frames
+from tests.benchmarks.standby import print_standby
 from tests.benchmarks.viewers import edge_beside_bare, print_viewers
 from tests.benchmarks.wall import print_wall
 from tests.support.processes import running_up
@@ -123,6 +124,7 @@ CASES = {
     "paths": lambda: print_seconds(f"{PATHS} paths applied", paths),
     "playback": lambda: print_first_frames(in_new_folder(first_frames)),
     "remux": print_costs,
+    "standby": lambda: print_standby(in_new_folder),
     "viewers": lambda: print_viewers(*in_new_folder(edge_beside_bare)),
 }
 

@@ -47,9 +47,9 @@ def checksums(file):
 class Viewer(contextlib.AbstractContextManager):
     """Opens `url` once, and decodes its first video and sound in a thread. `ended` says why it has stopped."""
 
-    def __init__(self, url):
-        self.url, self.frames, self.sounds, self.damaged, self.ended = url, [], [], 0, ""
-        self._leaving = False
+    def __init__(self, url, frames=()):
+        self.url, self.frames, self.sounds, self.damaged, self.ended = url, [*frames], [], 0, ""
+        self._begun = self._leaving = False
         threading.Thread(target=self._watch, daemon=True).start()
 
     def __exit__(self, *_):
@@ -72,12 +72,13 @@ class Viewer(contextlib.AbstractContextManager):
         try:
             frames = [frame for frame in packet.decode() if frame.pts is not None]
         except av.InvalidDataError:
-            self.damaged += bool(self.frames)  # before its first keyframe, any viewer gets frames that it cannot use
+            self.damaged += self._begun  # before its first keyframe, any viewer gets frames that it cannot use
             return
         for frame in frames:
             if packet.stream.type == "audio":
                 self.sounds.append(frame.time)
-            elif self.frames or frame.key_frame:
+            elif self._begun or frame.key_frame:
+                self._begun = True
                 self.damaged += frame.is_corrupt
                 self.frames.append(Shown(frame.time, time.monotonic(), checksum(frame), frame.width))
 

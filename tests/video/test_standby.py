@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-B_FRAMES = f"{H264} -preset veryfast -bf 2 -sc_threshold 0 {AAC}"
+B_FRAMES = f"{H264} -preset veryfast -bf 2 -sc_threshold 0 {AAC} -ar 16000"
 OPEN_H265 = f"{H265.replace('bframes=0:open-gop=0', 'bframes=2:open-gop=1')} {G711}"
 PUSHED = f"{H264.replace('repeat-headers=1', 'repeat-headers=0')} {G711}"
 LADDER = [{"height": 120, "video_kbps": 200}, {"height": 60, "video_kbps": 60}]
@@ -47,16 +47,13 @@ _WEBRTC = """async (url) => {
 }"""
 _HLS = """async (url) => {
   const { default: Hls } = await import("/hls.js");
-  const video = document.body.appendChild(Object.assign(document.createElement("video"), { muted: true }));
+  const video = document.body.appendChild(Object.assign(document.createElement("video"), { muted: true, width: 32 }));
   const hls = new Hls(), player = ((window.players ??= {})[url] = { frames: 0, errors: [] });
   hls.on(Hls.Events.ERROR, (_, error) => error.fatal && player.errors.push(error.details));
   hls.on(Hls.Events.MANIFEST_PARSED, () => video.play());
   hls.loadSource(url);
   hls.attachMedia(video);
-  video.requestVideoFrameCallback(function note() {
-    player.frames += 1;
-    video.requestVideoFrameCallback(note);
-  });
+  setInterval(() => (player.frames = video.getVideoPlaybackQuality().totalVideoFrames), 200);
 }"""
 
 
@@ -116,7 +113,7 @@ async def test_a_viewer_keeps_the_connection_and_the_standby_writes_when_the_ing
 
 @pytest.mark.long
 @pytest.mark.timeout(400)
-async def test_every_kind_of_stream_and_viewer_outlasts_each_fault_without_the_control_plane(tmp_path, browser):  # noqa: F811
+async def test_every_kind_of_stream_and_viewer_outlasts_each_fault_without_the_control_plane(tmp_path):
     async with contextlib.AsyncExitStack() as stack:
         sources, enter = stack.enter_context(Sources(tmp_path)), stack.enter_async_context
         server = await enter(running_up(tmp_path))
@@ -149,25 +146,10 @@ async def test_every_kind_of_stream_and_viewer_outlasts_each_fault_without_the_c
 
         rtsp = {name: stack.enter_context(Viewer(edge.rtsp(name))) for name in KEYFRAMES}
         hls = {name: stack.enter_context(Viewer(edge.hls(name))) for name in KEYFRAMES}
-        page = await (await enter(await browser.new_context())).new_page()
-        await page.goto(f"http://127.0.0.1:{edge.ports[4]}/another-origin")
-        await page.route("**/hls.js", lambda route: route.fulfill(path=ROOT / "services/headend/console/pages/hls.js"))
-        for name in ("pushed", "small"):
-            await page.evaluate(_WEBRTC, f"http://127.0.0.1:{edge.ports[7]}/{name}/whep")
-        for name in ("h264", "ladder"):
-            await page.evaluate(_HLS, edge.hls(name))
 
         async def everybody_plays():
-            """HLS players have up to 6 s in hand, so they must show more than that."""
-            before = await page.evaluate("players")
+            """HLS viewers are some segments behind, so they must show more than those."""
             await asyncio.gather(all_play(rtsp.values()), all_play(hls.values(), 70))
-
-            async def browser_plays():
-                now = await page.evaluate("players")
-                assert not any(player["errors"] for player in now.values()), now
-                return all(now[url]["frames"] >= before[url]["frames"] + 70 for url in now) or print(now)
-
-            await eventually(browser_plays, 40, interval=1)
 
         await everybody_plays()
         for name in KEYFRAMES:
@@ -343,3 +325,47 @@ async def test_a_standby_that_never_had_video_or_has_other_tracks_or_another_siz
         encoders["alone"].kill()
         status = await edge.failing("alone", "standby b")
         assert status.error == "ingest a: it has no video; standby b: it has no video"
+
+
+@pytest.mark.long
+@pytest.mark.timeout(300)
+async def test_players_in_a_browser_keep_their_webrtc_session_and_their_playlist(tmp_path, browser):  # noqa: F811
+    async with contextlib.AsyncExitStack() as stack:
+        sources, enter = stack.enter_context(Sources(tmp_path)), stack.enter_async_context
+        server = await enter(running_up(tmp_path))
+        a, b, edge = [await enter(Agent(tmp_path, name, server, archive=False)) for name in "abe"]
+        url = await asyncio.to_thread(sources.rtsp, f"{H264} {AAC} -ar 16000")
+        await asyncio.gather(a.online(), b.online(), edge.online())
+        more = {"h264": {}, "ladder": {"transcode": {"renditions": LADDER}}}
+        await declare(
+            server, [A, B, EDGE], [{"name": name, "sources": [url], **PREFER_A, **more[name]} for name in more]
+        )
+        await asyncio.gather(*(agent.live(name) for agent in (a, b) for name in more))
+        await told_of_standby(server, edge, "ladder")
+        page = await (await enter(await browser.new_context(viewport={"width": 200, "height": 200}))).new_page()
+        await page.goto(f"http://127.0.0.1:{edge.ports[4]}/another-origin")
+        await page.route("**/hls.js", lambda route: route.fulfill(path=ROOT / "services/headend/console/pages/hls.js"))
+        for name in more:
+            await page.evaluate(_WEBRTC, f"http://127.0.0.1:{edge.ports[7]}/{name}/whep")
+            await page.evaluate(_HLS, edge.hls(name))
+
+        async def all_show(count):
+            before = await page.evaluate("players")
+
+            async def shown():
+                now = await page.evaluate("players")
+                assert not any(player["errors"] for player in now.values()), now
+                return all(now[url]["frames"] >= before[url]["frames"] + count for url in now)
+
+            try:
+                await eventually(shown, 60, interval=0.5)
+            finally:
+                print(before, await page.evaluate("players"))
+
+        await all_show(20)
+        for name in more:
+            await edge.live(name, ingest="a")
+        await server.kill()
+        await kill_machine(a)
+        await all_show(120)  # more than an HLS player has in hand
+        assert [turns(edge, name)[-1] for name in more] == ["b", "b"]

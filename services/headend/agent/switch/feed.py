@@ -16,7 +16,7 @@ from headend.agent.switch.rtsp import Message, Parser, encoded
 from headend.agent.switch.tracks import Track, lead_track, parse_tracks
 from headend.rpc.streamer_tls import streamer_context, untrusted
 
-_CONNECT_SECONDS = 4.0
+_CONNECT_SECONDS = 8.0
 _CHECK_SECONDS = 2.0
 _KEEPALIVE_SECONDS = 20.0
 _JOIN_SECONDS = 0.1  # a frame that comes this soon after PLAY may lack its beginning

@@ -24,13 +24,15 @@ log = logging.getLogger(__name__)
 EDGE_PATIENCE_SECONDS = 30.0
 RECORDER_PATIENCE_SECONDS = 5.0
 _KEYFRAME_PATIENCE_SECONDS = 35.0  # a stream with no keyframe for this long may be entered at any frame
-_BEGIN_SECONDS = 3.0  # a probe waits for 4 s
+_SLOW_SECONDS = 3.0  # a probe waits for 4 s
+_BEGIN_SECONDS = 9.0  # and MediaMTX for 10 s
 _STARTING_SECONDS = 15.0  # for how long after a stream has come its ingest may still replace a standby that was quicker
 _LINGER_SECONDS = 3.0  # for how long the other peer is pulled from after a false alarm
 _TICK_SECONDS = 0.1
 _REDIAL_SECONDS = 0.25
 _KEEPALIVE_SECONDS = 1.0
 _MOST_HELD_PACKETS = 16_384
+_NO_ANSWER = "it does not answer"
 
 
 @dataclass(slots=True)
@@ -45,7 +47,7 @@ class History:
     mismatch_time: float = -math.inf
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Pull:
     """A feed from one peer, and its frames from the latest at which the session could begin."""
 
@@ -90,26 +92,23 @@ class Session:
         started = time.monotonic()
         self._follow_config()
         urls = sorted(self._peers, key=lambda url: self._peers[url] != self._history.taken)
-        while urls:
-            now = time.monotonic()
+        while urls and (now := time.monotonic()) - started < _BEGIN_SECONDS:
             self._dial(urls[0], again=False)
             for url in urls[1:] if self._others[urls[0]].feed.activity.is_silent(now) else ():
                 self._dial(url, again=False)
             pulls = list(self._others.values())
-            chosen = first_choice([pull.feed.activity for pull in pulls], now)
-            open_pulls, late = (
-                [pull for pull in pulls if not pull.feed.activity.closed],
-                now - started >= _BEGIN_SECONDS,
-            )
+            failed = [pull for pull in pulls if pull.feed.activity.closed]
+            if len(failed) == len(urls):
+                break
+            chosen, late = first_choice([pull.feed.activity for pull in pulls], now), now - started >= _SLOW_SECONDS
             # One that plays and has sent nothing may be a camera that sends a frame only now and then.
-            slow = [pull for pull in open_pulls if late and pull.feed.tracks]
+            slow = [pull for pull in pulls if late and pull.feed.tracks and pull not in failed]
             if chosen is not None or slow:
                 self._taken = self._others.pop((slow[0] if chosen is None else pulls[chosen]).url)
                 self._tracks = self._taken.feed.tracks
                 return self._tracks
-            if late or (not open_pulls and len(pulls) == len(urls)):
-                self._history.errors.update({pull.streamer: "it does not answer" for pull in open_pulls})
-                break
+            if late:
+                self._history.errors.update({pull.streamer: _NO_ANSWER for pull in pulls if pull not in failed})
             await self._pause()
         return []
 

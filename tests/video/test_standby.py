@@ -18,7 +18,7 @@ from tests.support.processes import running_up
 from tests.support.programs import ROOT
 from tests.support.sources import AAC, G711, H264, H265, SILENT, Sources
 from tests.support.standby import Gate, Viewer, checksums, frozen, kill_machine, longest_hole, recorded
-from tests.support.video import Agent, Camera, declare
+from tests.support.video import Agent, Camera, declare, decoded_frames, has_frames
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -42,7 +42,11 @@ _WEBRTC = """async (url) => {
   const headers = { "Content-Type": "application/sdp" };
   const response = await fetch(url, { method: "POST", headers, body: peer.localDescription.sdp });
   await peer.setRemoteDescription({ type: "answer", sdp: await response.text() });
-  const note = (report) => (player.frames = report.framesDecoded ?? player.frames);
+  const note = (report) => {
+    if (!(report.framesDecoded > player.frames)) return;
+    player.pause = Math.max(player.pause ?? 0, (report.timestamp - (player.time ?? report.timestamp)) / 1000);
+    [player.frames, player.time] = [report.framesDecoded, report.timestamp];
+  };
   setInterval(async () => (await peer.getStats()).forEach(note), 200);
 }"""
 _HLS = """async (url) => {
@@ -146,10 +150,11 @@ async def test_every_kind_of_stream_and_viewer_outlasts_each_fault_without_the_c
 
         rtsp = {name: stack.enter_context(Viewer(edge.rtsp(name))) for name in KEYFRAMES}
         hls = {name: stack.enter_context(Viewer(edge.hls(name))) for name in KEYFRAMES}
+        rtmp = stack.enter_context(Viewer(f"rtmp://127.0.0.1:{edge.ports[2]}/h264"))
 
         async def everybody_plays():
             """HLS viewers are some segments behind, so they must show more than those."""
-            await asyncio.gather(all_play(rtsp.values()), all_play(hls.values(), 70))
+            await asyncio.gather(all_play([*rtsp.values(), rtmp]), all_play(hls.values(), 70))
 
         await everybody_plays()
         for name in KEYFRAMES:
@@ -208,13 +213,19 @@ async def test_every_kind_of_stream_and_viewer_outlasts_each_fault_without_the_c
             sounds = rtsp[name].sounds
             assert sounds[-1] == pytest.approx(rtsp[name].frames[-1].stamp, abs=1)
             assert max(later - sooner for sooner, later in pairwise(sounds)) <= 2.5 + KEYFRAMES[name]
+        assert_unbroken(rtmp, pictures["h264"])
         for viewer in late:
             assert_unbroken(viewer)
 
         # Both fail. A viewer who waits still has the connection when one is back.
+        logged = len(edge.output())
         with frozen(b):
-            await eventually(lambda: re.search(r"h264 \(edge\): .*no video frame", edge.output()))
+            await eventually(lambda: re.search(r"h264 \(edge\): .*no video frame", edge.output()[logged:]))
+            dark_at = time.time()
         await rtsp["h264"].plays(30)
+        assert_unbroken(rtsp["h264"], pictures["h264"])
+        await eventually(lambda: max(recorded(c, "h264"))[0] > dark_at + 2, interval=1)
+        assert {picture for _, picture in recorded(c, "h264")} <= pictures["h264"]
         assert not any("Traceback" in agent.output() for agent in (a, b, c, edge))
 
 
@@ -274,6 +285,62 @@ async def test_a_drain_and_a_promotion_over_tls_cost_a_viewer_and_a_recorder_no_
             assert longest_hole(recorded(dvr, name), began_at, time.time() - 2) <= 2 + KEYFRAMES[name]
             for viewer in (rtsp[name], hls[name]):
                 assert_unbroken(viewer, pictures if name == "h264" else None)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(300)
+async def test_ingests_that_write_their_archive_are_drained_and_killed_and_come_back_as_the_standby(tmp_path):
+    async with contextlib.AsyncExitStack() as stack:
+        sources, enter = stack.enter_context(Sources(tmp_path)), stack.enter_async_context
+        server = await enter(running_up(tmp_path, "--signal-lost-after", "5s", "--offline-after", "7s"))
+        a, b, edge = [await enter(Agent(tmp_path, name, server, archive=name != "e")) for name in "abe"]
+        url = await asyncio.to_thread(sources.rtsp, OPEN_H265)
+        await asyncio.gather(a.online(), b.online(), edge.online())
+        pictures = {"h265": checksums(sources.files.get(OPEN_H265)), "pushed": checksums(sources.files.get(PUSHED))}
+        pulled = {"name": "h265", "sources": [url], "dvr": {}, **PREFER_A}
+        await declare(server, [A, B, EDGE], [pulled, pushed_stream("pushed", dvr={})])
+
+        async def has_role(agent, role):
+            async def reported():
+                return {getattr(await agent.status(name), "role", None) for name in pictures} == {role}
+
+            await eventually(reported, 60)
+
+        async def starts(agent, role):
+            await has_role(agent, role)
+            push(sources, agent, "pushed")
+            await asyncio.gather(*(agent.live(name) for name in pictures))
+
+        await asyncio.gather(starts(a, ROLE_INGEST), starts(b, ROLE_STANDBY))
+        await told_of_standby(server, edge, "pushed")
+        viewers = {name: stack.enter_context(Viewer(edge.rtsp(name))) for name in pictures}
+        await all_play(viewers.values(), 30)
+        await asyncio.gather(*(edge.live(name, ingest="a") for name in pictures))
+        began, began_at = time.monotonic(), time.time()
+
+        await declare(server, [{**A, "draining": True}])
+        await asyncio.gather(has_role(b, ROLE_INGEST), *(edge.live(name, ingest="b") for name in pictures))
+        await all_play(viewers.values(), 40)
+        for name, viewer in viewers.items():
+            assert viewer.longest_step(began) <= 0.5 + KEYFRAMES[name], name
+            hole = longest_hole(recorded(a, name) + recorded(b, name), began_at, time.time() - 2)
+            assert hole <= 0.5 + KEYFRAMES[name], name
+
+        await declare(server, [A])
+        await starts(a, ROLE_STANDBY)
+        await told_of_standby(server, edge, "pushed")
+        await kill_machine(b)
+        await has_role(a, ROLE_INGEST)
+        await b.start()  # from its saved config, in which it is the ingest
+        await starts(b, ROLE_STANDBY)
+        await told_of_standby(server, edge, "pushed")
+        await all_play(viewers.values(), 40)
+        for name, viewer in viewers.items():
+            assert turns(edge, name) == ["b", "a"]
+            assert_unbroken(viewer, pictures[name])
+            footage = recorded(a, name) + recorded(b, name)
+            assert max(viewer.longest_step(began), longest_hole(footage, began_at, time.time() - 2)) <= 3, name
+            assert {picture for _, picture in footage} <= pictures[name]
 
 
 @pytest.mark.long
@@ -337,16 +404,20 @@ async def test_players_in_a_browser_keep_their_webrtc_session_and_their_playlist
         url = await asyncio.to_thread(sources.rtsp, f"{H264} {AAC} -ar 16000")
         await asyncio.gather(a.online(), b.online(), edge.online())
         more = {"h264": {}, "ladder": {"transcode": {"renditions": LADDER}}}
-        await declare(
-            server, [A, B, EDGE], [{"name": name, "sources": [url], **PREFER_A, **more[name]} for name in more]
-        )
-        await asyncio.gather(*(agent.live(name) for agent in (a, b) for name in more))
+        streams = [{"name": name, "sources": [url], **PREFER_A, **more[name]} for name in more]
+        await declare(server, [A, B, EDGE], [*streams, pushed_stream("pushed")])
+        names = [*more, "pushed"]
+        for agent in (a, b):
+            await eventually(lambda agent=agent: agent.status("pushed"), 60)
+            push(sources, agent, "pushed")
+        await asyncio.gather(*(agent.live(name) for agent in (a, b) for name in names))
         await told_of_standby(server, edge, "ladder")
         page = await (await enter(await browser.new_context(viewport={"width": 200, "height": 200}))).new_page()
         await page.goto(f"http://127.0.0.1:{edge.ports[4]}/another-origin")
         await page.route("**/hls.js", lambda route: route.fulfill(path=ROOT / "services/headend/console/pages/hls.js"))
-        for name in more:
+        for name in names:
             await page.evaluate(_WEBRTC, f"http://127.0.0.1:{edge.ports[7]}/{name}/whep")
+        for name in more:
             await page.evaluate(_HLS, edge.hls(name))
 
         async def all_show(count):
@@ -363,9 +434,21 @@ async def test_players_in_a_browser_keep_their_webrtc_session_and_their_playlist
                 print(before, await page.evaluate("players"))
 
         await all_show(20)
-        for name in more:
+        for name in names:
             await edge.live(name, ingest="a")
         await server.kill()
-        await kill_machine(a)
-        await all_show(120)  # more than an HLS player has in hand
-        assert [turns(edge, name)[-1] for name in more] == ["b", "b"]
+        await page.evaluate("Object.values(players).forEach((player) => (player.pause = 0))")
+        with frozen(a):
+            await all_show(70)  # more than an HLS player has in hand
+        assert [turns(edge, name)[-1] for name in names] == ["b"] * 3
+        await asyncio.gather(*(has_frames(a.rtsp(name)) for name in more))
+        await all_show(70)
+        if not await decoded_frames(a.rtsp("pushed")):  # it has dropped the encoder
+            push(sources, a, "pushed")
+            await has_frames(a.rtsp("pushed"))
+        await kill_machine(b)
+        await all_show(70)
+        assert [turns(edge, name)[-2:] for name in names] == [["b", "a"]] * 3
+        players = await page.evaluate("players")
+        for name in names:
+            assert 0 < players[f"http://127.0.0.1:{edge.ports[7]}/{name}/whep"]["pause"] <= 2 + KEYFRAMES[name], name

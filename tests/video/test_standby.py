@@ -331,7 +331,7 @@ async def test_ingests_that_write_their_archive_are_drained_and_killed_and_come_
         await told_of_standby(server, edge, "pushed")
         await kill_machine(b)
         await has_role(a, ROLE_INGEST)
-        await b.start()  # from its saved config, in which it is the ingest
+        b.start()  # from its saved config, in which it is the ingest
         await starts(b, ROLE_STANDBY)
         await told_of_standby(server, edge, "pushed")
         await all_play(viewers.values(), 40)

@@ -61,8 +61,19 @@ def test_numbers_go_on_and_time_stamps_keep_step_with_the_clock_whatever_the_ord
     assert [row[4] for row in video[10:13]] == [SPS, PPS, KEY + b"b\x32"]
 
 
-def test_a_planned_turn_between_two_copies_of_one_camera_loses_and_repeats_nothing():
-    video, _ = spliced(Peer([VIDEO, SOUND], 5, b"x"), range(26), Peer([VIDEO, SOUND], 777, b"x"), range(25, 30))
+def test_video_with_b_frames_stays_in_step_with_the_clock_when_only_the_keyframe_has_come():
+    splicer, old, new = Splicer([VIDEO], {0: 0}), FrameAssembler(0, VIDEO), FrameAssembler(0, VIDEO)
+    splicer.turn([VIDEO], [old.clock], {0: 0}, None)
+    for n, shown in enumerate([0, 3, 1, 2, 6, 4, 5]):
+        splicer.rewrite(*old.add(packet(0, n, 3600 * shown, OTHER if n else KEY), n / 25))
+    (key,) = new.add(packet(0, 9, 12345, KEY + b"b"), 2.0)
+    splicer.turn([VIDEO], [new.clock], {0: 0}, key)
+    assert struct.unpack_from("!I", splicer.rewrite(key), 8) == (2 * 90_000,)
+
+
+@pytest.mark.parametrize("sent", [26, 28])
+def test_a_planned_turn_between_two_copies_of_one_camera_loses_and_repeats_nothing(sent):
+    video, _ = spliced(Peer([VIDEO, SOUND], 5, b"x"), range(sent), Peer([VIDEO, SOUND], 777, b"x"), range(25, 30))
     assert [(row[2] - 5, row[4][-1]) for row in video] == [(3600 * n, n) for n in range(30)]
 
 

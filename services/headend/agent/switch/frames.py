@@ -35,6 +35,7 @@ class TrackClock:
         self._steps = (0, 0)
         self._leads = (-math.inf, -math.inf)  # the greatest in the window before, and in this one
         self._window_end = -math.inf
+        self._key_leads = (-math.inf, -math.inf)  # those of the last two keyframes
 
     @property
     def step(self) -> int:
@@ -46,12 +47,23 @@ class TrackClock:
         """By how many ticks the time stamps are ahead of the clock, in the recent frame that was delayed least."""
         return max(self._leads)
 
-    def note(self, ticks: int, time: float) -> None:
+    def offset_from(self, other: "TrackClock") -> int:
+        """Return what to add to another clock's ticks so that they are in step with these.
+
+        A picture that B-frames refer to is sent early. So if the other has had only a keyframe, keyframes are compared.
+        """
+        by_keyframes = max(self._key_leads) - max(other._key_leads)
+        return round(min(self.lead - other.lead, by_keyframes if math.isfinite(by_keyframes) else math.inf))
+
+    def note(self, ticks: int, time: float, *, key: bool) -> None:
         if self.highest is None or ticks < self.highest - _LEAP_BACK_SECONDS * self.rate:
-            self.highest, self._leads = ticks, (-math.inf, -math.inf)
+            self.highest = ticks
+            self._leads = self._key_leads = (-math.inf, -math.inf)
         elif ticks > self.highest:
             self.highest, self._steps = ticks, (self._steps[1], ticks - self.highest)
         lead = ticks - time * self.rate
+        if key:
+            self._key_leads = self._key_leads[1], lead
         if time >= self._window_end:
             self._leads, self._window_end = (self._leads[1], lead), time + _WINDOW_SECONDS
         elif lead > self._leads[1]:
@@ -82,6 +94,6 @@ class FrameAssembler:
 
     def _take(self) -> Frame:
         packets, self._packets = self._packets, []
-        self.clock.note(self._ticks, self._time)
         key = not self._codec or is_keyframe(self._codec, (bytes(packet[HEADING:]) for packet in packets))
+        self.clock.note(self._ticks, self._time, key=key and bool(self._codec))
         return Frame(self._index, self._ticks, self._time, key, packets)

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from headend.agent.switch.frames import HEADING, Frame, TrackClock
 from headend.agent.switch.tracks import Track, lead_track
@@ -11,6 +11,8 @@ from headend.agent.video.rtp import begins_open_group
 _NUMBERS = struct.Struct("!HII")  # the sequence number, the time stamp and the source's identifier
 _H265_END_OF_SEQUENCE = b"\x48\x01"
 _REORDERING_SECONDS = 1.0  # how long after a keyframe a picture may come that is shown before it
+_SAME_KEYFRAME_SECONDS = 0.5  # a still picture may give equal keyframes, but not this close together
+_MOST_REPEATED_PICTURES = 128
 
 
 class _Output:
@@ -20,7 +22,17 @@ class _Output:
         self.payload_type, self.channel = track.payload_type, channel
         self.clock = TrackClock(track.rate)
         self.next_number = 0
-        self.last_packets: Sequence[bytearray] = ()
+        self.is_video = bool(track.video_codec)
+        self.keyframe: Sequence[bytearray] = ()  # the latest
+        self.since_keyframe: list[int] = []  # its ticks, and those of the pictures just after it
+
+    def note(self, frame: Frame, ticks: int) -> None:
+        key = frame.key and self.is_video
+        self.clock.note(ticks, frame.time, key=key)
+        if key:
+            self.keyframe, self.since_keyframe = frame.packets, [ticks]
+        elif 0 < len(self.since_keyframe) < _MOST_REPEATED_PICTURES:
+            self.since_keyframe.append(ticks)
 
 
 @dataclass(slots=True)
@@ -31,7 +43,7 @@ class _Link:
     clock: TrackClock  # the feed's
     offset: int | None = None  # added to its ticks
     shift: int | None = None  # added to its sequence numbers, which keeps the gaps that show a loss
-    repeated: Frame | None = None  # is not to be sent again
+    sent: set[int] = field(default_factory=set)  # the ticks of the output whose pictures are not to be sent again
     floor: int | None = None  # the least ticks of the output that may be sent
     floor_end: float = 0.0  # when that stops to hold, so that a clock that is set back later is passed on
 
@@ -58,11 +70,12 @@ class Splicer:
         if link is None or first is None or (highest := link.output.clock.highest) is None:
             return b""
         clock, track = link.output.clock, tracks[first.track]
-        if _payloads(first.packets) == _payloads(link.output.last_packets):
+        ticks, sent = first.ticks + clock.offset_from(link.clock), link.output.since_keyframe
+        is_recent = sent and max(ticks, highest) - sent[0] < _SAME_KEYFRAME_SECONDS * clock.rate
+        if is_recent and _payloads(first.packets) == _payloads(link.output.keyframe):
             # Both pass one camera through, and this very keyframe has just been sent. Nothing at all is lost.
-            link.offset, link.repeated = highest - first.ticks, first
+            link.offset, link.sent = sent[0] - first.ticks, set(sent)
             return b""
-        ticks = first.ticks + round(clock.lead - link.clock.lead)
         start = max(ticks, highest + max(clock.step, 1))
         self._advance = (start - ticks) / clock.rate
         # Pictures that are shown before the keyframe refer to others that were never sent.
@@ -74,16 +87,18 @@ class Splicer:
 
     def rewrite(self, frame: Frame) -> bytes:
         """Return a frame of the present feed as it is to be sent, or nothing if it is left out."""
-        if (link := self._links.get(frame.track)) is None or frame is link.repeated:
+        if (link := self._links.get(frame.track)) is None:
             return b""
         output = link.output
         if link.offset is None:
             link.offset = self._begin(link, frame.time)
         ticks = frame.ticks + link.offset
+        if ticks in link.sent:
+            return b""
         if link.floor is not None and ticks < link.floor and frame.time < link.floor_end:
             link.shift = None
             return b""
-        output.clock.note(ticks, frame.time)
+        output.note(frame, ticks)
         if link.shift is None:
             link.shift = output.next_number - int.from_bytes(frame.packets[0][HEADING + 2 : HEADING + 4])
         stamp, shift, channel, payload_type = ticks & 0xFFFFFFFF, link.shift, output.channel, output.payload_type
@@ -91,7 +106,7 @@ class Splicer:
             number = ((packet[HEADING + 2] << 8 | packet[HEADING + 3]) + shift) & 0xFFFF
             packet[1], packet[HEADING + 1] = channel, packet[HEADING + 1] & 0x80 | payload_type
             _NUMBERS.pack_into(packet, HEADING + 2, number, stamp, channel + 1)
-        output.next_number, output.last_packets = (number + 1) & 0xFFFF, frame.packets
+        output.next_number = (number + 1) & 0xFFFF
         return b"".join(frame.packets)
 
     def keepalive(self) -> bytes:
@@ -105,7 +120,7 @@ class Splicer:
         if clock.highest is None:
             return 0
         link.floor, link.floor_end = clock.highest + max(clock.step, 1), now + _REORDERING_SECONDS + self._advance
-        return round(clock.lead - link.clock.lead + self._advance * clock.rate)
+        return clock.offset_from(link.clock) + round(self._advance * clock.rate)
 
 
 def _payloads(packets: Sequence[bytearray]) -> list[bytearray]:

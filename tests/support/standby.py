@@ -45,9 +45,13 @@ def checksums(file):
 
 
 class Viewer(contextlib.AbstractContextManager):
-    """Opens `url` once, and decodes its first video and sound in a thread. `ended` says why it has stopped."""
+    """Opens `url` once, and decodes its first video and sound in a thread. `ended` says why it has stopped.
 
-    def __init__(self, url, frames=()):
+    Over RTSP it takes sound only if told to. With two tracks, ffmpeg shifts the time stamps at each RTCP report.
+    """
+
+    def __init__(self, url, frames=(), *, sound=False):
+        self._options = _OPTIONS if sound else _OPTIONS | {"allowed_media_types": "video"}
         self.url, self.frames, self.sounds, self.damaged, self.ended = url, [*frames], [], 0, ""
         self._begun = self._leaving = False
         threading.Thread(target=self._watch, daemon=True).start()
@@ -57,7 +61,7 @@ class Viewer(contextlib.AbstractContextManager):
 
     def _watch(self):
         try:
-            with av.open(self.url, options=_OPTIONS, timeout=60) as container:
+            with av.open(self.url, options=self._options, timeout=60) as container:
                 tracks = [*container.streams.video[:1], *container.streams.audio[:1]]
                 tracks[0].thread_count = 1
                 for packet in container.demux(tracks):

@@ -150,6 +150,7 @@ async def test_every_kind_of_stream_and_viewer_outlasts_each_fault_without_the_c
 
         rtsp = {name: stack.enter_context(Viewer(edge.rtsp(name))) for name in KEYFRAMES}
         hls = {name: stack.enter_context(Viewer(edge.hls(name))) for name in KEYFRAMES}
+        listeners = {name: stack.enter_context(Viewer(edge.rtsp(name), sound=True)) for name in [*pictures, "small"]}
         rtmp = stack.enter_context(Viewer(f"rtmp://127.0.0.1:{edge.ports[2]}/h264"))
 
         async def everybody_plays():
@@ -210,8 +211,9 @@ async def test_every_kind_of_stream_and_viewer_outlasts_each_fault_without_the_c
         for name in KEYFRAMES:
             for viewer in (rtsp[name], hls[name]):
                 assert_unbroken(viewer, pictures.get(name))
-            sounds = rtsp[name].sounds
-            assert sounds[-1] == pytest.approx(rtsp[name].frames[-1].stamp, abs=1)
+        for name, listener in listeners.items():
+            sounds = listener.sounds
+            assert (listener.ended, sounds[-1]) == ("", pytest.approx(listener.frames[-1].stamp, abs=1))
             assert max(later - sooner for sooner, later in pairwise(sounds)) <= 2.5 + KEYFRAMES[name]
         assert_unbroken(rtmp, pictures["h264"])
         for viewer in late:

@@ -1,15 +1,19 @@
 """`GetCapacity` on the service: its answer, its limits, and that planning goes on meanwhile."""
 
 import asyncio
+import os
 from types import SimpleNamespace
 
 import grpc
+import psutil
 import pytest
 
 from headend.placement.api.capacity import asking, calls
 from headend.v1.capacity_pb2 import GetCapacityRequest
 from headend.v1.placement_pb2 import ListAssignmentsRequest, PreviewChangeRequest
+from tests.placement.planner.plain import cluster_of
 from tests.placement.records import stream, streamer
+from tests.support.clusters import flat
 from tests.support.waiting import eventually
 
 Code = grpc.StatusCode
@@ -63,6 +67,19 @@ async def test_a_failover_and_a_preview_do_not_wait_for_it_and_a_caller_that_lea
     assert [part.revision async for part in stub.PreviewChange([PreviewChangeRequest()])] == [revision]
     call.cancel()
     await eventually(lambda: not endless.running)
+
+
+async def test_the_process_is_killed_when_its_answer_is_no_longer_wanted():
+    def workers():
+        found = psutil.process_iter(["ppid", "cmdline"])
+        return [x for x in found if x.info["ppid"] == os.getpid() and "capacity.worker" in str(x.info["cmdline"])]
+
+    asked = asyncio.ensure_future(asking.ask(cluster_of(flat(200, 2000)), GetCapacityRequest(like_stream="cam-0")))
+    (worker,) = await eventually(workers)
+    worker.suspend()  # so that it cannot end by itself
+    asked.cancel()
+    await asyncio.wait([asked])
+    assert not worker.is_running()
 
 
 async def test_calls_past_the_limits_of_number_time_and_size_are_refused(stub, endless, monkeypatch):

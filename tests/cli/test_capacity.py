@@ -106,6 +106,13 @@ def test_machines_in_the_zone_that_is_lost_do_not_help_and_those_in_a_new_one_do
     assert told(*fleet, like_streamer="a", zones=["y"])[-1] == "It would with 2 more like a (2 in y)."
 
 
+def test_no_machine_is_added_to_the_one_zone_whose_loss_fails_just_because_it_has_the_fewest(told):
+    small = [*machines("b1", "b2", slots=1, zone="y"), *machines("c1", "c2", slots=1, zone="z")]
+    lines = told(machines("big", slots=9, zone="x") + small, cameras(6), like_streamer="big")
+    assert "The fleet does not survive the loss of 1 of its 3 zones." in lines
+    assert lines[-1] == "It would with 1 more like big (1 in y)."
+
+
 def test_the_search_for_machines_stops_at_its_limit(told, monkeypatch):
     monkeypatch.setattr(additions, "MAX_ADDED", 4)
     lines = told([*machines("big", slots=9), *machines("tiny", slots=1)], cameras(9), like_streamer="tiny")
@@ -124,6 +131,13 @@ def test_a_stopped_recording_fails_the_fleet_unless_the_ingest_writes_instead(to
     recorder, recorded = machines("rec", kind="dvr", status={"archive_disks": 1}), cameras(1, dvr={"retention": "1d"})
     assert told(machines("a", "b") + recorder, recorded)[2].startswith("rec - cam0 - dvr_record")
     assert "survives" in told(machines("a", "b", status={"archive_disks": 1}) + recorder, recorded)[0]
+
+
+def test_a_standby_with_disks_does_not_record_in_place_of_a_lost_recorder(told):
+    disks = {"status": {"archive_disks": 1}}
+    streamers = [*machines("a", labels=["x"]), *machines("b", **disks), *machines("rec", kind="dvr", **disks)]
+    lines = told(streamers, cameras(1, dvr={}, standby=True, labels=["preferred_x"]))
+    assert lines[2].startswith("rec - cam0 - dvr_record")
 
 
 def test_moving_other_streams_makes_room_and_stopping_them_does_not_count(told):

@@ -17,12 +17,6 @@ if TYPE_CHECKING:
     from headend.v1.capacity_pb2 import GetCapacityRequest
 
 
-def _named_zone(zone: str) -> str:
-    if not zone:
-        raise ValueError("must not be empty")
-    return valid_zone(zone)
-
-
 _FILE = typer.Argument(metavar="[FILE]", help="Ask about this cluster file, with no server; - is standard input.")
 _LIKE_STREAM = option(
     "like-stream",
@@ -39,7 +33,7 @@ _LIKE_STREAMER = option(
     autocompletion=complete_streamer,
 )
 _IN_ZONE = option(
-    "in-zone", "Add them in this zone, which may be new. May be repeated.", "ZONE", parser=name_parser(_named_zone)
+    "in-zone", "Add them in this zone, which may be new. May be repeated.", "ZONE", parser=name_parser(valid_zone)
 )
 
 

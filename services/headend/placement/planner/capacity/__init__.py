@@ -4,5 +4,5 @@
 `losses` takes machines and zones offline, and `additions` adds copies of a machine until those losses do no harm.
 `search` finds the count at which an answer turns.
 
-Nothing here estimates. Each count was planned, and so was the count beside it, which failed.
+No answer is an estimate. Each count was planned, and so was the count beside it, which failed.
 """

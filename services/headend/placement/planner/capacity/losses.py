@@ -85,7 +85,7 @@ class LossTrials:
         return min(
             lacked,
             key=lambda role: (
-                unrecorded and not stream.constraints[role].writes,
+                unrecorded and not stream.writes(role),
                 state.missing(stream, role) <= self._missing.get((name, role), 0),
             ),
         )
@@ -148,6 +148,6 @@ def _unrecorded(state: State, stream: StreamState) -> bool:
     for name, role in stream.holders.items():
         streamer = state.streamers[name]
         stands_in = role is INGEST and streamer.node_class.archive and not streamer.cannot_write
-        if (stream.constraints[role].writes or stands_in) and not cause_to_leave(stream, role, streamer):
+        if (stream.writes(role) or stands_in) and not cause_to_leave(stream, role, streamer):
             return False
     return True

@@ -15,11 +15,17 @@ groups:
         annotations:
           summary: "Streams that have no video or cannot record: {{ $value }}. `headend status` says why."
       - alert: HeadendRecordingsUnplaced
-        expr: sum(max by (role) (headend_unmet_demands{role!="ingest"})) > 0
+        expr: sum(max by (role) (headend_unmet_demands{role!~"ingest|standby"})) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Recordings or backups with no place: {{ $value }}. See `headend status`."
+      - alert: HeadendStandbysNotReady
+        expr: sum(max by (state) (headend_standbys{state!="ready"})) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Standbys that could not stand in: {{ $value }}. `headend status` says why."
       - alert: HeadendDiskProblem
         expr: sum(max by (fault) (headend_disk_problems)) > 0
         for: 2m

@@ -158,6 +158,41 @@ async def test_copies_that_share_a_zone_are_named_until_they_are_parted(operator
     assert (await operator.json("status"))["warnings"] == []
 
 
+async def test_a_preview_warns_once_of_copies_that_would_share_a_zone_and_stops_no_write(operator):
+    await declare(operator, [{"name": "a", "zone": "r1"}, {"name": "b"}], [{"name": "tv", "standby": True}])
+    said = "warning: The zone r1 would hold both the ingest and the standby of tv."
+    assert said in (await operator.run("streamer", "edit", "b", "--set", "zone=r1", "--refuse-harm")).stderr
+    assert (await operator.json("stream", "edit", "tv", "--set", "title=x", "--dry-run"))["warnings"] == []
+
+
+async def test_plan_gives_the_same_advice_beside_its_json(operator):
+    streamers = [{"name": name, "zone": "r1", "status": {"archive_disks": 1}} for name in "ab"]
+    streamers[0]["status"]["archive_gb"] = 240
+    streams = [{"name": "cam", "sources": SOURCES, "dvr": {"retention": "30d", "backups": 1}}]
+    done = await operator.run("plan", "-", "--json", file={"streamers": streamers, "streams": streams})
+    assert len(yaml.safe_load(done.stdout)["assignments"]) == 2
+    assert "a could not keep its retentions: its 240 GB hold 5 days" in done.stderr
+    assert "The zone r1 would hold more than one copy of the archive of cam." in done.stderr
+
+
+async def test_what_if_counts_a_stream_that_would_be_stopped_for_a_lost_one(operator):
+    streamers = [{"name": name, "labels": [name], "limits": {"streams": 1}} for name in "ab"]
+    tv = {"name": "tv", "labels": ["preferred_a"], "priority": 1, "preemption": "stop"}
+    await declare(operator, streamers, [tv, {"name": "cam"}])
+    critical = (await operator.json("what-if"))["critical_streamers"]
+    assert [row["streamer"] for row in critical] == ["a", "b"]
+    assert "warning: cam would stop: it would give way to a stream of higher priority." in await operator.lines(
+        "what-if", "a"
+    )
+
+
+async def test_a_standby_with_disks_is_not_taken_for_a_recorder(operator):
+    streamers = [{"name": "a", "labels": ["x"]}, {"name": "b"}, {"name": "rec", "kind": "dvr"}]
+    await declare(operator, streamers, [{"name": "tv", "standby": True, "dvr": {}, "labels": ["preferred_x"]}])
+    await operator.report("a", hardware={"knows_standby": True})
+    assert [row["kind"] for row in (await operator.json("what-if", "rec"))["warnings"]] == ["recording_stops"]
+
+
 async def test_a_disk_that_is_too_small_is_named_with_its_days_and_stops_no_write(operator):
     # 4,000 kbit/s fill 43.2 GB a day, and the limit is 90% of 240 GB.
     applied = await declare(operator, [{"name": "a"}], [{"name": "cam", "dvr": {"retention": "4d"}}], archive_gb=240)

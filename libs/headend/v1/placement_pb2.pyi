@@ -748,7 +748,9 @@ class PreviewChangeResponse(_message.Message):
 
     @_builtins.property
     def advice(self) -> _containers.RepeatedCompositeFieldContainer[_explanation_pb2.Warning]:
-        """Archives that the change would leave too small, or shorter still. Unlike `warnings`, these are no reason to refuse it."""
+        """Archives that the change would leave too small, or shorter still, and copies that would come to share a zone.
+        Unlike `warnings`, these are no reason to refuse it.
+        """
 
     @_builtins.property
     def standbys(self) -> _containers.RepeatedCompositeFieldContainer[_health_pb2.StandbyHealth]:

@@ -27,7 +27,7 @@ RefuseHarm = Annotated[
 Preview = Callable[[], Awaitable[Row]]
 
 # A kind that a newer server adds counts as harm.
-_HARMLESS = ("unknown_label", "archive_too_small")
+_HARMLESS = ("unknown_label", "archive_too_small", "shared_zone")
 _REPEATED = ("unknown_label",)  # by placement, after the write
 UNASKED_WAIT_SECONDS = 5
 

@@ -22,7 +22,9 @@ const standbyBadge = ({ state, streamer, detail }) =>
   state === "ready" ? badge("good", "standby ready", `On ${streamer}`) : badge("warn", "standby not ready", detail);
 
 export const standbyNotice = (health) =>
-  health?.standby && health.standby.state !== "ready" && notice("warn", sentence(`The standby is not ready: ${health.standby.detail}`));
+  health?.standby &&
+  health.standby.state !== "ready" &&
+  notice("warn", sentence(`The standby is not ready: ${health.standby.detail}`));
 
 export function healthCard(health) {
   if (!health) return null;

@@ -8,7 +8,7 @@ import { notice, quiet, table, toast } from "./widgets.js";
 import { count, number, sentence } from "./format.js";
 
 const dialog = document.getElementById("review");
-const HARMLESS = ["WARNING_KIND_UNKNOWN_LABEL", "WARNING_KIND_ARCHIVE_TOO_SMALL"];
+const HARMLESS = ["WARNING_KIND_UNKNOWN_LABEL", "WARNING_KIND_ARCHIVE_TOO_SMALL", "WARNING_KIND_SHARED_ZONE"];
 const UNSURE = "The edit may or may not be saved. Trying again is safe";
 
 let latest; // an answer to an earlier review must not be drawn over a later one

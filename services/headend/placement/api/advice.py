@@ -1,7 +1,8 @@
 """Warns of what a layout allows and an operator should know: disks that are too small, and copies in one zone. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
+from typing import NamedTuple
 
 from headend.model.wording import counted
 from headend.placement.api.wording import some_names
@@ -17,16 +18,40 @@ MAX_OF_A_KIND = 100
 _CURE = "`headend rebalance` parts them if another zone has room."
 
 
+class Together(NamedTuple):
+    """Names a stream that has roles in one zone which should keep apart."""
+
+    zone: str
+    archive: bool  # they write the archive. Otherwise they are the ingest and the standby
+    stream: str
+
+
+class Weaknesses(NamedTuple):
+    """Holds what there is to advise on in one layout."""
+
+    short: Mapping[str, Shortfall]
+    together: Set[Together]
+
+
+def weaknesses(state: State) -> Weaknesses:
+    return Weaknesses(_shortfalls(state), _together(state))
+
+
 def advise(state: State, summary: SummarizeLayoutResponse) -> None:
     """Add the advice to a summary."""
-    short = shortfalls(state)
-    summary.advice.extend([*too_small(state, short, "cannot"), *_zones_shared(state)[:MAX_OF_A_KIND]])
+    short, together = weaknesses(state)
+    summary.advice.extend([*_too_small(state, short, "cannot"), *_zones_shared(together, "holds", f" {_CURE}")])
     for entry in summary.streamers if short else ():
         if entry.streamer in short:
             entry.keepable_days = short[entry.streamer].days_kept
 
 
-def shortfalls(state: State) -> dict[str, Shortfall]:
+def advice_on_file(state: State) -> list[pb.Warning]:
+    """Word the advice for a cluster file's plan. It names no cure, since there is no cluster to run a command on."""
+    return worsened(Weaknesses({}, set()), state)
+
+
+def _shortfalls(state: State) -> dict[str, Shortfall]:
     """Return the streamers that cannot keep their retentions. An offline one is left out, since it writes nothing."""
     return {
         name: found
@@ -35,14 +60,14 @@ def shortfalls(state: State) -> dict[str, Shortfall]:
     }
 
 
-def worsened(before: Mapping[str, Shortfall], state: State) -> list[pb.Warning]:
-    """Warn of each streamer that cannot keep its retentions, and is fuller than it was."""
-    after = shortfalls(state)
-    fuller = {name: now for name, now in after.items() if name not in before or now.percent > before[name].percent}
-    return too_small(state, fuller, "could not")
+def worsened(before: Weaknesses, state: State) -> list[pb.Warning]:
+    """Warn of each streamer that cannot keep its retentions and is fuller than it was, and of newly shared zones."""
+    was, (short, together) = before.short, weaknesses(state)
+    fuller = {name: now for name, now in short.items() if name not in was or now.percent > was[name].percent}
+    return [*_too_small(state, fuller, "could not"), *_zones_shared(together - before.together, "would hold")]
 
 
-def too_small(state: State, short: Mapping[str, Shortfall], verb: str) -> list[pb.Warning]:
+def _too_small(state: State, short: Mapping[str, Shortfall], verb: str) -> list[pb.Warning]:
     """Word the worst shortfalls."""
     warnings = []
     for name in sorted(short, key=lambda name: (-short[name].percent, name))[:MAX_OF_A_KIND]:
@@ -63,18 +88,25 @@ def zones_shared_by(state: State, stream: StreamState) -> Iterator[pb.Warning]:
         yield pb.Warning(kind=pb.WARNING_KIND_SHARED_ZONE, stream=stream.name, message=message)
 
 
-def _zones_shared(state: State) -> list[pb.Warning]:
-    """Warn once for each zone and group of roles, with the most streams first."""
+def _together(state: State) -> set[Together]:
     if not any(streamer.zone for streamer in state.streamers.values()):
-        return []
+        return set()
+    return {
+        Together(shared.zone, shared.archive, name)
+        for name, stream in state.streams.items()
+        for shared in shared_zones(stream, state.streamers)
+    }
+
+
+def _zones_shared(together: Set[Together], verb: str, cure: str = "") -> list[pb.Warning]:
+    """Warn once for each zone and group of roles, with the most streams first."""
     streams: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
-    for name, stream in state.streams.items():
-        for shared in shared_zones(stream, state.streamers):
-            streams[shared.zone, shared.archive].append(name)
+    for zone, archive, name in together:
+        streams[zone, archive].append(name)
     warnings = []
-    for (zone, archive), names in sorted(streams.items(), key=lambda item: (-len(item[1]), item[0])):
+    for (zone, archive), names in sorted(streams.items(), key=lambda item: (-len(item[1]), item[0]))[:MAX_OF_A_KIND]:
         roles = "more than one copy of the archive" if archive else "both the ingest and the standby"
-        message = f"The zone {zone} holds {roles} of {some_names(names)}. {_CURE}"
+        message = f"The zone {zone} {verb} {roles} of {some_names(names)}.{cure}"
         warnings.append(pb.Warning(kind=pb.WARNING_KIND_SHARED_ZONE, stream=min(names), message=message))
     return warnings
 

@@ -175,10 +175,15 @@ class Plan:
 
 def plan_cluster(cluster: Cluster) -> Plan:
     """Plans a cluster once, starting from the assignments that it holds."""
+    return plan_with_state(cluster)[0]
+
+
+def plan_with_state(cluster: Cluster) -> tuple[Plan, State]:
+    """Like `plan_cluster`, and also returns the state that the plan left, for queries."""
     planner, default_status = Planner(cluster.assignments), Status()
     for streamer in cluster.streamers:
         planner.put_streamer(streamer, cluster.statuses.get(streamer.name, default_status))
     for stream in cluster.streams:
         planner.put_stream(stream)
     changes = planner.plan()
-    return Plan(list(planner.assignments()), changes, list(planner.unmet()))
+    return Plan(list(planner.assignments()), changes, list(planner.unmet())), planner.state

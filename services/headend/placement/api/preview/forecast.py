@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from headend.model.layout import Action, Cause, Change, UnmetDemand
 from headend.model.stream import Stream
-from headend.placement.api.advice import shortfalls, worsened
+from headend.placement.api.advice import weaknesses, worsened
 from headend.placement.api.preview.impact import availabilities, impact_warnings
 from headend.placement.api.preview.sandbox import PlannerSandbox
 from headend.placement.planner.steps.draining import drain_of
@@ -41,14 +41,14 @@ def forecast(
 ) -> Forecast:
     """Plan the cluster with these streams and machines. The drains of `own_drains` count as part of the change."""
     planner, running = sandbox.start(), sandbox.draining - own_drains
-    before, short = availabilities(planner.state), shortfalls(planner.state)
+    before, weak = availabilities(planner.state), weaknesses(planner.state)
     leaving_anyway: set[tuple[str, str]] = set()
     later_anyway: set[Change] = set()
     if running or sandbox.has_holds:
         unchanged = sandbox.start()
         drained = sandbox.apply(unchanged, sandbox.streams, sandbox.machines, ())
         leaving_anyway = {(each.stream, each.streamer) for each in drained if _drains(each, running)}
-        short = shortfalls(unchanged.state)
+        weak = weaknesses(unchanged.state)
         after_drains = availabilities(unchanged.state)
         before |= {name: after_drains[name] for name, _ in leaving_anyway}
         later_anyway = {change for _, changes in sandbox.end_holds(unchanged) for change in changes}
@@ -56,7 +56,7 @@ def forecast(
     changes, ongoing = _split(sandbox.apply(planner, streams, machines, lost), leaving_anyway)
     state = planner.state
     warnings = list(impact_warnings(before, state, changes, sandbox.renamed))
-    result = Forecast(changes, warnings, list(planner.unmet()), ongoing, worsened(short, state))
+    result = Forecast(changes, warnings, list(planner.unmet()), ongoing, worsened(weak, state))
     for name in sorted(own_drains):
         streamer = state.streamers[name]
         stuck = drain_of(state, streamer, len(streamer.held)).examples

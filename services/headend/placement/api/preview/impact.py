@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from headend.model.duration import format_duration
-from headend.model.layout import Action, Change, Role
+from headend.model.layout import Action, Cause, Change, Role
 from headend.model.stream import Dvr, WhenFull
 from headend.placement.api.explain.explanation import why_idle
 from headend.placement.api.wording import some_names
@@ -24,6 +24,7 @@ class Availability(NamedTuple):
 
 
 _ABSENT = Availability(False, False, None)
+_GIVES_WAY = "it would give way to a stream of higher priority"
 
 
 def availabilities(state: State) -> dict[str, Availability]:
@@ -45,15 +46,18 @@ def impact_warnings(
     reached = {
         renamed.get(c.stream, c.stream) for c in changes if c.action is Action.ADD and c.role is Role.DVR_CLEANUP
     }
+    ended = {(c.stream, c.role) for c in changes if c.action is Action.REMOVE and c.cause is Cause.PREEMPTED}
     changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
     for name in sorted(changed | reached):
         was, now = before.get(name, _ABSENT), after.get(name, _ABSENT)
         if was.on_air and not now.on_air:
             stream = state.streams.get(name)
-            why = (why_idle(stream.settings) or "no streamer could take it") if stream else "it is deleted"
+            unplaced = _GIVES_WAY if (name, Role.INGEST) in ended else "no streamer could take it"
+            why = (why_idle(stream.settings) or unplaced) if stream else "it is deleted"
             yield pb.Warning(kind=pb.WARNING_KIND_STREAM_STOPS, stream=name, message=f"{name} would stop: {why}.")
         elif was.recorded and not now.recorded:
-            why = "no streamer could record it" if now.dvr else "its recording is switched off"
+            unplaced = _GIVES_WAY if (name, Role.DVR_RECORD) in ended else "no streamer could record it"
+            why = unplaced if now.dvr else "its recording is switched off"
             message = f"{name} would no longer be recorded: {why}."
             yield pb.Warning(kind=pb.WARNING_KIND_RECORDING_STOPS, stream=name, message=message)
         holders = {*state.fleet.archives.of(name), *former_holders.get(name, ())}
@@ -70,8 +74,9 @@ def _availability(state: State, stream: StreamState) -> Availability:
     writers = (
         name
         for name, role in stream.holders.items()
-        # An ingest with disks writes while nobody else does.
-        if stream.constraints[role].writes or (stream.settings.dvr and state.streamers[name].node_class.archive)
+        # An ingest with disks writes while nobody else does. A standby does not, until it stands in.
+        if stream.writes(role)
+        or (role is Role.INGEST and stream.settings.dvr and state.streamers[name].node_class.archive)
     )
     recorded = on_air and any(
         not (state.streamers[name].offline or state.streamers[name].cannot_write) for name in writers

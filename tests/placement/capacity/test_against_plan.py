@@ -3,13 +3,15 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import pytest
 
+from headend.model.cluster import Cluster
 from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
-from headend.model.stream import Preemption
-from headend.model.streamer import Connection, Kind, Limits, Status
+from headend.model.stream import Preemption, Stream
+from headend.model.streamer import Connection, Kind, Limits, Status, Streamer
 from headend.placement.api.capacity.answer import answer
 from headend.placement.planner import plan_cluster
 from headend.placement.planner.capacity.baseline import Baseline
@@ -125,10 +127,10 @@ def failures(cluster, like, zones, of_zones, every_role):
     return +Counter({outage: sum(map(len, each[: 2 + every_role])) for outage, each in harms.items()})
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 120), marks=pytest.mark.long)])
-def test_so_many_machines_do_all_that_can_be_done_and_one_fewer_does_not(seeds):
+@pytest.mark.long
+def test_so_many_machines_do_all_that_can_be_done_and_one_fewer_does_not():
     seen = set()
-    for seed in seeds:
+    for seed in range(120):
         rng = random.Random(seed)
         cluster, every_role = any_cluster(rng), seed % 2 == 0
         like = cluster.streamers[0]
@@ -149,3 +151,24 @@ def test_so_many_machines_do_all_that_can_be_done_and_one_fewer_does_not(seeds):
                 assert failures(cluster, like, ["new"] * (additions.count + 6), of_zones, every_role), seed
             seen.add((additions.suffices, additions.count > 0))
     assert len(seen) >= 3
+
+
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 40), marks=pytest.mark.long)])
+def test_no_fewer_machines_survive_the_loss_of_a_zone_wherever_they_stand(seeds):
+    for seed in seeds:
+        rng = random.Random(seed)
+        streamers = [
+            Streamer(f"{zone}{index}", zone=zone, limits=Limits(rng.choice((2, 3, 8))))
+            for zone in "xyz"
+            for index in range(rng.randint(1, 3))
+        ]
+        slots = sum(each.limits.streams for each in streamers)
+        streams = [Stream(f"cam{index}", sources=("publish://",)) for index in range(slots * rng.randint(6, 9) // 10)]
+        cluster, like = (
+            planned(Cluster(streamers, streams, {each.name: Status() for each in streamers}))[0],
+            streamers[0],
+        )
+        additions = answer(cluster, GetCapacityRequest(like_streamer=like.name)).zones.additions
+        assert not failures(cluster, like, list(Counter(additions.zones).elements()), True, False), seed
+        for fewer in combinations_with_replacement("xyz", additions.count - 1) if additions.count else ():
+            assert failures(cluster, like, fewer, True, False), (seed, fewer)

@@ -2,12 +2,14 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 import typer.main
 
 from headend.cli.main import app
 from headend.model.layout import Role
 
 TWO_SITES = Path(__file__).parents[2] / "examples/two-sites.yaml"
+CHANNELS = TWO_SITES.with_name("channels.yaml")
 FAILOVER = """
 streamers:
   - {name: a, status: {connection: offline, archive_disks: 1, archives: [cam]}}
@@ -40,10 +42,14 @@ def test_the_plan_is_printed_as_tables(headend):
     assert lines[-2:] == ["cam dvr_backup 1 1 offline, 1 already_assigned", "cam dvr_cleanup 1 a: offline"]
 
 
-def test_the_example_shows_every_role_without_loading_grpc_sql_or_kafka(headend):
-    done = headend("plan", TWO_SITES, env={"HEADEND_JSON": "1", "PYTHONPROFILEIMPORTTIME": "1"})
+@pytest.mark.parametrize(
+    ("file", "roles"),
+    [(TWO_SITES, set(Role) - {Role.STANDBY}), (CHANNELS, {Role.INGEST, Role.STANDBY, Role.DVR_BACKUP})],
+)
+def test_the_examples_show_every_role_without_loading_grpc_sql_or_kafka(headend, file, roles):
+    done = headend("plan", file, env={"HEADEND_JSON": "1", "PYTHONPROFILEIMPORTTIME": "1"})
     plan = json.loads(done.stdout)
-    assert {assignment["role"] for assignment in plan["assignments"]} == set(Role)
+    assert {assignment["role"] for assignment in plan["assignments"]} == roles
     assert plan["unmet"] == []
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "yaml" in loaded

@@ -30,12 +30,23 @@ def plan(file: File, as_json: AsJson = False) -> None:
         print_rows("change", changes)
         print()
         print_unmet(unmet)
-    if any(each.zone or each.status.archive_gb for each in state.streamers.values()):
+    if _needs_advice(state):
         _warn(state)
 
 
+def _needs_advice(state: "State") -> bool:
+    from headend.placement.planner.queries.fill import shortfall
+    from headend.placement.planner.queries.shared_zones import shared_zones
+
+    streamers, streams = state.streamers, state.streams
+    if any(shortfall(each, streams) for each in streamers.values()):
+        return True
+    zoned = any(each.zone for each in streamers.values())
+    return zoned and any(shared_zones(each, streamers) for each in streams.values())
+
+
 def _warn(state: "State") -> None:
-    """Warns of small disks and shared zones. Its imports are slow, so only a file that could have either pays."""
+    """Warns of small disks and shared zones. Its imports are slow, so only a file that has either pays."""
     from headend.cli.edits.confirmation import show_warnings
     from headend.cli.remote.preview import warning_of
     from headend.placement.api.advice import advice_on_file

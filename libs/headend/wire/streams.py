@@ -55,8 +55,9 @@ def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
         publish_key=stream.publish_key,
         private=stream.private or None,  # so that other streams keep their stored bytes
         standby=stream.standby or None,
-        preemption=None if stream.preemption is _STREAM.preemption else PREEMPTION_TO_PROTO[stream.preemption],
     )
+    if stream.preemption is not _STREAM.preemption:
+        message.preemption = PREEMPTION_TO_PROTO[stream.preemption]
     if stream.dvr is not None:
         dvr = message.dvr
         dvr.retention.FromTimedelta(stream.dvr.retention)

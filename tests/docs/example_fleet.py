@@ -99,7 +99,7 @@ class ExampleFleet:
 
     async def _start_and_stop(self, arguments):
         ports = {"HEADEND_HTTP": "127.0.0.1:0", "HEADEND_BASE_PORT": str(free_ports(10)[0])}
-        async with Process(self._folder, *arguments, env=self._env | ports) as process:
+        async with Process(self._folder, *arguments, env=self._env | ports, cwd=self._folder) as process:
             await eventually(lambda: re.search("(web|RTSP) on", process.output()), 60)
 
     async def _swap_disk(self):

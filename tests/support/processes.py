@@ -42,20 +42,20 @@ async def run_headend(*arguments, **options):
 class Process:
     """One `headend` command that runs until it is stopped, and can be started again."""
 
-    def __init__(self, folder, *arguments, env=None):
+    def __init__(self, folder, *arguments, env=None, cwd=None):
         needs_a_process()
         self.arguments = list(arguments)
         self.log = Path(folder) / f"{arguments[0]}-{uuid.uuid4().hex[:6]}.log"
-        self.env = env
+        self.env, self.cwd = env, cwd
         self.popen = None
 
     def start(self):
         command = [HEADEND, *self.arguments]
         with open(os.devnull) as nothing, self.log.open("ab") as output:
             if fork_server.can_fork(self.env):
-                self.popen = fork_server.start(command, nothing, output, output, env=self.env)
+                self.popen = fork_server.start(command, nothing, output, output, env=self.env, cwd=self.cwd)
             else:
-                self.popen = spawn(command, stdin=nothing, stdout=output, stderr=output, env=self.env)
+                self.popen = spawn(command, stdin=nothing, stdout=output, stderr=output, env=self.env, cwd=self.cwd)
         return self
 
     def send(self, number):

@@ -69,7 +69,7 @@ def verdict(limit, m):
 
 def print_cost(limit, streamers):
     """Prints the CPU time of planning a cluster too large for the solver, from its layout, once a zone is lost."""
-    cluster = fleets.fleet(limit, 80, 0, streamers)
+    cluster = fleets.fleet(limit, 85, 0, streamers)
     cluster, figures = fleets.losing(cluster, plan(cluster)["assignments"], "zone"), []
     for preemption in ("none", "move", "stop"):
         asking, start = fleets.asking(cluster, preemption), time.process_time()
@@ -82,14 +82,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="clusters in each row")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--seconds", type=float, default=1.0, help="the solver's time for each priority of a cluster")
+    parser.add_argument("--seconds", type=float, default=10.0, help="the solver's time for each priority of a cluster")
     parser.add_argument("--streamers", type=int, default=800, help="in the large cluster that is timed")
+    parser.add_argument("--only", choices=LIMITS, help="one kind of limit")
     options = parser.parse_args()
+    limits = {limit: title for limit, title in LIMITS.items() if options.only in (None, limit)}
     titles = ["Limit", "Full", "Lost", "Streams", "Stranded: `none`", "`move`", "Solver", "Missed"]
     titles += ["Moves: `move`", "Solver", "Unproven"]
     print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
     verdicts = []
-    for limit, title in LIMITS.items():
+    for limit, title in limits.items():
         total = Counter()
         for percent in (80, 90, 95, 100):
             seeds = range(options.first_seed, options.first_seed + options.seeds)
@@ -105,7 +107,7 @@ def main():
         verdicts.append(verdict(limit, total))
     print("", *(words for _, words in verdicts), sep="\n")
     print("\n| Limit | Streams | `none` | `move` | `stop` |\n|---|---|---|---|---|")
-    for limit in LIMITS:
+    for limit in limits:
         print_cost(limit, options.streamers)
     return not all(met for met, _ in verdicts)
 

@@ -1,8 +1,9 @@
 """Places a cluster's ingests with HiGHS, as an integer program. It shares no code with the planner.
 
 It is held to the rules of `preemption: move`: it stops nothing, and moves no stream for one of lower priority. So it
-solves once for each priority, from the highest: the most streams of that priority on the air, and then the fewest
-moves, with as many streams and no more moves of each higher priority than before.
+solves once for each priority, from the highest: the most streams of that priority on the air, then the fewest
+moves, then the fewest moves of that priority; with as many streams and no more moves of each higher one than before.
+Without the third aim it could move a stream of that priority where a lesser one would do, for a lesser one's sake.
 """
 
 from collections import Counter
@@ -64,10 +65,13 @@ def solve(data, seconds, hint):
     priorities, proven = sorted({kind[0] for kind in kinds}, reverse=True), True
     values = [running[place] for place in held] + [0] * len(left)
     starts = [[hinted[place] for place in held] + [max(count - hinted[place], 0) for place, count in running.items()]]
+    lowest = priorities[-1]
     for priority in priorities:
         on_air, moves = of(held, priority), of(left, priority)
-        # One more stream on the air is worth more than all moves.
-        model.setObjective(model.qsum(left.values()) - (running.total() + 1) * model.qsum(on_air))
+        # Each aim weighs more than all that the later ones can add up to.
+        own = sum(count for (kind, _), count in running.items() if kind[0] == priority) if priority > lowest else 0
+        cost = (own + 1) * model.qsum(left.values()) + model.qsum(moves if own else [])
+        model.setObjective(cost - (own + 1) * (running.total() + 1) * model.qsum(on_air))
         start = highspy.HighsSolution()
         start.col_value = max([values, *starts], key=lambda each: (total(on_air, each), -total(left.values(), each)))
         model.setSolution(start)

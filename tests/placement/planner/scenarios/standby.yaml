@@ -78,6 +78,15 @@ before: [tv ingest a, tv standby b, tv dvr_backup c]
 layout: [tv ingest b, tv dvr_backup c]
 unmet: [tv standby]
 ---
+name: an ingest with no place and no standby takes a place that has room only for a standby
+streamers:
+  - {name: a, status: {connection: offline, archive_disks: 1}}
+  - {name: b, limits: {network_kbps: 5000}, status: {archive_disks: 1}}
+streams: [{name: tv, standby: true, dvr: {backups: 1}}]
+before: [tv ingest a]
+layout: [tv ingest b]
+unmet: [tv standby, tv dvr_backup]
+---
 name: a lost signal promotes nothing, whether it is the ingest's or the standby's
 streamers: [{name: a, status: {connection: offline}}, {name: b, status: {connection: signal_lost}}, {name: c}]
 streams: [{name: one, standby: true}, {name: two, standby: true}]

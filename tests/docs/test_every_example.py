@@ -42,7 +42,7 @@ ELSEWHERE = [
 # The page, the pattern, and why.
 CANNOT_RUN = [
     ("README.md", r"make test", "it runs this suite"),
-    ("docs/failures.md", r"tests\.simulation 0 10000", "it takes minutes; tests/simulation runs the first seeds"),
+    ("docs/failures.md", r"tests\.simulation 0 2000", "it takes over a minute; tests/simulation runs the first seeds"),
     ("docs/production.md", r"docker (build|compose)", "it needs a Docker daemon"),
     ("docs/production.md", r"kubectl |helm upgrade|terraform/kubernetes|TLS_CA=", "it needs a Kubernetes cluster"),
     ("docs/production.md", r"useradd", "it changes the machine, as root"),

@@ -40,22 +40,22 @@ _MAX_SECONDS = 999_999_990 * 86_400
 
 def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
     """Writes every default out. `cpu_percent` stays absent, because its default follows the transcoding."""
-    message = stream_pb2.Stream(
-        name=stream.name,
-        title=stream.title,
-        namespace=stream.namespace,
-        labels=stream.labels,
-        sources=stream.sources,
-        disabled=stream.disabled,
-        priority=stream.priority,
-        transcode=None if stream.transcode is None else transcode_to_proto(stream.transcode),
-        bitrate_kbps=stream.bitrate_kbps,
-        cpu_percent=stream.cpu_percent,
-        play_token=stream.play_token,
-        publish_key=stream.publish_key,
-        private=stream.private or None,  # so that other streams keep their stored bytes
-        standby=stream.standby or None,
-    )
+    message = stream_pb2.Stream()  # setting its fields is several times faster than keyword arguments
+    message.name, message.title, message.namespace = stream.name, stream.title, stream.namespace
+    message.disabled, message.priority, message.bitrate_kbps = stream.disabled, stream.priority, stream.bitrate_kbps
+    message.play_token, message.publish_key = stream.play_token, stream.publish_key
+    message.sources.extend(stream.sources)
+    if stream.labels:
+        message.labels.extend(stream.labels)
+    if stream.transcode is not None:
+        message.transcode.CopyFrom(transcode_to_proto(stream.transcode))
+    if stream.cpu_percent is not None:
+        message.cpu_percent = stream.cpu_percent
+    # These three stay absent at their defaults, so that other streams keep their stored bytes.
+    if stream.private:
+        message.private = True
+    if stream.standby:
+        message.standby = True
     if stream.preemption is not _STREAM.preemption:
         message.preemption = PREEMPTION_TO_PROTO[stream.preemption]
     if stream.dvr is not None:

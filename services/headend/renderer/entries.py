@@ -42,7 +42,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         return _orphaned(name, record, layout, context)
     stream, machines = record.stream, context.machines
     records, sources = stream.HasField("dvr"), stream.sources[:]
-    viewer_key, public_keys = play_token(stream, context.secret), link_keys(context.secret)
+    viewer_key = play_token(stream, context.secret)
     # Without the cluster's secret nothing could guard a private stream, so it does not run.
     ingest = layout.ingest if sources and (viewer_key or not stream.private) else ""
     wants_standby = stream.standby
@@ -95,7 +95,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
             if others := [peer for other, peer in serving.items() if other != streamer]:
                 config.archive_peers.extend(others)
         if config.serve_archive or (takes_source and (viewer_key or serving)):
-            config.link_keys.extend(public_keys)
+            config.link_keys.extend(link_keys(context.secret))
         if machine.settings.draining:
             _offer_remnant(config, context)
         elif config.record and stream.dvr.backups and not stands_in(role, stream, context):
@@ -108,7 +108,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         config.name, config.role, config.on_demand = name, ROLE_EDGE, True
         config.play_token, config.peer_key = viewer_key, peer_key
         if viewer_key or serving:  # otherwise there is nothing that a link would open
-            config.link_keys.extend(public_keys)
+            config.link_keys.extend(link_keys(context.secret))
         _name_to_edge(config.ingest, ingest, stream, machines)
         if standby:
             _name_to_edge(config.standby, standby, stream, machines)

@@ -62,7 +62,7 @@ class Streams(Repository[Stream]):
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
         before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}
         require_released(write.sql, [row for row in before.values() if row.renamed_to])
-        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now, **_LISTED}
+        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now}
         inserts, updates, replaced = [], {}, 0
         for name, columns, kept in drafts:
             old, row = before.get(name), {**columns, **edit}
@@ -76,14 +76,14 @@ class Streams(Repository[Stream]):
                 row["create_time"], stopped = old.create_time, old.recording_stop_time or stopped
             if row["recording_stop_time"] is not _RECORDS:
                 row["recording_stop_time"] = stopped
-            row |= earlier_retentions.columns(earlier_retentions.after_edit(old, row["settings"], write.now))
-            if old is None:
+            if old is None:  # its other columns are null, and SQLite's driver is slow to bind a None
                 row["name"] = name
                 inserts.append(row)
             else:
-                updates[name] = row
+                earlier = earlier_retentions.after_edit(old, row["settings"], write.now)
+                row = updates[name] = row | _LISTED | earlier_retentions.columns(earlier)
             write.records[STREAM_PREFIX + name] = _record(
-                row["settings"], row["recording_stop_time"], None, row["earlier_retentions"]
+                row["settings"], row["recording_stop_time"], None, row.get("earlier_retentions")
             )
             write.edits.append(("stream", name, old_settings, row["settings"]))
         write.insert(STREAM, inserts)

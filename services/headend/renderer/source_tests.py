@@ -1,14 +1,15 @@
 """Chooses the streamer that tests an unsaved source, and seals the source in a ticket that it alone can redeem.
 
 Any replica can open a ticket, so nothing is stored. Its key is not that of links, which portals hold too.
+`cryptography` is imported at the first ticket, since its OpenSSL takes some megabytes.
 """
 
 import secrets
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import grpc
-from cryptography.fernet import Fernet, InvalidToken
 
 from headend.model.errors import InvalidError
 from headend.model.labels import labels_fit, parse_labels, preferences_met
@@ -21,6 +22,9 @@ from headend.rpc.refusal import RefusalError, bad_request, invalid
 from headend.v1 import stream_pb2
 from headend.v1.renderer_pb2 import CreateSourceTestRequest, CreateSourceTestResponse, OpenSourceTestResponse
 from headend.wire.streams import checked_stream, source_options_to_proto
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 TICKET_SECONDS = 60
 
@@ -47,6 +51,8 @@ def create_source_test(
 
 def open_ticket(ticket: str, streamer: str, secret: bytes, now: float) -> OpenSourceTestResponse:
     """Returns what a streamer is to test. Raises RefusalError."""
+    from cryptography.fernet import InvalidToken
+
     try:
         sealed = _cipher(secret, streamer).decrypt_at_time(ticket.encode(), TICKET_SECONDS, int(now))
     except InvalidToken:
@@ -110,7 +116,9 @@ def _tester(stream: Stream, machines: Mapping[str, Machine], ingest: str) -> str
     raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"the source cannot be tested: {why}")
 
 
-def _cipher(secret: bytes, streamer: str) -> Fernet:
+def _cipher(secret: bytes, streamer: str) -> "Fernet":
+    from cryptography.fernet import Fernet
+
     if not secret:
         raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, "cannot test sources: the cluster has no secret")
     return Fernet(urlsafe_b64encode(signature(secret, b"source test " + streamer.encode())))

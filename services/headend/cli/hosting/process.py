@@ -46,8 +46,6 @@ def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     start_log(hosting.log_format, hosting.log_level)
     filter_library_logs()
     allow_many_open_files()
-    # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
-    gc.set_threshold(50_000, 20, 100)
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         with exporting(f"headend-{names[0]}" if len(names) == 1 else "headend"):

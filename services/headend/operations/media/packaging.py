@@ -4,9 +4,6 @@ import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from cryptography.hazmat.primitives.padding import PKCS7
-
 from headend.operations.errors import Code, OperationError
 from headend.operations.media.ffmpeg import Workspace, reading
 from headend.operations.media.probing import Media, keyframe_before
@@ -79,6 +76,10 @@ def encrypt(folder: Path, key: bytes, alive: Callable[[], None]) -> None:
 
 
 def _encrypt_file(file: Path, key: bytes, iv: bytes) -> None:
+    # Imported late, since its OpenSSL takes some megabytes in a process that may never need it.
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+    from cryptography.hazmat.primitives.padding import PKCS7
+
     padder, encryptor = PKCS7(8 * KEY_BYTES).padder(), Cipher(algorithms.AES(key), modes.CBC(iv)).encryptor()
     with file.open("rb") as clear, (sealed := file.with_suffix(".sealed")).open("wb") as output:
         while chunk := clear.read(2**20):

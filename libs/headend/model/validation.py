@@ -64,7 +64,10 @@ class _Violations(list[Violation]):
 
 
 def valid_stream(stream: Stream, stored_sources: Container[str] = ()) -> Stream:
-    """`stored_sources` are those that the stream already has. A doubt about one must not block an edit of the rest."""
+    """`stored_sources` are those that the stream already has. A doubt about one must not block an edit of the rest.
+
+    Inventory checks the name, the title and the sources apart from the other settings, so no rule may join the two.
+    """
     found = _Violations()
     found.text("name", stream.name, valid_stream_name)
     if stream.title:

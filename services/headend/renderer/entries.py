@@ -94,11 +94,11 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
                 config.serve_archive, config.archive_key = True, archive_key
             if others := [peer for other, peer in serving.items() if other != streamer]:
                 config.archive_peers.extend(others)
-        if config.serve_archive or (takes_source and (viewer_key or serving)):
+        if (serving and config.serve_archive) or (takes_source and (viewer_key or serving)):
             config.link_keys.extend(link_keys(context.secret))
         if machine.settings.draining:
             _offer_remnant(config, context)
-        elif config.record and stream.dvr.backups and not stands_in(role, stream, context):
+        elif records and config.record and stream.dvr.backups and not stands_in(role, stream, context):
             config.healing.max_disk_percent = machine.settings.dvr_percent
         entries[streamer] = frame.SerializeToString()
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgpack
 from google.protobuf.message import Message
-from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, select
+from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, func, select
 
 from headend.inventory.storage.edit_log import Edit, remember
 from headend.inventory.storage.tables import CLUSTER, OUTBOX, REQUEST
@@ -28,6 +28,7 @@ SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=5)
 
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000
+_NAMES_WORTH_A_COUNT = 1_000
 LOCK_CLUSTER = select(CLUSTER).with_for_update()
 _ADVANCE = CLUSTER.update()
 
@@ -59,6 +60,10 @@ class Write:
         if len(listed) == 1:
             yield from self.sql.execute(by_name(table), {"name": listed[0]}).all()
             return
+        if len(listed) >= _NAMES_WORTH_A_COUNT and len(listed) * 2 >= self.sql.execute(_count(table)).scalar_one():
+            wanted = set(listed)  # they are much of the table, and reading it all is faster than binding each
+            yield from [row for row in self.sql.execute(select(table)) if row.name in wanted]
+            return
         for start in range(0, len(listed), _NAMES_PER_QUERY):
             yield from self.sql.execute(_by_names(table), {"names": listed[start : start + _NAMES_PER_QUERY]}).all()
 
@@ -89,6 +94,11 @@ def by_name(table: Table) -> Select[Any]:
 @functools.cache
 def _by_names(table: Table) -> Select[Any]:
     return select(table).where(table.c.name.in_(bindparam("names", expanding=True)))
+
+
+@functools.cache
+def _count(table: Table) -> Select[Any]:
+    return select(func.count()).select_from(table)
 
 
 @functools.cache

@@ -16,8 +16,9 @@ from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import HOLD, STREAM
 from headend.model import bounds
 from headend.model import stream as model
-from headend.model.names import valid_stream_name
+from headend.model.names import valid_stream_name, valid_title
 from headend.model.search_text import folded
+from headend.model.urls import valid_new_source
 from headend.serving.filters import TEXT
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.inventory_pb2 import ApplyCounts
@@ -31,6 +32,7 @@ _RECORDS = None  # the `recording_stop_time` of a stream that records
 _STOPS_NOW = 0.0
 _LISTED = {"delete_time": None, "renamed_to": None}
 _WHEN_FULL = "dvr.when_full"
+_MOST_COMMON_BYTES = 512  # of settings that are worth caching
 SELECT_GRACE_OVER = select(STREAM).where(STREAM.c.shorten_time <= bindparam("due")).limit(5_000)
 
 
@@ -47,11 +49,10 @@ class Streams(Repository[Stream]):
         return valid_stream_name(name)
 
     def draft(self, given: Stream) -> Draft:
-        kept = _kept(given.HasField("source_options"), given.HasField("channel"), given.HasField("private"))
-        kept += unstated(given)
-        if given.HasField("dvr") and not given.dvr.when_full:
-            kept += (_WHEN_FULL,)
-        return Draft(given.name, _columns(checked_stream(given)), kept)
+        try:
+            return _draft_from_common(given)
+        except ValueError:
+            return _whole_draft(given)  # it lists every fault
 
     def draft_update(self, edited: Stream, stored: Stream) -> Draft:
         return Draft(edited.name, _columns(checked_stream(edited, stored.sources)))
@@ -150,6 +151,38 @@ class Streams(Repository[Stream]):
         old &= STREAM.c.name.not_in(select(HOLD.c.stream))
         for name in write.sql.scalars(STREAM.delete().where(old).returning(STREAM.c.name)):
             write.records[STREAM_PREFIX + name] = None
+
+
+def _whole_draft(given: Stream) -> Draft:
+    kept = _kept(given.HasField("source_options"), given.HasField("channel"), given.HasField("private"))
+    kept += unstated(given)
+    if given.HasField("dvr") and not given.dvr.when_full:
+        kept += (_WHEN_FULL,)
+    return Draft(given.name, _columns(checked_stream(given)), kept)
+
+
+def _draft_from_common(given: Stream) -> Draft:
+    """Returns what `_whole_draft` does, in half the time if another stream had the same settings but for three.
+
+    The streams of a large apply mostly differ only in name, title and sources, and no rule ties those to the rest.
+    """
+    name, title, sources = given.name, given.title, given.sources[:]
+    rest = Stream()
+    rest.CopyFrom(given)
+    rest.name, rest.title = "any", ""
+    rest.ClearField("sources")
+    if len(common := rest.SerializeToString()) > _MOST_COMMON_BYTES or len(sources) > bounds.MAX_SOURCES:
+        return _whole_draft(given)
+    _, columns, kept = _common_draft(common)
+    settings = Stream.FromString(columns["settings"])
+    settings.name, settings.title = valid_stream_name(name), title and valid_title(title)
+    settings.sources.extend([valid_new_source(source) for source in sources])
+    return Draft(name, {**columns, "search": _search(name, title), "settings": settings.SerializeToString()}, kept)
+
+
+@functools.lru_cache(maxsize=512)
+def _common_draft(settings: bytes) -> Draft:
+    return _whole_draft(Stream.FromString(settings))
 
 
 def _columns(stream: model.Stream) -> dict[str, Any]:

@@ -116,7 +116,9 @@ class PlannerFeed:
     def _measure(self, stream: str, streamer: str) -> bool:
         """Store the figures that the streamer reports, if it is the stream's ingest. True if any changed."""
         machine = self._inputs.machines.get(streamer)
-        if machine is None or stream not in self._inputs.streams:
+        if machine is None or (stream not in machine.bitrates and stream not in machine.processing):
+            return False
+        if stream not in self._inputs.streams:
             return False
         figures = machine.bitrates.get(stream), machine.processing.get(stream)
         if not self._measurements.differ(stream, *figures):

@@ -1,5 +1,6 @@
 """Where peers and viewers reach a streamer, from what the operator set and what the machine reported."""
 
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -35,6 +36,18 @@ class ViewAddress(NamedTuple):
 
     view: str = ""
     whep: str = ""
+
+
+def addresses_of(streamer: Streamer) -> tuple[PeerAddress, str, PublicAddress, ViewAddress]:
+    """Returns what the four functions below do. It is cached, since most records of a machine change no address."""
+    return _addresses(streamer.private_url, streamer.public_url, streamer.status.endpoints.SerializeToString())
+
+
+@lru_cache(maxsize=8192)
+def _addresses(private: str, public: str, endpoints: bytes) -> tuple[PeerAddress, str, PublicAddress, ViewAddress]:
+    streamer = Streamer(private_url=private, public_url=public)
+    streamer.status.endpoints.MergeFromString(endpoints)
+    return peer_address(streamer), peer_hls_url(streamer), public_address(streamer), view_address(streamer)
 
 
 def peer_address(streamer: Streamer) -> PeerAddress:

@@ -7,17 +7,8 @@ from typing import NamedTuple
 
 from headend.model import streamer as model
 from headend.model.stream import PUSH_NEEDS_CONVERSION
-from headend.model.streamer import Limits
 from headend.model.unreadable import LostDisk
-from headend.renderer.addresses import (
-    PeerAddress,
-    PublicAddress,
-    ViewAddress,
-    peer_address,
-    peer_hls_url,
-    public_address,
-    view_address,
-)
+from headend.renderer.addresses import PeerAddress, PublicAddress, ViewAddress, addresses_of
 from headend.v1.layout_pb2 import (
     ROLE_DVR_BACKUP,
     ROLE_DVR_CLEANUP,
@@ -142,41 +133,42 @@ EMPTY_LAYOUT = Layout()
 
 def machine_of(streamer: Streamer) -> Machine:
     status = streamer.status
-    approved = streamer.approved or not streamer.HasField("approved")
+    hardware, load = status.hardware, status.load  # each access would make a new wrapper
+    settings, (peer, hls_url, public, view) = streamer_from_proto(streamer), addresses_of(streamer)
+    approved, limit = settings.approved, settings.limits.dvr_percent
     served = status.streams.entries if streamer.kind == KIND_EDGE else ()
-    limit = streamer.limits.dvr_percent if streamer.limits.HasField("dvr_percent") else Limits().dvr_percent
     is_open = approved and streamer.kind != KIND_EDGE and not (streamer.cordoned or streamer.draining)
-    writable = bool(status.hardware.archive_disks) and not status.hardware.archive_failing
+    writable = bool(hardware.archive_disks) and not hardware.archive_failing
     return Machine(
         MachineSettings(
-            peer_address(streamer),
+            peer,
             streamer.namespace,
             streamer.cleanup_approve_time.ToNanoseconds(),
             streamer.create_time.ToNanoseconds(),
             draining=streamer.draining,
             dvr_percent=limit,
-            has_disks=status.hardware.archive_disks > 0,
-            hls_url=peer_hls_url(streamer),
-            knows_standby=status.hardware.knows_standby,
+            has_disks=hardware.archive_disks > 0,
+            hls_url=hls_url,
+            knows_standby=hardware.knows_standby,
         ),
         streamer.namespace if approved and streamer.kind == KIND_DVR else None,
         _names(status.archives.names),
         _recording(status),
-        public_address(streamer),
+        public,
         status.connection == CONNECTION_ONLINE,
         _names(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
         _applied(streamer),
         _names(entry.name for entry in status.streams.entries if _needs_conversion(entry)),
-        streamer=streamer_from_proto(streamer),
+        streamer=settings,
         status=status_from_proto(
-            StreamerStatus(connection=status.connection, hardware=status.hardware, endpoints=status.endpoints)
+            StreamerStatus(connection=status.connection, hardware=hardware, endpoints=status.endpoints)
         ),
-        labels=tuple(streamer.labels),
-        view=view_address(streamer),
-        load=ViewerLoad(status.viewers, status.load.network_kbps, status.load.cpu_percent),
+        labels=settings.labels,
+        view=view,
+        load=ViewerLoad(status.viewers, load.network_kbps, load.cpu_percent),
         reports=StreamReports(status.streams if status.HasField("streams") else None),
-        takes_archives=is_open and writable and status.load.dvr_percent < limit,
-        lost_disks=lost_disks(status.hardware),
+        takes_archives=is_open and writable and load.dvr_percent < limit,
+        lost_disks=lost_disks(hardware),
     )
 
 

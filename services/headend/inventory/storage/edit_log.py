@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, func, select
 
 from headend.inventory.storage.tables import EDIT, WRITE
-from headend.sql.bulk import execute_values
+from headend.sql.bulk import execute_values, insert_rows
 
 REMEMBER_EDITS_DAYS = 90
 MAX_REMEMBERED_EDITS = 1_000_000
@@ -18,14 +18,13 @@ MAX_REMEMBERED_EDITS = 1_000_000
 Edit = tuple[str, str, bytes | None, bytes | None]
 
 _INSERT = f"INSERT INTO {EDIT.name} (revision, noun, name, present_name, old_settings, new_settings) VALUES {{rows}}"
-_INSERT_WRITE = WRITE.insert()
 
 
 def remember(sql: Connection, revision: int, now: float, edits: Sequence[Edit], undone_revision: int | None) -> None:
     execute_values(sql, _INSERT, [(revision, noun, name, name, before, after) for noun, name, before, after in edits])
     created, deleted = sum(edit[2] is None for edit in edits), sum(edit[3] is None for edit in edits)
     counts = {"created": created, "changed": len(edits) - created - deleted, "deleted": deleted}
-    sql.execute(_INSERT_WRITE, {"revision": revision, "write_time": now, "undone_revision": undone_revision, **counts})
+    insert_rows(sql, WRITE, [{"revision": revision, "write_time": now, "undone_revision": undone_revision, **counts}])
 
 
 def follow_rename(sql: Connection, name: str, new_name: str) -> None:

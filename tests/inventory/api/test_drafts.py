@@ -32,7 +32,7 @@ def test_a_draft_has_the_columns_of_the_checked_stream(seed):
         {"name": "no name"},
         {"title": "\x00"},
         {"sources": ["ftp://cam"]},
-        {"sources": ["rtsp://admin/pass@10.0.0.1/live"]},
+        {"sources": ["rtsp://admin:12/pass@10.0.0.1/live"]},
         {"sources": ["rtsp://cam"] * 1_000},
         {"sources": ["ftp://cam"], "bitrate_kbps": -1, "name": "no name"},
     ],

@@ -71,6 +71,24 @@ def test_video_with_b_frames_stays_in_step_with_the_clock_when_only_the_keyframe
     assert struct.unpack_from("!I", splicer.rewrite(key), 8) == (2 * 90_000,)
 
 
+@pytest.mark.parametrize("back", range(43, 51))
+def test_sound_that_comes_in_bursts_stays_in_step_with_the_picture(back):
+    """MPEG-TS brings eight packets at once. The new peer may have sent none of them by its first keyframe."""
+    splicer, tracks, sent = Splicer([VIDEO, SOUND], {0: 0, 1: 2}), [VIDEO, SOUND], b""
+    for first, numbers, keyframe in ((0, range(40), 0), (5000, range(back, 64), 50)):
+        video, sound = FrameAssembler(0, VIDEO), FrameAssembler(1, SOUND)
+        for n in numbers:
+            (picture,) = video.add(packet(0, n, first + 3600 * n, KEY if n == keyframe else OTHER), n / 25)
+            if n == keyframe:
+                sent += splicer.turn(tracks, [video.clock, sound.clock], {0: 0, 1: 1}, picture)
+            sent += splicer.rewrite(picture) if n >= keyframe else b""
+            for each in range(n - 7, n + 1) if n % 8 == 7 else ():
+                (frame,) = sound.add(packet(2, each, first + 1920 * each, bytes([each])), n / 25)
+                sent += splicer.rewrite(frame) if n >= keyframe else b""
+    last = {each[1]: int.from_bytes(each[8:12]) for each in Parser().read(sent)}
+    assert last == {0: 3600 * 63, 2: 1920 * 63}
+
+
 @pytest.mark.parametrize("sent", [26, 28])
 def test_a_planned_turn_between_two_copies_of_one_camera_loses_and_repeats_nothing(sent):
     video, _ = spliced(Peer([VIDEO, SOUND], 5, b"x"), range(sent), Peer([VIDEO, SOUND], 777, b"x"), range(25, 30))

@@ -13,6 +13,7 @@ _WRAP = 1 << 32
 _MOST_PACKETS = 8192  # of one frame, which is more than MediaMTX would pass on
 _LEAP_BACK_SECONDS = 2.0  # B-frames go back by less
 _WINDOW_SECONDS = 2.0
+_BURST_SECONDS = 0.01  # packets of sound that come closer together were sent at once
 
 
 @dataclass(slots=True)
@@ -29,13 +30,14 @@ class Frame:
 class TrackClock:
     """Follows the time stamps of one track."""
 
-    def __init__(self, rate: int) -> None:
-        self.rate = rate
+    def __init__(self, track: Track) -> None:
+        self.rate, self._is_video = track.rate, bool(track.video_codec)
         self.highest: int | None = None
         self._steps = (0, 0)
         self._leads = (-math.inf, -math.inf)  # the greatest in the window before, and in this one
-        self._window_end = -math.inf
-        self._key_leads = (-math.inf, -math.inf)  # those of the last two keyframes
+        self._window_end = self._last_time = -math.inf
+        # Those of the last two keyframes. For sound, the greatest in each window of a packet that begins a burst.
+        self._first_leads = (-math.inf, -math.inf)
 
     @property
     def step(self) -> int:
@@ -51,19 +53,25 @@ class TrackClock:
         """Return what to add to another clock's ticks so that they are in step with these.
 
         A picture that B-frames refer to is sent early. So if the other has had only a keyframe, keyframes are compared.
+        MPEG-TS brings sound in bursts, whose first packet is the latest, so those are compared in the same way.
         """
-        by_keyframes = max(self._key_leads) - max(other._key_leads)
-        return round(min(self.lead - other.lead, by_keyframes if math.isfinite(by_keyframes) else math.inf))
+        by_firsts = max(self._first_leads) - max(other._first_leads)
+        return round(min(self.lead - other.lead, by_firsts if math.isfinite(by_firsts) else math.inf))
 
     def note(self, ticks: int, time: float, *, key: bool) -> None:
         if self.highest is None or ticks < self.highest - _LEAP_BACK_SECONDS * self.rate:
             self.highest = ticks
-            self._leads = self._key_leads = (-math.inf, -math.inf)
+            self._leads = self._first_leads = (-math.inf, -math.inf)
         elif ticks > self.highest:
             self.highest, self._steps = ticks, (self._steps[1], ticks - self.highest)
         lead = ticks - time * self.rate
-        if key:
-            self._key_leads = self._key_leads[1], lead
+        if not self._is_video:
+            first = lead if time - self._last_time > _BURST_SECONDS else -math.inf
+            before, present = self._first_leads
+            self._first_leads = (present, first) if time >= self._window_end else (before, max(present, first))
+            self._last_time = time
+        elif key:
+            self._first_leads = self._first_leads[1], lead
         if time >= self._window_end:
             self._leads, self._window_end = (self._leads[1], lead), time + _WINDOW_SECONDS
         elif lead > self._leads[1]:
@@ -74,7 +82,7 @@ class FrameAssembler:
     """Holds a picture's packets until its last has come, so that a peer that dies leaves no half of one."""
 
     def __init__(self, index: int, track: Track) -> None:
-        self.clock = TrackClock(track.rate)
+        self.clock = TrackClock(track)
         self._index, self._codec = index, track.video_codec
         self._packets: list[bytearray] = []
         self._stamp = self._ticks = 0
@@ -95,5 +103,5 @@ class FrameAssembler:
     def _take(self) -> Frame:
         packets, self._packets = self._packets, []
         key = not self._codec or is_keyframe(self._codec, (bytes(packet[HEADING:]) for packet in packets))
-        self.clock.note(self._ticks, self._time, key=key and bool(self._codec))
+        self.clock.note(self._ticks, self._time, key=key)
         return Frame(self._index, self._ticks, self._time, key, packets)

@@ -20,7 +20,7 @@ class _Output:
 
     def __init__(self, track: Track, channel: int) -> None:
         self.payload_type, self.channel = track.payload_type, channel
-        self.clock = TrackClock(track.rate)
+        self.clock = TrackClock(track)
         self.next_number = 0
         self.is_video = bool(track.video_codec)
         self.keyframe: Sequence[bytearray] = ()  # the latest

@@ -45,8 +45,9 @@ async def gap(viewer, fault_time):
     reconnected = False
     while sum(frame.time > fault_time + 1 for frame in viewer.frames) < 25:
         await asyncio.sleep(0.1)
-        if viewer.ended:
-            viewer, reconnected = Viewer(viewer.url, viewer.frames), True
+        if viewer.ended:  # its decoder has just given out the last frame from before the fault
+            earlier = [frame for frame in viewer.frames if frame.time <= fault_time + 1]
+            viewer, reconnected = Viewer(viewer.url, earlier), True
     with viewer:
         return viewer.longest_wait(fault_time), reconnected
 
@@ -77,24 +78,39 @@ async def gaps(folder, fault):
     return {True: found[::2], False: found[1::2]}
 
 
+class Reader(Feed):
+    """A viewer that only counts the bytes once it plays, and so leaves the processor to the edge."""
+
+    received = 0
+
+    def buffer_updated(self, nbytes):
+        if self.activity.heard < 0:
+            super().buffer_updated(nbytes)
+        else:
+            self.received, self.activity.heard = self.received + nbytes, time.monotonic()
+
+
 async def edge_cost(folder, standby):
-    """The edge's CPU in per cent of a core and its MB, with all that it runs, while each stream has one viewer."""
+    """The edge's CPU in per cent of a core and its MB, with all that it runs, and the Mbit/s that its viewers get."""
     with Sources(folder) as sources:
         url = sources.rtsp(STREAM)
         streams = [{"name": f"cam-{number}", "sources": [url], "standby": standby} for number in range(STREAMS)]
         async with fleet(folder, streams) as (_, edge):
             urls = [edge.rtsp(stream["name"]).replace("//", "//any:one@") for stream in streams]
-            viewers = [Feed(url, lambda *_: None) for url in urls]  # they read everything, and decode nothing
+            viewers = [Reader(url, lambda *_: None) for url in urls]
             async with background(*(viewer.run() for viewer in viewers)):
                 for stream in streams:
                     await edge.live(stream["name"])
                 await eventually(lambda: all(viewer.activity.flows(time.monotonic()) for viewer in viewers))
                 processes = [psutil.Process(edge.popen.pid), *edge.children()]
                 before, start = sum(sum(each.cpu_times()[:2]) for each in processes), time.monotonic()
+                received = sum(viewer.received for viewer in viewers)
                 await asyncio.sleep(COST_SECONDS)
                 used = sum(sum(each.cpu_times()[:2]) for each in processes) - before
                 assert not any(viewer.error for viewer in viewers)
-                return 100 * used / (time.monotonic() - start), sum(p.memory_full_info().pss for p in processes) / 1e6
+                seconds, bits = time.monotonic() - start, 8 * (sum(viewer.received for viewer in viewers) - received)
+                megabytes = sum(each.memory_full_info().pss for each in processes) / 1e6
+                return 100 * used / seconds, megabytes, bits / seconds / 1e6
 
 
 def print_gaps(in_new_folder):
@@ -110,5 +126,7 @@ def print_standby(in_new_folder):
     print_gaps(in_new_folder)
     print(f"an edge with one RTSP viewer on each of {STREAMS} streams of 2 Mbit/s with sound, over {COST_SECONDS} s:")
     for standby in (False, True):
-        cpu, megabytes = in_new_folder(edge_cost, standby)
-        print(f"  {'standby' if standby else 'plain'}: {cpu:.0f}% of a core, {megabytes:.0f} MB")
+        cpu, megabytes, sent = in_new_folder(edge_cost, standby)
+        print(
+            f"  {'standby' if standby else 'plain'}: {cpu:.0f}% of a core, {megabytes:.0f} MB, {sent:.0f} Mbit/s sent"
+        )

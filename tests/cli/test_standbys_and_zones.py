@@ -135,7 +135,8 @@ async def test_a_standby_is_ready_only_while_its_streamer_has_video(operator):
     await standby_reports(operator, "b", "LIVE")
     await shown("ready", "ready on b")
     assert "tv not ready: b would be lost too" in await operator.lines("what-if", "--zone", "r1", "--zone", "r2")
-    assert "no streamer is in the zone 'r11'" in (await operator.run("what-if", "--zone", "r11", code=1)).stderr
+    misspelt = await operator.run("what-if", "--zone", "r11", code=1)
+    assert "no streamer is in the zone 'r11': did you mean 'r1'? `headend" in misspelt.stderr
     assert "must not be empty" in (await operator.run("what-if", "--zone", "", code=2)).stderr
     async with aiohttp.request("GET", f"http://{operator.server.http}/metrics") as response:
         series = [line for line in (await response.text()).splitlines() if line.startswith("headend_standbys{")]

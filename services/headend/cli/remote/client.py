@@ -194,7 +194,8 @@ class ServiceClient:
                 f" Give the address of one that does with {self._flag} HOST:PORT."
             )
         message = f"{self._service} at {self._address} answered {code.name}: {printable(error.details() or '')}"
-        return RefusedError(f"{message.rstrip('.')}. {_NEXT_STEP[code]}" if code in _NEXT_STEP else message, error)
+        sentence = message if message.endswith("?") else f"{message.rstrip('.')}."
+        return RefusedError(f"{sentence} {_NEXT_STEP[code]}" if code in _NEXT_STEP else message, error)
 
     def _waited(self) -> str:
         return format_duration(timedelta(seconds=self._timeout))

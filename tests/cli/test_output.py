@@ -73,6 +73,21 @@ def test_history_pairs_only_the_two_halves_of_one_decision_about_a_counted_role(
     ]
 
 
+@pytest.mark.parametrize("order", [list, reversed])
+def test_history_shows_a_failover_to_the_standby_as_a_move_with_its_cause(order):
+    changes = [
+        ("remove", "a", "ingest", "streamer_offline"),
+        ("remove", "b", "standby", "promotion"),
+        ("add", "b", "ingest", "promotion"),
+        ("add", "c", "standby", "promotion"),
+    ]
+    events = paired([{"time": "1", **change_row(action, "cam", *rest)} for action, *rest in order(changes)])
+    assert sorted((event["role"], event["from"], event["to"], event["cause"]) for event in events) == [
+        ("ingest", "a", "b", "streamer_offline"),
+        ("standby", "b", "c", "promotion"),
+    ]
+
+
 def test_a_table_stays_aligned_in_any_script_and_holds_no_escapes(capsys):
     titles = ["正面玄関", "Cafe\u0301", "[bold]{0}", "a\x1b[2J\nb\x9b\u202ec", "می\u200cشود"]
     print_table(["title", "end"], [[title, "|"] for title in titles])

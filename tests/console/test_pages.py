@@ -325,6 +325,17 @@ async def test_a_large_preview_counts_each_move_once_and_a_save_that_has_become_
         await eventually(lambda: not fleet["old"].roles)
 
 
+async def test_history_shows_an_ingest_that_left_for_its_standby_as_a_move_with_its_cause(page, plane):
+    streamers = [{"name": "first", "labels": ["x", "y"]}, {"name": "second", "labels": ["x"]}]
+    stream = {"name": "film", "standby": True, "labels": ["required_x", "preferred_y"]}
+    async with site(plane, "promote", streamers, [stream], knows_standby=True) as fleet:
+        fleet["second"].reporter.update(hardware=Hardware(knows_standby=True))
+        await eventually(lambda: fleet["second"].roles == {"film": "standby"})
+        await declare(plane, [{"name": "first", "namespace": "promote"}])
+        await visit(page, plane, "stream/film")
+        await expect(row(card(page, "History"), "first → second")).to_contain_text("no longer fits")
+
+
 async def test_the_pages_set_a_standby_show_whether_it_is_ready_and_warn_of_zones_and_small_disks(page, plane):
     streamers = [{"name": "main", "zone": "<rack>"}, {"name": "spare", "zone": "<rack>"}]
     async with site(plane, "spare", streamers, [{"name": "news", "dvr": {}}], knows_standby=True) as fleet:

@@ -13,7 +13,7 @@ from headend.cli.terminal.edits import settings_in_words
 from headend.cli.terminal.output import Row, print_json, print_table, warn
 from headend.cli.terminal.progress import progress
 from headend.cli.terminal.times import shown
-from headend.model.layout import Action
+from headend.model.layout import Action, Cause, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.model.wording import counted, first_few
 
@@ -89,14 +89,20 @@ async def _print_stream(servers: Servers, stream: str, *, as_json: bool) -> None
 
 
 def paired(changes: Sequence[Row]) -> list[Row]:
-    """Turns changes into events. A counted role that one decision ended here and began there becomes one move."""
+    """Turns changes into events. A counted role that one decision ended here and began there becomes one move.
+
+    So does an ingest whose standby took its place, with the cause for which the ingest left.
+    """
     events: list[Row] = []
+    promotions = {each["time"] for each in changes if (each["role"], each["cause"]) == (Role.STANDBY, Cause.PROMOTION)}
     halves: defaultdict[tuple[str, ...], deque[Row]] = defaultdict(deque)
     for change in changes:
         side, other = ("to", "from") if change["action"] == Action.ADD else ("from", "to")
-        decision = change["time"], change["role"], change["cause"]
+        to_standby = change["role"] == Role.INGEST and change["time"] in promotions
+        decision = change["time"], change["role"], "" if to_standby else change["cause"]
         if change["role"] in COUNTED_ROLES and (waiting := halves[*decision, other]):
-            waiting.popleft().update({"action": "move", side: change["streamer"]})
+            cause = {"cause": change["cause"]} if side == "from" else {}
+            waiting.popleft().update({"action": "move", side: change["streamer"], **cause})
         else:
             event = {"time": change["time"], "action": change["action"], "role": change["role"]}
             events.append(event | {"from": None, "to": None, side: change["streamer"], "cause": change["cause"]})

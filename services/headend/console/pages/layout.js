@@ -58,14 +58,19 @@ export function reasons(counts) {
   return h("span.chips", counts.toReversed().map(one));
 }
 
-/** Pairs the removal and the addition that make up one move. */
+/** Pairs the removal and the addition that make up one move. That of an ingest to its standby has the removal's cause. */
 export function moves(changes) {
+  const decision = (change) => [change.stream, change.change_time].join();
+  const promotions = new Set(
+    changes.filter((each) => each.role === "ROLE_STANDBY" && each.cause === "CAUSE_PROMOTION").map(decision),
+  );
+  const toStandby = (change) => change.role === "ROLE_INGEST" && promotions.has(decision(change));
   const together = Map.groupBy(changes, (change) =>
-    [change.stream, change.role, change.cause, change.change_time].join(),
+    [decision(change), change.role, toStandby(change) ? "" : change.cause].join(),
   );
   return [...together.values()].flatMap((group) => {
     const [from, to] = ["ACTION_REMOVE", "ACTION_ADD"].map((action) => group.filter((each) => each.action === action));
-    const pair = (_, index) => ({ ...group[0], from: from[index]?.streamer, to: to[index]?.streamer });
+    const pair = (_, index) => ({ ...(from[0] ?? to[0]), from: from[index]?.streamer, to: to[index]?.streamer });
     return Array.from({ length: Math.max(from.length, to.length) }, pair);
   });
 }

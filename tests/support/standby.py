@@ -45,11 +45,15 @@ def checksums(file):
 
 
 class Viewer(contextlib.AbstractContextManager):
-    """Opens `url` once, and decodes its first video and sound in a thread. `ended` says why it has stopped."""
+    """Opens `url` once, and decodes its first video and sound in a thread. `ended` says why it has stopped.
 
-    def __init__(self, url):
-        self.url, self.frames, self.sounds, self.damaged, self.ended = url, [], [], 0, ""
-        self._leaving = False
+    Over RTSP it takes sound only if told to. With two tracks, ffmpeg shifts the time stamps at each RTCP report.
+    """
+
+    def __init__(self, url, frames=(), *, sound=False):
+        self._options = _OPTIONS if sound else _OPTIONS | {"allowed_media_types": "video"}
+        self.url, self.frames, self.sounds, self.damaged, self.ended = url, [*frames], [], 0, ""
+        self._begun = self._leaving = False
         threading.Thread(target=self._watch, daemon=True).start()
 
     def __exit__(self, *_):
@@ -57,7 +61,7 @@ class Viewer(contextlib.AbstractContextManager):
 
     def _watch(self):
         try:
-            with av.open(self.url, options=_OPTIONS, timeout=60) as container:
+            with av.open(self.url, options=self._options, timeout=60) as container:
                 tracks = [*container.streams.video[:1], *container.streams.audio[:1]]
                 tracks[0].thread_count = 1
                 for packet in container.demux(tracks):
@@ -72,12 +76,13 @@ class Viewer(contextlib.AbstractContextManager):
         try:
             frames = [frame for frame in packet.decode() if frame.pts is not None]
         except av.InvalidDataError:
-            self.damaged += bool(self.frames)  # before its first keyframe, any viewer gets frames that it cannot use
+            self.damaged += self._begun  # before its first keyframe, any viewer gets frames that it cannot use
             return
         for frame in frames:
             if packet.stream.type == "audio":
                 self.sounds.append(frame.time)
-            elif self.frames or frame.key_frame:
+            elif self._begun or frame.key_frame:
+                self._begun = True
                 self.damaged += frame.is_corrupt
                 self.frames.append(Shown(frame.time, time.monotonic(), checksum(frame), frame.width))
 

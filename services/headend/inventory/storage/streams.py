@@ -16,8 +16,9 @@ from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import HOLD, STREAM
 from headend.model import bounds
 from headend.model import stream as model
-from headend.model.names import valid_stream_name
+from headend.model.names import valid_stream_name, valid_title
 from headend.model.search_text import folded
+from headend.model.urls import valid_new_source
 from headend.serving.filters import TEXT
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.inventory_pb2 import ApplyCounts
@@ -31,6 +32,7 @@ _RECORDS = None  # the `recording_stop_time` of a stream that records
 _STOPS_NOW = 0.0
 _LISTED = {"delete_time": None, "renamed_to": None}
 _WHEN_FULL = "dvr.when_full"
+_MOST_COMMON_BYTES = 512  # of settings that are worth caching
 SELECT_GRACE_OVER = select(STREAM).where(STREAM.c.shorten_time <= bindparam("due")).limit(5_000)
 
 
@@ -47,11 +49,10 @@ class Streams(Repository[Stream]):
         return valid_stream_name(name)
 
     def draft(self, given: Stream) -> Draft:
-        kept = _kept(given.HasField("source_options"), given.HasField("channel"), given.HasField("private"))
-        kept += unstated(given)
-        if given.HasField("dvr") and not given.dvr.when_full:
-            kept += (_WHEN_FULL,)
-        return Draft(given.name, _columns(checked_stream(given)), kept)
+        try:
+            return _draft_from_common(given)
+        except ValueError:
+            return _whole_draft(given)  # it lists every fault
 
     def draft_update(self, edited: Stream, stored: Stream) -> Draft:
         return Draft(edited.name, _columns(checked_stream(edited, stored.sources)))
@@ -62,7 +63,7 @@ class Streams(Repository[Stream]):
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
         before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}
         require_released(write.sql, [row for row in before.values() if row.renamed_to])
-        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now, **_LISTED}
+        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now}
         inserts, updates, replaced = [], {}, 0
         for name, columns, kept in drafts:
             old, row = before.get(name), {**columns, **edit}
@@ -76,14 +77,14 @@ class Streams(Repository[Stream]):
                 row["create_time"], stopped = old.create_time, old.recording_stop_time or stopped
             if row["recording_stop_time"] is not _RECORDS:
                 row["recording_stop_time"] = stopped
-            row |= earlier_retentions.columns(earlier_retentions.after_edit(old, row["settings"], write.now))
-            if old is None:
+            if old is None:  # its other columns are null, and SQLite's driver is slow to bind a None
                 row["name"] = name
                 inserts.append(row)
             else:
-                updates[name] = row
+                earlier = earlier_retentions.after_edit(old, row["settings"], write.now)
+                row = updates[name] = row | _LISTED | earlier_retentions.columns(earlier)
             write.records[STREAM_PREFIX + name] = _record(
-                row["settings"], row["recording_stop_time"], None, row["earlier_retentions"]
+                row["settings"], row["recording_stop_time"], None, row.get("earlier_retentions")
             )
             write.edits.append(("stream", name, old_settings, row["settings"]))
         write.insert(STREAM, inserts)
@@ -150,6 +151,38 @@ class Streams(Repository[Stream]):
         old &= STREAM.c.name.not_in(select(HOLD.c.stream))
         for name in write.sql.scalars(STREAM.delete().where(old).returning(STREAM.c.name)):
             write.records[STREAM_PREFIX + name] = None
+
+
+def _whole_draft(given: Stream) -> Draft:
+    kept = _kept(given.HasField("source_options"), given.HasField("channel"), given.HasField("private"))
+    kept += unstated(given)
+    if given.HasField("dvr") and not given.dvr.when_full:
+        kept += (_WHEN_FULL,)
+    return Draft(given.name, _columns(checked_stream(given)), kept)
+
+
+def _draft_from_common(given: Stream) -> Draft:
+    """Returns what `_whole_draft` does, in half the time if another stream had the same settings but for three.
+
+    The streams of a large apply mostly differ only in name, title and sources, and no rule ties those to the rest.
+    """
+    name, title, sources = given.name, given.title, given.sources[:]
+    rest = Stream()
+    rest.CopyFrom(given)
+    rest.name, rest.title = "any", ""
+    rest.ClearField("sources")
+    if len(common := rest.SerializeToString()) > _MOST_COMMON_BYTES or len(sources) > bounds.MAX_SOURCES:
+        return _whole_draft(given)
+    _, columns, kept = _common_draft(common)
+    settings = Stream.FromString(columns["settings"])
+    settings.name, settings.title = valid_stream_name(name), title and valid_title(title)
+    settings.sources.extend([valid_new_source(source) for source in sources])
+    return Draft(name, {**columns, "search": _search(name, title), "settings": settings.SerializeToString()}, kept)
+
+
+@functools.lru_cache(maxsize=512)
+def _common_draft(settings: bytes) -> Draft:
+    return _whole_draft(Stream.FromString(settings))
 
 
 def _columns(stream: model.Stream) -> dict[str, Any]:

@@ -11,12 +11,14 @@ import re
 import time
 
 import pytest
+from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from headend.eventlog.kafka import KafkaLog
 from headend.eventlog.log import Record
 from headend.tasks.supervision import background
+from tests.eventlog.owner import read_until
 from tests.faults.rig import UNBRAKED, assert_nothing_moved, create, running, stream_names, working_fleet
 from tests.support.fleet import separate
 from tests.support.kafka import running_cluster
@@ -114,6 +116,34 @@ async def test_no_write_is_lost_nothing_moves_and_no_service_starts_over(
         assert_nothing_moved(fleet)
         for server in (plane.inventory, plane.placement, plane.renderer):
             assert not re.findall(".*(?:starts over|wait in the outbox| ERROR ).*", server.output())
+
+
+async def test_an_append_is_stored_once_when_its_partitions_leader_freezes_just_before_the_commit(cluster, monkeypatch):
+    log, admin = KafkaLog(cluster.address), AIOKafkaAdminClient(bootstrap_servers=cluster.address)
+    await admin.start()
+    for topic in (f"in-doubt-{number}" for number in itertools.count()):
+        async with log.lead(topic):
+            [described] = await admin.describe_topics([topic])
+            leader = described["partitions"][0]["leader"]
+            if leader != await admin.find_coordinator(topic, coordinator_type=1):
+                break
+    await admin.close()
+    commit, frozen = AIOKafkaProducer.commit_transaction, cluster.brokers[leader - 1]
+    records = [Record("before", b""), Record("during", b""), Record("after", b"")]
+    async with log.lead(topic) as writer:
+        await writer.append(records[:1])
+        monkeypatch.setattr(
+            AIOKafkaProducer, "commit_transaction", lambda producer: frozen.freeze() or commit(producer)
+        )
+        began = time.monotonic()
+        await writer.append(records[1:2])
+        print(f"stored {time.monotonic() - began:.1f} s after the freeze")
+        await writer.append(records[2:])
+    async with contextlib.aclosing(log.read(topic)) as reader:
+        assert await read_until(reader, records[-1]) == records
+    await log.close()
+    frozen.thaw()
+    await asyncio.to_thread(cluster.settle)
 
 
 async def test_a_new_topic_has_three_replicas_even_with_a_broker_away_and_a_weaker_one_is_named(

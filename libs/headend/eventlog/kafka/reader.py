@@ -17,6 +17,7 @@ _FETCH_WAIT_SECONDS = 0.5
 async def follow(topic: Topic) -> AsyncGenerator[Batch, None]:
     """Replay the topic and then follow it, going on at the same position after each outage."""
     partition = Partition(topic, _FETCH_WAIT_SECONDS)
+    checked_at = time.monotonic()
 
     async def locate() -> tuple[int, int]:
         async with partition.connected():
@@ -35,7 +36,6 @@ async def follow(topic: Topic) -> AsyncGenerator[Batch, None]:
 
     try:
         position, replay_end = await topic.brokers.until_answered(locate)
-        checked_at = time.monotonic()
         at_end_at = time.time()  # the wall clock, since compaction goes on while this machine sleeps
         if caught_up := position >= replay_end:
             yield Batch((), caught_up=True)

@@ -19,8 +19,8 @@ from headend.eventlog.limits import check_sizes
 from headend.eventlog.log import DeposedError, LogError, Record
 from headend.tasks.supervision import background
 
-# How long a writer waits for Kafka to replace a broker. By default that takes 9 s, and up to 30 s if another broker had
-# just sent it the end of a transaction.
+# How long a writer waits for Kafka to replace a broker. By default that takes 9 s, and a request from another broker
+# to a frozen one can take 30 s to time out.
 PATIENCE_SECONDS = 45
 _VISIBLE_POLL_SECONDS = 0.001
 _VERIFY_SECONDS = 1

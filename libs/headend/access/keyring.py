@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC
 from typing import Any
 
 import grpc
@@ -71,11 +73,8 @@ class Keyring:
                 self._callers.pop(old, None)
                 revoked.add(name)
             if record is not None and record.token.role in TOKEN_ROLE_FROM_PROTO:
-                token = record.token
                 self._digests[name] = record.sha256
-                self._callers[record.sha256] = Caller(
-                    TOKEN_ROLE_FROM_PROTO[token.role], name, token.streamer, token.pending
-                )
+                self._callers[record.sha256] = replace(caller_from(record.token), token_id=name)
                 revoked.discard(name)
         self._callers |= self._bootstrap
         if revoked:
@@ -95,4 +94,22 @@ class Keyring:
 def token_of(caller: Caller) -> token_pb2.Token:
     """Describe a caller as the API's `Token`."""
     role = TOKEN_ROLE_TO_PROTO[caller.role] if caller.role else token_pb2.TOKEN_ROLE_UNSPECIFIED
-    return token_pb2.Token(id=caller.token_id, role=role, streamer=caller.streamer, pending=caller.pending)
+    token = token_pb2.Token(id=caller.token_id, role=role, streamer=caller.streamer, pending=caller.pending)
+    token.note = caller.name
+    token.streams.extend(caller.streams)
+    if caller.expire_time:
+        token.expire_time.FromDatetime(caller.expire_time)
+    return token
+
+
+def caller_from(token: token_pb2.Token) -> Caller:
+    """The reverse of `token_of`. A role that this version does not know may do nothing."""
+    return Caller(
+        TOKEN_ROLE_FROM_PROTO.get(token.role),
+        token.id,
+        token.streamer,
+        token.pending,
+        name=token.note,
+        streams=tuple(token.streams),
+        expire_time=token.expire_time.ToDatetime(UTC) if token.HasField("expire_time") else None,
+    )

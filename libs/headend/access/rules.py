@@ -1,26 +1,15 @@
 """Who may call what. An RPC or a web route that is not listed here is denied to everyone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import grpc
 
+from headend.access.callers import ANONYMOUS as ANONYMOUS
+from headend.access.callers import TRUSTED as TRUSTED
+from headend.access.callers import Caller as Caller
+from headend.model.errors import quoted
 from headend.rpc.refusal import RefusalError, denied
 from headend.rpc.tokens import TokenRole
-
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    """Who makes a call, as its token says. The role is None for a caller with no token."""
-
-    role: TokenRole | None
-    token_id: str = ""  # empty without a token
-    streamer: str = ""
-    pending: bool = False
-
-
-ANONYMOUS = Caller(None)
-# Every caller of a server that has no tokens.
-TRUSTED = Caller(TokenRole.ADMIN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +19,26 @@ class Rule:
     roles: frozenset[TokenRole | None]
     own: bool = False  # a streamer's token counts only if the request's `streamer` is its name
     pending: bool = False  # also for a streamer that waits for approval
+    stream_field: str = ""  # a viewer's token counts only if this field of the request names one of its streams
 
     def allows(self, caller: Caller) -> bool:
         return caller.role in self.roles and (self.pending or not caller.pending)
 
+    def and_viewers(self, of: str = "") -> "Rule":
+        """Let viewers in too. `of` is the request's field that names the stream.
+
+        Without it, the handler of an RPC must list only what `CURRENT_CALLER.get().may_see`, and that of a route must
+        make its calls with the caller's token. `viewer_answers` lists the fields of an answer that a viewer gets.
+        """
+        return replace(self, roles=self.roles | {TokenRole.VIEWER}, stream_field=of)
+
 
 NOBODY = Rule(frozenset())
 ADMINS = Rule(frozenset({TokenRole.ADMIN}))
-READERS = Rule(ADMINS.roles | {TokenRole.READ_ONLY})
+OPERATORS = Rule(ADMINS.roles | {TokenRole.OPERATOR})
+READERS = Rule(OPERATORS.roles | {TokenRole.READ_ONLY})
+ORCHESTRATORS = Rule(ADMINS.roles | {TokenRole.ORCHESTRATOR})
+OPERATION_READERS = Rule(READERS.roles | ORCHESTRATORS.roles)
 JOINERS = Rule(ADMINS.roles | {TokenRole.JOIN})
 OWN_CONFIG = Rule(READERS.roles | {TokenRole.STREAMER}, own=True)
 OWN_REPORT = Rule(ADMINS.roles | {TokenRole.STREAMER}, own=True, pending=True)
@@ -175,6 +176,8 @@ def require(rule: Rule, caller: Caller, request: object = None) -> None:
     if rule.allows(caller):
         if rule.own and caller.role is TokenRole.STREAMER and getattr(request, "streamer", None) != caller.streamer:
             raise denied(f"this token is for the streamer {caller.streamer!r} alone")
+        if rule.stream_field and not caller.may_see(stream := getattr(request, rule.stream_field)):
+            raise denied(f"this token is not for the stream {quoted(stream)}")
     elif rule is NOBODY:
         raise denied("no access rule lists this call")
     elif caller.role is None:

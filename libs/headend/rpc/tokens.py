@@ -19,6 +19,9 @@ class TokenRole(StrEnum):
     READ_ONLY = "read-only"
     STREAMER = "streamer"
     JOIN = "join"
+    OPERATOR = "operator"
+    ORCHESTRATOR = "orchestrator"
+    VIEWER = "viewer"
 
 
 def new_token(role: str) -> str:

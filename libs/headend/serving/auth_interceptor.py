@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import grpc
 
+from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import Keyring
 from headend.access.redaction import redacted
 from headend.access.rules import ANONYMOUS, ANYONE, NOBODY, Caller, require, rule_for
@@ -55,6 +56,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
                 raise request
             caller = ANONYMOUS if rule is NOBODY else self._keyring.caller_of(context)
             require(rule, caller, request)
+            CURRENT_CALLER.set(caller)  # each call has a task, and so a context, of its own
             return caller
 
         def reserve(caller: Caller, request: Any, context: Any) -> AbstractContextManager[None]:

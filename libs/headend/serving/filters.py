@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from headend.model.errors import quoted
+from headend.model.patterns import matches_pieces
 from headend.rpc.refusal import invalid
 
 MAX_FILTER_LENGTH = 2_000
@@ -32,16 +33,7 @@ class Term(NamedTuple):
         return bool(self.pieces)
 
     def matches(self, text: str) -> bool:
-        """Whether the whole text matches. Unlike a regular expression, this never backtracks."""
-        if not self.pieces:
-            return text == self.value
-        first, *middle, last = self.pieces
-        position = len(first)
-        for piece in middle:
-            if (found := text.find(piece, position)) < 0:
-                return False
-            position = found + len(piece)
-        return text.startswith(first) and text.endswith(last, position)
+        return matches_pieces(self.pieces or (self.value,), text)
 
     def like(self) -> str:
         """The pattern for SQL's LIKE, with a backslash as the escape."""

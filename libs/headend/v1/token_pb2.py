@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16headend/v1/token.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12#\n\x04role\x18\x02 \x01(\x0e\x32\x15.headend.v1.TokenRole\x12\x10\n\x08streamer\x18\x03 \x01(\t\x12\x0c\n\x04note\x18\x04 \x01(\t\x12\x0f\n\x07pending\x18\x05 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x85\x01\n\tTokenRole\x12\x1a\n\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x14\n\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x18\n\x14TOKEN_ROLE_READ_ONLY\x10\x02\x12\x17\n\x13TOKEN_ROLE_STREAMER\x10\x03\x12\x13\n\x0fTOKEN_ROLE_JOIN\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16headend/v1/token.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xde\x01\n\x05Token\x12\n\n\x02id\x18\x01 \x01(\t\x12#\n\x04role\x18\x02 \x01(\x0e\x32\x15.headend.v1.TokenRole\x12\x10\n\x08streamer\x18\x03 \x01(\t\x12\x0c\n\x04note\x18\x04 \x01(\t\x12\x0f\n\x07pending\x18\x05 \x01(\x08\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x07streams\x18\xdc\x01 \x03(\t\x12\x30\n\x0b\x65xpire_time\x18\xdd\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\xd5\x01\n\tTokenRole\x12\x1a\n\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x14\n\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x18\n\x14TOKEN_ROLE_READ_ONLY\x10\x02\x12\x17\n\x13TOKEN_ROLE_STREAMER\x10\x03\x12\x13\n\x0fTOKEN_ROLE_JOIN\x10\x04\x12\x18\n\x13TOKEN_ROLE_OPERATOR\x10\xdc\x01\x12\x1c\n\x17TOKEN_ROLE_ORCHESTRATOR\x10\xdd\x01\x12\x16\n\x11TOKEN_ROLE_VIEWER\x10\xde\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.token_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TOKENROLE']._serialized_start=229
-  _globals['_TOKENROLE']._serialized_end=362
+  _globals['_TOKENROLE']._serialized_start=297
+  _globals['_TOKENROLE']._serialized_end=510
   _globals['_TOKEN']._serialized_start=72
-  _globals['_TOKEN']._serialized_end=226
+  _globals['_TOKEN']._serialized_end=294
 # @@protoc_insertion_point(module_scope)

@@ -3,9 +3,11 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
@@ -34,6 +36,12 @@ class _TokenRoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TokenRole.V
     """Read one streamer's config, and report as that streamer."""
     TOKEN_ROLE_JOIN: _TokenRole.ValueType  # 4
     """Call `Join`."""
+    TOKEN_ROLE_OPERATOR: _TokenRole.ValueType  # 220
+    """Read as `TOKEN_ROLE_READ_ONLY` does, watch, edit streams and drain streamers. Nothing that deletes footage."""
+    TOKEN_ROLE_ORCHESTRATOR: _TokenRole.ValueType  # 221
+    """Submit, read and cancel operations."""
+    TOKEN_ROLE_VIEWER: _TokenRole.ValueType  # 222
+    """List and watch the streams in `streams`, live and recorded."""
 
 class TokenRole(_TokenRole, metaclass=_TokenRoleEnumTypeWrapper):
     """What the holder of a token may do."""
@@ -48,6 +56,12 @@ TOKEN_ROLE_STREAMER: TokenRole.ValueType  # 3
 """Read one streamer's config, and report as that streamer."""
 TOKEN_ROLE_JOIN: TokenRole.ValueType  # 4
 """Call `Join`."""
+TOKEN_ROLE_OPERATOR: TokenRole.ValueType  # 220
+"""Read as `TOKEN_ROLE_READ_ONLY` does, watch, edit streams and drain streamers. Nothing that deletes footage."""
+TOKEN_ROLE_ORCHESTRATOR: TokenRole.ValueType  # 221
+"""Submit, read and cancel operations."""
+TOKEN_ROLE_VIEWER: TokenRole.ValueType  # 222
+"""List and watch the streams in `streams`, live and recorded."""
 Global___TokenRole: _TypeAlias = TokenRole  # noqa: Y015
 
 @_typing.final
@@ -62,6 +76,8 @@ class Token(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     PENDING_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    STREAMS_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Output only. The first 16 hexadecimal digits of the SHA-256 of its text."""
     role: Global___TokenRole.ValueType
@@ -76,6 +92,16 @@ class Token(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """Output only. When it was made."""
 
+    @_builtins.property
+    def streams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a viewer's token, which needs at least one: the streams that it may see. Each is a name, in which `*` stands
+        for any text, slashes included.
+        """
+
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp:
+        """When it stops working. Absent for a token that works until it is revoked."""
+
     def __init__(
         self,
         *,
@@ -85,10 +111,12 @@ class Token(_message.Message):
         note: _builtins.str = ...,
         pending: _builtins.bool = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        streams: _abc.Iterable[_builtins.str] | None = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "id", b"id", "note", b"note", "pending", b"pending", "role", b"role", "streamer", b"streamer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time", "id", b"id", "note", b"note", "pending", b"pending", "role", b"role", "streamer", b"streamer", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import Keyring
 from headend.access.rules import ANONYMOUS, ANYONE, TRUSTED, Caller, require, rule_for
 from headend.rpc.refusal import RefusalError, denied
@@ -67,6 +68,7 @@ def auth_middleware(identify: Identify, own_hosts: Collection[str], *, mutual: b
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
             return web.Response(status=status, text=f"{error}\n", headers=headers)
         request[CALLER] = caller
+        CURRENT_CALLER.set(caller)
         return await handler(request)
 
     return authorize

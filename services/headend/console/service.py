@@ -9,7 +9,7 @@ import grpc
 from aiohttp import web
 from google.protobuf.message import Message
 
-from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
+from headend.access.keyring import caller_from
 from headend.access.rules import ANONYMOUS, TRUSTED, Caller
 from headend.console import edits, imports, links, operations, proposals, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
@@ -96,8 +96,7 @@ class Console:
                 return ANONYMOUS
             raise
         if answer.tokens_required:
-            token = answer.token
-            return Caller(TOKEN_ROLE_FROM_PROTO.get(token.role), token.id, token.streamer, token.pending)
+            return caller_from(answer.token)
         if self._exposed:
             message = "other machines can reach this console, and its cluster asks for no tokens: see --insecure"
             raise denied(message)

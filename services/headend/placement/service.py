@@ -15,6 +15,7 @@ from headend.events.leadership import lead_forever
 from headend.events.topics import ASSIGNMENTS, CHECKPOINT_KEY, CLUSTER_CHANGES
 from headend.placement.api.servicer import PlacementServicer
 from headend.placement.api.view import NOT_LEADING, View
+from headend.placement.health_feed import HealthFeed
 from headend.placement.health_metrics import HealthGauges
 from headend.placement.metrics import start_counting, store_plan, unmet_readings
 from headend.placement.moves.budget import MOVES_IN_FLIGHT
@@ -25,7 +26,7 @@ from headend.rpc.refusal import unavailable
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
 from headend.tasks.retries import repeat
-from headend.tasks.supervision import race
+from headend.tasks.supervision import Work, background, race, supervise
 from headend.telemetry.metrics import Gauge, Reading
 from headend.v1 import placement_pb2_grpc
 
@@ -155,15 +156,22 @@ class Placement:
         scheduler.rewrite([CHECKPOINT_KEY])  # readers expect it to be the topic's last record
         view = View(scheduler, topics.request_step)
         self._gauges = HealthGauges(view)
-        try:
-            while True:
-                wake_time = scheduler.wake_time
-                await topics.step_due(None if wake_time is None else wake_time - self._clock())
-                await self._step(replica, view, writer)
-        finally:
-            self._step_down()  # at once, since stopping the other tasks may wait for the log
+        feed = HealthFeed(view, self._clock)
+        async with background(*self._followers(feed)):
+            try:
+                while True:
+                    wake_time = scheduler.wake_time
+                    await topics.step_due(None if wake_time is None else wake_time - self._clock())
+                    await self._step(replica, view, writer, feed)
+            finally:
+                self._step_down()  # at once, since stopping the other tasks may wait for the log
 
-    async def _step(self, replica: Replica, view: View, writer: Writer) -> None:
+    def _followers(self, feed: HealthFeed) -> list[Work]:
+        """Add the feed's listeners, and return what runs beside the scheduler for one term."""
+        work: list[Work] = [supervise("following the streams' health", feed.run)]
+        return work
+
+    async def _step(self, replica: Replica, view: View, writer: Writer, feed: HealthFeed) -> None:
         """Take one step of the scheduler, append its records, and only then show the outcome to callers."""
         scheduler = view.scheduler
         async with view.stepping():
@@ -187,6 +195,7 @@ class Placement:
                 view.show(outcome)
                 self._view, self._unmet = view, unmet_readings(scheduler.planner)
                 self._progress.advance(outcome.revision)
+            feed.note(commit, outcome)
         unreadable = scheduler.unreadable and f"cannot read the records of {scheduler.unreadable} streams or streamers"
         self._problems = tuple(problem for problem in (scheduler.waits_for, unreadable) if problem)
         if scheduler.waits_for and self._view is None:

@@ -14,12 +14,12 @@ def count_short_of_copies(view: View) -> Read[int]:
     """Count the streams of which a copy has no place, is not being written, or is still catching up."""
     count = 0
     for stream in list(view.planner.state.streams.values()):
-        count += _is_short(stream, view.machines)
+        count += is_short(stream, view.machines)
         yield
     return count
 
 
-def _is_short(stream: StreamState, machines: Mapping[str, Machine]) -> bool:
+def is_short(stream: StreamState, machines: Mapping[str, Machine]) -> bool:
     if (dvr := stream.settings.dvr) is None or not dvr.backups or not stream.ingests:
         return False
     ingest_writes = not stream.wanted(Role.DVR_RECORD)

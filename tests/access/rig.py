@@ -51,8 +51,8 @@ class Port:
         self.stack.push_async_callback(channel.close)
         return Stubs(channel)
 
-    async def token(self, role, streamer=""):
-        wanted = Token(role=f"TOKEN_ROLE_{role}", streamer=streamer)
+    async def token(self, role, streamer="", **limits):
+        wanted = Token(role=f"TOKEN_ROLE_{role}", streamer=streamer, **limits)
         return await self.using(ADMIN).CreateToken(CreateTokenRequest(token=wanted))
 
     async def join(self, name, secret):
@@ -65,9 +65,9 @@ class Port:
 
 
 @contextlib.asynccontextmanager
-async def serving(folder, *names, database=None, log="events.db", timeouts=None):
+async def serving(folder, *names, database=None, log="events.db", timeouts=None, keyring=None):
     """What one `headend serve` would run, in the test's own process."""
-    keyring, names = Keyring(ADMIN), names or ("inventory", "placement", "renderer", "operations")
+    keyring, names = keyring or Keyring(ADMIN), names or ("inventory", "placement", "renderer", "operations")
     async with contextlib.AsyncExitStack() as stack:
         events = SqliteLog(folder / log)
         stack.push_async_callback(events.close)

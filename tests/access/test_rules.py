@@ -16,6 +16,7 @@ from headend.access.rules import ADMINS, READERS, RULES
 from headend.cli.flags.serving import Hosting
 from headend.cli.hosting.web_port import web_app, web_routes
 from headend.console.service import Console
+from headend.rpc.tokens import TokenRole
 from headend.rpc.upstream import Upstream
 from headend.v1.inventory_pb2 import GetClusterRequest
 from headend.web.auth_middleware import by_keyring, route_name
@@ -30,9 +31,15 @@ METHODS = [method for file in FILES for service in file.services_by_name.values(
 READS = {
     method.name for method in METHODS if re.match("Get|List|Watch|Locate|Summarize|Explain|Preview", method.name)
 } - {"ListTokens", "ListWebhooks", "PreviewUndo", "GetLinkKey"}
+EDITS = {"CreateStream", "UpdateStream", "DeleteStream", "RenameStream", "Apply", "PreviewUndo", "Undo"}
+OPERATION_READS = {"GetOperation", "ListOperations", "WatchOperation"}
 ALLOWED = {
     "admin": {method.name for method in METHODS},
     "read-only": READS,
+    "operator": READS | EDITS | {"UpdateStreamer", "Rebalance", "CreateHold", "CreateLink", "CreateSourceTest"},
+    "orchestrator": OPERATION_READS | {"GetCaller", "SubmitOperation", "CancelOperation"},
+    "viewer": {"GetCaller", "GetCluster", "ListStreams", "ListStreamHealth", "GetStream", "CreateLink"},
+    "viewer of other streams": {"GetCaller", "GetCluster", "ListStreams", "ListStreamHealth"},
     "this streamer": {"GetCaller", "ReportStatus", "GetConfig", "WatchConfig", "ListArchiveMoves", "OpenSourceTest"},
     "another streamer": {"GetCaller"},
     "this streamer, not approved": {"GetCaller", "ReportStatus"},
@@ -43,6 +50,29 @@ VIEWER_PATHS = {f"/{word}/{{name}}" for word in ("play", "clip", "snapshot", "wa
 OPEN_ROUTES |= {f"{method} {path}" for method in ("GET", "OPTIONS") for path in VIEWER_PATHS}
 OPEN_ROUTES |= {"POST /whep/{name}", "OPTIONS /whep/{name}", "GET /embed/{name}", "GET /player/{file}"}
 OPEN_ROUTES |= {"GET /media/{token}/{file}", "OPTIONS /media/{token}/{file}"}
+OPEN_ROUTES |= {"GET /", "GET /console/{file}"}
+
+
+def console_routes(reads, writes=""):
+    named = (("GET", reads), ("POST", writes))
+    return {f"{method} /console/api/{name}" for method, names in named for name in names.split()}
+
+
+FOR_READERS = {"GET /for-readers", "GET /metrics"} | console_routes(
+    "caller fleet streamer assignments streams stream timeline wall unmet operations operation", "preview"
+)
+FOR_OPERATORS = FOR_READERS | console_routes("", "save link test-source preview-import save-import")
+FOR_ORCHESTRATORS = {"POST /events", "GET /operations/{id}/events"}
+FOR_ORCHESTRATORS |= console_routes("caller operations operation", "cancel")
+FOR_VIEWERS = console_routes("caller wall stream", "link")
+ROUTES = {
+    "admin": FOR_OPERATORS | FOR_ORCHESTRATORS | {"POST /for-admins"},
+    "operator": FOR_OPERATORS,
+    "read-only": FOR_READERS,
+    "orchestrator": FOR_ORCHESTRATORS,
+    "viewer": FOR_VIEWERS,
+    "viewer of other streams": FOR_VIEWERS,
+}
 
 
 def path_of(method):
@@ -62,6 +92,10 @@ async def every_token(port):
     return {
         "admin": (await port.token("ADMIN")).secret,
         "read-only": (await port.token("READ_ONLY")).secret,
+        "operator": (await port.token("OPERATOR")).secret,
+        "orchestrator": (await port.token("ORCHESTRATOR")).secret,
+        "viewer": (await port.token("VIEWER", streams=["*"])).secret,
+        "viewer of other streams": (await port.token("VIEWER", streams=["other/*"])).secret,
         "this streamer": (await port.token("STREAMER", "a")).secret,
         "another streamer": (await port.token("STREAMER", "b")).secret,
         "this streamer, not approved": waiting,
@@ -72,6 +106,7 @@ async def every_token(port):
 async def test_each_role_may_make_its_own_calls_and_no_others(tmp_path):
     async with serving(tmp_path) as port:
         tokens = await every_token(await port.ready())
+        assert {port.keyring.identify(f"Bearer {token}").role for token in tokens.values()} == set(TokenRole)
         for who, token in tokens.items():
             stubs, name = port.using(token), "new" if "not approved" in who else "a"
             codes = {method.name: await outcome(call(stubs, method, name)) for method in METHODS}
@@ -107,25 +142,22 @@ def with_more_routes(port, keyring, monkeypatch):
     monkeypatch.setitem(RULES, "GET /for-readers", READERS)
     monkeypatch.setitem(RULES, "POST /for-admins", ADMINS)
     more = [web.get("/for-readers", fine), web.post("/for-admins", fine), web.get("/unlisted", fine)]
+    more += [web.route(route.method, route.path, fine) for route in Console(Upstream()).routes()]
     return TestClient(TestServer(web_app(Hosting(), by_keyring(keyring), [*web_routes(port.services), *more])))
 
 
 async def test_each_role_may_have_its_own_routes_and_no_others(tmp_path, monkeypatch):
     async with serving(tmp_path) as port, with_more_routes(port, port.keyring, monkeypatch) as client:
         tokens = await every_token(await port.ready()) | {"nobody": "", "a stranger": "a-token-that-nobody-made"}
-        readers = {"GET /for-readers", "GET /metrics"}
-        more = {
-            "admin": readers | {"POST /for-admins", "POST /events", "GET /operations/{id}/events"},
-            "read-only": readers,
-        }
         for who, token in tokens.items():
             headers, allowed = {"Authorization": f"Bearer {token}"} if token else {}, set()
             for route in client.app.router.routes():
                 path = re.sub(r"{\w+}", "x", route.resource.canonical)
                 if (await client.request(route.method, path, headers=headers)).status not in (401, 403):
                     allowed.add(route_name(route))
-            assert allowed == OPEN_ROUTES | more.get(who, set()), who
-            assert ("services" in await (await client.get("/healthz", headers=headers)).json()) == (who in more)
+            assert allowed == OPEN_ROUTES | ROUTES.get(who, set()), who
+            details = "services" in await (await client.get("/healthz", headers=headers)).json()
+            assert details == (who in ("admin", "operator", "read-only"))
 
 
 async def test_without_tokens_a_page_of_another_site_gets_only_what_is_public(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ class Caller:
     name: str = ""  # for people to read: the token's note, or who has signed in
     streams: tuple[str, ...] = ()  # patterns of the names that a viewer may see
     expire_time: datetime | None = None
+    cut_off: bool = False  # this process has heard of no revocations for too long, so the token may be revoked
 
     def may_see(self, stream: str) -> bool:
         """Tell whether the stream is within the caller's scope. A viewer without patterns sees nothing."""

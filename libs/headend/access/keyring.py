@@ -1,20 +1,23 @@
 """The tokens that one process knows, by their hashes. Checking one takes a hash and a look-up."""
 
+import asyncio
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, timedelta
 from typing import Any
 
 import grpc
 
-from headend.access.rules import ANONYMOUS, TRUSTED, Caller
+from headend.access.rules import ANONYMOUS, CUT_OFF, TRUSTED, Caller
 from headend.rpc.refusal import RefusalError, unavailable
 from headend.rpc.tokens import TokenRole, digest, token_id
 from headend.v1 import token_pb2
 from headend.v1.events_pb2 import TokenRecord
 
 BOOTSTRAP_ID = "bootstrap"
+REVOCATION_TIMEOUT = timedelta(minutes=15)
 
 TOKEN_ROLE_TO_PROTO = {role: token_pb2.TokenRole.Value(f"TOKEN_ROLE_{role.name}") for role in TokenRole}
 TOKEN_ROLE_FROM_PROTO = {number: role for role, number in TOKEN_ROLE_TO_PROTO.items()}
@@ -23,7 +26,9 @@ TOKEN_ROLE_FROM_PROTO = {number: role for role, number in TOKEN_ROLE_TO_PROTO.it
 class Keyring:
     """Identifies callers by their tokens. Without an admin token, no token is required and every caller is trusted."""
 
-    def __init__(self, admin_token: str = "") -> None:
+    def __init__(self, admin_token: str = "", *, revocation_timeout: timedelta = REVOCATION_TIMEOUT) -> None:
+        self._timeout_seconds = revocation_timeout.total_seconds()
+        self._confirmed = time.monotonic()
         self.required = bool(admin_token)
         # Whoever feeds it says whether there may be tokens of which it has not heard.
         self.is_current: Callable[[], bool] = lambda: False
@@ -31,7 +36,7 @@ class Keyring:
         self._bootstrap = {digest(admin_token): Caller(TokenRole.ADMIN, BOOTSTRAP_ID)} if admin_token else {}
         self._callers = dict(self._bootstrap)
         self._digests: dict[str, bytes] = {}
-        self._open_calls: dict[Callable[[], None], str] = {}
+        self._open_calls: dict[Callable[[RefusalError], None], Caller] = {}
 
     def identify(self, authorization: str) -> Caller:
         """Return the caller for the value of an `authorization` header, which is empty if there is none."""
@@ -43,10 +48,37 @@ class Keyring:
         if scheme.lower() != "bearer":
             raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "write the token as `authorization: Bearer TOKEN`")
         if caller := self._callers.get(digest(token.strip())):
-            return caller
+            if caller.expire_time and caller.expire_time.timestamp() <= time.time():
+                raise _expired(caller)
+            return replace(caller, cut_off=True) if self.cut_off and self._needs_revocations(caller) else caller
         if not self.is_current():
             raise unavailable("this server cannot check the token yet: it is starting or cut off")
         raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "the token is unknown, or was revoked")
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether it has gone unconfirmed for so long that people's tokens are no longer accepted."""
+        return self.required and time.monotonic() - self._confirmed > self._timeout_seconds
+
+    def confirm(self) -> None:
+        """Note that it knows of every revocation up to now."""
+        self._confirmed = time.monotonic()
+
+    def end_calls_if_cut_off(self) -> None:
+        if self.cut_off:
+            self._end_calls(self._needs_revocations, unavailable(CUT_OFF))
+
+    def _needs_revocations(self, caller: Caller) -> bool:
+        """Video must go on, so streamers are let in. No revocation can concern a token that inventory never made."""
+        return caller.role is not TokenRole.STREAMER and caller.token_id in self._digests
+
+    def _end_calls(self, whose: Callable[[Caller], bool], why: RefusalError) -> None:
+        for end in [end for end, caller in self._open_calls.items() if whose(caller)]:
+            self._end_call(end, why)
+
+    def _end_call(self, end: Callable[[RefusalError], None], why: RefusalError) -> None:
+        if self._open_calls.pop(end, None):
+            end(why)
 
     def caller_of(self, context: Any) -> Caller:
         """Return the caller of a gRPC call."""
@@ -67,28 +99,44 @@ class Keyring:
             self.loaded = True
         revoked = set()
         for name, record in changes.items():
-            if record is not None and token_id(record.sha256) != name:
+            hashed = b"" if record is None else record.sha256 or record.limited_sha256
+            if record is not None and token_id(hashed) != name:
                 continue  # damage that happens to parse is no revocation
             if (old := self._digests.pop(name, None)) is not None:
                 self._callers.pop(old, None)
                 revoked.add(name)
             if record is not None and record.token.role in TOKEN_ROLE_FROM_PROTO:
-                self._digests[name] = record.sha256
-                self._callers[record.sha256] = replace(caller_from(record.token), token_id=name)
+                self._digests[name] = hashed
+                self._callers[hashed] = replace(caller_from(record.token), token_id=name)
                 revoked.discard(name)
         self._callers |= self._bootstrap
         if revoked:
-            for end in [end for end, name in self._open_calls.items() if name in revoked]:
-                end()
+            why = RefusalError(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
+            self._end_calls(lambda caller: caller.token_id in revoked, why)
 
     @contextmanager
-    def on_revocation(self, caller: Caller, end: Callable[[], None]) -> Iterator[None]:
-        """Call `end` if the caller's token is revoked during the block. Enter it with no `await` since `identify`."""
-        self._open_calls[end] = caller.token_id
+    def on_revocation(self, caller: Caller, end: Callable[[RefusalError], None]) -> Iterator[None]:
+        """Call `end`, once, if the caller's token is revoked, expires or is cut off during the block.
+
+        Enter it with no `await` since `identify`.
+        """
+        self._open_calls[end] = caller
+        expiry = None
+        if caller.expire_time:
+            left = caller.expire_time.timestamp() - time.time()
+            expiry = asyncio.get_running_loop().call_later(left, self._end_call, end, _expired(caller))
         try:
             yield
         finally:
-            del self._open_calls[end]
+            self._open_calls.pop(end, None)
+            if expiry:
+                expiry.cancel()
+
+
+def _expired(caller: Caller) -> RefusalError:
+    return RefusalError(
+        grpc.StatusCode.UNAUTHENTICATED, f"the token expired at {caller.expire_time:%Y-%m-%dT%H:%M:%SZ}"
+    )
 
 
 def token_of(caller: Caller) -> token_pb2.Token:

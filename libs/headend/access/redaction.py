@@ -1,11 +1,14 @@
 """Takes credentials and keys out of an answer. It goes by field name, so a new RPC is covered with no code."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import Message
 
+from headend.access.callers import Caller
+from headend.access.viewer_answers import trim_for_viewer
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_referer, redacted_source
 
@@ -16,8 +19,17 @@ SECRET_FIELDS = frozenset(
 
 def redacted(method: str, answer: Message | bytes) -> Message | bytes:
     """Return a copy without secrets, since a handler may keep what it returns. A serialized answer stays so."""
+    return _changed_copy(method, answer, _redact)
+
+
+def for_viewer(method: str, answer: Message | bytes, viewer: Caller) -> Message | bytes:
+    """Return a copy with only what a viewer may know."""
+    return _changed_copy(method, answer, lambda copy: trim_for_viewer(copy, viewer))
+
+
+def _changed_copy(method: str, answer: Message | bytes, change: Callable[[Message], None]) -> Message | bytes:
     copy = _answer_type(method).FromString(answer if isinstance(answer, bytes) else answer.SerializeToString())
-    _redact(copy)
+    change(copy)
     return copy.SerializeToString() if isinstance(answer, bytes) else copy
 
 

@@ -4,6 +4,7 @@ A process has one feed. With inventory it reads inventory's database, so a revoc
 event log is down. Any other process reads the token records that inventory publishes.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from contextlib import aclosing
 
@@ -12,22 +13,26 @@ from headend.eventlog.log import EventLog, LogError
 from headend.events.commits import Assembler
 from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, TOKEN_PREFIX
 from headend.tasks.retries import repeat
-from headend.tasks.supervision import supervise
+from headend.tasks.supervision import race, supervise
 from headend.v1.events_pb2 import TokenRecord
 
+log = logging.getLogger(__name__)
+
 _RETRY_SECONDS = 1
+_CHECK_SECONDS = 0.5
 
 
 class TokenFeed(ABC):
     """Feeds a keyring from one source of tokens.
 
     While the source cannot be read, the keyring goes on accepting the tokens that it knows, and answers UNAVAILABLE
-    for any other. So a renderer that has lost the event log still serves its fleet.
+    for any other. So a renderer that has lost the event log still serves its fleet. People's tokens are accepted
+    only for the keyring's revocation timeout, which counts from the feed's last `confirm`.
     """
 
     def __init__(self, keyring: Keyring) -> None:
         self.keyring = keyring
-        self._caught_up = False
+        self._caught_up = self._was_cut_off = False
         keyring.is_current = self.is_current
 
     def is_current(self) -> bool:
@@ -37,7 +42,14 @@ class TokenFeed(ABC):
     async def run(self) -> None:
         """Follow the source until cancelled, and start again after any failure. Returns at once without tokens."""
         if self.keyring.required:
-            await supervise("following tokens and their revocations", self._follow)
+            following = supervise("following tokens and their revocations", self._follow)
+            await race(following, repeat(self._check_contact, pause=_CHECK_SECONDS))
+
+    async def _check_contact(self) -> None:
+        if self.keyring.cut_off and not self._was_cut_off:
+            log.warning("cut off from revocations for too long: people's tokens are refused until that ends")
+        self._was_cut_off = self.keyring.cut_off
+        self.keyring.end_calls_if_cut_off()
 
     @abstractmethod
     async def _follow(self) -> None:
@@ -53,6 +65,11 @@ class LogTokenFeed(TokenFeed):
 
     def is_current(self) -> bool:
         return self._caught_up and self._events.reachable
+
+    async def _check_contact(self) -> None:
+        if self.is_current():  # a quiet topic gives the reader nothing by which to tell
+            self.keyring.confirm()
+        await super()._check_contact()
 
     async def _follow(self) -> None:
         await repeat(self._read, on=LogError, pause=_RETRY_SECONDS)  # the service reports the outage

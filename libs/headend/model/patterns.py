@@ -2,6 +2,17 @@
 
 from collections.abc import Sequence
 
+from headend.model.names import valid_stream_name
+
+
+def valid_stream_pattern(pattern: str) -> str:
+    """Return the pattern, or raise ValueError if it is not a stream's name with any `*` in place of some text."""
+    try:
+        valid_stream_name(pattern.replace("*", "x"))
+    except ValueError:
+        raise ValueError("must be a stream's name, in which * stands for any text, as in shops/12/*") from None
+    return pattern
+
 
 def matches(pattern: str, text: str) -> bool:
     return matches_pieces(pattern.split("*"), text)

@@ -24,6 +24,10 @@ class TokenRole(StrEnum):
     VIEWER = "viewer"
 
 
+def with_article(role: TokenRole) -> str:
+    return f"{'an' if role[0] in 'aeiou' else 'a'} {role}"
+
+
 def new_token(role: str) -> str:
     """Make a random token.
 

@@ -10,7 +10,7 @@ import grpc
 
 from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import Keyring
-from headend.access.redaction import redacted
+from headend.access.redaction import for_viewer, redacted
 from headend.access.rules import ANONYMOUS, ANYONE, NOBODY, Caller, require, rule_for
 from headend.access.throttle import Throttle, address_of
 from headend.rpc.refusal import RefusalError
@@ -63,8 +63,9 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             return self._throttle.admit(caller.token_id or address_of(context.peer()), method, request)
 
         def visible(caller: Caller, response: Any) -> Any:
-            sees_all = caller.role is TokenRole.ADMIN or (caller.role is TokenRole.STREAMER and rule.own)
-            return response if sees_all else redacted(method, response)
+            if caller.role is TokenRole.VIEWER:
+                return for_viewer(method, response, caller)
+            return response if rule.shows_secrets(caller) else redacted(method, response)
 
         async def call(request: Any, context: Any) -> Any:
             self._in_flight += 1
@@ -107,13 +108,13 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         return handler._replace(request_deserializer=parse, **{kind: watch if handler.response_streaming else call})
 
     def _revocable(self, caller: Caller, context: Any) -> AbstractContextManager[None]:
-        """Return a context in which revoking the caller's token ends this call."""
+        """Return a context in which this call ends as soon as its caller's token stops counting."""
         serving = asyncio.current_task()
         if serving is None or not caller.token_id:
             return nullcontext()
 
-        def end() -> None:
-            detach("ending a call whose token was revoked", _end_revoked_call(serving, context))
+        def end(why: RefusalError) -> None:
+            detach("ending a call whose token was revoked", _end_revoked_call(serving, context, why))
 
         return self._keyring.on_revocation(caller, end)
 
@@ -128,12 +129,12 @@ async def _messages(context: Any) -> AsyncIterator[Any]:
         yield message
 
 
-async def _end_revoked_call(serving: asyncio.Task[Any], context: Any) -> None:
+async def _end_revoked_call(serving: asyncio.Task[Any], context: Any, why: RefusalError) -> None:
     """Cancel the handler and send the status for it, since a handler may wait for hours."""
     serving.cancel()
     with suppress(grpc.aio.BaseError, TimeoutError):
         async with asyncio.timeout(_ABORT_SECONDS):
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token was revoked")
+            await context.abort(why.code, str(why))
 
 
 async def _abort(method: str, context: Any, error: Exception) -> NoReturn:

@@ -134,8 +134,13 @@ class TokenRecord(_message.Message):
 
     TOKEN_FIELD_NUMBER: _builtins.int
     SHA256_FIELD_NUMBER: _builtins.int
+    LIMITED_SHA256_FIELD_NUMBER: _builtins.int
     sha256: _builtins.bytes
-    """The hash of its text."""
+    """The hash of its text. Empty if `limited_sha256` is set."""
+    limited_sha256: _builtins.bytes
+    """The hash of a token that expires, or whose role is operator, orchestrator or viewer. A reader that knows nothing of
+    those limits finds no hash, and so never accepts the token.
+    """
     @_builtins.property
     def token(self) -> _token_pb2.Token:
         """What it allows."""
@@ -145,10 +150,11 @@ class TokenRecord(_message.Message):
         *,
         token: _token_pb2.Token | None = ...,
         sha256: _builtins.bytes = ...,
+        limited_sha256: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sha256", b"sha256", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limited_sha256", b"limited_sha256", "sha256", b"sha256", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

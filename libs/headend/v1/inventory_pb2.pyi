@@ -1272,7 +1272,9 @@ class CreateTokenRequest(_message.Message):
     TOKEN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def token(self) -> _token_pb2.Token:
-        """Its role and, optionally, a note. A streamer's token needs `streamer` too."""
+        """Its role and, optionally, a note. A streamer's token needs `streamer` too, and a viewer's `streams`. Any may have
+        an `expire_time`. A server of the first release ignores that, so check that the answer has it.
+        """
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from aiohttp import web
 
-from headend.access.rules import READERS
+from headend.access.rules import READERS_IN_OUTAGE
 from headend.serving.service import Health
 from headend.web.auth_middleware import CALLER
 
@@ -31,7 +31,7 @@ def health_routes(services: Sequence[Checked]) -> list[web.RouteDef]:
                 name: {"ready": health.ready, "problems": health.problems} for name, health in healths.items()
             },
         }
-        if not READERS.allows(request[CALLER]):
+        if not READERS_IN_OUTAGE.allows(request[CALLER]):
             del body["services"]
         return web.json_response(body, status=200 if ready else 503)
 

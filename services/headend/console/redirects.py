@@ -129,7 +129,7 @@ def _to_streamer(place: LocateClientResponse, asked: str, otherwise: tuple[str, 
     for protocol in [asked] if asked else otherwise:
         if url := place.urls.get(protocol):
             return _redirect(with_token(url, place.credential))
-    raise ViewerError(503, f"{place.streamer} has the stream, and no address for {asked or 'it'}")
+    raise ViewerError(503, f"the streamer that has the stream has no address for {asked or 'it'}")
 
 
 def _redirect(location: str) -> web.Response:

@@ -10,7 +10,7 @@ from aiohttp import web
 from google.protobuf.message import Message
 
 from headend.access.keyring import caller_from
-from headend.access.rules import ANONYMOUS, TRUSTED, Caller
+from headend.access.rules import ANONYMOUS, RULES, TRUSTED, Caller
 from headend.console import edits, imports, links, operations, proposals, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
 from headend.console.source_test import try_source
@@ -20,13 +20,17 @@ from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
 from headend.v1.clients_pb2 import ListChannelsRequest, ListChannelsResponse, LocateClientRequest, LocateClientResponse
 from headend.v1.inventory_pb2 import GetCallerRequest
+from headend.web.auth_middleware import CALLER
 
 _PAGES = Path(__file__).with_name("pages")
 _IDENTIFY_SECONDS = 3.0
 
 
 async def _caller(page_request: PageRequest) -> Json:
-    return await page_request.call_as_json(GetCallerRequest())
+    """Returns who calls, and the routes that they may use, by which the pages choose what to offer."""
+    caller, prefix = page_request.http[CALLER], " /console/api/"
+    routes = [route.partition(prefix)[2] for route, rule in RULES.items() if prefix in route and rule.allows(caller)]
+    return await page_request.call_as_json(GetCallerRequest()) | {"routes": routes}
 
 
 _READS = {

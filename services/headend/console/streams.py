@@ -14,6 +14,7 @@ from headend.model.duration import parse_duration
 from headend.model.names import HIDDEN
 from headend.model.urls import redacted_referer, redacted_source
 from headend.rpc.refusal import RefusalError, checked, invalid, not_found
+from headend.rpc.tokens import TokenRole
 from headend.serving.filters import literal, pattern
 from headend.v1.inventory_pb2 import GetStreamRequest
 from headend.v1.placement_pb2 import (
@@ -27,6 +28,7 @@ from headend.v1.placement_pb2 import (
 )
 from headend.v1.renderer_pb2 import LocateArchiveRequest
 from headend.v1.stream_pb2 import Stream
+from headend.web.auth_middleware import CALLER
 from headend.wire.health import health_to_json, media_in_words
 from headend.wire.unreadable import unreadable_text, why_unreadable
 
@@ -81,7 +83,9 @@ async def unmet(page_request: PageRequest) -> Json:
 
 
 async def stream(page_request: PageRequest) -> Json:
-    """Returns one stream, with its layout, unmet demands, history and explanation."""
+    """Returns one stream, with its layout, unmet demands, history and explanation. A viewer gets only its state."""
+    if page_request.http[CALLER].role is TokenRole.VIEWER:
+        return await _stream_for_viewer(page_request)
     found = await _stream_named(page_request, page_request.query("name"))
     layout, demands, history, explanation, health = await page_request.try_calls(
         ListAssignmentsRequest(filter=_filter_for(found), page_size=10_000),
@@ -99,6 +103,12 @@ async def stream(page_request: PageRequest) -> Json:
         "explanation": to_json(explanation),
         "health": _health_by_name(health).get(found.name),
     }
+
+
+async def _stream_for_viewer(page_request: PageRequest) -> Json:
+    found = (await page_request.call(GetStreamRequest(name=page_request.query("name")))).stream
+    [health] = await page_request.try_calls(ListStreamHealthRequest(streams=[found.name]))
+    return {"stream": to_json(found), "health": _health_by_name(health).get(found.name)}
 
 
 async def timeline(page_request: PageRequest) -> Json:

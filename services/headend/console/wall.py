@@ -3,7 +3,9 @@
 from headend.console.page_request import Json, PageRequest
 from headend.console.search import or_search_problem
 from headend.console.stream_search import find_streams
+from headend.rpc.tokens import TokenRole
 from headend.v1.placement_pb2 import ListStreamHealthRequest
+from headend.web.auth_middleware import CALLER
 from headend.wire.health import state_name
 
 TILES = 100
@@ -21,6 +23,7 @@ async def _page_of_tiles(page_request: PageRequest) -> Json:
     )
     health = {each.stream: each for each in (answer.streams if answer else ())}
     tiles = []
+    is_viewer = page_request.http[CALLER].role is TokenRole.VIEWER  # who is not told of a play token
     for stream in page.streams:
         its = health.get(stream.name)
         tiles.append(
@@ -30,7 +33,7 @@ async def _page_of_tiles(page_request: PageRequest) -> Json:
                 "state": state_name(its.state) if its else "disabled" if stream.disabled else "unknown",
                 "detail": its.detail if its else "",
                 "sound_only": bool(its and its.media.audio and not its.media.HasField("video")),
-                "needs_link": bool(stream.private or stream.play_token),
+                "needs_link": bool(stream.private or stream.play_token or is_viewer),
             }
         )
     return {"tiles": tiles, "total_size": page.total_size, "next_page_token": page.next_page_token}

@@ -10,8 +10,9 @@ from hmac import compare_digest
 
 import grpc
 
+from headend.access.callers import ANONYMOUS, Caller
 from headend.access.keyring import Keyring
-from headend.access.rules import rule_for
+from headend.access.rules import CUT_OFF, rule_for
 from headend.links import Link, LinkError, Range, Refusal, Scope, sign, signing_key, verify
 from headend.renderer.entries import publish_key
 from headend.renderer.keys import link_keys
@@ -22,7 +23,8 @@ from headend.v1.clients_pb2 import ClientCredential
 from headend.v1.stream_pb2 import Stream
 
 _MAKERS_OF_LINKS = rule_for("/headend.v1.RendererService/CreateLink")
-_REVOKED = Refusal(401, "the API token is unknown, or was revoked")
+_REVOKED = Refusal(401, "the API token is unknown, or was revoked, or has expired")
+_CUT_OFF = Refusal(503, CUT_OFF)
 _NO_CERTIFICATE = Refusal(403, "an API token counts only with a client certificate; ask an admin for a link")
 
 
@@ -36,6 +38,11 @@ class Client:
     from_header: bool = False
     makes_links: bool = False  # its API token has a role that allows that
     api_refusal: Refusal | None = None  # why its API token opens nothing
+    caller: Caller = ANONYMOUS  # whose API token it is
+
+    def link_expiry(self, lifetime: timedelta) -> datetime:
+        """Returns when a link that stands in for its API token ends, which is no later than that token."""
+        return self.caller.no_later_than_expiry(self.now + lifetime).replace(microsecond=0)
 
     def refusal(self, name: str, stream: Stream | None, wanted: Scope | Range) -> Refusal | None:
         """Returns why the client may not have what is wanted, or None if it may."""
@@ -66,7 +73,7 @@ class Client:
         if not self.makes_links:
             return "" if self.from_header and self.refusal(stream.name, stream, wanted) else self.token
         scope = Scope.ARCHIVE if isinstance(wanted, Range) and wanted.end in (None, wanted.start) else wanted
-        return sign(Link(stream.name, (self.now + lifetime).replace(microsecond=0), scope), signing_key(self.secret))
+        return sign(Link(stream.name, self.link_expiry(lifetime), scope), signing_key(self.secret))
 
     def passed_on_to_push(self, stream: Stream) -> str:
         return "" if self.from_header and not self._presents(publish_key(stream, self.secret)) else self.token
@@ -75,6 +82,8 @@ class Client:
         return bool(key) and compare_digest(self.token.encode(), key.encode())
 
     def _as_stranger(self, name: str, needed: str) -> Refusal:
+        if self.api_refusal is _CUT_OFF:
+            return _CUT_OFF
         message = f"there is no stream named {name!r}, or it is private and needs {needed}, as ?token="
         if self.api_refusal:
             message += f"; {self.api_refusal.message}"
@@ -101,9 +110,11 @@ def identify(credential: ClientCredential, keyring: Keyring, secret: bytes, now:
         return Client(secret, now, api_refusal=_REVOKED)
     if credential.ignore_role:
         return Client(secret, now, api_refusal=_NO_CERTIFICATE)
+    if caller.cut_off:
+        return Client(secret, now, api_refusal=_CUT_OFF)
     if secret and _MAKERS_OF_LINKS.allows(caller):
-        return Client(secret, now, makes_links=True)
-    why = f"a {caller.role} token opens only what is open to everyone; an admin makes a link with `headend link`"
+        return Client(secret, now, makes_links=True, caller=caller)
+    why = f"this {caller.role} token opens only what is open to everyone; an admin makes a link with `headend link`"
     return Client(secret, now, api_refusal=Refusal(403, why))
 
 

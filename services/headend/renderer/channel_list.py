@@ -20,12 +20,12 @@ _SCOPE = "ListChannels"
 
 
 def channel_page(fleet: Fleet, request: ListChannelsRequest, client: Client) -> ListChannelsResponse:
-    if (refusal := client.api_refusal) and refusal.status == HTTPStatus.UNAUTHORIZED:
+    if (refusal := client.api_refusal) and refusal.status != HTTPStatus.FORBIDDEN:
         return ListChannelsResponse(refusal_status=refusal.status, refusal=refusal.message)
     after, labels = paging.key_after(request.page_token, _SCOPE), set(request.labels)
     names = heapq.nsmallest(_STREAMS_PER_PAGE + 1, filter(after.__lt__, fleet.stream_names()))
     page = ListChannelsResponse()
-    for stream, _, _ in filter(None, map(fleet.stream, names[:_STREAMS_PER_PAGE])):
+    for stream, _, _ in filter(None, map(fleet.stream, filter(client.caller.may_see, names[:_STREAMS_PER_PAGE]))):
         in_namespace = not request.HasField("namespace") or stream.namespace == request.namespace
         on_air = stream.sources and not stream.disabled
         if on_air and in_namespace and labels.issubset(stream.labels) and (listed := _listed(stream, client)):

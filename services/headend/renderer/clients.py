@@ -41,13 +41,16 @@ class Clients:
         self._fleet, self._keyring, self._clock = fleet, keyring, clock
         self._balancer = Balancer()
 
-    def viewer_location(self, found: _Found, protocol: str = "", *, by_link: bool = False) -> LocateStreamResponse:
+    def viewer_location(
+        self, found: _Found, protocol: str = "", *, by_link: bool = False, names_machine: bool = True
+    ) -> LocateStreamResponse:
         """Returns where to watch live, and counts a viewer there. Raises RefusalError if there is no such place."""
         stream, _, context = found
         if names := locating.live_streamers(*found, protocol, by_link=by_link):
             return locating.viewer_location(stream.name, self._send_viewer(names, stream), context)
         if not stream.disabled and (ingests := locating.online_ingests(*found)):
-            raise unavailable(f"the stream {stream.name!r} is assigned to {ingests[0]}, which has not applied it")
+            machine = ingests[0] if names_machine else "a streamer"
+            raise unavailable(f"the stream {stream.name!r} is assigned to {machine}, which has not applied it")
         raise _off_air(stream)
 
     def encoder_location(self, found: _Found) -> LocateStreamResponse:
@@ -64,7 +67,7 @@ class Clients:
         name, purpose = request.name, request.purpose
         client = identify(request.credential, self._keyring, self._fleet.secret, now)
         wanted = _range(request) if purpose == pb.CLIENT_PURPOSE_ARCHIVE else Scope.LIVE
-        found = self._fleet.stream(name)
+        found = self._fleet.stream(name) if client.caller.may_see(name) else None
         stream = found[0] if found else None
         if purpose == pb.CLIENT_PURPOSE_PUBLISH:
             refusal = client.push_refusal(name, stream)
@@ -106,7 +109,7 @@ class Clients:
     def _live(self, found: _Found, credential: str, protocol: str) -> LocateClientResponse:
         stream, _, context = found
         by_link = not is_open(stream) and credential not in ("", stream.play_token)
-        response = _response(self.viewer_location(found, protocol, by_link=by_link), credential)
+        response = _response(self.viewer_location(found, protocol, by_link=by_link, names_machine=False), credential)
         if whep := context.machines[response.streamer].view.whep:
             response.urls["whep"] = f"{whep}/{stream.name}/whep"
         return response
@@ -133,7 +136,7 @@ class Clients:
             viewed.archive_refusal = told if refusal.status == 404 else refusal.message
         viewed.archive_incomplete = not viewed.archive_refusal and locating.archive_is_incomplete(*found)
         if link or client.makes_links:
-            viewed.expire_time.FromDatetime(link.expires if link else client.now + PLAYING_LIFETIME)
+            viewed.expire_time.FromDatetime(link.expires if link else client.link_expiry(PLAYING_LIFETIME))
         if names := self._archive_streamers(found) or locating.snapshot_streamers(*found)[:1]:
             response.view_url = self._fleet.machines[self._least_loaded(names, stream)].view.view
         return response

@@ -5,25 +5,35 @@ from urllib.parse import quote, urlencode
 
 import grpc
 
+from headend.access.callers import TRUSTED, Caller
 from headend.links import Link, Range, Refusal, Scope, SigningKey, key_id, link_refusal, live_refusal, sign, signing_key
 from headend.links.keys import ALGORITHM
 from headend.links.ranges import checked_range
 from headend.model.duration import format_duration
 from headend.renderer.keys import link_keys, play_token
 from headend.rpc.refusal import RefusalError
+from headend.rpc.tokens import TokenRole
 from headend.v1.renderer_pb2 import CreateLinkRequest, CreateLinkResponse, GetLinkKeyResponse
 from headend.v1.stream_pb2 import Stream
 
 DEFAULT_LIFETIME = timedelta(hours=1)
 MAX_LIFETIME = timedelta(days=3_650)
+MAX_VIEWER_LIFETIME = timedelta(days=7)  # a link cannot be revoked, so this is how long it may outlast a revocation
 
 
-def create_link(request: CreateLinkRequest, secret: bytes, web_url: str, now: datetime) -> CreateLinkResponse:
-    """Signs a link to a stream that exists. Its addresses start with `web_url`. Raises RefusalError."""
+def create_link(
+    request: CreateLinkRequest, secret: bytes, web_url: str, now: datetime, maker: Caller = TRUSTED
+) -> CreateLinkResponse:
+    """Signs a link to a stream that exists, which ends no later than its maker's token. Raises RefusalError.
+
+    Its addresses start with `web_url`.
+    """
     seconds = request.lifetime.seconds if request.HasField("lifetime") else DEFAULT_LIFETIME.total_seconds()
     if not 1 <= seconds <= MAX_LIFETIME.total_seconds():
         raise _invalid(f"a link must last from 1s to {format_duration(MAX_LIFETIME)}")
-    expires = datetime.fromtimestamp(round(now.timestamp() + seconds), UTC)
+    if maker.role is TokenRole.VIEWER:
+        seconds = min(seconds, MAX_VIEWER_LIFETIME.total_seconds())
+    expires = maker.no_later_than_expiry(datetime.fromtimestamp(round(now.timestamp() + seconds), UTC))
     link = Link(request.name, expires, _scope(request, now))
     token = sign(link, _key(secret))
     query = {}

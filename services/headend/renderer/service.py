@@ -11,6 +11,7 @@ from itertools import chain
 
 import grpc
 
+from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import Keyring
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
@@ -293,7 +294,7 @@ class Renderer:
     async def create_link(self, request: CreateLinkRequest) -> CreateLinkResponse:
         """Makes a link for a caller whose right to one has been checked. Raises RefusalError."""
         await self._stream(request.name, request.min_revision)
-        return links.create_link(request, self._fleet.secret, self._web_url, datetime.now(UTC))
+        return links.create_link(request, self._fleet.secret, self._web_url, datetime.now(UTC), CURRENT_CALLER.get())
 
     async def _create_source_test(self, request: CreateSourceTestRequest, _context: object) -> bytes:
         await self._progress.reach(0)

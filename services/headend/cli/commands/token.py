@@ -1,12 +1,14 @@
 """`headend token`: making, listing and revoking tokens."""
 
+import math
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.client import AsJson, Servers, client_command
-from headend.cli.flags.options import option
+from headend.cli.flags.options import duration_option, option
 from headend.cli.terminal.output import Row, print_json, print_rows, print_write, warn
 from headend.rpc.tokens import TokenRole
 
@@ -17,33 +19,55 @@ if TYPE_CHECKING:
 @client_command
 async def create(
     servers: Servers,
-    role: Annotated[TokenRole, typer.Argument(metavar="ROLE", help="admin, read-only, streamer or join.")],
+    role: Annotated[
+        TokenRole,
+        typer.Argument(metavar="ROLE", help="admin, operator, orchestrator, read-only, viewer, streamer or join."),
+    ],
     streamer: Annotated[str, typer.Argument(metavar="STREAMER", help="For a streamer: its name.")] = "",
     note: Annotated[str, option("note", "Says whose it is.", "TEXT")] = "",
+    streams: Annotated[
+        list[str] | None,
+        option(
+            "streams", "For a viewer: the streams that it may see, such as 'shops/12/*'. May be repeated.", "PATTERN"
+        ),
+    ] = None,
+    expires: Annotated[timedelta | None, duration_option("expires", "How long the token works.", "for ever")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a token and print it. It cannot be shown again."""
     from headend.access.keyring import TOKEN_ROLE_TO_PROTO
     from headend.cli.remote.client import inventory_client
-    from headend.v1.inventory_pb2 import CreateTokenRequest
+    from headend.v1.inventory_pb2 import CreateTokenRequest, RevokeTokenRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
     from headend.v1.token_pb2 import Token
 
     if (role is TokenRole.STREAMER) != bool(streamer):
         raise CommandError("a streamer's token needs the streamer's name, and no other token takes one", BAD_INPUT)
-    request = CreateTokenRequest(token=Token(role=TOKEN_ROLE_TO_PROTO[role], streamer=streamer, note=note))
+    if (role is TokenRole.VIEWER) != bool(streams):
+        raise CommandError(
+            "a viewer's token needs --streams, such as '*' for all, and no other token takes it", BAD_INPUT
+        )
+    wanted = Token(role=TOKEN_ROLE_TO_PROTO[role], streamer=streamer, note=note, streams=streams)
+    if expires:
+        wanted.expire_time.FromSeconds(math.ceil((datetime.now(UTC) + expires).timestamp()))
     async with inventory_client(servers) as client:
-        made = await client.call(lambda: InventoryServiceStub(client.channel).CreateToken(request))
+        stub = InventoryServiceStub(client.channel)
+        made = await client.call(lambda: stub.CreateToken(CreateTokenRequest(token=wanted)))
+        if expires and not made.token.HasField("expire_time"):
+            await client.call(lambda: stub.RevokeToken(RevokeTokenRequest(id=made.token.id)))
+            raise CommandError("inventory is too old to make a token that expires: upgrade it")
     if as_json:
         print_json({**_row(made.token), "secret": made.secret})
     else:
         print(made.secret)
         warn(f"made the {role} token {made.token.id}, which cannot be shown again")
+        if role is TokenRole.VIEWER:
+            warn("a stream that is not private can be watched live with no token at all")
 
 
 @client_command
 async def list_tokens(servers: Servers, as_json: AsJson = False) -> None:
-    """List the tokens that are in force, and those of streamers that wait for approval."""
+    """List the tokens that are not revoked: active, expired, or of streamers that wait for approval."""
     from headend.cli.remote.client import inventory_client
     from headend.v1.inventory_pb2 import ListTokensRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
@@ -56,7 +80,8 @@ async def list_tokens(servers: Servers, as_json: AsJson = False) -> None:
     if as_json:
         print_json({"tokens": rows})
     else:
-        print_rows("token", rows)
+        shown = ({"expire_time": row["expire_time"] or "", "streams": " ".join(row["streams"])} for row in rows)
+        print_rows("token", [row | cells for row, cells in zip(rows, shown, strict=True)])
 
 
 @client_command
@@ -79,12 +104,15 @@ async def revoke(
 def _row(token: "Token") -> Row:
     from headend.access.keyring import TOKEN_ROLE_FROM_PROTO
 
+    expiry = token.expire_time.ToDatetime(UTC) if token.HasField("expire_time") else None
     return {
         "id": token.id,
         "role": TOKEN_ROLE_FROM_PROTO.get(token.role, "unknown"),
         "streamer": token.streamer,
-        "state": "pending" if token.pending else "active",
+        "state": "expired" if expiry and expiry <= datetime.now(UTC) else "pending" if token.pending else "active",
         "create_time": f"{token.create_time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}",
+        "expire_time": expiry and f"{expiry:%Y-%m-%dT%H:%M:%SZ}",
+        "streams": list(token.streams),
         "note": token.note,
     }
 

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.options import address_option, option
+from headend.cli.flags.options import address_option, duration_option, option
 from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.rpc.loopback import host_of, is_loopback
 from headend.rpc.tokens import LONGEST, valid_token
@@ -75,6 +76,12 @@ class SecurityFlags:
     admin_token_file: Annotated[
         Path | None, option("admin-token-file", "Ask callers for tokens. The file holds the first admin's.", "FILE")
     ] = None
+    revocation_timeout: Annotated[
+        timedelta,
+        duration_option(
+            "revocation-timeout", "Refuse people's tokens once cut off from revocations for this long.", "15m"
+        ),
+    ] = timedelta(minutes=15)
     insecure: Annotated[bool, option("insecure", "Listen beyond loopback without TLS and tokens.")] = False
     media_ca: MediaCaFlag = None
 

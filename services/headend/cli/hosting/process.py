@@ -64,7 +64,7 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     for flag, address in (("--listen", listen), ("--http", hosting.http or DEFAULT_HTTP)):
         if address:
             security.check_listener(flag, address, own_tokens=not only_console)
-    keyring, stop = Keyring(security.token), asyncio.Event()
+    keyring, stop = Keyring(security.token, revocation_timeout=hosting.revocation_timeout), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack, AsyncExitStack() as ports:

@@ -12,7 +12,7 @@ from headend.cli.remote.client import RefusedError, ServiceClient, UnansweredErr
 from headend.clusterfile.editing import E
 from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceStub
-from headend.v1.token_pb2 import TOKEN_ROLE_ADMIN
+from headend.v1.token_pb2 import TOKEN_ROLE_ADMIN, TOKEN_ROLE_OPERATOR
 from headend.wire.streamers import streamer_from_proto, streamer_to_proto
 from headend.wire.streams import stream_from_proto, stream_to_proto
 
@@ -83,16 +83,16 @@ STREAMERS = ResourceApi("streamer", streamer_from_proto, streamer_to_proto)
 
 async def sees_secrets(client: ServiceClient) -> bool:
     caller = await client.call(lambda: InventoryServiceStub(client.channel).GetCaller(api.GetCallerRequest()))
-    return bool(caller.token.role == TOKEN_ROLE_ADMIN)
+    return bool(caller.token.role in (TOKEN_ROLE_ADMIN, TOKEN_ROLE_OPERATOR))
 
 
 async def require_secrets(client: ServiceClient, doing: str) -> None:
-    """Ends the command unless the token is an admin's.
+    """Ends the command unless the token is an admin's or an operator's.
 
     Other callers get settings with the passwords and keys hidden, which must not be saved or written back as if they
     were real.
     """
     if not await sees_secrets(client):
         raise CommandError(
-            f"{doing} needs the passwords that only an admin is shown. Give its token with --token-file."
+            f"{doing} needs the passwords that only an admin or operator is shown. Give its token with --token-file."
         )

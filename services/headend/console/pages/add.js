@@ -9,6 +9,7 @@ export function formPage(title, section, sectionTitle, body) {
   return {
     title,
     section,
+    needs: "preview",
     reads: () => ({ main: { route: "caller", period: 10_000 } }),
     view: (screen) =>
       h(

@@ -37,13 +37,21 @@ async function start() {
   }
 }
 
+const can = (route) => caller.routes.includes(route);
+const home = () => ["fleet", "wall", "operations"].find(mayOpen);
+
+function mayOpen(id) {
+  const page = PAGES.get(id);
+  if (!page || !can(page.reads({ name: "", query: {}, data: {}, can }).main.route)) return false;
+  return page.needs === undefined || can(page.needs);
+}
+
 function open() {
   if (!caller) return;
   const route = currentRoute();
-  if (!PAGES.has(route.page)) return location.replace(href("fleet"));
+  if (!mayOpen(route.page)) return location.replace(href(home()));
   if (screen?.page !== route.page || screen.name !== route.name) {
-    const canEdit = !caller.tokens_required || caller.token.role === "TOKEN_ROLE_ADMIN";
-    screen = { data: {}, errors: {}, draft: null, earlierPages: new Map(), canEdit, draw, refresh, go };
+    screen = { data: {}, errors: {}, draft: null, earlierPages: new Map(), can, canEdit: can("save"), draw, refresh, go };
     screen.isOpen = function () {
       return this === screen;
     };
@@ -92,7 +100,7 @@ const brand = () => h("a.brand", { href: href("fleet") }, h("img", { src: "/cons
 
 function menu(current) {
   const link = ([id, page]) => h("a", { href: href(id), "aria-current": id === current && "page" }, page.title);
-  return h("nav", { "aria-label": "Pages" }, [...PAGES].filter(([, page]) => !page.section).map(link));
+  return h("nav", { "aria-label": "Pages" }, [...PAGES].filter(([id, page]) => !page.section && mayOpen(id)).map(link));
 }
 
 function updateStatus(data, error) {

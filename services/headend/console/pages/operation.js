@@ -14,7 +14,7 @@ export default {
   view(screen) {
     const { operation, events } = screen.data.main;
     const { id, source, event_type, subject, detail, failure_code, create_time, end_time, trace_id } = operation;
-    const canCancel = screen.canEdit && !end_time && !operation.cancel_requested;
+    const canCancel = screen.can("cancel") && !end_time && !operation.cancel_requested;
     return [
       h("h1", h("bdi", id)),
       detail && notice(failure_code ? "bad" : "info", sentence(detail)),
@@ -39,7 +39,7 @@ export default {
 };
 
 function row({ sequence, event_time, event_type, data_json }) {
-  if (!data_json.startsWith("{")) return [sequence, when(event_time), event_type, quiet("for admins")];
+  if (!data_json.startsWith("{")) return [sequence, when(event_time), event_type, quiet("for admins and orchestrators")];
   const done = event_type.endsWith(".processing") && JSON.parse(data_json).percentComplete;
   const open = /\.(success|failure|canceled)$/.test(event_type);
   const data = h("details", { open }, h("summary", done ? percent(done) : "JSON"), h("pre", indented(data_json)));

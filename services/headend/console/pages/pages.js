@@ -1,6 +1,7 @@
 // Every page, by the first part of its address. A page has:
 //   title          a text, for a page that takes no name
 //   section        the page in the menu under which it stands; without one, it is in the menu itself
+//   needs          a route that the caller must be allowed, besides that of `main`, or the page is not offered
 //   reads(screen)  the API routes to poll, by key. The page is drawn once `main` has answered
 //   view(screen)   its elements, from `screen.data`, which holds the answers by the same keys
 

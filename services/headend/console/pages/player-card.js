@@ -1,4 +1,4 @@
-// The player on a stream's page. An admin's page makes links for itself, and for others on request.
+// The player on a stream's page. Where the caller may, it makes links for itself, and for others on request.
 
 import { write } from "./api.js";
 import { h, show } from "./dom.js";
@@ -17,7 +17,7 @@ const READ_ONLY = {
 };
 
 export function playerCard(screen) {
-  const player = h("headend-player", { stream: screen.name, admin: screen.canEdit });
+  const player = h("headend-player", { stream: screen.name, "makes-links": screen.can("link") });
   return h("section.card", { "aria-label": "Player", "data-key": "Player" }, player);
 }
 
@@ -27,7 +27,7 @@ customElements.define(
     connectedCallback() {
       if (this.shadowRoot) return;
       const name = this.getAttribute("stream");
-      if (this.hasAttribute("admin")) this.start({ name, access: ownLink(name), share: (now) => newLink(name, now) });
+      if (this.hasAttribute("makes-links")) this.start({ name, access: ownLink(name), share: (now) => newLink(name, now) });
       else this.start({ name, access: { token: () => "", refusal: READ_ONLY }, share: () => openAddress(name) });
     }
 

@@ -22,7 +22,7 @@ export function signIn(parent, problem, proceed) {
       problem && notice("bad", sentence(problem)),
       h("div.field", h("label", { for: "token" }, "Token"), input),
       h("button.primary", "Sign in"),
-      h("p.quiet", "Use an admin or read-only token from ", h("code", "headend token create"), "."),
+      h("p.quiet", "Use a token from ", h("code", "headend token create"), "."),
     ),
   );
   input.focus();

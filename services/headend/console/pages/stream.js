@@ -17,21 +17,22 @@ export default {
   section: "streams",
   reads(screen) {
     const main = { route: "stream", query: { name: screen.name } };
-    return openTab(screen, TABS) === "layout" ? { main, timeline: timelineRead(screen) } : { main };
+    return screen.can("timeline") && openTab(screen, TABS) === "layout" ? { main, timeline: timelineRead(screen) } : { main };
   },
   view(screen) {
     const data = screen.data.main;
+    if (!screen.can("streams")) return [heading(data, "wall", "Wall"), playerCard(screen)]; // a viewer
     const body = openTab(screen, TABS) === "layout" ? layoutTab(screen) : explanation(data.explanation, data.health);
     return [heading(data), standbyNotice(data.health), tabs(screen, TABS), body];
   },
 };
 
-function heading({ stream, health }) {
+function heading({ stream, health }, list = "streams", listTitle = "Streams") {
   return h(
     "header.heading",
     h(
       "div",
-      h("a.quiet", { href: href("streams") }, "Streams"),
+      h("a.quiet", { href: href(list) }, listTitle),
       h("div.row", h("h1", stream.name), streamState(stream, health)),
       stream.title && h("p.subtitle", h("bdi", stream.title)),
     ),

@@ -17,14 +17,15 @@ export default {
     const { tiles, total_size, next_page_token } = screen.data.main;
     const failing = tiles.filter(({ state }) => TONES[state] === "bad").length;
     const none = empty(screen.query.search ? "No stream matches." : "No streams yet.");
-    const each = tiles.map((stream) => tile(stream, screen.canEdit));
+    const hint = screen.can("streams") ? "namespace:east, label:lobby, state:failing" : "Name, title, state:failing";
+    const each = tiles.map((stream) => tile(stream, screen.can("link")));
     return [
       h("h1.unseen", "Wall"),
       card(
         "Wall",
         [
           h("span", failing > 0 && badge("bad", `${failing} of these ${tiles.length} failing`)),
-          searchBox(screen, "Search streams", "namespace:east, label:lobby, state:failing"),
+          searchBox(screen, "Search streams", hint),
         ],
         tiles.length ? h("ul.wall", each) : searchProblem(screen.data.main) || none,
         pager(screen, next_page_token, total_size === null ? "" : count(total_size, "stream")),

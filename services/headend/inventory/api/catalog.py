@@ -8,6 +8,7 @@ from typing import Any, Generic
 import grpc
 from sqlalchemy import Connection, Select, func, select
 
+from headend.access.callers import TRUSTED, Caller
 from headend.inventory.api import masks
 from headend.inventory.api.selection import Selection
 from headend.inventory.storage.repository import Draft, E, Repository
@@ -35,10 +36,15 @@ def get(sql: Connection, repository: Repository[E], name: str) -> E:
     return repository.view(existing(sql, repository, name, "name"))
 
 
-def page(sql: Connection, repository: Repository[E], request: ListStreamsRequest | ListStreamersRequest) -> Page[E]:
+def page(
+    sql: Connection,
+    repository: Repository[E],
+    request: ListStreamsRequest | ListStreamersRequest,
+    caller: Caller = TRUSTED,
+) -> Page[E]:
     """Read one page. It ends early once it is large, so that it fits in one message."""
     size = paging.page_size(request.page_size, default=100, most=1_000)
-    selection = Selection(repository, request.filter)
+    selection = Selection(repository, request.filter, caller)
     name, after = repository.table.c.name, paging.key_after(request.page_token, request.filter)
     wanted, scanned = selection.conditions, selection.scan(sql)
     if scanned is None:

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, false, or_, select
 
+from headend.access.callers import TRUSTED, Caller
 from headend.inventory.storage.repository import Repository
 from headend.model.logins import source_hosts
 from headend.model.search_text import folded
 from headend.model.stream import Preemption
+from headend.rpc.tokens import TokenRole
 from headend.serving.filters import TEXT, Term, parse_filter
 from headend.v1.stream_pb2 import Stream
 from headend.v1.streamer_pb2 import Streamer
@@ -25,17 +27,23 @@ _SETTINGS: Mapping[str, Mapping[str, Collection[str] | None]] = {
     },
     "streamer": {"zone": None},
 }
+# A filter on a setting that a viewer is not shown would tell its value.
+_VIEWER_FIELDS = {"name": None, "disabled": _SWITCH, TEXT: None}
 
 
 class Selection:
     """The rows that a filter selects. `conditions` are for SQL, and `scan` applies the terms that they leave out."""
 
-    def __init__(self, repository: Repository[Any], text: str) -> None:
+    def __init__(self, repository: Repository[Any], text: str, caller: Caller = TRUSTED) -> None:
         self._columns = repository.table.c
         self.conditions: list[ColumnElement[bool]] = [repository.listed]
         self._scanned: list[Term] = []
         settings = _SETTINGS[repository.noun]
-        for term in parse_filter(text, {**repository.filter_fields, **settings}):
+        self._viewer = caller if caller.role is TokenRole.VIEWER else None
+        if self._viewer:  # this only narrows the scan, since SQLite's LIKE ignores case
+            likes = (Term("name", each, tuple(each.split("*"))).like() for each in caller.streams)
+            self.conditions.append(or_(false(), *(self._columns.name.like(like, escape="\\") for like in likes)))
+        for term in parse_filter(text, _VIEWER_FIELDS if self._viewer else {**repository.filter_fields, **settings}):
             if term.field in settings or (term.field == "labels" and term.is_pattern):
                 self._scanned.append(term)
             elif not term.is_pattern:
@@ -47,13 +55,14 @@ class Selection:
 
     def scan(self, sql: Connection) -> list[str] | None:
         """Return the selected names in order, or None if `conditions` select them alone."""
-        if not self._scanned:
+        if not (self._scanned or self._viewer):
             return None
         columns = self._columns
         rows = sql.execute(
             select(columns.name, columns.labels, columns.settings).where(*self.conditions).order_by(columns.name)
         )
-        return [name for name, labels, settings in rows if all(_holds(t, labels, settings) for t in self._scanned)]
+        names = [name for name, labels, settings in rows if all(_holds(t, labels, settings) for t in self._scanned)]
+        return list(filter(self._viewer.may_see, names)) if self._viewer else names
 
 
 def _holds(term: Term, labels: str, settings: bytes) -> bool:

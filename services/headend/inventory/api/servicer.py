@@ -9,6 +9,7 @@ import grpc
 from google.protobuf.message import Message
 from sqlalchemy import Connection
 
+from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO, token_of
 from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
 from headend.inventory.api import catalog, holds
@@ -18,6 +19,7 @@ from headend.inventory.api.renaming import rename_stream
 from headend.inventory.api.undo import preview_undo, undo
 from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
+from headend.inventory.auth.operator_limits import check_operator_write
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.outbox.backlog import Backlog
@@ -31,7 +33,7 @@ from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.inventory.storage.tables import CLUSTER
 from headend.rpc.refusal import RefusalError, exhausted, unavailable
-from headend.rpc.tokens import digest, new_token
+from headend.rpc.tokens import TokenRole, digest, new_token
 from headend.serving.parts import next_part
 from headend.serving.service import Health
 from headend.sql.database import DatabaseDownError
@@ -89,7 +91,8 @@ class InventoryServicer(InventoryServiceServicer):
         return api.GetStreamResponse(stream=STREAMS.view(row), pending_retention=pending)
 
     async def ListStreams(self, request: api.ListStreamsRequest, context: Any) -> api.ListStreamsResponse:
-        page = await self._read(lambda sql: catalog.page(sql, STREAMS, request))
+        caller = CURRENT_CALLER.get()
+        page = await self._read(lambda sql: catalog.page(sql, STREAMS, request, caller))
         return api.ListStreamsResponse(
             streams=page.entities,
             next_page_token=page.next_page_token,
@@ -231,7 +234,7 @@ class InventoryServicer(InventoryServiceServicer):
         return await self._reports.take(request)
 
     async def CreateToken(self, request: api.CreateTokenRequest, context: Any) -> api.CreateTokenResponse:
-        wanted = tokens.wanted(request.token)
+        wanted = tokens.wanted(request.token, self._store.clock())
         secret = new_token(TOKEN_ROLE_FROM_PROTO[wanted.role])
 
         def work(write: Write) -> api.CreateTokenResponse:
@@ -280,12 +283,15 @@ class InventoryServicer(InventoryServiceServicer):
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, self._relay.cluster_mismatch)
         edited: list[str] = []
         tokens_changed = False
+        by_operator = CURRENT_CALLER.get().role is TokenRole.OPERATOR
 
         def noting_edits(write: Write) -> M:
             nonlocal tokens_changed
             if self._backlog.full and kind not in _NEVER_PUT_OFF:
                 raise exhausted(self._backlog.full)
             response = work(write)
+            if by_operator:
+                check_operator_write(write)
             tokens_changed = any(key.startswith(TOKEN_PREFIX) for key in write.records)
             edited.extend(key[len(STREAMER_PREFIX) :] for key in write.records if key.startswith(STREAMER_PREFIX))
             if edited:

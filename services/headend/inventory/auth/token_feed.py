@@ -42,5 +42,6 @@ class DatabaseTokenFeed(TokenFeed):
                     records = await self._database.read(lambda sql: list(tokens.live_records(sql)))
                     self.keyring.learn(records, whole=True)
                 self._revision_sum, self._caught_up = revision_sum, True
+                self.keyring.confirm()
             except DatabaseDownError:
                 self._caught_up = False

@@ -11,6 +11,7 @@ from headend.inventory.storage.repository import timestamp
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import TOKEN
 from headend.model.names import valid_streamer_name, valid_title
+from headend.model.patterns import valid_stream_pattern
 from headend.rpc.refusal import RefusalError, checked, invalid
 from headend.rpc.tokens import TokenRole, token_id
 from headend.serving import paging
@@ -19,9 +20,13 @@ from headend.v1.inventory_pb2 import ListTokensRequest, ListTokensResponse
 from headend.v1.token_pb2 import Token
 
 LIVE = TOKEN.c.revoke_time.is_(None)
+MAX_STREAM_PATTERNS = 100
+
+_FIRST_ROLES = (TokenRole.ADMIN, TokenRole.READ_ONLY, TokenRole.STREAMER, TokenRole.JOIN)
+_YEAR_3000 = 32_503_680_000
 
 
-def wanted(given: Token) -> Token:
+def wanted(given: Token, now: float) -> Token:
     """Validate a request for a token, and return only the fields that a caller may choose."""
     role = TOKEN_ROLE_FROM_PROTO.get(given.role)
     if role is None:
@@ -31,20 +36,38 @@ def wanted(given: Token) -> Token:
     if given.streamer:
         checked("token.streamer", given.streamer, valid_streamer_name)
     checked("token.note", given.note, valid_title)
-    return Token(role=given.role, streamer=given.streamer, note=given.note)
+    if (role is TokenRole.VIEWER) != bool(given.streams):
+        raise invalid("token.streams", "must be given for a viewer's token, and for no other")
+    if len(given.streams) > MAX_STREAM_PATTERNS:
+        raise invalid("token.streams", f"has {len(given.streams):,} patterns; the limit is {MAX_STREAM_PATTERNS}")
+    for index, pattern in enumerate(given.streams):
+        checked(f"token.streams[{index}]", pattern, valid_stream_pattern)
+    token = Token(role=given.role, streamer=given.streamer, note=given.note, streams=dict.fromkeys(given.streams))
+    if given.HasField("expire_time"):
+        if not now < given.expire_time.seconds < _YEAR_3000:
+            raise invalid("token.expire_time", "must be in the future, and before the year 3000")
+        token.expire_time.seconds = given.expire_time.seconds
+    return token
 
 
 def add(write: Write, token: Token, hashed: bytes) -> Token:
+    role = TOKEN_ROLE_FROM_PROTO[token.role]
     row = {
         "id": token_id(hashed),
         "sha256": hashed,
-        "role": TOKEN_ROLE_FROM_PROTO[token.role].value,
+        # The first release reads no token at all once one has a role that it does not know.
+        "role": (role if role in _FIRST_ROLES else TokenRole.READ_ONLY).value,
         "streamer": token.streamer,
         "note": token.note,
         "pending": token.pending,
         "create_time": write.now,
         "revision": write.revision,
     }
+    if role not in _FIRST_ROLES or token.HasField("expire_time"):
+        limits = Token(role=token.role, streams=token.streams)
+        if token.HasField("expire_time"):
+            limits.expire_time.CopyFrom(token.expire_time)
+        row |= {"sha256": b"", "limited": TokenRecord(token=limits, limited_sha256=hashed).SerializeToString()}
     stored = write.sql.execute(TOKEN.insert().values(row).returning(TOKEN)).one()
     write.records[TOKEN_PREFIX + stored.id] = _record(stored).SerializeToString()
     return view(stored)
@@ -86,7 +109,11 @@ def live_records(sql: Connection) -> Iterator[tuple[str, TokenRecord]]:
 
 def view(row: AnyRow) -> Token:
     """Return the token as callers see it, without its hash."""
-    return Token(
+    return _record(row).token
+
+
+def _record(row: AnyRow) -> TokenRecord:
+    token = Token(
         id=row.id,
         role=TOKEN_ROLE_TO_PROTO[TokenRole(row.role)],
         streamer=row.streamer,
@@ -94,7 +121,6 @@ def view(row: AnyRow) -> Token:
         pending=row.pending,
         create_time=timestamp(row.create_time),
     )
-
-
-def _record(row: AnyRow) -> TokenRecord:
-    return TokenRecord(token=view(row), sha256=row.sha256)
+    record = TokenRecord(token=token, sha256=row.sha256)
+    record.MergeFromString(row.limited or b"")
+    return record

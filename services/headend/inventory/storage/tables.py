@@ -143,6 +143,9 @@ class Token(_Row, table=True):
     revision: int = Field(sa_type=BigInteger)  # of the last change
     create_time: float = Field(sa_type=Double)
     revoke_time: float | None = Field(sa_type=Double)
+    # For a token that the first release would take for a wider one: a TokenRecord with its hash, role, streams and
+    # expiry. `sha256` is then empty, so that release lists and revokes the token, and never accepts it.
+    limited: bytes | None
 
 
 METADATA = _Row.metadata

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from heapq import merge
 
+from headend.access.callers import TRUSTED, Caller
 from headend.model import bounds
 from headend.placement.api.assessing import assessor_of, suspects
 from headend.placement.api.health import Health, viewers_by_stream
@@ -22,8 +23,10 @@ _NAMES_PER_SORT = 5_000
 _STANDBY_BYTES = 1_000  # two names, and the reasons why it has no place
 
 
-def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Read[ListStreamHealthResponse]:
-    """Return one page."""
+def list_health(
+    view: View, request: ListStreamHealthRequest, now: float, caller: Caller = TRUSTED
+) -> Read[ListStreamHealthResponse]:
+    """Return one page of the streams that the caller may see."""
     most = bounds.MAX_NAMES_PER_CALL
     if len(request.streams) > most:
         raise exhausted(f"streams: has {len(request.streams):,} names; the limit is {most:,}")
@@ -38,7 +41,7 @@ def list_health(view: View, request: ListStreamHealthRequest, now: float) -> Rea
     standbys = []
     for name in ordered:
         yield
-        health = assessor.assess(name)
+        health = assessor.assess(name) if caller.may_see(name) else None
         if health is None or (request.troubled_only and not (health.failures or health.warners)):
             continue
         if request.failing_only and health.state != HEALTH_STATE_FAILING:

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
+from headend.access.callers import CURRENT_CALLER
 from headend.placement.api.advice import advise
 from headend.placement.api.assessing import assessor_of
 from headend.placement.api.capacity.calls import CapacityCalls
@@ -100,7 +101,7 @@ class PlacementServicer(PlacementServiceServicer):
         self, request: api.ListStreamHealthRequest, context: Any
     ) -> api.ListStreamHealthResponse:
         view = await self._view_at(request.min_revision)
-        return await view.read(list_health(view, request, self._clock()))
+        return await view.read(list_health(view, request, self._clock(), CURRENT_CALLER.get()))
 
     async def ExplainStream(self, request: api.ExplainStreamRequest, context: Any) -> api.ExplainStreamResponse:
         if request.max_verdicts < 0:

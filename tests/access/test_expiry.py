@@ -1,0 +1,96 @@
+"""Tokens stop counting when they expire, and people's when a server is cut off from revocations."""
+
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+import grpc
+import pytest
+
+from headend.access.keyring import Keyring
+from headend.eventlog.sqlite import SqliteLog
+from headend.sql.database import Database, DatabaseDownError
+from headend.v1 import inventory_pb2 as api
+from headend.v1.clients_pb2 import ListChannelsRequest
+from headend.v1.placement_pb2 import ListAssignmentsRequest, WatchAssignmentsRequest
+from headend.v1.renderer_pb2 import GetConfigRequest
+from headend.v1.streamer_pb2 import Streamer
+from tests.access.rig import ADMIN, ends_as, outcome, serving
+
+
+async def end_of(watch):
+    with suppress(grpc.aio.AioRpcError):
+        while await watch.read():
+            pass
+    return (await watch.code()).name, await watch.details()
+
+
+async def test_an_expired_token_is_refused_and_its_watch_ends(tmp_path):
+    async with serving(tmp_path, "inventory", "placement") as port:
+        made = await (await port.ready()).token("READ_ONLY", expire_time={"seconds": (expiry := int(time.time()) + 2)})
+        reader = port.using(made.secret)
+        code, why = await end_of(reader.WatchAssignments(WatchAssignmentsRequest()))
+        assert (code, why[:20]) == ("UNAUTHENTICATED", "the token expired at")
+        assert time.time() > expiry - 0.1
+        await ends_as("UNAUTHENTICATED", lambda: reader.GetCaller(api.GetCallerRequest()))
+        assert list((await port.using(ADMIN).ListTokens(api.ListTokensRequest())).tokens) == [made.token]
+
+
+async def test_limits_that_make_no_sense_are_refused(tmp_path):
+    async with serving(tmp_path, "inventory") as port:
+        await port.ready()
+        for role, limits, field in [
+            ("VIEWER", {}, "token.streams"),
+            ("OPERATOR", {"streams": ["a/*"]}, "token.streams"),
+            ("VIEWER", {"streams": ["a", ""]}, "token.streams[1]"),
+            ("VIEWER", {"streams": ["shops/12/"]}, "token.streams[0]"),
+            ("VIEWER", {"streams": ["shops/{1,2}/*"]}, "token.streams[0]"),
+            ("VIEWER", {"streams": [f"s{n}" for n in range(101)]}, "the limit is 100"),
+            ("ADMIN", {"expire_time": {}}, "token.expire_time"),
+            ("ADMIN", {"expire_time": {"seconds": 2**62}}, "token.expire_time"),
+        ]:
+            with pytest.raises(grpc.aio.AioRpcError) as raised:
+                await port.token(role, **limits)
+            assert (raised.value.code().name, field in raised.value.details()) == ("INVALID_ARGUMENT", True), limits
+
+
+@pytest.mark.parametrize("source", ["event log", "database"])
+async def test_a_server_that_is_cut_off_refuses_people_and_serves_video(tmp_path, monkeypatch, source):
+    async def down(*_):
+        raise DatabaseDownError("the database is down")
+
+    keyring = Keyring(ADMIN, revocation_timeout=timedelta(hours=1))
+    own = ("placement", "renderer", *(["inventory"] if source == "database" else []))
+    async with serving(tmp_path, "inventory") as inventory:
+        await (
+            (await inventory.ready())
+            .using(ADMIN)
+            .CreateStreamer(api.CreateStreamerRequest(streamer=Streamer(name="a")))
+        )
+        person, machine = (await inventory.token("READ_ONLY")).secret, (await inventory.token("STREAMER", "a")).secret
+        viewer = {"text": (await inventory.token("VIEWER", streams=["*"])).secret}
+        async with serving(tmp_path, *own, keyring=keyring) as port:
+            reader, streamer = port.using(person), port.using(machine)
+            await ends_as("OK", lambda: streamer.GetConfig(GetConfigRequest(streamer="a")))
+            watch = reader.WatchAssignments(WatchAssignmentsRequest())
+            await watch.read()
+            with monkeypatch.context() as patch:
+                if source == "database":
+                    patch.setattr(Database, "read", down)
+                else:
+                    patch.setattr(SqliteLog, "reachable", False)
+                await ends_as(
+                    "UNAVAILABLE",
+                    lambda: port.using("a-token-that-may-exist").ListAssignments(ListAssignmentsRequest()),
+                )
+                assert await outcome(reader.ListAssignments(ListAssignmentsRequest())) == "OK"
+                keyring._confirmed -= 3_601
+                code, why = await end_of(watch)
+                assert (code, "cut off from revocations" in why) == ("UNAVAILABLE", True)
+                assert await outcome(reader.ListAssignments(ListAssignmentsRequest())) == "UNAVAILABLE"
+                assert await outcome(streamer.GetConfig(GetConfigRequest(streamer="a"))) == "OK"
+                assert await outcome(port.using(ADMIN).ListAssignments(ListAssignmentsRequest())) == "OK"
+                # A console finds streams for viewers with a read-only token.
+                assert (await reader.ListChannels(ListChannelsRequest())).refusal_status == 0
+                assert (await reader.ListChannels(ListChannelsRequest(credential=viewer))).refusal_status == 503
+            await ends_as("OK", lambda: reader.ListAssignments(ListAssignmentsRequest()))

@@ -63,6 +63,12 @@ class EventLog(Protocol):
     async def last(self, topic: str) -> Record | None:
         """The newest committed record, without a replay."""
 
+    async def erase(self, topic: str, unwanted: Callable[[Record], bool]) -> None:
+        """Get rid now of the unwanted records that later ones have replaced. Raises LogError if any may remain.
+
+        It may take other replaced records too, and readers may then have to replay the topic.
+        """
+
     def lead(self, topic: str) -> AbstractAsyncContextManager[Writer]:
         """Wait to become the topic's one writer. On entry every earlier writer is fenced."""
 

@@ -134,6 +134,10 @@ class SqliteLog:
     async def last(self, topic: str) -> Record | None:
         return await self._reading.run(lambda file: file.last(topic))
 
+    async def erase(self, topic: str, unwanted: Callable[[Record], bool]) -> None:
+        """A replaced record is gone from the table at once, but not from the file."""
+        await self._writing.run(lambda file: file.erase_freed_space())
+
     @asynccontextmanager
     async def lead(self, topic: str) -> AsyncIterator[Writer]:
         with self._open_lock(topic) as lock:

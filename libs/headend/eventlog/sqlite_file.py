@@ -126,6 +126,10 @@ class LogFile:
         ).fetchall()
         return _record(*rows[0]) if rows else None
 
+    def erase_freed_space(self) -> None:
+        self._db.execute("VACUUM")
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
     def close(self) -> None:
         self._db.close()
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from headend.eventlog.log import EventLog, Record
-from headend.events.topics import CHECKPOINT_KEY, FORMAT
+from headend.events.topics import CHECKPOINT_KEY, ENCRYPTED_FORMAT, FORMAT
 from headend.events.validation import is_damaged, overlay, parse_record
 from headend.telemetry.trace_context import joined
 from headend.v1.events_pb2 import Checkpoint
@@ -93,7 +93,7 @@ def checkpoint_in(record: Record | None) -> Checkpoint | None:
     except DecodeError:
         log.warning("skipped an unreadable checkpoint")
         return None
-    if checkpoint.format > FORMAT:
+    if checkpoint.format > (ENCRYPTED_FORMAT if checkpoint.key_id else FORMAT):
         raise NewerFormatError(f"the event log has format {checkpoint.format}, and this release reads up to {FORMAT}")
     return checkpoint
 

@@ -10,6 +10,8 @@ OPERATION_DEAD_LETTERS = "headend.operation-dead-letters"
 UNCOMPACTED_TOPICS = (OPERATION_REQUESTS, OPERATION_RESPONSES, OPERATION_DEAD_LETTERS)
 
 FORMAT = 1
+# The same with encrypted secrets. It stops a renderer of release 1, which would send streamers the redacted sources.
+ENCRYPTED_FORMAT = 2
 
 CHECKPOINT_KEY = "checkpoint"
 CLUSTER_KEY = "cluster"

@@ -32,7 +32,7 @@ _LONGEST_KEY = 256
 # Whether a parsed record is intact, given the name in its key.
 _IS_INTACT: Mapping[type[Message], Callable[[Any, str], object]] = {
     Checkpoint: lambda checkpoint, _: checkpoint.format and checkpoint.cluster_id,
-    ClusterRecord: lambda record, _: record.secret,
+    ClusterRecord: lambda record, _: record.secret or record.encrypted_secret,
     StreamRecord: lambda record, name: record.stream.name == name,
     StreamerRecord: lambda record, name: record.streamer.name == name,
     TokenRecord: lambda record, name: record.token.id == name,

@@ -13,6 +13,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Insert, Table
 
+from headend.sql.encrypted import stored
+
 _ROWS_PER_STATEMENT = 125  # more are no faster, and SQLite keeps a compiled statement of each length in memory
 
 
@@ -30,7 +32,8 @@ def insert_rows(sql: Connection, table: Table, rows: Sequence[Mapping[str, Any]]
     if rows:
         columns = list(rows[0])
         names = ", ".join(map(sql.dialect.identifier_preparer.quote, columns))
-        execute_values(sql, f"INSERT INTO {table.name} ({names}) VALUES {{rows}}", [*map(itemgetter(*columns), rows)])
+        values = stored(sql, [table.c[name] for name in columns], [*map(itemgetter(*columns), rows)])
+        execute_values(sql, f"INSERT INTO {table.name} ({names}) VALUES {{rows}}", values)
 
 
 def insert_new(sql: Connection, table: Table) -> Insert:

@@ -11,7 +11,10 @@ from typing import TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
 
+from headend.encryption.cipher import MissingKeyError
+from headend.encryption.key_file import NO_KEY_FILE, KeyFile
 from headend.sql.activity import begin
+from headend.sql.encrypted import use_key_file
 from headend.sql.engine import create_engine
 from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
 from headend.sql.watchdog import Watchdog
@@ -29,8 +32,10 @@ _STATEMENT_POOLING = "statement pooling mode"
 class Database:
     """Runs transactions on one database, with one thread for writes and a few for reads."""
 
-    def __init__(self, url: str | Path) -> None:
+    def __init__(self, url: str | Path, key_file: KeyFile = NO_KEY_FILE) -> None:
+        self.key_file = key_file
         self._engine = create_engine(url)
+        use_key_file(self._engine.dialect, key_file)
         self._readers = ThreadPoolExecutor(_READERS, "sql-read")
         self._writer = ThreadPoolExecutor(1, "sql-write")
         self._watchdog = None
@@ -43,6 +48,20 @@ class Database:
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Commit what `work` does, or nothing if it raises. Once begun it runs to its end, even if cancelled."""
         return await self._call(self._writer, partial(self._run, work, writes=True))
+
+    async def erase_freed_space(self) -> None:
+        """Rid an SQLite file of the bytes of replaced values. On PostgreSQL that takes locks, and is an operator's."""
+
+        def erase() -> None:
+            try:
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("VACUUM")
+                    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            except OperationalError as error:
+                raise DatabaseDownError(f"the database cannot be rewritten: {_cause(error)}") from None
+
+        if self._engine.dialect.name == "sqlite":
+            await self._call(self._writer, erase)
 
     def close(self) -> None:
         for pool in (self._readers, self._writer):
@@ -76,6 +95,8 @@ class Database:
         try:
             with self._transaction(writes=writes) as connection:
                 return work(connection)
+        except MissingKeyError as error:  # like an outage, since the key file may yet gain the key
+            raise DatabaseDownError(f"the database cannot be read: {error}") from None
         except DBAPIError as error:
             state, cause = getattr(error.orig, "sqlstate", None), _cause(error)
             if state == _NO_PRIVILEGE:

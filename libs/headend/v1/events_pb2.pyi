@@ -35,10 +35,13 @@ class StreamRecord(_message.Message):
     DELETE_TIME_FIELD_NUMBER: _builtins.int
     RENAMED_TO_FIELD_NUMBER: _builtins.int
     EARLIER_RETENTIONS_FIELD_NUMBER: _builtins.int
+    ENCRYPTED_STREAM_FIELD_NUMBER: _builtins.int
     renamed_to: _builtins.str
     """Set, together with `delete_time`, if this is a former name: the present name of the stream. The archives of this name
     belong to that stream and follow its retention. The record stays for as long as that stream's does.
     """
+    encrypted_stream: _builtins.bytes
+    """With a key file: `stream`, encrypted. `stream` itself then has its sources and keys as a read-only caller sees them."""
     @_builtins.property
     def stream(self) -> _stream_pb2.Stream:
         """All its settings, without the output-only fields. For a deleted stream, just the name."""
@@ -63,10 +66,11 @@ class StreamRecord(_message.Message):
         delete_time: _timestamp_pb2.Timestamp | None = ...,
         renamed_to: _builtins.str = ...,
         earlier_retentions: _abc.Iterable[Global___EarlierRetention] | None = ...,
+        encrypted_stream: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "earlier_retentions", b"earlier_retentions", "recording_stop_time", b"recording_stop_time", "renamed_to", b"renamed_to", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "earlier_retentions", b"earlier_retentions", "encrypted_stream", b"encrypted_stream", "recording_stop_time", b"recording_stop_time", "renamed_to", b"renamed_to", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -194,8 +198,11 @@ class ClusterRecord(_message.Message):
 
     SECRET_FIELD_NUMBER: _builtins.int
     RESTORE_TIME_FIELD_NUMBER: _builtins.int
+    ENCRYPTED_SECRET_FIELD_NUMBER: _builtins.int
     secret: _builtins.bytes
     """Made with the database. Every key that streamers present to one another is derived from it."""
+    encrypted_secret: _builtins.bytes
+    """With a key file: the secret, encrypted, in place of `secret`."""
     @_builtins.property
     def restore_time(self) -> _timestamp_pb2.Timestamp:
         """When the database was last found to have been restored from a backup. Its settings may be out of date, so a
@@ -208,10 +215,11 @@ class ClusterRecord(_message.Message):
         *,
         secret: _builtins.bytes = ...,
         restore_time: _timestamp_pb2.Timestamp | None = ...,
+        encrypted_secret: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["restore_time", b"restore_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["restore_time", b"restore_time", "secret", b"secret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encrypted_secret", b"encrypted_secret", "restore_time", b"restore_time", "secret", b"secret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -234,6 +242,7 @@ class Checkpoint(_message.Message):
     CLUSTER_ID_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     WRITE_ID_FIELD_NUMBER: _builtins.int
+    KEY_ID_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of the topics' format. A consumer stops at one that it does not know."""
     cluster_id: _builtins.str
@@ -242,6 +251,8 @@ class Checkpoint(_message.Message):
     """Inventory's count of writes. It only grows."""
     write_id: _builtins.str
     """Random text that tells this write from one with the same revision in a restored database."""
+    key_id: _builtins.str
+    """With a key file: the id of the key under which the last value of every key is encrypted. `format` is then 2."""
     def __init__(
         self,
         *,
@@ -249,10 +260,11 @@ class Checkpoint(_message.Message):
         cluster_id: _builtins.str = ...,
         revision: _builtins.int = ...,
         write_id: _builtins.str = ...,
+        key_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "format", b"format", "revision", b"revision", "write_id", b"write_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster_id", b"cluster_id", "format", b"format", "key_id", b"key_id", "revision", b"revision", "write_id", b"write_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

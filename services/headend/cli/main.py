@@ -29,6 +29,7 @@ from headend.cli.commands.gaps import gaps
 from headend.cli.commands.history import history
 from headend.cli.commands.hold import HOLD_COMMANDS, HoldGroup
 from headend.cli.commands.importing import import_streams
+from headend.cli.commands.key_file import KEY_FILE_COMMANDS
 from headend.cli.commands.layout import layout
 from headend.cli.commands.link import link, link_key
 from headend.cli.commands.migrate import migrate
@@ -176,6 +177,7 @@ _add(Section.RUN, up)
 _add(Section.RUN, serve)
 _add(Section.RUN, migrate)
 _add(Section.RUN, agent)
+_add_group(Section.RUN, "key-file", "Make and rotate the keys that encrypt stored secrets.", KEY_FILE_COMMANDS)
 _add_group(Section.RUN, "token", "Make, list and revoke tokens.", TOKEN_COMMANDS)
 
 

@@ -21,11 +21,12 @@ from headend.inventory.outbox.backlog import Backlog
 from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.edit_log import forget_old_edits
 from headend.inventory.storage.restores import note_restore
-from headend.inventory.storage.store import SCHEMA, Store, Write
+from headend.inventory.storage.store import LOCK_CLUSTER, SCHEMA, Store, Write
 from headend.inventory.storage.streams import SELECT_GRACE_OVER, STREAMS
-from headend.inventory.storage.tables import CLUSTER, REQUEST, STREAMER
+from headend.inventory.storage.tables import CLUSTER, METADATA, REQUEST, STREAMER
 from headend.serving.service import Health
 from headend.sql.database import Database, DatabaseDownError
+from headend.sql.reencryption import Reencryption, require_keys
 from headend.tasks.retries import ErrorLog, repeat, retry
 from headend.telemetry.metrics import Reading
 from headend.v1.inventory_pb2_grpc import add_InventoryServiceServicer_to_server
@@ -61,7 +62,8 @@ class Inventory:
         self._events = events
         self._timeouts = timeouts
         self._store = Store(database)
-        self._relay = Relay(self._store, events, timeouts.signal_lost_after)
+        self._relay = Relay(self._store, events, timeouts.signal_lost_after, key_file=database.key_file)
+        self._reencryption = Reencryption(database, METADATA, "inventory", lambda sql: sql.execute(LOCK_CLUSTER).one())
         self._backlog = Backlog(self._store)
         self._reports = Reports(self._store, timeouts)
         self._token_feed = DatabaseTokenFeed(database, keyring or Keyring())
@@ -85,6 +87,7 @@ class Inventory:
             problems.append("the event log does not answer: writes are stored, and take effect when it is back")
         if self._events.refusal:
             problems.append(self._events.refusal)
+        problems += self._reencryption.problems()
         if self._reports.liveness.braking:
             problems.append("the brake is on: most of the fleet is silent, and is held at signal lost")
         return Health(ready, (*problems, *self._operator_problems))
@@ -100,6 +103,7 @@ class Inventory:
             for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._housekeep, self._expire):
                 tasks.create_task(work())
             tasks.create_task(self._token_feed.run())
+            tasks.create_task(self._reencryption.run())
             tasks.create_task(repeat(self._check_backlog, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
             tasks.create_task(repeat(self._end_retention_grace, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
 
@@ -109,6 +113,9 @@ class Inventory:
 
         async def attempt() -> None:
             await self._store.database.write(SCHEMA.migrate)
+            # The cluster's row is encrypted first, so it tells whether any is.
+            tables = METADATA.sorted_tables if self._store.database.key_file.path else [CLUSTER]
+            await self._store.database.read(lambda sql: require_keys(sql, tables))
             if self._restored:
                 await self._store.write(note_restore)
             await self._token_feed.refresh()

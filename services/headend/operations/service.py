@@ -27,12 +27,13 @@ from headend.operations.protocol import State
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox, why_full
 from headend.operations.storage.queries import count_open
-from headend.operations.storage.tables import SCHEMA
+from headend.operations.storage.tables import METADATA, SCHEMA
 from headend.rpc.refusal import unavailable
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
 from headend.sql.database import Database, DatabaseDownError
 from headend.sql.errors import UnusableDatabaseError
+from headend.sql.reencryption import Reencryption, require_keys
 from headend.tasks.retries import ErrorLog, repeat, retry
 from headend.telemetry.metrics import OPERATIONS, Gauge, Reading
 from headend.v1.operations_pb2_grpc import add_OperationsServiceServicer_to_server
@@ -66,6 +67,7 @@ class Operations:
         self._broker = broker
         self._outbox = Outbox(topics=broker is not None)
         self._store = OperationStore(database, self._outbox)
+        self._reencryption = Reencryption(database, METADATA, "operations")
         self._trace_url = trace_url
         self._dependencies = Dependencies(cluster, stores, database, self._store, public_url, trace_url)
         self._worker = Worker(self._dependencies, capacity, scratch)
@@ -81,6 +83,7 @@ class Operations:
 
     def health(self) -> Health:
         problems = [self._not_ready, self._worker.outage, self._consume_problem, self._store.full]
+        problems += self._reencryption.problems()
         if self._broker and (self._broker.refusal or not self._broker.reachable):
             problems += [self._broker.refusal or _KAFKA_DOWN]
         return Health(not (self._not_ready or self._worker.outage), tuple(filter(None, problems)))
@@ -101,6 +104,7 @@ class Operations:
         async with asyncio.TaskGroup() as tasks:
             for work in (self._worker.run, Pusher(self._store, self._outbox).run, self._delete_expired):
                 tasks.create_task(work())
+            tasks.create_task(self._reencryption.run())
             if self._broker:
                 tasks.create_task(self._consume(self._broker))
                 tasks.create_task(repeat(self._measure_outbox, on=DatabaseDownError, pause=_MEASURE_EVERY_SECONDS))
@@ -125,8 +129,11 @@ class Operations:
             self._not_ready = str(error)
             self._worker.note_outage(error)
 
-        migrate = partial(self._store.database.write, SCHEMA.migrate)
-        await retry(migrate, on=DatabaseDownError, pause=_RETRY_SECONDS, on_error=report)
+        async def attempt() -> None:
+            await self._store.database.write(SCHEMA.migrate)
+            await self._store.database.read(partial(require_keys, tables=METADATA.sorted_tables))
+
+        await retry(attempt, on=DatabaseDownError, pause=_RETRY_SECONDS, on_error=report)
         self._not_ready = ""
 
     async def _consume(self, broker: Broker) -> None:

@@ -13,6 +13,7 @@ import grpc
 
 from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import Keyring
+from headend.encryption.key_file import NO_KEY_FILE, KeyFile
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX
@@ -83,6 +84,7 @@ class Renderer:
         web_url: str = "",
         tokens_loaded: Callable[[], bool] = lambda: True,
         keyring: Keyring | None = None,
+        key_file: KeyFile = NO_KEY_FILE,
         chunk_bytes: int = CHUNK_BYTES,
         fleet_type: type[Fleet] = Fleet,
         progress_type: type[Progress] = Progress,
@@ -95,7 +97,8 @@ class Renderer:
         self._tokens_loaded = tokens_loaded
         self._chunk_bytes = chunk_bytes
         self._events = events
-        self._reader = StepReader(events)
+        self._key_file = key_file
+        self._reader = StepReader(events, key_file)
         self._new_fleet = partial(fleet_type, archive_grace)
         self._fleet = self._new_fleet()
         self._keyring = keyring or Keyring()
@@ -143,7 +146,7 @@ class Renderer:
     def _forget_everything(self) -> None:
         """Drop the configs and end the watches, because a step may be half applied. Streamers keep what they have."""
         self._progress.suspend(_CRASHED)
-        self._reader, self._fleet = StepReader(self._events), self._new_fleet()
+        self._reader, self._fleet = StepReader(self._events, self._key_file), self._new_fleet()
         self._clients = Clients(self._fleet, self._keyring, self._clock)
         self._started, self._change_times = self._clock(), {}
         for watches in self._watches.values():
@@ -153,6 +156,8 @@ class Renderer:
     def health(self) -> Health:
         if not (self._progress.why_not or self._tokens_loaded()):
             return READING_TOKENS
+        if missing_key := self._reader.decryption.problem:
+            return Health(ready=not self._progress.why_not, problems=(missing_key,))
         if self._events.refusal:
             return Health(ready=not self._progress.why_not, problems=(self._events.refusal,))
         if self._progress.why_not:

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
-from headend.eventlog.log import EventLog, LogError
+from headend.encryption.key_file import NO_KEY_FILE, KeyFile
+from headend.eventlog.log import Batch, EventLog, LogError
 from headend.events.commits import Assembler, Commit
 from headend.events.topics import ASSIGNMENTS, CHECKPOINT_KEY, CLUSTER_CHANGES
+from headend.renderer.decryption import Decryption
 from headend.renderer.pairing import Pairing, Step
 from headend.tasks.retries import repeat
 from headend.tasks.supervision import race
@@ -22,7 +24,8 @@ EXACT_PAIR_WAIT_SECONDS = 1.0
 class StepReader:
     """Follows the settings and the layouts in `run`, and gives the paired steps to the caller of `step_after`."""
 
-    def __init__(self, events: EventLog) -> None:
+    def __init__(self, events: EventLog, key_file: KeyFile = NO_KEY_FILE) -> None:
+        self.decryption = Decryption(events, key_file)
         self._events = events
         self._pairing = Pairing()
         self._arrived = asyncio.Event()
@@ -34,7 +37,10 @@ class StepReader:
 
     async def _read_both(self) -> None:
         pairing = self._pairing
-        await race(self._read(CLUSTER_CHANGES, pairing.add_settings), self._read(ASSIGNMENTS, pairing.add_layouts))
+        await race(
+            self._read(CLUSTER_CHANGES, self.decryption.read(), pairing.add_settings),
+            self._read(ASSIGNMENTS, self._events.read(ASSIGNMENTS), pairing.add_layouts),
+        )
 
     def _discard_replay(self, error: Exception) -> None:
         if not self.lost:
@@ -58,7 +64,7 @@ class StepReader:
                 async with asyncio.timeout_at(deadline):
                     await self._arrived.wait()
 
-    async def _read(self, topic: str, add: Callable[[Commit], None]) -> None:
+    async def _read(self, topic: str, read: AsyncGenerator[Batch, None], add: Callable[[Commit], None]) -> None:
         """Passes on one topic's commits. After the replay each comes alone, since any may be the planned one."""
         assembler, replayed = Assembler(topic), False
 
@@ -67,7 +73,7 @@ class StepReader:
                 add(commit)
                 self._arrived.set()
 
-        async with aclosing(self._events.read(topic)) as batches:
+        async with aclosing(read) as batches:
             async for records, caught_up in batches:
                 start = 0
                 if replayed:

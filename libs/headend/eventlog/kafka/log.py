@@ -1,19 +1,20 @@
 """`EventLog` on Kafka. A topic's name is also its writers' group id and transactional id."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 
 from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.kafka.clients import Clients
 from headend.eventlog.kafka.consumer import Store, consume
+from headend.eventlog.kafka.erasing import erase
 from headend.eventlog.kafka.failures import FAILURES
 from headend.eventlog.kafka.internals.election import Candidate
 from headend.eventlog.kafka.leading import LEAVE_SECONDS, leave, take_topic
 from headend.eventlog.kafka.reader import follow, newest
 from headend.eventlog.kafka.security import Security
 from headend.eventlog.kafka.topics import Topic, ensure_topic
-from headend.eventlog.log import Batch, Record, Writer
+from headend.eventlog.log import Batch, LogError, Record, Writer
 
 
 class KafkaLog:
@@ -68,6 +69,10 @@ class KafkaLog:
 
     async def last(self, topic: str) -> Record | None:
         return await self._brokers.until_answered(lambda: newest(self._topic(topic)), self._timeout)
+
+    async def erase(self, topic: str, unwanted: Callable[[Record], bool]) -> None:
+        if left := await self._brokers.until_answered(lambda: erase(self._topic(topic), unwanted)):
+            raise LogError(f"{left} of them come after a record that is still needed")
 
     @asynccontextmanager
     async def lead(self, topic: str) -> AsyncIterator[Writer]:

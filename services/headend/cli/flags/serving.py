@@ -35,6 +35,9 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
     """The flags of `headend up`, which `headend serve` takes too."""
 
     data: Annotated[Path, option("data", "The folder for the SQLite files.", "DIR")] = Path("headend-data")
+    key_file: Annotated[
+        Path | None, option("key-file", "Encrypt stored passwords and keys: see `headend key-file`.", "FILE")
+    ] = None
     listen: Annotated[
         str | None, address_option("listen", f"The gRPC port.  [default: {DEFAULT_LISTEN}]", any_port=True)
     ] = None

@@ -8,6 +8,7 @@ from headend.access.keyring import Keyring
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.kafka import kafka_security, refuse_unused
 from headend.cli.flags.serving import Hosting, ServiceName
+from headend.encryption.key_file import NO_KEY_FILE, KeyFile
 from headend.eventlog.log import Broker, EventLog
 from headend.events.topics import UNCOMPACTED_TOPICS
 from headend.rpc.upstream import Upstream
@@ -40,22 +41,24 @@ def open_log(hosting: Hosting, stack: AsyncExitStack) -> EventLog:
     return events
 
 
-def open_database(hosting: Hosting, service: ServiceName, stack: AsyncExitStack) -> "Database":
+def open_database(hosting: Hosting, service: ServiceName, key_file: KeyFile, stack: AsyncExitStack) -> "Database":
     """Open a service's database, with its own connections and threads so that it never waits behind another's."""
     from headend.sql.database import Database
 
-    database = Database(hosting.database or _data_file(hosting, f"{service}.db"))
+    database = Database(hosting.database or _data_file(hosting, f"{service}.db"), key_file)
     stack.callback(database.close)
     return database
 
 
-def inventory(hosting: Hosting, events: EventLog, keyring: Keyring, stack: AsyncExitStack) -> Service:
+def inventory(
+    hosting: Hosting, events: EventLog, keyring: Keyring, stack: AsyncExitStack, key_file: KeyFile = NO_KEY_FILE
+) -> Service:
     from headend.inventory.heartbeats.liveness import Timeouts
     from headend.inventory.service import Inventory
 
     silences = (hosting.signal_lost_after, hosting.offline_after, hosting.mass_offline_after)
     timeouts = Timeouts(*(silence.total_seconds() for silence in silences))
-    database = open_database(hosting, ServiceName.INVENTORY, stack)
+    database = open_database(hosting, ServiceName.INVENTORY, key_file, stack)
     return Inventory(
         database, events, timeouts, restored=hosting.restored, keyring=keyring, archive_grace=hosting.archive_grace
     )
@@ -73,7 +76,9 @@ def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
     )
 
 
-def renderer(hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str = "") -> Service:
+def renderer(
+    hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str = "", key_file: KeyFile = NO_KEY_FILE
+) -> Service:
     from headend.renderer.service import Renderer
 
     web_url = (hosting.public_url or web_url).rstrip("/")
@@ -81,17 +86,25 @@ def renderer(hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str 
         events,
         archive_grace=hosting.archive_grace,
         web_url=web_url,
+        key_file=key_file,
         keyring=keyring,
         tokens_loaded=lambda: keyring.loaded,
     )
 
 
-def operations(hosting: Hosting, events: EventLog, cluster: Upstream, web_url: str, stack: AsyncExitStack) -> Service:
+def operations(
+    hosting: Hosting,
+    events: EventLog,
+    cluster: Upstream,
+    web_url: str,
+    stack: AsyncExitStack,
+    key_file: KeyFile = NO_KEY_FILE,
+) -> Service:
     from headend.operations.blobstores.registry import StoresFileError, open_stores
     from headend.operations.engine.worker import Capacity
     from headend.operations.service import Operations
 
-    database = open_database(hosting, ServiceName.OPERATIONS, stack)
+    database = open_database(hosting, ServiceName.OPERATIONS, key_file, stack)
     public_url = (hosting.public_url or web_url).rstrip("/")
     try:
         stores = open_stores(hosting.stores, hosting.data.resolve() / "store", public_url)

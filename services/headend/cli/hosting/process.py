@@ -22,6 +22,7 @@ from headend.cli.hosting.log_filters import filter_library_logs
 from headend.cli.hosting.restarts import Restarting
 from headend.cli.hosting.upstreams import LocalLinks, remote_cluster, remote_console
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
+from headend.encryption.key_file import KeyFile, KeyFileError
 from headend.eventlog.log import LogError
 from headend.events.commits import NewerFormatError
 from headend.programs.open_files import allow_many_open_files
@@ -53,7 +54,7 @@ def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     try:
         with exporting(f"headend-{names[0]}" if len(names) == 1 else "headend"):
             asyncio.run(_host(hosting, names))
-    except (UnusableDatabaseError, NewerFormatError, LogError, TelemetryError) as error:
+    except (UnusableDatabaseError, NewerFormatError, LogError, TelemetryError, KeyFileError) as error:
         raise CommandError(str(error), BAD_INPUT) from None
 
 
@@ -102,14 +103,16 @@ async def _services(
     stack: AsyncExitStack,
 ) -> list[Service]:
     """Build the named services on one event log. Without inventory, the process also follows the tokens in that log."""
+    key_file = KeyFile(None if list(names) == [ServiceName.PLACEMENT] else hosting.key_file)
+    await stack.enter_async_context(background(key_file.run()))
     events = assembly.open_log(hosting, stack)
     if keyring.required and ServiceName.INVENTORY not in names:
         await stack.enter_async_context(background(LogTokenFeed(events, keyring).run()))
     makers: dict[ServiceName, Callable[[], Service]] = {
-        ServiceName.INVENTORY: lambda: assembly.inventory(hosting, events, keyring, stack),
+        ServiceName.INVENTORY: lambda: assembly.inventory(hosting, events, keyring, stack, key_file),
         ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events, keyring),
-        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events, keyring, web_url),
-        ServiceName.OPERATIONS: lambda: assembly.operations(hosting, events, cluster(), web_url, stack),
+        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events, keyring, web_url, key_file),
+        ServiceName.OPERATIONS: lambda: assembly.operations(hosting, events, cluster(), web_url, stack, key_file),
     }
     return [make() for name, make in makers.items() if name in names]
 

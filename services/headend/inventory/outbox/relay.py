@@ -2,6 +2,7 @@
 
 A new leader goes by the topic's last checkpoint. If the outbox has that write, publishing goes on from there, so no
 write is published twice. If not, the topic was lost or the database restored, and the whole state is published again.
+So it is when another key has become the key file's first, and the records before it are then erased.
 """
 
 import asyncio
@@ -12,11 +13,14 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, func, select
 
+from headend.encryption.cipher import Cipher
+from headend.encryption.key_file import NO_KEY_FILE, KeyFile
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
 from headend.events.damage import damaged_keys
+from headend.events.encrypted import encrypted, is_behind
 from headend.events.leadership import lead_forever
-from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, FORMAT, TOKEN_PREFIX
+from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, ENCRYPTED_FORMAT, FORMAT, TOKEN_PREFIX
 from headend.inventory.auth.tokens import live_records
 from headend.inventory.outbox.rows import entries_after, merge
 from headend.inventory.storage.holds import hold_records, recover_holds
@@ -48,8 +52,15 @@ class Relay:
     """
 
     def __init__(
-        self, store: Store, events: EventLog, report_wait_seconds: float, poll_seconds: float = _POLL_SECONDS
+        self,
+        store: Store,
+        events: EventLog,
+        report_wait_seconds: float,
+        poll_seconds: float = _POLL_SECONDS,
+        key_file: KeyFile = NO_KEY_FILE,
     ) -> None:
+        self._key_file = key_file
+        self._key_id = ""  # of the key under which the topic's last values are
         self._poll_seconds = poll_seconds
         self._report_wait_seconds = report_wait_seconds
         self.cluster_mismatch = ""  # says so, while the topic is another cluster's
@@ -81,7 +92,8 @@ class Relay:
             await self._find_position()
             self._error_log.clear()
             self.cluster_mismatch, self.leading = "", True
-            await race(self._publish(writer), self._repair_damage(), writer.deposed())
+            erasing = [self._erase_earlier_records()] if self._key_file.path else []
+            await race(self._publish(writer), self._repair_damage(), writer.deposed(), *erasing)
         finally:
             self.leading = False
             self._published = self._trimmed = 0
@@ -102,9 +114,10 @@ class Relay:
         self._cluster_id = await database.read(lambda sql: sql.execute(select(CLUSTER.c.cluster_id)).scalar_one())
         last = checkpoint_in(await self._events.last(CLUSTER_CHANGES))
         if last is not None and await self._is_ours(last):
-            self._published, self._published_id = last.revision, last.write_id
+            self._published, self._published_id, self._key_id = last.revision, last.write_id, last.key_id
             return
         state = await replay(self._events, CLUSTER_CHANGES)
+        self._key_id = state.checkpoint.key_id if state else self._key_file.cipher.key_id
         if state is not None and await self._is_ours(state.checkpoint):
             self._published, self._published_id = state.checkpoint.revision, state.checkpoint.write_id
             return
@@ -129,10 +142,27 @@ class Relay:
         with self._store.copying_entries() as copies:
             while True:
                 self._store.written.clear()
-                await self._publish_pending(writer, copies)
+                if (cipher := self._key_file.cipher).key_id != self._key_id:
+                    await self._store.write(_publish_whole)
+                    copies.clear()  # so that the table is read, which cannot miss that write
+                await self._publish_pending(writer, copies, cipher)
+                self._key_id = cipher.key_id
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._poll_seconds):
                         await self._store.written.wait()
+
+    async def _erase_earlier_records(self) -> None:
+        """Once the whole state is under the first key, rid the topic of the records that are not."""
+        erased_for = ""
+        while True:
+            if (cipher := self._key_file.cipher).key_id == self._key_id != erased_for:
+                erased_for = cipher.key_id
+                try:
+                    if cipher.key_id:
+                        await self._events.erase(CLUSTER_CHANGES, functools.partial(is_behind, cipher=cipher))
+                except LogError as error:
+                    log.warning("records from before the key %s stay until they are compacted: %s", erased_for, error)
+            await asyncio.sleep(self._poll_seconds)
 
     async def _repair_damage(self) -> None:
         """Follow the topic, and write again from the database each record that cannot be read."""
@@ -141,7 +171,7 @@ class Relay:
                 log.warning("publishing %d unreadable records again", len(keys))
                 await self._store.write(functools.partial(_publish_again, keys=keys))
 
-    async def _publish_pending(self, writer: Writer, copies: list[OutboxEntry]) -> None:
+    async def _publish_pending(self, writer: Writer, copies: list[OutboxEntry], cipher: Cipher) -> None:
         """Publish all unpublished writes as one append, so placement never sees a state that has since been undone."""
         entries = copies.copy()
         copies.clear()
@@ -153,6 +183,9 @@ class Relay:
             return
         values, last, writes, trace_context = merged
         end = Checkpoint(format=FORMAT, cluster_id=self._cluster_id, revision=last.revision, write_id=last.write_id)
+        if cipher.key_id:
+            end.format, end.key_id = ENCRYPTED_FORMAT, cipher.key_id
+            values = await asyncio.to_thread(_encrypted, values, cipher)
         self._unconfirmed_writes.update(values)
         counts = {"headend.revision": last.revision, "headend.writes": writes, "headend.records": len(values)}
         with (
@@ -175,6 +208,10 @@ class Relay:
             if index == 0 and published not in (entry.revision - 1, entry.follows):
                 raise LogError("the outbox does not continue the topic")
             yield entry
+
+
+def _encrypted(values: dict[str, bytes | None], cipher: Cipher) -> dict[str, bytes | None]:
+    return {key: encrypted(key, value, cipher) for key, value in values.items()}
 
 
 def _write_id(sql: Connection, revision: int) -> str | None:
@@ -200,10 +237,14 @@ def _republish(write: Write, topic: Commit | None, restored: bool) -> int:
         if restored:
             note_restore(write, topic.checkpoint.revision)
         recover_holds(write, topic)
+    _publish_whole(write)
+    write.sql.execute(OUTBOX.delete())
+    return write.revision
+
+
+def _publish_whole(write: Write) -> None:
     publish_cluster(write)
     write.records.update(hold_records(write.sql))
     for repository in (STREAMERS, STREAMS):
         write.records.update(repository.records(write.sql))
     write.records.update({TOKEN_PREFIX + name: record.SerializeToString() for name, record in live_records(write.sql)})
-    write.sql.execute(OUTBOX.delete())
-    return write.revision

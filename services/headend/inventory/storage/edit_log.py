@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from headend.inventory.storage.tables import EDIT, WRITE
 from headend.sql.bulk import execute_values, insert_rows
+from headend.sql.encrypted import stored
 
 REMEMBER_EDITS_DAYS = 90
 MAX_REMEMBERED_EDITS = 1_000_000
@@ -17,11 +18,13 @@ MAX_REMEMBERED_EDITS = 1_000_000
 # The noun, the name, and the serialized settings before and after. None stands for "did not exist".
 Edit = tuple[str, str, bytes | None, bytes | None]
 
-_INSERT = f"INSERT INTO {EDIT.name} (revision, noun, name, present_name, old_settings, new_settings) VALUES {{rows}}"
+_COLUMNS = [EDIT.c[name] for name in ("revision", "noun", "name", "present_name", "old_settings", "new_settings")]
+_INSERT = f"INSERT INTO {EDIT.name} ({', '.join(column.name for column in _COLUMNS)}) VALUES {{rows}}"
 
 
 def remember(sql: Connection, revision: int, now: float, edits: Sequence[Edit], undone_revision: int | None) -> None:
-    execute_values(sql, _INSERT, [(revision, noun, name, name, before, after) for noun, name, before, after in edits])
+    rows = [(revision, noun, name, name, before, after) for noun, name, before, after in edits]
+    execute_values(sql, _INSERT, stored(sql, _COLUMNS, rows))
     created, deleted = sum(edit[2] is None for edit in edits), sum(edit[3] is None for edit in edits)
     counts = {"created": created, "changed": len(edits) - created - deleted, "deleted": deleted}
     insert_rows(sql, WRITE, [{"revision": revision, "write_time": now, "undone_revision": undone_revision, **counts}])

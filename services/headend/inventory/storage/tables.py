@@ -3,11 +3,20 @@
 Times are seconds since the epoch. A change here needs a step in `migrations/versions`.
 """
 
+from typing import Any
+
 from sqlalchemy import BigInteger, Double, MetaData, Table, Text
 from sqlmodel import Field, SQLModel
 
+from headend.sql.encrypted import EncryptedBytes
+
 # Names sort by code point on both databases, so that pages agree.
 _NAME = Text().with_variant(Text(collation="C"), "postgresql")
+# SQLModel passes an instance of a type on, though its annotations ask for a class.
+_SETTINGS: Any = EncryptedBytes("settings")
+_SECRET: Any = EncryptedBytes("the cluster's secret")
+_RECORDS: Any = EncryptedBytes("the outbox")
+_REQUEST: Any = EncryptedBytes("a request")
 
 
 class _Row(SQLModel):
@@ -24,7 +33,7 @@ class Cluster(_Row, table=True):
     cluster_id: str = Field(primary_key=True, sa_type=Text)
     revision: int = Field(sa_type=BigInteger)
     edit_revision: int = Field(sa_type=BigInteger)  # of the last write that changed settings
-    secret: bytes
+    secret: bytes = Field(sa_type=_SECRET)  # so a replica that lacks the key can write nothing
     restore_time: float | None = Field(sa_type=Double)
 
 
@@ -35,7 +44,6 @@ class _Declared(_Row):
     namespace: str = Field(sa_type=Text)
     labels: str = Field(sa_type=Text)  # each between line breaks
     search: str = Field(sa_type=Text)  # the name and any title, as `folded` gives them
-    settings: bytes
     revision: int = Field(sa_type=BigInteger)  # of the last edit: the etag
     create_time: float = Field(sa_type=Double)
     update_time: float = Field(sa_type=Double)
@@ -46,6 +54,7 @@ class Stream(_Declared, table=True):
 
     __tablename__ = "inventory_stream"
 
+    settings: bytes = Field(sa_type=_SETTINGS)
     recording_stop_time: float | None = Field(sa_type=Double)
     delete_time: float | None = Field(sa_type=Double)
     renamed_to: str | None = Field(sa_type=Text)  # for a former name, which counts as deleted: the present name
@@ -58,6 +67,7 @@ class Streamer(_Declared, table=True):
 
     __tablename__ = "inventory_streamer"
 
+    settings: bytes
     kind: str = Field(sa_type=Text)
     approved: bool
     cleanup_approve_time: float | None = Field(sa_type=Double)
@@ -91,8 +101,8 @@ class Edit(_Row, table=True):
     noun: str = Field(primary_key=True, sa_type=_NAME)
     name: str = Field(primary_key=True, sa_type=_NAME)  # as the write left it
     present_name: str = Field(sa_type=_NAME, index=True)  # empty once another stream was renamed to a deleted one's
-    old_settings: bytes | None  # None if it was created
-    new_settings: bytes | None  # None if it was deleted
+    old_settings: bytes | None = Field(sa_type=_SETTINGS)  # None if it was created
+    new_settings: bytes | None = Field(sa_type=_SETTINGS)  # None if it was deleted
 
 
 class Outbox(_Row, table=True):
@@ -103,7 +113,7 @@ class Outbox(_Row, table=True):
     revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
     follows: int = Field(sa_type=BigInteger)  # the revision before: they jump after a restore
     write_id: str = Field(sa_type=Text)
-    records: bytes  # MessagePack: a map from key to value
+    records: bytes = Field(sa_type=_RECORDS)  # MessagePack: a map from key to value
     trail: bytes  # MessagePack: the trace context, which becomes the headers of its checkpoint
 
 
@@ -113,8 +123,8 @@ class Request(_Row, table=True):
     __tablename__ = "inventory_request"
 
     request_id: str = Field(primary_key=True, sa_type=Text)
-    digest: bytes
-    response: bytes
+    digest: bytes = Field(sa_type=_REQUEST)  # guesses at a password could be tested against it
+    response: bytes = Field(sa_type=_REQUEST)
     create_time: float = Field(sa_type=Double)
 
 

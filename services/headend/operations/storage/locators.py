@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
 from headend.operations.storage.records import Locator
 from headend.operations.storage.tables import LOCATOR
+from headend.sql.encrypted import matching
 
 
 def named(sql: Connection, name: str) -> Locator | None:
@@ -13,7 +14,7 @@ def named(sql: Connection, name: str) -> Locator | None:
 
 
 def with_token(sql: Connection, token: str) -> Locator | None:
-    return _one(sql, LOCATOR.c.token == token)
+    return _one(sql, matching(sql, LOCATOR.c.token, token))
 
 
 def put(sql: Connection, locator: Locator) -> None:

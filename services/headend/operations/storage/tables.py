@@ -1,15 +1,20 @@
 """The tables of operations. Times are seconds since the epoch. A change here needs a step in `migrations/versions`."""
 
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, Table, Text, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from headend.sql.encrypted import EncryptedBytes, EncryptedText
 from headend.sql.schema import Schema
 
 SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=1)
 
 _SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type counts by itself there
+# SQLModel passes an instance of a type on, though its annotations ask for a class.
+_SECRET_TEXT: Any = EncryptedText("operations")
+_SECRET_BYTES: Any = EncryptedBytes("operations")
 
 
 class _Row(SQLModel):
@@ -35,9 +40,9 @@ class Operation(_Row, table=True):
     event_type: str = Field(sa_type=Text)
     data_version: str = Field(sa_type=Text)
     subject: str = Field(sa_type=Text)
-    context: str = Field(sa_type=Text)  # JSON
-    data: str = Field(sa_type=Text)  # JSON. It can hold a camera's password, so it is emptied at the end
-    notes: str = Field(sa_type=Text)  # JSON: the state that one run of the handler keeps for the next
+    context: str = Field(sa_type=_SECRET_TEXT)  # JSON
+    data: str = Field(sa_type=_SECRET_TEXT)  # JSON. It can hold a camera's password, so it is emptied at the end
+    notes: str = Field(sa_type=_SECRET_TEXT)  # JSON: the state that one run of the handler keeps for the next
     traceparent: str = Field(sa_type=Text)
     lane: str = Field(sa_type=Text)
     state: str = Field(sa_type=Text)
@@ -62,7 +67,7 @@ class Response(_Row, table=True):
     operation: int = Field(primary_key=True, sa_type=BigInteger)
     sequence: int = Field(primary_key=True)
     event_type: str = Field(sa_type=Text)
-    data: str = Field(sa_type=Text)  # JSON, without the context
+    data: str = Field(sa_type=_SECRET_TEXT)  # JSON, without the context
     create_time: float = Field(sa_type=Double)
 
 
@@ -75,7 +80,7 @@ class Outbox(_Row, table=True):
     number: int = Field(primary_key=True, sa_type=_SERIAL)
     topic: str = Field(sa_type=Text)
     key: str = Field(sa_type=Text)
-    value: bytes
+    value: bytes = Field(sa_type=_SECRET_BYTES)
     headers: str = Field(sa_type=Text)  # JSON
     batch: str = Field(sa_type=Text)  # set before the append, to tell afterwards whether it was made
 
@@ -86,9 +91,9 @@ class Webhook(_Row, table=True):
     __tablename__ = "operations_webhook"
 
     name: str = Field(primary_key=True, sa_type=Text)
-    url: str = Field(sa_type=Text)
+    url: str = Field(sa_type=_SECRET_TEXT)
     form: str = Field(sa_type=Text)
-    secret: str = Field(sa_type=Text)
+    secret: str = Field(sa_type=_SECRET_TEXT)
     dead_letters: int
     last_error: str = Field(sa_type=Text)
 
@@ -113,9 +118,9 @@ class Locator(_Row, table=True):
     __table_args__ = (UniqueConstraint("token", name="operations_locator_token"),)
 
     name: str = Field(primary_key=True, sa_type=Text)
-    token: str = Field(sa_type=Text)  # the secret in its URLs
+    token: str = Field(sa_type=_SECRET_TEXT)  # the secret in its URLs
     folder: str = Field(sa_type=Text)  # the URI of its manifests and segments
-    key: bytes  # for AES-128, or empty
+    key: bytes = Field(sa_type=_SECRET_BYTES)  # for AES-128, or empty
 
 
 METADATA = _Row.metadata

@@ -5,7 +5,7 @@ Times are seconds since the epoch. A change here needs a step in `migrations/ver
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, MetaData, Table, Text
+from sqlalchemy import BigInteger, Double, Index, MetaData, Table, Text
 from sqlmodel import Field, SQLModel
 
 from headend.sql.encrypted import EncryptedBytes
@@ -158,7 +158,31 @@ class Token(_Row, table=True):
     limited: bytes | None
 
 
+class Audit(_Row, table=True):
+    """One row for each record of the audit log. The columns beside the record serve filters."""
+
+    __tablename__ = "inventory_audit"
+    __table_args__ = (
+        Index("inventory_audit_time", "event_time", "id"),
+        *(Index(f"inventory_audit_{key}", key, "event_time") for key in ("revision", "target", "stream", "streamer")),
+    )
+
+    id: str = Field(primary_key=True, sa_type=_NAME)
+    event_time: int = Field(sa_type=BigInteger)  # in microseconds, so that a page token holds it exactly
+    revision: int | None = Field(sa_type=BigInteger)
+    actor_id: str = Field(sa_type=Text)
+    actor_name: str = Field(sa_type=Text)  # case-folded
+    action: str = Field(sa_type=Text)
+    target: str = Field(sa_type=Text)
+    stream: str = Field(sa_type=Text)  # the one that it concerns, or `*` for several
+    streamer: str = Field(sa_type=Text)
+    record: bytes
+    streams: str = Field(sa_type=Text)  # if there are several: each between line breaks
+    streamers: str = Field(sa_type=Text)
+
+
 METADATA = _Row.metadata
+AUDIT: Table = METADATA.tables["inventory_audit"]
 CLUSTER: Table = METADATA.tables["inventory_cluster"]
 STREAM: Table = METADATA.tables["inventory_stream"]
 STREAMER: Table = METADATA.tables["inventory_streamer"]

@@ -31,6 +31,7 @@ class OperationSummary:
     create_time: float
     start_time: float | None
     end_time: float | None
+    actor: bytes | None
 
 
 @dataclass(frozen=True, slots=True)

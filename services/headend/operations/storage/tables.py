@@ -9,7 +9,7 @@ from sqlmodel import Field, SQLModel
 from headend.sql.encrypted import EncryptedBytes, EncryptedText
 from headend.sql.schema import Schema
 
-SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=1)
+SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=2)
 
 _SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type counts by itself there
 # SQLModel passes an instance of a type on, though its annotations ask for a class.
@@ -57,6 +57,7 @@ class Operation(_Row, table=True):
     create_time: float = Field(sa_type=Double)
     start_time: float | None = Field(sa_type=Double)
     end_time: float | None = Field(sa_type=Double)
+    actor: bytes | None  # who sent the request, as an Actor. None if a release without the audit log stored it
 
 
 class Response(_Row, table=True):
@@ -123,7 +124,19 @@ class Locator(_Row, table=True):
     key: bytes = Field(sa_type=_SECRET_BYTES)  # for AES-128, or empty
 
 
+class Audit(_Row, table=True):
+    """Audit records that are still to be sent to inventory. A number is never used again, since it is deleted by it."""
+
+    __tablename__ = "operations_audit"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    number: int = Field(primary_key=True, sa_type=_SERIAL)
+    record: bytes
+    create_time: float = Field(sa_type=Double)
+
+
 METADATA = _Row.metadata
+AUDIT: Table = METADATA.tables["operations_audit"]
 OPERATION: Table = METADATA.tables["operations_operation"]
 RESPONSE: Table = METADATA.tables["operations_response"]
 OUTBOX: Table = METADATA.tables["operations_outbox"]

@@ -1,7 +1,7 @@
 """Tokens stop counting when they expire, and people's when a server is cut off from revocations."""
 
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import grpc
@@ -9,6 +9,8 @@ import pytest
 
 from headend.access.keyring import Keyring
 from headend.eventlog.sqlite import SqliteLog
+from headend.inventory.auth.tokens import live_records
+from headend.inventory.storage.tables import TOKEN
 from headend.sql.database import Database, DatabaseDownError
 from headend.v1 import inventory_pb2 as api
 from headend.v1.clients_pb2 import ListChannelsRequest
@@ -94,3 +96,18 @@ async def test_a_server_that_is_cut_off_refuses_people_and_serves_video(tmp_path
                 assert (await reader.ListChannels(ListChannelsRequest())).refusal_status == 0
                 assert (await reader.ListChannels(ListChannelsRequest(credential=viewer))).refusal_status == 503
             await ends_as("OK", lambda: reader.ListAssignments(ListAssignmentsRequest()))
+
+
+async def test_a_limited_token_has_no_hash_where_the_first_release_looks_for_one(tmp_path):
+    async with serving(tmp_path, "inventory") as port:
+        plain = await (await port.ready()).token("READ_ONLY")
+        await port.token("ADMIN", expire_time={"seconds": 4 * 10**9})
+        await port.token("VIEWER", streams=["*"])
+        await port.token("OPERATOR")
+        await port.token("ORCHESTRATOR")
+    with closing(Database(tmp_path / "inventory.db")) as database:
+        rows = await database.read(lambda sql: sql.execute(TOKEN.select()).all())
+        records = await database.read(lambda sql: dict(live_records(sql)))
+    assert {row.role for row in rows} == {"admin", "read-only"}
+    assert [row.id for row in rows if row.sha256] == [plain.token.id]
+    assert [name for name, record in records.items() if record.sha256] == [plain.token.id]

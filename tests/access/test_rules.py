@@ -19,6 +19,7 @@ from headend.console.service import Console
 from headend.rpc.tokens import TokenRole
 from headend.rpc.upstream import Upstream
 from headend.v1.inventory_pb2 import GetClusterRequest
+from headend.v1.operations_pb2 import SubmitOperationRequest, WatchOperationRequest
 from headend.web.auth_middleware import by_keyring, route_name
 from tests.access.rig import ADMIN, outcome, serving
 
@@ -184,3 +185,13 @@ def test_every_field_that_is_named_like_a_secret_is_redacted():
         if not field.message_type and re.search("(token|key|secret|password)s?$", field.name)
     }
     assert names - SECRET_FIELDS == {"page_token", "next_page_token", "link_keys"}  # the last are public
+
+
+async def test_the_data_of_an_operations_responses_is_for_orchestrators_and_not_for_operators(tmp_path):
+    async with serving(tmp_path, "inventory", "operations") as port:
+        await port.ready()
+        engine, operator = [port.using((await port.token(role)).secret) for role in ("ORCHESTRATOR", "OPERATOR")]
+        await engine.SubmitOperation(SubmitOperationRequest(id="1", event_type="request.nothing", data_json="{}"))
+        for stubs, start in ((engine, "{"), (operator, "***")):
+            events = [each.event async for each in stubs.WatchOperation(WatchOperationRequest(id="1"))]
+            assert events[0].data_json.startswith(start)

@@ -24,7 +24,7 @@ from headend.sql.schema import Schema
 from headend.telemetry.spans import new_trace_context
 from headend.telemetry.trace_context import TraceContext
 
-SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=7)
+SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=8)
 
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000

@@ -35,6 +35,7 @@ class Cluster(_Row, table=True):
     edit_revision: int = Field(sa_type=BigInteger)  # of the last write that changed settings
     secret: bytes = Field(sa_type=_SECRET)  # so a replica that lacks the key can write nothing
     restore_time: float | None = Field(sa_type=Double)
+    link_key: bytes | None  # its KeyVersions
 
 
 class _Declared(_Row):
@@ -60,6 +61,8 @@ class Stream(_Declared, table=True):
     renamed_to: str | None = Field(sa_type=Text)  # for a former name, which counts as deleted: the present name
     earlier_retentions: bytes | None  # a StreamRecord with that field alone
     shorten_time: float | None = Field(sa_type=Double, index=True)  # of the first of those
+    key_versions: bytes | None  # a StreamRecord with that field alone
+    key_time: float | None = Field(sa_type=Double, index=True)  # of the next step of a rotation
 
 
 class Streamer(_Declared, table=True):

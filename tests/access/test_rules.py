@@ -62,6 +62,7 @@ def console_routes(reads, writes=""):
 FOR_READERS = {"GET /for-readers", "GET /metrics"} | console_routes(
     "caller fleet streamer assignments streams stream timeline wall unmet operations operation", "preview"
 )
+FOR_READERS |= console_routes("uptime uptime-csv")
 FOR_OPERATORS = FOR_READERS | console_routes("", "save link test-source preview-import save-import")
 FOR_ORCHESTRATORS = {"POST /events", "GET /operations/{id}/events"}
 FOR_ORCHESTRATORS |= console_routes("caller operations operation", "cancel")

@@ -29,7 +29,10 @@ class ObservedLog(SqliteLog):
         for event in self.flowing.values():
             event.set()
 
-    async def read(self, topic):
+    def read(self, topic):
+        return self._observed(topic) if topic in ONCE else super().read(topic)
+
+    async def _observed(self, topic):
         self.reads[topic] += 1
         async with contextlib.aclosing(super().read(topic)) as batches:
             async for batch in batches:
@@ -38,7 +41,7 @@ class ObservedLog(SqliteLog):
 
     async def _append(self, topic, epoch, records):
         fault = None
-        if records[0].key != TERM_KEY:
+        if topic == ASSIGNMENTS and records[0].key != TERM_KEY:
             fault, self.fault = self.fault, None
         if fault != "refused":
             await super()._append(topic, epoch, records)

@@ -89,4 +89,4 @@ def service_for(name, sql, events, clock, components, on_plan):
                 on_plan(self, outcome)
             return outcome
 
-    return Placement(events, clock=clock.time, scheduler_type=ObservedScheduler)
+    return Placement(events, keep_uptime=False, clock=clock.time, scheduler_type=ObservedScheduler)

@@ -99,6 +99,7 @@ RULES = {
     "/headend.v1.PlacementService/SummarizeLayout": READERS,
     "/headend.v1.PlacementService/ListHistory": READERS,
     "/headend.v1.PlacementService/ListStreamHealth": READERS.and_viewers(),
+    "/headend.v1.PlacementService/ListUptime": READERS,  # causes name machines, so not for viewers
     "/headend.v1.PlacementService/ExplainStream": READERS,
     "/headend.v1.PlacementService/PreviewChange": READERS,
     "/headend.v1.PlacementService/ListCriticalStreamers": READERS,
@@ -172,6 +173,8 @@ RULES = {
     "GET /console/api/timeline": READERS,
     "GET /console/api/wall": READERS.and_viewers(),
     "GET /console/api/unmet": READERS,
+    "GET /console/api/uptime": READERS,
+    "GET /console/api/uptime-csv": READERS,
     "GET /console/api/operations": OPERATION_READERS,
     "GET /console/api/operation": OPERATION_READERS,
     "POST /console/api/test-source": OPERATORS,

@@ -2,6 +2,8 @@
 
 CLUSTER_CHANGES = "headend.cluster-changes"
 ASSIGNMENTS = "headend.assignments"
+PULSE = "headend.pulse"  # one key, which inventory writes at an interval
+UPTIME = "headend.uptime"  # `uptime.proto` describes its values
 
 OPERATION_REQUESTS = "headend.operation-requests"
 OPERATION_RESPONSES = "headend.operation-responses"
@@ -12,12 +14,15 @@ UNCOMPACTED_TOPICS = (OPERATION_REQUESTS, OPERATION_RESPONSES, OPERATION_DEAD_LE
 FORMAT = 1
 # The same with encrypted secrets. It stops a renderer of release 1, which would send streamers the redacted sources.
 ENCRYPTED_FORMAT = 2
+PULSE_SECONDS = 5.0
 
 CHECKPOINT_KEY = "checkpoint"
 CLUSTER_KEY = "cluster"
+PULSE_KEY = "inventory"
 TERM_KEY = "term"  # random text that a placement appends when it begins to lead
 BITRATE_PREFIX = "bitrate/"
 HOLD_PREFIX = "hold/"
+OBSERVED_PREFIX = "observed/"
 PROCESSING_PREFIX = "processing/"
 STREAM_PREFIX = "stream/"
 STREAMER_PREFIX = "streamer/"

@@ -45,6 +45,12 @@ MAX_CODEC_LENGTH = 32  # also of a language
 MAX_APPLY_SECONDS = 30
 MAX_NAMES_PER_CALL = 1_000
 
+# The history of uptime.
+UPTIME_RETENTION = timedelta(days=90)
+MAX_UPTIME_BYTES_PER_STREAM = 128_000
+MAX_UPTIME_BYTES = 500_000_000
+MAX_CAUSE_LENGTH = 300
+
 # One stream's layout. With the backups, and at the longest names, these fit in one log record.
 MAX_EDGES = 1_000  # in one namespace
 MAX_REMNANTS = 1_000

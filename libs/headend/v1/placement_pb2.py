@@ -29,67 +29,68 @@ from headend.v1 import health_pb2 as headend_dot_v1_dot_health__pb2
 from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
 from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
 from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
+from headend.v1 import uptime_pb2 as headend_dot_v1_dot_uptime__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19headend/v1/capacity.proto\x1a\x1cheadend/v1/explanation.proto\x1a\x17headend/v1/health.proto\x1a\x17headend/v1/layout.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"\x9a\x01\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"}\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\x12\x15\n\rcount_streams\x18_ \x01(\x08\"\x8c\x01\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x15\n\rtotal_streams\x18_ \x01(\x05\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change\"\x88\x01\n\x16SummarizeLayoutRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\x12\x14\n\x0c\x63ount_copies\x18# \x01(\x08\x12\x15\n\rcount_failing\x18_ \x01(\x08\x12\x16\n\x0e\x63ount_standbys\x18\x66 \x01(\x08\x12\x13\n\x0bwith_advice\x18g \x01(\x08\"\x9a\x03\n\x17SummarizeLayoutResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x17\n\x0fstreams_off_air\x18\x03 \x01(\x05\x12\x17\n\x0fstreams_waiting\x18\x04 \x01(\x05\x12\x11\n\thandovers\x18\x05 \x01(\x05\x12.\n\tstreamers\x18\x06 \x03(\x0b\x32\x1b.headend.v1.StreamerSummary\x12%\n\x08warnings\x18\x07 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x1f\n\x17streams_short_of_copies\x18# \x01(\x05\x12\x17\n\x0fstreams_failing\x18_ \x01(\x05\x12\x10\n\x08standbys\x18\x66 \x01(\x05\x12\x1a\n\x12standbys_not_ready\x18g \x01(\x05\x12\x33\n\x10unready_standbys\x18h \x03(\x0b\x32\x19.headend.v1.StandbyHealth\x12#\n\x06\x61\x64vice\x18i \x03(\x0b\x32\x13.headend.v1.Warning\"\x8d\x01\n\x0fStreamerSummary\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x14\n\x0cnetwork_kbps\x18\x03 \x01(\x01\x12\x13\n\x0b\x63pu_percent\x18\x04 \x01(\x01\x12\x1a\n\rkeepable_days\x18\x66 \x01(\x01H\x00\x88\x01\x01\x42\x10\n\x0e_keepable_days\":\n\x12ListHistoryRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"L\n\x13ListHistoryResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\x94\x01\n\x17ListStreamHealthRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0f\n\x07streams\x18\x03 \x03(\t\x12\x15\n\rtroubled_only\x18\x04 \x01(\x08\x12\x14\n\x0c\x66\x61iling_only\x18_ \x01(\x08\x12\x14\n\x0cmin_revision\x18\x05 \x01(\x03\"p\n\x18ListStreamHealthResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamHealth\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"R\n\x14\x45xplainStreamRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmax_verdicts\x18\x02 \x01(\x05\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\xc9\x01\n\x15\x45xplainStreamResponse\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12*\n\x05roles\x18\x02 \x03(\x0b\x32\x1b.headend.v1.RoleExplanation\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12:\n\x13unreadable_archives\x18\x37 \x03(\x0b\x32\x1d.headend.v1.UnreadableArchive\"\xbe\x02\n\x14PreviewChangeRequest\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12#\n\x07streams\x18\x02 \x03(\x0b\x32\x12.headend.v1.Stream\x12\r\n\x05prune\x18\x03 \x01(\x08\x12\x16\n\x0e\x64\x65lete_streams\x18\x04 \x03(\t\x12\x18\n\x10\x64\x65lete_streamers\x18\x05 \x03(\t\x12\x16\n\x0elose_streamers\x18\x06 \x03(\t\x12\x13\n\x0blose_labels\x18\x07 \x03(\t\x12\x14\n\x0cmin_revision\x18\x08 \x01(\x03\x12\x12\n\nas_updates\x18\t \x01(\x08\x12\x15\n\rkeep_cordoned\x18- \x03(\t\x12\x15\n\rkeep_draining\x18. \x03(\t\x12\x12\n\nlose_zones\x18\x66 \x03(\t\"\xe1\x03\n\x15PreviewChangeResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\runmet_demands\x18\x02 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12\x16\n\x0elost_streamers\x18\x05 \x03(\t\x12+\n\x0fongoing_changes\x18\x06 \x03(\x0b\x32\x12.headend.v1.Change\x12)\n\rlater_changes\x18\x07 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\nlater_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\rstaying_roles\x18\t \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x18\n\x10staying_archives\x18\n \x03(\t\x12#\n\x06\x61\x64vice\x18\x66 \x03(\x0b\x32\x13.headend.v1.Warning\x12+\n\x08standbys\x18g \x03(\x0b\x32\x19.headend.v1.StandbyHealth\"4\n\x1cListCriticalStreamersRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\"b\n\x1dListCriticalStreamersResponse\x12/\n\tstreamers\x18\x01 \x03(\x0b\x32\x1c.headend.v1.CriticalStreamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"O\n\x10\x43riticalStreamer\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x17\n\x0fstreams_off_air\x18\x02 \x01(\x05\x12\x10\n\x08\x65xamples\x18\x03 \x03(\t\"9\n\x0fGetDrainRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\x8f\x02\n\x10GetDrainResponse\x12\x10\n\x08\x64raining\x18\x01 \x01(\x08\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x0e\n\x06moving\x18\x03 \x01(\x05\x12\r\n\x05stuck\x18\x04 \x01(\x05\x12,\n\x0bstuck_roles\x18\x05 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x10\n\x08\x61rchives\x18\x06 \x01(\x05\x12\x10\n\x08revision\x18\x07 \x01(\x03\x12*\n\nconnection\x18\x08 \x01(\x0e\x32\x16.headend.v1.Connection\x12(\n\ndark_roles\x18\t \x03(\x0b\x32\x14.headend.v1.DarkRole\x12\x0f\n\x07stalled\x18\n \x01(\x08\"@\n\x08\x44\x61rkRole\x12$\n\x07\x61rrival\x18\x01 \x01(\x0b\x32\x13.headend.v1.Arrival\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"\x99\x01\n\x10RebalanceRequest\x12\x11\n\tmax_moves\x18\x01 \x01(\x05\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\x12\x16\n\tnamespace\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\x12\x1f\n\x05moves\x18\x05 \x03(\x0b\x32\x10.headend.v1.MoveB\x0c\n\n_namespace\"V\n\x11RebalanceResponse\x12\x1f\n\x05moves\x18\x01 \x03(\x0b\x32\x10.headend.v1.Move\x12\x0e\n\x06\x63\x61pped\x18\x02 \x01(\x08\x12\x10\n\x08revision\x18\x03 \x01(\x03\"r\n\x04Move\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x15\n\rfrom_streamer\x18\x03 \x01(\t\x12\x13\n\x0bto_streamer\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t2\xb8\x08\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x12Z\n\x0fSummarizeLayout\x12\".headend.v1.SummarizeLayoutRequest\x1a#.headend.v1.SummarizeLayoutResponse\x12N\n\x0bListHistory\x12\x1e.headend.v1.ListHistoryRequest\x1a\x1f.headend.v1.ListHistoryResponse\x12]\n\x10ListStreamHealth\x12#.headend.v1.ListStreamHealthRequest\x1a$.headend.v1.ListStreamHealthResponse\x12T\n\rExplainStream\x12 .headend.v1.ExplainStreamRequest\x1a!.headend.v1.ExplainStreamResponse\x12X\n\rPreviewChange\x12 .headend.v1.PreviewChangeRequest\x1a!.headend.v1.PreviewChangeResponse(\x01\x30\x01\x12l\n\x15ListCriticalStreamers\x12(.headend.v1.ListCriticalStreamersRequest\x1a).headend.v1.ListCriticalStreamersResponse\x12N\n\x0bGetCapacity\x12\x1e.headend.v1.GetCapacityRequest\x1a\x1f.headend.v1.GetCapacityResponse\x12\x45\n\x08GetDrain\x12\x1b.headend.v1.GetDrainRequest\x1a\x1c.headend.v1.GetDrainResponse\x12H\n\tRebalance\x12\x1c.headend.v1.RebalanceRequest\x1a\x1d.headend.v1.RebalanceResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aheadend/v1/placement.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19headend/v1/capacity.proto\x1a\x1cheadend/v1/explanation.proto\x1a\x17headend/v1/health.proto\x1a\x17headend/v1/layout.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\x1a\x17headend/v1/uptime.proto\"e\n\x16ListAssignmentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\"\x9a\x01\n\x17ListAssignmentsResponse\x12+\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x16.headend.v1.Assignment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\'\n\thandovers\x18\x04 \x03(\x0b\x32\x14.headend.v1.Handover\"}\n\x17ListUnmetDemandsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x03 \x01(\t\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\x12\x15\n\rcount_streams\x18_ \x01(\x08\"\x8c\x01\n\x18ListUnmetDemandsResponse\x12.\n\runmet_demands\x18\x01 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x15\n\rtotal_streams\x18_ \x01(\x05\"?\n\x17WatchAssignmentsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\xa2\x01\n\x18WatchAssignmentsResponse\x12)\n\x07layouts\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamLayout\x12\x10\n\x08snapshot\x18\x02 \x01(\x08\x12\x12\n\nlast_chunk\x18\x03 \x01(\x08\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12#\n\x07\x63hanges\x18\x05 \x03(\x0b\x32\x12.headend.v1.Change\"\x88\x01\n\x16SummarizeLayoutRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\x12\x14\n\x0c\x63ount_copies\x18# \x01(\x08\x12\x15\n\rcount_failing\x18_ \x01(\x08\x12\x16\n\x0e\x63ount_standbys\x18\x66 \x01(\x08\x12\x13\n\x0bwith_advice\x18g \x01(\x08\"\x9a\x03\n\x17SummarizeLayoutResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x17\n\x0fstreams_off_air\x18\x03 \x01(\x05\x12\x17\n\x0fstreams_waiting\x18\x04 \x01(\x05\x12\x11\n\thandovers\x18\x05 \x01(\x05\x12.\n\tstreamers\x18\x06 \x03(\x0b\x32\x1b.headend.v1.StreamerSummary\x12%\n\x08warnings\x18\x07 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x1f\n\x17streams_short_of_copies\x18# \x01(\x05\x12\x17\n\x0fstreams_failing\x18_ \x01(\x05\x12\x10\n\x08standbys\x18\x66 \x01(\x05\x12\x1a\n\x12standbys_not_ready\x18g \x01(\x05\x12\x33\n\x10unready_standbys\x18h \x03(\x0b\x32\x19.headend.v1.StandbyHealth\x12#\n\x06\x61\x64vice\x18i \x03(\x0b\x32\x13.headend.v1.Warning\"\x8d\x01\n\x0fStreamerSummary\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x0f\n\x07streams\x18\x02 \x01(\x05\x12\x14\n\x0cnetwork_kbps\x18\x03 \x01(\x01\x12\x13\n\x0b\x63pu_percent\x18\x04 \x01(\x01\x12\x1a\n\rkeepable_days\x18\x66 \x01(\x01H\x00\x88\x01\x01\x42\x10\n\x0e_keepable_days\":\n\x12ListHistoryRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"L\n\x13ListHistoryResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\x94\x01\n\x17ListStreamHealthRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0f\n\x07streams\x18\x03 \x03(\t\x12\x15\n\rtroubled_only\x18\x04 \x01(\x08\x12\x14\n\x0c\x66\x61iling_only\x18_ \x01(\x08\x12\x14\n\x0cmin_revision\x18\x05 \x01(\x03\"p\n\x18ListStreamHealthResponse\x12)\n\x07streams\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamHealth\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\"R\n\x14\x45xplainStreamRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x14\n\x0cmax_verdicts\x18\x02 \x01(\x05\x12\x14\n\x0cmin_revision\x18\x03 \x01(\x03\"\xc9\x01\n\x15\x45xplainStreamResponse\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12*\n\x05roles\x18\x02 \x03(\x0b\x32\x1b.headend.v1.RoleExplanation\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12:\n\x13unreadable_archives\x18\x37 \x03(\x0b\x32\x1d.headend.v1.UnreadableArchive\"\xbe\x02\n\x14PreviewChangeRequest\x12\'\n\tstreamers\x18\x01 \x03(\x0b\x32\x14.headend.v1.Streamer\x12#\n\x07streams\x18\x02 \x03(\x0b\x32\x12.headend.v1.Stream\x12\r\n\x05prune\x18\x03 \x01(\x08\x12\x16\n\x0e\x64\x65lete_streams\x18\x04 \x03(\t\x12\x18\n\x10\x64\x65lete_streamers\x18\x05 \x03(\t\x12\x16\n\x0elose_streamers\x18\x06 \x03(\t\x12\x13\n\x0blose_labels\x18\x07 \x03(\t\x12\x14\n\x0cmin_revision\x18\x08 \x01(\x03\x12\x12\n\nas_updates\x18\t \x01(\x08\x12\x15\n\rkeep_cordoned\x18- \x03(\t\x12\x15\n\rkeep_draining\x18. \x03(\t\x12\x12\n\nlose_zones\x18\x66 \x03(\t\"\xe1\x03\n\x15PreviewChangeResponse\x12#\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\runmet_demands\x18\x02 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12%\n\x08warnings\x18\x03 \x03(\x0b\x32\x13.headend.v1.Warning\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12\x16\n\x0elost_streamers\x18\x05 \x03(\t\x12+\n\x0fongoing_changes\x18\x06 \x03(\x0b\x32\x12.headend.v1.Change\x12)\n\rlater_changes\x18\x07 \x03(\x0b\x32\x12.headend.v1.Change\x12.\n\nlater_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\rstaying_roles\x18\t \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x18\n\x10staying_archives\x18\n \x03(\t\x12#\n\x06\x61\x64vice\x18\x66 \x03(\x0b\x32\x13.headend.v1.Warning\x12+\n\x08standbys\x18g \x03(\x0b\x32\x19.headend.v1.StandbyHealth\"4\n\x1cListCriticalStreamersRequest\x12\x14\n\x0cmin_revision\x18\x01 \x01(\x03\"b\n\x1dListCriticalStreamersResponse\x12/\n\tstreamers\x18\x01 \x03(\x0b\x32\x1c.headend.v1.CriticalStreamer\x12\x10\n\x08revision\x18\x02 \x01(\x03\"O\n\x10\x43riticalStreamer\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x17\n\x0fstreams_off_air\x18\x02 \x01(\x05\x12\x10\n\x08\x65xamples\x18\x03 \x03(\t\"9\n\x0fGetDrainRequest\x12\x10\n\x08streamer\x18\x01 \x01(\t\x12\x14\n\x0cmin_revision\x18\x02 \x01(\x03\"\x8f\x02\n\x10GetDrainResponse\x12\x10\n\x08\x64raining\x18\x01 \x01(\x08\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x0e\n\x06moving\x18\x03 \x01(\x05\x12\r\n\x05stuck\x18\x04 \x01(\x05\x12,\n\x0bstuck_roles\x18\x05 \x03(\x0b\x32\x17.headend.v1.UnmetDemand\x12\x10\n\x08\x61rchives\x18\x06 \x01(\x05\x12\x10\n\x08revision\x18\x07 \x01(\x03\x12*\n\nconnection\x18\x08 \x01(\x0e\x32\x16.headend.v1.Connection\x12(\n\ndark_roles\x18\t \x03(\x0b\x32\x14.headend.v1.DarkRole\x12\x0f\n\x07stalled\x18\n \x01(\x08\"@\n\x08\x44\x61rkRole\x12$\n\x07\x61rrival\x18\x01 \x01(\x0b\x32\x13.headend.v1.Arrival\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"\x99\x01\n\x10RebalanceRequest\x12\x11\n\tmax_moves\x18\x01 \x01(\x05\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\x12\x16\n\tnamespace\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x0cmin_revision\x18\x04 \x01(\x03\x12\x1f\n\x05moves\x18\x05 \x03(\x0b\x32\x10.headend.v1.MoveB\x0c\n\n_namespace\"V\n\x11RebalanceResponse\x12\x1f\n\x05moves\x18\x01 \x03(\x0b\x32\x10.headend.v1.Move\x12\x0e\n\x06\x63\x61pped\x18\x02 \x01(\x08\x12\x10\n\x08revision\x18\x03 \x01(\x03\"r\n\x04Move\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12\x15\n\rfrom_streamer\x18\x03 \x01(\t\x12\x13\n\x0bto_streamer\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t2\x85\t\n\x10PlacementService\x12Z\n\x0fListAssignments\x12\".headend.v1.ListAssignmentsRequest\x1a#.headend.v1.ListAssignmentsResponse\x12]\n\x10ListUnmetDemands\x12#.headend.v1.ListUnmetDemandsRequest\x1a$.headend.v1.ListUnmetDemandsResponse\x12_\n\x10WatchAssignments\x12#.headend.v1.WatchAssignmentsRequest\x1a$.headend.v1.WatchAssignmentsResponse0\x01\x12Z\n\x0fSummarizeLayout\x12\".headend.v1.SummarizeLayoutRequest\x1a#.headend.v1.SummarizeLayoutResponse\x12N\n\x0bListHistory\x12\x1e.headend.v1.ListHistoryRequest\x1a\x1f.headend.v1.ListHistoryResponse\x12]\n\x10ListStreamHealth\x12#.headend.v1.ListStreamHealthRequest\x1a$.headend.v1.ListStreamHealthResponse\x12K\n\nListUptime\x12\x1d.headend.v1.ListUptimeRequest\x1a\x1e.headend.v1.ListUptimeResponse\x12T\n\rExplainStream\x12 .headend.v1.ExplainStreamRequest\x1a!.headend.v1.ExplainStreamResponse\x12X\n\rPreviewChange\x12 .headend.v1.PreviewChangeRequest\x1a!.headend.v1.PreviewChangeResponse(\x01\x30\x01\x12l\n\x15ListCriticalStreamers\x12(.headend.v1.ListCriticalStreamersRequest\x1a).headend.v1.ListCriticalStreamersResponse\x12N\n\x0bGetCapacity\x12\x1e.headend.v1.GetCapacityRequest\x1a\x1f.headend.v1.GetCapacityResponse\x12\x45\n\x08GetDrain\x12\x1b.headend.v1.GetDrainRequest\x1a\x1c.headend.v1.GetDrainResponse\x12H\n\tRebalance\x12\x1c.headend.v1.RebalanceRequest\x1a\x1d.headend.v1.RebalanceResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.placement_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=234
-  _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=335
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=338
-  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=492
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=494
-  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=619
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=622
-  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=762
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=764
-  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=827
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=830
-  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=992
-  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_start=995
-  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_end=1131
-  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_start=1134
-  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_end=1544
-  _globals['_STREAMERSUMMARY']._serialized_start=1547
-  _globals['_STREAMERSUMMARY']._serialized_end=1688
-  _globals['_LISTHISTORYREQUEST']._serialized_start=1690
-  _globals['_LISTHISTORYREQUEST']._serialized_end=1748
-  _globals['_LISTHISTORYRESPONSE']._serialized_start=1750
-  _globals['_LISTHISTORYRESPONSE']._serialized_end=1826
-  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_start=1829
-  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_end=1977
-  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_start=1979
-  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_end=2091
-  _globals['_EXPLAINSTREAMREQUEST']._serialized_start=2093
-  _globals['_EXPLAINSTREAMREQUEST']._serialized_end=2175
-  _globals['_EXPLAINSTREAMRESPONSE']._serialized_start=2178
-  _globals['_EXPLAINSTREAMRESPONSE']._serialized_end=2379
-  _globals['_PREVIEWCHANGEREQUEST']._serialized_start=2382
-  _globals['_PREVIEWCHANGEREQUEST']._serialized_end=2700
-  _globals['_PREVIEWCHANGERESPONSE']._serialized_start=2703
-  _globals['_PREVIEWCHANGERESPONSE']._serialized_end=3184
-  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_start=3186
-  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_end=3238
-  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_start=3240
-  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_end=3338
-  _globals['_CRITICALSTREAMER']._serialized_start=3340
-  _globals['_CRITICALSTREAMER']._serialized_end=3419
-  _globals['_GETDRAINREQUEST']._serialized_start=3421
-  _globals['_GETDRAINREQUEST']._serialized_end=3478
-  _globals['_GETDRAINRESPONSE']._serialized_start=3481
-  _globals['_GETDRAINRESPONSE']._serialized_end=3752
-  _globals['_DARKROLE']._serialized_start=3754
-  _globals['_DARKROLE']._serialized_end=3818
-  _globals['_REBALANCEREQUEST']._serialized_start=3821
-  _globals['_REBALANCEREQUEST']._serialized_end=3974
-  _globals['_REBALANCERESPONSE']._serialized_start=3976
-  _globals['_REBALANCERESPONSE']._serialized_end=4062
-  _globals['_MOVE']._serialized_start=4064
-  _globals['_MOVE']._serialized_end=4178
-  _globals['_PLACEMENTSERVICE']._serialized_start=4181
-  _globals['_PLACEMENTSERVICE']._serialized_end=5261
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=259
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=360
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=363
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=517
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_start=519
+  _globals['_LISTUNMETDEMANDSREQUEST']._serialized_end=644
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_start=647
+  _globals['_LISTUNMETDEMANDSRESPONSE']._serialized_end=787
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_start=789
+  _globals['_WATCHASSIGNMENTSREQUEST']._serialized_end=852
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_start=855
+  _globals['_WATCHASSIGNMENTSRESPONSE']._serialized_end=1017
+  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_start=1020
+  _globals['_SUMMARIZELAYOUTREQUEST']._serialized_end=1156
+  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_start=1159
+  _globals['_SUMMARIZELAYOUTRESPONSE']._serialized_end=1569
+  _globals['_STREAMERSUMMARY']._serialized_start=1572
+  _globals['_STREAMERSUMMARY']._serialized_end=1713
+  _globals['_LISTHISTORYREQUEST']._serialized_start=1715
+  _globals['_LISTHISTORYREQUEST']._serialized_end=1773
+  _globals['_LISTHISTORYRESPONSE']._serialized_start=1775
+  _globals['_LISTHISTORYRESPONSE']._serialized_end=1851
+  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_start=1854
+  _globals['_LISTSTREAMHEALTHREQUEST']._serialized_end=2002
+  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_start=2004
+  _globals['_LISTSTREAMHEALTHRESPONSE']._serialized_end=2116
+  _globals['_EXPLAINSTREAMREQUEST']._serialized_start=2118
+  _globals['_EXPLAINSTREAMREQUEST']._serialized_end=2200
+  _globals['_EXPLAINSTREAMRESPONSE']._serialized_start=2203
+  _globals['_EXPLAINSTREAMRESPONSE']._serialized_end=2404
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_start=2407
+  _globals['_PREVIEWCHANGEREQUEST']._serialized_end=2725
+  _globals['_PREVIEWCHANGERESPONSE']._serialized_start=2728
+  _globals['_PREVIEWCHANGERESPONSE']._serialized_end=3209
+  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_start=3211
+  _globals['_LISTCRITICALSTREAMERSREQUEST']._serialized_end=3263
+  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_start=3265
+  _globals['_LISTCRITICALSTREAMERSRESPONSE']._serialized_end=3363
+  _globals['_CRITICALSTREAMER']._serialized_start=3365
+  _globals['_CRITICALSTREAMER']._serialized_end=3444
+  _globals['_GETDRAINREQUEST']._serialized_start=3446
+  _globals['_GETDRAINREQUEST']._serialized_end=3503
+  _globals['_GETDRAINRESPONSE']._serialized_start=3506
+  _globals['_GETDRAINRESPONSE']._serialized_end=3777
+  _globals['_DARKROLE']._serialized_start=3779
+  _globals['_DARKROLE']._serialized_end=3843
+  _globals['_REBALANCEREQUEST']._serialized_start=3846
+  _globals['_REBALANCEREQUEST']._serialized_end=3999
+  _globals['_REBALANCERESPONSE']._serialized_start=4001
+  _globals['_REBALANCERESPONSE']._serialized_end=4087
+  _globals['_MOVE']._serialized_start=4089
+  _globals['_MOVE']._serialized_end=4203
+  _globals['_PLACEMENTSERVICE']._serialized_start=4206
+  _globals['_PLACEMENTSERVICE']._serialized_end=5363
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ import warnings
 
 from headend.v1 import capacity_pb2 as headend_dot_v1_dot_capacity__pb2
 from headend.v1 import placement_pb2 as headend_dot_v1_dot_placement__pb2
+from headend.v1 import uptime_pb2 as headend_dot_v1_dot_uptime__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -68,6 +69,11 @@ class PlacementServiceStub:
                 '/headend.v1.PlacementService/ListStreamHealth',
                 request_serializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthResponse.FromString,
+                _registered_method=True)
+        self.ListUptime = channel.unary_unary(
+                '/headend.v1.PlacementService/ListUptime',
+                request_serializer=headend_dot_v1_dot_uptime__pb2.ListUptimeRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_uptime__pb2.ListUptimeResponse.FromString,
                 _registered_method=True)
         self.ExplainStream = channel.unary_unary(
                 '/headend.v1.PlacementService/ExplainStream',
@@ -150,6 +156,13 @@ class PlacementServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListUptime(self, request, context):
+        """Lists for how much of a range each stream was live and recorded, and its outages with their causes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExplainStream(self, request, context):
         """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan.
         """
@@ -227,6 +240,11 @@ def add_PlacementServiceServicer_to_server(servicer, server):
                     servicer.ListStreamHealth,
                     request_deserializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthRequest.FromString,
                     response_serializer=headend_dot_v1_dot_placement__pb2.ListStreamHealthResponse.SerializeToString,
+            ),
+            'ListUptime': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUptime,
+                    request_deserializer=headend_dot_v1_dot_uptime__pb2.ListUptimeRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_uptime__pb2.ListUptimeResponse.SerializeToString,
             ),
             'ExplainStream': grpc.unary_unary_rpc_method_handler(
                     servicer.ExplainStream,
@@ -425,6 +443,33 @@ class PlacementService:
             '/headend.v1.PlacementService/ListStreamHealth',
             headend_dot_v1_dot_placement__pb2.ListStreamHealthRequest.SerializeToString,
             headend_dot_v1_dot_placement__pb2.ListStreamHealthResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUptime(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.PlacementService/ListUptime',
+            headend_dot_v1_dot_uptime__pb2.ListUptimeRequest.SerializeToString,
+            headend_dot_v1_dot_uptime__pb2.ListUptimeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from grpc import aio as _aio
 from headend.v1 import capacity_pb2 as _capacity_pb2
 from headend.v1 import placement_pb2 as _placement_pb2
+from headend.v1 import uptime_pb2 as _uptime_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -50,6 +51,8 @@ class PlacementServiceStub:
     """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
     ListStreamHealth: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ListStreamHealthRequest, _placement_pb2.ListStreamHealthResponse]
     """Lists streams with their state, their tracks and their warnings."""
+    ListUptime: _grpc.UnaryUnaryMultiCallable[_uptime_pb2.ListUptimeRequest, _uptime_pb2.ListUptimeResponse]
+    """Lists for how much of a range each stream was live and recorded, and its outages with their causes."""
     ExplainStream: _grpc.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]
     """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
     PreviewChange: _grpc.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]
@@ -90,6 +93,8 @@ class PlacementServiceAsyncStub(PlacementServiceStub):
     """Lists a stream's recent changes with their causes. NOT_FOUND if placement knows nothing of that name."""
     ListStreamHealth: _aio.UnaryUnaryMultiCallable[_placement_pb2.ListStreamHealthRequest, _placement_pb2.ListStreamHealthResponse]  # type: ignore[assignment]
     """Lists streams with their state, their tracks and their warnings."""
+    ListUptime: _aio.UnaryUnaryMultiCallable[_uptime_pb2.ListUptimeRequest, _uptime_pb2.ListUptimeResponse]  # type: ignore[assignment]
+    """Lists for how much of a range each stream was live and recorded, and its outages with their causes."""
     ExplainStream: _aio.UnaryUnaryMultiCallable[_placement_pb2.ExplainStreamRequest, _placement_pb2.ExplainStreamResponse]  # type: ignore[assignment]
     """Gives every streamer's verdict for each role of a stream. NOT_FOUND if there is no such stream or orphan."""
     PreviewChange: _aio.StreamStreamMultiCallable[_placement_pb2.PreviewChangeRequest, _placement_pb2.PreviewChangeResponse]  # type: ignore[assignment]
@@ -163,6 +168,14 @@ class PlacementServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_placement_pb2.ListStreamHealthResponse, _abc.Awaitable[_placement_pb2.ListStreamHealthResponse]]:
         """Lists streams with their state, their tracks and their warnings."""
+
+    @_abc_1.abstractmethod
+    def ListUptime(
+        self,
+        request: _uptime_pb2.ListUptimeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_uptime_pb2.ListUptimeResponse, _abc.Awaitable[_uptime_pb2.ListUptimeResponse]]:
+        """Lists for how much of a range each stream was live and recorded, and its outages with their causes."""
 
     @_abc_1.abstractmethod
     def ExplainStream(

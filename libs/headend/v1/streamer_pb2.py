@@ -26,55 +26,55 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from headend.v1 import layout_pb2 as headend_dot_v1_dot_layout__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headend/v1/streamer.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/layout.proto\"\xe2\x03\n\x08Streamer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04kind\x18\x02 \x01(\x0e\x32\x10.headend.v1.Kind\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x15\n\x08\x61pproved\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x10\n\x08\x63ordoned\x18\x06 \x01(\x08\x12\x13\n\x0bprivate_url\x18\x07 \x01(\t\x12\x12\n\npublic_url\x18\x08 \x01(\t\x12\"\n\x06limits\x18\t \x01(\x0b\x32\x12.headend.v1.Limits\x12*\n\x06status\x18\n \x01(\x0b\x32\x1a.headend.v1.StreamerStatus\x12\x0c\n\x04\x65tag\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\x14\x63leanup_approve_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x64raining\x18\x0f \x01(\x08\x12\x11\n\x04zone\x18\x64 \x01(\tH\x01\x88\x01\x01\x42\x0b\n\t_approvedB\x07\n\x05_zone\"\xaa\x01\n\x06Limits\x12\x14\n\x07streams\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x19\n\x0cnetwork_kbps\x18\x02 \x01(\x05H\x01\x88\x01\x01\x12\x18\n\x0b\x64vr_percent\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x18\n\x0b\x63pu_percent\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\n\n\x08_streamsB\x0f\n\r_network_kbpsB\x0e\n\x0c_dvr_percentB\x0e\n\x0c_cpu_percent\"\xc8\x04\n\x0eStreamerStatus\x12*\n\nconnection\x18\x01 \x01(\x0e\x32\x16.headend.v1.Connection\x12/\n\x0breport_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x04load\x18\x03 \x01(\x0b\x32\x10.headend.v1.Load\x12&\n\x08hardware\x18\x04 \x01(\x0b\x32\x14.headend.v1.Hardware\x12&\n\x08\x61rchives\x18\x05 \x01(\x0b\x32\x14.headend.v1.Archives\x12+\n\x07streams\x18\x06 \x01(\x0b\x32\x1a.headend.v1.StreamStatuses\x12\x16\n\x0e\x63onfig_version\x18\x07 \x01(\t\x12(\n\tendpoints\x18\x08 \x01(\x0b\x32\x15.headend.v1.Endpoints\x12\x34\n\x12\x63hanged_since_load\x18\t \x03(\x0b\x32\x18.headend.v1.StreamStatus\x12\x13\n\x0binstance_id\x18\n \x01(\t\x12 \n\x05rival\x18\x0b \x01(\x0b\x32\x11.headend.v1.Rival\x12:\n\x16\x63onnection_change_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x63onfig_error\x18\r \x01(\t\x12*\n\x07\x63leanup\x18\x14 \x01(\x0b\x32\x19.headend.v1.CleanupStatus\x12\x0f\n\x07viewers\x18\x41 \x01(\x05\"\x97\x01\n\x05Rival\x12\x13\n\x0binstance_id\x18\x01 \x01(\t\x12\x35\n\x11\x66irst_report_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breport_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tduplicate\x18\x04 \x01(\x08\"F\n\x04Load\x12\x13\n\x0b\x63pu_percent\x18\x01 \x01(\x01\x12\x14\n\x0cnetwork_kbps\x18\x02 \x01(\x01\x12\x13\n\x0b\x64vr_percent\x18\x03 \x01(\x01\"Y\n\rCleanupStatus\x12\x1a\n\x12\x63lock_skew_seconds\x18\x01 \x01(\x01\x12,\n\tdeletions\x18\x02 \x03(\x0b\x32\x19.headend.v1.DeletionCount\"E\n\rDeletionCount\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x10\n\x08segments\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\"\xa3\x01\n\x08Hardware\x12\x0c\n\x04gpus\x18\x01 \x01(\x05\x12\x15\n\rarchive_disks\x18\x02 \x01(\x05\x12\x17\n\x0f\x61rchive_failing\x18\x19 \x01(\x08\x12.\n\rdisk_problems\x18\x1a \x03(\x0b\x32\x17.headend.v1.DiskProblem\x12\x12\n\narchive_gb\x18\x64 \x01(\x01\x12\x15\n\rknows_standby\x18\x65 \x01(\x08\"\xd6\x01\n\x0b\x44iskProblem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0e\x32\x15.headend.v1.DiskFault\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x14\n\x0cstream_count\x18\x04 \x01(\x05\x12\x0f\n\x07streams\x18\x05 \x03(\t\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8a\x01\n\tEndpoints\x12\x10\n\x08rtsp_url\x18\x01 \x01(\t\x12\x0f\n\x07hls_url\x18\x02 \x01(\t\x12\x10\n\x08rtmp_url\x18\x03 \x01(\t\x12\x0f\n\x07srt_url\x18\x04 \x01(\t\x12\x13\n\x0b\x61rchive_url\x18\x05 \x01(\t\x12\x10\n\x08view_url\x18\x41 \x01(\t\x12\x10\n\x08whep_url\x18\x42 \x01(\t\"\x19\n\x08\x41rchives\x12\r\n\x05names\x18\x01 \x03(\t\";\n\x0eStreamStatuses\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamStatus\"\xbc\x02\n\x0cStreamStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.headend.v1.StreamState\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x14\n\x0c\x62itrate_kbps\x18\x05 \x01(\x05\x12\x0e\n\x06ingest\x18\x06 \x01(\t\x12 \n\x05media\x18\x07 \x01(\x0b\x32\x11.headend.v1.Media\x12+\n\x08warnings\x18\x08 \x03(\x0b\x32\x19.headend.v1.StreamWarning\x12*\n\nprocessing\x18\t \x01(\x0b\x32\x16.headend.v1.Processing\x12\x15\n\rnot_recording\x18\n \x01(\x08\x12\x0f\n\x07viewers\x18\x41 \x01(\x05\"U\n\x05Media\x12%\n\x05video\x18\x01 \x01(\x0b\x32\x16.headend.v1.VideoTrack\x12%\n\x05\x61udio\x18\x02 \x03(\x0b\x32\x16.headend.v1.AudioTrack\"j\n\nVideoTrack\x12\r\n\x05\x63odec\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x0e\n\x06height\x18\x03 \x01(\x05\x12\x0b\n\x03\x66ps\x18\x04 \x01(\x01\x12!\n\x19keyframe_interval_seconds\x18\x05 \x01(\x01\"-\n\nAudioTrack\x12\r\n\x05\x63odec\x18\x01 \x01(\t\x12\x10\n\x08language\x18\x02 \x01(\t\"<\n\rStreamWarning\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x63ure\x18\x03 \x01(\t\"=\n\nProcessing\x12\x0f\n\x07remuxed\x18\x01 \x01(\x08\x12\x1e\n\x16\x63onverted_audio_tracks\x18\x02 \x01(\x05*L\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n\rKIND_STREAMER\x10\x01\x12\x0c\n\x08KIND_DVR\x10\x02\x12\r\n\tKIND_EDGE\x10\x03*s\n\nConnection\x12\x1a\n\x16\x43ONNECTION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43ONNECTION_ONLINE\x10\x01\x12\x1a\n\x16\x43ONNECTION_SIGNAL_LOST\x10\x02\x12\x16\n\x12\x43ONNECTION_OFFLINE\x10\x03*\xb9\x01\n\tDiskFault\x12\x1a\n\x16\x44ISK_FAULT_UNSPECIFIED\x10\x00\x12\x16\n\x12\x44ISK_FAULT_MISSING\x10\x01\x12\x17\n\x13\x44ISK_FAULT_REPLACED\x10\x02\x12\x13\n\x0f\x44ISK_FAULT_FULL\x10\x03\x12\x18\n\x14\x44ISK_FAULT_READ_ONLY\x10\x04\x12\x15\n\x11\x44ISK_FAULT_FAILED\x10\x05\x12\x19\n\x15\x44ISK_FAULT_RECOVERING\x10\x06*\x8e\x01\n\x0bStreamState\x12\x1c\n\x18STREAM_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15STREAM_STATE_STARTING\x10\x01\x12\x15\n\x11STREAM_STATE_LIVE\x10\x02\x12\x15\n\x11STREAM_STATE_IDLE\x10\x03\x12\x18\n\x14STREAM_STATE_FAILING\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19headend/v1/streamer.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/layout.proto\"\xe2\x03\n\x08Streamer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04kind\x18\x02 \x01(\x0e\x32\x10.headend.v1.Kind\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x15\n\x08\x61pproved\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x10\n\x08\x63ordoned\x18\x06 \x01(\x08\x12\x13\n\x0bprivate_url\x18\x07 \x01(\t\x12\x12\n\npublic_url\x18\x08 \x01(\t\x12\"\n\x06limits\x18\t \x01(\x0b\x32\x12.headend.v1.Limits\x12*\n\x06status\x18\n \x01(\x0b\x32\x1a.headend.v1.StreamerStatus\x12\x0c\n\x04\x65tag\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\x14\x63leanup_approve_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x64raining\x18\x0f \x01(\x08\x12\x11\n\x04zone\x18\x64 \x01(\tH\x01\x88\x01\x01\x42\x0b\n\t_approvedB\x07\n\x05_zone\"\xaa\x01\n\x06Limits\x12\x14\n\x07streams\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x19\n\x0cnetwork_kbps\x18\x02 \x01(\x05H\x01\x88\x01\x01\x12\x18\n\x0b\x64vr_percent\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x18\n\x0b\x63pu_percent\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\n\n\x08_streamsB\x0f\n\r_network_kbpsB\x0e\n\x0c_dvr_percentB\x0e\n\x0c_cpu_percent\"\x81\x05\n\x0eStreamerStatus\x12*\n\nconnection\x18\x01 \x01(\x0e\x32\x16.headend.v1.Connection\x12/\n\x0breport_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x37\n\x12silence_start_time\x18\xd2\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1e\n\x04load\x18\x03 \x01(\x0b\x32\x10.headend.v1.Load\x12&\n\x08hardware\x18\x04 \x01(\x0b\x32\x14.headend.v1.Hardware\x12&\n\x08\x61rchives\x18\x05 \x01(\x0b\x32\x14.headend.v1.Archives\x12+\n\x07streams\x18\x06 \x01(\x0b\x32\x1a.headend.v1.StreamStatuses\x12\x16\n\x0e\x63onfig_version\x18\x07 \x01(\t\x12(\n\tendpoints\x18\x08 \x01(\x0b\x32\x15.headend.v1.Endpoints\x12\x34\n\x12\x63hanged_since_load\x18\t \x03(\x0b\x32\x18.headend.v1.StreamStatus\x12\x13\n\x0binstance_id\x18\n \x01(\t\x12 \n\x05rival\x18\x0b \x01(\x0b\x32\x11.headend.v1.Rival\x12:\n\x16\x63onnection_change_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x63onfig_error\x18\r \x01(\t\x12*\n\x07\x63leanup\x18\x14 \x01(\x0b\x32\x19.headend.v1.CleanupStatus\x12\x0f\n\x07viewers\x18\x41 \x01(\x05\"\x97\x01\n\x05Rival\x12\x13\n\x0binstance_id\x18\x01 \x01(\t\x12\x35\n\x11\x66irst_report_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breport_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tduplicate\x18\x04 \x01(\x08\"F\n\x04Load\x12\x13\n\x0b\x63pu_percent\x18\x01 \x01(\x01\x12\x14\n\x0cnetwork_kbps\x18\x02 \x01(\x01\x12\x13\n\x0b\x64vr_percent\x18\x03 \x01(\x01\"Y\n\rCleanupStatus\x12\x1a\n\x12\x63lock_skew_seconds\x18\x01 \x01(\x01\x12,\n\tdeletions\x18\x02 \x03(\x0b\x32\x19.headend.v1.DeletionCount\"E\n\rDeletionCount\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x10\n\x08segments\x18\x02 \x01(\x03\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\"\xa3\x01\n\x08Hardware\x12\x0c\n\x04gpus\x18\x01 \x01(\x05\x12\x15\n\rarchive_disks\x18\x02 \x01(\x05\x12\x17\n\x0f\x61rchive_failing\x18\x19 \x01(\x08\x12.\n\rdisk_problems\x18\x1a \x03(\x0b\x32\x17.headend.v1.DiskProblem\x12\x12\n\narchive_gb\x18\x64 \x01(\x01\x12\x15\n\rknows_standby\x18\x65 \x01(\x08\"\xd6\x01\n\x0b\x44iskProblem\x12\x0c\n\x04path\x18\x01 \x01(\t\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0e\x32\x15.headend.v1.DiskFault\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x14\n\x0cstream_count\x18\x04 \x01(\x05\x12\x0f\n\x07streams\x18\x05 \x03(\t\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8a\x01\n\tEndpoints\x12\x10\n\x08rtsp_url\x18\x01 \x01(\t\x12\x0f\n\x07hls_url\x18\x02 \x01(\t\x12\x10\n\x08rtmp_url\x18\x03 \x01(\t\x12\x0f\n\x07srt_url\x18\x04 \x01(\t\x12\x13\n\x0b\x61rchive_url\x18\x05 \x01(\t\x12\x10\n\x08view_url\x18\x41 \x01(\t\x12\x10\n\x08whep_url\x18\x42 \x01(\t\"\x19\n\x08\x41rchives\x12\r\n\x05names\x18\x01 \x03(\t\";\n\x0eStreamStatuses\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.headend.v1.StreamStatus\"\xbc\x02\n\x0cStreamStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x04role\x18\x02 \x01(\x0e\x32\x10.headend.v1.Role\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.headend.v1.StreamState\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x14\n\x0c\x62itrate_kbps\x18\x05 \x01(\x05\x12\x0e\n\x06ingest\x18\x06 \x01(\t\x12 \n\x05media\x18\x07 \x01(\x0b\x32\x11.headend.v1.Media\x12+\n\x08warnings\x18\x08 \x03(\x0b\x32\x19.headend.v1.StreamWarning\x12*\n\nprocessing\x18\t \x01(\x0b\x32\x16.headend.v1.Processing\x12\x15\n\rnot_recording\x18\n \x01(\x08\x12\x0f\n\x07viewers\x18\x41 \x01(\x05\"U\n\x05Media\x12%\n\x05video\x18\x01 \x01(\x0b\x32\x16.headend.v1.VideoTrack\x12%\n\x05\x61udio\x18\x02 \x03(\x0b\x32\x16.headend.v1.AudioTrack\"j\n\nVideoTrack\x12\r\n\x05\x63odec\x18\x01 \x01(\t\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x0e\n\x06height\x18\x03 \x01(\x05\x12\x0b\n\x03\x66ps\x18\x04 \x01(\x01\x12!\n\x19keyframe_interval_seconds\x18\x05 \x01(\x01\"-\n\nAudioTrack\x12\r\n\x05\x63odec\x18\x01 \x01(\t\x12\x10\n\x08language\x18\x02 \x01(\t\"<\n\rStreamWarning\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x63ure\x18\x03 \x01(\t\"=\n\nProcessing\x12\x0f\n\x07remuxed\x18\x01 \x01(\x08\x12\x1e\n\x16\x63onverted_audio_tracks\x18\x02 \x01(\x05*L\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n\rKIND_STREAMER\x10\x01\x12\x0c\n\x08KIND_DVR\x10\x02\x12\r\n\tKIND_EDGE\x10\x03*s\n\nConnection\x12\x1a\n\x16\x43ONNECTION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43ONNECTION_ONLINE\x10\x01\x12\x1a\n\x16\x43ONNECTION_SIGNAL_LOST\x10\x02\x12\x16\n\x12\x43ONNECTION_OFFLINE\x10\x03*\xb9\x01\n\tDiskFault\x12\x1a\n\x16\x44ISK_FAULT_UNSPECIFIED\x10\x00\x12\x16\n\x12\x44ISK_FAULT_MISSING\x10\x01\x12\x17\n\x13\x44ISK_FAULT_REPLACED\x10\x02\x12\x13\n\x0f\x44ISK_FAULT_FULL\x10\x03\x12\x18\n\x14\x44ISK_FAULT_READ_ONLY\x10\x04\x12\x15\n\x11\x44ISK_FAULT_FAILED\x10\x05\x12\x19\n\x15\x44ISK_FAULT_RECOVERING\x10\x06*\x8e\x01\n\x0bStreamState\x12\x1c\n\x18STREAM_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15STREAM_STATE_STARTING\x10\x01\x12\x15\n\x11STREAM_STATE_LIVE\x10\x02\x12\x15\n\x11STREAM_STATE_IDLE\x10\x03\x12\x18\n\x14STREAM_STATE_FAILING\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.streamer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_KIND']._serialized_start=3030
-  _globals['_KIND']._serialized_end=3106
-  _globals['_CONNECTION']._serialized_start=3108
-  _globals['_CONNECTION']._serialized_end=3223
-  _globals['_DISKFAULT']._serialized_start=3226
-  _globals['_DISKFAULT']._serialized_end=3411
-  _globals['_STREAMSTATE']._serialized_start=3414
-  _globals['_STREAMSTATE']._serialized_end=3556
+  _globals['_KIND']._serialized_start=3087
+  _globals['_KIND']._serialized_end=3163
+  _globals['_CONNECTION']._serialized_start=3165
+  _globals['_CONNECTION']._serialized_end=3280
+  _globals['_DISKFAULT']._serialized_start=3283
+  _globals['_DISKFAULT']._serialized_end=3468
+  _globals['_STREAMSTATE']._serialized_start=3471
+  _globals['_STREAMSTATE']._serialized_end=3613
   _globals['_STREAMER']._serialized_start=100
   _globals['_STREAMER']._serialized_end=582
   _globals['_LIMITS']._serialized_start=585
   _globals['_LIMITS']._serialized_end=755
   _globals['_STREAMERSTATUS']._serialized_start=758
-  _globals['_STREAMERSTATUS']._serialized_end=1342
-  _globals['_RIVAL']._serialized_start=1345
-  _globals['_RIVAL']._serialized_end=1496
-  _globals['_LOAD']._serialized_start=1498
-  _globals['_LOAD']._serialized_end=1568
-  _globals['_CLEANUPSTATUS']._serialized_start=1570
-  _globals['_CLEANUPSTATUS']._serialized_end=1659
-  _globals['_DELETIONCOUNT']._serialized_start=1661
-  _globals['_DELETIONCOUNT']._serialized_end=1730
-  _globals['_HARDWARE']._serialized_start=1733
-  _globals['_HARDWARE']._serialized_end=1896
-  _globals['_DISKPROBLEM']._serialized_start=1899
-  _globals['_DISKPROBLEM']._serialized_end=2113
-  _globals['_ENDPOINTS']._serialized_start=2116
-  _globals['_ENDPOINTS']._serialized_end=2254
-  _globals['_ARCHIVES']._serialized_start=2256
-  _globals['_ARCHIVES']._serialized_end=2281
-  _globals['_STREAMSTATUSES']._serialized_start=2283
-  _globals['_STREAMSTATUSES']._serialized_end=2342
-  _globals['_STREAMSTATUS']._serialized_start=2345
-  _globals['_STREAMSTATUS']._serialized_end=2661
-  _globals['_MEDIA']._serialized_start=2663
-  _globals['_MEDIA']._serialized_end=2748
-  _globals['_VIDEOTRACK']._serialized_start=2750
-  _globals['_VIDEOTRACK']._serialized_end=2856
-  _globals['_AUDIOTRACK']._serialized_start=2858
-  _globals['_AUDIOTRACK']._serialized_end=2903
-  _globals['_STREAMWARNING']._serialized_start=2905
-  _globals['_STREAMWARNING']._serialized_end=2965
-  _globals['_PROCESSING']._serialized_start=2967
-  _globals['_PROCESSING']._serialized_end=3028
+  _globals['_STREAMERSTATUS']._serialized_end=1399
+  _globals['_RIVAL']._serialized_start=1402
+  _globals['_RIVAL']._serialized_end=1553
+  _globals['_LOAD']._serialized_start=1555
+  _globals['_LOAD']._serialized_end=1625
+  _globals['_CLEANUPSTATUS']._serialized_start=1627
+  _globals['_CLEANUPSTATUS']._serialized_end=1716
+  _globals['_DELETIONCOUNT']._serialized_start=1718
+  _globals['_DELETIONCOUNT']._serialized_end=1787
+  _globals['_HARDWARE']._serialized_start=1790
+  _globals['_HARDWARE']._serialized_end=1953
+  _globals['_DISKPROBLEM']._serialized_start=1956
+  _globals['_DISKPROBLEM']._serialized_end=2170
+  _globals['_ENDPOINTS']._serialized_start=2173
+  _globals['_ENDPOINTS']._serialized_end=2311
+  _globals['_ARCHIVES']._serialized_start=2313
+  _globals['_ARCHIVES']._serialized_end=2338
+  _globals['_STREAMSTATUSES']._serialized_start=2340
+  _globals['_STREAMSTATUSES']._serialized_end=2399
+  _globals['_STREAMSTATUS']._serialized_start=2402
+  _globals['_STREAMSTATUS']._serialized_end=2718
+  _globals['_MEDIA']._serialized_start=2720
+  _globals['_MEDIA']._serialized_end=2805
+  _globals['_VIDEOTRACK']._serialized_start=2807
+  _globals['_VIDEOTRACK']._serialized_end=2913
+  _globals['_AUDIOTRACK']._serialized_start=2915
+  _globals['_AUDIOTRACK']._serialized_end=2960
+  _globals['_STREAMWARNING']._serialized_start=2962
+  _globals['_STREAMWARNING']._serialized_end=3022
+  _globals['_PROCESSING']._serialized_start=3024
+  _globals['_PROCESSING']._serialized_end=3085
 # @@protoc_insertion_point(module_scope)

@@ -309,6 +309,7 @@ class StreamerStatus(_message.Message):
 
     CONNECTION_FIELD_NUMBER: _builtins.int
     REPORT_TIME_FIELD_NUMBER: _builtins.int
+    SILENCE_START_TIME_FIELD_NUMBER: _builtins.int
     LOAD_FIELD_NUMBER: _builtins.int
     HARDWARE_FIELD_NUMBER: _builtins.int
     ARCHIVES_FIELD_NUMBER: _builtins.int
@@ -335,6 +336,10 @@ class StreamerStatus(_message.Message):
     @_builtins.property
     def report_time(self) -> _timestamp_pb2.Timestamp:
         """When it last reported. Absent if it never has."""
+
+    @_builtins.property
+    def silence_start_time(self) -> _timestamp_pb2.Timestamp:
+        """Set while its signal is lost: when it was last heard. On the topics, `report_time` may be much older."""
 
     @_builtins.property
     def load(self) -> Global___Load:
@@ -377,6 +382,7 @@ class StreamerStatus(_message.Message):
         *,
         connection: Global___Connection.ValueType = ...,
         report_time: _timestamp_pb2.Timestamp | None = ...,
+        silence_start_time: _timestamp_pb2.Timestamp | None = ...,
         load: Global___Load | None = ...,
         hardware: Global___Hardware | None = ...,
         archives: Global___Archives | None = ...,
@@ -391,9 +397,9 @@ class StreamerStatus(_message.Message):
         cleanup: Global___CleanupStatus | None = ...,
         viewers: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cleanup", b"cleanup", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "cleanup", b"cleanup", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "load", b"load", "report_time", b"report_time", "rival", b"rival", "silence_start_time", b"silence_start_time", "streams", b"streams"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "cleanup", b"cleanup", "config_error", b"config_error", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "streams", b"streams", "viewers", b"viewers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archives", b"archives", "changed_since_load", b"changed_since_load", "cleanup", b"cleanup", "config_error", b"config_error", "config_version", b"config_version", "connection", b"connection", "connection_change_time", b"connection_change_time", "endpoints", b"endpoints", "hardware", b"hardware", "instance_id", b"instance_id", "load", b"load", "report_time", b"report_time", "rival", b"rival", "silence_start_time", b"silence_start_time", "streams", b"streams", "viewers", b"viewers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -44,6 +44,7 @@ from headend.cli.commands.streamer import STREAMER_COMMANDS
 from headend.cli.commands.timeline import timeline
 from headend.cli.commands.token import TOKEN_COMMANDS
 from headend.cli.commands.undo import undo
+from headend.cli.commands.uptime import uptime
 from headend.cli.commands.watch import watch
 from headend.cli.commands.webhook import WEBHOOK_COMMANDS
 from headend.cli.commands.what_if import what_if
@@ -139,6 +140,7 @@ def _add_group(
 _add(Section.ASK, status)
 _add(Section.ASK, explain)
 _add(Section.ASK, history)
+_add(Section.ASK, uptime)
 _add(Section.ASK, what_if)
 _add(Section.ASK, capacity)
 _add(Section.ASK, layout)

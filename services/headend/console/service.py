@@ -14,6 +14,7 @@ from headend.access.rules import ANONYMOUS, RULES, TRUSTED, Caller
 from headend.console import edits, imports, links, operations, proposals, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
 from headend.console.source_test import try_source
+from headend.console.uptime import uptime, uptime_csv
 from headend.console.wall import wall
 from headend.rpc.refusal import RefusalError, denied, unavailable
 from headend.rpc.upstream import Upstream
@@ -43,6 +44,8 @@ _READS = {
     "timeline": streams.timeline,
     "wall": wall,
     "unmet": streams.unmet,
+    "uptime": uptime,
+    "uptime-csv": uptime_csv,
     "operations": operations.operations,
     "operation": operations.operation,
 }

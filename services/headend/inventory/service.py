@@ -15,6 +15,7 @@ from headend.eventlog.log import EventLog
 from headend.inventory.api.servicer import InventoryServicer
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.liveness import Timeouts
+from headend.inventory.heartbeats.pulse import send_pulses
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.metrics import inventory_readings, start_counting
 from headend.inventory.outbox.backlog import Backlog
@@ -104,6 +105,7 @@ class Inventory:
                 tasks.create_task(work())
             tasks.create_task(self._token_feed.run())
             tasks.create_task(self._reencryption.run())
+            tasks.create_task(send_pulses(self._store.database, self._events))
             tasks.create_task(repeat(self._check_backlog, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
             tasks.create_task(repeat(self._end_retention_grace, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
 

@@ -96,6 +96,12 @@ class HealthFeed:
             self._notes.append(_Note(due, outcome.time.ToNanoseconds() / 1e9, keys, outcome.layouts, outcome.machines))
             self._noted.set()
 
+    def assessed_until(self, now: float) -> float:
+        """Return the time before which every change has been told. It looks at each stream that waits."""
+        if not self._begun:
+            return 0.0
+        return min(now, self._notes[0].time if self._notes else now, min(self._stale.values(), default=now))
+
     async def run(self) -> None:
         """Assess what changes, until the view is closed."""
         now = asyncio.get_running_loop().time

@@ -22,6 +22,7 @@ from headend.placement.moves.budget import MOVES_IN_FLIGHT
 from headend.placement.replica import Replica
 from headend.placement.scheduler.scheduler import HANDOVER_SECONDS, Scheduler
 from headend.placement.topics import Topics
+from headend.placement.uptime.recorder import Recorder
 from headend.rpc.refusal import unavailable
 from headend.serving.progress import Progress
 from headend.serving.service import READING_TOKENS, Health
@@ -51,10 +52,13 @@ class Placement:
         handover_seconds: float = HANDOVER_SECONDS,
         moves_in_flight: int = MOVES_IN_FLIGHT,
         tokens_loaded: Callable[[], bool] = lambda: True,
+        keep_uptime: bool = True,
         clock: Callable[[], float] = time.time,
         scheduler_type: type[Scheduler] = Scheduler,
     ) -> None:
         self._tokens_loaded = tokens_loaded
+        self._keep_uptime = keep_uptime
+        self._uptime: Recorder | None = None
         self._clock = clock
         self._events = events
         self._new_scheduler = partial(
@@ -78,7 +82,8 @@ class Placement:
         return "headend.v1.PlacementService"
 
     def register(self, server: grpc.aio.Server) -> None:
-        placement_pb2_grpc.add_PlacementServiceServicer_to_server(PlacementServicer(self._view_at, self._clock), server)
+        servicer = PlacementServicer(self._view_at, self._clock, lambda: self._uptime)
+        placement_pb2_grpc.add_PlacementServiceServicer_to_server(servicer, server)
 
     def health(self) -> Health:
         why_not = self._progress.why_not
@@ -145,6 +150,7 @@ class Placement:
         if self._view:
             self._view.close()
         self._view, self._gauges, self._problems = None, None, ()
+        self._uptime = None
 
     async def _schedule(self, replica: Replica, writer: Writer) -> None:
         topics, self._elected = replica.topics, self._clock()
@@ -169,6 +175,9 @@ class Placement:
     def _followers(self, feed: HealthFeed) -> list[Work]:
         """Add the feed's listeners, and return what runs beside the scheduler for one term."""
         work: list[Work] = [supervise("following the streams' health", feed.run)]
+        if self._keep_uptime:
+            self._uptime = Recorder(self._events, feed, self._clock)
+            work.append(supervise("keeping the history of uptime", self._uptime.run))
         return work
 
     async def _step(self, replica: Replica, view: View, writer: Writer, feed: HealthFeed) -> None:

@@ -13,6 +13,7 @@ from headend.cli.terminal.edits import settings_in_words
 from headend.cli.terminal.output import Row, print_json, print_table, warn
 from headend.cli.terminal.progress import progress
 from headend.cli.terminal.times import shown
+from headend.cli.terminal.uptime import length_in_words
 from headend.model.layout import Action, Cause, Role
 from headend.model.roles import COUNTED_ROLES
 from headend.model.wording import counted, first_few
@@ -30,7 +31,7 @@ async def history(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List a stream's moves and edits, or the latest writes.
+    """List a stream's moves, outages and edits, or the latest writes.
 
     The oldest comes first. A role with no FROM began then, and one with no TO ended. An edit shows its revision, which
     `headend undo` takes, and each setting before and after. Passwords and keys are hidden.
@@ -65,26 +66,32 @@ async def _print_stream(servers: Servers, stream: str, *, as_json: bool) -> None
     from headend.cli.remote.client import RefusedError, inventory_client, placement_client
     from headend.cli.remote.edits import list_edits
     from headend.cli.remote.placement import list_history
+    from headend.cli.remote.uptime import list_outages
     from headend.v1.edits_pb2 import ListEditsRequest
 
-    edits, events = [], []
+    edits, events, outages = [], [], []
     with progress(f"asking about {stream}"):
         try:
             async with inventory_client(servers) as client:
                 edits = await list_edits(client, ListEditsRequest(stream=stream))
         except CommandError as error:
             warn(f"the edits are left out: {error}")
-        try:
-            async with placement_client(servers) as client:
+        async with placement_client(servers) as client:
+            try:
                 events = paired(await list_history(client, stream))
-        except RefusedError as error:
-            if error.code is not grpc.StatusCode.NOT_FOUND or not edits:  # a deleted stream has edits alone
-                raise
+            except RefusedError as error:
+                if error.code is not grpc.StatusCode.NOT_FOUND or not edits:  # a deleted stream has no moves
+                    raise
+            try:
+                outages = [{"time": row["from"], **row} for row in await list_outages(client, stream)]
+            except CommandError as error:
+                warn(f"the outages are left out: {error}")
     if as_json:
-        print_json({"stream": stream, "events": events, "edits": edits})
+        print_json({"stream": stream, "events": events, "edits": edits, "outages": outages})
         return
-    print(counted(len(events), "event") + (f" and {counted(len(edits), 'edit')}" if edits else ""))
-    if rows := sorted([*edits, *events], key=lambda row: datetime.fromisoformat(row["time"])):
+    counts = counted(len(events), "event") + (f" and {counted(len(edits), 'edit')}" if edits else "")
+    print(counts + (f", with {counted(len(outages), 'interruption')}" if outages else ""))
+    if rows := sorted([*edits, *events, *outages], key=lambda row: datetime.fromisoformat(row["time"])):
         print_table(["time", "action", "role", "from", "to", "cause"], list(map(_cells, rows)))
 
 
@@ -111,6 +118,8 @@ def paired(changes: Sequence[Row]) -> list[Row]:
 
 
 def _cells(row: Row) -> list[str]:
+    if "ongoing" in row:
+        return [_time(row), row["kind"], "-", "-", "-", f"{length_in_words(row)}: {row['cause']}"]
     if "revision" not in row:
         return [_time(row), row["action"], row["role"], row["from"] or "-", row["to"] or "-", row["cause"]]
     cause = ": ".join(filter(None, [f"revision {row['revision']}{_undoes(row)}", settings_in_words(row)]))

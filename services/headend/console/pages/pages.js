@@ -14,7 +14,9 @@ import stream from "./stream.js";
 import streamer from "./streamer.js";
 import streams from "./streams.js";
 import unmet from "./unmet.js";
+import uptime from "./uptime.js";
 import wall from "./wall.js";
 
 export const PAGES = new Map(Object.entries({ fleet, streams, wall, unmet, operations, stream, streamer, operation }));
+PAGES.set("uptime", uptime);
 PAGES.set("add-stream", addStream).set("add-streamer", addStreamer).set("import", importPage);

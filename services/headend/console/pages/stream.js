@@ -8,21 +8,24 @@ import { playerCard } from "./player-card.js";
 import { href } from "./routes.js";
 import { settingsForm } from "./settings.js";
 import { timeline, timelineRead } from "./timeline.js";
+import { uptimeRead, uptimeTab } from "./uptime.js";
 import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
 import { bitrate, moment, recording, sentence, word } from "./format.js";
 
-const TABS = { layout: "Layout", why: "Why" };
+const TABS = { layout: "Layout", why: "Why", uptime: "Uptime" };
 
 export default {
   section: "streams",
   reads(screen) {
     const main = { route: "stream", query: { name: screen.name } };
+    if (screen.can("uptime") && openTab(screen, TABS) === "uptime") return { main, uptime: uptimeRead(screen) };
     return screen.can("timeline") && openTab(screen, TABS) === "layout" ? { main, timeline: timelineRead(screen) } : { main };
   },
   view(screen) {
     const data = screen.data.main;
     if (!screen.can("streams")) return [heading(data, "wall", "Wall"), playerCard(screen)]; // a viewer
-    const body = openTab(screen, TABS) === "layout" ? layoutTab(screen) : explanation(data.explanation, data.health);
+    const why = () => explanation(data.explanation, data.health);
+    const body = { layout: layoutTab, why, uptime: uptimeTab }[openTab(screen, TABS)](screen);
     return [heading(data), standbyNotice(data.health), tabs(screen, TABS), body];
   },
 };

@@ -173,6 +173,9 @@ def store_connections(write: Write, connections: Mapping[str, Connection]) -> No
         status.connection = CONNECTION_TO_PROTO[connections[row.name]]
         if connections[row.name] is not Connection.ONLINE:
             status.viewers = 0
+        status.ClearField("silence_start_time")
+        if connections[row.name] is Connection.SIGNAL_LOST and row.report_time is not None:
+            status.silence_start_time.CopyFrom(timestamp(row.report_time))
         if connections[row.name] is Connection.OFFLINE:
             status.report_time.CopyFrom(timestamp(row.report_time))
         statuses.append((row, status))

@@ -41,6 +41,7 @@ def next_status(published: StreamerStatus, latest: ReportStatusRequest, report: 
     """
     status = merge_report(merge_report(published, latest), report)
     status.connection = streamer_pb2.CONNECTION_ONLINE
+    status.ClearField("silence_start_time")
     status.viewers = min(sum(entry.viewers for entry in status.streams.entries), bounds.MAX_INT32)
     status.ClearField("changed_since_load")
     if status.HasField("load") and not report.HasField("load"):

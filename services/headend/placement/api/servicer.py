@@ -18,17 +18,26 @@ from headend.placement.api.standbys import count_standbys
 from headend.placement.api.summary import Summaries
 from headend.placement.api.view import NOT_LEADING, Read, View
 from headend.placement.api.watching import Watch
+from headend.placement.uptime.listing import list_uptime
+from headend.placement.uptime.recorder import Recorder
 from headend.rpc.refusal import invalid, not_found, unavailable
 from headend.v1 import placement_pb2 as api
 from headend.v1.capacity_pb2 import GetCapacityRequest, GetCapacityResponse
 from headend.v1.layout_pb2 import StreamLayout
 from headend.v1.placement_pb2_grpc import PlacementServiceServicer
+from headend.v1.uptime_pb2 import ListUptimeRequest, ListUptimeResponse
 
 
 class PlacementServicer(PlacementServiceServicer):
     """Implements `headend.v1.PlacementService`. `view_at` waits for a revision and returns the view."""
 
-    def __init__(self, view_at: Callable[[int], Awaitable[View]], clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        view_at: Callable[[int], Awaitable[View]],
+        clock: Callable[[], float] = time.time,
+        uptime: Callable[[], Recorder | None] = lambda: None,
+    ) -> None:
+        self._uptime = uptime
         self._clock = clock
         self._view_at = view_at
         self._summaries = Summaries()
@@ -102,6 +111,12 @@ class PlacementServicer(PlacementServiceServicer):
     ) -> api.ListStreamHealthResponse:
         view = await self._view_at(request.min_revision)
         return await view.read(list_health(view, request, self._clock(), CURRENT_CALLER.get()))
+
+    async def ListUptime(self, request: ListUptimeRequest, context: Any) -> ListUptimeResponse:
+        await self._view_at(0)
+        if (recorder := self._uptime()) is None:
+            raise unavailable(NOT_LEADING)
+        return await list_uptime(recorder, request, self._clock())
 
     async def ExplainStream(self, request: api.ExplainStreamRequest, context: Any) -> api.ExplainStreamResponse:
         if request.max_verdicts < 0:

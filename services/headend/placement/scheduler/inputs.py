@@ -42,6 +42,7 @@ class Machine:
     config_error: str = ""
     connection_change_time: float = 0.0
     disk_faults: tuple[int, ...] = ()  # one for each disk that is not recorded to
+    silence_start_time: float = 0.0  # while its signal is lost
 
     @property
     def online(self) -> bool:
@@ -171,4 +172,5 @@ def _machine(name: str, value: bytes) -> Machine:
         reported.config_error,
         reported.connection_change_time.seconds,
         disk_faults=tuple(problem.fault for problem in reported.hardware.disk_problems),
+        silence_start_time=reported.silence_start_time.seconds + reported.silence_start_time.nanos / 1e9,
     )

@@ -1,0 +1,148 @@
+"""Holds each stream's changes and the periods in which somebody watched, as the records of their topic. Pure.
+
+A stream's changes stay encoded, in parts of a few kilobytes. So a change rewrites one small record, and a history
+takes little more memory than its bytes.
+"""
+
+from collections.abc import Generator, Iterator, Mapping
+from itertools import chain
+
+from google.protobuf.message import DecodeError
+
+from headend.eventlog.log import Record
+from headend.events.topics import OBSERVED_PREFIX, STREAM_PREFIX
+from headend.model import bounds
+from headend.v1.uptime_pb2 import AVAILABILITY_ABSENT, ObservedRecord, UptimeChange, UptimeRecord
+
+KEPT_MS = round(bounds.UPTIME_RETENTION.total_seconds() * 1000)
+MAX_PERIODS = 1_000
+
+_PART_BYTES = 4_000
+_MOST_PARTS = bounds.MAX_UPTIME_BYTES_PER_STREAM // _PART_BYTES
+
+
+class History:
+    """The history of all streams. Every edit is noted for `take_records`."""
+
+    def __init__(self) -> None:
+        self.parts: dict[str, list[bytes]] = {}  # by stream, oldest first
+        self.periods: list[tuple[int, int]] = []  # the start and the end of each, in order
+        self._first_numbers: dict[str, int] = {}  # of the streams whose first part is not number 0
+        self._unwritten: dict[str, bytes | None] = {}
+
+    def load(self, values: Mapping[str, bytes]) -> Generator[None, None, None]:
+        """Take in the topic, and yield often. What lies before a missing or unreadable part is dropped."""
+        later: dict[str, dict[int, bytes]] = {}
+        for key, value in values.items():
+            yield
+            head, _, digits = key.rpartition("/")
+            try:
+                number = int(digits)
+                if f"{head}/" == OBSERVED_PREFIX:
+                    self.periods.append((number, max(number, ObservedRecord.FromString(value).end_ms)))
+                elif key.startswith(STREAM_PREFIX) and UptimeRecord.FromString(value).changes:
+                    if number:
+                        later.setdefault(head[len(STREAM_PREFIX) :], {})[number] = value
+                    else:
+                        self.parts[head[len(STREAM_PREFIX) :]] = [value]
+            except (DecodeError, ValueError):
+                continue
+        self.periods.sort()
+        for name, found in later.items():
+            yield
+            found.update(enumerate(self.parts.get(name, ())))
+            first = last = max(found)
+            while first - 1 in found:
+                first -= 1
+            self.parts[name], self._first_numbers[name] = [found.pop(n) for n in range(first, last + 1)], first
+            self._unwritten.update((_key(name, number), None) for number in found)
+
+    def last(self, name: str) -> UptimeChange | None:
+        parts = self.parts.get(name)
+        return UptimeRecord.FromString(parts[-1]).changes[-1] if parts else None
+
+    def changes(self, name: str, start_ms: int) -> list[UptimeChange]:
+        """Return the stream's changes in order, from some time before `start_ms` if the history reaches that far."""
+        found: list[UptimeChange] = []
+        for part in reversed(self.parts.get(name, ())):
+            found[:0] = UptimeRecord.FromString(part).changes
+            if len(found) > 2 and found[2].time_ms <= start_ms:  # two more tell whether the stream was just enabled
+                break
+        return found
+
+    def add(self, name: str, change: UptimeChange) -> None:
+        """Append a change, which must not be older than the stream's last."""
+        parts = self.parts.setdefault(name, [])
+        encoded = UptimeRecord(changes=[change]).SerializeToString()
+        if parts and len(parts[-1]) + len(encoded) <= _PART_BYTES:
+            parts[-1] += encoded  # two encoded messages in a row are their merger
+        else:
+            parts.append(encoded)
+        self._unwritten[_key(name, self._first_numbers.get(name, 0) + len(parts) - 1)] = parts[-1]
+        self._drop_oldest(name, len(parts) - _MOST_PARTS)
+
+    def rename(self, old: str, new: str) -> None:
+        """Give a history another name. It replaces that of a deleted stream which had the name."""
+        self._drop_oldest(new, len(self.parts.get(new, ())))
+        self.parts[new] = parts = list(self.parts[old])
+        self._unwritten.update((_key(new, number), part) for number, part in enumerate(parts))
+        self._drop_oldest(old, len(parts))
+
+    def observe(self, start_ms: int, end_ms: int) -> None:
+        """Note that all streams were watched in this period. It extends the last one if it begins before its end."""
+        if self.periods and end_ms <= self.periods[-1][1]:
+            return
+        if self.periods and start_ms <= self.periods[-1][1]:
+            start_ms, _ = self.periods.pop()
+        self.periods.append((start_ms, end_ms))
+        self._unwritten[f"{OBSERVED_PREFIX}{start_ms}"] = ObservedRecord(end_ms=end_ms).SerializeToString()
+
+    def expire(self, now_ms: int, most_bytes: int = bounds.MAX_UPTIME_BYTES) -> Generator[None, None, None]:
+        """Forget what is too old, and then the oldest parts of the longest histories until all fit. It yields often."""
+        oldest, size = now_ms - KEPT_MS, 0
+        while self.periods and (self.periods[0][1] < oldest or len(self.periods) > MAX_PERIODS):
+            self._unwritten[f"{OBSERVED_PREFIX}{self.periods.pop(0)[0]}"] = None
+        longer = []
+        for name in list(self.parts):
+            yield
+            parts, last = self.parts[name], self.last(name)
+            if last and last.video == AVAILABILITY_ABSENT and last.time_ms < oldest:
+                self._drop_oldest(name, len(parts))
+            while len(parts) > 1 and UptimeRecord.FromString(parts[1]).changes[0].time_ms <= oldest:
+                self._drop_oldest(name, 1)
+            size += sum(map(len, parts))
+            if len(parts) > 1:
+                longer.append(name)
+        for most in range(_MOST_PARTS - 1, 0, -1):
+            for name in longer:
+                if size <= most_bytes:
+                    return
+                if len(parts := self.parts[name]) > most:
+                    size -= len(parts[0])
+                    self._drop_oldest(name, 1)
+                yield
+
+    def take_records(self) -> Iterator[Record]:
+        """Return what has changed since the last call. It may be written in several appends, in this order.
+
+        The periods come last, so that no time counts as observed before its changes are stored.
+        """
+        unwritten, self._unwritten = self._unwritten, {}
+        periods = (f"{OBSERVED_PREFIX}{start}" for start, _ in self.periods)
+        last = [Record(key, unwritten.pop(key)) for key in periods if key in unwritten]
+        return chain(map(Record, unwritten, unwritten.values()), last)
+
+    def _drop_oldest(self, name: str, count: int) -> None:
+        if count <= 0:
+            return
+        first = self._first_numbers.pop(name, 0)
+        self._unwritten.update((_key(name, number), None) for number in range(first, first + count))
+        del self.parts[name][:count]
+        if self.parts[name]:
+            self._first_numbers[name] = first + count
+        else:
+            del self.parts[name]
+
+
+def _key(name: str, number: int) -> str:
+    return f"{STREAM_PREFIX}{name}/{number}"

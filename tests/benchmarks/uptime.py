@@ -112,7 +112,8 @@ async def size_of(events):
         async for records, caught_up in batches:
             sizes.update((key, len(key) + len(value or b"")) for key, value, _ in records)
             if caught_up:
-                return sum(sizes.values())
+                break
+    return sum(sizes.values())
 
 
 if __name__ == "__main__":

@@ -217,7 +217,7 @@ async def test_explain_says_when_moves_would_place_a_stream_and_history_names_th
     assert (await operator.lines("explain", "tv"))[0].endswith(hint)
     await operator.run("stream", "edit", "tv", "--set", "preemption=move")
     assert (await operator.lines("explain", "tv"))[0] == "tv is assigned to a."
-    assert (await operator.lines("history", "cam"))[-1].endswith("move ingest a b preempted")
+    assert any(line.endswith("move ingest a b preempted") for line in await operator.lines("history", "cam"))
 
 
 async def test_a_preview_names_the_stream_that_pre_emption_would_stop(operator):

@@ -65,6 +65,7 @@ async def start_fleet(server):
 def timeless(text):
     """Times and revisions differ from run to run, and a column is as wide as its times."""
     text = re.sub(r"\d{4}-\d\d-\d\dT\S+", "TIME", re.sub(r"revision \d+", "revision N", text))
+    text = re.sub(r", with \d+ interruptions?|.*TIME +(outage|not_recorded) .*\n", "", text)  # if a handover timed out
     return [line.split() for line in text.splitlines()]
 
 

@@ -52,6 +52,8 @@ OPEN_ROUTES |= {f"{method} {path}" for method in ("GET", "OPTIONS") for path in 
 OPEN_ROUTES |= {"POST /whep/{name}", "OPTIONS /whep/{name}", "GET /embed/{name}", "GET /player/{file}"}
 OPEN_ROUTES |= {"GET /media/{token}/{file}", "OPTIONS /media/{token}/{file}"}
 OPEN_ROUTES |= {"GET /", "GET /console/{file}"}
+OPEN_ROUTES |= {"GET /console/api/sign-in"}
+OPEN_ROUTES |= {f"POST /console/api/sign-in/{step}" for step in ("begin", "finish", "renew", "end")}
 
 
 def console_routes(reads, writes=""):

@@ -14,6 +14,7 @@ import yaml
 from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from headend.access.oidc.settings import read_settings
 from headend.rpc.channel import Target, open_channel
 from headend.rpc.tls import Tls
 from tests.deploy.commands import parsed
@@ -35,6 +36,12 @@ MOST = LEAST | {
     "inventory": {"service": {"type": "LoadBalancer", "annotations": {"a": "b"}}},
     "operations": {"storesSecret": "stores", "serviceAccountName": "blobs", "podLabels": {"a/b": "true"}},
     "console": {"hosts": ["a.example.com", "b.example.com"], "tokenSecret": "viewer"},
+    "oidc": {
+        "issuer": "https://login.example.com",
+        "client_id": "headend",
+        "roles": {"CN=a: b,OU=é": "admin", "012": {"role": "viewer", "streams": ["*/12/*"]}},
+    },
+    "oidcSecrets": {"client": "oidc-client", "ca": "oidc-ca"},
     "tolerations": [{"key": "k", "operator": "Exists"}],
 }
 
@@ -89,6 +96,22 @@ def test_every_object_fits_its_schema_every_service_finds_a_pod_and_every_comman
             if "args" in container:
                 parsed(container["args"], environment_of(container, lambda **_: "secret"))
                 assert set(re.findall(r"=(/.*)/", "\n".join(container["args"]))) <= set(mounts.values())
+
+
+def test_every_service_gets_the_provider_and_only_the_console_its_secret(tmp_path):
+    objects = rendered(MOST)
+    (tmp_path / "oidc.yaml").write_text(objects["ConfigMap", "headend-oidc"]["data"]["oidc.yaml"])
+    settings = read_settings(tmp_path / "oidc.yaml")
+    assert (settings.roles["CN=a: b,OU=é"].role, settings.roles["012"].streams) == ("admin", ("*/12/*",))
+    changed = pods_of(rendered(MOST | {"oidc": MOST["oidc"] | {"role_claim": "roles"}}))
+    for service in ("inventory", "placement", "renderer", "operations", "console"):
+        pod = pods_of(objects)[f"headend-{service}"]
+        [container] = containers_of(pod)
+        mounts = {mount["mountPath"] for mount in container["volumeMounts"]}
+        assert "--oidc=/etc/headend/oidc/oidc.yaml" in container["args"]
+        assert str(settings.ca_file.parent) in mounts
+        assert (str(settings.client_secret_file.parent) in mounts) == (service == "console")
+        assert pod["metadata"] != changed[f"headend-{service}"]["metadata"]
 
 
 def test_a_variable_arrives_as_it_was_typed():

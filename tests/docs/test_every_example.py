@@ -34,6 +34,7 @@ ELSEWHERE = [
     ("docs/production.md", r"openssl req", "tests/deploy/test_files.py"),
     ("docs/production.md", r"^yaml\nkafka:", "tests/deploy/test_chart.py"),
     ("docs/security.md", r"^sh\n", "tests/docs/test_examples.py"),
+    ("docs/sign-in.md", r"^yaml\n", "tests/access/oidc/test_settings.py"),
     ("docs/stores.md", r"^yaml\n", "tests/operations/blobstores/test_settings.py"),
     ("docs/streamers.md", r"^python\n", "tests/client/test_docs.py"),
     ("docs/tutorial.md", r"^(sh|console|yaml)\n", "tests/docs/test_tutorial.py"),

@@ -17,6 +17,15 @@ secrets:
   # Optional. Its keys become files in /etc/headend/files, everywhere but in the console.
   files: ""
 
+# Signing in with OpenID Connect: the keys of the file in docs/sign-in.md, apart from its two paths.
+#   {issuer: "https://login.example.com", client_id: headend, roles: {headend-admins: admin}}
+oidc: {}
+oidcSecrets:
+  # For a confidential client: a Secret with the key `client-secret`. Only the console gets it.
+  client: ""
+  # For a provider with a private authority: a Secret with the key ca.crt.
+  ca: ""
+
 # Variables for `headend migrate` and every service, such as HEADEND_KAFKA_PASSWORD_FILE.
 env: {}
 

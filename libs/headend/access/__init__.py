@@ -3,6 +3,7 @@
 `keyring` turns a token into one of `callers`, and `token_feed` keeps the keyring up to date. `rules` lists the roles
 that may use each RPC and route. `throttle` bounds what a caller may ask, `redaction` removes secrets from answers, and
 `viewer_answers` lists what a viewer gets of one. `headend.serving` and `headend.web` apply them to every request.
+`oidc` turns the token of a sign-in provider into a caller.
 
 Invariants:
 

@@ -20,14 +20,18 @@ class Caller:
     streams: tuple[str, ...] = ()  # patterns of the names that a viewer may see
     expire_time: datetime | None = None
     cut_off: bool = False  # this process has heard of no revocations for too long, so the token may be revoked
+    renewable: bool = False  # its token is a sign-in provider's, whose expiry only says when to fetch the next
 
     def may_see(self, stream: str) -> bool:
         """Tell whether the stream is within the caller's scope. A viewer without patterns sees nothing."""
         return self.role is not TokenRole.VIEWER or any(matches(pattern, stream) for pattern in self.streams)
 
     def no_later_than_expiry(self, time: datetime) -> datetime:
-        """Cut the end of something that the caller hands out, such as a link, to the end of its own token."""
-        return min(time, self.expire_time or time)
+        """Cut the end of something that the caller hands out, such as a link, to the end of its own token.
+
+        A token that is renewed every few minutes sets no such end: video would stop at each renewal.
+        """
+        return time if self.renewable else min(time, self.expire_time or time)
 
 
 ANONYMOUS = Caller(None)

@@ -6,15 +6,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
 from headend.access.rules import ANONYMOUS, CUT_OFF, TRUSTED, Caller
 from headend.rpc.refusal import RefusalError, unavailable
-from headend.rpc.tokens import TokenRole, digest, token_id
+from headend.rpc.tokens import TokenRole, digest, is_jwt, token_id
 from headend.v1 import token_pb2
 from headend.v1.events_pb2 import TokenRecord
+
+if TYPE_CHECKING:
+    from headend.access.oidc.verifier import Verifier
 
 BOOTSTRAP_ID = "bootstrap"
 REVOCATION_TIMEOUT = timedelta(minutes=15)
@@ -35,6 +38,7 @@ class Keyring:
         self.loaded = not self.required  # it has been given all tokens at least once
         self._bootstrap = {digest(admin_token): Caller(TokenRole.ADMIN, BOOTSTRAP_ID)} if admin_token else {}
         self._callers = dict(self._bootstrap)
+        self.oidc: Verifier | None = None  # for the tokens of a sign-in provider
         self._digests: dict[str, bytes] = {}
         self._open_calls: dict[Callable[[RefusalError], None], Caller] = {}
 
@@ -51,9 +55,17 @@ class Keyring:
             if caller.expire_time and caller.expire_time.timestamp() <= time.time():
                 raise _expired(caller)
             return replace(caller, cut_off=True) if self.cut_off and self._needs_revocations(caller) else caller
+        if self.oidc and is_jwt(token.strip()):
+            return self.oidc.identify(token.strip())
         if not self.is_current():
             raise unavailable("this server cannot check the token yet: it is starting or cut off")
-        raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "the token is unknown, or was revoked")
+        hint = "; for a sign-in provider's tokens, this server needs --oidc" if is_jwt(token.strip()) else ""
+        raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, f"the token is unknown, or was revoked{hint}")
+
+    async def prepare(self, authorization: str) -> None:
+        """Wait briefly for the sign-in provider's key, if `identify` would lack it."""
+        if self.oidc:
+            await self.oidc.wait_for_key(authorization.partition(" ")[2].strip())
 
     @property
     def cut_off(self) -> bool:

@@ -164,6 +164,12 @@ RULES = {
     # The console's own files, which hold no data.
     "GET /": ANYONE,
     "GET /console/{file}": ANYONE,
+    # Signing in. The provider decides, by the code or the token that the browser sends.
+    "GET /console/api/sign-in": ANYONE,
+    "POST /console/api/sign-in/begin": ANYONE,
+    "POST /console/api/sign-in/finish": ANYONE,
+    "POST /console/api/sign-in/renew": ANYONE,
+    "POST /console/api/sign-in/end": ANYONE,
     "GET /console/api/caller": CONSOLE_USERS,
     "GET /console/api/fleet": READERS,
     "GET /console/api/streamer": READERS,

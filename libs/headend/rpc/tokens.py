@@ -7,8 +7,10 @@ from enum import StrEnum
 
 JOIN_PREFIX = "headend_join_"
 SHORTEST, LONGEST = 16, 512
+LONGEST_JWT = 7_000  # it must fit in the 8 KiB of a header, and of gRPC's metadata
 
 _MADE = re.compile(r"headend_[a-z]+_[0-9a-f]{32}")
+_JWT = re.compile(r"e[wy][\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 _TEXT = re.compile(r"[!-~]*")
 
 
@@ -41,13 +43,19 @@ def is_api_token(text: str) -> bool:
     return bool(_MADE.search(text))
 
 
+def is_jwt(text: str) -> bool:
+    """Tell whether the text has the form of a JSON Web Token, which is what an OpenID Connect provider gives."""
+    return bool(_JWT.fullmatch(text))
+
+
 def valid_token(text: str) -> str:
     """Return the token without surrounding space, or raise a ValueError that holds no part of the text."""
     token = text.strip()
     if not _TEXT.fullmatch(token):
         raise ValueError("must be one word of ASCII letters, digits and punctuation")
-    if not SHORTEST <= len(token) <= LONGEST:
-        raise ValueError(f"must be {SHORTEST} to {LONGEST} characters long")
+    longest = LONGEST_JWT if is_jwt(token) else LONGEST
+    if not SHORTEST <= len(token) <= longest:
+        raise ValueError(f"must be {SHORTEST} to {longest:,} characters long")
     return token
 
 

@@ -44,6 +44,8 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             if handler is None or (rule_for(method) is ANYONE and method.startswith("/grpc.")):
                 return handler
             self._handlers[method] = self._wrapped(method, handler)
+        if self._keyring.oidc:
+            await self._keyring.prepare(str(dict(details.invocation_metadata or ()).get("authorization", "")))
         return self._handlers[method]
 
     def _wrapped(self, method: str, handler: Any) -> Any:

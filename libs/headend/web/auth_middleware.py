@@ -29,6 +29,7 @@ def by_keyring(keyring: Keyring) -> Identify:
     """Identify callers with this process's own keyring, as opposed to asking inventory."""
 
     async def identify(authorization: str) -> Caller:
+        await keyring.prepare(authorization)
         return keyring.identify(authorization)
 
     return identify

@@ -13,6 +13,7 @@ from headend.access.keyring import caller_from
 from headend.access.rules import ANONYMOUS, RULES, TRUSTED, Caller
 from headend.console import edits, imports, links, operations, proposals, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
+from headend.console.sign_in import SignIn, sign_in_routes
 from headend.console.source_test import try_source
 from headend.console.uptime import uptime, uptime_csv
 from headend.console.wall import wall
@@ -73,6 +74,7 @@ class Console:
         self._upstream = upstream
         self._for_viewers = redirect_token and f"Bearer {redirect_token}"
         self._exposed = exposed
+        self.sign_in: SignIn | None = None  # set before `routes`, if there is a provider
 
     def health(self) -> Health:
         return Health(ready=True, problems=tuple(f"cannot reach {name}" for name in self._upstream.unreachable()))
@@ -87,6 +89,7 @@ class Console:
         return [
             web.get("/", send),
             web.get("/console/{file}", send),
+            *sign_in_routes(self.sign_in),
             *(web.get(f"/console/api/{name}", json_handler(read, self._upstream)) for name, read in _READS.items()),
             *(web.post(f"/console/api/{name}", json_handler(write, self._upstream)) for name, write in _WRITES.items()),
         ]

@@ -103,11 +103,12 @@ def identify(credential: ClientCredential, keyring: Keyring, secret: bytes, now:
     try:
         caller = keyring.identify(f"Bearer {text}")
     except RefusalError as error:
-        if not is_api_token(text):
+        signed_in = keyring.oidc is not None and keyring.oidc.names_provider(text)
+        if not (signed_in or is_api_token(text)):
             return Client(secret, now, text, credential.from_header)
         if error.code is grpc.StatusCode.UNAVAILABLE:
             raise
-        return Client(secret, now, api_refusal=_REVOKED)
+        return Client(secret, now, api_refusal=Refusal(error.http_status(401), str(error)) if signed_in else _REVOKED)
     if credential.ignore_role:
         return Client(secret, now, api_refusal=_NO_CERTIFICATE)
     if caller.cut_off:

@@ -284,6 +284,7 @@ class Renderer:
     async def locate_client(self, request: LocateClientRequest) -> LocateClientResponse:
         checked("name", request.name, valid_stream_name)
         await self._progress.reach(0)
+        await self._keyring.prepare(f"Bearer {request.credential.text}")
         return self._clients.locate(request, datetime.now(UTC))
 
     async def _list_channels(self, request: ListChannelsRequest, _context: object) -> bytes:
@@ -291,6 +292,7 @@ class Renderer:
 
     async def list_channels(self, request: ListChannelsRequest) -> ListChannelsResponse:
         await self._progress.reach(0)
+        await self._keyring.prepare(f"Bearer {request.credential.text}")
         return self._clients.list_channels(request, datetime.now(UTC))
 
     async def _create_link(self, request: CreateLinkRequest, _context: object) -> bytes:

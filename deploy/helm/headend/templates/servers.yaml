@@ -6,6 +6,8 @@
 {{- $own := get $.Values $service }}
 {{- $component := list $ $service }}
 {{- $files := and (ne $service "console") $.Values.secrets.files }}
+{{- $oidcClient := and $.Values.oidc (eq $service "console") $.Values.oidcSecrets.client }}
+{{- $oidcCa := and $.Values.oidc $.Values.oidcSecrets.ca }}
 ---
 apiVersion: apps/v1
 {{- /* The router needs a lasting address for each placement. */}}
@@ -28,6 +30,10 @@ spec:
         {{- with $own.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+      {{- with $.Values.oidc }}
+      {{- /* The file is read at start, so a change of roles must replace the pods. */}}
+      annotations: {checksum/oidc: {{ toJson . | sha256sum | quote }}}
+      {{- end }}
     spec:
       {{- include "headend.pod" $component | nindent 6 }}
       {{- with $own.serviceAccountName }}
@@ -61,6 +67,9 @@ spec:
             {{- end }}
             {{- if $own.tokenSecret }}
             - --server-token-file=/etc/headend/token/token
+            {{- end }}
+            {{- if $.Values.oidc }}
+            - --oidc=/etc/headend/oidc/oidc.yaml
             {{- end }}
           env:
             {{- include "headend.env" (mergeOverwrite (dict "HEADEND_LOG_FORMAT" "json") $.Values.env $own.env) | indent 12 }}
@@ -109,7 +118,25 @@ spec:
             {{- if $own.tokenSecret }}
             - {name: token, mountPath: /etc/headend/token}
             {{- end }}
+            {{- if $.Values.oidc }}
+            - {name: oidc, mountPath: /etc/headend/oidc}
+            {{- end }}
+            {{- if $oidcClient }}
+            - {name: oidc-client, mountPath: /etc/headend/oidc-client}
+            {{- end }}
+            {{- if $oidcCa }}
+            - {name: oidc-ca, mountPath: /etc/headend/oidc-ca}
+            {{- end }}
       volumes:
+        {{- if $.Values.oidc }}
+        - {name: oidc, configMap: {name: {{ $.Values.name }}-oidc}}
+        {{- end }}
+        {{- with $oidcClient }}
+        - {name: oidc-client, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with $oidcCa }}
+        - {name: oidc-ca, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
         - {name: tls, secret: {secretName: {{ quote $.Values.secrets.tls }}}}

@@ -10,7 +10,7 @@ from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.options import address_option, duration_option, option
 from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.rpc.loopback import host_of, is_loopback
-from headend.rpc.tokens import LONGEST, valid_token
+from headend.rpc.tokens import LONGEST_JWT, valid_token
 
 if TYPE_CHECKING:
     from headend.rpc.channel import Target
@@ -82,6 +82,9 @@ class SecurityFlags:
             "revocation-timeout", "Refuse people's tokens once cut off from revocations for this long.", "15m"
         ),
     ] = timedelta(minutes=15)
+    oidc: Annotated[
+        Path | None, option("oidc", "Accept the OpenID Connect provider that this file describes.", "FILE")
+    ] = None
     insecure: Annotated[bool, option("insecure", "Listen beyond loopback without TLS and tokens.")] = False
     media_ca: MediaCaFlag = None
 
@@ -173,7 +176,7 @@ def _token(source: str, text: str | None, file_flag: str, file: Path | None) -> 
         source = f"{file_flag} {file}"
         try:
             with file.open(encoding="utf-8-sig", errors="replace") as content:
-                text = content.read(8 * LONGEST)
+                text = content.read(2 * LONGEST_JWT)
         except OSError as error:
             raise CommandError(f"{source}: {error.strerror}", BAD_INPUT) from None
     try:

@@ -19,6 +19,7 @@ from headend.cli.flags.security import server_security
 from headend.cli.flags.serving import Hosting, ServiceName, Serving
 from headend.cli.hosting import assembly
 from headend.cli.hosting.log_filters import filter_library_logs
+from headend.cli.hosting.oidc import Oidc
 from headend.cli.hosting.restarts import Restarting
 from headend.cli.hosting.upstreams import LocalLinks, remote_cluster, remote_console
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
@@ -33,6 +34,7 @@ from headend.sql.errors import UnusableDatabaseError
 from headend.tasks.supervision import background
 from headend.telemetry.exporting import TelemetryError, exporting, keep_measuring
 from headend.web.auth_middleware import by_keyring
+from headend.web.health import Checked
 
 log = logging.getLogger("headend")
 
@@ -66,12 +68,17 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
         if address:
             security.check_listener(flag, address, own_tokens=not only_console)
     keyring, stop = Keyring(security.token, revocation_timeout=hosting.revocation_timeout), asyncio.Event()
+    if hosting.oidc and not (security.token or only_console):
+        raise CommandError("--oidc needs --admin-token-file: without tokens, every caller is an admin", BAD_INPUT)
+    oidc = Oidc(hosting.oidc, with_console=ServiceName.CONSOLE in names) if hosting.oidc else None
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack, AsyncExitStack() as ports:
         has_pages = not {ServiceName.CONSOLE, ServiceName.OPERATIONS}.isdisjoint(names)
         web_port = WebPort(hosting, security, ports) if hosting.http or has_pages else None
         local = LocalLinks(stack)
+        if oidc:
+            await oidc.start(keyring, stack)
 
         def cluster() -> Upstream:
             return remote_cluster(hosting, security.token, stack) if isinstance(hosting, Serving) else local.cluster
@@ -85,9 +92,12 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
             console = remote_console(hosting, stack)
         elif server and ServiceName.CONSOLE in names:
             console = await local.connect(hosting, security, server.port, services, keyring)
+        if console and oidc:
+            console.sign_in = oidc.sign_in
         if web_port:
             identify = console.identify if console and only_console else by_keyring(keyring)
-            await web_port.serve(web_app(hosting, identify, web_routes(services, console, hosting, runners)))
+            checked: list[Checked] = [*runners, oidc] if oidc else [*runners]
+            await web_port.serve(web_app(hosting, identify, web_routes(services, console, hosting, checked)))
         gc.freeze()  # the modules stay for good, so no collection need walk them
         places = [f"gRPC on {listen.rpartition(':')[0]}:{server.port}"] if server else []
         log.info("%s: %s", ", ".join(names), ", ".join([*places, f"web on {web_url}"] if web_url else places))

@@ -77,7 +77,7 @@ def web_routes(
         return redirect_routes(Viewing(renderer, flags.tls_client_ca is not None, flags.public_url)) + embed_routes()
 
     if console and not services:
-        return [*health_routes([console]), *metrics_routes([]), *for_viewers(console), *console.routes()]
+        return [*health_routes([console, *checked]), *metrics_routes([]), *for_viewers(console), *console.routes()]
     routes = health_routes(checked or services) + metrics_routes(services)
     for part in (*services, console):
         if isinstance(part, Renderer):

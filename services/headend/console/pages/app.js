@@ -1,10 +1,12 @@
 // The application shell: who is signed in, which page is open, and keeping that page fresh.
 
-import { dropToken, hasToken, read } from "./api.js";
+import { read } from "./api.js";
 import { h, show } from "./dom.js";
+import { returnFromProvider, signOut } from "./oidc.js";
 import { PAGES } from "./pages.js";
 import { currentRoute, href } from "./routes.js";
 import { poll } from "./polling.js";
+import { dropToken, hasToken, renewal } from "./session.js";
 import { signIn } from "./sign-in.js";
 import { notice } from "./widgets.js";
 import { sentence, word } from "./format.js";
@@ -15,11 +17,18 @@ const [bar, main] = ["bar", "page"].map((id) => document.getElementById(id));
 let caller = null;
 let screen = null; // what a page's `view` is given
 let polls = new AbortController();
+let retry = null;
 
-async function start() {
+function stop() {
   polls.abort();
+  clearTimeout(retry);
   caller = screen = null;
   document.getElementById("review").close();
+}
+
+/** `earlierProblem` is shown if it comes to the sign-in form. */
+async function start(earlierProblem = "") {
+  stop();
   try {
     caller = await read("caller");
     open();
@@ -27,12 +36,14 @@ async function start() {
     show(bar, brand());
     document.title = "Headend";
     if (error.status === 401 || (error.status === 403 && hasToken())) {
-      const problem = hasToken() && error.message;
+      const problem = hasToken() ? error.message : earlierProblem;
       dropToken();
       signIn(main, problem, start);
     } else {
       show(main, notice("bad", sentence(error.message)));
-      setTimeout(start, RETRY_MS);
+      if (hasToken()) show(bar, brand(), signOutButton());
+      clearTimeout(retry);
+      retry = setTimeout(start, RETRY_MS, earlierProblem);
     }
   }
 }
@@ -110,14 +121,31 @@ function updateStatus(data, error) {
 
 function account() {
   if (!caller.tokens_required) return null;
-  const onclick = () => {
-    dropToken();
-    start();
+  const role = word(caller.token.role).replace("_", "-");
+  return [h("span.account", renewal() ? `${caller.token.note} · ${role}` : role), signOutButton()];
+}
+
+function signOutButton() {
+  const onclick = async () => {
+    stop();
+    show(bar, brand());
+    show(main, h("p.loading", "Signing out…"));
+    const { problem, leaving } = await signOut();
+    if (!leaving) start(problem);
   };
-  return [h("span.account", word(caller.token.role).replace("_", "-")), h("button", { onclick }, "Sign out")];
+  return h("button", { onclick }, "Sign out");
+}
+
+/** The provider may have changed the role or the streams since the last token. */
+async function checkRights() {
+  const rights = ({ token }) => JSON.stringify([token.role, token.streams]);
+  const now = await read("caller").catch(() => null);
+  if (caller && now && rights(now) !== rights(caller)) start();
 }
 
 addEventListener("hashchange", open);
+addEventListener("token-renewed", checkRights);
+addEventListener("pageshow", (event) => event.persisted && start()); // back from the provider, with the Back button
 addEventListener("keydown", (event) => {
   const search = main.querySelector("input[type=search]");
   if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
@@ -125,4 +153,4 @@ addEventListener("keydown", (event) => {
     search.focus();
   }
 });
-start();
+returnFromProvider().then(start);

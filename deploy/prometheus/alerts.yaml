@@ -14,6 +14,37 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Streams that have no video or cannot record: {{ $value }}. `headend status` says why."
+      - alert: HeadendStreamsDown
+        # Streams with no place are counted by HeadendStreamsOffAir.
+        expr: sum(max by (cause) (headend_streams_down{cause!="unplaced"})) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Streams without video: {{ $value }}. `headend alerts --type stream.down` names them."
+      - alert: HeadendStreamsNotRecorded
+        expr: sum(max by (cause) (headend_streams_not_recorded)) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Streams that lose footage: {{ $value }}. `headend alerts --type recording.stopped` names them."
+      - alert: HeadendStreamOutages
+        # Each may be too short for any other rule. A large fleet always has some: raise the 0 to suit it.
+        expr: sum(increase(headend_stream_outages_total[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Streams have lost their video in the past 10 minutes. See `headend alerts`.
+      - alert: HeadendCopiesShort
+        expr: max(headend_streams_short_of_copies) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Streams with fewer whole copies than they ask for: {{ $value }}. See `headend status`."
+      - alert: HeadendDisksNearlyFull
+        expr: max(headend_disks_nearly_full) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Streamers whose archive disks are nearly full: {{ $value }}. See `headend streamer list`."
       - alert: HeadendRecordingsUnplaced
         expr: sum(max by (role) (headend_unmet_demands{role!~"ingest|standby"})) > 0
         for: 10m
@@ -106,6 +137,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.method }} keeps failing, or meeting a limit. Look at the service's log."
+      - alert: HeadendAlertsUndelivered
+        expr: max(headend_alert_backlog) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook does not take its alerts. `headend webhook list` says why.
       - alert: HeadendOperationsStuck
         expr: >-
           max by (lane) (headend_open_operations) > 0

@@ -62,7 +62,7 @@ def console_routes(reads, writes=""):
 
 
 FOR_READERS = {"GET /for-readers", "GET /metrics"} | console_routes(
-    "caller fleet streamer assignments streams stream timeline wall unmet operations operation", "preview"
+    "caller fleet streamer assignments streams stream timeline wall unmet alerts operations operation", "preview"
 )
 FOR_READERS |= console_routes("uptime uptime-csv")
 FOR_OPERATORS = FOR_READERS | console_routes("", "save link test-source preview-import save-import")

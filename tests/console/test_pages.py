@@ -284,6 +284,17 @@ async def test_real_video_has_a_lane_for_each_machine_and_plays_live_and_from_th
         assert await shown_time(page)
 
 
+@pytest.mark.long
+async def test_an_alert_is_listed_and_found_by_its_kind_and_name(page, plane):
+    await declare(plane, streams=[{"name": "alerted/cam", "namespace": "no-streamers", "sources": [SOURCE]}])
+    await visit(page, plane, "alerts?kind=stream&search=alerted")
+    down = row(card(page, "Alerts"), "1 stream down: alerted/cam: no streamer can take it")
+    await expect(down).to_contain_text("stream down", timeout=60_000)
+    await page.get_by_role("searchbox", name="Search alerts").fill("another")
+    await expect(card(page, "Alerts")).to_contain_text("No alert on this page matches.")
+    await plane.inventory.inventory.DeleteStream(DeleteStreamRequest(name="alerted/cam"))
+
+
 async def test_an_operation_is_found_read_and_canceled(page, plane):
     stream = {"name": "never", "namespace": "nowhere", "sources": [SOURCE]}
     await submit(plane.inventory, "stream.create", "<b>saga</b>/1", stream=stream)

@@ -29,6 +29,12 @@ HEALTHY = {
     'headend_standbys{state="ready"}': steady(2),
     'headend_standbys{state="starting"}': BRIEF,
     'headend_disk_problems{fault="missing"}': BRIEF,
+    'headend_streams_down{cause="starting"}': BRIEF,
+    'headend_streams_not_recorded{cause="starting"}': BRIEF,
+    'headend_stream_outages_total{cause="interrupted"}': steady(4),
+    "headend_streams_short_of_copies": BRIEF,
+    "headend_disks_nearly_full": BRIEF,
+    "headend_alert_backlog": BRIEF,
     "headend_brake": steady(0),
     'headend_streamers{state="online"}': steady(5),
     'headend_streamers{state="offline"}': BRIEF,
@@ -46,6 +52,12 @@ HEALTHY = {
 # None takes a series away.
 FAULTS = {
     "HeadendStreamsOffAir": {'headend_unmet_demands{role="ingest"}': steady(1)},
+    "HeadendStreamsDown": {'headend_streams_down{cause="ingest_failing"}': steady(1)},
+    "HeadendStreamsNotRecorded": {'headend_streams_not_recorded{cause="recorder_failing"}': steady(1)},
+    "HeadendStreamOutages": {'headend_stream_outages_total{cause="interrupted"}': f"4+0x9 5+0x{MINUTES}"},
+    "HeadendCopiesShort": {"headend_streams_short_of_copies": steady(1)},
+    "HeadendDisksNearlyFull": {"headend_disks_nearly_full": steady(1)},
+    "HeadendAlertsUndelivered": {"headend_alert_backlog": steady(3)},
     "HeadendDiskProblem": {'headend_disk_problems{fault="missing"}': steady(1)},
     "HeadendStreamsFailing": {'headend_streams{state="failing"}': steady(1)},
     "HeadendRecordingsUnplaced": {'headend_unmet_demands{role="record"}': steady(1)},
@@ -69,12 +81,13 @@ FAULTS = {
 
 
 def case(series, alerts):
+    minutes = MINUTES if alerts in ([], ["HeadendOperationsStuck"]) else 60  # no other rule waits as long
     ever_fired = 'group by (alertname) (count_over_time(ALERTS{alertstate="firing"}[1d]))'
     expected = [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in alerts]
     return {
         "interval": "1m",
         "input_series": [{"series": name, "values": values} for name, values in series.items() if values],
-        "promql_expr_test": [{"expr": ever_fired, "eval_time": f"{MINUTES}m", "exp_samples": expected}],
+        "promql_expr_test": [{"expr": ever_fired, "eval_time": f"{minutes}m", "exp_samples": expected}],
     }
 
 

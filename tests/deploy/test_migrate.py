@@ -8,7 +8,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from typer.testing import CliRunner
 
 from headend.cli.main import app
-from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, OPERATION_REQUESTS, UNCOMPACTED_TOPICS
+from headend.events.topics import ALERT_STATE, ASSIGNMENTS, CLUSTER_CHANGES, OPERATION_REQUESTS, UNCOMPACTED_TOPICS
 from tests.support.ports import free_port
 from tests.support.processes import run_headend
 
@@ -36,11 +36,12 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
     flags = ("--kafka", kafka.address, "--kafka-prefix", kafka_prefix, "--database", postgres_url)
     both = await asyncio.gather(run_headend("migrate", *flags), run_headend("migrate", *flags))
     assert [done.returncode for done in both] == [0, 0], [done.stderr for done in both]
-    assert sql(postgres_url, "SELECT * FROM inventory_schema, operations_schema") == [("7", "2")]
+    assert sql(postgres_url, "SELECT * FROM inventory_schema, operations_schema") == [("8", "3")]
     async with admin_of(kafka) as admin:
         for topic, policy in {
             CLUSTER_CHANGES: "compact",
             ASSIGNMENTS: "compact",
+            ALERT_STATE: "compact",
             **dict.fromkeys(UNCOMPACTED_TOPICS, "delete"),
         }.items():
             asked = ConfigResource(ConfigResourceType.TOPIC, kafka_prefix + topic, {"cleanup.policy": None})
@@ -52,8 +53,8 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
     assert await migrate(*flags) == (0, both[0].stdout)
     assert sql(postgres_url, tables) == before
     assert json.loads((await migrate(*flags, "--json"))[1]) == {
-        "formats": {"inventory": 8, "operations": 2},
-        "topics": [kafka_prefix + topic for topic in (CLUSTER_CHANGES, ASSIGNMENTS, *UNCOMPACTED_TOPICS)],
+        "formats": {"inventory": 8, "operations": 3},
+        "topics": [kafka_prefix + topic for topic in (CLUSTER_CHANGES, ASSIGNMENTS, ALERT_STATE, *UNCOMPACTED_TOPICS)],
     }
 
 

@@ -39,12 +39,13 @@ class Site:
         self.folder, self.url, self._stack = folder, url, stack
         self.chores, self.runs = {}, defaultdict(int)
 
-    async def start(self, broker=None, **capacity):
+    async def start(self, broker=None, alerts_from=None, **capacity):
         database, stores = Database(self.url), open_stores(None, self.folder / "store", "http://127.0.0.1:9")
         self._stack.callback(database.close)
         options = {
             "scratch": self.folder / "scratch",
             "public_url": "",
+            "alerts_from": alerts_from,
             "trace_url": "https://traces.example/{trace_id}",
         }
         service = Operations(database, broker, Upstream(), stores, capacity=Capacity(**capacity), **options)

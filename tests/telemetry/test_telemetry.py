@@ -123,7 +123,12 @@ async def test_the_metrics_follow_the_fleet_and_are_those_in_the_manual(tmp_path
             await eventually(lambda: not fleet[holder].roles)
             with contextlib.suppress(Exception):
                 await inventory.CreateStream(CreateStreamRequest(stream=CAM))
-            metrics = await scrape(plane.inventory)
+
+            async def assessed():
+                metrics = await scrape(plane.inventory)
+                return metrics.get(("headend_streams_down", "unplaced")) == 1 and metrics
+
+            metrics = await eventually(assessed)
 
     assert metrics["headend_streamers", "online"] == 2
     assert metrics["headend_streamers", "offline"] == 1

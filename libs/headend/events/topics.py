@@ -5,11 +5,14 @@ ASSIGNMENTS = "headend.assignments"
 PULSE = "headend.pulse"  # one key, which inventory writes at an interval
 UPTIME = "headend.uptime"  # `uptime.proto` describes its values
 
+ALERT_STATE = "headend.alert-state"  # placement's open problems and latest alerts, which operations delivers
+ALERTS = "headend.alerts"
+
 OPERATION_REQUESTS = "headend.operation-requests"
 OPERATION_RESPONSES = "headend.operation-responses"
 OPERATION_DEAD_LETTERS = "headend.operation-dead-letters"
 # These keep every record for a time. The core topics keep the last record of every key.
-UNCOMPACTED_TOPICS = (OPERATION_REQUESTS, OPERATION_RESPONSES, OPERATION_DEAD_LETTERS)
+UNCOMPACTED_TOPICS = (OPERATION_REQUESTS, OPERATION_RESPONSES, OPERATION_DEAD_LETTERS, ALERTS)
 
 FORMAT = 1
 # The same with encrypted secrets. It stops a renderer of release 1, which would send streamers the redacted sources.

@@ -23,6 +23,8 @@ _meter = get_meter("headend")
 MOVES = _meter.create_counter("headend.moves", description="Counted roles that went to another streamer.")
 RPC_ERRORS = _meter.create_counter("headend.rpc.errors", description="Calls that were refused or failed.")
 OPERATIONS = _meter.create_counter("headend.operations", description="Operations that a worker has ended.")
+ALERTS = _meter.create_counter("headend.alerts", description="Streams, streamers and demands that alerts have named.")
+STREAM_OUTAGES = _meter.create_counter("headend.stream_outages", description="Times that a stream lost its video.")
 DELETED_SEGMENTS = _meter.create_counter("headend.deleted_segments", description="Segments that agents deleted.")
 DELETED_BYTES = _meter.create_counter(
     "headend.deleted_bytes", description="The size of the segments that agents deleted."
@@ -49,6 +51,10 @@ class Gauge(Enum):
     UNMET_DEMANDS = "headend.unmet_demands", "Streams that call for a counted role and have no place for it."
     UNMET_REMNANTS = "headend.unmet_remnants", "Streams and orphans with an archive that cannot be served or cleaned."
     STREAMS = "headend.streams", "Streams by their state."
+    STREAMS_DOWN = "headend.streams_down", "Streams that should have video and have none, by the cause."
+    NOT_RECORDED = "headend.streams_not_recorded", "Streams that should be recorded and are not, by the cause."
+    DISKS_NEARLY_FULL = "headend.disks_nearly_full", "Online streamers whose archive disks are nearly full."
+    ALERT_BACKLOG = "headend.alert_backlog", "Alerts that wait for the webhook that is furthest behind."
     STREAM_WARNINGS = "headend.stream_warnings", "Streams that lose something although video flows, by the warning."
     VIDEO_CODECS = "headend.video_codecs", "Streams with video, by its codec."
     AUDIO_CODECS = "headend.audio_codecs", "Streams with video, by the codecs of their sound."

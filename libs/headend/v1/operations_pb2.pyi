@@ -496,7 +496,7 @@ Global___CancelOperationResponse: _TypeAlias = CancelOperationResponse  # noqa: 
 
 @_typing.final
 class Webhook(_message.Message):
-    """A URL to which responses are pushed."""
+    """A URL to which responses or alerts are pushed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -506,6 +506,10 @@ class Webhook(_message.Message):
     BACKLOG_FIELD_NUMBER: _builtins.int
     DEAD_LETTERS_FIELD_NUMBER: _builtins.int
     LAST_ERROR_FIELD_NUMBER: _builtins.int
+    ALERTS_FIELD_NUMBER: _builtins.int
+    RESPONSES_FIELD_NUMBER: _builtins.int
+    HAS_AUTHORIZATION_FIELD_NUMBER: _builtins.int
+    ALERT_BACKLOG_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name."""
     url: _builtins.str
@@ -515,9 +519,21 @@ class Webhook(_message.Message):
     backlog: _builtins.int
     """Output only. How many operations have responses that are still to be pushed."""
     dead_letters: _builtins.int
-    """Output only. How many responses were given up on."""
+    """Output only. How many responses and alerts were given up on."""
     last_error: _builtins.str
     """Output only. Why the last push failed. Empty if it did not."""
+    responses: _builtins.bool
+    """Whether it gets the responses of operations. If absent, a new webhook does unless it asks for alerts, and a replaced
+    one stays as it is.
+    """
+    has_authorization: _builtins.bool
+    """Output only. Whether its calls carry an `Authorization` header."""
+    alert_backlog: _builtins.int
+    """Output only. How many alerts are still to be pushed."""
+    @_builtins.property
+    def alerts(self) -> Global___AlertFilter:
+        """The alerts that it gets. If absent, a new webhook gets none, and a replaced one keeps its filter."""
+
     def __init__(
         self,
         *,
@@ -527,14 +543,64 @@ class Webhook(_message.Message):
         backlog: _builtins.int = ...,
         dead_letters: _builtins.int = ...,
         last_error: _builtins.str = ...,
+        alerts: Global___AlertFilter | None = ...,
+        responses: _builtins.bool | None = ...,
+        has_authorization: _builtins.bool = ...,
+        alert_backlog: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_responses", b"_responses", "alerts", b"alerts", "responses", b"responses"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_responses", b"_responses", "alert_backlog", b"alert_backlog", "alerts", b"alerts", "backlog", b"backlog", "dead_letters", b"dead_letters", "has_authorization", b"has_authorization", "last_error", b"last_error", "name", b"name", "responses", b"responses", "schema", b"schema", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__responses: _TypeAlias = _typing.Literal["responses"]  # noqa: Y015
+    _WhichOneofArgType__responses: _TypeAlias = _typing.Literal["_responses", b"_responses"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__responses) -> _WhichOneofReturnType__responses | None: ...
+
+Global___Webhook: _TypeAlias = Webhook  # noqa: Y015
+
+@_typing.final
+class AlertFilter(_message.Message):
+    """Chooses alerts, and the items in each. An item passes if it matches one entry of every list that has any."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TYPES_FIELD_NUMBER: _builtins.int
+    NAMESPACES_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def types(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Such as `alert.stream.down`, or `stream.*`: the prefix may be left out, and `*` stands for any text. With none, a
+        webhook gets no alerts, and a listing has all.
+        """
+
+    @_builtins.property
+    def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of the stream or the streamer. The empty one is a namespace too."""
+
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of the stream or the streamer. `x` also matches `required_x` and `preferred_x`."""
+
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of the stream or the streamer. `*` stands for any text."""
+
+    def __init__(
+        self,
+        *,
+        types: _abc.Iterable[_builtins.str] | None = ...,
+        namespaces: _abc.Iterable[_builtins.str] | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backlog", b"backlog", "dead_letters", b"dead_letters", "last_error", b"last_error", "name", b"name", "schema", b"schema", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "names", b"names", "namespaces", b"namespaces", "types", b"types"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Webhook: _TypeAlias = Webhook  # noqa: Y015
+Global___AlertFilter: _TypeAlias = AlertFilter  # noqa: Y015
 
 @_typing.final
 class CreateWebhookRequest(_message.Message):
@@ -545,10 +611,15 @@ class CreateWebhookRequest(_message.Message):
     WEBHOOK_FIELD_NUMBER: _builtins.int
     SECRET_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
+    AUTHORIZATION_FIELD_NUMBER: _builtins.int
     secret: _builtins.str
     """Signs the pushes: `whsec_` and 24 to 64 bytes in base64. If empty, one is generated, or a replaced webhook's stays."""
     replace: _builtins.bool
     """If the name is taken, change that webhook and keep its backlog. Otherwise it is ALREADY_EXISTS."""
+    authorization: _builtins.str
+    """The value of the `Authorization` header of the handshake and of every push, such as `Bearer TOKEN`. No call gives it
+    back. If absent, a replaced webhook keeps its own, unless its scheme, host or port changes.
+    """
     @_builtins.property
     def webhook(self) -> Global___Webhook:
         """Its name, URL and schema."""
@@ -559,12 +630,15 @@ class CreateWebhookRequest(_message.Message):
         webhook: Global___Webhook | None = ...,
         secret: _builtins.str = ...,
         replace: _builtins.bool = ...,
+        authorization: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["webhook", b"webhook"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_authorization", b"_authorization", "authorization", b"authorization", "webhook", b"webhook"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["replace", b"replace", "secret", b"secret", "webhook", b"webhook"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_authorization", b"_authorization", "authorization", b"authorization", "replace", b"replace", "secret", b"secret", "webhook", b"webhook"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__authorization: _TypeAlias = _typing.Literal["authorization"]  # noqa: Y015
+    _WhichOneofArgType__authorization: _TypeAlias = _typing.Literal["_authorization", b"_authorization"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__authorization) -> _WhichOneofReturnType__authorization | None: ...
 
 Global___CreateWebhookRequest: _TypeAlias = CreateWebhookRequest  # noqa: Y015
 
@@ -675,3 +749,103 @@ class DeleteWebhookResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteWebhookResponse: _TypeAlias = DeleteWebhookResponse  # noqa: Y015
+
+@_typing.final
+class ListAlertsRequest(_message.Message):
+    """Asks for one page of alerts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    FILTER_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """The default is 50, and the most 500."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    @_builtins.property
+    def filter(self) -> Global___AlertFilter:
+        """Which alerts and items to list."""
+
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        filter: Global___AlertFilter | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAlertsRequest: _TypeAlias = ListAlertsRequest  # noqa: Y015
+
+@_typing.final
+class ListAlertsResponse(_message.Message):
+    """One page of alerts. It may be short, or empty, and yet not be the last."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALERTS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Alert]:
+        """The newest first."""
+
+    def __init__(
+        self,
+        *,
+        alerts: _abc.Iterable[Global___Alert] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAlertsResponse: _TypeAlias = ListAlertsResponse  # noqa: Y015
+
+@_typing.final
+class Alert(_message.Message):
+    """The problems of one kind that began, or ended, at about the same time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    EVENT_TYPE_FIELD_NUMBER: _builtins.int
+    EVENT_TIME_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    DETAILS_JSON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The id of its CloudEvent."""
+    event_type: _builtins.str
+    """Such as `alert.stream.down`."""
+    summary: _builtins.str
+    """One line, for people."""
+    details_json: _builtins.str
+    """The `data` of its CloudEvent, as JSON. It holds no secrets."""
+    @_builtins.property
+    def event_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was published."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        event_type: _builtins.str = ...,
+        event_time: _timestamp_pb2.Timestamp | None = ...,
+        summary: _builtins.str = ...,
+        details_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event_time", b"event_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["details_json", b"details_json", "event_time", b"event_time", "event_type", b"event_type", "id", b"id", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Alert: _TypeAlias = Alert  # noqa: Y015

@@ -77,6 +77,11 @@ class OperationsServiceStub:
                 request_serializer=headend_dot_v1_dot_operations__pb2.DeleteWebhookRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_operations__pb2.DeleteWebhookResponse.FromString,
                 _registered_method=True)
+        self.ListAlerts = channel.unary_unary(
+                '/headend.v1.OperationsService/ListAlerts',
+                request_serializer=headend_dot_v1_dot_operations__pb2.ListAlertsRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_operations__pb2.ListAlertsResponse.FromString,
+                _registered_method=True)
 
 
 class OperationsServiceServicer:
@@ -122,7 +127,7 @@ class OperationsServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CreateWebhook(self, request, context):
-        """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake.
+        """Subscribes a URL to later responses or alerts. FAILED_PRECONDITION if the URL does not answer the handshake.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +142,13 @@ class OperationsServiceServicer:
 
     def DeleteWebhook(self, request, context):
         """Removes a webhook, and drops what was still to be pushed to it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAlerts(self, request, context):
+        """Lists the alerts of the past week, the newest first. `docs/alerts.md` describes them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -184,6 +196,11 @@ def add_OperationsServiceServicer_to_server(servicer, server):
                     servicer.DeleteWebhook,
                     request_deserializer=headend_dot_v1_dot_operations__pb2.DeleteWebhookRequest.FromString,
                     response_serializer=headend_dot_v1_dot_operations__pb2.DeleteWebhookResponse.SerializeToString,
+            ),
+            'ListAlerts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAlerts,
+                    request_deserializer=headend_dot_v1_dot_operations__pb2.ListAlertsRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_operations__pb2.ListAlertsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -405,6 +422,33 @@ class OperationsService:
             '/headend.v1.OperationsService/DeleteWebhook',
             headend_dot_v1_dot_operations__pb2.DeleteWebhookRequest.SerializeToString,
             headend_dot_v1_dot_operations__pb2.DeleteWebhookResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAlerts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.OperationsService/ListAlerts',
+            headend_dot_v1_dot_operations__pb2.ListAlertsRequest.SerializeToString,
+            headend_dot_v1_dot_operations__pb2.ListAlertsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,11 +49,13 @@ class OperationsServiceStub:
     FAILED_PRECONDITION if it has succeeded or failed.
     """
     CreateWebhook: _grpc.UnaryUnaryMultiCallable[_operations_pb2.CreateWebhookRequest, _operations_pb2.CreateWebhookResponse]
-    """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake."""
+    """Subscribes a URL to later responses or alerts. FAILED_PRECONDITION if the URL does not answer the handshake."""
     ListWebhooks: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListWebhooksRequest, _operations_pb2.ListWebhooksResponse]
     """Lists the webhooks in order of name."""
     DeleteWebhook: _grpc.UnaryUnaryMultiCallable[_operations_pb2.DeleteWebhookRequest, _operations_pb2.DeleteWebhookResponse]
     """Removes a webhook, and drops what was still to be pushed to it."""
+    ListAlerts: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListAlertsRequest, _operations_pb2.ListAlertsResponse]
+    """Lists the alerts of the past week, the newest first. `docs/alerts.md` describes them."""
 
 @_typing.type_check_only
 class OperationsServiceAsyncStub(OperationsServiceStub):
@@ -76,11 +78,13 @@ class OperationsServiceAsyncStub(OperationsServiceStub):
     FAILED_PRECONDITION if it has succeeded or failed.
     """
     CreateWebhook: _aio.UnaryUnaryMultiCallable[_operations_pb2.CreateWebhookRequest, _operations_pb2.CreateWebhookResponse]  # type: ignore[assignment]
-    """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake."""
+    """Subscribes a URL to later responses or alerts. FAILED_PRECONDITION if the URL does not answer the handshake."""
     ListWebhooks: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListWebhooksRequest, _operations_pb2.ListWebhooksResponse]  # type: ignore[assignment]
     """Lists the webhooks in order of name."""
     DeleteWebhook: _aio.UnaryUnaryMultiCallable[_operations_pb2.DeleteWebhookRequest, _operations_pb2.DeleteWebhookResponse]  # type: ignore[assignment]
     """Removes a webhook, and drops what was still to be pushed to it."""
+    ListAlerts: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListAlertsRequest, _operations_pb2.ListAlertsResponse]  # type: ignore[assignment]
+    """Lists the alerts of the past week, the newest first. `docs/alerts.md` describes them."""
 
 class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
     """Takes requests from workflow engines, does their work, and answers with events. `docs/workflows.md` lists them.
@@ -136,7 +140,7 @@ class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _operations_pb2.CreateWebhookRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_operations_pb2.CreateWebhookResponse, _abc.Awaitable[_operations_pb2.CreateWebhookResponse]]:
-        """Subscribes a URL to every later response. FAILED_PRECONDITION if the URL does not answer the handshake."""
+        """Subscribes a URL to later responses or alerts. FAILED_PRECONDITION if the URL does not answer the handshake."""
 
     @_abc_1.abstractmethod
     def ListWebhooks(
@@ -153,5 +157,13 @@ class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_operations_pb2.DeleteWebhookResponse, _abc.Awaitable[_operations_pb2.DeleteWebhookResponse]]:
         """Removes a webhook, and drops what was still to be pushed to it."""
+
+    @_abc_1.abstractmethod
+    def ListAlerts(
+        self,
+        request: _operations_pb2.ListAlertsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.ListAlertsResponse, _abc.Awaitable[_operations_pb2.ListAlertsResponse]]:
+        """Lists the alerts of the past week, the newest first. `docs/alerts.md` describes them."""
 
 def add_OperationsServiceServicer_to_server(servicer: OperationsServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -738,6 +738,7 @@ class StreamStatus(_message.Message):
     PROCESSING_FIELD_NUMBER: _builtins.int
     NOT_RECORDING_FIELD_NUMBER: _builtins.int
     VIEWERS_FIELD_NUMBER: _builtins.int
+    UNNOTICED_SECONDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -754,6 +755,10 @@ class StreamStatus(_message.Message):
     """Set with the state FAILING when video flows and can be watched, but does not reach the disk. `error` says why."""
     viewers: _builtins.int
     """How many watch it live on this machine, on all protocols. Other streamers that pull it are not counted."""
+    unnoticed_seconds: _builtins.int
+    """For a role that has lost its video: for how long no frame had come when the machine noticed. It stays the same until
+    video is back. Alerts date the outage that much earlier, by a minute at most.
+    """
     @_builtins.property
     def media(self) -> Global___Media:
         """What the stream holds, as viewers and recorders get it. Absent if that is not known."""
@@ -780,10 +785,11 @@ class StreamStatus(_message.Message):
         processing: Global___Processing | None = ...,
         not_recording: _builtins.bool = ...,
         viewers: _builtins.int = ...,
+        unnoticed_seconds: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["media", b"media", "processing", b"processing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "ingest", b"ingest", "media", b"media", "name", b"name", "not_recording", b"not_recording", "processing", b"processing", "role", b"role", "state", b"state", "viewers", b"viewers", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bitrate_kbps", b"bitrate_kbps", "error", b"error", "ingest", b"ingest", "media", b"media", "name", b"name", "not_recording", b"not_recording", "processing", b"processing", "role", b"role", "state", b"state", "unnoticed_seconds", b"unnoticed_seconds", "viewers", b"viewers", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

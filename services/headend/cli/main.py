@@ -17,6 +17,7 @@ from typer.core import TyperGroup
 from headend.cli.commands.accept_disk import accept_disk
 from headend.cli.commands.admission import approve, cordon, uncordon
 from headend.cli.commands.agent import agent
+from headend.cli.commands.alerts import alerts
 from headend.cli.commands.apply import apply
 from headend.cli.commands.approve_cleanup import approve_cleanup
 from headend.cli.commands.approve_retention import approve_retention
@@ -138,6 +139,7 @@ def _add_group(
 
 
 _add(Section.ASK, status)
+_add(Section.ASK, alerts)
 _add(Section.ASK, explain)
 _add(Section.ASK, history)
 _add(Section.ASK, uptime)
@@ -174,7 +176,7 @@ _add(Section.ARCHIVE, accept_disk)
 _add(Section.ARCHIVE, approve_cleanup)
 _add(Section.ARCHIVE, approve_retention)
 _add_group(Section.OPERATIONS, "op", "Submit, follow and cancel operations.", OP_COMMANDS)
-_add_group(Section.OPERATIONS, "webhook", "Have the responses of operations pushed to URLs.", WEBHOOK_COMMANDS)
+_add_group(Section.OPERATIONS, "webhook", "Have alerts and operations' responses pushed to URLs.", WEBHOOK_COMMANDS)
 _add(Section.RUN, up)
 _add(Section.RUN, serve)
 _add(Section.RUN, migrate)

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 
 from headend.access.keyring import caller_from
 from headend.access.rules import ANONYMOUS, RULES, TRUSTED, Caller
-from headend.console import edits, imports, links, operations, proposals, streamers, streams
+from headend.console import alerts, edits, imports, links, operations, proposals, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
 from headend.console.sign_in import SignIn, sign_in_routes
 from headend.console.source_test import try_source
@@ -47,6 +47,7 @@ _READS = {
     "unmet": streams.unmet,
     "uptime": uptime,
     "uptime-csv": uptime_csv,
+    "alerts": alerts.alerts,
     "operations": operations.operations,
     "operation": operations.operation,
 }

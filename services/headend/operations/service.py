@@ -11,12 +11,14 @@ from pathlib import Path
 import grpc
 from aiohttp import web
 
-from headend.eventlog.log import Broker, Delivery, LogError
-from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
+from headend.eventlog.log import Broker, Delivery, EventLog, LogError
+from headend.events.topics import ALERTS, OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
 from headend.operations.api.kafka_intake import GROUP, store_deliveries
 from headend.operations.api.servicer import Servicer
 from headend.operations.api.web import event_routes
 from headend.operations.blobstores.registry import Stores
+from headend.operations.delivery.alert_intake import take_alerts
+from headend.operations.delivery.alert_push import AlertPusher
 from headend.operations.delivery.relay import relay
 from headend.operations.delivery.webhook_push import Pusher
 from headend.operations.engine.worker import Capacity, Worker
@@ -24,6 +26,7 @@ from headend.operations.handler import Lane, all_handlers
 from headend.operations.job import Dependencies
 from headend.operations.media.web import locator_routes
 from headend.operations.protocol import State
+from headend.operations.storage.alerts import alert_backlogs, delete_expired_alerts
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox, why_full
 from headend.operations.storage.queries import count_open
@@ -62,9 +65,10 @@ class Operations:
         public_url: str,
         capacity: Capacity,
         trace_url: str = "",
+        alerts_from: EventLog | None = None,
     ) -> None:
         all_handlers()  # a broken one should stop the start, not the first request
-        self._broker = broker
+        self._broker, self._alerts_from = broker, alerts_from
         self._outbox = Outbox(topics=broker is not None)
         self._store = OperationStore(database, self._outbox)
         self._reencryption = Reencryption(database, METADATA, "operations")
@@ -94,6 +98,8 @@ class Operations:
                 for lane in Lane:
                     count = await self._store.database.read(partial(count_open, lane=lane))
                     yield Reading(Gauge.OPEN_OPERATIONS, count, {"lane": lane.value})
+                owed = await self._store.database.read(alert_backlogs)
+                yield Reading(Gauge.ALERT_BACKLOG, max(owed.values(), default=0))
 
     async def run(self) -> None:
         """Opens the database and runs the background tasks. If one of them fails, the service ends with its error."""
@@ -105,10 +111,13 @@ class Operations:
             for work in (self._worker.run, Pusher(self._store, self._outbox).run, self._delete_expired):
                 tasks.create_task(work())
             tasks.create_task(self._reencryption.run())
+            if self._alerts_from:
+                tasks.create_task(take_alerts(self._alerts_from, self._store, self._outbox))
+                tasks.create_task(AlertPusher(self._store, self._outbox).run())
             if self._broker:
                 tasks.create_task(self._consume(self._broker))
                 tasks.create_task(repeat(self._measure_outbox, on=DatabaseDownError, pause=_MEASURE_EVERY_SECONDS))
-                for topic in (OPERATION_RESPONSES, OPERATION_DEAD_LETTERS):
+                for topic in (OPERATION_RESPONSES, OPERATION_DEAD_LETTERS, ALERTS):
                     tasks.create_task(relay(self._store, self._broker, topic))
 
     async def finish(self) -> None:
@@ -170,5 +179,6 @@ class Operations:
         async def delete_all() -> None:
             while await self._store.delete_expired():
                 pass
+            await self._store.database.write(delete_expired_alerts)
 
         await repeat(delete_all, on=DatabaseDownError, pause=_EXPIRE_EVERY_SECONDS)

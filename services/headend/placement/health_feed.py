@@ -16,7 +16,7 @@ from headend.events.topics import STREAM_PREFIX
 from headend.model.layout import Role
 from headend.model.stream import Stream
 from headend.placement.api.assessing import assessor_of
-from headend.placement.api.conditions import Cause, Condition, condition_of
+from headend.placement.api.conditions import Answer, Cause, Condition, condition_of, missed_failover
 from headend.placement.api.health import Assessor, Health
 from headend.placement.api.view import Read, View
 from headend.placement.scheduler.inputs import Machine
@@ -28,6 +28,7 @@ SETTLE_SECONDS = 0.5
 _SETTLE_SECONDS_PER_LAYOUT = 0.0001  # a large plan takes longer to reach the streamers
 _STREAMS_PER_TURN = 100
 _REST_SECONDS = 0.005  # after each turn
+_MAX_UNNOTICED_SECONDS = 60
 _RECHECK_SECONDS = 15.0  # time alone turns a role that is not applied into a failure
 
 
@@ -41,6 +42,7 @@ class StreamChange(NamedTuple):
     health: Health | None
     before: Condition | None
     before_time: float  # since when `before` had held
+    unnoticed_seconds: float = 0.0  # if it has just lost its video: how long before `time`, by its ingest's word
 
 
 class MachineChange(NamedTuple):
@@ -71,12 +73,12 @@ class HealthFeed:
         self.on_machine: list[Callable[[MachineChange], None]] = []
         self.complete = asyncio.Event()  # set once every stream has been assessed in this term
         self.conditions: dict[str, tuple[Condition, float]] = {}  # each with the time since which it holds
+        self.machines: Mapping[str, Machine] = {}  # as the listeners were last told
         self._clock = clock
         self._keys: list[Collection[str]] = []
         self._notes: deque[_Note] = deque()
         self._noted = asyncio.Event()
         self._begun = False
-        self._machines: Mapping[str, Machine] = {}
         self._blocked: dict[Role, set[str]] = {}
         self._stale: dict[str, float] = {}  # the streams to assess, each with the time of its change
         self._starting: set[str] = set()
@@ -101,6 +103,10 @@ class HealthFeed:
         if not self._begun:
             return 0.0
         return min(now, self._notes[0].time if self._notes else now, min(self._stale.values(), default=now))
+
+    def seen_until(self) -> float:
+        """Return the time of the oldest plan that still waits to be looked at, or else the present."""
+        return self._notes[0].time if self._notes else self._clock()
 
     async def run(self) -> None:
         """Assess what changes, until the view is closed."""
@@ -138,7 +144,7 @@ class HealthFeed:
                 yield from self._mark(layouts, time)
             else:
                 yield from self._mark(list(self.view.planner.state.streams), time)
-            before, self._machines = self._machines, machines
+            before, self.machines = self.machines, machines
             if machines is not before:
                 changed = [name for name, machine in machines.items() if before.get(name) is not machine]
                 for name in (*changed, *sorted(before.keys() - machines.keys())):
@@ -194,14 +200,29 @@ class HealthFeed:
             self._starting.discard(name)
         if condition == before:
             return
-        time = max(time, before_time)
-        if condition is None:
-            del self.conditions[name]
+        machines, settings = self.view.machines, stream.settings if stream else None
+        change = StreamChange(name, max(time, before_time), condition, settings, health, before, before_time)
+        if before and condition:
+            if between := missed_failover(before, condition, machines):
+                self._tell(change._replace(condition=between))
+                change = change._replace(before=between, before_time=change.time)
+            elif (before.video.answer, condition.video.answer) == (Answer.YES, Answer.NO):
+                change = change._replace(unnoticed_seconds=_unnoticed(machines.get(condition.video.streamer), name))
+        self._tell(change)
+
+    def _tell(self, change: StreamChange) -> None:
+        if change.condition is None:
+            del self.conditions[change.name]
         else:
-            self.conditions[name] = condition, time
-        change = StreamChange(name, time, condition, stream.settings if stream else None, health, before, before_time)
+            self.conditions[change.name] = change.condition, change.time
         for listener in self.on_stream:
             listener(change)
+
+
+def _unnoticed(machine: Machine | None, name: str) -> int:
+    if machine and machine.online and machine.reports and (report := machine.reports.by_stream.get(name)):
+        return min(machine.reports.entry(report).unnoticed_seconds, _MAX_UNNOTICED_SECONDS)
+    return 0
 
 
 def _standing(machine: Machine) -> tuple[object, ...]:

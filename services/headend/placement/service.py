@@ -13,6 +13,9 @@ from headend.events.commits import Commit
 from headend.events.lag import lags
 from headend.events.leadership import lead_forever
 from headend.events.topics import ASSIGNMENTS, CHECKPOINT_KEY, CLUSTER_CHANGES
+from headend.placement.alerts.counts import TroubleCounts, start_counting_alerts
+from headend.placement.alerts.problems import Timing
+from headend.placement.alerts.publisher import Publisher
 from headend.placement.api.servicer import PlacementServicer
 from headend.placement.api.view import NOT_LEADING, View
 from headend.placement.health_feed import HealthFeed
@@ -42,6 +45,7 @@ class Placement:
     """The placement service. It plans and answers calls while it leads the topic, and otherwise stands by.
 
     `clock` gives the seconds since the epoch. It and `scheduler_type` let a simulation run and observe the service.
+    Without `alerts` it publishes none.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class Placement:
         startup_delay_seconds: float = 3.0,
         handover_seconds: float = HANDOVER_SECONDS,
         moves_in_flight: int = MOVES_IN_FLIGHT,
+        alerts: Timing | None = None,
         tokens_loaded: Callable[[], bool] = lambda: True,
         keep_uptime: bool = True,
         clock: Callable[[], float] = time.time,
@@ -59,6 +64,8 @@ class Placement:
         self._tokens_loaded = tokens_loaded
         self._keep_uptime = keep_uptime
         self._uptime: Recorder | None = None
+        self._alerts = alerts
+        self._troubles: TroubleCounts | None = None
         self._clock = clock
         self._events = events
         self._new_scheduler = partial(
@@ -99,7 +106,7 @@ class Placement:
     async def readings(self) -> AsyncIterator[Reading]:
         yield Reading(Gauge.LEADER, int(self._progress.why_not != _STANDBY), {"topic": ASSIGNMENTS})
         if view := self._view:
-            for reading in self._unmet:
+            for reading in (*self._unmet, *(self._troubles.readings() if self._troubles else ())):
                 yield reading
             async for reading in lags(self._events, "placement", lambda: view.revision, CLUSTER_CHANGES):
                 yield reading
@@ -108,6 +115,7 @@ class Placement:
 
     async def run(self) -> None:
         start_counting()
+        start_counting_alerts()
         thread = ThreadPoolExecutor(1, "placement")
         try:
             await repeat(
@@ -151,6 +159,7 @@ class Placement:
             self._view.close()
         self._view, self._gauges, self._problems = None, None, ()
         self._uptime = None
+        self._troubles = None
 
     async def _schedule(self, replica: Replica, writer: Writer) -> None:
         topics, self._elected = replica.topics, self._clock()
@@ -178,6 +187,9 @@ class Placement:
         if self._keep_uptime:
             self._uptime = Recorder(self._events, feed, self._clock)
             work.append(supervise("keeping the history of uptime", self._uptime.run))
+        if self._alerts:
+            self._troubles = TroubleCounts(feed)
+            work.append(supervise("publishing alerts", Publisher(self._events, feed, self._alerts, self._clock).run))
         return work
 
     async def _step(self, replica: Replica, view: View, writer: Writer, feed: HealthFeed) -> None:

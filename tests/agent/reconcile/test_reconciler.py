@@ -52,6 +52,19 @@ def ingest(*sources, **more):
     return DesiredStream("cam", Role.INGEST, sources, **more)
 
 
+@pytest.mark.parametrize(("silent", "reported"), [(2, 0), (9.6, 10)])
+def test_an_ingest_says_how_late_it_noticed_the_loss_of_its_video_until_that_is_back(silent, reported):
+    server = FakeMediaServer(ingest(FIRST), up=[FIRST])
+    server.run()
+    path = server.plan.paths["cam"]
+    server.more = {"paths": {"cam": ObservedPath(path, True, 1, video=Video(server.now, silent))}}
+    assert (server.run(0.5).state, server.run(0.5).unnoticed_seconds) == (State.LIVE, 0)
+    server.more, server.up, server.down = {}, set(), {FIRST}
+    assert [server.run().unnoticed_seconds for _ in range(2)] == [reported] * 2
+    server.up, server.down = {FIRST}, set()
+    assert (server.run().state, server.run().unnoticed_seconds) == (State.LIVE, 0)
+
+
 def puller(role=Role.DVR_RECORD):
     return DesiredStream(
         "cam", role, ingest="a", ingest_url="rtsp://first", recording=None if role is Role.EDGE else RECORDING

@@ -92,6 +92,7 @@ def statuses_to_proto(statuses: Mapping[str, Status]) -> list[StreamStatus]:
             ingest=status.ingest,
             not_recording=status.not_recording,
             viewers=status.viewers,
+            unnoticed_seconds=status.unnoticed_seconds,
             processing=_processing(status),
         )
         for name, status in reported.items()

@@ -26,6 +26,8 @@ from headend.model.stream import PUSH_NEEDS_CONVERSION
 
 _PROTOCOLS = frozenset(Output) - {Output.ARCHIVE}
 
+_USUAL_SILENCE_SECONDS = 5  # frames are looked for only now and then, so less says nothing
+
 
 @dataclass(frozen=True, slots=True)
 class Details:
@@ -53,6 +55,7 @@ class Status:
     warnings: tuple[Loss, ...] = ()
     details: Details | None = None
     viewers: int = 0
+    unnoticed_seconds: int = 0  # without frames, before its video counted as lost
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,7 @@ class Reconciler:
     def __init__(self) -> None:
         self._streams: dict[str, tuple[IngestReconciler | PullReconciler, Bitrate]] = {}
         self._statuses: dict[str, Status] = {}
+        self._silences: dict[str, int] = {}  # the seconds without a frame when each stream last counted as having video
 
     def plan(self, streams: Mapping[str, DesiredStream], observed: Observations, now: float) -> Plan:
         plan, earlier, self._streams = Plan(), self._streams, {}
@@ -103,13 +107,25 @@ class Reconciler:
             if unapplied and not (_is_applied(step, observed) and bool(step.paths) == (name in running)):
                 plan.statuses[name] = Status(desired.role, State.FAILING, unapplied)
             elif observed.server_error or bool(step.paths) == (name in running):
-                plan.statuses[name] = _status(desired, step, kbps, observed)
+                plan.statuses[name] = self._with_silence(name, _status(desired, step, kbps, observed), step, observed)
                 if viewers := observed.viewer_counts.get(name):
                     plan.statuses[name] = replace(plan.statuses[name], viewers=viewers)
             elif name in self._statuses:
                 plan.statuses[name] = self._statuses[name]
         self._statuses = plan.statuses
+        self._silences = {name: seconds for name, seconds in self._silences.items() if name in streams}
         return plan
+
+    def _with_silence(self, name: str, status: Status, step: StreamPlan, observed: Observations) -> Status:
+        """Add how late the loss of a source's video was noticed. One that freezes counts as live for some seconds."""
+        if status.role not in SOURCE_ROLES:
+            return status
+        if status.details is None:
+            return replace(status, unnoticed_seconds=self._silences[name]) if name in self._silences else status
+        self._silences.pop(name, None)
+        if (seconds := observed.of(name, step.paths[name]).video.silent_seconds) >= _USUAL_SILENCE_SECONDS:
+            self._silences[name] = round(seconds)
+        return status
 
 
 def _status(desired: DesiredStream, step: StreamPlan, kbps: int, observed: Observations) -> Status:

@@ -71,6 +71,12 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
     moves_in_flight: Annotated[
         int, option("moves-in-flight", "How many streams drains and rebalances may move at once.", "N", min=1)
     ] = 10
+    alert_after: Annotated[
+        timedelta, duration_option("alert-after", "How long a problem must last before its alert.", "5s")
+    ] = timedelta(seconds=5)
+    alert_clear_after: Annotated[
+        timedelta, duration_option("alert-clear-after", "How long it must stay away before its end is told.", "30s")
+    ] = timedelta(seconds=30)
     archive_grace: Annotated[
         timedelta,
         duration_option(

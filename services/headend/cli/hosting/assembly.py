@@ -65,6 +65,7 @@ def inventory(
 
 
 def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
+    from headend.placement.alerts.problems import Timing
     from headend.placement.service import Placement
 
     handover_seconds = hosting.handover_timeout.total_seconds()
@@ -72,6 +73,7 @@ def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
         events,
         handover_seconds=handover_seconds,
         moves_in_flight=hosting.moves_in_flight,
+        alerts=Timing(hosting.alert_after.total_seconds(), hosting.alert_clear_after.total_seconds()),
         tokens_loaded=lambda: keyring.loaded,
     )
 
@@ -120,6 +122,7 @@ def operations(
         public_url=public_url,
         capacity=Capacity(hosting.encodes, hosting.transfers, *seconds),
         trace_url=hosting.trace_url,
+        alerts_from=events,
     )
 
 

@@ -6,6 +6,7 @@
 //   view(screen)   its elements, from `screen.data`, which holds the answers by the same keys
 
 import { addStream, addStreamer } from "./add.js";
+import alerts from "./alerts.js";
 import fleet from "./fleet.js";
 import importPage from "./import.js";
 import operation from "./operation.js";
@@ -18,5 +19,5 @@ import uptime from "./uptime.js";
 import wall from "./wall.js";
 
 export const PAGES = new Map(Object.entries({ fleet, streams, wall, unmet, operations, stream, streamer, operation }));
-PAGES.set("uptime", uptime);
+PAGES.set("alerts", alerts).set("uptime", uptime);
 PAGES.set("add-stream", addStream).set("add-streamer", addStreamer).set("import", importPage);

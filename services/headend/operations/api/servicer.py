@@ -11,6 +11,7 @@ from typing import Any
 import grpc
 from sqlalchemy import Connection
 
+from headend.operations.api import alerts
 from headend.operations.delivery import webhooks
 from headend.operations.engine.admission import accept
 from headend.operations.engine.results import canceled, trace_id_in
@@ -118,6 +119,10 @@ class Servicer(OperationsServiceServicer):
         with self._store() as store:
             await store.database.write(partial(webhooks.delete, name=request.name))
         return api.DeleteWebhookResponse()
+
+    async def ListAlerts(self, request: api.ListAlertsRequest, context: Any) -> api.ListAlertsResponse:
+        with self._store() as store:
+            return await store.database.read(partial(alerts.page, request=request))
 
     async def _read(self, request: _NamesOperation, after: int) -> tuple[Operation, list[Event]]:
         with self._store() as store:

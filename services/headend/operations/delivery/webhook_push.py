@@ -12,12 +12,19 @@ from functools import partial
 import aiohttp
 from sqlalchemy import Connection
 
-from headend.operations.delivery.webhooks import ORIGIN, TIMEOUT_SECONDS, describe_failure, key_in, new_session
+from headend.operations.delivery.webhooks import (
+    ORIGIN,
+    TIMEOUT_SECONDS,
+    authorization_header,
+    describe_failure,
+    key_in,
+    new_session,
+)
 from headend.operations.engine.worker import POLL_SECONDS
 from headend.operations.envelopes import Form
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
-from headend.operations.storage.records import Push
+from headend.operations.storage.records import Push, Webhook
 from headend.operations.storage.webhooks import claim_pushes, finish_push, retry_push, webhooks_with_due_pushes
 from headend.sql.database import DatabaseDownError
 
@@ -25,6 +32,7 @@ log = logging.getLogger(__name__)
 
 GIVE_UP_SECONDS = 86_400  # from the response's own time
 LONGEST_PAUSE_SECONDS = 600
+TOO_LARGE = "status 413"
 _AT_ONCE = 8  # for each webhook
 _PERMANENT_STATUSES = (400, 413)
 
@@ -81,15 +89,22 @@ class Pusher:
 
 
 async def _send(session: aiohttp.ClientSession, push: Push) -> tuple[str, bool]:
-    """Posts one response. Returns what went wrong, if anything, and whether that failure is permanent."""
-    webhook, event = push.webhook, push.event
-    (body, content_type), now = event.body(webhook.form), int(time.time())
+    event = push.event
+    return await post(session, push.webhook, event.id, *event.body(push.webhook.form), traceparent=event.traceparent)
+
+
+async def post(
+    session: aiohttp.ClientSession, webhook: Webhook, event_id: str, body: bytes, content_type: str, **more: str
+) -> tuple[str, bool]:
+    """Posts one event, with `more` headers. Returns what went wrong, if anything, and whether that is permanent."""
+    now = int(time.time())
     headers = {
         "Content-Type": content_type,
-        "traceparent": event.traceparent,
-        "webhook-id": event.id,
+        **more,
+        "webhook-id": event_id,
         "webhook-timestamp": str(now),
-        "webhook-signature": signature(webhook.secret, event.id, now, body),
+        "webhook-signature": signature(webhook.secret, event_id, now, body),
+        **authorization_header(webhook),
     }
     grid = webhook.form == Form.EVENT_GRID
     headers |= {"aeg-event-type": "Notification"} if grid else {"WebHook-Request-Origin": ORIGIN}

@@ -3,6 +3,8 @@
 import base64
 import secrets
 import time
+from dataclasses import replace
+from functools import partial
 
 import aiohttp
 import grpc
@@ -12,10 +14,12 @@ from yarl import URL
 from headend.model import bounds
 from headend.model.names import valid_streamer_name
 from headend.model.urls import redacted_source
+from headend.operations.delivery.subscriptions import checked_authorization, checked_filter
 from headend.operations.envelopes import Form, validation_event
 from headend.operations.protocol import UnreadableError, loads
+from headend.operations.storage.alerts import alert_backlogs
 from headend.operations.storage.records import Webhook
-from headend.operations.storage.webhooks import backlogs, delete_webhook, insert_webhook, replace_webhook
+from headend.operations.storage.webhooks import backlogs, delete_webhook, find_webhook, insert_webhook, replace_webhook
 from headend.rpc.refusal import RefusalError, exhausted, invalid, not_found
 from headend.sql.database import Database
 from headend.v1 import operations_pb2 as api
@@ -49,13 +53,19 @@ def key_in(secret: str) -> bytes:
     return base64.b64decode(secret.removeprefix(_SECRET_PREFIX), validate=True)
 
 
+def authorization_header(webhook: Webhook) -> dict[str, str]:
+    return {"Authorization": webhook.authorization} if webhook.authorization else {}
+
+
 async def create(database: Database, request: api.CreateWebhookRequest) -> api.CreateWebhookResponse:
     """Registers or replaces a webhook, once its URL has answered the handshake."""
     name, url = _checked_name(request.webhook.name, "webhook.name"), _checked_url(request.webhook.url)
     if (form := _FORM_FROM_PROTO.get(request.webhook.schema or api.WEBHOOK_SCHEMA_CLOUD_EVENTS)) is None:
         raise invalid("webhook.schema", "is not a known schema")
     webhook = Webhook(name, url, form, _checked_secret(request.secret) if request.secret else _new_secret())
-    if problem := await _handshake(url, form):
+    earlier = await database.read(partial(find_webhook, name=name)) if request.replace else None
+    webhook = _with_subscription(webhook, request, earlier)
+    if problem := await _handshake(webhook):
         raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"the URL did not answer the handshake: {problem}")
 
     def store(sql: Connection) -> api.CreateWebhookResponse:
@@ -66,13 +76,34 @@ async def create(database: Database, request: api.CreateWebhookRequest) -> api.C
         if len(webhooks := backlogs(sql)) > MAX_WEBHOOKS:
             raise exhausted(f"too many webhooks: the limit is {MAX_WEBHOOKS}")
         stored = next(each for each in webhooks if each.name == name)
-        return api.CreateWebhookResponse(webhook=_to_proto(stored, webhooks[stored]), secret=stored.secret)
+        shown = _to_proto(stored, webhooks[stored], alert_backlogs(sql).get(name, 0))
+        return api.CreateWebhookResponse(webhook=shown, secret=stored.secret)
 
     return await database.write(store)
 
 
+def _with_subscription(webhook: Webhook, request: api.CreateWebhookRequest, earlier: Webhook | None) -> Webhook:
+    """Adds what the request asks for. What it leaves out stays, so an older client's replace loses nothing."""
+    given, base = request.webhook, earlier or webhook
+    alerts = checked_filter(given.alerts, "webhook.alerts") if given.HasField("alerts") else base.alerts
+    if any(alerts) and not alerts.types:
+        raise invalid("webhook.alerts.types", "must name the alerts that the filter narrows, or `*` for all")
+    responses = earlier.responses if earlier else not alerts.types
+    if not (responses := given.responses if given.HasField("responses") else responses) and not alerts.types:
+        raise invalid("webhook", "would get nothing: it must ask for responses or for alerts")
+    url, earlier_url = URL(webhook.url), URL(base.url)
+    same_server = (url.scheme, url.host, url.port) == (earlier_url.scheme, earlier_url.host, earlier_url.port)
+    authorization = base.authorization if same_server else ""  # a secret is for one server
+    if request.HasField("authorization"):
+        authorization = checked_authorization(request.authorization)
+    if authorization and (url.raw_user or url.raw_password):
+        raise invalid("authorization", "cannot go together with a login in the URL")
+    return replace(webhook, authorization=authorization, alerts=alerts, responses=responses)
+
+
 def listed(sql: Connection) -> list[api.Webhook]:
-    return [_to_proto(webhook, backlog) for webhook, backlog in backlogs(sql).items()]
+    owed = alert_backlogs(sql)
+    return [_to_proto(webhook, backlog, owed.get(webhook.name, 0)) for webhook, backlog in backlogs(sql).items()]
 
 
 def delete(sql: Connection, name: str) -> None:
@@ -80,7 +111,7 @@ def delete(sql: Connection, name: str) -> None:
         raise not_found("webhook", name)
 
 
-def _to_proto(webhook: Webhook, backlog: int) -> api.Webhook:
+def _to_proto(webhook: Webhook, backlog: int, alert_backlog: int) -> api.Webhook:
     return api.Webhook(
         name=webhook.name,
         url=redacted_source(webhook.url),
@@ -88,6 +119,10 @@ def _to_proto(webhook: Webhook, backlog: int) -> api.Webhook:
         backlog=backlog,
         dead_letters=webhook.dead_letters,
         last_error=webhook.last_error,
+        alerts=api.AlertFilter(**webhook.alerts._asdict()) if webhook.alerts.types else None,
+        responses=webhook.responses,
+        has_authorization=bool(webhook.authorization),
+        alert_backlog=alert_backlog,
     )
 
 
@@ -95,16 +130,16 @@ def _new_secret() -> str:
     return _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-async def _handshake(url: str, form: Form) -> str:
+async def _handshake(webhook: Webhook) -> str:
     """Asks a URL whether it wants our events. Returns what went wrong, or an empty string."""
-    code = secrets.token_hex(16)
+    url, form, code, login = webhook.url, webhook.form, secrets.token_hex(16), authorization_header(webhook)
     try:
         async with new_session() as session:
             if form is Form.EVENT_GRID:
                 events, headers = [validation_event(code, time.time())], {"aeg-event-type": "SubscriptionValidation"}
-                call = session.post(url, json=events, headers=headers, allow_redirects=False)
+                call = session.post(url, json=events, headers=headers | login, allow_redirects=False)
             else:
-                call = session.options(url, headers={"WebHook-Request-Origin": ORIGIN}, allow_redirects=False)
+                call = session.options(url, headers={"WebHook-Request-Origin": ORIGIN} | login, allow_redirects=False)
             async with call as answer:
                 if not 200 <= answer.status < 300:
                     return f"status {answer.status}"

@@ -7,8 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Select, func, select, true
 
 from headend.eventlog.log import MAX_RECORD_BYTES
-from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_RESPONSES
-from headend.operations.envelopes import SOURCE, Event, Form
+from headend.events import alerts
+from headend.events.topics import ALERTS, OPERATION_DEAD_LETTERS, OPERATION_RESPONSES
+from headend.operations.envelopes import CLOUD_EVENT_TYPE, SOURCE, Event, Form
 from headend.operations.protocol import MAX_ATTRIBUTE_LENGTH, Response, dumps, loads, storable
 from headend.operations.storage.records import Operation, OutboxRecord
 from headend.operations.storage.tables import OUTBOX, PUSH, RESPONSE, WEBHOOK
@@ -18,7 +19,7 @@ MAX_OUTBOX_BYTES = 256 * 2**20
 
 _DEAD_LETTER_BYTES = MAX_RECORD_BYTES - 100_000
 _BATCH_RECORDS = 100
-_WEBHOOKS = select(WEBHOOK.c.name)
+_WEBHOOKS = select(WEBHOOK.c.name).where(WEBHOOK.c.responses)
 
 
 class Outbox:
@@ -45,6 +46,12 @@ class Outbox:
             insert_rows(sql, OUTBOX, list(map(_for_topic, events)))
         if pushes and (webhooks := sql.scalars(_WEBHOOKS).all()):
             sql.execute(insert_new(sql, PUSH), [push | {"webhook": name} for push in pushes for name in webhooks])
+
+    def alert(self, sql: Connection, alert: alerts.Alert, event: bytes) -> None:
+        """Queues an alert's CloudEvent for the topic of alerts."""
+        if self._topics:
+            headers = {"ce_specversion": "1.0", "ce_id": alert.id, "ce_type": alert.type, "ce_source": alerts.SOURCE}
+            insert_rows(sql, OUTBOX, [_row(ALERTS, alert.id, event, headers | {"content-type": CLOUD_EVENT_TYPE})])
 
     def dead_letter(self, sql: Connection, key: str, value: bytes, reason: str, origin: str) -> None:
         """Queues a message that could not be read or delivered for the dead-letter topic."""

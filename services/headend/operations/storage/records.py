@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from headend.events.alerts import Alert
+from headend.operations.alert_filter import AlertFilter
 from headend.operations.envelopes import Event, Form, key_of
 from headend.operations.protocol import Json, Lane, Request, Response, State
 
@@ -106,7 +108,7 @@ class OutboxRecord:
 
 @dataclass(frozen=True, slots=True)
 class Webhook:
-    """A URL to which every response is pushed."""
+    """A URL to which responses or alerts are pushed."""
 
     name: str
     url: str = field(repr=False)
@@ -114,6 +116,19 @@ class Webhook:
     secret: str = field(repr=False)
     dead_letters: int = 0
     last_error: str = ""
+    authorization: str = field(default="", repr=False)
+    alerts: AlertFilter = field(default_factory=AlertFilter)
+    responses: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class AlertPush:
+    """The next alert that is due to one webhook, before that webhook's filter."""
+
+    number: int
+    webhook: Webhook
+    alert: Alert
+    tries: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,11 @@
 """Turns database rows into records."""
 
+import json
 from typing import Any
 
 from sqlalchemy import Row
 
+from headend.operations.alert_filter import AlertFilter
 from headend.operations.envelopes import Event, Form
 from headend.operations.protocol import Lane, State
 from headend.operations.storage.records import Operation, OperationSummary, Webhook
@@ -22,7 +24,10 @@ def event_from(operation: Operation, response: Row[Any]) -> Event:
 
 
 def webhook_from(row: Row[Any]) -> Webhook:
-    return Webhook(row.name, row.url, Form(row.form), row.secret, row.dead_letters, row.last_error)
+    lists = json.loads(row.alert_filter or "{}")
+    alerts = AlertFilter(*(tuple(lists.get(name, ())) for name in AlertFilter._fields))
+    counts, wants = (row.dead_letters, row.last_error), (alerts, row.responses)
+    return Webhook(row.name, row.url, Form(row.form), row.secret, *counts, row.auth_header, *wants)
 
 
 def _operation_fields(row: Row[Any]) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, Table, Text, UniqueConstraint
+from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, Table, Text, UniqueConstraint, true
 from sqlmodel import Field, SQLModel
 
 from headend.sql.encrypted import EncryptedBytes, EncryptedText
 from headend.sql.schema import Schema
 
-SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=2)
+SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=3)
 
 _SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type counts by itself there
 # SQLModel passes an instance of a type on, though its annotations ask for a class.
@@ -87,7 +87,7 @@ class Outbox(_Row, table=True):
 
 
 class Webhook(_Row, table=True):
-    """A URL to which every response is pushed."""
+    """A URL to which responses or alerts are pushed."""
 
     __tablename__ = "operations_webhook"
 
@@ -97,6 +97,9 @@ class Webhook(_Row, table=True):
     secret: str = Field(sa_type=_SECRET_TEXT)
     dead_letters: int
     last_error: str = Field(sa_type=Text)
+    auth_header: str = Field(sa_type=_SECRET_TEXT, sa_column_kwargs={"server_default": ""})
+    alert_filter: str = Field(sa_type=Text, sa_column_kwargs={"server_default": ""})  # JSON, or empty for no alerts
+    responses: bool = Field(sa_column_kwargs={"server_default": true()})
 
 
 class Push(_Row, table=True):
@@ -108,6 +111,29 @@ class Push(_Row, table=True):
     operation: int = Field(primary_key=True, sa_type=BigInteger)
     webhook: str = Field(primary_key=True, sa_type=Text)
     sequence: int
+    tries: int
+    due_time: float = Field(sa_type=Double)
+
+
+class Alert(_Row, table=True):
+    """An alert that placement has published."""
+
+    __tablename__ = "operations_alert"
+    __table_args__ = (UniqueConstraint("id", name="operations_alert_id"), Index("operations_alert_time", "create_time"))
+
+    number: int = Field(primary_key=True, sa_type=_SERIAL)
+    id: str = Field(sa_type=Text)
+    event: bytes  # the CloudEvent
+    create_time: float = Field(sa_type=Double)
+
+
+class AlertPush(_Row, table=True):
+    """An alert that one webhook is owed. Only a webhook's oldest is ever tried."""
+
+    __tablename__ = "operations_alert_push"
+
+    webhook: str = Field(primary_key=True, sa_type=Text)
+    alert: int = Field(primary_key=True, sa_type=BigInteger)
     tries: int
     due_time: float = Field(sa_type=Double)
 
@@ -142,4 +168,6 @@ RESPONSE: Table = METADATA.tables["operations_response"]
 OUTBOX: Table = METADATA.tables["operations_outbox"]
 WEBHOOK: Table = METADATA.tables["operations_webhook"]
 PUSH: Table = METADATA.tables["operations_push"]
+ALERT: Table = METADATA.tables["operations_alert"]
+ALERT_PUSH: Table = METADATA.tables["operations_alert_push"]
 LOCATOR: Table = METADATA.tables["operations_locator"]

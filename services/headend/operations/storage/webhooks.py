@@ -1,28 +1,43 @@
 """Stores webhooks, and how far each has come in every operation's responses."""
 
+import json
 import time
-from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from headend.operations.storage.records import Push, Webhook
 from headend.operations.storage.rows import event_from, operation_from, webhook_from
-from headend.operations.storage.tables import OPERATION, PUSH, RESPONSE, WEBHOOK
+from headend.operations.storage.tables import ALERT_PUSH, OPERATION, PUSH, RESPONSE, WEBHOOK
 from headend.sql.bulk import insert_new
 
 
 def insert_webhook(sql: Connection, webhook: Webhook) -> bool:
     """Stores a new webhook, and returns False if its name is taken."""
-    row = asdict(webhook) | {"form": webhook.form.value}
+    row = _settings(webhook) | {"name": webhook.name, "secret": webhook.secret, "dead_letters": 0}
     return sql.execute(insert_new(sql, WEBHOOK).returning(WEBHOOK.c.name), row).first() is not None
 
 
+def find_webhook(sql: Connection, name: str) -> Webhook | None:
+    row = sql.execute(select(WEBHOOK).where(WEBHOOK.c.name == name)).first()
+    return webhook_from(row) if row else None
+
+
 def replace_webhook(sql: Connection, webhook: Webhook, *, keep_secret: bool) -> None:
-    """Changes a webhook's URL and form, and keeps its backlog and its count of dead letters."""
-    columns = {"url": webhook.url, "form": webhook.form.value, "last_error": ""}
-    columns |= {} if keep_secret else {"secret": webhook.secret}
+    """Changes a webhook's settings, and keeps its backlog and its count of dead letters."""
+    columns = _settings(webhook) | ({} if keep_secret else {"secret": webhook.secret})
     sql.execute(WEBHOOK.update().where(WEBHOOK.c.name == webhook.name), columns)
+
+
+def _settings(webhook: Webhook) -> dict[str, Any]:
+    return {
+        "url": webhook.url,
+        "form": webhook.form.value,
+        "last_error": "",
+        "auth_header": webhook.authorization,
+        "alert_filter": json.dumps(webhook.alerts._asdict()) if webhook.alerts.types else "",
+        "responses": webhook.responses,
+    }
 
 
 def delete_webhook(sql: Connection, name: str) -> bool:
@@ -30,6 +45,7 @@ def delete_webhook(sql: Connection, name: str) -> bool:
     if not sql.execute(WEBHOOK.delete().where(WEBHOOK.c.name == name)).rowcount:
         return False
     sql.execute(PUSH.delete().where(PUSH.c.webhook == name))
+    sql.execute(ALERT_PUSH.delete().where(ALERT_PUSH.c.webhook == name))
     return True
 
 

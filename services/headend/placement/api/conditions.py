@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from headend.model.layout import Role
@@ -67,8 +68,30 @@ def condition_of(stream: StreamState, health: Health, state: State, machines: Ma
     video, blocked = _video(health, machines), state.waiting.blocked
     unmet = tuple([role for role in stream.possible_roles if stream.name in blocked[role]])
     if stream.settings.dvr is None or not stream.ingests:
-        return Condition(video, NOT_WANTED, unmet)
-    return Condition(video, _recording(stream, health, video, machines), unmet, is_short(stream, machines))
+        return _shared(Condition(video, NOT_WANTED, unmet))
+    return _shared(Condition(video, _recording(stream, health, video, machines), unmet, is_short(stream, machines)))
+
+
+@lru_cache(maxsize=8192)
+def _shared(condition: Condition) -> Condition:
+    """Return one object for equal conditions, since one is kept for every stream."""
+    return condition
+
+
+def missed_failover(before: Condition, after: Condition, machines: Mapping[str, Machine]) -> Condition | None:
+    """Return the condition between two others, if the stream went from a silent streamer straight to a working one."""
+
+    def went_offline(was: Finding, now: Finding) -> Finding | None:
+        machine = machines.get(was.streamer) if was.cause is Cause.SIGNAL_LOST and now.answer is Answer.YES else None
+        if machine is None or machine.status.connection is not Connection.OFFLINE:
+            return None
+        return Finding(Answer.NO, Cause.STREAMER_OFFLINE, f"{was.streamer} is offline", was.streamer)
+
+    video, recording = went_offline(before.video, after.video), went_offline(before.recording, after.recording)
+    if video and recording:
+        recording = video._replace(cause=Cause.NO_VIDEO)
+    between = after._replace(video=video or after.video, recording=recording or after.recording)
+    return between if video or recording else None
 
 
 def _video(health: Health, machines: Mapping[str, Machine]) -> Finding:

@@ -33,7 +33,7 @@ plant(Fleet, "_publish")
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 async def test_placement_goes_on_while_the_others_crash_and_they_come_back(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(FAULTS)
     async with running_up(tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as server:

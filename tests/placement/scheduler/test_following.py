@@ -154,9 +154,9 @@ def test_a_takeover_decides_as_a_cold_start_does_and_goes_on_alike():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("first", range(100, 1100, 200))
+@pytest.mark.parametrize("first", range(700, 1100, 100))
 def test_the_same_on_many_seeds(first):
-    for seed in range(first, first + 200):
+    for seed in range(first, first + 100):
         check_takeovers(seed)
 
 

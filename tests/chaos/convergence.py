@@ -15,6 +15,7 @@ from tests.chaos.history import COUNTED, WRITES
 from tests.chaos.observers import counted_roles, segments
 
 _DEADLINE = 10
+_STANDBY = "this placement is on standby"  # and has no other problem
 
 
 class NotYetError(Exception):
@@ -50,7 +51,7 @@ class Convergence:
         leaders = [node for node in self._cluster.of("placement") if healths[node][0] != "not_ready"]
         _need(len(leaders) == 1, f"{len(leaders)} placements lead")
         for node, (status, problems) in healths.items():
-            standby = node.kind == "placement" and node not in leaders
+            standby = node.kind == "placement" and problems == _STANDBY
             _need(status == "ok" or standby, f"{node.name} is {status}: {problems}")
         return leaders[0]
 

@@ -112,7 +112,7 @@ class Run:
 
     async def _settle(self):
         self._clients.pause()
-        since, why_not = time.time(), ["nothing answered"]
+        since, why_not = time.time(), ["the first look"]
 
         async def converge():
             while True:

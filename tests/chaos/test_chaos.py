@@ -54,6 +54,6 @@ async def test_an_upgrade_from_the_release_and_a_failover_keep_every_promise(tmp
 @pytest.mark.parametrize("name", BUGS)
 async def test_a_planted_bug_is_caught(tmp_path, name):
     bug = BUGS[name]
-    history = await Run(tmp_path, SEED, bug.rounds, FOREVER, Timing(), bug=name, patience=30).run()
+    history = await Run(tmp_path, SEED, bug.rounds, FOREVER, Timing(), bug=name, patience=20).run()
 
     assert bug.check in {check for check, _ in history.violations}, history.doubts

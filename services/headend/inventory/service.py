@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from datetime import timedelta
 
 import grpc
@@ -121,12 +121,13 @@ class Inventory:
         self._servicer.why_not = ""
 
     async def _sweep(self) -> None:
-        """Look for silent streamers at each interval, and tell liveness whether this process was busy meanwhile."""
-        busy = False
+        """Look for silent streamers at each interval, and tell liveness how this process spent the time between."""
+        busy, waited, interval = False, 0.0, self._timeouts.sweep_interval
         while True:
             start, worked = time.monotonic(), time.process_time()
-            await self._reports.sweep(can_act=self._events.reachable, busy=busy)
-            await asyncio.sleep(self._timeouts.sweep_interval)
+            sweep = self._reports.sweep(can_act=self._events.reachable, busy=busy, waited=waited)
+            waited = await time_awake(sweep, interval)
+            await asyncio.sleep(interval)
             busy = time.process_time() - worked > _BUSY_SHARE * (time.monotonic() - start)
 
     async def _housekeep(self) -> None:
@@ -146,6 +147,25 @@ class Inventory:
     async def _expire(self) -> None:
         """Drop old request ids, old edits and the rows of streams that were deleted long ago."""
         await repeat(lambda: self._store.write(_forget_old), on=DatabaseDownError, pause=_EXPIRE_SECONDS)
+
+
+async def time_awake(work: Awaitable[None], tick: float) -> float:
+    """Await `work`, and return for how many seconds the event loop was seen running meanwhile, so not paused."""
+    seconds = 0.0
+
+    async def count() -> None:
+        nonlocal seconds
+        while True:
+            start = time.monotonic()
+            await asyncio.sleep(tick)
+            seconds += min(time.monotonic() - start, 2 * tick)
+
+    counting = asyncio.create_task(count())
+    try:
+        await work
+    finally:
+        counting.cancel()
+    return seconds
 
 
 async def end_retention_grace(store: Store, grace_seconds: float) -> None:

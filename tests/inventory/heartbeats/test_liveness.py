@@ -1,4 +1,10 @@
+import asyncio
+import time
+
+import pytest
+
 from headend.inventory.heartbeats.liveness import LastReport, Liveness, Timeouts
+from headend.inventory.service import time_awake
 from headend.model.streamer import Connection
 
 
@@ -66,3 +72,41 @@ def test_endless_load_puts_off_a_failover_by_three_time_outs_at_most():
 def test_load_that_makes_every_sweep_late_does_not_put_off_a_failover_for_ever():
     lines = transcript("ab", 200, lambda m, now: m == "b", lambda now: now % 4 == 0, busy=lambda now: True)
     assert offline(lines) == ["80 a"]
+
+
+def behind_a_slow_database(times, paused=()):
+    """When each goes offline. `a` is dead. `b` reports to another replica, which stores that two sweeps late."""
+    liveness, gone = Liveness(Timeouts(6, 20, 300)), {}
+    for older, before, now in zip([0, 0, *times], [0, *times], times, strict=False):
+        last_reports = [LastReport("a", Connection.ONLINE, 0, True), LastReport("b", Connection.ONLINE, older, True)]
+        changes = liveness.sweep(last_reports, now, waited=0 if now in paused else max(0, now - before - 0.5))
+        gone = {name: now for name, state in changes.items() if state is Connection.OFFLINE} | gone
+    return gone
+
+
+@pytest.mark.parametrize("period", [4, 10, 100])
+def test_a_slow_database_puts_off_a_failover_by_ten_sweeps_and_causes_none(period):
+    assert behind_a_slow_database(range(0, 400 * period, period)) == {"a": 10 * period}
+
+
+def test_a_sweep_that_is_late_now_and_then_does_not_restart_the_count():
+    assert behind_a_slow_database([now for now in range(200) if now % 10 < 7]) == {"a": 24}
+
+
+def test_a_pause_beside_a_slow_database_still_gives_everyone_a_full_time_out():
+    assert behind_a_slow_database(range(0, 200, 4), paused=[36]) == {"a": 76}
+    assert behind_a_slow_database(range(0, 200, 4), paused=range(200)) == {}
+
+
+async def test_a_pause_is_not_taken_for_a_wait_for_the_database():
+    async def paused():
+        await asyncio.sleep(0)
+        time.sleep(0.2)  # noqa: ASYNC251
+        await asyncio.sleep(0.001)
+
+    async def waiting():
+        for _ in range(5):
+            await asyncio.sleep(0.01)
+
+    assert await time_awake(paused(), 0.01) < 0.1
+    assert await time_awake(waiting(), 0.01) >= 0.01

@@ -6,9 +6,13 @@
 
 Silence counts only while inventory could have heard a report and acted on it. Reports queue unseen in front of a busy
 process, so inventory takes itself for overloaded when it is busy and much of the online fleet is overdue at once.
+
+A slow database keeps back the heartbeats that other replicas heard, until their next sweep. So a sweep that it made
+late counts as one report interval, however long it took: failover is slower then, but it comes.
 """
 
 import math
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -74,6 +78,9 @@ class Liveness:
         self._acting_since = -math.inf
         self._released = -math.inf
         self._overloaded = -math.inf
+        # The spans that do not count as silence. After this many, even the longest time-out has run out.
+        longest = max(timeouts.mass_offline_after, timeouts.offline_after)
+        self._stalls: deque[tuple[float, float]] = deque(maxlen=math.ceil(longest / timeouts.report_interval) + 1)
 
     def note_missed_reports(self) -> None:
         """Note that reports were refused or lost, so that silence counts afresh from the next sweep."""
@@ -87,11 +94,13 @@ class Liveness:
         punctual: int = 0,
         can_act: bool = True,
         busy: bool = False,
+        waited: float = 0,
     ) -> dict[str, Connection]:
         """The connections that change.
 
         Approved streamers that are online and not overdue may be left out of `last_reports`, and counted in `punctual`.
-        `can_act` is false while the event log is down. `busy` says that we worked hard since the last sweep.
+        `can_act` is false while the event log is down. `busy` says that we worked hard since the last sweep, and
+        `waited` for how many seconds of that time we were running and taking reports, but waiting for the database.
         """
         timeouts, gap = self._timeouts, now - self._swept
         present = [last for last in last_reports if last.connection is not Connection.OFFLINE]
@@ -99,10 +108,13 @@ class Liveness:
         if busy and 0 <= gap < math.inf:
             if late or self._many_are_overdue(present, punctual, now):
                 self._overloaded = now
+        elif late and gap - waited <= timeouts.signal_lost_after / 2:
+            self._stalls.append((self._swept + timeouts.report_interval, now))
         elif late or gap < 0:
             # We were paused, starved or cut off, or the clock was set.
             self._listening_since = self._acting_since = now
             self._overloaded = -math.inf
+            self._stalls.clear()
         if not can_act:
             self._acting_since = now
         self._swept = now
@@ -118,9 +130,9 @@ class Liveness:
         changes = {}
         for last in silent:
             heard = max(self._silent_since(last), self._acting_since)
-            held = self.braking and now - heard < max(timeouts.mass_offline_after, timeouts.offline_after)
-            since = heard if self.braking else max(heard, self._released)
-            if not held and now - since >= timeouts.offline_after:
+            silence = self._silence(heard if self.braking else max(heard, self._released), now)
+            held = self.braking and silence < timeouts.mass_offline_after
+            if not held and silence >= timeouts.offline_after:
                 changes[last.name] = Connection.OFFLINE
             elif last.connection is Connection.ONLINE:
                 changes[last.name] = Connection.SIGNAL_LOST
@@ -138,4 +150,8 @@ class Liveness:
     def _is_silent(self, last: LastReport, now: float) -> bool:
         # Overload undoes no change of state, so it cannot release the brake.
         heard = self._silent_since(last) if last.connection is Connection.ONLINE else last.report_time
-        return now - max(heard, self._listening_since) >= self._timeouts.signal_lost_after
+        return self._silence(max(heard, self._listening_since), now) >= self._timeouts.signal_lost_after
+
+    def _silence(self, since: float, now: float) -> float:
+        """Return the seconds between the two times, without those lost to a slow database."""
+        return now - since - sum(end - max(start, since) for start, end in self._stalls if end > since)

@@ -115,7 +115,7 @@ class Reports:
                 else:
                     stored.set_exception(outcome)
 
-    async def sweep(self, *, can_act: bool, busy: bool = False) -> None:
+    async def sweep(self, *, can_act: bool, busy: bool = False, waited: float = 0) -> None:
         """Store recent heartbeats, update the connections of silent streamers, and refresh the cache."""
         # Silence is judged as of this moment, however long the write then waits for its turn.
         now, heard, self._heard = self._store.clock(), self._heard, {}
@@ -131,7 +131,9 @@ class Reports:
             detect_restore(write, reported.values())
             store_heartbeats(write, heartbeats)
             last_reports, punctual = find_overdue(write, now - self._timeouts.overdue_after)
-            connections = self.liveness.sweep(last_reports, now, punctual=punctual, can_act=can_act, busy=busy)
+            connections = self.liveness.sweep(
+                last_reports, now, punctual=punctual, can_act=can_act, busy=busy, waited=waited
+            )
             store_connections(write, connections)
             # The comparison reads every row, so it is made only when either side has changed.
             same = self._compared == (write.cluster.revision, revisions)

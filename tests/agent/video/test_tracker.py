@@ -52,3 +52,12 @@ def test_time_goes_on_when_the_counter_wraps():
     finder = FrameFinder("H264")
     before, after = (finder.read(packet(b"\x41a", stamp)) for stamp in (-45_000, 45_000))
     assert after.stamp - before.stamp == pytest.approx(1)
+
+
+def test_samples_between_the_writes_of_a_slow_camera_do_not_keep_it_from_being_measured():
+    tracker = VideoTracker()
+    for second in range(0, 16, 4):
+        tracker.written((Frame(stamp, stamp % 6 == 0) for stamp in range(second, second + 4)), second + 4)
+        tracker.interrupt("sample")
+        tracker.sampled(Frame(5000 + second, False), second + 4)
+    assert (tracker.video(True).frame_rate, tracker.video(True).keyframe_seconds) == (1, 6)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from headend.agent.reconcile.paths import Video
 
@@ -14,6 +14,8 @@ _SHORTEST_MEASUREMENT_SECONDS = 2.0
 _LONGEST_MEASUREMENT_SECONDS = 30.0
 _MEASUREMENT_PAUSE_SECONDS = 120.0
 _NOTICEABLE_SHARE = 0.1  # each change of a figure resends the machine's list of streams
+
+_Origin = Literal["disk", "sample"]
 
 
 class Frame(NamedTuple):
@@ -53,7 +55,8 @@ class VideoTracker:
         self.size = (0, 0)
         self._leaps: tuple[float, ...] = ()
         self._frame_rate = self._keyframe_seconds = 0.0
-        self._measurement: _Measurement | None = None
+        # Kept apart, since a slow camera's recording grows so seldom that it is sampled in between.
+        self._measurements: dict[_Origin, _Measurement] = {}
         self._measured_time = -math.inf
         self._stamp: float | None = None  # of the last sampled frame
         self._lead = 0.0  # the most by which a sampled time stamp has been ahead of the clock
@@ -75,9 +78,9 @@ class VideoTracker:
         """Return whether it needs an unbroken run of frames, to measure their rate and the keyframe interval."""
         return now - self._measured_time >= _MEASUREMENT_PAUSE_SECONDS
 
-    def interrupt(self) -> None:
-        """Note that the next frame does not follow the last."""
-        self._measurement = None
+    def interrupt(self, origin: _Origin) -> None:
+        """Note that the next frame from there does not follow the last."""
+        self._measurements.pop(origin, None)
 
     def sampled(self, frame: Frame, now: float) -> None:
         """Take in a frame that has just arrived. Time stamps go on from one sample to the next."""
@@ -90,7 +93,7 @@ class VideoTracker:
             self._lead = lead
         self._stamp, self._lead = frame.stamp, max(self._lead, lead)
         self.frame_time, self.silent_seconds = now, 0.0
-        self._measure([frame], now)
+        self._measure("sample", [frame], now)
 
     def heard(self, now: float) -> None:
         """Note that sound has arrived on a path that has no video."""
@@ -101,24 +104,24 @@ class VideoTracker:
         self.frame_time = self.written_time = now
         self.silent_seconds = self.unwritten_seconds = 0.0
         self._stamp = None  # the recorder logs the leaps from here on
-        self._measure(frames, now)
+        self._measure("disk", frames, now)
 
     def leapt(self, time: float) -> None:
         """Note a leap of the time stamps, unless it is known."""
         if not self._leaps or time - self._leaps[-1] >= _SAME_LEAP_SECONDS:
             self._leaps = (*self._leaps, time)[-_KEPT_LEAPS:]
-        self.interrupt()
+        self._measurements.clear()
 
-    def _measure(self, frames: Iterable[Frame], now: float) -> None:
+    def _measure(self, origin: _Origin, frames: Iterable[Frame], now: float) -> None:
         if not self.wants_measurement(now):
             return
         for frame in frames:
-            if self._measurement is None:
-                self._measurement = _Measurement(frame)
-            elif figures := self._measurement.add(frame):
+            if origin not in self._measurements:
+                self._measurements[origin] = _Measurement(frame)
+            elif figures := self._measurements[origin].add(frame):
                 self._frame_rate = _steadied(self._frame_rate, figures[0])
                 self._keyframe_seconds = _steadied(self._keyframe_seconds, figures[1])
-                self._measurement, self._measured_time = None, now
+                self._measurements, self._measured_time = {}, now
                 return
 
 

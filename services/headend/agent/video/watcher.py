@@ -151,8 +151,8 @@ class VideoWatcher(Component):
             if written is not None and tail is watch.tail:
                 if tracker.written_time is None or not watch.on_disk:
                     self._changed()
-                if not (written.continues and watch.on_disk):
-                    tracker.interrupt()
+                if not written.continues:
+                    tracker.interrupt("disk")
                 # A recording that fails at once, as one of MPEG-2 does, names a size that is made up.
                 if not watch.seen.video.width and written.continues and watch.on_disk:
                     tracker.size = written.size
@@ -191,7 +191,7 @@ class VideoWatcher(Component):
         try:
             async with sampling(self._address, watch.name, self._key) as sample:
                 watch.listening = True
-                tracker.interrupt()
+                tracker.interrupt("sample")
                 async with asyncio.timeout(_LONGEST_SAMPLE_SECONDS):
                     while True:
                         if (frame := finder.read(await sample.packet())) is None:

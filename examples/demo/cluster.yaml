@@ -21,6 +21,7 @@ streams:
     labels: [required_quay]
     sources: ["rtsp://viewer:change-me@gate.cams.example.com/main"]
     priority: 10
+    standby: true  # a second machine pulls it too, so that its viewers notice no failover
     dvr: {retention: 30d, backups: 1}
   - name: harbour/crane
     title: Container crane

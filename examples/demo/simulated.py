@@ -16,10 +16,10 @@ class SimulatedFleet:
     async def run(self, name: str) -> None:
         archives = self._archives.setdefault(name, set())
         reporter = Reporter(name, self._server)
-        reporter.update(hardware=Hardware(gpus=1, archive_disks=1), archives=archives)
+        reporter.update(hardware=Hardware(gpus=1, archive_disks=1, knows_standby=True), archives=archives)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(reporter.run())
-            async for update in Watch(name, self._server):
+            async for update in Watch(name, self._server, knows_standby=True):
                 streams = update.config.streams.values()
                 archives |= {stream.name for stream in streams if stream.record}
                 running = [StreamStatus(name=stream.name, role=stream.role) for stream in streams]

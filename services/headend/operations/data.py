@@ -70,6 +70,13 @@ class RequestOptions(Data):
     deadline_seconds: Annotated[float, Field(gt=0, le=MAX_DEADLINE_SECONDS)] | None = None
 
 
+class Notice(Data):
+    """One of a response's `warnings`: something that was dropped, changed or assumed. Its code is a promise."""
+
+    code: str
+    message: str
+
+
 def _plain(name: str, value: Any) -> Any:
     """Makes a JSON value safe to validate: decimals become floats, and lone surrogates are refused.
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from headend.operations.data import Data
+from headend.operations.data import Data, Notice
 from headend.operations.errors import Code, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
@@ -50,6 +50,7 @@ class Encoded(Data):
 
     output_container: str
     outputs: list[Output]
+    warnings: tuple[Notice, ...] = ()
 
 
 @handles("encode.create", family="encode", lane=Lane.ENCODE, dispatched=True)

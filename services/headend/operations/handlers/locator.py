@@ -12,7 +12,7 @@ from pathlib import Path
 from headend.model.errors import quoted
 from headend.operations.blobstores.blobs import Folder
 from headend.operations.blobstores.threads import run_long_write
-from headend.operations.data import Data
+from headend.operations.data import Data, Notice
 from headend.operations.errors import Code, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
@@ -46,6 +46,7 @@ class Published(Data):
     locator_name: str
     hls_uri: str
     dash_uri: str | None = None
+    warnings: tuple[Notice, ...] = ()
 
 
 class Unpublish(Data):

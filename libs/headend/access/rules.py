@@ -159,6 +159,7 @@ RULES = {
     "GET /operations/{id}/events": ORCHESTRATORS,
     # The store checks the signature in the URL, or that the container is public.
     "GET /blobs/{store}/{container}/{path}": ANYONE,
+    "OPTIONS /blobs/{store}/{container}/{path}": ANYONE,
     # A locator's token is its permission.
     "GET /media/{token}/{file}": ANYONE,
     "OPTIONS /media/{token}/{file}": ANYONE,

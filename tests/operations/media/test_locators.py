@@ -113,7 +113,8 @@ async def test_a_deleted_locator_is_refused_and_takes_only_its_own_files(server,
     urls = [urljoin(locator["hlsUri"], file) for file in files]
     answers = await asyncio.gather(*map(get, urls))
     assert [status for status, _, _ in answers] == [200] * 5
-    assert all(re.search("no-cache|no-store", headers["Cache-Control"]) for _, _, headers in answers)
+    manifest, segment = "public, no-cache", "public, max-age=3600, must-revalidate"
+    assert [headers["Cache-Control"] for _, _, headers in answers] == [manifest, manifest, segment, segment, "no-store"]
 
     assert (await succeed(server, DELETE, locatorName=locator["locatorName"]))["locatorName"] == locator["locatorName"]
     assert [(await get(url))[0] for url in urls] == [404] * 5

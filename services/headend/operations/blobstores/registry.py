@@ -11,7 +11,7 @@ from headend.model.errors import near_match, quoted
 from headend.operations.blobstores.blobs import Blob, Folder
 from headend.operations.blobstores.local import LocalStore
 from headend.operations.blobstores.names import after, checked_container, decoded
-from headend.operations.blobstores.serving import refusal, serve_blob
+from headend.operations.blobstores.serving import ANY_ORIGIN, allow_any_origin, refusal, serve_blob
 from headend.operations.blobstores.settings import LocalSettings, S3Settings, Settings, StoresFileError, read_settings
 from headend.operations.blobstores.store import Access, Store
 from headend.operations.blobstores.threads import run_read
@@ -50,7 +50,8 @@ class Stores:
         return container.blob(path)
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.get("/blobs/{store}/{container}/{path:.+}", self._serve)]
+        route = "/blobs/{store}/{container}/{path:.+}"
+        return [web.get(route, self._serve), web.options(route, allow_any_origin)]
 
     def _split(self, uri: str) -> tuple[Folder, str]:
         stores, rest = self._locate(uri)
@@ -86,10 +87,12 @@ class Stores:
             else:
                 allowed = await run_read(store, store.access, blob.container) is not Access.NONE
         except OperationError as error:
-            return refusal(error)
+            return refusal(error, ANY_ORIGIN)
         if not allowed:
-            return refusal(OperationError(Code.FORBIDDEN, "the URL is not signed, has expired or was altered"))
-        return await serve_blob(request, blob)
+            return refusal(
+                OperationError(Code.FORBIDDEN, "the URL is not signed, has expired or was altered"), ANY_ORIGIN
+            )
+        return await serve_blob(request, blob, ANY_ORIGIN)
 
 
 def _store_holding(stores: list[Store], container: str) -> Store:

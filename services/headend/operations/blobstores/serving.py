@@ -13,6 +13,8 @@ from headend.operations.errors import Code, OperationError
 log = logging.getLogger(__name__)
 
 SANDBOX_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
+# The URL is the whole permission and no cookie counts, so a page on any origin may read what it names.
+ANY_ORIGIN = {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "Content-Range, Date, ETag"}
 
 _CHUNK_BYTES = 2**20  # what a slow reader holds of our memory
 _STATUSES = {Code.NOT_FOUND: 404, Code.INVALID_DATA: 404, Code.FORBIDDEN: 403, Code.CONFLICT: 409}
@@ -29,6 +31,12 @@ def refusal(error: OperationError, headers: Mapping[str, str] | None = None) -> 
     sent = {**(headers or {}), **SANDBOX_HEADERS, "Cache-Control": "no-store"}
     sent.pop("Content-Type", None)
     return web.Response(status=status, text=f"{error.code.word}\n", headers=sent)
+
+
+async def allow_any_origin(request: web.Request) -> web.Response:
+    """Answers a browser's preflight request."""
+    allowed = {"Access-Control-Allow-Methods": "GET", "Access-Control-Allow-Headers": "*"}
+    return web.Response(status=204, headers={**ANY_ORIGIN, **allowed, "Access-Control-Max-Age": "86400"})
 
 
 async def serve_blob(request: web.Request, blob: Blob, headers: Mapping[str, str] | None = None) -> web.StreamResponse:
@@ -49,7 +57,8 @@ async def serve_blob(request: web.Request, blob: Blob, headers: Mapping[str, str
         with suppress(ValueError):  # a range that is not understood is ignored, as HTTP allows
             start, stop, _ = request.http_range.indices(info.size)
             if start >= stop:
-                return web.Response(status=416, headers={**response.headers, "Content-Range": f"bytes */{info.size}"})
+                unsatisfied = {"Content-Range": f"bytes */{info.size}", "Cache-Control": "no-store"}
+                return web.Response(status=416, headers={**response.headers, **unsatisfied})
             response.set_status(206)
             response.headers["Content-Range"] = f"bytes {start}-{stop - 1}/{info.size}"
     response.content_length = stop - start

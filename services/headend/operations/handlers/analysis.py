@@ -15,13 +15,16 @@ class Analyse(Data):
 
 
 class Analysed(Data):
-    """A blob, with ffprobe's report on it."""
+    """A blob, with its metadata and ffprobe's report on it."""
 
     blob_uri: str
+    blob_metadata: dict[str, str]
     analysis_result: Json
 
 
 @handles("blob.analysis.create", family="blob.analysis", lane=Lane.TRANSFER)
 async def create(data: Analyse, job: Job) -> Analysed:
     blob, workspace = job.dependencies.stores.blob(data.blob_uri), await open_workspace(job)
-    return Analysed(blob_uri=blob.uri, analysis_result=await analyse(workspace, await fetch(workspace, blob), blob.uri))
+    report = await analyse(workspace, await fetch(workspace, blob), blob.uri)
+    metadata = dict((await blob.stat()).properties.metadata)
+    return Analysed(blob_uri=blob.uri, blob_metadata=metadata, analysis_result=report)

@@ -1,4 +1,4 @@
-"""`archive.export`: a range of a stream's merged timeline, as one MP4 in a store."""
+"""`archive.export`: a range of a stream's merged timeline, as one file in a store."""
 
 import asyncio
 from contextlib import suppress
@@ -14,6 +14,8 @@ from headend.operations.engine.cluster import call_cluster
 from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
+from headend.operations.media.containers import muxer_for, rewrap
+from headend.operations.media.fetching import open_workspace
 from headend.tasks.supervision import background
 from headend.v1.renderer_pb2 import LocateArchiveRequest, LocateArchiveResponse
 from headend.wire.unreadable import unreadable_text
@@ -55,6 +57,7 @@ class Exported(Data):
 @handles("archive.export", lane=Lane.TRANSFER)
 async def export(data: Export, job: Job) -> Exported:
     blob = job.dependencies.stores.blob(data.destination_uri)
+    muxer = muxer_for(blob.name)
     if not data.overwrite:
         await blob.check_free(job.key)
     located = await call_cluster(job, LocateArchiveRequest(name=data.stream))
@@ -71,6 +74,8 @@ async def export(data: Export, job: Job) -> Exported:
         raise OperationError(Code.UNAVAILABLE, f"no machine with an archive of {data.stream} is online")
     file = await job.scratch() / "clip.mp4"
     clip = await _clip(data, located, file, job)
+    if muxer:
+        file = await rewrap(await open_workspace(job), file, muxer)
     await blob.upload(file, job.alive, writer=job.key, overwrite=data.overwrite)
     return Exported(
         blob_uri=blob.uri,

@@ -6,8 +6,12 @@ import re
 import secrets
 import uuid
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Self
+
+from pydantic import AwareDatetime, model_validator
 
 from headend.model.errors import quoted
 from headend.operations.blobstores.blobs import Folder
@@ -17,6 +21,7 @@ from headend.operations.errors import Code, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
 from headend.operations.media import segments
+from headend.operations.media.bandwidth import declare_peaks
 from headend.operations.media.fetching import fetch_media, open_workspace
 from headend.operations.media.outputs import renditions_at
 from headend.operations.media.packaging import DASH, HLS, KEY_BYTES, encrypt, package
@@ -37,7 +42,16 @@ class Publish(Data):
 
     container_uri: str
     streaming_policy_name: str
+    content_key_policy_name: str = ""
     time_based_filter: Window = Window()
+    start_time: AwareDatetime | None = None
+    end_time: AwareDatetime | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.start_time and self.end_time and self.end_time <= self.start_time:
+            raise ValueError("endTime must be after startTime")
+        return self
 
 
 class Published(Data):
@@ -46,6 +60,8 @@ class Published(Data):
     locator_name: str
     hls_uri: str
     dash_uri: str | None = None
+    start_time: datetime | None = None
+    end_time: datetime | None = None
     warnings: tuple[Notice, ...] = ()
 
 
@@ -61,7 +77,13 @@ async def create(data: Publish, job: Job) -> Published:
     locator = await job.dependencies.database.read(partial(locators.named, name=name))
     locator = locator or await _publish(name, data, job)
     url = partial(url_of, job.dependencies.public_url, locator)
-    return Published(locator_name=name, hls_uri=url(HLS), dash_uri=None if locator.key else url(DASH))
+    return Published(
+        locator_name=name,
+        hls_uri=url(HLS),
+        dash_uri=None if locator.key else url(DASH),
+        start_time=data.start_time,
+        end_time=data.end_time,
+    )
 
 
 # It is short so that a revocation waits behind nothing. Only the clearing up that follows can be long.
@@ -81,13 +103,17 @@ async def delete(data: Unpublish, job: Job) -> Unpublish:
 async def _publish(name: str, data: Publish, job: Job) -> Locator:
     stores, database = job.dependencies.stores, job.dependencies.database
     key = secrets.token_bytes(KEY_BYTES) if _encrypts(data.streaming_policy_name) else b""
+    _check_key_policy(data.content_key_policy_name, encrypted=bool(key))
     place = stores.folder(data.container_uri)
     if _FOLDER in job.notes:
         await segments.delete_all(stores.folder(job.notes[_FOLDER]), job.alive)
+    if data.end_time and data.end_time <= datetime.now(UTC):
+        raise OperationError(Code.INVALID_DATA, "data.endTime: it has passed, so the locator would never play")
     blobs, workspace = await renditions_at(place), await open_workspace(job)
     files = await package(workspace, await fetch_media(workspace, blobs), data.time_based_filter)
     if key:
         await run_long_write(place.store, partial(encrypt, files, key), job.alive)
+    await asyncio.to_thread(declare_peaks, files)
     # Each run has a folder of its own, so that one that has lost its lease can spoil nothing.
     folder = stores.container(place.store.name, place.container).folder(
         f"{segments.FOLDER}/{name}-{secrets.token_hex(4)}"
@@ -95,7 +121,8 @@ async def _publish(name: str, data: Publish, job: Job) -> Locator:
     job.notes[_FOLDER] = folder.uri
     await job.save()
     await _upload(files, folder, job)
-    locator = Locator(name, secrets.token_hex(_TOKEN_BYTES), folder.uri, key)
+    start, end = (each.timestamp() if each else None for each in (data.start_time, data.end_time))
+    locator = Locator(name, secrets.token_hex(_TOKEN_BYTES), folder.uri, key, start, end)
     await database.write(partial(locators.put, locator=locator))
     return locator
 
@@ -113,8 +140,19 @@ async def _upload(files: Path, folder: Folder, job: Job) -> None:
         raise
 
 
+def _check_key_policy(policy: str, *, encrypted: bool) -> None:
+    """Refuses a key policy, unless it only repeats AES-128. To ignore one would publish what it was to protect."""
+    if policy.strip() and not (encrypted and _ENCRYPTS.get(_plain(policy))):
+        why = "needs a DRM licence server or a key service, which Headend does not have"
+        raise OperationError(Code.UNSUPPORTED, f"data.contentKeyPolicyName: {quoted(policy)} {why}")
+
+
+def _plain(policy: str) -> str:
+    return re.sub("[-_ ]", "", policy.lower()).removeprefix("predefined")
+
+
 def _encrypts(policy: str) -> bool:
-    plain = re.sub("[-_ ]", "", policy.lower()).removeprefix("predefined")
+    plain = _plain(policy)
     if plain in _ENCRYPTS:
         return _ENCRYPTS[plain]
     if _DRM.search(plain):

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Select, func, select, true
 from headend.eventlog.log import MAX_RECORD_BYTES
 from headend.events import alerts
 from headend.events.topics import ALERTS, OPERATION_DEAD_LETTERS, OPERATION_RESPONSES
+from headend.operations.encode_status import encode_status
 from headend.operations.envelopes import CLOUD_EVENT_TYPE, SOURCE, Event, Form
 from headend.operations.protocol import MAX_ATTRIBUTE_LENGTH, Response, dumps, loads, storable
 from headend.operations.storage.records import Operation, OutboxRecord
@@ -38,7 +39,7 @@ class Outbox:
             first, own = operation.sequence - len(responses) + 1, {"operation": operation.number}
             pushes.append(own | {"sequence": first, "tries": 0, "due_time": now})
             for sequence, (kind, data) in enumerate(responses, first):
-                text = dumps(data)
+                text = dumps(data | encode_status(kind, operation.id))
                 rows.append(own | {"sequence": sequence, "event_type": kind, "data": text, "create_time": now})
                 events.append(operation.event(sequence, kind, text, now))
         insert_rows(sql, RESPONSE, rows)

@@ -149,3 +149,5 @@ class Locator:
     token: str
     folder: str
     key: bytes
+    start_time: float | None = None  # it plays only between these two
+    end_time: float | None = None

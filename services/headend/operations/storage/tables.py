@@ -9,7 +9,7 @@ from sqlmodel import Field, SQLModel
 from headend.sql.encrypted import EncryptedBytes, EncryptedText
 from headend.sql.schema import Schema
 
-SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=3)
+SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=4)
 
 _SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type counts by itself there
 # SQLModel passes an instance of a type on, though its annotations ask for a class.
@@ -148,6 +148,8 @@ class Locator(_Row, table=True):
     token: str = Field(sa_type=_SECRET_TEXT)  # the secret in its URLs
     folder: str = Field(sa_type=Text)  # the URI of its manifests and segments
     key: bytes = Field(sa_type=_SECRET_BYTES)  # for AES-128, or empty
+    start_time: float | None = Field(None, sa_type=Double)
+    end_time: float | None = Field(None, sa_type=Double)
 
 
 class Audit(_Row, table=True):

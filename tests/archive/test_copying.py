@@ -16,7 +16,7 @@ from headend.agent.replication.ranges import END_OF_TIME
 from headend.archive import export_clip, read_timeline
 from headend.archive.times import to_micros
 from headend.client import Config, Update
-from headend.v1.renderer_pb2 import Peer
+from headend.v1.renderer_pb2 import Peer, StreamConfig
 from tests.archive.footage import Footage, at, leap
 from tests.archive.rig import KEY, frames, lay, located, running, segments, served, tracks
 from tests.support.waiting import eventually
@@ -43,7 +43,7 @@ def downloads(monkeypatch):
 
 
 def checksums(archives):
-    return [web.get("/v1/checksum", Checksums(archives, lambda _: KEY).handle)]
+    return [web.get("/v1/checksum", Checksums(archives, lambda _: StreamConfig(archive_key=KEY)).handle)]
 
 
 @asynccontextmanager

@@ -60,3 +60,10 @@ def test_a_version_cannot_be_worked_out_from_the_config_without_the_secret():
 
 def test_a_derived_key_never_changes_between_releases_because_encoders_are_set_up_with_it():
     assert cam(pushed(), "a").publish_key == "0oaSvafwhF1jqjVv4QUGcp8e"
+
+
+def test_a_stream_from_release_1_keeps_the_keys_that_it_was_given():
+    config = cam(pushed(), "e")
+    assert (config.peer_key, config.archive_key) == ("h1ymaphdQgA_7jEvX2XhBsOk", "eh7V9T549XWobAu3hDO-Evjv")
+    assert cam(pushed(), "a").publish_key == "0oaSvafwhF1jqjVv4QUGcp8e"
+    assert config.link_keys[0].hex() == "03ff1842cfafafc7bec2736036675144c2bb3d820d18c67cb5a89df1fdd517dec1"

@@ -8,6 +8,7 @@ from headend.agent.control.wire import desired_stream_from_proto
 from headend.agent.reconcile import access
 from headend.links import Scope, signing_key
 from headend.renderer import links
+from headend.renderer.keys import Keys
 from headend.rpc.refusal import RefusalError
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.renderer_pb2 import CreateLinkRequest
@@ -20,7 +21,7 @@ SECRET, NOW = b"the secret", datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def link(**request):
-    return links.create_link(CreateLinkRequest(name="cam", **request), SECRET, "https://tv.test", NOW)
+    return links.create_link(CreateLinkRequest(name="cam", **request), Keys(SECRET), "https://tv.test", NOW)
 
 
 def fleet(*records, **settings):
@@ -60,7 +61,7 @@ def test_a_private_stream_does_not_run_without_a_secret_to_guard_it():
 def test_a_stranger_cannot_tell_a_private_stream_from_none():
     for token in ("", "guess", link().token):
         private, absent = (
-            links.viewer_refusal("x", found, SECRET, token, Scope.LIVE, NOW)
+            links.viewer_refusal("x", found, Keys(SECRET), token, Scope.LIVE, NOW)
             for found in (Stream(name="x", private=True), None)
         )
         assert private == absent is not None
@@ -68,8 +69,8 @@ def test_a_stranger_cannot_tell_a_private_stream_from_none():
 
 def test_a_streamer_tells_the_holder_of_another_streams_link_nothing_of_a_private_stream():
     private = desired_stream_from_proto(cam(fleet(cluster(), private=True, dvr=WEEK_OF_DVR), "e"), None)
-    other = links.create_link(CreateLinkRequest(name="other"), SECRET, "", NOW).token
-    forged = links.create_link(CreateLinkRequest(name="cam"), b"a guess", "", NOW).token
+    other = links.create_link(CreateLinkRequest(name="other"), Keys(SECRET), "", NOW).token
+    forged = links.create_link(CreateLinkRequest(name="cam"), Keys(b"a guess"), "", NOW).token
     for token in ("", "guess", other, forged):
         for wanted in Scope:
             here, absent = (access.viewer_refusal(found, token, wanted, NOW) for found in (private, None))

@@ -14,6 +14,7 @@ from headend.model.urls import redacted_referer, redacted_source
 
 SECRET_FIELDS = frozenset(
     {"play_token", "publish_key", "peer_key", "archive_key", "private_key", "secret", "token", "data_json"}
+    | {"other_archive_keys", "other_publish_keys"}
 )
 
 
@@ -39,11 +40,18 @@ def _answer_type(method: str) -> type[Message]:
     return message_factory.GetMessageClass(described.output_type)
 
 
+def _hide(message: Message, field: Any, value: Any) -> None:
+    if field.is_repeated:
+        value[:] = [HIDDEN] * len(value)
+    else:
+        setattr(message, field.name, HIDDEN)
+
+
 def _redact(message: Message) -> None:
     for field, value in message.ListFields():
         if field.message_type is None:
             if field.name in SECRET_FIELDS:
-                setattr(message, field.name, HIDDEN)
+                _hide(message, field, value)
             elif field.name == "sources":
                 value[:] = map(redacted_source, list(value))
             elif field.name == "referer":

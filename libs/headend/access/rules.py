@@ -72,6 +72,8 @@ RULES = {
     "/headend.v1.InventoryService/UpdateStream": EDITORS,
     "/headend.v1.InventoryService/DeleteStream": EDITORS,
     "/headend.v1.InventoryService/RenameStream": EDITORS,
+    "/headend.v1.InventoryService/RotateStreamKeys": ADMINS,
+    "/headend.v1.InventoryService/RotateLinkKey": ADMINS,
     "/headend.v1.InventoryService/ListWrites": READERS,
     "/headend.v1.InventoryService/ListEdits": STREAM_READERS,
     "/headend.v1.InventoryService/PreviewUndo": EDITORS,

@@ -30,15 +30,16 @@ class SigningKey:
         return self.private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
 
-@lru_cache(maxsize=4)
-def signing_key(secret: bytes) -> SigningKey:
+@lru_cache(maxsize=16)
+def signing_key(secret: bytes, version: int = 0) -> SigningKey:
     """Derives a cluster's key. Raises ValueError without a secret, because anybody could work that key out."""
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
     if not secret:
         raise ValueError("the cluster has no secret")
-    number = int.from_bytes(hmac.digest(secret, b"link key 1", "sha512")) % (_ORDER - 1) + 1
+    label = b"link key 1 version %d" % version if version else b"link key 1"
+    number = int.from_bytes(hmac.digest(secret, label, "sha512")) % (_ORDER - 1) + 1
     private = ec.derive_private_key(number, ec.SECP256R1())
     return SigningKey(private, private.public_key().public_bytes(Encoding.X962, PublicFormat.CompressedPoint))
 

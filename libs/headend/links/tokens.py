@@ -4,6 +4,7 @@ PyJWT is imported at the first token: it loads every cipher's module, some megab
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum
@@ -106,8 +107,9 @@ def _signed_claims(token: str, keys: Sequence[bytes]) -> Mapping[str, object]:
     options = {f"verify_{claim}": False for claim in _CLAIMS_UNCHECKED}
     try:
         named = jwt.get_unverified_header(token).get("kid")
-        if key := next((key for key in keys if named in (None, key_id(key))), None):
-            return jwt.decode(token, verifying_key(key), [ALGORITHM], options)  # type: ignore[arg-type]
+        for key in (key for key in keys if named in (None, key_id(key))):
+            with suppress(jwt.InvalidSignatureError):
+                return jwt.decode(token, verifying_key(key), [ALGORITHM], options)  # type: ignore[arg-type]
     except (jwt.PyJWTError, ValueError, RecursionError):
         pass
     raise LinkError(NOT_SIGNED)

@@ -25,30 +25,31 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from headend.v1 import hold_pb2 as headend_dot_v1_dot_hold__pb2
+from headend.v1 import keys_pb2 as headend_dot_v1_dot_keys__pb2
 from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
 from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
 from headend.v1 import token_pb2 as headend_dot_v1_dot_token__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/events.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15headend/v1/hold.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\x1a\x16headend/v1/token.proto\"\x85\x02\n\x0cStreamRecord\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x37\n\x13recording_stop_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x64\x65lete_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrenamed_to\x18( \x01(\t\x12\x38\n\x12\x65\x61rlier_retentions\x18\x14 \x03(\x0b\x32\x1c.headend.v1.EarlierRetention\x12\x19\n\x10\x65ncrypted_stream\x18\xf0\x01 \x01(\x0c\"r\n\x10\x45\x61rlierRetention\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\x0cshorten_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"8\n\x0eStreamerRecord\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\"X\n\x0bTokenRecord\x12 \n\x05token\x18\x01 \x01(\x0b\x32\x11.headend.v1.Token\x12\x0e\n\x06sha256\x18\x02 \x01(\x0c\x12\x17\n\x0elimited_sha256\x18\xdc\x01 \x01(\x0c\",\n\nHoldRecord\x12\x1e\n\x04hold\x18\x01 \x01(\x0b\x32\x10.headend.v1.Hold\"l\n\rClusterRecord\x12\x0e\n\x06secret\x18\x01 \x01(\x0c\x12\x30\n\x0crestore_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\x10\x65ncrypted_secret\x18\xf0\x01 \x01(\x0c\"e\n\nCheckpoint\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12\x12\n\ncluster_id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x10\n\x08write_id\x18\x04 \x01(\t\x12\x0f\n\x06key_id\x18\xf0\x01 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17headend/v1/events.proto\x12\nheadend.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15headend/v1/hold.proto\x1a\x15headend/v1/keys.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\x1a\x16headend/v1/token.proto\"\xbb\x02\n\x0cStreamRecord\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x37\n\x13recording_stop_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x64\x65lete_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrenamed_to\x18( \x01(\t\x12\x38\n\x12\x65\x61rlier_retentions\x18\x14 \x03(\x0b\x32\x1c.headend.v1.EarlierRetention\x12\x19\n\x10\x65ncrypted_stream\x18\xf0\x01 \x01(\x0c\x12\x34\n\x0ckey_versions\x18\xf1\x01 \x01(\x0b\x32\x1d.headend.v1.StreamKeyVersions\"r\n\x10\x45\x61rlierRetention\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\x0cshorten_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"8\n\x0eStreamerRecord\x12&\n\x08streamer\x18\x01 \x01(\x0b\x32\x14.headend.v1.Streamer\"X\n\x0bTokenRecord\x12 \n\x05token\x18\x01 \x01(\x0b\x32\x11.headend.v1.Token\x12\x0e\n\x06sha256\x18\x02 \x01(\x0c\x12\x17\n\x0elimited_sha256\x18\xdc\x01 \x01(\x0c\",\n\nHoldRecord\x12\x1e\n\x04hold\x18\x01 \x01(\x0b\x32\x10.headend.v1.Hold\"\x98\x01\n\rClusterRecord\x12\x0e\n\x06secret\x18\x01 \x01(\x0c\x12\x30\n\x0crestore_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\x10\x65ncrypted_secret\x18\xf0\x01 \x01(\x0c\x12*\n\x08link_key\x18\xf1\x01 \x01(\x0b\x32\x17.headend.v1.KeyVersions\"e\n\nCheckpoint\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12\x12\n\ncluster_id\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x10\n\x08write_id\x18\x04 \x01(\t\x12\x0f\n\x06key_id\x18\xf0\x01 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.events_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STREAMRECORD']._serialized_start=204
-  _globals['_STREAMRECORD']._serialized_end=465
-  _globals['_EARLIERRETENTION']._serialized_start=467
-  _globals['_EARLIERRETENTION']._serialized_end=581
-  _globals['_STREAMERRECORD']._serialized_start=583
-  _globals['_STREAMERRECORD']._serialized_end=639
-  _globals['_TOKENRECORD']._serialized_start=641
-  _globals['_TOKENRECORD']._serialized_end=729
-  _globals['_HOLDRECORD']._serialized_start=731
-  _globals['_HOLDRECORD']._serialized_end=775
-  _globals['_CLUSTERRECORD']._serialized_start=777
-  _globals['_CLUSTERRECORD']._serialized_end=885
-  _globals['_CHECKPOINT']._serialized_start=887
-  _globals['_CHECKPOINT']._serialized_end=988
+  _globals['_STREAMRECORD']._serialized_start=227
+  _globals['_STREAMRECORD']._serialized_end=542
+  _globals['_EARLIERRETENTION']._serialized_start=544
+  _globals['_EARLIERRETENTION']._serialized_end=658
+  _globals['_STREAMERRECORD']._serialized_start=660
+  _globals['_STREAMERRECORD']._serialized_end=716
+  _globals['_TOKENRECORD']._serialized_start=718
+  _globals['_TOKENRECORD']._serialized_end=806
+  _globals['_HOLDRECORD']._serialized_start=808
+  _globals['_HOLDRECORD']._serialized_end=852
+  _globals['_CLUSTERRECORD']._serialized_start=855
+  _globals['_CLUSTERRECORD']._serialized_end=1007
+  _globals['_CHECKPOINT']._serialized_start=1009
+  _globals['_CHECKPOINT']._serialized_end=1110
 # @@protoc_insertion_point(module_scope)

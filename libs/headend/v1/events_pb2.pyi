@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from headend.v1 import hold_pb2 as _hold_pb2
+from headend.v1 import keys_pb2 as _keys_pb2
 from headend.v1 import stream_pb2 as _stream_pb2
 from headend.v1 import streamer_pb2 as _streamer_pb2
 from headend.v1 import token_pb2 as _token_pb2
@@ -36,6 +37,7 @@ class StreamRecord(_message.Message):
     RENAMED_TO_FIELD_NUMBER: _builtins.int
     EARLIER_RETENTIONS_FIELD_NUMBER: _builtins.int
     ENCRYPTED_STREAM_FIELD_NUMBER: _builtins.int
+    KEY_VERSIONS_FIELD_NUMBER: _builtins.int
     renamed_to: _builtins.str
     """Set, together with `delete_time`, if this is a former name: the present name of the stream. The archives of this name
     belong to that stream and follow its retention. The record stays for as long as that stream's does.
@@ -58,6 +60,10 @@ class StreamRecord(_message.Message):
     def earlier_retentions(self) -> _containers.RepeatedCompositeFieldContainer[Global___EarlierRetention]:
         """Longer retentions that it had, longest first. Each still holds, until inventory takes it out of this list."""
 
+    @_builtins.property
+    def key_versions(self) -> _keys_pb2.StreamKeyVersions:
+        """Which versions of its keys are in use. Absent for a stream from release 1 whose keys were never rotated."""
+
     def __init__(
         self,
         *,
@@ -67,10 +73,11 @@ class StreamRecord(_message.Message):
         renamed_to: _builtins.str = ...,
         earlier_retentions: _abc.Iterable[Global___EarlierRetention] | None = ...,
         encrypted_stream: _builtins.bytes = ...,
+        key_versions: _keys_pb2.StreamKeyVersions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "key_versions", b"key_versions", "recording_stop_time", b"recording_stop_time", "stream", b"stream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "earlier_retentions", b"earlier_retentions", "encrypted_stream", b"encrypted_stream", "recording_stop_time", b"recording_stop_time", "renamed_to", b"renamed_to", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_time", b"delete_time", "earlier_retentions", b"earlier_retentions", "encrypted_stream", b"encrypted_stream", "key_versions", b"key_versions", "recording_stop_time", b"recording_stop_time", "renamed_to", b"renamed_to", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -199,6 +206,7 @@ class ClusterRecord(_message.Message):
     SECRET_FIELD_NUMBER: _builtins.int
     RESTORE_TIME_FIELD_NUMBER: _builtins.int
     ENCRYPTED_SECRET_FIELD_NUMBER: _builtins.int
+    LINK_KEY_FIELD_NUMBER: _builtins.int
     secret: _builtins.bytes
     """Made with the database. Every key that streamers present to one another is derived from it."""
     encrypted_secret: _builtins.bytes
@@ -210,16 +218,21 @@ class ClusterRecord(_message.Message):
         streamer at once clears it.
         """
 
+    @_builtins.property
+    def link_key(self) -> _keys_pb2.KeyVersions:
+        """Which versions of the key that signs links are in use. Absent until it is first rotated."""
+
     def __init__(
         self,
         *,
         secret: _builtins.bytes = ...,
         restore_time: _timestamp_pb2.Timestamp | None = ...,
         encrypted_secret: _builtins.bytes = ...,
+        link_key: _keys_pb2.KeyVersions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["restore_time", b"restore_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["link_key", b"link_key", "restore_time", b"restore_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["encrypted_secret", b"encrypted_secret", "restore_time", b"restore_time", "secret", b"secret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encrypted_secret", b"encrypted_secret", "link_key", b"link_key", "restore_time", b"restore_time", "secret", b"secret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

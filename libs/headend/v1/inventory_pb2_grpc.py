@@ -5,6 +5,7 @@ import warnings
 
 from headend.v1 import edits_pb2 as headend_dot_v1_dot_edits__pb2
 from headend.v1 import inventory_pb2 as headend_dot_v1_dot_inventory__pb2
+from headend.v1 import keys_pb2 as headend_dot_v1_dot_keys__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -72,6 +73,16 @@ class InventoryServiceStub:
                 '/headend.v1.InventoryService/RenameStream',
                 request_serializer=headend_dot_v1_dot_edits__pb2.RenameStreamRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_edits__pb2.RenameStreamResponse.FromString,
+                _registered_method=True)
+        self.RotateStreamKeys = channel.unary_unary(
+                '/headend.v1.InventoryService/RotateStreamKeys',
+                request_serializer=headend_dot_v1_dot_keys__pb2.RotateStreamKeysRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_keys__pb2.RotateStreamKeysResponse.FromString,
+                _registered_method=True)
+        self.RotateLinkKey = channel.unary_unary(
+                '/headend.v1.InventoryService/RotateLinkKey',
+                request_serializer=headend_dot_v1_dot_keys__pb2.RotateLinkKeyRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_keys__pb2.RotateLinkKeyResponse.FromString,
                 _registered_method=True)
         self.GetStreamer = channel.unary_unary(
                 '/headend.v1.InventoryService/GetStreamer',
@@ -231,6 +242,21 @@ class InventoryServiceServicer:
     def RenameStream(self, request, context):
         """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
         name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RotateStreamKeys(self, request, context):
+        """Gives streams new archive and publish keys: all of them, or none. FAILED_PRECONDITION if `publish` is asked of a
+        stream whose settings give its key, or if 8 earlier keys are still accepted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RotateLinkKey(self, request, context):
+        """Has links signed with a new key. FAILED_PRECONDITION if 8 earlier keys are still accepted.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -422,6 +448,16 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.RenameStream,
                     request_deserializer=headend_dot_v1_dot_edits__pb2.RenameStreamRequest.FromString,
                     response_serializer=headend_dot_v1_dot_edits__pb2.RenameStreamResponse.SerializeToString,
+            ),
+            'RotateStreamKeys': grpc.unary_unary_rpc_method_handler(
+                    servicer.RotateStreamKeys,
+                    request_deserializer=headend_dot_v1_dot_keys__pb2.RotateStreamKeysRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_keys__pb2.RotateStreamKeysResponse.SerializeToString,
+            ),
+            'RotateLinkKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RotateLinkKey,
+                    request_deserializer=headend_dot_v1_dot_keys__pb2.RotateLinkKeyRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_keys__pb2.RotateLinkKeyResponse.SerializeToString,
             ),
             'GetStreamer': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStreamer,
@@ -721,6 +757,60 @@ class InventoryService:
             '/headend.v1.InventoryService/RenameStream',
             headend_dot_v1_dot_edits__pb2.RenameStreamRequest.SerializeToString,
             headend_dot_v1_dot_edits__pb2.RenameStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RotateStreamKeys(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/RotateStreamKeys',
+            headend_dot_v1_dot_keys__pb2.RotateStreamKeysRequest.SerializeToString,
+            headend_dot_v1_dot_keys__pb2.RotateStreamKeysResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RotateLinkKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/RotateLinkKey',
+            headend_dot_v1_dot_keys__pb2.RotateLinkKeyRequest.SerializeToString,
+            headend_dot_v1_dot_keys__pb2.RotateLinkKeyResponse.FromString,
             options,
             channel_credentials,
             insecure,

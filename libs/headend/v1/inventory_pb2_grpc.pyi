@@ -7,6 +7,7 @@ from collections import abc as _abc
 from grpc import aio as _aio
 from headend.v1 import edits_pb2 as _edits_pb2
 from headend.v1 import inventory_pb2 as _inventory_pb2
+from headend.v1 import keys_pb2 as _keys_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -53,6 +54,12 @@ class InventoryServiceStub:
     """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
     name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
     """
+    RotateStreamKeys: _grpc.UnaryUnaryMultiCallable[_keys_pb2.RotateStreamKeysRequest, _keys_pb2.RotateStreamKeysResponse]
+    """Gives streams new archive and publish keys: all of them, or none. FAILED_PRECONDITION if `publish` is asked of a
+    stream whose settings give its key, or if 8 earlier keys are still accepted.
+    """
+    RotateLinkKey: _grpc.UnaryUnaryMultiCallable[_keys_pb2.RotateLinkKeyRequest, _keys_pb2.RotateLinkKeyResponse]
+    """Has links signed with a new key. FAILED_PRECONDITION if 8 earlier keys are still accepted."""
     GetStreamer: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamerRequest, _inventory_pb2.GetStreamerResponse]
     """Reads one streamer. NOT_FOUND if there is none of that name."""
     ListStreamers: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamersRequest, _inventory_pb2.ListStreamersResponse]
@@ -124,6 +131,12 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
     name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
     """
+    RotateStreamKeys: _aio.UnaryUnaryMultiCallable[_keys_pb2.RotateStreamKeysRequest, _keys_pb2.RotateStreamKeysResponse]  # type: ignore[assignment]
+    """Gives streams new archive and publish keys: all of them, or none. FAILED_PRECONDITION if `publish` is asked of a
+    stream whose settings give its key, or if 8 earlier keys are still accepted.
+    """
+    RotateLinkKey: _aio.UnaryUnaryMultiCallable[_keys_pb2.RotateLinkKeyRequest, _keys_pb2.RotateLinkKeyResponse]  # type: ignore[assignment]
+    """Has links signed with a new key. FAILED_PRECONDITION if 8 earlier keys are still accepted."""
     GetStreamer: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamerRequest, _inventory_pb2.GetStreamerResponse]  # type: ignore[assignment]
     """Reads one streamer. NOT_FOUND if there is none of that name."""
     ListStreamers: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamersRequest, _inventory_pb2.ListStreamersResponse]  # type: ignore[assignment]
@@ -234,6 +247,24 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
         name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
         """
+
+    @_abc_1.abstractmethod
+    def RotateStreamKeys(
+        self,
+        request: _keys_pb2.RotateStreamKeysRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_keys_pb2.RotateStreamKeysResponse, _abc.Awaitable[_keys_pb2.RotateStreamKeysResponse]]:
+        """Gives streams new archive and publish keys: all of them, or none. FAILED_PRECONDITION if `publish` is asked of a
+        stream whose settings give its key, or if 8 earlier keys are still accepted.
+        """
+
+    @_abc_1.abstractmethod
+    def RotateLinkKey(
+        self,
+        request: _keys_pb2.RotateLinkKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_keys_pb2.RotateLinkKeyResponse, _abc.Awaitable[_keys_pb2.RotateLinkKeyResponse]]:
+        """Has links signed with a new key. FAILED_PRECONDITION if 8 earlier keys are still accepted."""
 
     @_abc_1.abstractmethod
     def GetStreamer(

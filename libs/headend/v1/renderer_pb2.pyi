@@ -551,6 +551,8 @@ class StreamConfig(_message.Message):
     STANDBY_FIELD_NUMBER: _builtins.int
     STANDBY_WANTED_FIELD_NUMBER: _builtins.int
     RECORD_WHEN_STANDING_IN_FIELD_NUMBER: _builtins.int
+    OTHER_ARCHIVE_KEYS_FIELD_NUMBER: _builtins.int
+    OTHER_PUBLISH_KEYS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     role: _layout_pb2.Role.ValueType
@@ -639,6 +641,14 @@ class StreamConfig(_message.Message):
         Report the one that is taken as `StreamStatus.ingest`. The handover waits for that.
         """
 
+    @_builtins.property
+    def other_archive_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """During a rotation, with `serve_archive`: keys to accept as well as `archive_key`. Never present one."""
+
+    @_builtins.property
+    def other_publish_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """During a rotation: keys to accept as well as `publish_key`."""
+
     def __init__(
         self,
         *,
@@ -664,10 +674,12 @@ class StreamConfig(_message.Message):
         standby: Global___Peer | None = ...,
         standby_wanted: _builtins.bool = ...,
         record_when_standing_in: _builtins.bool = ...,
+        other_archive_keys: _abc.Iterable[_builtins.str] | None = ...,
+        other_publish_keys: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["healing", b"healing", "ingest", b"ingest", "retention", b"retention", "source_options", b"source_options", "standby", b"standby", "transcode", b"transcode"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "former_archives", b"former_archives", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "link_keys", b"link_keys", "name", b"name", "on_demand", b"on_demand", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "record_when_standing_in", b"record_when_standing_in", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "standby", b"standby", "standby_wanted", b"standby_wanted", "transcode", b"transcode"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archive_key", b"archive_key", "archive_peers", b"archive_peers", "former_archives", b"former_archives", "healing", b"healing", "holds", b"holds", "ingest", b"ingest", "link_keys", b"link_keys", "name", b"name", "on_demand", b"on_demand", "other_archive_keys", b"other_archive_keys", "other_publish_keys", b"other_publish_keys", "peer_key", b"peer_key", "play_token", b"play_token", "publish_key", b"publish_key", "record", b"record", "record_when_standing_in", b"record_when_standing_in", "retention", b"retention", "role", b"role", "serve_archive", b"serve_archive", "source_options", b"source_options", "sources", b"sources", "standby", b"standby", "standby_wanted", b"standby_wanted", "transcode", b"transcode"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

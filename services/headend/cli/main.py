@@ -38,6 +38,7 @@ from headend.cli.commands.op import OP_COMMANDS
 from headend.cli.commands.plan import plan
 from headend.cli.commands.publish_urls import publish_urls
 from headend.cli.commands.rebalance import rebalance
+from headend.cli.commands.rotate import ROTATE_COMMANDS
 from headend.cli.commands.serve import serve, up
 from headend.cli.commands.status import status
 from headend.cli.commands.stream import STREAM_COMMANDS
@@ -162,6 +163,7 @@ _add(Section.MACHINES, rebalance)
 _add(Section.VIEWING, link)
 _add(Section.VIEWING, link_key)
 _add(Section.VIEWING, publish_urls)
+_add_group(Section.VIEWING, "rotate", "Replace the keys of streams, or the key that signs links.", ROTATE_COMMANDS)
 _add(Section.ARCHIVE, timeline)
 _add(Section.ARCHIVE, gaps)
 _add(Section.ARCHIVE, clip)

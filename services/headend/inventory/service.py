@@ -12,6 +12,7 @@ from sqlalchemy import Connection, func, select
 
 from headend.access.keyring import Keyring
 from headend.eventlog.log import EventLog
+from headend.inventory.api.rotation import take_due_steps
 from headend.inventory.api.servicer import InventoryServicer
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.liveness import Timeouts
@@ -106,6 +107,7 @@ class Inventory:
             tasks.create_task(self._token_feed.run())
             tasks.create_task(self._reencryption.run())
             tasks.create_task(send_pulses(self._store.database, self._events))
+            tasks.create_task(repeat(self._rotate_keys, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
             tasks.create_task(repeat(self._check_backlog, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
             tasks.create_task(repeat(self._end_retention_grace, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
 
@@ -152,6 +154,11 @@ class Inventory:
 
     async def _end_retention_grace(self) -> None:
         await end_retention_grace(self._store, self._grace_seconds)
+
+    async def _rotate_keys(self) -> None:
+        """It waits while the log is down, so that streamers do not get several steps of a rotation at once."""
+        if self._events.reachable:
+            await take_due_steps(self._store)
 
     async def _expire(self) -> None:
         """Drop old request ids, old edits and the rows of streams that were deleted long ago."""

@@ -13,9 +13,8 @@ import grpc
 from headend.access.callers import ANONYMOUS, Caller
 from headend.access.keyring import Keyring
 from headend.access.rules import CUT_OFF, rule_for
-from headend.links import Link, LinkError, Range, Refusal, Scope, sign, signing_key, verify
-from headend.renderer.entries import publish_key
-from headend.renderer.keys import link_keys
+from headend.links import Link, LinkError, Range, Refusal, Scope, sign, verify
+from headend.renderer.keys import Keys
 from headend.renderer.links import viewer_refusal
 from headend.rpc.refusal import RefusalError
 from headend.rpc.tokens import is_api_token
@@ -32,7 +31,7 @@ _NO_CERTIFICATE = Refusal(403, "an API token counts only with a client certifica
 class Client:
     """Holds what one client has presented, at one moment."""
 
-    secret: bytes = field(repr=False)
+    keys: Keys
     now: datetime
     token: str = field(default="", repr=False)  # never an API token
     from_header: bool = False
@@ -48,21 +47,21 @@ class Client:
         """Returns why the client may not have what is wanted, or None if it may."""
         if self.makes_links:
             return None if stream else Refusal(404, f"there is no stream named {name!r}")
-        refusal = viewer_refusal(name, stream, self.secret, self.token, wanted, self.now)
+        refusal = viewer_refusal(name, stream, self.keys, self.token, wanted, self.now)
         if stream is None or (refusal and stream.private):
             return (refusal if _looks_like_link(self.token) else None) or self._as_stranger(name, "a link")
         return refusal and (self.api_refusal or refusal)
 
     def push_refusal(self, name: str, stream: Stream | None) -> Refusal | None:
         """Returns why an encoder is not told where to push. The streamer checks the key of a stream that is public."""
-        if stream is None or (stream.private and not self._presents(publish_key(stream, self.secret))):
+        if stream is None or (stream.private and not self._may_push(stream)):
             return self._as_stranger(name, "its publish key")
         return None
 
     def link(self, name: str) -> Link | None:
         """Returns the link that the client has presented for the stream, if it is valid."""
         try:
-            return verify(self.token, name, link_keys(self.secret), self.now)
+            return verify(self.token, name, self.keys.link_keys, self.now)
         except LinkError:
             return None
 
@@ -73,13 +72,14 @@ class Client:
         if not self.makes_links:
             return "" if self.from_header and self.refusal(stream.name, stream, wanted) else self.token
         scope = Scope.ARCHIVE if isinstance(wanted, Range) and wanted.end in (None, wanted.start) else wanted
-        return sign(Link(stream.name, self.link_expiry(lifetime), scope), signing_key(self.secret))
+        return sign(Link(stream.name, self.link_expiry(lifetime), scope), self.keys.signing_key())
 
     def passed_on_to_push(self, stream: Stream) -> str:
-        return "" if self.from_header and not self._presents(publish_key(stream, self.secret)) else self.token
+        return "" if self.from_header and not self._may_push(stream) else self.token
 
-    def _presents(self, key: str) -> bool:
-        return bool(key) and compare_digest(self.token.encode(), key.encode())
+    def _may_push(self, stream: Stream) -> bool:
+        accepted = [self.keys.publish_key(stream), *self.keys.other_publish_keys(stream)]
+        return any(key and compare_digest(self.token.encode(), key.encode()) for key in accepted)
 
     def _as_stranger(self, name: str, needed: str) -> Refusal:
         if self.api_refusal is _CUT_OFF:
@@ -92,31 +92,31 @@ class Client:
         return Refusal(404, message)
 
 
-def identify(credential: ClientCredential, keyring: Keyring, secret: bytes, now: datetime) -> Client:
+def identify(credential: ClientCredential, keyring: Keyring, keys: Keys, now: datetime) -> Client:
     """Tells an API token from one for streamers. Raises RefusalError while it is too early to know an API token.
 
     A server with tokens off trusts no request here, since any web page can have a browser follow a redirect.
     """
     text = credential.text
     if not (text and keyring.required):
-        return Client(secret, now, "" if is_api_token(text) else text, credential.from_header)
+        return Client(keys, now, "" if is_api_token(text) else text, credential.from_header)
     try:
         caller = keyring.identify(f"Bearer {text}")
     except RefusalError as error:
         signed_in = keyring.oidc is not None and keyring.oidc.names_provider(text)
         if not (signed_in or is_api_token(text)):
-            return Client(secret, now, text, credential.from_header)
+            return Client(keys, now, text, credential.from_header)
         if error.code is grpc.StatusCode.UNAVAILABLE:
             raise
-        return Client(secret, now, api_refusal=Refusal(error.http_status(401), str(error)) if signed_in else _REVOKED)
+        return Client(keys, now, api_refusal=Refusal(error.http_status(401), str(error)) if signed_in else _REVOKED)
     if credential.ignore_role:
-        return Client(secret, now, api_refusal=_NO_CERTIFICATE)
+        return Client(keys, now, api_refusal=_NO_CERTIFICATE)
     if caller.cut_off:
-        return Client(secret, now, api_refusal=_CUT_OFF)
-    if secret and _MAKERS_OF_LINKS.allows(caller):
-        return Client(secret, now, makes_links=True, caller=caller)
+        return Client(keys, now, api_refusal=_CUT_OFF)
+    if keys.secret and _MAKERS_OF_LINKS.allows(caller):
+        return Client(keys, now, makes_links=True, caller=caller)
     why = f"this {caller.role} token opens only what is open to everyone; an admin makes a link with `headend link`"
-    return Client(secret, now, api_refusal=Refusal(403, why))
+    return Client(keys, now, api_refusal=Refusal(403, why))
 
 
 def is_open(stream: Stream) -> bool:

@@ -8,7 +8,7 @@ from headend.renderer.entries import RenderContext, archive_peers
 from headend.renderer.fleet import Fleet
 from headend.renderer.holds import held_copies
 from headend.renderer.inputs import Layout
-from headend.renderer.keys import Purpose, derive_key
+from headend.renderer.keys import Purpose
 from headend.v1.renderer_pb2 import ListArchivesRequest, ListArchivesResponse
 from headend.v1.stream_pb2 import Stream
 
@@ -55,7 +55,7 @@ def _add(
 ) -> None:
     serving = archive_peers(stream, layout, context) | (held_copies(stream.name, layout, context) if held else {})
     archive = chunk.streams.add(name=stream.name, disabled=stream.disabled, streamers=serving)
-    archive.archive_key = derive_key(context.secret, Purpose.ARCHIVE, stream.name)
+    archive.archive_key = context.keys.of(Purpose.ARCHIVE, stream.name)
     archive.retention.FromTimedelta(stream.dvr.retention.ToTimedelta() or Dvr().retention)
     chunk.archive_urls.update({streamer: peer.archive_url for streamer, peer in serving.items()})
     for streamer in holders:

@@ -65,7 +65,7 @@ class Clients:
     def locate(self, request: LocateClientRequest, now: datetime) -> LocateClientResponse:
         """Serves `LocateClient`. Raises RefusalError only for a client that may know of the stream."""
         name, purpose = request.name, request.purpose
-        client = identify(request.credential, self._keyring, self._fleet.secret, now)
+        client = identify(request.credential, self._keyring, self._fleet.keys, now)
         wanted = _range(request) if purpose == pb.CLIENT_PURPOSE_ARCHIVE else Scope.LIVE
         found = self._fleet.stream(name) if client.caller.may_see(name) else None
         stream = found[0] if found else None
@@ -94,7 +94,7 @@ class Clients:
         return LocateClientResponse(view_url=view_url, credential=client.passed_on(found[0], wanted, lifetime))
 
     def list_channels(self, request: ListChannelsRequest, now: datetime) -> ListChannelsResponse:
-        return channel_page(self._fleet, request, identify(request.credential, self._keyring, self._fleet.secret, now))
+        return channel_page(self._fleet, request, identify(request.credential, self._keyring, self._fleet.keys, now))
 
     def _for_live(self, found: _Found, client: Client, refusal: Refusal | None, protocol: str) -> LocateClientResponse:
         """A play token is the streamer's to check, since a player may give it there as a password."""

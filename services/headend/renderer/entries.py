@@ -13,7 +13,7 @@ from functools import lru_cache
 from headend.model.roles import COPY_ROLES, REMNANT_ROLES
 from headend.model.stream import PUBLISH_SOURCE, Dvr
 from headend.renderer.inputs import UNKNOWN_MACHINE, Holder, Layout, Machine, MachineSettings
-from headend.renderer.keys import Purpose, derive_key, link_keys, play_token
+from headend.renderer.keys import Keys, Purpose
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP, ROLE_DVR_PARTS, ROLE_EDGE, ROLE_INGEST, ROLE_STANDBY
 from headend.v1.renderer_pb2 import Peer, Retention, StreamConfig, WatchConfigResponse
@@ -30,7 +30,7 @@ class RenderContext:
     """Holds what an entry depends on besides its own stream."""
 
     archive_grace: timedelta
-    secret: bytes = field(default=b"", repr=False)
+    keys: Keys = field(default_factory=Keys)
     machines: dict[str, Machine] = field(default_factory=dict)
     dvr_namespaces: Collection[str] = ()
     restore_nanos: int = 0  # when the database was found restored, until every cleanup has been approved
@@ -42,15 +42,14 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         return _orphaned(name, record, layout, context)
     stream, machines = record.stream, context.machines
     records, sources = stream.HasField("dvr"), stream.sources[:]
-    viewer_key = play_token(stream, context.secret)
+    viewer_key = context.keys.play_token(stream)
     # Without the cluster's secret nothing could guard a private stream, so it does not run.
     ingest = layout.ingest if sources and (viewer_key or not stream.private) else ""
     wants_standby = stream.standby
     standby = layout.standby if wants_standby and runs_standby(layout.standby, stream, context) else ""
     serving = archive_peers(stream, layout, context) if records else {}
     # The ingest has its key whether or not anybody pulls, so that a puller coming or going does not disturb it.
-    peer_key = derive_key(context.secret, _PEER, name) if ingest else ""
-    archive_key = derive_key(context.secret, Purpose.ARCHIVE, name) if serving else ""
+    peer_key = context.keys.of(_PEER, name) if ingest else ""
 
     entries = {}
     for streamer, role, _ in layout.holders:
@@ -67,7 +66,8 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
             if stream.HasField("source_options"):
                 config.source_options.CopyFrom(stream.source_options)
             if PUBLISH_SOURCE in sources:
-                config.publish_key = publish_key(stream, context.secret)
+                config.publish_key = context.keys.publish_key(stream)
+                config.other_publish_keys.extend(context.keys.other_publish_keys(stream))
             if viewer_key:
                 config.play_token = viewer_key
             if role == ROLE_STANDBY:
@@ -91,11 +91,11 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
             _retain(config.retention, record, machine.settings, context.archive_grace)
         if serving and role != ROLE_DVR_CLEANUP:
             if streamer in serving:
-                config.serve_archive, config.archive_key = True, archive_key
+                context.keys.serve_archive(config)
             if others := [peer for other, peer in serving.items() if other != streamer]:
                 config.archive_peers.extend(others)
         if (serving and config.serve_archive) or (takes_source and (viewer_key or serving)):
-            config.link_keys.extend(link_keys(context.secret))
+            config.link_keys.extend(context.keys.link_keys)
         if machine.settings.draining:
             _offer_remnant(config, context)
         elif records and config.record and stream.dvr.backups and not stands_in(role, stream, context):
@@ -108,7 +108,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
         config.name, config.role, config.on_demand = name, ROLE_EDGE, True
         config.play_token, config.peer_key = viewer_key, peer_key
         if viewer_key or serving:  # otherwise there is nothing that a link would open
-            config.link_keys.extend(link_keys(context.secret))
+            config.link_keys.extend(context.keys.link_keys)
         _name_to_edge(config.ingest, ingest, stream, machines)
         if standby:
             _name_to_edge(config.standby, standby, stream, machines)
@@ -116,7 +116,7 @@ def render(name: str, record: StreamRecord | None, layout: Layout, context: Rend
             config.standby_wanted = True
         if serving:
             config.archive_peers.extend(serving.values())
-            config.archive_key = archive_key
+            config.archive_key = context.keys.of(Purpose.ARCHIVE, name)
         entries.update(dict.fromkeys(layout.edges, frame.SerializeToString()))
     return entries
 
@@ -128,10 +128,6 @@ def render_unreadable(name: str, layout: Layout) -> dict[str, bytes]:
     """
     entry = _framed(StreamConfig(name=name, role=ROLE_DVR_CLEANUP))
     return {holder.streamer: entry for holder in _cleanups(layout)}
-
-
-def publish_key(stream: Stream, secret: bytes) -> str:
-    return stream.publish_key or derive_key(secret, Purpose.PUBLISH, stream.name)
 
 
 def runs_standby(streamer: str, stream: Stream, context: RenderContext) -> bool:
@@ -198,7 +194,7 @@ def _orphaned(name: str, record: StreamRecord | None, layout: Layout, context: R
 def _offer_remnant(config: StreamConfig, context: RenderContext) -> None:
     """Has a draining streamer serve even an archive that is in no timeline, so that others can take it over."""
     if config.role in _REMNANTS:
-        config.serve_archive, config.archive_key = True, derive_key(context.secret, Purpose.ARCHIVE, config.name)
+        context.keys.serve_archive(config)
 
 
 def _may_delete(settings: MachineSettings, context: RenderContext) -> bool:

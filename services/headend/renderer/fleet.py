@@ -15,6 +15,7 @@ from headend.renderer.entries import RenderContext, render, render_unreadable
 from headend.renderer.former_names import FormerNames, locate_former, render_former, with_former
 from headend.renderer.holds import Holds, with_holds
 from headend.renderer.inputs import EMPTY_LAYOUT, UNKNOWN_MACHINE, Layout, Machine, layout_of, machine_of
+from headend.renderer.keys import Keys
 from headend.renderer.pairing import Step, Values
 from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
 from headend.v1.layout_pb2 import ROLE_STANDBY, StreamLayout
@@ -56,7 +57,11 @@ class Fleet:
 
     @property
     def secret(self) -> bytes:
-        return self._context.secret
+        return self._context.keys.secret
+
+    @property
+    def keys(self) -> Keys:
+        return self._context.keys
 
     def knows(self, streamer: str) -> bool:
         return streamer in self._context.machines or streamer in self._configs
@@ -102,10 +107,10 @@ class Fleet:
         records: Values = {}
         stale: dict[str, None] = {}  # the streams to render, in an order that does not vary from run to run
         edits: defaultdict[str, Edit] = defaultdict(Edit)
-        secret = self._context.secret
+        secret = self.secret
         if CLUSTER_KEY in settings and self._set_cluster(settings[CLUSTER_KEY]):
             stale.update(dict.fromkeys(self._layouts))
-        if secret != self._context.secret:  # every version is keyed with it
+        if secret != self.secret:  # every version is keyed with it
             edits.update((streamer, Edit()) for streamer, config in self._configs.items() if config.entries)
         dvr_changed = False
         work = 0
@@ -154,14 +159,13 @@ class Fleet:
     def _set_cluster(self, value: bytes | None) -> bool:
         """Takes in the cluster's record, and tells whether every key or every retention has changed."""
         context, damaged = self._context, is_damaged(CLUSTER_CHANGES, CLUSTER_KEY, value)
-        self.secret_unreadable = damaged and not context.secret
+        self.secret_unreadable = damaged and not self.secret
         if damaged:
             log.warning("skipped the unreadable record of the cluster")
             return False
         record = ClusterRecord.FromString(value or b"")
-        before = context.secret, context.restore_nanos
-        context.secret, context.restore_nanos = record.secret, record.restore_time.ToNanoseconds()
-        return (context.secret, context.restore_nanos) != before
+        before, context.restore_nanos = context.restore_nanos, record.restore_time.ToNanoseconds()
+        return context.keys.take_cluster(record) or context.restore_nanos != before
 
     def _set_machine(self, streamer: str, value: bytes | None, stale: dict[str, None]) -> bool:
         """Mark the streams that the change touches, and tell whether it touches the set of DVR streamers."""
@@ -269,6 +273,7 @@ class Fleet:
         if value is None:
             self._records.pop(name, None)
             self._recording.pop(name, None)
+            self.keys.take_stream(name, None)
             return None
         try:
             record = parse_record(StreamRecord, name, value)
@@ -277,6 +282,8 @@ class Fleet:
             log.warning("skipped the unreadable record of the stream %r", name)
             return parse_record(StreamRecord, name, self._records.setdefault(name, value))
         self._records[name] = value
+        if name in updates:
+            self._context.keys.take_stream(name, record)
         if stream.HasField("dvr"):
             self._recording[name] = intern(stream.namespace)
         else:
@@ -287,7 +294,7 @@ class Fleet:
         for streamer, edit in edits.items():
             if streamer not in self._configs:
                 self._configs[streamer] = Config()
-            self._configs[streamer].apply(edit, self._context.secret)
+            self._configs[streamer].apply(edit, self.secret)
             self._forget_if_unused(streamer)
         self.cluster_id, self.revision, self.changed = step.cluster_id, step.revision, tuple(edits)
 

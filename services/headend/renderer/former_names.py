@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from headend.renderer.entries import RenderContext, render
 from headend.renderer.inputs import UNKNOWN_MACHINE, Layout
-from headend.renderer.keys import Purpose, derive_key
+from headend.renderer.keys import Purpose
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP
 from headend.v1.renderer_pb2 import FormerArchive, WatchConfigResponse
@@ -51,7 +51,7 @@ def render_former(name: str, owner: StreamRecord, layout: Layout, context: Rende
     for streamer, entry in entries.items():
         frame = WatchConfigResponse.FromString(entry)
         config = frame.streams[0]
-        config.serve_archive, config.archive_key = True, derive_key(context.secret, Purpose.ARCHIVE, name)
+        context.keys.serve_archive(config)
         entries[streamer] = frame.SerializeToString()
     return entries
 
@@ -78,7 +78,7 @@ def locate_former(names: Iterable[str], layouts: Mapping[str, Layout], context: 
     """Returns where the recordings under each former name are. A name that has none is left out."""
     found = []
     for name in names:
-        archive = FormerArchive(name=name, archive_key=derive_key(context.secret, Purpose.ARCHIVE, name))
+        archive = FormerArchive(name=name, archive_key=context.keys.of(Purpose.ARCHIVE, name))
         serving = [each.streamer for each in layouts.get(name, Layout()).holders if each.role == ROLE_DVR_CLEANUP]
         for streamer in serving:
             url, rtsp_url, archive_url = context.machines.get(streamer, UNKNOWN_MACHINE).settings.address

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from headend.events.validation import parse_record
 from headend.renderer.entries import RenderContext
 from headend.renderer.inputs import UNKNOWN_MACHINE, Layout
-from headend.renderer.keys import Purpose, derive_key, link_keys
+from headend.renderer.keys import Purpose
 from headend.v1.events_pb2 import HoldRecord
 from headend.v1.layout_pb2 import ROLE_EDGE
 from headend.v1.renderer_pb2 import LocateArchiveResponse, Peer, Retention, WatchConfigResponse
@@ -103,8 +103,8 @@ def with_holds(
                 Retention(outside_holds=config.retention, unaccounted=config.retention.unaccounted)
             )
         if name in context.machines.get(streamer, UNKNOWN_MACHINE).archives:
-            config.serve_archive, config.archive_key = True, derive_key(context.secret, Purpose.ARCHIVE, name)
-            config.link_keys[:] = link_keys(context.secret) if takes_links else ()
+            context.keys.serve_archive(config)
+            config.link_keys[:] = context.keys.link_keys if takes_links else ()
         changed[streamer] = frame.SerializeToString()
     return changed
 
@@ -123,7 +123,7 @@ def held_copies(name: str, layout: Layout, context: RenderContext) -> dict[str, 
 def add_held_copies(located: LocateArchiveResponse, name: str, layout: Layout, context: RenderContext) -> None:
     """Adds the machines that serve a stream's archive only because it is on hold, and those that are not online."""
     listed, copies = {peer.streamer for peer in located.peers}, held_copies(name, layout, context)
-    located.archive_key = derive_key(context.secret, Purpose.ARCHIVE, name)
+    located.archive_key = context.keys.of(Purpose.ARCHIVE, name)
     located.peers.extend(peer for streamer, peer in copies.items() if streamer not in listed)
     absent = {other for other, machine in context.machines.items() if not machine.online and name in machine.archives}
     located.absent_streamers[:] = sorted(absent - listed - copies.keys())

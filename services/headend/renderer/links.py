@@ -6,11 +6,11 @@ from urllib.parse import quote, urlencode
 import grpc
 
 from headend.access.callers import TRUSTED, Caller
-from headend.links import Link, Range, Refusal, Scope, SigningKey, key_id, link_refusal, live_refusal, sign, signing_key
+from headend.links import Link, Range, Refusal, Scope, SigningKey, key_id, link_refusal, live_refusal, sign
 from headend.links.keys import ALGORITHM
 from headend.links.ranges import checked_range
 from headend.model.duration import format_duration
-from headend.renderer.keys import link_keys, play_token
+from headend.renderer.keys import Keys
 from headend.rpc.refusal import RefusalError
 from headend.rpc.tokens import TokenRole
 from headend.v1.renderer_pb2 import CreateLinkRequest, CreateLinkResponse, GetLinkKeyResponse
@@ -22,7 +22,7 @@ MAX_VIEWER_LIFETIME = timedelta(days=7)  # a link cannot be revoked, so this is 
 
 
 def create_link(
-    request: CreateLinkRequest, secret: bytes, web_url: str, now: datetime, maker: Caller = TRUSTED
+    request: CreateLinkRequest, keys: Keys, web_url: str, now: datetime, maker: Caller = TRUSTED
 ) -> CreateLinkResponse:
     """Signs a link to a stream that exists, which ends no later than its maker's token. Raises RefusalError.
 
@@ -35,7 +35,7 @@ def create_link(
         seconds = min(seconds, MAX_VIEWER_LIFETIME.total_seconds())
     expires = maker.no_later_than_expiry(datetime.fromtimestamp(round(now.timestamp() + seconds), UTC))
     link = Link(request.name, expires, _scope(request, now))
-    token = sign(link, _key(secret))
+    token = sign(link, _key(keys))
     query = {}
     if isinstance(link.scope, Range) and link.scope.end:
         query = {"from": _text(link.scope.start), "to": _text(link.scope.end)}
@@ -45,18 +45,18 @@ def create_link(
     return response
 
 
-def link_key(secret: bytes) -> GetLinkKeyResponse:
-    key = _key(secret)
+def link_key(keys: Keys) -> GetLinkKeyResponse:
+    key = _key(keys)
     return GetLinkKeyResponse(key_id=key_id(key.public), algorithm=ALGORITHM, private_key=key.pem())
 
 
 def viewer_refusal(
-    name: str, stream: Stream | None, secret: bytes, token: str, wanted: Scope | Range, now: datetime
+    name: str, stream: Stream | None, keys: Keys, token: str, wanted: Scope | Range, now: datetime
 ) -> Refusal | None:
     """Returns why the token does not open what is wanted. A stream that does not exist is refused as a private one."""
-    if stream is None or wanted is not Scope.LIVE or (stream.private and not secret):
-        return link_refusal(name, link_keys(secret), token, wanted, now)
-    return live_refusal(name, link_keys(secret), play_token(stream, secret), token, now)
+    if stream is None or wanted is not Scope.LIVE or (stream.private and not keys.secret):
+        return link_refusal(name, keys.link_keys, token, wanted, now)
+    return live_refusal(name, keys.link_keys, keys.play_token(stream), token, now)
 
 
 def _scope(request: CreateLinkRequest, now: datetime) -> Scope | Range:
@@ -75,9 +75,9 @@ def _scope(request: CreateLinkRequest, now: datetime) -> Scope | Range:
         raise _invalid(str(error)) from None
 
 
-def _key(secret: bytes) -> SigningKey:
+def _key(keys: Keys) -> SigningKey:
     try:
-        return signing_key(secret)
+        return keys.signing_key()
     except ValueError as error:
         raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"cannot sign links: {error}") from None
 

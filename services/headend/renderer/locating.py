@@ -4,9 +4,9 @@ from collections.abc import Callable, Container, Iterator, Mapping
 
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.unreadable import NOT_ASSIGNED, machine_obstacles, stream_obstacles
-from headend.renderer.entries import RenderContext, archive_peers, publish_key, runs_standby
+from headend.renderer.entries import RenderContext, archive_peers, runs_standby
 from headend.renderer.inputs import UNKNOWN_MACHINE, Layout, Machine
-from headend.renderer.keys import Purpose, derive_key
+from headend.renderer.keys import Purpose
 from headend.v1.layout_pb2 import (
     ROLE_DVR_BACKUP,
     ROLE_DVR_PARTS,
@@ -154,7 +154,7 @@ def locate_archive(stream: Stream, layout: Layout, context: RenderContext) -> Lo
     absent = (name for name, machine in machines if not machine.online and stream.name in machine.archives)
     return LocateArchiveResponse(
         peers=sorted(peers, key=lambda peer: (best_first.index(roles[peer.streamer]), peer.streamer in layout.leaving)),
-        archive_key=derive_key(context.secret, Purpose.ARCHIVE, stream.name),
+        archive_key=context.keys.of(Purpose.ARCHIVE, stream.name),
         absent_streamers=sorted(name for name in absent if name not in serving),
     )
 
@@ -191,7 +191,7 @@ def _push_location(stream: Stream, streamer: str, context: RenderContext) -> Loc
     # The stream's own path is then ffmpeg's to publish.
     converted = stream.HasField("transcode") or stream.name in context.machines[streamer].converting
     location = _location(f"{stream.name}/_in" if converted else stream.name, streamer, context, "publish")
-    location.publish_key = publish_key(stream, context.secret)
+    location.publish_key = context.keys.publish_key(stream)
     return location
 
 

@@ -301,7 +301,7 @@ class Renderer:
     async def create_link(self, request: CreateLinkRequest) -> CreateLinkResponse:
         """Makes a link for a caller whose right to one has been checked. Raises RefusalError."""
         await self._stream(request.name, request.min_revision)
-        return links.create_link(request, self._fleet.secret, self._web_url, datetime.now(UTC), CURRENT_CALLER.get())
+        return links.create_link(request, self._fleet.keys, self._web_url, datetime.now(UTC), CURRENT_CALLER.get())
 
     async def _create_source_test(self, request: CreateSourceTestRequest, _context: object) -> bytes:
         await self._progress.reach(0)
@@ -316,7 +316,7 @@ class Renderer:
 
     async def _get_link_key(self, _request: GetLinkKeyRequest, _context: object) -> bytes:
         await self._progress.reach(0)
-        return links.link_key(self._fleet.secret).SerializeToString()
+        return links.link_key(self._fleet.keys).SerializeToString()
 
     async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
         name = checked("name", request.name, valid_stream_name)

@@ -142,7 +142,8 @@ class Archives:
         if not (stream and stream.serve_archive and stream.archive_key):
             return None
         readable = not any(disk.read_error(name) for disk in self._disks)
-        return ServedArchive(stream.archive_key.encode(), self._archives.get(name, ()), readable)
+        others = [key.encode() for key in stream.other_archive_keys]
+        return ServedArchive(stream.archive_key.encode(), self._archives.get(name, ()), readable, others)
 
     def _recording_paths(self) -> list[Path]:
         return [monitor.recording_path for monitor in self._set.monitors if monitor.problem is None]

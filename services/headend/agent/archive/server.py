@@ -34,6 +34,7 @@ class ServedArchive:
     key: bytes
     folders: Sequence[Folder]
     readable: bool
+    other_keys: Sequence[bytes] = ()  # accepted too, during a rotation
 
     def __repr__(self) -> str:
         return f"ServedArchive({len(self.folders)} folders)"
@@ -144,7 +145,8 @@ class _Handlers:
     def _opened(self, stream: str, key: str) -> ServedArchive | None:
         """Return a stream's archive, if it is served here and the key is its own."""
         given, served = key.encode(errors="replace"), self._find(stream)
-        return served if served and hmac.compare_digest(given, served.key) else None
+        accepted = (served.key, *served.other_keys) if served else ()
+        return served if any(hmac.compare_digest(given, each) for each in accepted) else None
 
 
 def _range(request: web.Request) -> tuple[int, int]:

@@ -89,9 +89,8 @@ def authorize(
     if by_ffmpeg and asked in (("read", private), ("publish", desired.name)):
         return ClientKind.AGENT
     if asked == ("publish", private) or (asked == ("publish", desired.name) and desired.transcode is None):
-        return (
-            ClientKind.ENCODER if PUBLISH_SOURCE in desired.sources and request.presents(desired.publish_key) else None
-        )
+        has_key = any(map(request.presents, (desired.publish_key, *desired.other_publish_keys)))
+        return ClientKind.ENCODER if PUBLISH_SOURCE in desired.sources and has_key else None
     if asked != ("read", desired.name):
         return None
     # Also on a backup: peers may ask it a moment before it learns that it is the ingest, and a refusal takes seconds.

@@ -37,4 +37,5 @@ class DesiredStream:
     standby: str = ""  # the other streamer to pull from, with addresses like those of `ingest`
     standby_url: str = ""
     standby_hls_url: str = ""
+    other_publish_keys: tuple[str, ...] = field(default=(), repr=False)  # accepted too, during a rotation
     stand_in_recording: Recording | None = None  # for a standby: how it records while the ingest is silent

@@ -13,20 +13,21 @@ from headend.agent.archive.folder import Folder
 from headend.agent.archive.playback import play
 from headend.agent.archive.segments import Recording, recordings
 from headend.archive.times import from_text, to_micros
+from headend.v1.renderer_pb2 import StreamConfig
 
 _LONGEST_RANGE = 6 * 3600 * 10**6
 
 
 class Checksums:
-    """Reads a range again and hashes it. `key_of` gives a stream's archive key, or "" if it is not served."""
+    """Reads a range again and hashes it. `config_of` gives a stream's config, or None if it is not served."""
 
-    def __init__(self, archives: Archives, key_of: Callable[[str], str]) -> None:
-        self._archives, self._key_of = archives, key_of
+    def __init__(self, archives: Archives, config_of: Callable[[str], StreamConfig | None]) -> None:
+        self._archives, self._config_of = archives, config_of
         self._reading = asyncio.Semaphore(2)  # the rest of the agent needs threads too
 
     async def handle(self, request: web.Request) -> web.Response:
         stream = request.query.get("stream", "")
-        require_key(request, self._key_of(stream))
+        require_key(request, self._config_of(stream))
         try:
             start, end = (to_micros(from_text(request.query.get(name, ""))) for name in ("from", "to"))
         except ValueError:
@@ -41,10 +42,12 @@ class Checksums:
         return web.json_response({"sha256": digest})
 
 
-def require_key(request: web.Request, key: str) -> None:
-    """Refuse a request that does not bear `key`. An empty one refuses all."""
+def require_key(request: web.Request, config: StreamConfig | None) -> None:
+    """Refuse a request that bears none of the config's archive keys."""
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if not (key and scheme.lower() == "bearer" and hmac.compare_digest(given.encode(errors="replace"), key.encode())):
+    keys = filter(None, (config.archive_key, *config.other_archive_keys)) if config else ()
+    matches = (hmac.compare_digest(given.encode(errors="replace"), key.encode()) for key in keys)
+    if not (scheme.lower() == "bearer" and any(matches)):
         raise web.HTTPUnauthorized(
             text="the key is wrong, or this machine has no part in that archive", headers={"WWW-Authenticate": "Bearer"}
         )

@@ -14,6 +14,7 @@ from headend.agent.replication.healing import Healing
 from headend.agent.replication.moving import Moving
 from headend.client import Config, Update
 from headend.rpc.channel import Target
+from headend.v1.renderer_pb2 import StreamConfig
 
 
 class Replication(Component):
@@ -26,7 +27,7 @@ class Replication(Component):
         self._config = Config()
         self._healing = Healing(archives, copier, changed)
         archives.routes += [
-            web.get("/v1/checksum", Checksums(archives, self._key_of).handle, allow_head=False),
+            web.get("/v1/checksum", Checksums(archives, self._served).handle, allow_head=False),
             web.post("/v1/move", Moving(name, renderers, copier).handle),
         ]
 
@@ -40,6 +41,6 @@ class Replication(Component):
     async def observe(self, observed: Observations) -> Observations:
         return replace(observed, copy_warnings=dict(self._healing.warnings))
 
-    def _key_of(self, name: str) -> str:
+    def _served(self, name: str) -> StreamConfig | None:
         stream = self._config.streams.get(name)
-        return stream.archive_key if stream and stream.serve_archive else ""
+        return stream if stream and stream.serve_archive else None

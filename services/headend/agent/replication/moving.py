@@ -34,7 +34,7 @@ class Moving:
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         move = await self._ask_renderer(request.query.get("stream", ""), request.query.get("streamer", ""))
-        require_key(request, move.config.archive_key)
+        require_key(request, move.config)
         source = Source(move.stream, move.source.streamer, move.source.archive_url, move.config.archive_key)
         percent = next(each.max_disk_percent for each in move.targets if each.peer.streamer == self._name)
         turn = asyncio.create_task(self._take_turn(Order(source, move.config, (0, ranges.END_OF_TIME), percent)))

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO, token_of
 from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
-from headend.inventory.api import catalog, holds
+from headend.inventory.api import catalog, holds, rotation
 from headend.inventory.api.apply import OpenApplies
 from headend.inventory.api.edits import list_edits, list_writes
 from headend.inventory.api.renaming import rename_stream
@@ -37,7 +37,7 @@ from headend.rpc.tokens import TokenRole, digest, new_token
 from headend.serving.parts import next_part
 from headend.serving.service import Health
 from headend.sql.database import DatabaseDownError
-from headend.v1 import edits_pb2
+from headend.v1 import edits_pb2, keys_pb2
 from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer
 
@@ -126,6 +126,18 @@ class InventoryServicer(InventoryServiceServicer):
     ) -> edits_pb2.RenameStreamResponse:
         retry = Retry.of(request.request_id, request)
         return await self._write(retry, edits_pb2.RenameStreamResponse, lambda write: rename_stream(write, request))
+
+    async def RotateStreamKeys(
+        self, request: keys_pb2.RotateStreamKeysRequest, context: Any
+    ) -> keys_pb2.RotateStreamKeysResponse:
+        retry, kind = Retry.of(request.request_id, request), keys_pb2.RotateStreamKeysResponse
+        return await self._write(retry, kind, lambda write: rotation.rotate_stream_keys(write, request))
+
+    async def RotateLinkKey(
+        self, request: keys_pb2.RotateLinkKeyRequest, context: Any
+    ) -> keys_pb2.RotateLinkKeyResponse:
+        retry, kind = Retry.of(request.request_id, request), keys_pb2.RotateLinkKeyResponse
+        return await self._write(retry, kind, lambda write: rotation.rotate_link_key(write, request))
 
     async def ListWrites(self, request: edits_pb2.ListWritesRequest, context: Any) -> edits_pb2.ListWritesResponse:
         return await self._read(lambda sql: list_writes(sql, request))

@@ -44,4 +44,6 @@ def publish_cluster(write: Write) -> None:
     """Add the cluster's record, with its secret and any restore time, to the write."""
     cluster = write.sql.execute(CLUSTER.select()).one()
     record = ClusterRecord(secret=cluster.secret, restore_time=cluster.restore_time and timestamp(cluster.restore_time))
+    if cluster.link_key:
+        record.link_key.ParseFromString(cluster.link_key)
     write.records[CLUSTER_KEY] = record.SerializeToString()

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from headend.events.topics import STREAM_PREFIX
 from headend.inventory.storage import earlier_retentions
 from headend.inventory.storage.former_names import former_names, require_released
+from headend.inventory.storage.key_versions import next_step_time
 from headend.inventory.storage.repository import Draft, Repository, label_column, timestamp, with_metadata
 from headend.inventory.storage.store import AnyRow, Write
 from headend.inventory.storage.tables import HOLD, STREAM
@@ -22,6 +23,7 @@ from headend.model.urls import valid_new_source
 from headend.serving.filters import TEXT
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.inventory_pb2 import ApplyCounts
+from headend.v1.keys_pb2 import StreamKeyVersions
 from headend.v1.stream_pb2 import Stream
 from headend.wire.kept import unstated
 from headend.wire.streams import checked_stream, stream_to_proto
@@ -64,7 +66,7 @@ class Streams(Repository[Stream]):
         before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}
         require_released(write.sql, [row for row in before.values() if row.renamed_to])
         edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now}
-        inserts, updates, replaced = [], {}, 0
+        inserts, updates, replaced, new_keys = [], {}, 0, _new_keys(write)
         for name, columns, kept in drafts:
             old, row = before.get(name), {**columns, **edit}
             stopped, old_settings = write.now, None
@@ -78,13 +80,14 @@ class Streams(Repository[Stream]):
             if row["recording_stop_time"] is not _RECORDS:
                 row["recording_stop_time"] = stopped
             if old is None:  # its other columns are null, and SQLite's driver is slow to bind a None
-                row["name"] = name
+                row["name"], row["key_versions"] = name, new_keys["key_versions"]
                 inserts.append(row)
             else:
                 earlier = earlier_retentions.after_edit(old, row["settings"], write.now)
-                row = updates[name] = row | _LISTED | earlier_retentions.columns(earlier)
+                keys = _keys(old) if old.delete_time is None or _is_undeleted(write, old) else new_keys
+                row = updates[name] = row | _LISTED | earlier_retentions.columns(earlier) | keys
             write.records[STREAM_PREFIX + name] = _record(
-                row["settings"], row["recording_stop_time"], None, row.get("earlier_retentions")
+                row["settings"], row["recording_stop_time"], None, row.get("earlier_retentions"), row["key_versions"]
             )
             write.edits.append(("stream", name, old_settings, row["settings"]))
         write.insert(STREAM, inserts)
@@ -100,7 +103,10 @@ class Streams(Repository[Stream]):
             settings = Stream(name=name).SerializeToString()
             earlier = earlier_retentions.columns(earlier_retentions.after_edit(before.get(name), settings, write.now))
             rows[name] = {"settings": settings, "recording_stop_time": None, "delete_time": write.now} | earlier
-            write.records[STREAM_PREFIX + name] = _record(settings, None, write.now, earlier["earlier_retentions"])
+            keys = before[name].key_versions if name in before else None
+            write.records[STREAM_PREFIX + name] = _record(
+                settings, None, write.now, earlier["earlier_retentions"], keys
+            )
         write.update(STREAM, rows)
         write.edited |= bool(names)
 
@@ -111,9 +117,12 @@ class Streams(Repository[Stream]):
         settings, search = stream.SerializeToString(), _search(new_name, stream.title)
         # The former names of a deleted stream that had the new name do not pass to this one.
         touched = [row.name, new_name, *former_names(sql, row.name), *former_names(sql, new_name)]
+        target = next(write.rows(STREAM, [new_name]), None)
+        is_undone = write.undone_revision and target and target.renamed_to == row.name
+        keys = _keys(target) if target and is_undone else _new_keys(write)
         sql.execute(STREAM.update().where(columns.renamed_to == new_name).values(renamed_to=None))
         sql.execute(STREAM.delete().where(columns.name == new_name))
-        edit = {"revision": write.revision, "update_time": write.now}
+        edit = {"revision": write.revision, "update_time": write.now, **keys}
         write.insert(STREAM, [{**row._asdict(), **edit, "name": new_name, "settings": settings, "search": search}])
         emptied = {"settings": Stream(name=row.name).SerializeToString(), "recording_stop_time": None}
         write.update(STREAM, {row.name: {**emptied, "delete_time": write.now, **earlier_retentions.columns([])}})
@@ -136,9 +145,18 @@ class Streams(Repository[Stream]):
         for row in write.sql.execute(SELECT_GRACE_OVER, {"due": due}).all() if rows is None else rows:
             updates[row.name] = earlier = earlier_retentions.columns(earlier_retentions.after_expiry(row, due))
             write.records[STREAM_PREFIX + row.name] = _record(
-                row.settings, row.recording_stop_time, row.delete_time, earlier["earlier_retentions"]
+                row.settings, row.recording_stop_time, row.delete_time, earlier["earlier_retentions"], row.key_versions
             )
         write.update(STREAM, updates)
+
+    def set_key_versions(self, write: Write, changed: Sequence[tuple[AnyRow, StreamKeyVersions]]) -> None:
+        """Store which keys are in use for each row. It is no edit, so the etags stay."""
+        updates = {}
+        for row, keys in changed:
+            stored = StreamRecord(key_versions=keys).SerializeToString()
+            updates[row.name] = {"key_versions": stored, "key_time": next_step_time(keys.archive, keys.publish)}
+        write.update(STREAM, updates)
+        write.records.update((STREAM_PREFIX + row.name, _row_record(row)) for row in write.rows(STREAM, updates))
 
     def forget_old_deletes(self, write: Write) -> None:
         """Drop the rows of streams that were deleted long ago, and of their former names.
@@ -151,6 +169,21 @@ class Streams(Repository[Stream]):
         old &= STREAM.c.name.not_in(select(HOLD.c.stream))
         for name in write.sql.scalars(STREAM.delete().where(old).returning(STREAM.c.name)):
             write.records[STREAM_PREFIX + name] = None
+
+
+def _new_keys(write: Write) -> dict[str, Any]:
+    """Return the columns of keys that no earlier stream of the same name has had."""
+    record = StreamRecord(key_versions=StreamKeyVersions(first=write.revision))
+    return {"key_versions": record.SerializeToString(), "key_time": None}
+
+
+def _keys(row: AnyRow) -> dict[str, Any]:
+    return {"key_versions": row.key_versions, "key_time": row.key_time}
+
+
+def _is_undeleted(write: Write, deleted: AnyRow) -> bool:
+    """Tell whether the write undoes this row's delete. Its encoder, which still has the key, must then work again."""
+    return bool(write.undone_revision and deleted.revision < write.undone_revision and not deleted.renamed_to)
 
 
 def _whole_draft(given: Stream) -> Draft:
@@ -224,18 +257,22 @@ def _with_kept(settings: bytes, stored: bytes, kept: Sequence[str]) -> bytes:
 
 
 def _row_record(row: AnyRow) -> bytes:
-    record = _record(row.settings, row.recording_stop_time, row.delete_time, row.earlier_retentions)
+    record = _record(row.settings, row.recording_stop_time, row.delete_time, row.earlier_retentions, row.key_versions)
     return record + StreamRecord(renamed_to=row.renamed_to).SerializeToString() if row.renamed_to else record
 
 
 def _record(
-    settings: bytes, recording_stop_time: float | None, delete_time: float | None, earlier: bytes | None
+    settings: bytes,
+    recording_stop_time: float | None,
+    delete_time: float | None,
+    earlier: bytes | None,
+    keys: bytes | None,
 ) -> bytes:
     # Field 1 of a BytesValue is written like field 1 of a StreamRecord, and the settings need not be parsed for it.
     stream = BytesValue()
     stream.value = settings
     # Serialized messages that are laid end to end read as one.
-    return stream.SerializeToString() + _times(recording_stop_time, delete_time) + (earlier or b"")
+    return stream.SerializeToString() + _times(recording_stop_time, delete_time) + (earlier or b"") + (keys or b"")
 
 
 @functools.lru_cache(maxsize=16)

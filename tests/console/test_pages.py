@@ -295,6 +295,15 @@ async def test_an_alert_is_listed_and_found_by_its_kind_and_name(page, plane):
     await plane.inventory.inventory.DeleteStream(DeleteStreamRequest(name="alerted/cam"))
 
 
+async def test_a_streams_keys_are_rotated_from_its_page(page, plane):
+    revision = await declare(plane, streams=[{"name": "rotated", "disabled": True}])
+    await visit(page, plane, "stream/rotated")
+    page.on("dialog", lambda dialog: dialog.accept())
+    await press(page, "Rotate keys")
+    await expect(page.get_by_text("The earlier keys work until")).to_be_visible()
+    assert await declare(plane) > revision
+
+
 async def test_an_operation_is_found_read_and_canceled(page, plane):
     stream = {"name": "never", "namespace": "nowhere", "sources": [SOURCE]}
     await submit(plane.inventory, "stream.create", "<b>saga</b>/1", stream=stream)

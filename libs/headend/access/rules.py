@@ -191,6 +191,7 @@ RULES = {
     "POST /console/api/cancel": ORCHESTRATORS,
     "POST /console/api/link": OPERATORS.and_viewers(),
     "POST /console/api/preview": READERS,
+    "POST /console/api/rotate-keys": ADMINS,
     "POST /console/api/save": OPERATORS,
     # Matching a file's entries with streams takes their passwords.
     "POST /console/api/preview-import": OPERATORS,

@@ -177,7 +177,7 @@ class RendererServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CreateLink(self, request, context):
-        """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked.
+        """Makes a link, which opens one stream until it expires. Nothing is stored: only `RotateLinkKey` ends it sooner.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -57,7 +57,7 @@ class RendererServiceStub:
     ListArchiveMoves: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.ListArchiveMovesRequest, _renderer_pb2.ListArchiveMovesResponse]
     """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
     CreateLink: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.CreateLinkRequest, _renderer_pb2.CreateLinkResponse]
-    """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+    """Makes a link, which opens one stream until it expires. Nothing is stored: only `RotateLinkKey` ends it sooner."""
     CreateSourceTest: _grpc.UnaryUnaryMultiCallable[_renderer_pb2.CreateSourceTestRequest, _renderer_pb2.CreateSourceTestResponse]
     """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
     FAILED_PRECONDITION if no streamer can.
@@ -95,7 +95,7 @@ class RendererServiceAsyncStub(RendererServiceStub):
     ListArchiveMoves: _aio.UnaryUnaryMultiCallable[_renderer_pb2.ListArchiveMovesRequest, _renderer_pb2.ListArchiveMovesResponse]  # type: ignore[assignment]
     """Says where each archive of a draining streamer is to go. FAILED_PRECONDITION unless it is draining and online."""
     CreateLink: _aio.UnaryUnaryMultiCallable[_renderer_pb2.CreateLinkRequest, _renderer_pb2.CreateLinkResponse]  # type: ignore[assignment]
-    """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+    """Makes a link, which opens one stream until it expires. Nothing is stored: only `RotateLinkKey` ends it sooner."""
     CreateSourceTest: _aio.UnaryUnaryMultiCallable[_renderer_pb2.CreateSourceTestRequest, _renderer_pb2.CreateSourceTestResponse]  # type: ignore[assignment]
     """Chooses a streamer to try a source that is not saved, and gives the ticket to post to it. Nothing is stored.
     FAILED_PRECONDITION if no streamer can.
@@ -190,7 +190,7 @@ class RendererServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _renderer_pb2.CreateLinkRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_renderer_pb2.CreateLinkResponse, _abc.Awaitable[_renderer_pb2.CreateLinkResponse]]:
-        """Makes a link, which opens one stream until it expires. Nothing is stored, so a link cannot be listed or revoked."""
+        """Makes a link, which opens one stream until it expires. Nothing is stored: only `RotateLinkKey` ends it sooner."""
 
     @_abc_1.abstractmethod
     def CreateSourceTest(

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 
 from headend.access.keyring import caller_from
 from headend.access.rules import ANONYMOUS, RULES, TRUSTED, Caller
-from headend.console import alerts, edits, imports, links, operations, proposals, streamers, streams
+from headend.console import alerts, edits, imports, links, operations, proposals, rotation, streamers, streams
 from headend.console.page_request import Json, PageRequest, json_handler
 from headend.console.sign_in import SignIn, sign_in_routes
 from headend.console.source_test import try_source
@@ -58,6 +58,7 @@ _WRITES: dict[str, Callable[[PageRequest], Awaitable[Json]]] = {
     "save-import": partial(proposals.save, imports.propose),
     "cancel": operations.cancel,
     "link": links.link,
+    "rotate-keys": rotation.rotate_keys,
     "test-source": try_source,
 }
 

@@ -21,7 +21,7 @@ async def link(
     until: Annotated[str | None, option("to", "The end of that range, in the same forms.", "TIME")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a link that opens a stream's live video, or its archive, until it expires. It cannot be revoked."""
+    """Make a link that opens a stream's live video, or its archive, until it expires. It cannot be revoked alone."""
     import grpc
 
     from headend.cli.remote.client import RefusedError, inventory_client, renderer_client

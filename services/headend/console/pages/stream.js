@@ -1,5 +1,6 @@
 // One stream's page: its picture, its layout, its settings and why it runs where it does.
 
+import { write } from "./api.js";
 import { h } from "./dom.js";
 import { explanation } from "./explanation.js";
 import { healthCard, standbyNotice, streamState } from "./health.js";
@@ -10,6 +11,7 @@ import { settingsForm } from "./settings.js";
 import { timeline, timelineRead } from "./timeline.js";
 import { uptimeRead, uptimeTab } from "./uptime.js";
 import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
+import { card, empty, facts, notice, openTab, table, tabs, toast, when } from "./widgets.js";
 import { bitrate, moment, recording, sentence, word } from "./format.js";
 
 const TABS = { layout: "Layout", why: "Why", uptime: "Uptime" };
@@ -64,7 +66,7 @@ function layoutTab(screen) {
       its && card("Assignments", its.assignments.length > 0 && why("Why there?"), assignments(its)),
       history && card("History", null, changes(history.changes)),
     ),
-    h("div.stack", settingsForm(screen, "stream", stream), details(stream)),
+    h("div.stack", settingsForm(screen, "stream", stream), details(screen, stream)),
   );
 }
 
@@ -93,10 +95,21 @@ function publishAddresses(name, standby) {
   return [address, ...(standby ? [`${address}?output=2`] : [])].map((each) => h("div", h("code", each)));
 }
 
-function details({ name, standby, sources, dvr, transcode, priority, bitrate_kbps, update_time }) {
+async function rotateKeys(name) {
+  if (!confirm(`Give ${name} new archive and publish keys? The present ones work for one more day.`)) return;
+  try {
+    const { expire_time, streams_with_own_key } = await write(`rotate-keys?${new URLSearchParams({ name })}`, {});
+    const kept = streams_with_own_key.length > 0 ? " The publish key in its settings stays." : "";
+    toast(`The earlier keys work until ${moment(expire_time)}.${kept}`);
+  } catch (error) {
+    toast(sentence(error.message));
+  }
+}
+
+function details(screen, { name, standby, sources, dvr, transcode, priority, bitrate_kbps, update_time }) {
   return card(
     "Details",
-    null,
+    screen.can("rotate-keys") && h("button", { onclick: () => rotateKeys(name) }, "Rotate keys"),
     facts({
       Sources: sources.length > 0 && sources.map((source) => h("div", h("code", source))),
       "Push to": sources.includes("publish://") && publishAddresses(name, standby),

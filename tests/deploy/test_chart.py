@@ -29,7 +29,7 @@ from tests.support.waiting import eventually
 CHART = DEPLOY / "helm" / "headend"
 LEAST = {"image": "headend:1", "kafka": "kafka:9092", "operations": {"storeClaim": "store"}}
 MOST = LEAST | {
-    "secrets": {"files": "files"},
+    "secrets": {"files": "files", "keys": "keys"},
     "env": {"HEADEND_KAFKA_TLS": True, "HEADEND_KAFKA_USERNAME": "a$(B)$$: c"},
     "webhooks": {"workflow": {"secret": "hook"}, "grid": {"secret": "grid", "schema": "event-grid"}},
     "placement": {"replicas": 3, "env": {"HEADEND_MOVES_IN_FLIGHT": 1_000_000}},
@@ -223,13 +223,15 @@ async def test_the_containers_make_a_locked_cluster_in_which_a_standby_is_ready_
     tmp_path, kafka, kafka_prefix, postgres_url
 ):
     values = {"kafka": kafka.address, "env": {"HEADEND_KAFKA_PREFIX": kafka_prefix}, "webhooks": {"w": {"secret": "w"}}}
-    objects = rendered(LEAST | values)
+    objects = rendered(LEAST | values | {"secrets": {"keys": "keys"}})
     pods = pods_of(objects)
     async with contextlib.AsyncExitStack() as stack:
         subscriber = await stack.enter_async_context(subscribing())
         main = {"database": postgres_url, "admin-token": "an-admin-token-for-tests\n"}
         hook = {"url": f"{subscriber.url}\n", "secret": f"whsec_{base64.b64encode(bytes(32)).decode()}\n"}
-        node = Node(tmp_path, {"headend": main, "w": hook})
+        node = Node(
+            tmp_path, {"headend": main, "w": hook, "keys": {"headend.keys": base64.b64encode(bytes(64)).decode()}}
+        )
         await node.run_job("migration", pods["headend-migration"])
 
         servers = {name: pods[name.rstrip("-01")] for name in node.hosts if name != "headend-placement"}

@@ -124,6 +124,19 @@ def test_the_compose_file_is_valid_stays_on_loopback_and_its_commands_parse():
     assert services["kafka"]["image"] == f"apache/kafka:{version}"
 
 
+def test_the_compose_overlay_gives_the_key_file_to_the_three_services_that_need_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("KEY_FOLDER", str(tmp_path))
+    files = ("--file", DEPLOY / "compose.yaml", "--file", DEPLOY / "compose-key-file.yaml")
+    done = attempt("docker-compose", *files, "config", "--format", "json")
+    assert (done.returncode, done.stderr) == (0, "")
+    services = json.loads(done.stdout)["services"]
+    given = {name: each for name, each in services.items() if "HEADEND_KEY_FILE" in each["environment"]}
+    assert set(given) == {"inventory", "renderer", "operations"}
+    for service in given.values():
+        [mount] = [each["target"] for each in service["volumes"] if each["source"] == str(tmp_path)]
+        assert str(parsed(service["command"], service["environment"])["key_file"]) == f"{mount}/headend.keys"
+
+
 def test_the_systemd_unit_is_valid_and_its_command_parses(tmp_path):
     text = (DEPLOY / "systemd" / "headend-agent.service").read_text()
     unit = tmp_path / "headend-agent.service"

@@ -12,6 +12,7 @@ import aiohttp
 import grpc
 import pytest
 
+from headend.encryption.key_file import new_key, write_keys
 from headend.events.topics import CLUSTER_CHANGES, OPERATION_RESPONSES, STREAMER_PREFIX
 from headend.rpc.channel import Target, open_channel
 from headend.v1.events_pb2 import StreamerRecord
@@ -45,6 +46,8 @@ class Deployment:
         self.token_file = folder / "admin.token"
         self.token_file.write_text(TOKEN)
         places = {"folder": str(self.folder), "headend": str(HEADEND), "admin_token_file": str(self.token_file)}
+        write_keys(folder / "headend.keys", [new_key()], replace=False)
+        places["key_file"] = str(folder / "headend.keys")
         self.variables = places | {"base_port": self.ports[0]} | variables
         tool("haproxy")
         output("tofu", "init", cwd=self.module)

@@ -16,6 +16,8 @@ secrets:
   tls: headend-tls
   # Optional. Its keys become files in /etc/headend/files, everywhere but in the console.
   files: ""
+  # Optional. With the key headend.keys, from `headend key-file create`: it encrypts stored passwords and keys.
+  keys: ""
 
 # Signing in with OpenID Connect: the keys of the file in docs/sign-in.md, apart from its two paths.
 #   {issuer: "https://login.example.com", client_id: headend, roles: {headend-admins: admin}}

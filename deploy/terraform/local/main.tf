@@ -33,6 +33,7 @@ locals {
       HEADEND_PUBLIC_URL = "http://${local.router.operations.http}"
     },
     var.admin_token_file == null ? {} : { HEADEND_ADMIN_TOKEN_FILE = var.admin_token_file },
+    var.key_file == null ? {} : { HEADEND_KEY_FILE = var.key_file },
     var.environment,
   )
   client_environment = merge(

@@ -53,6 +53,12 @@ variable "admin_token_file" {
   default     = null
 }
 
+variable "key_file" {
+  description = "An absolute path, from `headend key-file create`. Encrypts stored passwords and keys."
+  type        = string
+  default     = null
+}
+
 variable "environment" {
   description = "More variables for the services and for `headend migrate`, such as HEADEND_KAFKA_PREFIX."
   type        = map(string)

@@ -8,6 +8,7 @@
 {{- $files := and (ne $service "console") $.Values.secrets.files }}
 {{- $oidcClient := and $.Values.oidc (eq $service "console") $.Values.oidcSecrets.client }}
 {{- $oidcCa := and $.Values.oidc $.Values.oidcSecrets.ca }}
+{{- $keys := and (has $service (list "inventory" "renderer" "operations")) $.Values.secrets.keys }}
 ---
 apiVersion: apps/v1
 {{- /* The router needs a lasting address for each placement. */}}
@@ -59,6 +60,9 @@ spec:
             {{- if eq $service "operations" }}
             - {{ print "--public-url=" ($own.publicUrl | default (printf "https://%s-operations:7480" $.Values.name)) | quote }}
             {{- end }}
+            {{- if $keys }}
+            - --key-file=/etc/headend/keys/headend.keys
+            {{- end }}
             {{- if $own.storesSecret }}
             - --stores=/etc/headend/stores/stores.yaml
             {{- end }}
@@ -105,6 +109,9 @@ spec:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
             - {name: tls, mountPath: /etc/headend/tls}
+            {{- if $keys }}
+            - {name: keys, mountPath: /etc/headend/keys}
+            {{- end }}
             {{- if $files }}
             - {name: files, mountPath: /etc/headend/files}
             {{- end }}
@@ -140,6 +147,9 @@ spec:
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
         - {name: tls, secret: {secretName: {{ quote $.Values.secrets.tls }}}}
+        {{- with $keys }}
+        - {name: keys, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         {{- with $files }}
         - {name: files, secret: {secretName: {{ quote . }}}}
         {{- end }}

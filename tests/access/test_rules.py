@@ -70,7 +70,7 @@ FOR_ORCHESTRATORS = {"POST /events", "GET /operations/{id}/events"}
 FOR_ORCHESTRATORS |= console_routes("caller operations operation", "cancel")
 FOR_VIEWERS = console_routes("caller wall stream", "link")
 ROUTES = {
-    "admin": FOR_OPERATORS | FOR_ORCHESTRATORS | {"POST /for-admins"},
+    "admin": FOR_OPERATORS | FOR_ORCHESTRATORS | {"POST /for-admins"} | console_routes("", "rotate-keys"),
     "operator": FOR_OPERATORS,
     "read-only": FOR_READERS,
     "orchestrator": FOR_ORCHESTRATORS,
@@ -187,7 +187,8 @@ def test_every_field_that_is_named_like_a_secret_is_redacted():
         for field in message.fields
         if not field.message_type and re.search("(token|key|secret|password)s?$", field.name)
     }
-    assert names - SECRET_FIELDS == {"page_token", "next_page_token", "link_keys"}  # the last are public
+    harmless = {"page_token", "next_page_token", "link_keys", "encrypted_secret", "streams_with_own_key"}
+    assert names - SECRET_FIELDS == harmless
 
 
 async def test_the_data_of_an_operations_responses_is_for_orchestrators_and_not_for_operators(tmp_path):

@@ -119,7 +119,10 @@ async def test_every_key_is_rotated_and_nobody_is_cut_off(tmp_path):
                 assert viewer.seconds > least - 1.5, viewer
                 assert max(later - earlier for earlier, later in pairwise(viewer.times[FPS:])) < 1.9 / FPS
             assert encoder.poll() is None
-            assert [len(await spans(client, agent, new_archive)) for agent in (ingest, backup)] == [1, 1]
+            for agent in (ingest, backup):  # the backup may have an earlier span too, which it has healed
+                unbroken = (await spans(client, agent, new_archive))[-1]
+                assert datetime.fromisoformat(unbroken["start"]).timestamp() <= start
+                assert datetime.fromisoformat(unbroken["end"]).timestamp() > start + OVERLAP + 4
 
         await server.inventory.DeleteStream(DeleteStreamRequest(name="cam"))
         revision = await declare(server, streams=[STREAM])

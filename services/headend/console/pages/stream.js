@@ -10,7 +10,6 @@ import { href } from "./routes.js";
 import { settingsForm } from "./settings.js";
 import { timeline, timelineRead } from "./timeline.js";
 import { uptimeRead, uptimeTab } from "./uptime.js";
-import { card, empty, facts, notice, openTab, table, tabs, when } from "./widgets.js";
 import { card, empty, facts, notice, openTab, table, tabs, toast, when } from "./widgets.js";
 import { bitrate, moment, recording, sentence, word } from "./format.js";
 

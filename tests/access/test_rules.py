@@ -31,7 +31,7 @@ FILES = [
 METHODS = [method for file in FILES for service in file.services_by_name.values() for method in service.methods]
 READS = {
     method.name for method in METHODS if re.match("Get|List|Watch|Locate|Summarize|Explain|Preview", method.name)
-} - {"ListTokens", "ListWebhooks", "PreviewUndo", "GetLinkKey"}
+} - {"ListTokens", "ListWebhooks", "PreviewUndo", "GetLinkKey", "ListAuditRecords"}
 EDITS = {"CreateStream", "UpdateStream", "DeleteStream", "RenameStream", "Apply", "PreviewUndo", "Undo"}
 OPERATION_READS = {"GetOperation", "ListOperations", "WatchOperation"}
 ALLOWED = {
@@ -41,7 +41,8 @@ ALLOWED = {
     "orchestrator": OPERATION_READS | {"GetCaller", "SubmitOperation", "CancelOperation"},
     "viewer": {"GetCaller", "GetCluster", "ListStreams", "ListStreamHealth", "GetStream", "CreateLink"},
     "viewer of other streams": {"GetCaller", "GetCluster", "ListStreams", "ListStreamHealth"},
-    "this streamer": {"GetCaller", "ReportStatus", "GetConfig", "WatchConfig", "ListArchiveMoves", "OpenSourceTest"},
+    "this streamer": {"GetCaller", "ReportStatus", "GetConfig", "WatchConfig", "ListArchiveMoves", "OpenSourceTest"}
+    | {"AppendAuditRecords"},
     "another streamer": {"GetCaller"},
     "this streamer, not approved": {"GetCaller", "ReportStatus"},
     "join": {"GetCaller", "Join"},
@@ -70,7 +71,7 @@ FOR_ORCHESTRATORS = {"POST /events", "GET /operations/{id}/events"}
 FOR_ORCHESTRATORS |= console_routes("caller operations operation", "cancel")
 FOR_VIEWERS = console_routes("caller wall stream", "link")
 ROUTES = {
-    "admin": FOR_OPERATORS | FOR_ORCHESTRATORS | {"POST /for-admins"} | console_routes("", "rotate-keys"),
+    "admin": FOR_OPERATORS | FOR_ORCHESTRATORS | {"POST /for-admins"} | console_routes("audit", "rotate-keys"),
     "operator": FOR_OPERATORS,
     "read-only": FOR_READERS,
     "orchestrator": FOR_ORCHESTRATORS,

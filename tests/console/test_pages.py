@@ -7,7 +7,14 @@ import pytest
 import simplejson
 from playwright.async_api import expect
 
-from headend.v1.inventory_pb2 import DeleteStreamRequest, GetStreamerRequest, GetStreamRequest, UpdateStreamerRequest
+from headend.v1.inventory_pb2 import (
+    CreateHoldRequest,
+    CreateStreamRequest,
+    DeleteStreamRequest,
+    GetStreamerRequest,
+    GetStreamRequest,
+    UpdateStreamerRequest,
+)
 from headend.v1.streamer_pb2 import Hardware, StreamStatus
 from tests.cli.rig import Operator
 from tests.console.driving import SOURCE, card, press, preview, row
@@ -316,6 +323,21 @@ async def test_an_operation_is_found_read_and_canceled(page, plane):
     await expect(ending).to_be_visible()
     assert f'\n    "saga": {2**70 + 1},\n' in (text := await ending.inner_text())
     assert simplejson.loads(text, use_decimal=True)["operationContext"] == CONTEXT
+
+
+async def test_the_audit_log_is_searched_and_shows_notes_as_text(page, plane):
+    await plane.inventory.inventory.CreateStream(CreateStreamRequest(stream={"name": "audited/door"}))
+    hold = {"stream": "audited/door", "start_time": {"seconds": 1}, "end_time": {"seconds": 2}, "note": "<b>case</b> 7"}
+    await plane.inventory.inventory.CreateHold(CreateHoldRequest(hold=hold))
+    await visit(page, plane, "audit")
+    log = card(page, "Audit log")
+    await page.get_by_label("Find records").fill("stream:audited/door")
+    await expect(log.get_by_role("row")).to_have_count(3)
+    await expect(row(log, "hold.create")).to_contain_text("note <b>case</b> 7")
+    await press(page, "Streams")
+    await expect(log.get_by_role("row")).to_have_count(2)
+    await page.get_by_label("Find records").fill("camera:door")
+    await expect(log).to_contain_text("must begin with one of who:")
 
 
 async def test_a_large_preview_counts_each_move_once_and_a_save_that_has_become_harmful_asks_again(page, plane):

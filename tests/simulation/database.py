@@ -55,6 +55,9 @@ class Write(store.Write):
     def remember_edits(self):
         """A run neither lists nor undoes edits."""
 
+    def audit(self, record, streams, streamers):
+        """Nor does it read the audit log."""
+
     def execute_values(self, statement, rows):
         if statement is not heartbeat_store.UPDATE_HEARTBEATS:
             raise NotImplementedError(f"the simulated database does not know: {statement}")

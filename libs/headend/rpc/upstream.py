@@ -44,11 +44,18 @@ class Upstream:
     def unreachable(self) -> list[str]:
         return [name for name, channel in self._channels.items() if channel.get_state(try_to_connect=True) is _DOWN]
 
-    async def call(self, request: Message, authorization: str = "", timeout: float = TIMEOUT_SECONDS) -> Any:
+    async def call(
+        self,
+        request: Message,
+        authorization: str = "",
+        timeout: float = TIMEOUT_SECONDS,
+        *,
+        metadata: Sequence[tuple[str, str]] = (),
+    ) -> Any:
         """Make a unary call and return its answer. Any failure is raised as a RefusalError."""
         service, method = self._methods[request.DESCRIPTOR.name]
         with self._refusing(service):
-            return await method(request, metadata=_metadata(authorization), timeout=timeout)
+            return await method(request, metadata=(*_metadata(authorization), *metadata), timeout=timeout)
 
     async def submit(self, parts: Sequence[Message], authorization: str) -> Any:
         """For a method that takes a stream of parts and gives one answer."""

@@ -13,6 +13,7 @@ from headend.access.keyring import Keyring
 from headend.access.redaction import for_viewer, redacted
 from headend.access.rules import ANONYMOUS, ANYONE, NOBODY, Caller, require, rule_for
 from headend.access.throttle import Throttle, address_of
+from headend.audit.calls import begin_record
 from headend.rpc.refusal import RefusalError
 from headend.rpc.tokens import TokenRole
 from headend.serving.calls import call_span, count_error
@@ -59,6 +60,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             caller = ANONYMOUS if rule is NOBODY else self._keyring.caller_of(context)
             require(rule, caller, request)
             CURRENT_CALLER.set(caller)  # each call has a task, and so a context, of its own
+            begin_record(method, caller, request, context)
             return caller
 
         def reserve(caller: Caller, request: Any, context: Any) -> AbstractContextManager[None]:

@@ -1,6 +1,7 @@
 """Runs transactions off the event loop. Writes take turns on one thread; each read sees one snapshot."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -71,8 +72,9 @@ class Database:
         self._engine.dispose()
 
     async def _call(self, threads: ThreadPoolExecutor, run: Callable[[], T]) -> T:
+        """Run the work in a thread that sees the caller's context variables, as `asyncio.to_thread` would."""
         async with self._watchdog.waiting() if self._watchdog else nullcontext():
-            return await asyncio.get_running_loop().run_in_executor(threads, run)
+            return await asyncio.get_running_loop().run_in_executor(threads, contextvars.copy_context().run, run)
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Connection]:

@@ -23,39 +23,40 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from headend.v1 import audit_pb2 as headend_dot_v1_dot_audit__pb2
 from headend.v1 import stream_pb2 as headend_dot_v1_dot_stream__pb2
 from headend.v1 import streamer_pb2 as headend_dot_v1_dot_streamer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16headend/v1/edits.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"\xa2\x02\n\x04\x45\x64it\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12-\n\tedit_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\rstream_before\x18\x03 \x01(\x0b\x32\x12.headend.v1.Stream\x12(\n\x0cstream_after\x18\x04 \x01(\x0b\x32\x12.headend.v1.Stream\x12-\n\x0fstreamer_before\x18\x05 \x01(\x0b\x32\x14.headend.v1.Streamer\x12,\n\x0estreamer_after\x18\x06 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x0e\n\x06\x66ields\x18\x07 \x03(\t\x12\x17\n\x0fundone_revision\x18\x08 \x01(\x03\"m\n\x10ListEditsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x10\n\x08streamer\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"M\n\x11ListEditsResponse\x12\x1f\n\x05\x65\x64its\x18\x01 \x03(\x0b\x32\x10.headend.v1.Edit\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\":\n\x11ListWritesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x12ListWritesResponse\x12(\n\x06writes\x18\x01 \x03(\x0b\x32\x18.headend.v1.WriteSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xae\x01\n\x0cWriteSummary\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12.\n\nwrite_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x05\x12\x0f\n\x07\x63hanged\x18\x04 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x05 \x01(\x05\x12\x10\n\x08\x65xamples\x18\x06 \x03(\t\x12\x17\n\x0fundone_revision\x18\x07 \x01(\x03\"&\n\x12PreviewUndoRequest\x12\x10\n\x08revision\x18\x01 \x01(\x03\"H\n\x13PreviewUndoResponse\x12\x1f\n\x05\x65\x64its\x18\x01 \x03(\x0b\x32\x10.headend.v1.Edit\x12\x10\n\x08revision\x18\x02 \x01(\x03\"g\n\x0bUndoRequest\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x1d\n\x10preview_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x03 \x01(\tB\x13\n\x11_preview_revision\"/\n\x0cUndoResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\r\n\x05\x65\x64its\x18\x02 \x01(\x05\"n\n\x13RenameStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08new_name\x18\x02 \x01(\t\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"L\n\x14RenameStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x10\n\x08revision\x18\x02 \x01(\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16headend/v1/edits.proto\x12\nheadend.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16headend/v1/audit.proto\x1a\x17headend/v1/stream.proto\x1a\x19headend/v1/streamer.proto\"\xc5\x02\n\x04\x45\x64it\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12-\n\tedit_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\rstream_before\x18\x03 \x01(\x0b\x32\x12.headend.v1.Stream\x12(\n\x0cstream_after\x18\x04 \x01(\x0b\x32\x12.headend.v1.Stream\x12-\n\x0fstreamer_before\x18\x05 \x01(\x0b\x32\x14.headend.v1.Streamer\x12,\n\x0estreamer_after\x18\x06 \x01(\x0b\x32\x14.headend.v1.Streamer\x12\x0e\n\x06\x66ields\x18\x07 \x03(\t\x12\x17\n\x0fundone_revision\x18\x08 \x01(\x03\x12!\n\x05\x61\x63tor\x18\xfa\x01 \x01(\x0b\x32\x11.headend.v1.Actor\"m\n\x10ListEditsRequest\x12\x0e\n\x06stream\x18\x01 \x01(\t\x12\x10\n\x08streamer\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\x03\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"M\n\x11ListEditsResponse\x12\x1f\n\x05\x65\x64its\x18\x01 \x03(\x0b\x32\x10.headend.v1.Edit\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\":\n\x11ListWritesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x12ListWritesResponse\x12(\n\x06writes\x18\x01 \x03(\x0b\x32\x18.headend.v1.WriteSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd1\x01\n\x0cWriteSummary\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12.\n\nwrite_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63reated\x18\x03 \x01(\x05\x12\x0f\n\x07\x63hanged\x18\x04 \x01(\x05\x12\x0f\n\x07\x64\x65leted\x18\x05 \x01(\x05\x12\x10\n\x08\x65xamples\x18\x06 \x03(\t\x12\x17\n\x0fundone_revision\x18\x07 \x01(\x03\x12!\n\x05\x61\x63tor\x18\xfa\x01 \x01(\x0b\x32\x11.headend.v1.Actor\"&\n\x12PreviewUndoRequest\x12\x10\n\x08revision\x18\x01 \x01(\x03\"H\n\x13PreviewUndoResponse\x12\x1f\n\x05\x65\x64its\x18\x01 \x03(\x0b\x32\x10.headend.v1.Edit\x12\x10\n\x08revision\x18\x02 \x01(\x03\"g\n\x0bUndoRequest\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x1d\n\x10preview_revision\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x03 \x01(\tB\x13\n\x11_preview_revision\"/\n\x0cUndoResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\r\n\x05\x65\x64its\x18\x02 \x01(\x05\"n\n\x13RenameStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08new_name\x18\x02 \x01(\t\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"L\n\x14RenameStreamResponse\x12\"\n\x06stream\x18\x01 \x01(\x0b\x32\x12.headend.v1.Stream\x12\x10\n\x08revision\x18\x02 \x01(\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'headend.v1.edits_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EDIT']._serialized_start=124
-  _globals['_EDIT']._serialized_end=414
-  _globals['_LISTEDITSREQUEST']._serialized_start=416
-  _globals['_LISTEDITSREQUEST']._serialized_end=525
-  _globals['_LISTEDITSRESPONSE']._serialized_start=527
-  _globals['_LISTEDITSRESPONSE']._serialized_end=604
-  _globals['_LISTWRITESREQUEST']._serialized_start=606
-  _globals['_LISTWRITESREQUEST']._serialized_end=664
-  _globals['_LISTWRITESRESPONSE']._serialized_start=666
-  _globals['_LISTWRITESRESPONSE']._serialized_end=753
-  _globals['_WRITESUMMARY']._serialized_start=756
-  _globals['_WRITESUMMARY']._serialized_end=930
-  _globals['_PREVIEWUNDOREQUEST']._serialized_start=932
-  _globals['_PREVIEWUNDOREQUEST']._serialized_end=970
-  _globals['_PREVIEWUNDORESPONSE']._serialized_start=972
-  _globals['_PREVIEWUNDORESPONSE']._serialized_end=1044
-  _globals['_UNDOREQUEST']._serialized_start=1046
-  _globals['_UNDOREQUEST']._serialized_end=1149
-  _globals['_UNDORESPONSE']._serialized_start=1151
-  _globals['_UNDORESPONSE']._serialized_end=1198
-  _globals['_RENAMESTREAMREQUEST']._serialized_start=1200
-  _globals['_RENAMESTREAMREQUEST']._serialized_end=1310
-  _globals['_RENAMESTREAMRESPONSE']._serialized_start=1312
-  _globals['_RENAMESTREAMRESPONSE']._serialized_end=1388
+  _globals['_EDIT']._serialized_start=148
+  _globals['_EDIT']._serialized_end=473
+  _globals['_LISTEDITSREQUEST']._serialized_start=475
+  _globals['_LISTEDITSREQUEST']._serialized_end=584
+  _globals['_LISTEDITSRESPONSE']._serialized_start=586
+  _globals['_LISTEDITSRESPONSE']._serialized_end=663
+  _globals['_LISTWRITESREQUEST']._serialized_start=665
+  _globals['_LISTWRITESREQUEST']._serialized_end=723
+  _globals['_LISTWRITESRESPONSE']._serialized_start=725
+  _globals['_LISTWRITESRESPONSE']._serialized_end=812
+  _globals['_WRITESUMMARY']._serialized_start=815
+  _globals['_WRITESUMMARY']._serialized_end=1024
+  _globals['_PREVIEWUNDOREQUEST']._serialized_start=1026
+  _globals['_PREVIEWUNDOREQUEST']._serialized_end=1064
+  _globals['_PREVIEWUNDORESPONSE']._serialized_start=1066
+  _globals['_PREVIEWUNDORESPONSE']._serialized_end=1138
+  _globals['_UNDOREQUEST']._serialized_start=1140
+  _globals['_UNDOREQUEST']._serialized_end=1243
+  _globals['_UNDORESPONSE']._serialized_start=1245
+  _globals['_UNDORESPONSE']._serialized_end=1292
+  _globals['_RENAMESTREAMREQUEST']._serialized_start=1294
+  _globals['_RENAMESTREAMREQUEST']._serialized_end=1404
+  _globals['_RENAMESTREAMRESPONSE']._serialized_start=1406
+  _globals['_RENAMESTREAMRESPONSE']._serialized_end=1482
 # @@protoc_insertion_point(module_scope)

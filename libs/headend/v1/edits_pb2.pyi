@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from headend.v1 import audit_pb2 as _audit_pb2
 from headend.v1 import stream_pb2 as _stream_pb2
 from headend.v1 import streamer_pb2 as _streamer_pb2
 import builtins as _builtins
@@ -35,6 +36,7 @@ class Edit(_message.Message):
     STREAMER_AFTER_FIELD_NUMBER: _builtins.int
     FIELDS_FIELD_NUMBER: _builtins.int
     UNDONE_REVISION_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The write's revision."""
     undone_revision: _builtins.int
@@ -63,6 +65,10 @@ class Edit(_message.Message):
     def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The settings that differ, such as `dvr.retention`, or `name` for a rename. A hidden secret is listed too."""
 
+    @_builtins.property
+    def actor(self) -> _audit_pb2.Actor:
+        """Who made the write. Absent if the audit log does not say."""
+
     def __init__(
         self,
         *,
@@ -74,10 +80,11 @@ class Edit(_message.Message):
         streamer_after: _streamer_pb2.Streamer | None = ...,
         fields: _abc.Iterable[_builtins.str] | None = ...,
         undone_revision: _builtins.int = ...,
+        actor: _audit_pb2.Actor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["edit_time", b"edit_time", "stream_after", b"stream_after", "stream_before", b"stream_before", "streamer_after", b"streamer_after", "streamer_before", b"streamer_before"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "edit_time", b"edit_time", "stream_after", b"stream_after", "stream_before", b"stream_before", "streamer_after", b"streamer_after", "streamer_before", b"streamer_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["edit_time", b"edit_time", "fields", b"fields", "revision", b"revision", "stream_after", b"stream_after", "stream_before", b"stream_before", "streamer_after", b"streamer_after", "streamer_before", b"streamer_before", "undone_revision", b"undone_revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "edit_time", b"edit_time", "fields", b"fields", "revision", b"revision", "stream_after", b"stream_after", "stream_before", b"stream_before", "streamer_after", b"streamer_after", "streamer_before", b"streamer_before", "undone_revision", b"undone_revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -216,6 +223,7 @@ class WriteSummary(_message.Message):
     DELETED_FIELD_NUMBER: _builtins.int
     EXAMPLES_FIELD_NUMBER: _builtins.int
     UNDONE_REVISION_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """Its revision."""
     created: _builtins.int
@@ -234,6 +242,10 @@ class WriteSummary(_message.Message):
     def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of up to three of them."""
 
+    @_builtins.property
+    def actor(self) -> _audit_pb2.Actor:
+        """Who made it. Absent if the audit log does not say."""
+
     def __init__(
         self,
         *,
@@ -244,10 +256,11 @@ class WriteSummary(_message.Message):
         deleted: _builtins.int = ...,
         examples: _abc.Iterable[_builtins.str] | None = ...,
         undone_revision: _builtins.int = ...,
+        actor: _audit_pb2.Actor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["write_time", b"write_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "write_time", b"write_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "created", b"created", "deleted", b"deleted", "examples", b"examples", "revision", b"revision", "undone_revision", b"undone_revision", "write_time", b"write_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "changed", b"changed", "created", b"created", "deleted", b"deleted", "examples", b"examples", "revision", b"revision", "undone_revision", b"undone_revision", "write_time", b"write_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from headend.v1 import audit_pb2 as headend_dot_v1_dot_audit__pb2
 from headend.v1 import edits_pb2 as headend_dot_v1_dot_edits__pb2
 from headend.v1 import inventory_pb2 as headend_dot_v1_dot_inventory__pb2
 from headend.v1 import keys_pb2 as headend_dot_v1_dot_keys__pb2
@@ -163,6 +164,21 @@ class InventoryServiceStub:
                 '/headend.v1.InventoryService/Undo',
                 request_serializer=headend_dot_v1_dot_edits__pb2.UndoRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_edits__pb2.UndoResponse.FromString,
+                _registered_method=True)
+        self.ListAuditRecords = channel.unary_unary(
+                '/headend.v1.InventoryService/ListAuditRecords',
+                request_serializer=headend_dot_v1_dot_audit__pb2.ListAuditRecordsRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_audit__pb2.ListAuditRecordsResponse.FromString,
+                _registered_method=True)
+        self.AppendAuditRecords = channel.unary_unary(
+                '/headend.v1.InventoryService/AppendAuditRecords',
+                request_serializer=headend_dot_v1_dot_audit__pb2.AppendAuditRecordsRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_audit__pb2.AppendAuditRecordsResponse.FromString,
+                _registered_method=True)
+        self.ExplainChanges = channel.unary_unary(
+                '/headend.v1.InventoryService/ExplainChanges',
+                request_serializer=headend_dot_v1_dot_audit__pb2.ExplainChangesRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_audit__pb2.ExplainChangesResponse.FromString,
                 _registered_method=True)
         self.CreateToken = channel.unary_unary(
                 '/headend.v1.InventoryService/CreateToken',
@@ -375,6 +391,27 @@ class InventoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAuditRecords(self, request, context):
+        """Lists the audit log, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AppendAuditRecords(self, request, context):
+        """Adds records of what another service or a streamer did. A retry is safe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainChanges(self, request, context):
+        """Tells who caused each change in a stream's history.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateToken(self, request, context):
         """Makes a token. Its text is in this answer and nowhere else, so a retry makes another.
         """
@@ -538,6 +575,21 @@ def add_InventoryServiceServicer_to_server(servicer, server):
                     servicer.Undo,
                     request_deserializer=headend_dot_v1_dot_edits__pb2.UndoRequest.FromString,
                     response_serializer=headend_dot_v1_dot_edits__pb2.UndoResponse.SerializeToString,
+            ),
+            'ListAuditRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAuditRecords,
+                    request_deserializer=headend_dot_v1_dot_audit__pb2.ListAuditRecordsRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_audit__pb2.ListAuditRecordsResponse.SerializeToString,
+            ),
+            'AppendAuditRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.AppendAuditRecords,
+                    request_deserializer=headend_dot_v1_dot_audit__pb2.AppendAuditRecordsRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_audit__pb2.AppendAuditRecordsResponse.SerializeToString,
+            ),
+            'ExplainChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExplainChanges,
+                    request_deserializer=headend_dot_v1_dot_audit__pb2.ExplainChangesRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_audit__pb2.ExplainChangesResponse.SerializeToString,
             ),
             'CreateToken': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateToken,
@@ -1243,6 +1295,87 @@ class InventoryService:
             '/headend.v1.InventoryService/Undo',
             headend_dot_v1_dot_edits__pb2.UndoRequest.SerializeToString,
             headend_dot_v1_dot_edits__pb2.UndoResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAuditRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ListAuditRecords',
+            headend_dot_v1_dot_audit__pb2.ListAuditRecordsRequest.SerializeToString,
+            headend_dot_v1_dot_audit__pb2.ListAuditRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AppendAuditRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/AppendAuditRecords',
+            headend_dot_v1_dot_audit__pb2.AppendAuditRecordsRequest.SerializeToString,
+            headend_dot_v1_dot_audit__pb2.AppendAuditRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/headend.v1.InventoryService/ExplainChanges',
+            headend_dot_v1_dot_audit__pb2.ExplainChangesRequest.SerializeToString,
+            headend_dot_v1_dot_audit__pb2.ExplainChangesResponse.FromString,
             options,
             channel_credentials,
             insecure,

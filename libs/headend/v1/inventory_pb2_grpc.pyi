@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from headend.v1 import audit_pb2 as _audit_pb2
 from headend.v1 import edits_pb2 as _edits_pb2
 from headend.v1 import inventory_pb2 as _inventory_pb2
 from headend.v1 import keys_pb2 as _keys_pb2
@@ -94,6 +95,12 @@ class InventoryServiceStub:
     """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
     changed one of the same settings.
     """
+    ListAuditRecords: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ListAuditRecordsRequest, _audit_pb2.ListAuditRecordsResponse]
+    """Lists the audit log, newest first."""
+    AppendAuditRecords: _grpc.UnaryUnaryMultiCallable[_audit_pb2.AppendAuditRecordsRequest, _audit_pb2.AppendAuditRecordsResponse]
+    """Adds records of what another service or a streamer did. A retry is safe."""
+    ExplainChanges: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ExplainChangesRequest, _audit_pb2.ExplainChangesResponse]
+    """Tells who caused each change in a stream's history."""
     CreateToken: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]
@@ -171,6 +178,12 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
     changed one of the same settings.
     """
+    ListAuditRecords: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListAuditRecordsRequest, _audit_pb2.ListAuditRecordsResponse]  # type: ignore[assignment]
+    """Lists the audit log, newest first."""
+    AppendAuditRecords: _aio.UnaryUnaryMultiCallable[_audit_pb2.AppendAuditRecordsRequest, _audit_pb2.AppendAuditRecordsResponse]  # type: ignore[assignment]
+    """Adds records of what another service or a streamer did. A retry is safe."""
+    ExplainChanges: _aio.UnaryUnaryMultiCallable[_audit_pb2.ExplainChangesRequest, _audit_pb2.ExplainChangesResponse]  # type: ignore[assignment]
+    """Tells who caused each change in a stream's history."""
     CreateToken: _aio.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]  # type: ignore[assignment]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]  # type: ignore[assignment]
@@ -395,6 +408,30 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
         changed one of the same settings.
         """
+
+    @_abc_1.abstractmethod
+    def ListAuditRecords(
+        self,
+        request: _audit_pb2.ListAuditRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ListAuditRecordsResponse, _abc.Awaitable[_audit_pb2.ListAuditRecordsResponse]]:
+        """Lists the audit log, newest first."""
+
+    @_abc_1.abstractmethod
+    def AppendAuditRecords(
+        self,
+        request: _audit_pb2.AppendAuditRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.AppendAuditRecordsResponse, _abc.Awaitable[_audit_pb2.AppendAuditRecordsResponse]]:
+        """Adds records of what another service or a streamer did. A retry is safe."""
+
+    @_abc_1.abstractmethod
+    def ExplainChanges(
+        self,
+        request: _audit_pb2.ExplainChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ExplainChangesResponse, _abc.Awaitable[_audit_pb2.ExplainChangesResponse]]:
+        """Tells who caused each change in a stream's history."""
 
     @_abc_1.abstractmethod
     def CreateToken(

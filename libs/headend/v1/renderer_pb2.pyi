@@ -272,19 +272,31 @@ class LocateArchiveRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     MIN_REVISION_FIELD_NUMBER: _builtins.int
+    EXPORT_START_TIME_FIELD_NUMBER: _builtins.int
+    EXPORT_END_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The stream's name."""
     min_revision: _builtins.int
     """Wait for this revision."""
+    @_builtins.property
+    def export_start_time(self) -> _timestamp_pb2.Timestamp:
+        """Set by a caller that is about to export footage, for the audit log: where its range starts."""
+
+    @_builtins.property
+    def export_end_time(self) -> _timestamp_pb2.Timestamp:
+        """Where that range ends."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         min_revision: _builtins.int = ...,
+        export_start_time: _timestamp_pb2.Timestamp | None = ...,
+        export_end_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["export_end_time", b"export_end_time", "export_start_time", b"export_start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["export_end_time", b"export_end_time", "export_start_time", b"export_start_time", "min_revision", b"min_revision", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

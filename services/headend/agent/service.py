@@ -45,6 +45,7 @@ from headend.agent.snapshots.source_test import SourceTests
 from headend.agent.switch.component import Switches
 from headend.agent.video.watcher import VideoWatcher
 from headend.agent.viewing.component import Viewing
+from headend.agent.viewing.downloads import Downloads
 from headend.agent.viewing.playback import add_playback
 from headend.client import Config, Reporter, Watch
 from headend.programs.children import Children
@@ -156,7 +157,8 @@ def _assemble(
     renditions = RenditionFiles(desired.streams, converters.packagers, switches.renditions)
 
     viewing = Viewing(archives)
-    add_playback(viewing, desired.streams, ffmpeg, children, settings.data)
+    downloads = Downloads(settings.name, credentials.inventories)
+    add_playback(viewing, desired.streams, ffmpeg, children, settings.data, downloads)
     watcher = VideoWatcher(settings.own_rtsp, keys.api, tasks, changed.set)
     decoder, relay = Decoder(children), Relay(switches.taken)
     pictures = LivePictures(decoder, settings.own_rtsp, keys.api, watcher.segment_of, tasks)
@@ -177,6 +179,7 @@ def _assemble(
         ArchiveComponent(archives, settings, lease, permit, reports, desired, changed.set),
         Replication(archives, settings.name, credentials.renderers, settings.copy_kbps, changed.set),
         viewing,
+        downloads,
         decoder,
         relay,
         pictures,

@@ -21,6 +21,7 @@ from headend.cli.commands.alerts import alerts
 from headend.cli.commands.apply import apply
 from headend.cli.commands.approve_cleanup import approve_cleanup
 from headend.cli.commands.approve_retention import approve_retention
+from headend.cli.commands.audit import audit
 from headend.cli.commands.capacity import capacity
 from headend.cli.commands.clip import clip
 from headend.cli.commands.drain import drain
@@ -144,6 +145,7 @@ _add(Section.ASK, alerts)
 _add(Section.ASK, explain)
 _add(Section.ASK, history)
 _add(Section.ASK, uptime)
+_add(Section.ASK, audit)
 _add(Section.ASK, what_if)
 _add(Section.ASK, capacity)
 _add(Section.ASK, layout)

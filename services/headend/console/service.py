@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from headend.access.keyring import caller_from
 from headend.access.rules import ANONYMOUS, RULES, TRUSTED, Caller
 from headend.console import alerts, edits, imports, links, operations, proposals, rotation, streamers, streams
+from headend.console.audit import audit
 from headend.console.page_request import Json, PageRequest, json_handler
 from headend.console.sign_in import SignIn, sign_in_routes
 from headend.console.source_test import try_source
@@ -48,6 +49,7 @@ _READS = {
     "uptime": uptime,
     "uptime-csv": uptime_csv,
     "alerts": alerts.alerts,
+    "audit": audit,
     "operations": operations.operations,
     "operation": operations.operation,
 }

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import grpc
 
 from headend.archive import Span, read_timeline
+from headend.console.audit import history_with_actors
 from headend.console.page_request import Json, PageRequest, to_json
 from headend.console.search import or_search_problem
 from headend.console.stream_search import find_streams
@@ -99,7 +100,7 @@ async def stream(page_request: PageRequest) -> Json:
         "stream": _redacted(found),
         "layout": to_json(layout),
         "unmet": to_json(demands),
-        "history": to_json(history),
+        "history": await history_with_actors(page_request, found.name, history),
         "explanation": to_json(explanation),
         "health": _health_by_name(health).get(found.name),
     }

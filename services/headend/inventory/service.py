@@ -11,6 +11,7 @@ import grpc
 from sqlalchemy import Connection, func, select
 
 from headend.access.keyring import Keyring
+from headend.audit.records import KEEP_DAYS
 from headend.eventlog.log import EventLog
 from headend.inventory.api.rotation import take_due_steps
 from headend.inventory.api.servicer import InventoryServicer
@@ -21,6 +22,7 @@ from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.metrics import inventory_readings, start_counting
 from headend.inventory.outbox.backlog import Backlog
 from headend.inventory.outbox.relay import Relay
+from headend.inventory.storage.audit_log import forget_records
 from headend.inventory.storage.edit_log import forget_old_edits
 from headend.inventory.storage.restores import note_restore
 from headend.inventory.storage.store import LOCK_CLUSTER, SCHEMA, Store, Write
@@ -57,7 +59,9 @@ class Inventory:
         restored: bool = False,
         keyring: Keyring | None = None,
         archive_grace: timedelta = timedelta(days=1),
+        audit_retention: timedelta = timedelta(days=KEEP_DAYS),
     ) -> None:
+        self._audit_seconds = audit_retention.total_seconds()
         self._grace_seconds = archive_grace.total_seconds()
         self._restored = restored
         self._operator_problems: list[str] = []
@@ -105,6 +109,7 @@ class Inventory:
             for work in (self._relay.run, self._reports.keep_storing, self._sweep, self._housekeep, self._expire):
                 tasks.create_task(work())
             tasks.create_task(self._token_feed.run())
+            tasks.create_task(repeat(self._forget_audit_records, on=DatabaseDownError, pause=_EXPIRE_SECONDS))
             tasks.create_task(self._reencryption.run())
             tasks.create_task(send_pulses(self._store.database, self._events))
             tasks.create_task(repeat(self._rotate_keys, on=DatabaseDownError, pause=_HOUSEKEEPING_SECONDS))
@@ -159,6 +164,11 @@ class Inventory:
         """It waits while the log is down, so that streamers do not get several steps of a rotation at once."""
         if self._events.reachable:
             await take_due_steps(self._store)
+
+    async def _forget_audit_records(self) -> None:
+        before = self._store.clock() - self._audit_seconds
+        while await self._store.database.write(lambda sql: forget_records(sql, before)):
+            pass
 
     async def _expire(self) -> None:
         """Drop old request ids, old edits and the rows of streams that were deleted long ago."""

@@ -13,6 +13,7 @@ from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.records import Lease
 from headend.rpc.upstream import Upstream
 from headend.sql.database import Database, DatabaseDownError
+from headend.v1.audit_pb2 import Actor
 
 _PROGRESS_EVERY_SECONDS = 1.0
 _ANNOUNCED = "~announced"
@@ -37,6 +38,8 @@ class Job:
         self.dependencies = dependencies
         self.key = lease.key  # the same in every run, and for no other request
         self.source = lease.operation.source
+        self.actor = Actor.FromString(lease.operation.actor or b"")  # for the audit log
+        self.actor.via = f"operation {lease.operation.id}"
         self.notes: Json = lease.notes  # stored by `save`, by each response, and when the run ends
         self.last_activity = time.monotonic()
         self._lease = lease

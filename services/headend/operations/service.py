@@ -11,6 +11,7 @@ from pathlib import Path
 import grpc
 from aiohttp import web
 
+from headend.audit.sender import Send
 from headend.eventlog.log import Broker, Delivery, EventLog, LogError
 from headend.events.topics import ALERTS, OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
 from headend.operations.api.kafka_intake import GROUP, store_deliveries
@@ -19,6 +20,7 @@ from headend.operations.api.web import event_routes
 from headend.operations.blobstores.registry import Stores
 from headend.operations.delivery.alert_intake import take_alerts
 from headend.operations.delivery.alert_push import AlertPusher
+from headend.operations.delivery.audit_relay import relay_audit
 from headend.operations.delivery.relay import relay
 from headend.operations.delivery.webhook_push import Pusher
 from headend.operations.engine.worker import Capacity, Worker
@@ -66,9 +68,11 @@ class Operations:
         capacity: Capacity,
         trace_url: str = "",
         alerts_from: EventLog | None = None,
+        send_audit: Send | None = None,
     ) -> None:
         all_handlers()  # a broken one should stop the start, not the first request
         self._broker, self._alerts_from = broker, alerts_from
+        self._send_audit = send_audit  # without it, audit records wait in the database
         self._outbox = Outbox(topics=broker is not None)
         self._store = OperationStore(database, self._outbox)
         self._reencryption = Reencryption(database, METADATA, "operations")
@@ -114,6 +118,8 @@ class Operations:
             if self._alerts_from:
                 tasks.create_task(take_alerts(self._alerts_from, self._store, self._outbox))
                 tasks.create_task(AlertPusher(self._store, self._outbox).run())
+            if self._send_audit:
+                tasks.create_task(relay_audit(self._store.database, self._send_audit))
             if self._broker:
                 tasks.create_task(self._consume(self._broker))
                 tasks.create_task(repeat(self._measure_outbox, on=DatabaseDownError, pause=_MEASURE_EVERY_SECONDS))

@@ -8,6 +8,7 @@ from functools import partial
 
 import grpc
 
+from headend.audit.sender import AuditSender
 from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
 from headend.events.commits import Commit
 from headend.events.lag import lags
@@ -58,6 +59,7 @@ class Placement:
         alerts: Timing | None = None,
         tokens_loaded: Callable[[], bool] = lambda: True,
         keep_uptime: bool = True,
+        audit: AuditSender | None = None,
         clock: Callable[[], float] = time.time,
         scheduler_type: type[Scheduler] = Scheduler,
     ) -> None:
@@ -67,6 +69,7 @@ class Placement:
         self._alerts = alerts
         self._troubles: TroubleCounts | None = None
         self._clock = clock
+        self._audit = audit
         self._events = events
         self._new_scheduler = partial(
             scheduler_type,
@@ -89,7 +92,7 @@ class Placement:
         return "headend.v1.PlacementService"
 
     def register(self, server: grpc.aio.Server) -> None:
-        servicer = PlacementServicer(self._view_at, self._clock, lambda: self._uptime)
+        servicer = PlacementServicer(self._view_at, self._clock, lambda: self._uptime, self._audit)
         placement_pb2_grpc.add_PlacementServiceServicer_to_server(servicer, server)
 
     def health(self) -> Health:

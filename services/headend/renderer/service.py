@@ -13,6 +13,8 @@ import grpc
 
 from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import Keyring
+from headend.audit.calls import call_record
+from headend.audit.sender import AuditSender
 from headend.encryption.key_file import NO_KEY_FILE, KeyFile
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
@@ -22,6 +24,7 @@ from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import links, locating, responses
 from headend.renderer.archive_list import archive_chunks
 from headend.renderer.archive_moves import archive_move
+from headend.renderer.auditing import record_archive_key, record_link, record_swap
 from headend.renderer.clients import Clients
 from headend.renderer.deliveries import Deliveries, record_delivery
 from headend.renderer.entries import RenderContext
@@ -85,6 +88,7 @@ class Renderer:
         tokens_loaded: Callable[[], bool] = lambda: True,
         keyring: Keyring | None = None,
         key_file: KeyFile = NO_KEY_FILE,
+        audit: AuditSender | None = None,
         chunk_bytes: int = CHUNK_BYTES,
         fleet_type: type[Fleet] = Fleet,
         progress_type: type[Progress] = Progress,
@@ -92,6 +96,7 @@ class Renderer:
     ) -> None:
         self._clock = clock
         self._web_url = web_url
+        self._audit = audit or AuditSender()
         self._started = clock()
         self._change_times: dict[str, float] = {}  # of each streamer's config
         self._tokens_loaded = tokens_loaded
@@ -285,7 +290,9 @@ class Renderer:
         checked("name", request.name, valid_stream_name)
         await self._progress.reach(0)
         await self._keyring.prepare(f"Bearer {request.credential.text}")
-        return self._clients.locate(request, datetime.now(UTC))
+        located = self._clients.locate(request, datetime.now(UTC))
+        await record_swap(self._audit, request, located.credential, self._keyring)
+        return located
 
     async def _list_channels(self, request: ListChannelsRequest, _context: object) -> bytes:
         return (await self.list_channels(request)).SerializeToString()
@@ -296,7 +303,8 @@ class Renderer:
         return self._clients.list_channels(request, datetime.now(UTC))
 
     async def _create_link(self, request: CreateLinkRequest, _context: object) -> bytes:
-        return (await self.create_link(request)).SerializeToString()
+        await record_link(self._audit, made := await self.create_link(request))
+        return made.SerializeToString()
 
     async def create_link(self, request: CreateLinkRequest) -> CreateLinkResponse:
         """Makes a link for a caller whose right to one has been checked. Raises RefusalError."""
@@ -316,7 +324,9 @@ class Renderer:
 
     async def _get_link_key(self, _request: GetLinkKeyRequest, _context: object) -> bytes:
         await self._progress.reach(0)
-        return links.link_key(self._fleet.keys).SerializeToString()
+        key = links.link_key(self._fleet.keys)
+        await self._audit.record(call_record(key))
+        return key.SerializeToString()
 
     async def _locate_archive(self, request: LocateArchiveRequest, _context: object) -> bytes:
         name = checked("name", request.name, valid_stream_name)
@@ -334,10 +344,12 @@ class Renderer:
         if not (found or held):
             raise not_found("stream", name, unreadable_text(name, located.unreadable_archives))
         located.former_archives.extend(self._fleet.former_archives(name))
+        await record_archive_key(self._audit, "LocateArchive", request)
         return located.SerializeToString()
 
     async def _list_archives(self, request: ListArchivesRequest, _context: object) -> AsyncIterator[bytes]:
         await self._progress.reach(request.min_revision)
+        await record_archive_key(self._audit, "ListArchives")
         for chunk in archive_chunks(self._fleet, request):
             yield chunk.SerializeToString()
 

@@ -53,7 +53,7 @@ spec:
             - --listen=0.0.0.0:7400
             - {{ print "--kafka=" (include "headend.kafka" $) | quote }}
             {{- end }}
-            {{- if has $service (list "operations" "console") }}
+            {{- if ne $service "inventory" }}
             {{- include "headend.links" $ | nindent 12 }}
             - --server-tls-ca=/etc/headend/tls/ca.crt
             {{- end }}

@@ -22,6 +22,7 @@ from typing import IO
 from aiohttp import web
 
 from headend.agent.viewing.answers import RefusedError, Slots, send_from
+from headend.agent.viewing.downloads import Downloads
 from headend.agent.viewing.requests import Admission, Admitted, asked_range, nothing_recorded
 from headend.agent.viewing.sources import Source, TimelineReader
 from headend.archive import ExportError, NoRecordingError, Span, Stretch, Timeline
@@ -58,7 +59,10 @@ class _Clip:
 class ClipRoute:
     """Exports clips into `folder`, which is emptied of what a crash left there, and sends them."""
 
-    def __init__(self, reader: TimelineReader, admission: Admission, folder: Path) -> None:
+    def __init__(
+        self, reader: TimelineReader, admission: Admission, folder: Path, downloads: Downloads | None = None
+    ) -> None:
+        self._downloads = downloads
         self._reader, self._admission, self._folder = reader, admission, folder
         self._clips: dict[tuple[str, datetime, datetime], _Clip] = {}
         self._exporting = Slots(EXPORTS_AT_ONCE, "clips")
@@ -81,6 +85,8 @@ class ClipRoute:
                 "Cache-Control": admitted.cache_control(_KEPT_SECONDS if clip.final else 0),
                 "ETag": f'"{clip.digest}"',
             }
+            if self._downloads:
+                await self._downloads.record(admitted, wanted.start, wanted.end, request.remote)
             read = partial(self._reader.in_thread, os.pread, clip.file.fileno())
             return await send_from(request, read, clip.size, headers)
 

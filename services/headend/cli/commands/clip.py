@@ -54,7 +54,7 @@ async def clip(
         check_clip_range(start, end)
     except ValueError as error:
         raise CommandError(f"--from and --to: {error}", BAD_INPUT) from None
-    located = await locate_archive(servers, stream)
+    located = await locate_archive(servers, stream, (start, end))
     # As on Ctrl-C, ffmpeg is stopped and the partial files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

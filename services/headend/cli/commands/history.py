@@ -1,4 +1,4 @@
-"""`headend history`: where a stream has been and why it moved, and how settings were changed."""
+"""`headend history`: where a stream has been and who or what moved it, and how settings were changed."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -63,22 +63,28 @@ async def history(
 async def _print_stream(servers: Servers, stream: str, *, as_json: bool) -> None:
     import grpc
 
+    from headend.cli.remote.audit import actors_of
     from headend.cli.remote.client import RefusedError, inventory_client, placement_client
     from headend.cli.remote.edits import list_edits
-    from headend.cli.remote.placement import list_history
+    from headend.cli.remote.placement import list_history, timed_change_of
     from headend.cli.remote.uptime import list_outages
     from headend.v1.edits_pb2 import ListEditsRequest
+    from headend.v1.layout_pb2 import Change
 
-    edits, events, outages = [], [], []
+    edits: list[Row] = []
+    changes: Sequence[Change] = []
+    asks_inventory = True
+    outages: list[Row] = []
     with progress(f"asking about {stream}"):
         try:
             async with inventory_client(servers) as client:
                 edits = await list_edits(client, ListEditsRequest(stream=stream))
         except CommandError as error:
             warn(f"the edits are left out: {error}")
+            asks_inventory = False
         async with placement_client(servers) as client:
             try:
-                events = paired(await list_history(client, stream))
+                changes = await list_history(client, stream)
             except RefusedError as error:
                 if error.code is not grpc.StatusCode.NOT_FOUND or not edits:  # a deleted stream has no moves
                     raise
@@ -86,6 +92,14 @@ async def _print_stream(servers: Servers, stream: str, *, as_json: bool) -> None
                 outages = [{"time": row["from"], **row} for row in await list_outages(client, stream)]
             except CommandError as error:
                 warn(f"the outages are left out: {error}")
+        timed = list(map(timed_change_of, changes))
+        if changes and asks_inventory:
+            try:
+                async with inventory_client(servers) as client:
+                    timed = [row | by for row, by in zip(timed, await actors_of(client, stream, changes), strict=True)]
+            except CommandError as error:
+                warn(f"who caused the moves is left out: {error}")
+    events = paired(timed)
     if as_json:
         print_json({"stream": stream, "events": events, "edits": edits, "outages": outages})
         return
@@ -107,12 +121,13 @@ def paired(changes: Sequence[Row]) -> list[Row]:
         side, other = ("to", "from") if change["action"] == Action.ADD else ("from", "to")
         to_standby = change["role"] == Role.INGEST and change["time"] in promotions
         decision = change["time"], change["role"], "" if to_standby else change["cause"]
+        by = {"by": change["by"]} if "by" in change else {}
         if change["role"] in COUNTED_ROLES and (waiting := halves[*decision, other]):
-            cause = {"cause": change["cause"]} if side == "from" else {}
+            cause = {"cause": change["cause"], **by} if side == "from" else {}
             waiting.popleft().update({"action": "move", side: change["streamer"], **cause})
         else:
             event = {"time": change["time"], "action": change["action"], "role": change["role"]}
-            events.append(event | {"from": None, "to": None, side: change["streamer"], "cause": change["cause"]})
+            events.append(event | {"from": None, "to": None, side: change["streamer"], "cause": change["cause"]} | by)
             halves[*decision, side].append(events[-1])
     return events
 
@@ -121,24 +136,28 @@ def _cells(row: Row) -> list[str]:
     if "ongoing" in row:
         return [_time(row), row["kind"], "-", "-", "-", f"{length_in_words(row)}: {row['cause']}"]
     if "revision" not in row:
-        return [_time(row), row["action"], row["role"], row["from"] or "-", row["to"] or "-", row["cause"]]
-    cause = ": ".join(filter(None, [f"revision {row['revision']}{_undoes(row)}", settings_in_words(row)]))
+        return [_time(row), row["action"], row["role"], row["from"] or "-", row["to"] or "-", row["cause"] + _by(row)]
+    cause = ": ".join(filter(None, [f"revision {row['revision']}{_undoes(row)}{_by(row)}", settings_in_words(row)]))
     return [_time(row), row["action"], "-", "-", "-", cause]
 
 
 def _edit_in_words(edit: Row) -> str:
-    what = f"{edit['action']} {edit['kind']} {edit['name']}{_undoes(edit)}"
+    what = f"{edit['action']} {edit['kind']} {edit['name']}{_undoes(edit)}{_by(edit)}"
     return ": ".join(filter(None, [what, settings_in_words(edit)]))
 
 
 def _write_in_words(write: Row) -> str:
     counts = {outcome: write[outcome] for outcome in ("created", "changed", "deleted") if write[outcome]}
     what = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
-    return f"{what}{_undoes(write)}: {first_few(write['examples'], sum(counts.values()))}"
+    return f"{what}{_undoes(write)}{_by(write)}: {first_few(write['examples'], sum(counts.values()))}"
 
 
 def _undoes(row: Row) -> str:
     return f" (undoes {row['undoes']})" if row["undoes"] else ""
+
+
+def _by(row: Row) -> str:
+    return f" by {row['by']}" if "by" in row else ""
 
 
 def _time(row: Row) -> str:

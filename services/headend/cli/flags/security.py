@@ -91,9 +91,14 @@ class SecurityFlags:
 
 @dataclass(frozen=True)
 class UpstreamFlags:
-    """The flags by which the console or operations, when it runs apart, reaches the other services."""
+    """The flags by which a service that runs apart reaches the others."""
 
-    server: Annotated[str, address_option("server", "Console and operations: inventory's address.")] = DEFAULT_LISTEN
+    server: Annotated[
+        str | None,
+        address_option(
+            "server", f"Inventory's address. Audit records are sent only if it is given.  [default: {DEFAULT_LISTEN}]"
+        ),
+    ] = None
     placement: Annotated[str | None, address_option("placement", "Placement, if apart from --server.")] = None
     renderer: Annotated[str | None, address_option("renderer", "The renderer, if apart from --server.")] = None
     operations: Annotated[str | None, address_option("operations", "Operations, if apart from --server.")] = None
@@ -107,11 +112,11 @@ class UpstreamFlags:
     server_tls_key: Annotated[Path | None, option("server-tls-key", "The key of --server-tls-cert.", "FILE")] = None
     server_token_file: Annotated[
         Path | None,
-        option("server-token-file", "Its own token: read-only for the console, an admin's for operations.", "FILE"),
+        option("server-token-file", "Its own token: read-only for the console, an admin's for the others.", "FILE"),
     ] = None
 
     def address_of(self, service: str) -> str:
-        return getattr(self, service, None) or self.server
+        return getattr(self, service, None) or self.server or DEFAULT_LISTEN
 
 
 def upstream_security(flags: UpstreamFlags, *, insecure: bool) -> Security:

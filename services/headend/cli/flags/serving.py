@@ -85,6 +85,9 @@ class Hosting(OperationsFlags, StorageFlags, SecurityFlags):
             "1d",
         ),
     ] = timedelta(days=1)
+    audit_retention: Annotated[
+        timedelta, duration_option("audit-retention", "How long inventory keeps the audit log.", "400d")
+    ] = timedelta(days=400)
     restored: Annotated[
         bool, option("restored", "The database has just been restored from a backup: hold all deleting of archives.")
     ] = False

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from headend.access.keyring import Keyring
+from headend.audit.sender import AuditSender, Send
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.kafka import kafka_security, refuse_unused
 from headend.cli.flags.serving import Hosting, ServiceName
@@ -60,11 +61,17 @@ def inventory(
     timeouts = Timeouts(*(silence.total_seconds() for silence in silences))
     database = open_database(hosting, ServiceName.INVENTORY, key_file, stack)
     return Inventory(
-        database, events, timeouts, restored=hosting.restored, keyring=keyring, archive_grace=hosting.archive_grace
+        database,
+        events,
+        timeouts,
+        restored=hosting.restored,
+        keyring=keyring,
+        archive_grace=hosting.archive_grace,
+        audit_retention=hosting.audit_retention,
     )
 
 
-def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
+def placement(hosting: Hosting, events: EventLog, keyring: Keyring, audit: AuditSender | None = None) -> Service:
     from headend.placement.alerts.problems import Timing
     from headend.placement.service import Placement
 
@@ -74,12 +81,18 @@ def placement(hosting: Hosting, events: EventLog, keyring: Keyring) -> Service:
         handover_seconds=handover_seconds,
         moves_in_flight=hosting.moves_in_flight,
         alerts=Timing(hosting.alert_after.total_seconds(), hosting.alert_clear_after.total_seconds()),
+        audit=audit,
         tokens_loaded=lambda: keyring.loaded,
     )
 
 
 def renderer(
-    hosting: Hosting, events: EventLog, keyring: Keyring, web_url: str = "", key_file: KeyFile = NO_KEY_FILE
+    hosting: Hosting,
+    events: EventLog,
+    keyring: Keyring,
+    web_url: str = "",
+    key_file: KeyFile = NO_KEY_FILE,
+    audit: AuditSender | None = None,
 ) -> Service:
     from headend.renderer.service import Renderer
 
@@ -88,6 +101,7 @@ def renderer(
         events,
         archive_grace=hosting.archive_grace,
         web_url=web_url,
+        audit=audit,
         key_file=key_file,
         keyring=keyring,
         tokens_loaded=lambda: keyring.loaded,
@@ -101,6 +115,7 @@ def operations(
     web_url: str,
     stack: AsyncExitStack,
     key_file: KeyFile = NO_KEY_FILE,
+    send_audit: Send | None = None,
 ) -> Service:
     from headend.operations.blobstores.registry import StoresFileError, open_stores
     from headend.operations.engine.worker import Capacity
@@ -123,6 +138,7 @@ def operations(
         capacity=Capacity(hosting.encodes, hosting.transfers, *seconds),
         trace_url=hosting.trace_url,
         alerts_from=events,
+        send_audit=send_audit,
     )
 
 

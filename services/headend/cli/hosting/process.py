@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack
 
 from headend.access.keyring import Keyring
 from headend.access.token_feed import LogTokenFeed
+from headend.audit.sender import AuditSender, Send
 from headend.cli.exits import BAD_INPUT, CommandError
 from headend.cli.flags.log import start_log
 from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
@@ -21,7 +22,7 @@ from headend.cli.hosting import assembly
 from headend.cli.hosting.log_filters import filter_library_logs
 from headend.cli.hosting.oidc import Oidc
 from headend.cli.hosting.restarts import Restarting
-from headend.cli.hosting.upstreams import LocalLinks, remote_cluster, remote_console
+from headend.cli.hosting.upstreams import LocalLinks, remote_audit, remote_cluster, remote_console
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
 from headend.encryption.key_file import KeyFile, KeyFileError
 from headend.eventlog.log import LogError
@@ -83,8 +84,11 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
         def cluster() -> Upstream:
             return remote_cluster(hosting, security.token, stack) if isinstance(hosting, Serving) else local.cluster
 
+        send_audit: Send | None = local.cluster.call
+        if isinstance(hosting, Serving) and not {ServiceName.INVENTORY, ServiceName.CONSOLE}.issuperset(names):
+            send_audit = remote_audit(hosting, security.token, stack)
         web_url = web_port.url if web_port else ""
-        services = [] if only_console else await _services(names, hosting, keyring, cluster, web_url, stack)
+        services = [] if only_console else await _services(names, hosting, keyring, cluster, send_audit, web_url, stack)
         runners = [Restarting(each) if len(names) > 1 and each.name in _RESTARTED else each for each in services]
         server = Server(services, listen, keyring=keyring, tls=security.tls) if listen else None
         console = None
@@ -109,6 +113,7 @@ async def _services(
     hosting: Hosting,
     keyring: Keyring,
     cluster: Callable[[], Upstream],
+    send_audit: Send | None,
     web_url: str,
     stack: AsyncExitStack,
 ) -> list[Service]:
@@ -118,11 +123,15 @@ async def _services(
     events = assembly.open_log(hosting, stack)
     if keyring.required and ServiceName.INVENTORY not in names:
         await stack.enter_async_context(background(LogTokenFeed(events, keyring).run()))
+    audit = AuditSender(send_audit)
+    await stack.enter_async_context(background(audit.run()))
     makers: dict[ServiceName, Callable[[], Service]] = {
         ServiceName.INVENTORY: lambda: assembly.inventory(hosting, events, keyring, stack, key_file),
-        ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events, keyring),
-        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events, keyring, web_url, key_file),
-        ServiceName.OPERATIONS: lambda: assembly.operations(hosting, events, cluster(), web_url, stack, key_file),
+        ServiceName.PLACEMENT: lambda: assembly.placement(hosting, events, keyring, audit),
+        ServiceName.RENDERER: lambda: assembly.renderer(hosting, events, keyring, web_url, key_file, audit),
+        ServiceName.OPERATIONS: lambda: assembly.operations(
+            hosting, events, cluster(), web_url, stack, key_file, send_audit
+        ),
     }
     return [make() for name, make in makers.items() if name in names]
 

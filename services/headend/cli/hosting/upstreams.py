@@ -1,11 +1,14 @@
 """How the console and operations reach the other services: by flags when they run apart, else within the process."""
 
 import asyncio
+import logging
 import tempfile
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from headend.access.keyring import Keyring
+from headend.audit.sender import Send
+from headend.cli.exits import CommandError
 from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
 from headend.cli.flags.security import Security, upstream_security
 from headend.cli.flags.serving import Hosting, Serving
@@ -16,6 +19,8 @@ from headend.rpc.upstream import Upstream
 from headend.serving.server import Server
 from headend.serving.service import Service
 from headend.tasks.supervision import background
+
+log = logging.getLogger("headend")
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 _CLUSTER = ("inventory", "placement", "renderer")
@@ -42,6 +47,22 @@ def remote_cluster(serving: Serving, admin_token: str, stack: AsyncExitStack) ->
             security.check_private(serving.address_of(service), "--server-tls-ca or --server-tls")
         upstream.connect(service, Target(serving.address_of(service), token, security.tls))
     return upstream
+
+
+def remote_audit(serving: Serving, admin_token: str, stack: AsyncExitStack) -> Send | None:
+    """Return how to send audit records to inventory, or None with a warning. A service runs without them too."""
+    try:
+        if not serving.server:
+            raise CommandError("--server does not name it")
+        security = upstream_security(serving, insecure=serving.insecure)
+        if token := security.token or admin_token:
+            security.check_private(serving.server, "--server-tls-ca or --server-tls")
+    except CommandError as error:
+        log.warning("this service's audit records do not reach inventory: %s", error)
+        return None
+    upstream = _new_upstream(stack)
+    upstream.connect("inventory", Target(serving.server, token, security.tls))
+    return upstream.call
 
 
 class LocalLinks:

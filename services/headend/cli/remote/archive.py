@@ -1,5 +1,7 @@
 """Finding a stream's archive."""
 
+from datetime import datetime
+
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
 from headend.cli.remote.client import renderer_client
@@ -16,8 +18,14 @@ from headend.wire.unreadable import unreadable_text
 _NO_KEY = "reading an archive needs its key, which a read-only token is not given: use an admin token"
 
 
-async def locate_archive(servers: Servers, stream: str) -> LocateArchiveResponse:
+async def locate_archive(
+    servers: Servers, stream: str, export: tuple[datetime, datetime] | None = None
+) -> LocateArchiveResponse:
+    """Returns where an archive is. `export` is the range that is about to be exported, for the audit log."""
     request = LocateArchiveRequest(name=stream)
+    if export:
+        request.export_start_time.FromDatetime(export[0])
+        request.export_end_time.FromDatetime(export[1])
     async with renderer_client(servers) as client:
         stub = RendererServiceStub(client.channel)
         located: LocateArchiveResponse = await client.call(lambda: stub.LocateArchive(request))

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from headend.archive.times import to_text
+from headend.cli.remote.audit import by
 from headend.cli.remote.client import ServiceClient
 from headend.cli.terminal.output import Row
 from headend.clusterfile.writing import settings_of
@@ -26,6 +27,7 @@ async def list_edits(client: ServiceClient, request: api.ListEditsRequest) -> li
     return [
         {"time": _time(edit.edit_time), "revision": edit.revision, "undoes": edit.undone_revision or None}
         | edit_row(edit)
+        | by(edit)
         async for page in pages
         for edit in page.edits
     ]
@@ -39,6 +41,7 @@ async def list_writes(client: ServiceClient, most: int) -> list[Row]:
         {"time": _time(write.write_time), "revision": write.revision, "undoes": write.undone_revision or None}
         | {outcome: getattr(write, outcome) for outcome in ("created", "changed", "deleted")}
         | {"examples": list(write.examples)}
+        | by(write)
         for write in reversed(page.writes)
     ]
 

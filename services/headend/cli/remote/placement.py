@@ -1,6 +1,6 @@
 """Calls to placement."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 from headend.cli.remote.client import ServiceClient
@@ -70,10 +70,10 @@ async def list_unmet(
     return rows
 
 
-async def list_history(client: ServiceClient, stream: str) -> list[Row]:
+async def list_history(client: ServiceClient, stream: str) -> Sequence[Change]:
     stub = PlacementServiceStub(client.channel)
     answer = await client.call(lambda: stub.ListHistory(ListHistoryRequest(stream=stream)))
-    return list(map(timed_change_of, answer.changes))
+    return list(answer.changes)
 
 
 async def list_critical(client: ServiceClient) -> Row:

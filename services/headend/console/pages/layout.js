@@ -75,10 +75,10 @@ export function moves(changes) {
   });
 }
 
-export function moveCells({ role: its, cause: why, from, to }, named = streamerLink) {
+export function moveCells({ role: its, cause: why, from, to, by }, named = streamerLink) {
   const what =
     from && to
       ? [badge("info", "move"), " ", named(from), " → ", named(to)]
       : [from ? badge("idle", "end") : badge("good", "begin"), " ", named(from ?? to)];
-  return [role(its), what, quiet(cause(why))];
+  return [role(its), what, quiet(cause(why), by && [", by ", h("bdi", by)])];
 }

@@ -7,6 +7,7 @@
 
 import { addStream, addStreamer } from "./add.js";
 import alerts from "./alerts.js";
+import audit from "./audit.js";
 import fleet from "./fleet.js";
 import importPage from "./import.js";
 import operation from "./operation.js";
@@ -19,5 +20,5 @@ import uptime from "./uptime.js";
 import wall from "./wall.js";
 
 export const PAGES = new Map(Object.entries({ fleet, streams, wall, unmet, operations, stream, streamer, operation }));
-PAGES.set("alerts", alerts).set("uptime", uptime);
+PAGES.set("alerts", alerts).set("uptime", uptime).set("audit", audit);
 PAGES.set("add-stream", addStream).set("add-streamer", addStreamer).set("import", importPage);

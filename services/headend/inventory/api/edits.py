@@ -1,10 +1,12 @@
 """Lists the remembered writes, and what each did to streams and streamers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, select, tuple_
 
 from headend.inventory.api.reverting import differing
+from headend.inventory.storage.audit_log import records_of_writes
 from headend.inventory.storage.repository import timestamp
 from headend.inventory.storage.tables import EDIT, WRITE
 from headend.model.names import valid_stream_name, valid_streamer_name
@@ -52,6 +54,7 @@ def list_edits(sql: Connection, request: api.ListEditsRequest) -> api.ListEditsR
             edit.edit_time.CopyFrom(timestamp(row.write_time))
             page.edits.append(edit)
             weight, last = weight + edit.ByteSize(), f"{row.revision} {row.noun} {row.name}"
+    _add_actors(sql, page.edits)
     return page
 
 
@@ -73,7 +76,15 @@ def list_writes(sql: Connection, request: api.ListWritesRequest) -> api.ListWrit
         )
     if len(rows) > size:
         page.next_page_token = paging.page_token(str(rows[size - 1].revision), "")
+    _add_actors(sql, page.writes)
     return page
+
+
+def _add_actors(sql: Connection, listed: Sequence[api.Edit] | Sequence[api.WriteSummary]) -> None:
+    records = records_of_writes(sql, {each.revision for each in listed})
+    for each in listed:
+        if record := records.get(each.revision):
+            each.actor.CopyFrom(record.actor)
 
 
 def _revision(text: str) -> int:

@@ -17,6 +17,10 @@ from headend.inventory.api.apply import OpenApplies
 from headend.inventory.api.edits import list_edits, list_writes
 from headend.inventory.api.renaming import rename_stream
 from headend.inventory.api.undo import preview_undo, undo
+from headend.inventory.audit import intake
+from headend.inventory.audit.listing import list_records
+from headend.inventory.audit.origins import explain_changes
+from headend.inventory.audit.writes import audit_write
 from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
 from headend.inventory.auth.operator_limits import check_operator_write
@@ -37,7 +41,7 @@ from headend.rpc.tokens import TokenRole, digest, new_token
 from headend.serving.parts import next_part
 from headend.serving.service import Health
 from headend.sql.database import DatabaseDownError
-from headend.v1 import edits_pb2, keys_pb2
+from headend.v1 import audit_pb2, edits_pb2, keys_pb2
 from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer
 
@@ -154,6 +158,27 @@ class InventoryServicer(InventoryServiceServicer):
     async def Undo(self, request: edits_pb2.UndoRequest, context: Any) -> edits_pb2.UndoResponse:
         retry = Retry.of(request.request_id, request)
         return await self._write(retry, edits_pb2.UndoResponse, lambda write: undo(write, request))
+
+    async def ListAuditRecords(
+        self, request: audit_pb2.ListAuditRecordsRequest, context: Any
+    ) -> audit_pb2.ListAuditRecordsResponse:
+        return await self._read(lambda sql: list_records(sql, request))
+
+    async def AppendAuditRecords(
+        self, request: audit_pb2.AppendAuditRecordsRequest, context: Any
+    ) -> audit_pb2.AppendAuditRecordsResponse:
+        self._check_open()
+        records = intake.received(request, CURRENT_CALLER.get(), self._store.clock())
+        try:
+            await self._store.database.write(lambda sql: intake.store_received(sql, records))
+        except DatabaseDownError as error:
+            raise unavailable(str(error)) from None
+        return audit_pb2.AppendAuditRecordsResponse()
+
+    async def ExplainChanges(
+        self, request: audit_pb2.ExplainChangesRequest, context: Any
+    ) -> audit_pb2.ExplainChangesResponse:
+        return await self._read(lambda sql: explain_changes(sql, request))
 
     async def GetStreamer(self, request: api.GetStreamerRequest, context: Any) -> api.GetStreamerResponse:
         return api.GetStreamerResponse(streamer=await self._read(lambda sql: catalog.get(sql, STREAMERS, request.name)))
@@ -308,6 +333,7 @@ class InventoryServicer(InventoryServiceServicer):
             edited.extend(key[len(STREAMER_PREFIX) :] for key in write.records if key.startswith(STREAMER_PREFIX))
             if edited:
                 check_edges(write.sql)
+            audit_write(write, response)
             return response
 
         try:

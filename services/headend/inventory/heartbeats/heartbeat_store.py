@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import grpc
 from sqlalchemy import bindparam, func, select
 
+from headend.audit.records import new_record
 from headend.inventory.heartbeats.duplicate_detection import Admission, admit, is_contested
 from headend.inventory.heartbeats.liveness import LastReport, Timeouts
 from headend.inventory.heartbeats.status import LISTS, has_lists, is_significant, merge_reports, next_status
@@ -17,6 +18,7 @@ from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.tables import STREAMER
 from headend.model.streamer import Connection
 from headend.rpc.refusal import RefusalError, exhausted, unavailable
+from headend.v1.audit_pb2 import Actor
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
 from headend.wire.streamers import CONNECTION_TO_PROTO
@@ -88,6 +90,8 @@ def store_reports(
         admitted = newcomers[: max(0, MAX_UNAPPROVED - waiting)]
         STREAMERS.put(write, [STREAMERS.draft(Streamer(name=name, approved=False)) for name in admitted])
         rows |= {row.name: row for row in write.rows(STREAMER, admitted)}
+        for name in admitted:
+            write.audit(new_record(Actor(name=name, role="streamer"), "streamer.announce"), [], [name])
 
     entries = {name: _StreamerUpdate(row) for name, row in rows.items()}
     outcomes: list[CachedStreamer | RefusalError] = []

@@ -15,14 +15,16 @@ import msgpack
 from google.protobuf.message import Message
 from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, func, select
 
+from headend.inventory.storage.audit_log import audit_row
 from headend.inventory.storage.edit_log import Edit, remember
-from headend.inventory.storage.tables import CLUSTER, OUTBOX, REQUEST
+from headend.inventory.storage.tables import AUDIT, CLUSTER, OUTBOX, REQUEST
 from headend.rpc.refusal import invalid
 from headend.sql.bulk import execute_values, insert_rows
 from headend.sql.database import Database
 from headend.sql.schema import Schema
 from headend.telemetry.spans import new_trace_context
 from headend.telemetry.trace_context import TraceContext
+from headend.v1.audit_pb2 import AuditRecord
 
 SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=8)
 
@@ -83,6 +85,12 @@ class Write:
     def remember_edits(self) -> None:
         """Store the settings before and after this write, for `history` and `undo`."""
         remember(self.sql, self.revision, self.now, self.edits, self.undone_revision)
+
+    def audit(self, record: AuditRecord, streams: Sequence[str], streamers: Sequence[str]) -> None:
+        """Store the audit record of this write, which concerns these names. It commits with the write or not at all."""
+        record.revision = self.revision
+        record.event_time.FromMicroseconds(int(self.now * 1e6))
+        self.insert(AUDIT, [audit_row(record, streams, streamers)])
 
 
 # Building a statement takes longer than running it.

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from headend.eventlog.log import Delivery
 from headend.operations.engine.admission import accept
+from headend.operations.engine.auditing import KAFKA
 from headend.operations.envelopes import events_in, request_in
 from headend.operations.protocol import Request, UnreadableError
 from headend.operations.storage.operation_store import OperationStore
@@ -46,6 +47,6 @@ async def store_deliveries(
         else:
             requests += [(request, str(own or headers.get(TRACEPARENT, ""))) for request, own in found if request]
     if requests:
-        await accept(store, requests, trace_url)
+        await accept(store, requests, trace_url, KAFKA)
     if letters:
         await store.write(keep_letters)

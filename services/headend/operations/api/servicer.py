@@ -11,6 +11,8 @@ from typing import Any
 import grpc
 from sqlalchemy import Connection
 
+from headend.audit.calls import call_record
+from headend.audit.records import add_details
 from headend.operations.api import alerts
 from headend.operations.delivery import webhooks
 from headend.operations.engine.admission import accept
@@ -102,7 +104,8 @@ class Servicer(OperationsServiceServicer):
     async def CancelOperation(self, request: api.CancelOperationRequest, context: Any) -> api.CancelOperationResponse:
         with self._store() as store:
             stored = await store.database.read(partial(_find, request=request))
-            stored = await store.cancel(stored.number, canceled(stored.event_type))
+            add_details(audit := call_record(), {"source": stored.source, "type": stored.event_type})
+            stored = await store.cancel(stored.number, canceled(stored.event_type), audit)
         if stored.state in (State.SUCCEEDED, State.FAILED):
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"the operation has already {stored.state}")
         return api.CancelOperationResponse(operation=_operation(stored))

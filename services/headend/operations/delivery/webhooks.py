@@ -11,6 +11,7 @@ import grpc
 from sqlalchemy import Connection
 from yarl import URL
 
+from headend.audit.calls import call_record
 from headend.model import bounds
 from headend.model.names import valid_streamer_name
 from headend.model.urls import redacted_source
@@ -18,6 +19,7 @@ from headend.operations.delivery.subscriptions import checked_authorization, che
 from headend.operations.envelopes import Form, validation_event
 from headend.operations.protocol import UnreadableError, loads
 from headend.operations.storage.alerts import alert_backlogs
+from headend.operations.storage.audit_queue import queue_records
 from headend.operations.storage.records import Webhook
 from headend.operations.storage.webhooks import backlogs, delete_webhook, find_webhook, insert_webhook, replace_webhook
 from headend.rpc.refusal import RefusalError, exhausted, invalid, not_found
@@ -77,7 +79,9 @@ async def create(database: Database, request: api.CreateWebhookRequest) -> api.C
             raise exhausted(f"too many webhooks: the limit is {MAX_WEBHOOKS}")
         stored = next(each for each in webhooks if each.name == name)
         shown = _to_proto(stored, webhooks[stored], alert_backlogs(sql).get(name, 0))
-        return api.CreateWebhookResponse(webhook=shown, secret=stored.secret)
+        response = api.CreateWebhookResponse(webhook=shown, secret=stored.secret)
+        queue_records(sql, [call_record(response)])
+        return response
 
     return await database.write(store)
 
@@ -109,6 +113,7 @@ def listed(sql: Connection) -> list[api.Webhook]:
 def delete(sql: Connection, name: str) -> None:
     if not delete_webhook(sql, _checked_name(name, "name")):
         raise not_found("webhook", name)
+    queue_records(sql, [call_record()])
 
 
 def _to_proto(webhook: Webhook, backlog: int, alert_backlog: int) -> api.Webhook:

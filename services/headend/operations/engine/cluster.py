@@ -6,6 +6,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
+from headend.audit.records import on_behalf_of
 from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.job import Job
 from headend.rpc.refusal import RefusalError
@@ -28,7 +29,7 @@ async def call_cluster(job: Job, request: Message) -> Any:
     An outage, or a race with another edit, raises NotYetError, so it is waited out up to the deadline.
     """
     try:
-        return await job.dependencies.cluster.call(request)
+        return await job.dependencies.cluster.call(request, metadata=[on_behalf_of(job.actor)])
     except RefusalError as error:
         if error.code in _CODES:
             raise OperationError(_CODES[error.code], str(error)) from None

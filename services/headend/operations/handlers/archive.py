@@ -57,7 +57,10 @@ async def export(data: Export, job: Job) -> Exported:
     blob = job.dependencies.stores.blob(data.destination_uri)
     if not data.overwrite:
         await blob.check_free(job.key)
-    located = await call_cluster(job, LocateArchiveRequest(name=data.stream))
+    asked = LocateArchiveRequest(name=data.stream)
+    asked.export_start_time.FromDatetime(data.start)
+    asked.export_end_time.FromDatetime(data.end)
+    located = await call_cluster(job, asked)
     await job.announce()
     if datetime.now(UTC) - _RECORDING_DELAY < data.end:
         raise NotYetError("the end of the range to be recorded")

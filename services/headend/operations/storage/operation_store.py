@@ -14,6 +14,7 @@ from typing import TypeVar
 from sqlalchemy import Connection, bindparam, select
 
 from headend.operations.protocol import NEXT, PERCENT, Json, Lane, State, dumps, is_muted, loads, storable
+from headend.operations.storage.audit_queue import delete_old_records, queue_records
 from headend.operations.storage.outbox import Outbox
 from headend.operations.storage.records import Accepted, Change, Lease, NewOperation, Operation
 from headend.operations.storage.rows import operation_from
@@ -22,6 +23,7 @@ from headend.rpc.refusal import exhausted
 from headend.sql.bulk import insert_new
 from headend.sql.database import Database, DatabaseDownError
 from headend.tasks.retries import OnError, retry
+from headend.v1.audit_pb2 import AuditRecord
 
 KEEP_SECONDS = 30 * 86_400
 _AT_ONCE = 1_000
@@ -122,13 +124,14 @@ class OperationStore:
         """
         await self._record(lease, change, if_canceled if change.state in (State.QUEUED, State.WAITING) else change)
 
-    async def cancel(self, number: int, canceled: Change) -> Operation:
+    async def cancel(self, number: int, canceled: Change, audit: AuditRecord | None = None) -> Operation:
         """Ends an open operation with `canceled`. A running one is only marked, since its worker must stop first."""
 
         def work(sql: Connection) -> Operation:
             operation = operation_from(sql.execute(_LOCK, {"key": number}).one())
             if operation.state.final:
                 return operation
+            queue_records(sql, [audit] if audit and not operation.cancel_requested else [])
             operation = _update(sql, number, {"cancel_requested": True})
             return operation if operation.state is State.RUNNING else self._change(sql, operation, canceled)
 
@@ -142,6 +145,7 @@ class OperationStore:
             numbers = sql.scalars(old).all()
             for column in (PUSH.c.operation, RESPONSE.c.operation, _OP.number) if numbers else ():
                 sql.execute(column.table.delete().where(column.in_(numbers)))
+            delete_old_records(sql)
             return len(numbers) == _AT_ONCE
 
         return await self.database.write(work)
@@ -173,6 +177,7 @@ class OperationStore:
         inserted = sql.execute(insert_new(sql, OPERATION).returning(OPERATION), list(map(_new_row, firsts.values())))
         new = {(row.source, row.id): operation_from(row) for row in inserted}
         self._outbox.respond(sql, [(each, firsts[name].change.responses) for name, each in new.items()], time.time())
+        queue_records(sql, [audit for name in new if (audit := firsts[name].audit)])
         stored, ids = dict(new), [request_id for source, request_id in firsts.keys() - new]
         for start in range(0, len(ids), _AT_ONCE):
             known = sql.execute(select(OPERATION).where(_OP.id.in_(ids[start : start + _AT_ONCE])))
@@ -195,6 +200,7 @@ def _new_row(new: NewOperation) -> Json:
     request, now = new.request, time.time()
     row = {name: getattr(request, name) for name in ("id", "source", "event_type", "data_version", "subject")}
     row |= {"context": dumps(request.context or {}), "data": dumps(request.data), "traceparent": new.traceparent}
+    row["actor"] = new.audit.actor.SerializeToString() if new.audit else None
     row |= _NEW | {"lane": new.lane.value, "due_time": now, "create_time": now, "end_time": None}
     return row | _columns(State.QUEUED, new.change) | {"sequence": len(new.change.responses)}
 

@@ -7,6 +7,7 @@ from headend.events.alerts import Alert
 from headend.operations.alert_filter import AlertFilter
 from headend.operations.envelopes import Event, Form, key_of
 from headend.operations.protocol import Json, Lane, Request, Response, State
+from headend.v1.audit_pb2 import AuditRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,7 @@ class NewOperation:
     traceparent: str
     lane: Lane
     change: Change
+    audit: AuditRecord | None = None  # None if it is invalid, and so changes nothing
 
 
 @dataclass(frozen=True, slots=True)

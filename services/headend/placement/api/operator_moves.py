@@ -7,6 +7,9 @@ from typing import Final
 
 import grpc
 
+from headend.audit.calls import call_record
+from headend.audit.records import add_details, storable
+from headend.audit.sender import AuditSender
 from headend.model.layout import Move
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.api.view import View
@@ -16,6 +19,7 @@ from headend.placement.planner.queries.balance import Balance, Proposal
 from headend.placement.planner.steps.draining import drain_of
 from headend.rpc.refusal import RefusalError, invalid, not_found
 from headend.v1 import placement_pb2 as api
+from headend.v1.audit_pb2 import AuditRecord
 from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO, unmet_to_proto
 from headend.wire.streamers import CONNECTION_TO_PROTO
 
@@ -53,7 +57,7 @@ async def get_drain(view: View, name: str) -> api.GetDrainResponse:
         )
 
 
-async def rebalance(view: View, request: api.RebalanceRequest) -> api.RebalanceResponse:
+async def rebalance(view: View, request: api.RebalanceRequest, audit: AuditSender) -> api.RebalanceResponse:
     if not 0 <= request.max_moves <= MAX_MOVES:
         raise invalid("max_moves", f"must be from 1 to {MAX_MOVES:,}")
     if request.moves:
@@ -66,6 +70,7 @@ async def rebalance(view: View, request: api.RebalanceRequest) -> api.RebalanceR
         moves = [proposal.move for proposal in found[:most]]
         answer = api.RebalanceResponse(moves=map(_message_of, found[:most]), capped=len(found) > most)
     if moves and not request.validate_only:
+        await audit.record(_audit_record(moves))  # first, since a job that is cut short has made some of its moves
         await _run_job(view, moves)
     answer.revision = view.revision
     return answer
@@ -80,6 +85,14 @@ def _given_moves(request: api.RebalanceRequest) -> list[Move]:
         if ROLE_FROM_PROTO.get(move.role) not in COUNTED_ROLES:
             raise invalid(f"moves[{index}].role", "must be an ingest, a recorder or a backup")
     return [Move(m.stream, ROLE_FROM_PROTO[m.role], m.from_streamer, m.to_streamer) for m in request.moves]
+
+
+def _audit_record(moves: Sequence[Move]) -> AuditRecord:
+    record = call_record()
+    record.streams.extend(dict.fromkeys(storable(move.stream) for move in moves))
+    record.streamers.extend(sorted({storable(name) for move in moves for name in (move.source, move.target)}))
+    add_details(record, {"moves": len(moves)})
+    return record
 
 
 def _message_of(proposal: Proposal) -> api.Move:

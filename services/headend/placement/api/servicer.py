@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from headend.access.callers import CURRENT_CALLER
+from headend.audit.sender import AuditSender
 from headend.placement.api.advice import advise
 from headend.placement.api.assessing import assessor_of
 from headend.placement.api.capacity.calls import CapacityCalls
@@ -36,7 +37,9 @@ class PlacementServicer(PlacementServiceServicer):
         view_at: Callable[[int], Awaitable[View]],
         clock: Callable[[], float] = time.time,
         uptime: Callable[[], Recorder | None] = lambda: None,
+        audit: AuditSender | None = None,
     ) -> None:
+        self._audit = audit or AuditSender()
         self._uptime = uptime
         self._clock = clock
         self._view_at = view_at
@@ -147,7 +150,7 @@ class PlacementServicer(PlacementServiceServicer):
         return await get_drain(await self._view_at(request.min_revision), request.streamer)
 
     async def Rebalance(self, request: api.RebalanceRequest, context: Any) -> api.RebalanceResponse:
-        return await rebalance(await self._view_at(request.min_revision), request)
+        return await rebalance(await self._view_at(request.min_revision), request, self._audit)
 
 
 def _next(chunks: Iterator[api.WatchAssignmentsResponse]) -> Read[api.WatchAssignmentsResponse | None]:

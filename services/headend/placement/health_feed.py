@@ -104,10 +104,6 @@ class HealthFeed:
             return 0.0
         return min(now, self._notes[0].time if self._notes else now, min(self._stale.values(), default=now))
 
-    def seen_until(self) -> float:
-        """Return the time of the oldest plan that still waits to be looked at, or else the present."""
-        return self._notes[0].time if self._notes else self._clock()
-
     async def run(self) -> None:
         """Assess what changes, until the view is closed."""
         now = asyncio.get_running_loop().time

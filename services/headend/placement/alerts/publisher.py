@@ -59,7 +59,7 @@ class Publisher:
         await self._feed.view.read(self._observe_all(tracker))
         self._errors.clear()
         while True:
-            now = self._feed.seen_until()
+            now = self._feed.assessed_until(self._clock())
             changes = [self._changes.popleft() for _ in range(len(self._changes))]
             records, alert = Write([], None)
             if changes or tracker.next_due() <= now:  # in a thread, since a large group takes a while
@@ -93,7 +93,7 @@ class Publisher:
 
     def _observe_all(self, tracker: Tracker) -> Read[None]:
         """Bring the stored problems up to the present, where some have ended and others begun."""
-        feed, view = self._feed, self._feed.view
+        feed, view, now = self._feed, self._feed.view, self._feed.assessed_until(self._clock())
         while self._changes:
             tracker.observe(_observation(self._changes.popleft()))
             yield
@@ -104,12 +104,12 @@ class Publisher:
                 tracker.observe(of_stream(StreamChange(name, time, condition, stream.settings, None, None, time)))
             yield
         for name in list(feed.machines):
-            tracker.observe(of_machine(MachineChange(name, feed.seen_until(), feed.machines.get(name))))
+            tracker.observe(of_machine(MachineChange(name, now, feed.machines.get(name))))
             yield
         for subject in list(tracker.subjects):
             existing = view.planner.state.streams if subject.startswith(STREAM_PREFIX) else view.machines
             if subject.partition("/")[2] not in existing:
-                tracker.observe(deleted(subject, feed.seen_until()))
+                tracker.observe(deleted(subject, now))
             yield
 
     def _keep(self, record: Record) -> None:

@@ -83,7 +83,8 @@ class Recorder:
     def _note(self, change: StreamChange) -> None:
         name, view = change.name, self.view
         layout = view.layouts.get(name, b"")
-        self._changes.append((name, change_to(change.condition, change.before, change.time, layout, view.machines)))
+        time = change.time - change.unnoticed_seconds
+        self._changes.append((name, change_to(change.condition, change.before, time, layout, view.machines)))
         if change.before and change.condition and change.before.video.answer is not change.condition.video.answer:
             self._hear(change.time)  # only inventory can have told
         if self._history is None and len(self._changes) > 3 * len(self._feed.conditions) + _SPARE_CHANGES:

@@ -23,9 +23,11 @@ from headend.v1.placement_pb2 import ListAssignmentsRequest
 from headend.v1.uptime_pb2 import ListUptimeRequest, ObservedRecord, UptimeRecord
 from tests.benchmarks.rig import Rig
 from tests.benchmarks.takeover import Inventory
+from tests.faults.rig import riding_out_outages
 from tests.placement.conftest import Site
 from tests.placement.records import stream
 from tests.support import clusters
+from tests.support.waiting import eventually
 
 CAUSE = "on streamer-1234: source 1 (rtsp://10.20.30.40/main): connection refused"
 DAY_MS = 86_400_000
@@ -81,7 +83,11 @@ async def measure(mode, streamers=5000, streams=100_000):
             await stub.ListAssignments(ListAssignmentsRequest(min_revision=revision, page_size=1))
             return time.monotonic() - start
 
-        if mode != "aged":
+        if mode == "aged":
+            start = time.monotonic()
+            await eventually(riding_out_outages(lambda: stub.ListUptime(ListUptimeRequest(page_size=1))), 120)
+            figures["load_s"] = time.monotonic() - start
+        else:
             figures["cold_s"] = await planned(records)
         async for page in Rig.pages(stub.ListAssignments, ListAssignmentsRequest()):
             for each in page.assignments:

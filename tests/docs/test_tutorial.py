@@ -18,6 +18,7 @@ from tests.support.waiting import eventually
 
 def plain(text):
     """Times and revisions differ from run to run, and a column is as wide as its times."""
+    text = re.sub(r", with \d+ interruptions?|.*Z +outage .*\n", "", text)  # a short one may or may not be seen
     return " ".join(re.sub(r"\d{4}-\d\d-\d\dT\S+|(?<=revision )\d+", "WHEN", text).split())
 
 

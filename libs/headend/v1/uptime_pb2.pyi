@@ -148,7 +148,7 @@ class ListUptimeResponse(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """Empty on the last page. Another page may have fewer streams than were asked for, or none."""
     @_builtins.property
     def streams(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamUptime]:
         """In order of name. A deleted stream is listed if it existed during the range."""

@@ -118,11 +118,11 @@ def test_what_is_too_old_or_too_much_leaves_the_topic_and_a_quiet_stream_keeps_i
     history.add("gone", change(1, ABSENT))
     history.observe(0, 1000)
     history.observe(5000, 2 * KEPT_MS)
-    list(history.expire(1000, most_bytes=30_000))
+    list(history.expire(1000, (), most_bytes=30_000))
     assert 26_000 < sum(len(part) for parts in history.parts.values() for part in parts) <= 30_000
     assert len(history.changes("short", 0)) == 40
     stored(history, topic)
-    list(history.expire(KEPT_MS + 500_000))
+    list(history.expire(KEPT_MS + 500_000, {"quiet"}))
     loaded = stored(history, topic)
     assert {name: len(parts) for name, parts in loaded.parts.items()} == {"long": 1, "short": 1, "quiet": 1}
     assert (loaded.periods, len(topic)) == ([(5000, 2 * KEPT_MS)], 4)

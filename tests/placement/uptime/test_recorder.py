@@ -1,12 +1,15 @@
 """The history as the service keeps it, on a real log and with a clock that the test sets."""
 
+import contextlib
+
 import grpc
 import pytest
 
 from headend.eventlog.log import Record
+from headend.eventlog.sqlite_file import LogFile
 from headend.events.topics import PULSE, PULSE_KEY, UPTIME
 from headend.placement import health_feed
-from headend.placement.uptime import recorder
+from headend.placement.uptime import listing, recorder
 from headend.v1.events_pb2 import StreamerRecord, StreamRecord
 from headend.v1.placement_pb2 import SummarizeLayoutRequest
 from headend.v1.uptime_pb2 import ListUptimeRequest, ObservedRecord
@@ -28,6 +31,7 @@ class Watched:
     async def at(self, second, *records):
         self.second = second
         await self.placement.stub.SummarizeLayout(SummarizeLayoutRequest(min_revision=await self.site.write(*records)))
+        self.second += 0.0001  # an answer waits for the changes from before it was asked for
         return await self.rows()
 
     async def pulse(self, second):
@@ -119,10 +123,12 @@ async def test_a_stream_counts_only_while_it_exists_and_is_enabled(watched):
     assert (row["live_percent"], row["live_seconds"], row["deleted"], listed(row)) == (100, 5, True, [])
 
 
-async def test_a_list_is_filtered_and_paged_and_a_bad_request_is_refused(watched):
+async def test_a_list_is_filtered_and_paged_and_a_bad_request_is_refused(watched, monkeypatch):
+    monkeypatch.setattr(listing, "_MOST_REPORTS", 2)
     await watched.at(1, stream("shops/1", labels=["door"]), stream("shops/2", namespace="nowhere"))
     await watched.at(3)
     for query, names in [
+        ({}, ["cam", "shops/1", "shops/2"]),
         ({"page_size": 1}, ["cam", "shops/1", "shops/2"]),
         ({"filter": "stream=shops/*", "page_size": 1}, ["shops/1", "shops/2"]),
         ({"filter": "labels:door HOP"}, ["shops/1"]),
@@ -135,3 +141,21 @@ async def test_a_list_is_filtered_and_paged_and_a_bad_request_is_refused(watched
         with pytest.raises(grpc.aio.AioRpcError) as refusal:
             await watched.rows(**query)
         assert refusal.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
+async def test_what_changes_while_the_topic_cannot_be_written_is_caught_up_and_that_time_is_unknown(watched):
+    await watched.pulse(10)
+    watched.second = 20
+    with contextlib.closing(LogFile(watched.site.path)) as file:
+        fenced = file.fence(UPTIME)
+    await watched.site.write(failing("refused"))
+
+    async def has_led_again():
+        with contextlib.closing(LogFile(watched.site.path)) as file:
+            return file.epoch(UPTIME) > fenced
+
+    await eventually(has_led_again)
+    await watched.rows()
+    await watched.pulse(25)
+    row = (await watched.rows())["cam"]
+    assert listed(row) == [("unknown", 10, "the control plane was not watching"), ("outage", 5, "on a: refused")]

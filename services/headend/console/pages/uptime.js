@@ -20,7 +20,8 @@ export default {
     const { streams, next_page_token } = screen.data.main;
     const { last, search, troubled = "" } = screen.query;
     const rest = troubled ? "No stream was down, or missed any recording." : "No stream existed in this range.";
-    const none = searchProblem(screen.data.main) || empty(search ? "No stream matches." : rest);
+    const why = next_page_token ? "None so far. The next page looks further." : search ? "No stream matches." : rest;
+    const none = searchProblem(screen.data.main) || empty(why);
     const headings = ["Stream", "Title", "Live", "Recorded", "Unknown", "Outages", "Down"];
     const rows = streams.map((each) => row(each, last));
     return [

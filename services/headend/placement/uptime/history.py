@@ -4,7 +4,7 @@ A stream's changes stay encoded, in parts of a few kilobytes. So a change rewrit
 takes little more memory than its bytes.
 """
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Container, Generator, Iterator, Mapping
 from itertools import chain
 
 from google.protobuf.message import DecodeError
@@ -97,7 +97,9 @@ class History:
         self.periods.append((start_ms, end_ms))
         self._unwritten[f"{OBSERVED_PREFIX}{start_ms}"] = ObservedRecord(end_ms=end_ms).SerializeToString()
 
-    def expire(self, now_ms: int, most_bytes: int = bounds.MAX_UPTIME_BYTES) -> Generator[None, None, None]:
+    def expire(
+        self, now_ms: int, existing: Container[str], most_bytes: int = bounds.MAX_UPTIME_BYTES
+    ) -> Generator[None, None, None]:
         """Forget what is too old, and then the oldest parts of the longest histories until all fit. It yields often."""
         oldest, size = now_ms - KEPT_MS, 0
         while self.periods and (self.periods[0][1] < oldest or len(self.periods) > MAX_PERIODS):
@@ -105,7 +107,7 @@ class History:
         longer = []
         for name in list(self.parts):
             yield
-            parts, last = self.parts[name], self.last(name)
+            parts, last = self.parts[name], None if name in existing else self.last(name)
             if last and last.video == AVAILABILITY_ABSENT and last.time_ms < oldest:
                 self._drop_oldest(name, len(parts))
             while len(parts) > 1 and UptimeRecord.FromString(parts[1]).changes[0].time_ms <= oldest:

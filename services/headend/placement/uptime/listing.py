@@ -9,14 +9,15 @@ from headend.model.stream import Stream
 from headend.placement.api.view import Read
 from headend.placement.uptime.history import KEPT_MS, History
 from headend.placement.uptime.recorder import Recorder
-from headend.placement.uptime.report import Range, report
+from headend.placement.uptime.report import DOWN, Range, report
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import invalid
 from headend.serving.filters import TEXT, Term, parse_filter
 from headend.serving.paging import key_after, page_size, page_token
-from headend.v1.uptime_pb2 import ListUptimeRequest, ListUptimeResponse
+from headend.v1.uptime_pb2 import ListUptimeRequest, ListUptimeResponse, UptimeChange
 
 _FIELDS = dict.fromkeys((TEXT, "stream", "name", "namespace", "labels"))
+_MOST_REPORTS = 5_000  # for one page, which may then be short
 _YEAR_2100 = 4_102_444_800
 
 
@@ -38,7 +39,7 @@ def _page(
 ) -> Read[ListUptimeResponse]:
     most, scope = bounds.MAX_NAMES_PER_CALL, f"uptime:{request.filter}:{request.troubled_only}"
     wanted, after = page_size(request.page_size, most, most), key_after(request.page_token, scope)
-    page, size = ListUptimeResponse(), 0
+    page, size, reports = ListUptimeResponse(), 0, 0
     page.start_time.FromMilliseconds(over.start)
     page.end_time.FromMilliseconds(over.end)
     names: Iterable[str] = [term.value for term in terms if term.field in ("stream", "name") and not term.pieces][:1]
@@ -48,7 +49,14 @@ def _page(
         settings = stream.settings if stream else None
         if name <= after or not all(_matches(term, name, settings) for term in terms):
             continue
-        uptime = report(history.changes(name, over.start), over, with_interruptions=request.with_interruptions)
+        changes = history.changes(name, over.start)
+        if request.troubled_only and not _may_be_troubled(changes, over):
+            continue
+        if reports == _MOST_REPORTS:
+            page.next_page_token = page_token(after, scope)
+            break
+        reports, after = reports + 1, name
+        uptime = report(changes, over, with_interruptions=request.with_interruptions)
         if uptime is None:
             continue
         if request.troubled_only and not (uptime.video.HasField("down") or uptime.recording.HasField("down")):
@@ -60,6 +68,15 @@ def _page(
         page.streams.append(uptime)
         size += uptime.ByteSize()
     return page
+
+
+def _may_be_troubled(changes: Sequence[UptimeChange], over: Range) -> bool:
+    for change in reversed(changes):
+        if change.time_ms < over.end and DOWN in (change.video, change.recording):
+            return True
+        if change.time_ms <= over.start:
+            break
+    return False
 
 
 def _matches(term: Term, name: str, settings: Stream | None) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from itertools import islice
@@ -29,6 +30,7 @@ _EXPIRE_SECONDS = 600
 _LOAD_WAIT_SECONDS = 3.0
 _FEED_WAIT_SECONDS = 1.5
 _SPARE_CHANGES = 10_000
+_TURN_SECONDS, _REST_SECONDS = 0.002, 0.004
 
 
 class Recorder:
@@ -90,11 +92,11 @@ class Recorder:
         if self._history is None and len(self._changes) > 3 * len(self._feed.conditions) + _SPARE_CHANGES:
             self._changes, self._missed_changes = [], True
 
-    def _hear(self, time: float) -> None:
-        if self._heard and time - self._heard[-1][1] <= LONGEST_SILENCE_SECONDS:
-            self._heard[-1] = self._heard[-1][0], max(time, self._heard[-1][1])
+    def _hear(self, when: float) -> None:
+        if self._heard and when - self._heard[-1][1] <= LONGEST_SILENCE_SECONDS:
+            self._heard[-1] = self._heard[-1][0], max(when, self._heard[-1][1])
         else:
-            self._heard.append((time, time))
+            self._heard.append((when, when))
 
     async def _follow_pulse(self) -> None:
         replayed = False
@@ -114,7 +116,7 @@ class Recorder:
 
     async def _record(self, writer: Writer) -> None:
         history = await self._load()
-        await self.view.read(self._catch_up(history))
+        await self._in_turns(self._catch_up(history))
         self._history, self.order.stale = history, True
         self._loaded.set()
         expire_at = self._clock() + _WRITE_SECONDS * 60
@@ -122,7 +124,7 @@ class Recorder:
             await self._take_in(history)
             async with self._editing:
                 if (now := self._clock()) >= expire_at:
-                    await self.view.read(history.expire(int(now * 1000)), needs_planner=False)
+                    await self._in_turns(history.expire(int(now * 1000), self._feed.conditions))
                     expire_at, self.order.stale = now + _EXPIRE_SECONDS, True
                 records = history.take_records()
             while some := list(islice(records, _RECORDS_PER_APPEND)):
@@ -142,8 +144,20 @@ class Recorder:
                 if batch.caught_up:
                     break
         history = History()
-        await self.view.read(history.load(values), needs_planner=False)
+        await self._in_turns(history.load(values))
         return history
+
+    async def _in_turns(self, work: Read[None]) -> None:
+        """Do long work with rests, in which a commit can pass through the event loop without waiting at each step."""
+        while True:
+            async with self.view.read_lock():
+                end = time.monotonic() + _TURN_SECONDS
+                for _ in work:
+                    if time.monotonic() >= end:
+                        break
+                else:
+                    return
+            await asyncio.sleep(_REST_SECONDS)
 
     def _catch_up(self, history: History) -> Read[None]:
         """Add the changes that the feed will not tell: those that were missed, and deletes while nobody watched."""
@@ -165,7 +179,7 @@ class Recorder:
         async with self._editing:
             until = self._feed.assessed_until(self._clock())
             if self._changes:
-                await self.view.read(self._add_changes(history))
+                await self._in_turns(self._add_changes(history))
             for since, heard in self._heard:
                 if since <= until:
                     history.observe(int(since * 1000), int(min(heard, until) * 1000))

@@ -54,6 +54,8 @@ class MachineChange(NamedTuple):
 
 
 class _Note(NamedTuple):
+    """What one plan may have changed, and when to look at it."""
+
     due: float  # by the loop's clock
     time: float
     keys: list[Collection[str]]  # of inventory's records

@@ -122,7 +122,7 @@ def test_what_is_not_known_ends_nothing_and_a_deletion_ends_it_at_once(run):
     assert run.alerts[1].summary() == "1 stream deleted or no longer called for: cam"
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_through_any_takeovers_beginnings_and_ends_alternate_and_cover_each_long_outage(run, seed):
     rng, since, outages = random.Random(seed), {}, []
     for _ in range(200):

@@ -5,8 +5,10 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from headend.v1 import audit_pb2 as _audit_pb2
 from headend.v1 import edits_pb2 as _edits_pb2
 from headend.v1 import inventory_pb2 as _inventory_pb2
+from headend.v1 import keys_pb2 as _keys_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -53,6 +55,12 @@ class InventoryServiceStub:
     """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
     name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
     """
+    RotateStreamKeys: _grpc.UnaryUnaryMultiCallable[_keys_pb2.RotateStreamKeysRequest, _keys_pb2.RotateStreamKeysResponse]
+    """Gives streams new archive and publish keys: all of them, or none. FAILED_PRECONDITION if `publish` is asked of a
+    stream whose settings give its key, or if 8 earlier keys are still accepted.
+    """
+    RotateLinkKey: _grpc.UnaryUnaryMultiCallable[_keys_pb2.RotateLinkKeyRequest, _keys_pb2.RotateLinkKeyResponse]
+    """Has links signed with a new key. FAILED_PRECONDITION if 8 earlier keys are still accepted."""
     GetStreamer: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamerRequest, _inventory_pb2.GetStreamerResponse]
     """Reads one streamer. NOT_FOUND if there is none of that name."""
     ListStreamers: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamersRequest, _inventory_pb2.ListStreamersResponse]
@@ -87,6 +95,12 @@ class InventoryServiceStub:
     """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
     changed one of the same settings.
     """
+    ListAuditRecords: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ListAuditRecordsRequest, _audit_pb2.ListAuditRecordsResponse]
+    """Lists the audit log, newest first."""
+    AppendAuditRecords: _grpc.UnaryUnaryMultiCallable[_audit_pb2.AppendAuditRecordsRequest, _audit_pb2.AppendAuditRecordsResponse]
+    """Adds records of what another service or a streamer did. A retry is safe."""
+    ExplainChanges: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ExplainChangesRequest, _audit_pb2.ExplainChangesResponse]
+    """Tells who caused each change in a stream's history."""
     CreateToken: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]
@@ -124,6 +138,12 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
     name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
     """
+    RotateStreamKeys: _aio.UnaryUnaryMultiCallable[_keys_pb2.RotateStreamKeysRequest, _keys_pb2.RotateStreamKeysResponse]  # type: ignore[assignment]
+    """Gives streams new archive and publish keys: all of them, or none. FAILED_PRECONDITION if `publish` is asked of a
+    stream whose settings give its key, or if 8 earlier keys are still accepted.
+    """
+    RotateLinkKey: _aio.UnaryUnaryMultiCallable[_keys_pb2.RotateLinkKeyRequest, _keys_pb2.RotateLinkKeyResponse]  # type: ignore[assignment]
+    """Has links signed with a new key. FAILED_PRECONDITION if 8 earlier keys are still accepted."""
     GetStreamer: _aio.UnaryUnaryMultiCallable[_inventory_pb2.GetStreamerRequest, _inventory_pb2.GetStreamerResponse]  # type: ignore[assignment]
     """Reads one streamer. NOT_FOUND if there is none of that name."""
     ListStreamers: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListStreamersRequest, _inventory_pb2.ListStreamersResponse]  # type: ignore[assignment]
@@ -158,6 +178,12 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
     changed one of the same settings.
     """
+    ListAuditRecords: _aio.UnaryUnaryMultiCallable[_audit_pb2.ListAuditRecordsRequest, _audit_pb2.ListAuditRecordsResponse]  # type: ignore[assignment]
+    """Lists the audit log, newest first."""
+    AppendAuditRecords: _aio.UnaryUnaryMultiCallable[_audit_pb2.AppendAuditRecordsRequest, _audit_pb2.AppendAuditRecordsResponse]  # type: ignore[assignment]
+    """Adds records of what another service or a streamer did. A retry is safe."""
+    ExplainChanges: _aio.UnaryUnaryMultiCallable[_audit_pb2.ExplainChangesRequest, _audit_pb2.ExplainChangesResponse]  # type: ignore[assignment]
+    """Tells who caused each change in a stream's history."""
     CreateToken: _aio.UnaryUnaryMultiCallable[_inventory_pb2.CreateTokenRequest, _inventory_pb2.CreateTokenResponse]  # type: ignore[assignment]
     """Makes a token. Its text is in this answer and nowhere else, so a retry makes another."""
     ListTokens: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ListTokensRequest, _inventory_pb2.ListTokensResponse]  # type: ignore[assignment]
@@ -234,6 +260,24 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Renames a stream, which keeps its streamers, its recordings, its holds and its history. ALREADY_EXISTS if the new
         name is taken, and FAILED_PRECONDITION if another stream's recordings lie under it.
         """
+
+    @_abc_1.abstractmethod
+    def RotateStreamKeys(
+        self,
+        request: _keys_pb2.RotateStreamKeysRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_keys_pb2.RotateStreamKeysResponse, _abc.Awaitable[_keys_pb2.RotateStreamKeysResponse]]:
+        """Gives streams new archive and publish keys: all of them, or none. FAILED_PRECONDITION if `publish` is asked of a
+        stream whose settings give its key, or if 8 earlier keys are still accepted.
+        """
+
+    @_abc_1.abstractmethod
+    def RotateLinkKey(
+        self,
+        request: _keys_pb2.RotateLinkKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_keys_pb2.RotateLinkKeyResponse, _abc.Awaitable[_keys_pb2.RotateLinkKeyResponse]]:
+        """Has links signed with a new key. FAILED_PRECONDITION if 8 earlier keys are still accepted."""
 
     @_abc_1.abstractmethod
     def GetStreamer(
@@ -364,6 +408,30 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes back a write: all of it, or none. NOT_FOUND if it is not remembered, and FAILED_PRECONDITION if a later write
         changed one of the same settings.
         """
+
+    @_abc_1.abstractmethod
+    def ListAuditRecords(
+        self,
+        request: _audit_pb2.ListAuditRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ListAuditRecordsResponse, _abc.Awaitable[_audit_pb2.ListAuditRecordsResponse]]:
+        """Lists the audit log, newest first."""
+
+    @_abc_1.abstractmethod
+    def AppendAuditRecords(
+        self,
+        request: _audit_pb2.AppendAuditRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.AppendAuditRecordsResponse, _abc.Awaitable[_audit_pb2.AppendAuditRecordsResponse]]:
+        """Adds records of what another service or a streamer did. A retry is safe."""
+
+    @_abc_1.abstractmethod
+    def ExplainChanges(
+        self,
+        request: _audit_pb2.ExplainChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ExplainChangesResponse, _abc.Awaitable[_audit_pb2.ExplainChangesResponse]]:
+        """Tells who caused each change in a stream's history."""
 
     @_abc_1.abstractmethod
     def CreateToken(

@@ -21,6 +21,7 @@ from headend.cli.commands.alerts import alerts
 from headend.cli.commands.apply import apply
 from headend.cli.commands.approve_cleanup import approve_cleanup
 from headend.cli.commands.approve_retention import approve_retention
+from headend.cli.commands.audit import audit
 from headend.cli.commands.capacity import capacity
 from headend.cli.commands.clip import clip
 from headend.cli.commands.drain import drain
@@ -38,6 +39,7 @@ from headend.cli.commands.op import OP_COMMANDS
 from headend.cli.commands.plan import plan
 from headend.cli.commands.publish_urls import publish_urls
 from headend.cli.commands.rebalance import rebalance
+from headend.cli.commands.rotate import ROTATE_COMMANDS
 from headend.cli.commands.serve import serve, up
 from headend.cli.commands.status import status
 from headend.cli.commands.stream import STREAM_COMMANDS
@@ -143,6 +145,7 @@ _add(Section.ASK, alerts)
 _add(Section.ASK, explain)
 _add(Section.ASK, history)
 _add(Section.ASK, uptime)
+_add(Section.ASK, audit)
 _add(Section.ASK, what_if)
 _add(Section.ASK, capacity)
 _add(Section.ASK, layout)
@@ -162,6 +165,7 @@ _add(Section.MACHINES, rebalance)
 _add(Section.VIEWING, link)
 _add(Section.VIEWING, link_key)
 _add(Section.VIEWING, publish_urls)
+_add_group(Section.VIEWING, "rotate", "Replace the keys of streams, or the key that signs links.", ROTATE_COMMANDS)
 _add(Section.ARCHIVE, timeline)
 _add(Section.ARCHIVE, gaps)
 _add(Section.ARCHIVE, clip)

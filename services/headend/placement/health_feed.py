@@ -54,6 +54,8 @@ class MachineChange(NamedTuple):
 
 
 class _Note(NamedTuple):
+    """What one plan may have changed, and when to look at it."""
+
     due: float  # by the loop's clock
     time: float
     keys: list[Collection[str]]  # of inventory's records
@@ -103,10 +105,6 @@ class HealthFeed:
         if not self._begun:
             return 0.0
         return min(now, self._notes[0].time if self._notes else now, min(self._stale.values(), default=now))
-
-    def seen_until(self) -> float:
-        """Return the time of the oldest plan that still waits to be looked at, or else the present."""
-        return self._notes[0].time if self._notes else self._clock()
 
     async def run(self) -> None:
         """Assess what changes, until the view is closed."""

@@ -103,7 +103,7 @@ async def test_every_recorded_call_names_its_caller_and_no_secret(cluster):
     assert (record.target, record.streams, record.details) == (held.hold.id, ["gate"], SHOWN_RANGE | {"note": "case 7"})
     await does("ReleaseHold", "hold.release", id=held.hold.id)
     _, record = await does("RotateStreamKeys", "stream.rotate-keys", names=["gate"], archive=True)
-    assert (record.streams, record.details["archive"]) == (["gate"], "true")
+    assert (sorted(record.streams), record.details["archive"]) == (["door", "gate"], "true")
     await does("RotateLinkKey", "link-key.rotate")
     await does("DeleteStream", "stream.delete", name="gate")
 

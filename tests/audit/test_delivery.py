@@ -42,6 +42,12 @@ async def test_records_wait_out_an_outage_in_order_and_are_logged_meanwhile(monk
 
 
 @pytest.mark.long
+async def test_a_service_that_is_not_told_where_inventory_is_says_so(tmp_path):
+    async with Server(tmp_path, "serve", "placement") as placement:
+        await eventually(lambda: "audit records do not reach inventory: --server" in placement.output(), 60)
+
+
+@pytest.mark.long
 async def test_services_apart_deliver_what_happened_while_inventory_was_down(
     tmp_path, kafka, kafka_prefix, postgres_url
 ):

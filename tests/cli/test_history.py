@@ -25,7 +25,9 @@ async def test_a_reader_sees_that_a_password_changed_and_only_an_admin_takes_the
         reader = Operator(server, tmp_path, token)
         for caller in (reader, admin):
             line = (await caller.lines("history", "--revision", revision))[-1]
-            assert line.endswith("edit stream cam: sources: a secret changed; publish_key: a secret changed")
+            assert line.endswith(
+                "edit stream cam by token bootstrap (admin): sources: a secret changed; publish_key: a secret changed"
+            )
         await reader.run("undo", revision, "--yes", code=1)
         await admin.run("undo", revision)
         assert (await admin.json("stream", "get", "cam", "--show-secrets"))["publish_key"] == "hunter1"

@@ -17,6 +17,10 @@ _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})")
 _LONGEST = timedelta(days=36_500)
 
 
+class DefaultAddress(str):
+    """The default of an address flag. It keeps its type, which tells it from the same address given by the user."""
+
+
 def option(flag: str, summary: str, metavar: str | None = None, **more: Any) -> Any:
     """Declares the flag --FLAG, which can also be set by the variable HEADEND_FLAG."""
     variable = f"HEADEND_{flag.upper().replace('-', '_')}"
@@ -27,6 +31,8 @@ def address_option(flag: str, summary: str, *, several: bool = False, any_port: 
     """Declares a HOST:PORT flag. `several` allows a list joined by commas, and `any_port` allows port 0."""
 
     def parse(text: str) -> str:
+        if isinstance(text, DefaultAddress):
+            return text
         addresses = [part.strip() for part in (text.split(",") if several else [text])]
         for address in addresses:
             parts = _ADDRESS.fullmatch(address)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from headend.cli.exits import BAD_INPUT, CommandError
-from headend.cli.flags.options import address_option, duration_option, option
+from headend.cli.flags.options import DefaultAddress, address_option, duration_option, option
 from headend.cli.flags.ports import DEFAULT_LISTEN
 from headend.rpc.loopback import host_of, is_loopback
 from headend.rpc.tokens import LONGEST_JWT, valid_token
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from headend.rpc.channel import Target
     from headend.rpc.tls import Tls
 
+_DEFAULT_SERVER = DefaultAddress(DEFAULT_LISTEN)
 ADMIN_TOKEN_VARIABLE = "HEADEND_ADMIN_TOKEN"
 MediaCaFlag = Annotated[Path | None, option("media-ca", "Also trust streamers that this authority signed.", "FILE")]
 
@@ -94,11 +95,8 @@ class UpstreamFlags:
     """The flags by which a service that runs apart reaches the others."""
 
     server: Annotated[
-        str | None,
-        address_option(
-            "server", f"Inventory's address. Audit records are sent only if it is given.  [default: {DEFAULT_LISTEN}]"
-        ),
-    ] = None
+        str, address_option("server", "Inventory's address. Audit records are sent only if it is given.")
+    ] = _DEFAULT_SERVER
     placement: Annotated[str | None, address_option("placement", "Placement, if apart from --server.")] = None
     renderer: Annotated[str | None, address_option("renderer", "The renderer, if apart from --server.")] = None
     operations: Annotated[str | None, address_option("operations", "Operations, if apart from --server.")] = None
@@ -116,7 +114,7 @@ class UpstreamFlags:
     ] = None
 
     def address_of(self, service: str) -> str:
-        return getattr(self, service, None) or self.server or DEFAULT_LISTEN
+        return getattr(self, service, None) or self.server
 
 
 def upstream_security(flags: UpstreamFlags, *, insecure: bool) -> Security:

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from headend.access.keyring import Keyring
 from headend.audit.sender import Send
 from headend.cli.exits import CommandError
+from headend.cli.flags.options import DefaultAddress
 from headend.cli.flags.ports import DEFAULT_HTTP, DEFAULT_LISTEN
 from headend.cli.flags.security import Security, upstream_security
 from headend.cli.flags.serving import Hosting, Serving
@@ -52,7 +53,7 @@ def remote_cluster(serving: Serving, admin_token: str, stack: AsyncExitStack) ->
 def remote_audit(serving: Serving, admin_token: str, stack: AsyncExitStack) -> Send | None:
     """Return how to send audit records to inventory, or None with a warning. A service runs without them too."""
     try:
-        if not serving.server:
+        if isinstance(serving.server, DefaultAddress):
             raise CommandError("--server does not name it")
         security = upstream_security(serving, insecure=serving.insecure)
         if token := security.token or admin_token:

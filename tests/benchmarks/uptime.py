@@ -76,7 +76,10 @@ async def measure(mode, streamers=5000, streams=100_000):
         records = [stream(**each) for each in cluster["streams"]]
         if mode == "aged":
             await inventory.write(records)
-        stub = (await Site(None, events, None, stack).start(startup_delay_seconds=0, keep_uptime=mode != "off")).stub
+        site = Site(None, events, None, stack)
+        placement = await site.start(ready=False, startup_delay_seconds=0, keep_uptime=mode != "off")
+        await eventually(lambda: placement.service.health().ready, 300)
+        stub = placement.stub
 
         async def planned(records):
             start, revision = time.monotonic(), await inventory.write(records)
@@ -88,7 +91,9 @@ async def measure(mode, streamers=5000, streams=100_000):
             await eventually(riding_out_outages(lambda: stub.ListUptime(ListUptimeRequest(page_size=1))), 120)
             figures["load_s"] = time.monotonic() - start
         else:
+            start = time.process_time()
             figures["cold_s"] = await planned(records)
+            figures["cold_cpu_s"] = time.process_time() - start
         async for page in Rig.pages(stub.ListAssignments, ListAssignmentsRequest()):
             for each in page.assignments:
                 inventory.held[each.streamer][each.stream] = 4000
@@ -104,9 +109,9 @@ async def measure(mode, streamers=5000, streams=100_000):
             await asyncio.sleep(0.3)
         figures["failover_ms"] = statistics.median(samples) * 1000
         if mode != "off":
-            start = time.monotonic()
+            start = time.process_time()
             listed = [len(page.streams) async for page in Rig.pages(stub.ListUptime, ListUptimeRequest())]
-            figures["list_s"] = time.monotonic() - start
+            figures["list_cpu_s"] = time.process_time() - start
             assert sum(listed) == streams
             figures["topic_mb"] = await size_of(events) / 1e6
     print(mode, *(f"{key}={value:.4g}" for key, value in figures.items()))

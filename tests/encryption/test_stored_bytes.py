@@ -5,6 +5,7 @@ import contextlib
 import json
 from base64 import b64encode
 
+import grpc
 import psycopg
 import pytest
 from aiohttp import web
@@ -26,7 +27,7 @@ from tests.support.processes import Server, run_headend, running_up
 from tests.support.video import declare
 from tests.support.waiting import eventually
 
-PLACES = ("earlier", "source", "play", "publish", "referer", "request", "hook-url", "hook-key")
+PLACES = ("earlier", "source", "play", "publish", "referer", "request", "hook-url", "hook-key", "hook-login")
 
 
 def secret(place, round_):
@@ -61,7 +62,8 @@ async def store_secrets(server, hook_url, round_):
         server, [{"name": "a"}], [{"name": name, "sources": [source("source", round_), "publish://"], **keys}]
     )
     webhook = Webhook(name=name, url=f"{hook_url}?code={secret('hook-url', round_)}")
-    await server.operations.CreateWebhook(CreateWebhookRequest(webhook=webhook, secret=secret("hook-key", round_)))
+    logins = {"secret": secret("hook-key", round_), "authorization": f"Bearer {secret('hook-login', round_)}"}
+    await server.operations.CreateWebhook(CreateWebhookRequest(webhook=webhook, **logins))
     asked = {"stream": {"name": f"asked-{round_}", "sources": [source("request", round_)], "namespace": "nowhere"}}
     done = await run_headend(
         "op", "submit", "stream.create", json.dumps(asked), "--id", name, "--server", server.address
@@ -183,6 +185,11 @@ async def test_no_secret_is_left_after_a_migration_and_no_old_key_after_a_rotati
         await eventually(lambda: _runs(server, "cam-2"))
         before = await assert_whole(server, 1, 2)
         assert b"hunter2" not in await storage.contents()
+        if storage.flags:  # placement, which sees redacted sources, must not take the real ones for a change
+            (file := tmp_path / "cluster.json").write_text(
+                json.dumps({"streams": [{"name": "cam-2", "sources": [source("source", 2), "publish://"]}]})
+            )
+            assert json.loads(await eventually(lambda: _preview(server, file), 60))["changes"] == []
 
         assert (await run_headend("key-file", "rotate", path)).returncode == 0
         new, old = read_keys(path)
@@ -197,8 +204,15 @@ async def test_no_secret_is_left_after_a_migration_and_no_old_key_after_a_rotati
         assert settings == (await storage.topic_settings() if storage.flags else None)
 
 
+async def _preview(server, file):
+    done = await run_headend("apply", file, "--dry-run", "--json", "--server", server.address)
+    return done.returncode == 0 and done.stdout
+
+
 async def _runs(server, name):
-    return (name, "a") in await ControlPlane(*[server] * 3).layout()
+    with contextlib.suppress(grpc.aio.AioRpcError):  # placement starts over once the earlier records are erased
+        return (name, "a") in await ControlPlane(*[server] * 3).layout()
+    return False
 
 
 @pytest.mark.long

@@ -1,6 +1,6 @@
 """`headend key-file`: makes and edits the file whose keys encrypt what the servers store. It calls no server."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -82,4 +82,4 @@ def _refusing() -> Iterator[None]:
         raise CommandError(str(error), BAD_INPUT) from None
 
 
-KEY_FILE_COMMANDS = {"create": create, "rotate": rotate, "use": use, "list": list_keys}
+KEY_FILE_COMMANDS: dict[str, Callable[..., None]] = {"create": create, "rotate": rotate, "use": use, "list": list_keys}

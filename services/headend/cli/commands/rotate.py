@@ -43,8 +43,10 @@ async def stream_keys(
     from headend.v1.keys_pb2 import RotateStreamKeysRequest
 
     request = RotateStreamKeysRequest(
-        names=streams, archive=archive_key, publish=publish_key, overlap=overlap, request_id=uuid.uuid4().hex
+        names=streams, archive=archive_key, publish=publish_key, request_id=uuid.uuid4().hex
     )
+    if overlap is not None:
+        request.overlap.FromTimedelta(overlap)
     async with inventory_client(servers) as client:
         rotated = await client.call(lambda: InventoryServiceStub(client.channel).RotateStreamKeys(request))
     own = list(rotated.streams_with_own_key)
@@ -71,7 +73,9 @@ async def link_key(
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
     from headend.v1.keys_pb2 import RotateLinkKeyRequest
 
-    request = RotateLinkKeyRequest(overlap=overlap, request_id=uuid.uuid4().hex)
+    request = RotateLinkKeyRequest(request_id=uuid.uuid4().hex)
+    if overlap is not None:
+        request.overlap.FromTimedelta(overlap)
     async with inventory_client(servers) as client:
         rotated = await client.call(lambda: InventoryServiceStub(client.channel).RotateLinkKey(request))
     if as_json:

@@ -124,10 +124,10 @@ def test_the_compose_file_is_valid_stays_on_loopback_and_its_commands_parse():
     assert services["kafka"]["image"] == f"apache/kafka:{version}"
 
 
-def test_the_compose_overlay_gives_the_key_file_to_the_three_services_that_need_it(monkeypatch, tmp_path):
-    monkeypatch.setenv("KEY_FOLDER", str(tmp_path))
+def test_the_compose_overlay_gives_the_key_file_to_the_three_services_that_need_it(tmp_path):
+    (variables := tmp_path / "env").write_text(f"KEY_FOLDER={tmp_path}")
     files = ("--file", DEPLOY / "compose.yaml", "--file", DEPLOY / "compose-key-file.yaml")
-    done = attempt("docker-compose", *files, "config", "--format", "json")
+    done = attempt("docker-compose", "--env-file", variables, *files, "config", "--format", "json")
     assert (done.returncode, done.stderr) == (0, "")
     services = json.loads(done.stdout)["services"]
     given = {name: each for name, each in services.items() if "HEADEND_KEY_FILE" in each["environment"]}

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
-from sqlalchemy import Column, ColumnElement, Connection, MetaData, Table, bindparam, func, select, tuple_
+from sqlalchemy import Column, ColumnElement, Connection, MetaData, Table, func, select, tuple_
 
 from headend.encryption.cipher import NO_KEY, PLAIN_HEADER, Cipher, MissingKeyError
+from headend.sql.bulk import execute_values
 from headend.sql.database import Database
 from headend.sql.encrypted import Encrypted, as_stored, cipher_of
 from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
@@ -88,15 +89,12 @@ class Reencryption:
         """A value that has been replaced since it was read stays as it is."""
         if self._lock:
             self._lock(sql)
-        kind, key = _type_of(column), column.table.primary_key.columns
-        same = [part == bindparam(f"key_{index}") for index, part in enumerate(key)]
-        update = column.table.update().where(*same, as_stored(column) == bindparam("old"))
-        changes = [
-            {f"key_{index}": part for index, part in enumerate(row)}
-            | {"old": old, "new": kind.encrypt(kind.decrypt(old, cipher), cipher)}
-            for row, old in rows
-        ]
-        sql.execute(update.values({column: bindparam("new", type_=kind.impl_instance)}), changes)
+        kind, table, quote = _type_of(column), column.table, sql.dialect.identifier_preparer.quote
+        compared = [*table.primary_key.columns, column]
+        same = " AND ".join(f"{table.name}.{quote(each.name)} = given.column{n}" for n, each in enumerate(compared, 1))
+        update = f"UPDATE {table.name} SET {quote(column.name)} = given.column{len(compared) + 1}"
+        values = [(*key, old, kind.encrypt(kind.decrypt(old, cipher), cipher)) for key, old in rows]
+        execute_values(sql, f"{update} FROM (VALUES {{rows}}) AS given WHERE {same}", values)
 
 
 def _behind(sql: Connection, column: Column[Any], cipher: Cipher, after: _Key | None) -> list[tuple[_Key, Any]]:

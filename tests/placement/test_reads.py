@@ -9,6 +9,7 @@ import pytest
 from headend.eventlog.log import Record
 from headend.placement.api import view as view_module
 from headend.placement.api.servicer import PlacementServicer
+from headend.placement.api.watching import Watch
 from headend.placement.health_metrics import health_readings
 from headend.v1 import placement_pb2 as api
 from tests.placement.records import NOW, deleted, stream, streamer
@@ -63,3 +64,32 @@ async def test_plans_are_made_while_a_long_read_runs(read, monkeypatch):
     await READS[read](PlacementServicer(view_at, lambda: NOW), view)
     assert len(rests) >= 2
     assert not any(rests)
+
+
+async def test_readers_wait_for_most_of_the_time_beside_a_step_that_outlasts_their_first_wait(monkeypatch):
+    clock = SimpleNamespace(working=0.0, waiting=0.0)
+    monkeypatch.setattr(view_module, "time", SimpleNamespace(monotonic=lambda: clock.working + clock.waiting))
+
+    def timeout(seconds):
+        clock.waiting += seconds
+        return asyncio.timeout(0)
+
+    def long_read():
+        for _ in range(1000):
+            clock.working += 0.001
+            yield
+
+    view = view_module.View(Bench().scheduler, lambda: None)
+    monkeypatch.setattr(
+        view_module, "asyncio", SimpleNamespace(timeout=timeout, sleep=asyncio.sleep, Event=asyncio.Event)
+    )
+    async with view.stepping():
+        await view.read(long_read(), needs_planner=False)
+    assert clock.waiting > 3 * clock.working
+
+
+def test_a_snapshot_comes_in_chunks_that_are_quick_to_build():
+    layout = Bench(streamer("a"), stream("cam")).scheduler.layouts["cam"]
+    sizes = [len(chunk.layouts) for chunk in Watch("").snapshot([layout] * 10_000, 1)]
+    assert sum(sizes) == 10_000
+    assert max(sizes) <= 2_500

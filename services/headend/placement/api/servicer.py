@@ -59,8 +59,7 @@ class PlacementServicer(PlacementServiceServicer):
             while not view.closed:
                 watch.wakeup.clear()
                 if watch.needs_snapshot:
-                    names = [request.stream] if request.stream else view.names_from("")
-                    chunks = watch.snapshot(filter(None, map(view.layouts.get, names)), view.revision)
+                    chunks = await view.read(_snapshot(view, watch, request.stream), needs_planner=False)
                 else:
                     chunks = watch.difference(view.revision)
                 while (chunk := await view.read(_next(chunks), needs_planner=False)) is not None:
@@ -132,6 +131,13 @@ class PlacementServicer(PlacementServiceServicer):
 
     async def Rebalance(self, request: api.RebalanceRequest, context: Any) -> api.RebalanceResponse:
         return await rebalance(await self._view_at(request.min_revision), request)
+
+
+def _snapshot(view: View, watch: Watch, stream: str) -> Read[Iterator[api.WatchAssignmentsResponse]]:
+    """Copy the layouts in a turn of its own, and return their chunks."""
+    yield
+    names = [stream] if stream else view.names_from("")
+    return watch.snapshot(filter(None, map(view.layouts.get, names)), view.revision)
 
 
 def _next(chunks: Iterator[api.WatchAssignmentsResponse]) -> Read[api.WatchAssignmentsResponse | None]:

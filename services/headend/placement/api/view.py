@@ -24,6 +24,8 @@ _TURN_SECONDS = 0.004
 _SHORTEST_REST_SECONDS = 0.0005
 # A read that needs no planner waits for a step too, but only for as long as a failover should take.
 _GIVE_WAY_SECONDS = 0.25
+# After that it waits this many times as long as the last turn took, so a slow step still gets most of the core.
+_GIVE_WAY_TURNS = 4
 
 
 class _Turns:
@@ -32,6 +34,7 @@ class _Turns:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
         self._rest_until = 0.0
+        self.last_seconds = 0.0
 
     @asynccontextmanager
     async def take(self, guard: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
@@ -43,7 +46,8 @@ class _Turns:
                 try:
                     yield
                 finally:
-                    self._rest_until = (now := time.monotonic()) + (now - began) / 4
+                    self.last_seconds = (now := time.monotonic()) - began
+                    self._rest_until = now + self.last_seconds / 4
 
 
 class SortedNames:
@@ -114,11 +118,13 @@ class View:
 
     @asynccontextmanager
     async def _after_short_step(self) -> AsyncIterator[None]:
-        if self._step and (left := self._step[0] - time.monotonic()) > 0:
-            ended = self._step[1]
-            with suppress(TimeoutError):
-                async with asyncio.timeout(left):
-                    await ended.wait()
+        if self._step:
+            until, ended = self._step
+            left = max(until - time.monotonic(), _GIVE_WAY_TURNS * self._layout_turns.last_seconds)
+            if left > _SHORTEST_REST_SECONDS:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left):
+                        await ended.wait()
         yield
 
     @asynccontextmanager

@@ -9,7 +9,6 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from headend.model.layout import Change
 from headend.placement.scheduler.layouts import change_to_proto
 from headend.placement.scheduler.scheduler import Outcome
-from headend.rpc.channel import CHUNK_BYTES
 from headend.v1.layout_pb2 import StreamLayout
 from headend.v1.placement_pb2 import WatchAssignmentsResponse
 
@@ -17,6 +16,8 @@ from headend.v1.placement_pb2 import WatchAssignmentsResponse
 MAX_BACKLOG_BYTES = 4 * 2**20
 _CHANGE_BYTES = 200  # about what one takes in memory
 _FRAMING_BYTES = 4
+# A chunk is built and serialised in one go on the event loop. One of 1 MiB took 18 ms, and a failover waited for many.
+_CHUNK_BYTES = 128 * 1024
 
 
 class _Update(NamedTuple):
@@ -72,13 +73,13 @@ def _chunks(
 ) -> Iterator[WatchAssignmentsResponse]:
     chunk, size = WatchAssignmentsResponse(snapshot=snapshot, revision=revision), 0
     for value in layouts:
-        if size >= CHUNK_BYTES:
+        if size >= _CHUNK_BYTES:
             yield chunk
             chunk, size = WatchAssignmentsResponse(snapshot=snapshot, revision=revision), 0
         chunk.layouts.add().MergeFromString(value)
         size += len(value) + _FRAMING_BYTES
     for change, time in changes:
-        if size >= CHUNK_BYTES:
+        if size >= _CHUNK_BYTES:
             yield chunk
             chunk, size = WatchAssignmentsResponse(snapshot=snapshot, revision=revision), 0
         message = change_to_proto(change, time)

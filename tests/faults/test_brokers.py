@@ -51,7 +51,12 @@ async def fail_each_broker(cluster, fault, probe):
 
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_busy_and_an_idle_writer_keep_the_lead_and_store_each_append_once(cluster, kafka_prefix, fault, caplog):
-    log, other = (KafkaLog(cluster.address, prefix=kafka_prefix) for _ in range(2))
+    await write_through(lambda probe: fail_each_broker(cluster, fault, probe), cluster.address, kafka_prefix, caplog)
+
+
+async def write_through(faults, address, prefix, caplog):
+    """Two writers, their readers and their standbys go through `faults`, which gets a probe to call."""
+    log, other = (KafkaLog(address, prefix=prefix) for _ in range(2))
     written, seen = {"busy": [], "idle": []}, {"busy": [], "idle": []}
 
     async def follow(topic):
@@ -81,7 +86,7 @@ async def test_a_busy_and_an_idle_writer_keep_the_lead_and_store_each_append_onc
         busy, idle = [await stack.enter_async_context(log.lead(topic)) for topic in written]
         async with background(*map(follow, written), *map(stand_by, written)):
             done, appending = False, asyncio.create_task(keep_appending())
-            await fail_each_broker(cluster, fault, probe)
+            await faults(probe)
             done = True
             await appending
             await append(busy, "busy", "last")
@@ -118,10 +123,12 @@ async def test_no_write_is_lost_nothing_moves_and_no_service_starts_over(
             assert not re.findall(".*(?:starts over|wait in the outbox| ERROR ).*", server.output())
 
 
-async def test_an_append_is_stored_once_when_its_partitions_leader_freezes_just_before_the_commit(cluster, monkeypatch):
+@pytest.mark.parametrize("moment", ["before", "after"])
+async def test_an_append_is_stored_once_when_its_partitions_leader_freezes_at_the_commit(cluster, monkeypatch, moment):
+    """After the commit, the coordinator's marker is often on its way to that leader, and has to time out first."""
     log, admin = KafkaLog(cluster.address), AIOKafkaAdminClient(bootstrap_servers=cluster.address)
     await admin.start()
-    for topic in (f"in-doubt-{number}" for number in itertools.count()):
+    for topic in (f"{moment}-{number}" for number in itertools.count()):
         async with log.lead(topic):
             [described] = await admin.describe_topics([topic])
             leader = described["partitions"][0]["leader"]
@@ -130,11 +137,16 @@ async def test_an_append_is_stored_once_when_its_partitions_leader_freezes_just_
     await admin.close()
     commit, frozen = AIOKafkaProducer.commit_transaction, cluster.brokers[leader - 1]
     records = [Record("before", b""), Record("during", b""), Record("after", b"")]
+
+    async def freeze_at_the_commit(producer):
+        if moment == "before":
+            frozen.freeze()
+        await commit(producer)
+        frozen.freeze()
+
     async with log.lead(topic) as writer:
         await writer.append(records[:1])
-        monkeypatch.setattr(
-            AIOKafkaProducer, "commit_transaction", lambda producer: frozen.freeze() or commit(producer)
-        )
+        monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", freeze_at_the_commit)
         began = time.monotonic()
         await writer.append(records[1:2])
         print(f"stored {time.monotonic() - began:.1f} s after the freeze")

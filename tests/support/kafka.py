@@ -153,23 +153,28 @@ class KafkaCluster:
 
     def settle(self, without=None):
         """Block until exactly the brokers other than `without` are in the cluster and in sync on every partition."""
-        nodes = {node for node, member in enumerate(self.brokers, 1) if member is not without}
-        addresses = [self.direct_address.split(",")[node - 1] for node in nodes]
+        members = enumerate(zip(self.brokers, self.direct_address.split(","), strict=True), 1)
+        settle({node: address for node, (member, address) in members if member is not without})
 
-        async def settled(address):
-            admin = AIOKafkaAdminClient(bootstrap_servers=address, request_timeout_ms=1000)
-            try:
-                await admin.start()
-                listed = {member["node_id"] for member in (await admin.describe_cluster())["brokers"]}
-                partitions = [each for topic in await admin.describe_topics() for each in topic["partitions"]]
-                return listed == nodes and all(set(each["isr"]) == nodes & {*each["replicas"]} for each in partitions)
-            except (KafkaError, OSError):
-                return False
-            finally:
-                await admin.close()
 
-        with ThreadPoolExecutor(1) as thread:  # the caller's thread may have an event loop
-            block_until(lambda: all(thread.submit(asyncio.run, settled(each)).result() for each in addresses), 120)
+def settle(live):
+    """Block until each of these brokers says that exactly they are alive and in sync. `live` has addresses by id."""
+    nodes, addresses = set(live), live.values()
+
+    async def settled(address):
+        admin = AIOKafkaAdminClient(bootstrap_servers=address, request_timeout_ms=1000)
+        try:
+            await admin.start()
+            listed = {member["node_id"] for member in (await admin.describe_cluster())["brokers"]}
+            partitions = [each for topic in await admin.describe_topics() for each in topic["partitions"]]
+            return listed == nodes and all(set(each["isr"]) == nodes & {*each["replicas"]} for each in partitions)
+        except (KafkaError, OSError):
+            return False
+        finally:
+            await admin.close()
+
+    with ThreadPoolExecutor(1) as thread:  # the caller's thread may have an event loop
+        block_until(lambda: all(thread.submit(asyncio.run, settled(each)).result() for each in addresses), 120)
 
 
 class ContainerKafka:

@@ -2,9 +2,13 @@
 
 A frozen broker keeps its connections open, so a client that waits on it finds out only by time-outs, one after another.
 The other brokers know sooner. When they drop one, all work is interrupted and goes on with new clients.
+
+A broker that is cut off from the others, or has just woken up, goes on answering with what it last knew. So the one
+that is believed is checked against the others, and one that they have dropped is asked last.
 """
 
 import asyncio
+import itertools
 import logging
 import time
 from collections import defaultdict
@@ -20,13 +24,15 @@ from headend.eventlog.kafka.outages import Outages
 from headend.eventlog.kafka.security import Security
 from headend.eventlog.log import LogError
 from headend.tasks.retries import retry
-from headend.tasks.supervision import supervise
+from headend.tasks.supervision import race, supervise
 
 T = TypeVar("T")
 
 REQUEST_SECONDS = 5
 _WATCH_SECONDS = 0.25
 _HEAD_START_SECONDS = 0.25  # for the broker that answered last, before the others are asked too
+_LAST_RESORT_SECONDS = 1  # for those that are alive, before the rest of the bootstrap list is asked
+_CROSS_CHECK_SECONDS = 0.5
 _RETRY_SECONDS = 0.05
 _OUTAGE_RETRY_SECONDS = 0.25
 _REFUSED_RETRY_SECONDS = 2  # each failed login costs the broker a line in its log
@@ -62,7 +68,7 @@ class Brokers:
         return self._outages.refusal
 
     def any_broker(self) -> Address:
-        """The one that answered last."""
+        """The one that is believed."""
         return self._preferred
 
     async def until_answered(self, attempt: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
@@ -102,14 +108,17 @@ class Brokers:
 
     async def metadata(self, topic: str | None = None) -> Metadata:
         """From the first broker that answers."""
+        asked = self._preferred
         try:
-            self._preferred, metadata = await self._ask_any(topic)
+            answered, metadata = await self._ask_any(topic)
         except NO_CONNECTION as error:
             self.check_open()
             self.answering = False
             self._outages.begin(self, error)
             raise
         self.check_open()
+        if answered != asked:
+            self._preferred = answered
         self.answering = True
         self._outages.end(self)
         return metadata
@@ -137,25 +146,39 @@ class Brokers:
             await asyncio.wait([self._watcher])
 
     async def _watch(self) -> None:
-        dropped = unaware = frozenset[Address]()
         with suppress(LogError):
-            while True:
-                try:
-                    alive = (await self.metadata()).brokers
-                except FAILURES as error:
-                    await asyncio.sleep(self._pause_after(error))
-                    continue
-                gone, self._alive = self._alive - alive, alive
-                if gone:
-                    log.info("Kafka has dropped the broker at %s", ", ".join(f"{host}:{port}" for host, port in gone))
+            await race(self._watch_for_departures(), self._cross_check())
+
+    async def _watch_for_departures(self) -> None:
+        dropped = unaware = frozenset[Address]()
+        while True:
+            try:
+                alive = (await self.metadata()).brokers
+            except FAILURES as error:
+                await asyncio.sleep(self._pause_after(error))
+                continue
+            gone, self._alive = self._alive - alive, alive
+            if gone:
+                log.info("Kafka has dropped the broker at %s", ", ".join(f"{host}:{port}" for host, port in gone))
+                self._note_departure()
+                dropped, unaware = gone, await self._still_listing(gone, alive)
+            elif unaware:
+                # Until now, a new client could hear of the lost broker from one of these, and wait on it.
+                unaware = await self._still_listing(dropped - alive, unaware)
+                if not unaware:
                     self._note_departure()
-                    dropped, unaware = gone, await self._still_listing(gone, alive)
-                elif unaware:
-                    # Until now, a new client could hear of the lost broker from one of these, and wait on it.
-                    unaware = await self._still_listing(dropped - alive, unaware)
-                    if not unaware:
-                        self._note_departure()
-                await asyncio.sleep(_WATCH_SECONDS)
+            await asyncio.sleep(_WATCH_SECONDS)
+
+    async def _cross_check(self) -> None:
+        """Ask the other brokers in turn, and believe one that has dropped the preferred broker."""
+        for turn in itertools.count():
+            await asyncio.sleep(_CROSS_CHECK_SECONDS)
+            if self.answering and (others := sorted(self._alive - {self._preferred})):
+                other = others[turn % len(others)]
+                with suppress(*FAILURES):
+                    listed = (await self.metadata_from(other, None)).brokers
+                    if self._preferred not in listed and other in listed:
+                        self._preferred = other
 
     def _note_departure(self) -> None:
         self.departures += 1
@@ -182,21 +205,35 @@ class Brokers:
         async def ask(address: Address) -> tuple[Address, Metadata]:
             return address, await self.metadata_from(address, topic)
 
-        others = {*self._bootstrap, *self._alive} - {self._preferred}
-        asking = [first := asyncio.create_task(ask(self._preferred))]
-        failures: list[Exception] = []
-        try:
-            await asyncio.wait(asking, timeout=_HEAD_START_SECONDS)
-            if not first.done() or first.exception():
-                asking += [asyncio.create_task(ask(address)) for address in others]
-            waiting = set(asking)
+        async def first_answer(timeout: float | None) -> tuple[Address, Metadata] | None:
             while waiting:
-                done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+                done, _ = await asyncio.wait(waiting, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+                if not done:
+                    break
+                waiting.difference_update(done)
                 for task in done:
                     try:
                         return task.result()
                     except NO_CONNECTION as error:
                         failures.append(error)
+            return None
+
+        first = {self._preferred}
+        alive = self._alive - first
+        rounds = (
+            (first, _HEAD_START_SECONDS),
+            (alive, _LAST_RESORT_SECONDS if alive else 0),
+            (set(self._bootstrap) - alive - first, None),
+        )
+        asking: list[asyncio.Task[tuple[Address, Metadata]]] = []
+        waiting: set[asyncio.Task[tuple[Address, Metadata]]] = set()
+        failures: list[Exception] = []
+        try:
+            for addresses, timeout in rounds:
+                asking += (new := [asyncio.create_task(ask(address)) for address in addresses])
+                waiting.update(new)
+                if answer := await first_answer(timeout):
+                    return answer
             raise max(failures, key=lambda error: isinstance(error, RefusedError))
         finally:
             for task in asking:

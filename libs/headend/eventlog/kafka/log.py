@@ -73,9 +73,7 @@ class KafkaLog:
     async def lead(self, topic: str) -> AsyncIterator[Writer]:
         led, brokers = self._topic(topic), self._brokers
         # One that could not leave during an outage is still a member, and a new one would have to wait it out.
-        candidate = self._idle_candidates.pop(topic, None) or Candidate(
-            brokers.any_broker, brokers.security, led.name, self._session_ms
-        )
+        candidate = self._idle_candidates.pop(topic, None) or Candidate(brokers, led.name, self._session_ms)
         self._candidates.add(candidate)
         compression = self._compression if led.compacted else None
         try:

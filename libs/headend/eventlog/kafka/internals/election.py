@@ -8,7 +8,7 @@ with the one that every release of Headend uses, and it gives up its assignment 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiokafka import errors
@@ -16,8 +16,8 @@ from aiokafka.client import CoordinationType
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
 
-from headend.eventlog.kafka.internals.connections import Address, Connection, check, connect
-from headend.eventlog.kafka.security import Security
+from headend.eventlog.kafka.brokers import Brokers
+from headend.eventlog.kafka.internals.connections import Connection, check, connect
 from headend.eventlog.log import DeposedError
 
 _ANSWER_SECONDS = 3  # leaves time to try another connection before the session runs out
@@ -31,9 +31,9 @@ class Candidate:
     A call that fails may be repeated: it then looks for the group's coordinator anew, and keeps the membership.
     """
 
-    def __init__(self, any_broker: Callable[[], Address], security: Security, group: str, session_ms: int) -> None:
-        self._any_broker = any_broker
-        self._security = security
+    def __init__(self, brokers: Brokers, group: str, session_ms: int) -> None:
+        self._brokers = brokers
+        self._departures = 0
         self._session_ms = session_ms
         self._connection: Connection = None
         self._lock = asyncio.Lock()
@@ -77,6 +77,10 @@ class Candidate:
 
     @asynccontextmanager
     async def _coordinator(self) -> AsyncIterator[Connection]:
+        if self._departures != self._brokers.departures:
+            # A coordinator that is cut off from the other brokers goes on answering, and its successor hears nothing.
+            self._departures = self._brokers.departures
+            self._disconnect()
         try:
             self._connection = self._connection or await self._find_coordinator()
             yield self._connection
@@ -87,14 +91,14 @@ class Candidate:
             raise
 
     async def _find_coordinator(self) -> Connection:
-        connection = await connect(self._any_broker(), self._security)
+        connection = await connect(self._brokers.any_broker(), self._brokers.security)
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 found = await connection.send(FindCoordinatorRequest(self.group, CoordinationType.GROUP))
         finally:
             connection.close()
         check(found.error_code)
-        return await connect((found.host, found.port), self._security)
+        return await connect((found.host, found.port), self._brokers.security)
 
     def _disconnect(self) -> None:
         if self._connection:

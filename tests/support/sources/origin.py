@@ -54,5 +54,8 @@ class Origin:
     def wait_for_publisher(self, path):
         self._wait_for(f"is publishing to path '{path}'")
 
+    def wait_for_reader(self, path):
+        self._wait_for(f"is reading from path '{path}'")
+
     def _wait_for(self, words):
         block_until(lambda: words in self._log.read_text())

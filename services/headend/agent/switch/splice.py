@@ -9,7 +9,8 @@ from headend.agent.switch.tracks import Track, lead_track
 from headend.agent.video.rtp import begins_open_group
 
 _NUMBERS = struct.Struct("!HII")  # the sequence number, the time stamp and the source's identifier
-_H265_END_OF_SEQUENCE = b"\x48\x01"
+# An aggregation packet with that unit and a delimiter. The unit has two bytes, and ffmpeg drops a packet that short.
+_H265_END_OF_SEQUENCE = bytes.fromhex("6001 0002 4801 0003 460150")
 _REORDERING_SECONDS = 1.0  # how long after a keyframe a picture may come that is shown before it
 _SAME_KEYFRAME_SECONDS = 0.5  # a still picture may give equal keyframes, but not this close together
 _MOST_REPEATED_PICTURES = 128

@@ -62,6 +62,14 @@ def test_a_plain_camera_needs_no_ffmpeg_and_is_live_only_once_a_frame_has_come()
     assert (ingest.run(600).state, ingest.plan.conversion, ingest.path.attempt) == (State.LIVE, None, 0)
 
 
+@pytest.mark.parametrize("then", [FLOWING, Video(silent_seconds=5)])
+def test_ffmpeg_copies_video_only_once_mediamtx_can_line_it_up_with_the_sound_or_has_had_time_to(then):
+    ingest = Ingest(FIRST, answers={"first": sending(("H265", "G711"), Video())})
+    assert (ingest.run().state, ingest.plan.conversion) == (State.STARTING, None)
+    ingest.answers["first"] = sending(("H265", "G711"), then)
+    assert ingest.run(0.5).conversion is not None
+
+
 def test_video_that_stops_fails_with_the_reason_is_reconnected_once_and_then_gives_way():
     ingest = Ingest(FIRST, SECOND, answers={"first": sending(), "second": sending()})
     ingest.run()

@@ -30,6 +30,7 @@ from headend.model.urls import redacted_source
 PUSH_TIMEOUT_SECONDS = 10.0  # how long an encoder is waited for before the next source is tried
 PULL_TIMEOUT_SECONDS = 20.0  # for a source that gives neither video nor an error
 FFMPEG_TIMEOUT_SECONDS = 25.0  # for ffmpeg's first frame: it probes, and then waits for a keyframe
+FIRST_FRAME_WAIT_SECONDS = 5.0  # by how much ffmpeg may be started later, which leaves it time for two keyframes
 LONGEST_KEYFRAME_SECONDS = 30.0  # assumed of a source until its interval is measured
 RETRY_SECONDS = 5.0  # no source is tried more often
 RECONNECT_ONCE_SECONDS = 120.0  # video that stops twice within this time gives way to the next source
@@ -122,7 +123,7 @@ class IngestReconciler:
         )
         # Until MediaMTX has the new paths, it would refuse ffmpeg, and may hold the source's UDP port.
         applied = observed.paths.get(name) is output
-        if route is Route.DIRECT or not applied or (route is Route.RELAYED and not taken.ready):
+        if route is Route.DIRECT or not applied or (route is Route.RELAYED and not _may_be_read(taken, desired)):
             return _Connection(route, paths, taken, output, lacks_video)
         conversion = source.conversion(desired, self._attempt, taken.tracks if route is Route.RELAYED else ())
         report = observed.conversions.get(name)
@@ -291,3 +292,14 @@ def _first_frame_seconds(source: Video) -> float:
     """Return how long ffmpeg may take. It learns the picture's size from one keyframe, and begins with the next."""
     interval = (source.keyframe_seconds or LONGEST_KEYFRAME_SECONDS) if source.flowing else 0.0
     return max(FFMPEG_TIMEOUT_SECONDS, NO_FRAME_SECONDS + round(2 * interval))
+
+
+def _may_be_read(taken: ObservedPath, desired: DesiredStream) -> bool:
+    """Return whether ffmpeg may begin to read the input path.
+
+    MediaMTX says how video lines up with sound only once a frame has passed. An ffmpeg that comes sooner guesses, and
+    shifts a track at the first RTCP report, 10 s later. In copied video with B-frames, that cannot be repaired.
+    """
+    copied = desired.transcode is None and video_codec(taken.tracks) in ("H264", "H265") and len(taken.tracks) > 1
+    waited = taken.video.frame_time is not None or taken.video.silent_seconds >= FIRST_FRAME_WAIT_SECONDS
+    return taken.ready and (waited or not copied)

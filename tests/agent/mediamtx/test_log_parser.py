@@ -3,6 +3,7 @@
 import pytest
 
 from headend.agent.mediamtx.log_parser import Event, LogParser, parse_line
+from headend.agent.reconcile.desired import Recording
 from headend.agent.reconcile.errors import Cause, ErrorKind, MediaError
 from headend.agent.reconcile.paths import MediaPath
 
@@ -98,3 +99,15 @@ def test_late_samples_mean_a_discarded_track_only_if_they_do_not_pause(times, ca
             "2026/01/01 00:00:00 WAR [path cam] [recorder] sample of track 2 received too late, discarding", now
         )
     assert [warning.cause for warning in parser.warnings("cam", now)] == causes
+
+
+@pytest.mark.parametrize("stopped_first", [False, True])
+def test_a_standby_that_stands_in_again_does_not_report_the_error_of_its_last_recorder(stopped_first):
+    parser, recording = LogParser(), {"cam": MediaPath(recording=Recording("/archive", 60))}
+    parser.expect(recording)
+    parser.expect({"cam": MediaPath()} if stopped_first else recording)
+    parser.read(f"{AT} ERR [path cam] [recorder] detected drift between recording duration and absolute time", 5)
+    assert parser.recording_errors(6)["cam"].cause is Cause.TIME_STAMPS
+    parser.expect({"cam": MediaPath()})
+    parser.expect(recording)
+    assert parser.recording_errors(7) == {}

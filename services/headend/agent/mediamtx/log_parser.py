@@ -138,6 +138,8 @@ class LogParser:
                 self._replaced.add(name)
                 for kept in (self._source_errors, self._recording_errors, self._warnings, self._leaps, self._late):
                     kept.pop(name, None)
+            elif (new.recording is None) != (old.recording is None):  # as when a standby stands in for a second time
+                self._recording_errors.pop(name, None)
         self._replaced &= paths.keys()
         self._paths = paths
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import random
 
+import psutil
 import pytest
 
 from headend.agent.mediamtx import server as server_module
@@ -86,6 +87,43 @@ async def test_mediamtx_is_replaced_for_not_answering_and_not_for_one_failure_af
         await server.read_paths()
         await eventually(lambda: server.problem == "MediaMTX stopped: exit status -9")
     assert "cam" in await applied(server, {"cam": MediaPath()})
+
+
+@pytest.mark.long
+async def test_mediamtx_is_not_blamed_for_a_call_that_the_agent_has_not_allowed(server, monkeypatch, caplog):
+    await applied(server, {"cam": MediaPath()})
+    for name, seconds in {"_ANSWER_SECONDS": 30, "_SILENT_SECONDS": 0, "_HUNG_SECONDS": 0}.items():
+        monkeypatch.setattr(server_module, name, seconds)
+    monkeypatch.setattr(server, "_api_key", "refused, as when the agent answers too late")
+    for _ in range(2):
+        assert "cam" in await server.read_paths()
+    assert (server.problem, "has not answered" in caplog.text, "short of CPU" in caplog.text) == ("", False, True)
+
+
+async def test_a_late_answer_counts_and_a_mediamtx_that_gives_none_is_replaced(server, monkeypatch):
+    await applied(server, {"cam": MediaPath()})
+    process = psutil.Process(server._process.pid)
+    monkeypatch.setattr(server_module, "_ANSWER_SECONDS", 0)
+    monkeypatch.setattr(server_module, "_SILENT_SECONDS", 0)
+
+    async def says(problem):
+        await server.read_paths()
+        return server.problem == problem
+
+    process.suspend()
+    try:
+        await eventually(lambda: says("MediaMTX does not answer"))
+    finally:
+        process.resume()
+    await eventually(lambda: says(""))
+    process.suspend()
+    monkeypatch.setattr(server_module, "_HUNG_SECONDS", 0)
+
+    async def is_gone():
+        await server.read_paths()
+        return not process.is_running()
+
+    await eventually(is_gone)
 
 
 async def test_mediamtx_reads_every_source_that_the_agent_lets_through(tmp_path, children):

@@ -5,14 +5,17 @@ It ignores a write that comes within a second of the one before, so writes are s
 """
 
 import asyncio
+import json
 import logging
 import math
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import replace
+from http.client import HTTPConnection, HTTPException
 from typing import Any
-
-import aiohttp
+from urllib.parse import urlencode
 
 from headend.agent.component import Component
 from headend.agent.mediamtx.config_bisect import find_rejected_paths
@@ -23,7 +26,7 @@ from headend.agent.mediamtx.trust import trust_environment
 from headend.agent.reconcile.errors import MediaError
 from headend.agent.reconcile.paths import MediaPath, Observations, ObservedPath, Video
 from headend.agent.reconcile.reconciler import Plan
-from headend.agent.settings import LOOPBACK, Settings, address
+from headend.agent.settings import LOOPBACK, Settings
 from headend.programs.children import Children, lines
 from headend.tasks.retries import Backoff, repeat
 
@@ -31,10 +34,17 @@ log = logging.getLogger(__name__)
 
 _WRITE_GAP_SECONDS = 1.02
 _REWRITE_SECONDS = 2.0
+_ANSWER_SECONDS = 5.0  # for how long the agent's loop waits for a call
+_CALL_SECONDS = 30.0  # and for how long the call goes on
 _SILENT_SECONDS = 5.0  # from the first call that timed out, so about 10 s after the last answer
 _HUNG_SECONDS = 30.0
 _RESTART = Backoff(0.1, 5, reset_after=5)
 _ALL_ON_ONE_PAGE = {"itemsPerPage": 1_000_000}
+_NO_ANSWER = "MediaMTX does not answer"
+
+
+class _RefusedError(Exception):
+    """MediaMTX has answered a call with 401."""
 
 
 class MediaServer(Component):
@@ -49,6 +59,8 @@ class MediaServer(Component):
         self._program, self._settings, self._children, self._changed = program, settings, children, changed
         self._file = settings.data / "mediamtx" / "mediamtx.yml"
         self._api_key = api_key
+        self._caller = ThreadPoolExecutor(1, "mediamtx-api")  # its own, so that no call waits behind a slow disk
+        self._call: Future[dict[str, Any] | None] | None = None
         self._process: asyncio.subprocess.Process | None = None
         self._wanted: Mapping[str, MediaPath] = {}
         self._written: Mapping[str, MediaPath] = {}
@@ -105,13 +117,10 @@ class MediaServer(Component):
 
     async def run(self) -> None:
         self._file.parent.mkdir(mode=0o700, exist_ok=True)
-        self._api = aiohttp.ClientSession(
-            f"http://{address(LOOPBACK, self._settings.ports.api)}",
-            headers={"Authorization": f"Bearer {self._api_key}"},
-            timeout=aiohttp.ClientTimeout(total=5),
-        )
-        async with self._api:
+        try:
             await repeat(self._run_and_log_exit, pause=_RESTART)
+        finally:
+            self._caller.shutdown(wait=False)
 
     async def _run_and_log_exit(self) -> None:
         try:
@@ -165,21 +174,46 @@ class MediaServer(Component):
         self._written, self._confirmed = self._wanted, False
 
     async def _list_paths(self) -> dict[str, Any] | None:
-        """Return the API's paths by name, or None if the call fails. Kill a MediaMTX that keeps failing it."""
-        try:
-            async with self._api.get("/v3/paths/list", params=_ALL_ON_ONE_PAGE, raise_for_status=True) as response:
-                listed = {item["name"]: item for item in (await response.json())["items"]}
-        except (aiohttp.ClientError, TimeoutError):
+        """Return the API's paths by name, or None if the call fails. Kill a MediaMTX that keeps failing it.
+
+        A machine that is short of CPU must not be taken for a MediaMTX that hangs. So the call is made in a thread,
+        where a busy event loop does not hold it up, and an answer that comes late counts for the next reading.
+        MediaMTX asks this agent whether to allow the call, so a refusal shows that it is the agent that is slow.
+        """
+        call = self._call = self._call or self._caller.submit(self._fetch_paths)
+        with suppress(TimeoutError, _RefusedError):
+            await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(call)), _ANSWER_SECONDS)
+        listed = None
+        if call.done():
+            self._call = None
+            try:
+                listed = call.result()
+            except _RefusedError:
+                log.warning("MediaMTX has refused a call that this agent did not allow in time: is it short of CPU?")
+                self._failing_since, self.problem = math.inf, "" if self.problem == _NO_ANSWER else self.problem
+                return None
+        if listed is None:
             process = self._process
             if process and process.returncode is None and time.monotonic() - self._failing_since > _HUNG_SECONDS:
                 log.error("MediaMTX has not answered for %g s", _HUNG_SECONDS)
                 process.kill()
             if process and time.monotonic() - self._failing_since >= _SILENT_SECONDS:
-                self.problem = "MediaMTX does not answer"
+                self.problem = _NO_ANSWER
             self._failing_since = min(self._failing_since, time.monotonic())
             return None
         self._failing_since = math.inf
         return listed
+
+    def _fetch_paths(self) -> dict[str, Any] | None:
+        connection = HTTPConnection(LOOPBACK, self._settings.ports.api, timeout=_CALL_SECONDS)
+        with closing(connection), suppress(OSError, HTTPException):
+            headers = {"Authorization": f"Bearer {self._api_key}"}
+            connection.request("GET", f"/v3/paths/list?{urlencode(_ALL_ON_ONE_PAGE)}", headers=headers)
+            if (response := connection.getresponse()).status == 200:
+                return {item["name"]: item for item in json.load(response)["items"]}
+            if response.status == 401:
+                raise _RefusedError
+        return None
 
     def _observed_path(self, name: str, path: MediaPath, item: Mapping[str, Any] | None) -> ObservedPath:
         if name in self._rejected:

@@ -54,7 +54,7 @@ class Viewer(contextlib.AbstractContextManager):
         self._options = _OPTIONS if sound else _OPTIONS | {"allowed_media_types": "video"}
         self.url, self.frames, self.sounds, self.damaged, self.ended = url, [*frames], [], 0, ""
         self._begun = self._leaving = False
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._watch).start()  # no daemon: Python may crash if it exits while one is in ffmpeg
 
     def __exit__(self, *_):
         self._leaving = True

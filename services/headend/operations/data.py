@@ -1,6 +1,7 @@
 """The typed data of requests and responses: field names are read in any letter case, and written in camelCase."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
@@ -12,6 +13,8 @@ from headend.operations.errors import Code, OperationError
 from headend.operations.protocol import Json, folded
 
 MAX_DEADLINE_SECONDS = 7 * 86_400
+MAX_WARNINGS = 50
+_MAX_WARNING_LENGTH = 600
 _MAX_DETAILS = 20
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -75,6 +78,14 @@ class Notice(Data):
 
     code: str
     message: str
+
+
+def warnings_of(notices: Iterable[Notice]) -> tuple[Notice, ...]:
+    """Returns the notices without repeats, and few and short enough to fit in a response."""
+    distinct = [Notice(code=each.code, message=each.message[:_MAX_WARNING_LENGTH]) for each in dict.fromkeys(notices)]
+    if (more := len(distinct) - MAX_WARNINGS) > 0:
+        distinct[MAX_WARNINGS - 1 :] = [Notice(code="more_warnings", message=f"{more + 1} more are not listed")]
+    return tuple(distinct)
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -30,6 +30,7 @@ _TYPES = mimetypes.MimeTypes().types_map[True] | {
     ".m3u8": "application/vnd.apple.mpegurl",
     ".m4a": "audio/mp4",
     ".m4s": "video/iso.segment",
+    ".vtt": "text/vtt",
     ".mkv": "video/x-matroska",
     ".mpd": "application/dash+xml",
     ".mxf": "application/mxf",

@@ -16,7 +16,7 @@ from pydantic import AwareDatetime, model_validator
 from headend.model.errors import quoted
 from headend.operations.blobstores.blobs import Folder
 from headend.operations.blobstores.threads import run_long_write
-from headend.operations.data import Data, Notice
+from headend.operations.data import Data, Notice, warnings_of
 from headend.operations.errors import Code, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
@@ -34,7 +34,7 @@ _ENCRYPTS = {"clearstreamingonly": False, "clearkey": True, "aes128": True}
 _POLICIES = "use clearStreamingOnly or aes128"
 _DRM = re.compile("drm|cenc|cbcs|widevine|playready|fairplay")
 _TOKEN_BYTES = 20
-_FOLDER = "folder"
+_FOLDER, _WARNINGS = "folder", "warnings"
 
 
 class Publish(Data):
@@ -83,6 +83,7 @@ async def create(data: Publish, job: Job) -> Published:
         dash_uri=None if locator.key else url(DASH),
         start_time=data.start_time,
         end_time=data.end_time,
+        warnings=tuple(map(Notice.read, job.notes.get(_WARNINGS, ()))),
     )
 
 
@@ -110,7 +111,8 @@ async def _publish(name: str, data: Publish, job: Job) -> Locator:
     if data.end_time and data.end_time <= datetime.now(UTC):
         raise OperationError(Code.INVALID_DATA, "data.endTime: it has passed, so the locator would never play")
     blobs, workspace = await renditions_at(place), await open_workspace(job)
-    files = await package(workspace, await fetch_media(workspace, blobs), data.time_based_filter)
+    files, warnings = await package(workspace, await fetch_media(workspace, blobs), data.time_based_filter)
+    job.notes[_WARNINGS] = [each.written() for each in warnings_of(warnings)]
     if key:
         await run_long_write(place.store, partial(encrypt, files, key), job.alive)
     await asyncio.to_thread(declare_peaks, files)

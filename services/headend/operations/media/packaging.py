@@ -1,12 +1,22 @@
-"""Cuts renditions into one set of segments, which both HLS and DASH name. Nothing is encoded again."""
+"""Cuts renditions into one set of segments, which both HLS and DASH name.
 
+Nothing is encoded again, except sound that starts after the picture. Browsers ignore the edit that delays it, so it
+needs silence before it.
+"""
+
+import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from headend.operations.data import Notice
 from headend.operations.errors import Code, OperationError
+from headend.operations.media.alternatives import name_in_dash, name_in_hls
 from headend.operations.media.ffmpeg import Workspace, reading
+from headend.operations.media.planning import Cut
 from headend.operations.media.probing import Media, keyframe_before
+from headend.operations.media.sound import FILL_FROM_START
+from headend.operations.media.subtitles import Collector
 from headend.operations.media.window import Window
 
 HLS, DASH, KEY = "master.m3u8", "manifest.mpd", "aes.key"
@@ -14,12 +24,14 @@ KEY_BYTES = 16
 
 _SEGMENT_SECONDS = 4
 _PACKAGE = "package"
+_IN_SYNC_SECONDS = 0.03
+_KILOBITS_PER_CHANNEL = 80
 
 
-async def package(workspace: Workspace, renditions: Sequence[Media], window: Window) -> Path:
-    """Writes the segments and both manifests, and returns their folder."""
+async def package(workspace: Workspace, renditions: Sequence[Media], window: Window) -> tuple[Path, list[Notice]]:
+    """Writes the segments and both manifests. Returns their folder, and the warnings."""
     for media in renditions:
-        for track, playable in ((media.picture, "h264"), (media.sound, "aac")):
+        for track, playable in ((media.picture, "h264"), *((sound, "aac") for sound in media.sounds)):
             if track and track.codec != playable:
                 message = f"{media.uri} holds {track.codec}, and only H.264 and AAC are published: encode it first"
                 raise OperationError(Code.UNSUPPORTED, message)
@@ -27,6 +39,11 @@ async def package(workspace: Workspace, renditions: Sequence[Media], window: Win
     top = ladder[0]
     start, end = window.within(top.seconds, "timeBasedFilter")
     start = await keyframe_before(workspace, top, start) if start else 0.0
+    warnings = []
+    if top.picture and top.picture.start > start + _IN_SYNC_SECONDS:  # browsers would ignore this delay too
+        message = f"{top.uri}: the {top.picture.start - start:.2f} s of sound before the first picture are left out"
+        warnings.append(Notice(code="sound_dropped", message=message))
+        start = top.picture.start
     # A keyframe's time is rounded when it is printed, and a seek to just before it would land on the one before.
     seek = ["-ss", f"{start + 0.000_001:.6f}"] if start > 0 else []
     arguments = [word for media in ladder for word in (*seek, *reading(media.name))]
@@ -36,20 +53,32 @@ async def package(workspace: Workspace, renditions: Sequence[Media], window: Win
         # Sizes are rounded to even numbers, and DASH wants exactly one shape for all of them.
         arguments += ["-aspect", f"{top.picture.width}:{top.picture.height}"] if len(ladder) > 1 else []
         sets.append("v")
-    if top.sound:
-        arguments += ["-map", f"0:{top.sound.index}"]
-        sets.append("a")
+    arguments += ["-c", "copy"]
+    sounds = sorted(top.sounds, key=lambda each: (not each.default, each.label.role != "main"))
+    pictures = sum(bool(each.picture) for each in ladder)
+    for number, sound in enumerate(sounds):
+        arguments += ["-map", f"0:{sound.index}"]
+        sets.append(str(pictures + number))
+        if sound.start > start + _IN_SYNC_SECONDS:
+            arguments += [f"-c:a:{number}", "aac", f"-filter:a:{number}", FILL_FROM_START]
+            arguments += [f"-b:a:{number}", f"{_KILOBITS_PER_CHANNEL * sound.channels}k"]
+            message = f"{top.uri}: the sound labelled {sound.label} starts late, and is encoded again to stay in sync"
+            warnings.append(Notice(code="sound_encoded_again", message=message))
     (folder := workspace.folder / _PACKAGE).mkdir()
     await workspace.ffmpeg(
         *arguments,
         *(["-t", f"{end - start:.6f}"] if end < top.seconds else []),
-        *("-c", "copy", "-map_metadata", "-1", "-f", "dash", "-seg_duration", str(_SEGMENT_SECONDS)),
+        *("-map_metadata", "-1", "-f", "dash", "-seg_duration", str(_SEGMENT_SECONDS)),
         *("-adaptation_sets", " ".join(f"id={number},streams={kind}" for number, kind in enumerate(sets))),
         *("-init_seg_name", "init-$RepresentationID$.mp4", "-media_seg_name", "part-$RepresentationID$-$Number$.m4s"),
         *("-hls_playlist", "1", "-hls_master_name", HLS, f"{_PACKAGE}/{DASH}"),
         failure=f"{top.uri} cannot be packaged",
     )
-    return folder
+    collector = Collector(workspace)
+    subtitles = collector.joined([Cut(top, start, end)], [await collector.embedded(top)])
+    await asyncio.to_thread(name_in_hls, folder / HLS, sounds, subtitles, end - start)
+    await asyncio.to_thread(name_in_dash, folder / DASH, sounds, subtitles)
+    return folder, warnings + collector.warnings
 
 
 def encrypt(folder: Path, key: bytes, alive: Callable[[], None]) -> None:

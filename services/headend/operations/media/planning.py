@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
 
+from headend.operations.data import Notice
 from headend.operations.errors import Code, OperationError
+from headend.operations.media.channels import Mapped, programmes_in
 from headend.operations.media.presets import SOUND_ALONE, Preset, Rendition
 from headend.operations.media.probing import Media
+from headend.operations.media.sound import SoundTrack, sound_tracks
 from headend.operations.media.window import Window
 
 _MAX_RATE = 60
@@ -34,19 +37,49 @@ class Plan:
     cuts: Sequence[Cut]
     renditions: Sequence[Rendition]
     rate: Fraction  # 0 for sound alone
-    sound: bool
+    sound: Sequence[SoundTrack]
+    warnings: Sequence[Notice]
 
 
-def plan_for(inputs: Sequence[Media], preset: Preset, window: Window) -> Plan:
+def plan_for(
+    inputs: Sequence[Media], preset: Preset, window: Window, mappings: Sequence[Sequence[Mapped] | None]
+) -> Plan:
     """Plans an encode. The first picture sets the shape and the frame rate. Raises OperationError."""
     cuts = _cuts(inputs, *window.within(sum(media.seconds for media in inputs), "timeBasedEncode"))
-    sound = any(cut.media.sound for cut in cuts)
+    sound, warnings = _sound(inputs, cuts, mappings)
     if preset.rungs and (first := next((cut.media.picture for cut in cuts if cut.media.picture), None)):
         rate = first.rate / ceil(first.rate / _MAX_RATE)
-        return Plan(cuts, preset.renditions(first.width, first.height), rate, sound)
+        return Plan(cuts, preset.renditions(first.width, first.height), rate, sound, [*warnings, *_hdr_warnings(cuts)])
     if not sound:
         raise OperationError(Code.BAD_MEDIA, f"{preset.name} needs sound, and the inputs have none")
-    return Plan(cuts, [SOUND_ALONE], Fraction(0), sound)
+    return Plan(cuts, [SOUND_ALONE], Fraction(0), sound, warnings)
+
+
+def _sound(
+    inputs: Sequence[Media], cuts: Sequence[Cut], mappings: Sequence[Sequence[Mapped] | None]
+) -> tuple[list[SoundTrack], list[Notice]]:
+    found, warnings = [], []
+    for media in (cut.media for cut in cuts):
+        number = inputs.index(media)
+        programmes, noticed = programmes_in(media, mappings[number], f"data.inputs.{number}.soundTracks")
+        found.append((media, programmes))
+        warnings += noticed
+        if media.unreadable_sounds:
+            message = f"{media.uri}: {media.unreadable_sounds} of its sound tracks cannot be read, and are left out"
+            warnings.append(Notice(code="sound_dropped", message=message))
+    tracks, noticed = sound_tracks(found)
+    return tracks, warnings + noticed
+
+
+def _hdr_warnings(cuts: Sequence[Cut]) -> list[Notice]:
+    warnings = []
+    for media in (cut.media for cut in cuts):
+        if media.picture and media.picture.needs_dolby_vision:
+            message = f"{media.uri} is Dolby Vision of profile 5, whose colours cannot be converted: use HDR10 or HLG"
+            raise OperationError(Code.UNSUPPORTED, message)
+        if media.picture and media.picture.hdr:
+            warnings.append(Notice(code="hdr_tone_mapped", message=f"{media.uri} is HDR, and is tone-mapped to SDR"))
+    return warnings
 
 
 def _cuts(inputs: Sequence[Media], start: float, end: float) -> list[Cut]:

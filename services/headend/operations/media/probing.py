@@ -7,6 +7,8 @@ from fractions import Fraction
 
 from headend.operations.errors import Code, OperationError
 from headend.operations.media.ffmpeg import Workspace, reading
+from headend.operations.media.hdr import HLG, PQ
+from headend.operations.media.languages import Label, label_of
 from headend.operations.protocol import Json
 
 _REPORT = "report.json"
@@ -29,6 +31,9 @@ class Picture:
     height: int
     rate: Fraction
     names_its_colours: bool
+    start: float
+    hdr: str  # its transfer function if that is PQ or HLG, and otherwise empty
+    needs_dolby_vision: bool  # its colours mean nothing without it
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +43,25 @@ class Sound:
     index: int
     codec: str
     end: float
+    start: float
+    channels: int
+    layout: str  # as ffprobe names it, or empty
+    label: Label
+    default: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A file's subtitle track."""
+
+    index: int
+    codec: str
+    label: Label
 
 
 @dataclass(frozen=True, slots=True)
 class Media:
-    """A file in the workspace, with its first video track and its first audio track."""
+    """A file in the workspace, with its first video track, and its tracks of sound and subtitles."""
 
     name: str
     uri: str  # what messages call it
@@ -50,7 +69,13 @@ class Media:
     seconds: float
     length_is_stated: bool  # by its header
     picture: Picture | None
-    sound: Sound | None
+    sounds: tuple[Sound, ...]
+    texts: tuple[Text, ...]
+    unreadable_sounds: int  # tracks that the file lists, but in which no sound was found
+
+    @property
+    def sound(self) -> Sound | None:
+        return self.sounds[0] if self.sounds else None
 
 
 async def analyse(workspace: Workspace, name: str, uri: str) -> Json:
@@ -65,8 +90,9 @@ async def examine(workspace: Workspace, name: str, uri: str) -> Media:
     report = await analyse(workspace, name, uri)
     streams = [each for each in report["streams"] if not each["disposition"].get("attached_pic")]
     video = next((each for each in streams if each.get("codec_type") == "video" and each.get("width")), None)
-    audio = next((each for each in streams if each.get("codec_type") == "audio" and each.get("channels")), None)
-    if not (used := [each for each in (video, audio) if each]):
+    listed = [each for each in streams if each.get("codec_type") == "audio"]
+    audio = [each for each in listed if each.get("channels")]
+    if not (used := [each for each in (video, *audio) if each]):
         raise OperationError(Code.BAD_MEDIA, f"{uri} has neither picture nor sound")
     whole = report["format"]
     origin = float(whole.get("start_time", 0))
@@ -81,8 +107,14 @@ async def examine(workspace: Workspace, name: str, uri: str) -> Media:
         )
     if seconds <= 0:
         raise OperationError(Code.BAD_MEDIA, f"{uri} has no length")
-    sound = Sound(*_track(audio, origin, seconds)) if audio else None
-    return Media(name, uri, origin, seconds, stated, _picture(video, origin, seconds) if video else None, sound)
+    picture = _picture(video, origin, seconds) if video else None
+    sounds = tuple(_sound(each, origin, seconds) for each in audio)
+    texts = tuple(
+        Text(each["index"], each.get("codec_name", "unknown"), label_of(each))
+        for each in streams
+        if each.get("codec_type") == "subtitle"
+    )
+    return Media(name, uri, origin, seconds, stated, picture, sounds, texts, len(listed) - len(audio))
 
 
 async def keyframe_before(workspace: Workspace, media: Media, seconds: float) -> float:
@@ -109,11 +141,21 @@ def _unreadable(uri: str) -> str:
 def _end(stream: Json, origin: float, otherwise: float) -> float:
     if "duration" not in stream:
         return otherwise
-    return float(stream.get("start_time", origin)) - origin + float(stream["duration"])
+    return _start(stream, origin) + float(stream["duration"])
+
+
+def _start(stream: Json, origin: float) -> float:
+    return float(stream.get("start_time", origin)) - origin
 
 
 def _track(stream: Json, origin: float, seconds: float) -> tuple[int, str, float]:
     return stream["index"], stream.get("codec_name", "unknown"), _end(stream, origin, seconds)
+
+
+def _sound(stream: Json, origin: float, seconds: float) -> Sound:
+    layout, default = stream.get("channel_layout", "").removeprefix("unknown"), bool(stream["disposition"]["default"])
+    track = _track(stream, origin, seconds)
+    return Sound(*track, _start(stream, origin), stream["channels"], layout, label_of(stream), default)
 
 
 def _picture(stream: Json, origin: float, seconds: float) -> Picture:
@@ -125,7 +167,16 @@ def _picture(stream: Json, origin: float, seconds: float) -> Picture:
     if not 0 < nominal <= _MAX_PLAUSIBLE_RATE or nominal == 2 * average:
         nominal = average.limit_denominator(1001)
     rate = nominal if 0 < nominal <= _MAX_PLAUSIBLE_RATE else _USUAL_RATE
-    return Picture(*_track(stream, origin, seconds), max(width, 1), max(height, 1), rate, "color_space" in stream)
+    return Picture(
+        *_track(stream, origin, seconds),
+        max(width, 1),
+        max(height, 1),
+        rate,
+        names_its_colours="color_space" in stream,
+        start=_start(stream, origin),
+        hdr=stream["color_transfer"] if stream.get("color_transfer") in (PQ, HLG) else "",
+        needs_dolby_vision=any(side.get("dv_profile") == 5 for side in stream.get("side_data_list", ())),
+    )
 
 
 def _ratio(text: str | None) -> Fraction:

@@ -37,6 +37,7 @@ ELSEWHERE = [
     ("docs/sign-in.md", r"^yaml\n", "tests/access/oidc/test_settings.py"),
     ("docs/stores.md", r"^yaml\n", "tests/operations/blobstores/test_settings.py"),
     ("docs/streamers.md", r"^python\n", "tests/client/test_docs.py"),
+    ("docs/transforms.md", r"^yaml\n", "tests/operations/media/test_transforms.py"),
     ("docs/tutorial.md", r"^(sh|console|yaml)\n", "tests/docs/test_tutorial.py"),
     ("docs/workflows.md", r"^sh\n", "tests/docs/test_workflows.py"),
 ]

@@ -44,6 +44,9 @@ async def test_every_response_to_every_request_carries_the_context(tmp_path):
         await ask("blob.analysis.create", blobUri=MASTER)
         await ask("encode.create", **encode("one"))
         await ask("encode.mediaservicesv3.create", **encode("two"))
+        await ask("encode.cloudport.create", **encode("three"), workflowName="ThumbnailOnlySetting")
+        await ask("encode.flip.create", **encode("four"), profiles="ThumbnailOnlySetting")
+        await ask("encode.mediaservicesv2.create", **encode("five"), presetName="SpriteOnlySetting")
         published = {"containerUri": "store://local/box/one", "streamingPolicyName": "clearStreamingOnly"}
         locator = await ask("mediaservices.locator.create", **published)
         await ask("mediaservices.locator.delete", locatorName=locator["locatorName"])

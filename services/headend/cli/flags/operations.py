@@ -18,6 +18,9 @@ class OperationsFlags:
     """The flags of `up` and `serve` that only the operations service reads."""
 
     stores: Annotated[Path | None, option("stores", "Operations: a file that names blob stores.", "FILE")] = None
+    transforms: Annotated[Path | None, option("transforms", "Operations: a file that defines transforms.", "FILE")] = (
+        None
+    )
     public_url: Annotated[
         str, option("public-url", "Where others reach the web port, as in links.  [default: --http]", "URL")
     ] = ""

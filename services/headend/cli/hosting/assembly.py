@@ -119,13 +119,16 @@ def operations(
 ) -> Service:
     from headend.operations.blobstores.registry import StoresFileError, open_stores
     from headend.operations.engine.worker import Capacity
+    from headend.operations.media import presets
+    from headend.operations.media.transforms_file import TransformsFileError, read_transforms
     from headend.operations.service import Operations
 
     database = open_database(hosting, ServiceName.OPERATIONS, key_file, stack)
     public_url = (hosting.public_url or web_url).rstrip("/")
     try:
         stores = open_stores(hosting.stores, hosting.data.resolve() / "store", public_url)
-    except StoresFileError as error:
+        presets.configure(read_transforms(hosting.transforms) if hosting.transforms else {})
+    except (StoresFileError, TransformsFileError) as error:
         raise CommandError(str(error), BAD_INPUT) from None
     seconds = hosting.lease.total_seconds(), hosting.finish_within.total_seconds()
     return Operations(

@@ -115,7 +115,7 @@ def read_settings(file: Path) -> dict[str, Settings]:
     """Reads each store's settings, by name. Raises StoresFileError."""
     positions: Positions = {}
     try:
-        root = parse_yaml(_text_of(file), positions)
+        root = parse_yaml(text_of(file), positions)
     except MalformedError as error:
         raise StoresFileError(ClusterFileError(str(file), [error.problem])) from None
     if not (isinstance(root, dict) and root.keys() == {"stores"} and isinstance(named := root["stores"], dict)):
@@ -137,7 +137,7 @@ def read_settings(file: Path) -> dict[str, Settings]:
     return stores
 
 
-def _text_of(file: Path) -> str:
+def text_of(file: Path) -> str:
     try:
         with file.open("rb") as opened:
             if len(data := opened.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:

@@ -15,14 +15,14 @@ from headend.operations.media.cues import subrip
 from headend.operations.media.ffmpeg import Workspace, reading
 from headend.operations.media.hdr import tone_mapping, write_table
 from headend.operations.media.planning import Cut, Plan
-from headend.operations.media.presets import KEYFRAME_SECONDS, Rendition
+from headend.operations.media.presets import Rendition
 from headend.operations.media.probing import Media, Picture, examine
 from headend.operations.media.sound import FILL_FROM_START, sound_filters
 from headend.operations.media.subtitles import Subtitles
 
 # Seeking in a format without an index lands between keyframes, so decoding begins this long before a cut.
-_PREROLL_SECONDS = 15.0
-_LENGTH_TOLERANCE_SECONDS = 1.0
+PREROLL_SECONDS = 15.0
+LENGTH_TOLERANCE_SECONDS = 1.0
 _TALLEST_SD = 576
 _LATE_SECONDS = 0.005
 _SURROUND_KILOBITS = 384
@@ -36,7 +36,7 @@ async def encode(
 ) -> list[Media]:
     """Encodes a file for each rendition. `progress` is called with the part that is done, from 0 to 1."""
     names = [f"output-{number}" for number in range(len(plan.renditions))]
-    joining = len(plan.cuts) > 1 or _starts_late(plan)
+    joining = len(plan.cuts) > 1 or (_starts_late(plan) and not plan.copied)
     await asyncio.to_thread(_write_side_files, workspace, plan, subtitles)
 
     async def reached(index: int, seconds: float) -> None:
@@ -44,7 +44,7 @@ async def encode(
         await progress(done / sum(cut.seconds for cut in plan.cuts))
 
     for index, cut in enumerate(plan.cuts):
-        seek = max(0.0, cut.start - _PREROLL_SECONDS)
+        seek = max(0.0, cut.start - PREROLL_SECONDS)
         files = [f"{name}-{index}" for name in names] if joining else names
         arguments = [*(["-ss", f"{seek:.6f}"] if seek else []), *reading(cut.media.name)]
         arguments += [] if joining else _subtitle_inputs(subtitles)
@@ -52,8 +52,9 @@ async def encode(
         for graph in filter(None, [";".join(_picture(plan, cut, seek)), *_sound(plan, index, seek)]):
             arguments += ["-filter_complex", graph]
         for number, (rendition, file) in enumerate(zip(plan.renditions, files, strict=True)):
-            arguments += ["-map", f"[v{number}]", *_h264(plan, rendition)] if plan.rate else []
-            arguments += [word for track in range(len(plan.sound)) for word in ("-map", f"[a{track}_{number}]")]
+            arguments += ["-map", f"[v{number}]", *_video(plan, rendition)] if plan.rate else []
+            sounds = [f"0:{each}" for each in plan.copied] or [f"[a{n}_{number}]" for n in range(len(plan.sound))]
+            arguments += [word for sound in sounds for word in ("-map", sound)]
             part = [*_LOSSLESS_SOUND, *_NO_TAGS, "-f", "mov", file]
             arguments += part if joining else _final(plan, subtitles, rendition, file)
         await workspace.ffmpeg(
@@ -94,7 +95,7 @@ def _check_whole(plan: Plan, cut: Cut, made: Media) -> None:
     sources = [source for track in plan.sound if (source := track.sources[plan.cuts.index(cut)])]
     used = [each.end for source in sources for each in source.tracks]
     end = min(cut.end, max([*used, cut.media.picture.end if cut.media.picture else 0]))
-    if known and seconds < end - cut.start - _LENGTH_TOLERANCE_SECONDS:
+    if known and seconds < end - cut.start - LENGTH_TOLERANCE_SECONDS:
         message = f"{cut.media.uri} is cut short or damaged: {seconds:.1f} s of {cut.seconds:.1f} s could be decoded"
         raise OperationError(Code.BAD_MEDIA, message)
 
@@ -129,7 +130,7 @@ def _picture(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
         if picture.hdr:
             chain += [fit, "format=yuv444p16le", *tone_mapping(picture.hdr)]
         else:
-            chain += [f"{fit}:out_range=tv{_into_bt709(picture) if len(plan.cuts) > 1 else ''}", "format=yuv420p"]
+            chain += [f"{fit}:out_range=tv{into_bt709(picture) if len(plan.cuts) > 1 else ''}", "format=yuv420p"]
         chain += [f"pad={width}:{height}:-1:-1"]
     if len(plan.cuts) > 1:  # one header will describe them all
         chain += ["format=yuv420p", "setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc=bt709"]
@@ -138,7 +139,7 @@ def _picture(plan: Plan, cut: Cut, seek: float) -> Sequence[str]:
     return [",".join(chain), *smaller]
 
 
-def _into_bt709(picture: Picture) -> str:
+def into_bt709(picture: Picture) -> str:
     """Returns the options that convert to BT.709.
 
     Players take HD that names no colour matrix for BT.709, and ffmpeg takes it for BT.601.
@@ -153,7 +154,7 @@ def _sound(plan: Plan, index: int, seek: float) -> Sequence[str]:
     return [
         sound_filters(track, index, cut.seconds, _trimming("a", cut, seek), f"a{number}")
         + f",asplit={len(plan.renditions)}{_labels(f'a{number}_', plan)}"
-        for number, track in enumerate(plan.sound)
+        for number, track in enumerate(() if plan.copied else plan.sound)
     ]
 
 
@@ -170,25 +171,33 @@ def _trimming(prefix: str, cut: Cut, seek: float) -> list[str]:
     return [f"{prefix}trim=start={cut.start - seek:.6f}{end}", f"{prefix}setpts=PTS-{cut.start - seek:.6f}/TB"]
 
 
-def _h264(plan: Plan, rendition: Rendition) -> list[str]:
+def _video(plan: Plan, rendition: Rendition) -> list[str]:
     """Returns the encoder's options.
 
     Keyframes fall on the same frames in every rendition, so that a player can switch between them.
     """
+    interval = ceil(round(plan.rate * plan.profile.keyframe_seconds, 6))
+    codec = ["libx264", "-crf", "21", "-profile:v", rendition.h264_profile, "-x264-params", "stitchable=1"]
+    if plan.profile.codec == "hevc":
+        fixed = f"log-level=error:scenecut=0:open-gop=0:min-keyint={interval}:bframes={plan.profile.b_frames}"
+        codec = ["libx265", "-crf", "23", "-x265-params", fixed]
     return [
-        *("-c:v", "libx264", "-preset", "veryfast", "-crf", "21", "-x264-params", "stitchable=1"),
+        *("-c:v", *codec, "-preset", "veryfast", "-bf", str(plan.profile.b_frames)),
         *("-maxrate", f"{rendition.max_kilobits}k", "-bufsize", f"{2 * rendition.max_kilobits}k"),
         *("-r", str(plan.rate), "-fps_mode", "cfr"),
-        *("-g", str(ceil(plan.rate * KEYFRAME_SECONDS)), "-sc_threshold", "0"),
+        *("-g", str(interval), "-sc_threshold", "0"),
     ]
 
 
 def _final(plan: Plan, subtitles: Sequence[Subtitles], rendition: Rendition, name: str) -> list[str]:
     """Returns the arguments that write a finished MP4."""
-    tracks = ["-c:a", "aac", "-c:s", "mov_text"]
+    tracks = ["-c:a", "copy" if plan.copied else "aac", "-c:s", "mov_text"]
+    tracks += ["-tag:v", "hvc1"] if plan.rate and plan.profile.codec == "hevc" else []  # Apple's players need it
+    usual = plan.profile.sound.kilobits or (128 if rendition.width else 192)
     for number, track in enumerate(plan.sound):
-        kilobits = _SURROUND_KILOBITS if track.channels > 2 else 128 if rendition.width else 192
-        tracks += [f"-b:a:{number}", f"{kilobits}k", *track.label.options(f"a:{number}", default=not number)]
+        kilobits = _SURROUND_KILOBITS if track.channels > 2 else usual
+        tracks += [] if plan.copied else [f"-b:a:{number}", f"{kilobits}k"]
+        tracks += track.label.options(f"a:{number}", default=not number)
     for number, text in enumerate(subtitles):
         tracks += ["-map", f"{number + 1}:0", *text.label.options(f"s:{number}")]
     return [*tracks, *_NO_TAGS, "-movflags", "+faststart", "-f", "mp4", name]

@@ -87,6 +87,8 @@ def _error(name: str, status: int, failure: str, error_lines: Sequence[str]) -> 
     output = "\n".join(error_lines)
     if "No space left on device" in output:
         return OperationError(Code.UNAVAILABLE, "the worker's disk is full", error_lines)
+    if missing := re.search(r"^(Unknown encoder|No such filter):? '\w+'", output, re.MULTILINE):
+        return OperationError(Code.UNSUPPORTED, f"the worker's ffmpeg cannot do this: {missing[0]}")
     if _REFUSED_FORMAT in output:
         why = "its format is not one that is read. Playlists, and other files that name further files, never are"
         return OperationError(Code.BAD_MEDIA, f"{failure}: {why}", [f"formats that are read: {_FORMATS}"])

@@ -13,7 +13,7 @@ from headend.operations.job import Job
 
 MAX_LISTED = 200_000
 
-_OUTPUT = re.compile(r"(?P<ladder>.+-adaptive)-\d+p\.mp4|.+-\d+p\.mp4|.+-audio\.m4a")
+_OUTPUT = re.compile(r"(?P<ladder>.+-adaptive)-\d+p(-\d+k)?\.mp4|.+-\d+p\.mp4|.+-audio\.m4a")
 _PUBLISHABLE = (".mp4", ".m4v", ".m4a", ".mov")
 # No store shows several blobs at once, so each says which encode it is of, and how many that made.
 _ENCODE, _RENDITIONS = "headend_encode", "headend_renditions"

@@ -31,9 +31,11 @@ _KILOBITS_PER_CHANNEL = 80
 async def package(workspace: Workspace, renditions: Sequence[Media], window: Window) -> tuple[Path, list[Notice]]:
     """Writes the segments and both manifests. Returns their folder, and the warnings."""
     for media in renditions:
-        for track, playable in ((media.picture, "h264"), *((sound, "aac") for sound in media.sounds)):
-            if track and track.codec != playable:
-                message = f"{media.uri} holds {track.codec}, and only H.264 and AAC are published: encode it first"
+        for track, playable in ((media.picture, ("h264", "hevc")), *((sound, ("aac",)) for sound in media.sounds)):
+            if track and track.codec not in playable:
+                message = (
+                    f"{media.uri} holds {track.codec}, and only H.264, HEVC and AAC are published: encode it first"
+                )
                 raise OperationError(Code.UNSUPPORTED, message)
     ladder = sorted(renditions, key=_pixels, reverse=True)
     top = ladder[0]
@@ -52,6 +54,7 @@ async def package(workspace: Workspace, renditions: Sequence[Media], window: Win
         arguments += [w for n, each in enumerate(ladder) if each.picture for w in ("-map", f"{n}:{each.picture.index}")]
         # Sizes are rounded to even numbers, and DASH wants exactly one shape for all of them.
         arguments += ["-aspect", f"{top.picture.width}:{top.picture.height}"] if len(ladder) > 1 else []
+        arguments += ["-tag:v", "hvc1"] if top.picture.codec == "hevc" else []
         sets.append("v")
     arguments += ["-c", "copy"]
     sounds = sorted(top.sounds, key=lambda each: (not each.default, each.label.role != "main"))

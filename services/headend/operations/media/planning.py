@@ -7,14 +7,16 @@ from math import ceil
 
 from headend.operations.data import Notice
 from headend.operations.errors import Code, OperationError
-from headend.operations.media.channels import Mapped, programmes_in
-from headend.operations.media.presets import SOUND_ALONE, Preset, Rendition
+from headend.operations.media.channels import Mapped, Programme, programmes_in
+from headend.operations.media.presets import Preset, Rendition
 from headend.operations.media.probing import Media
+from headend.operations.media.profiles import Profile, SoundSettings
 from headend.operations.media.sound import SoundTrack, sound_tracks
 from headend.operations.media.window import Window
 
 _MAX_RATE = 60
 _MIN_CUT_SECONDS = 0.05  # a window that barely overlaps an input could take no frame of it
+_IN_SYNC_SECONDS = 0.03
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,25 +41,33 @@ class Plan:
     rate: Fraction  # 0 for sound alone
     sound: Sequence[SoundTrack]
     warnings: Sequence[Notice]
+    profile: Profile
+    copied: Sequence[int]  # the input's index of each of `sound`, if they are copied and not encoded
 
 
 def plan_for(
     inputs: Sequence[Media], preset: Preset, window: Window, mappings: Sequence[Sequence[Mapped] | None]
 ) -> Plan:
     """Plans an encode. The first picture sets the shape and the frame rate. Raises OperationError."""
-    cuts = _cuts(inputs, *window.within(sum(media.seconds for media in inputs), "timeBasedEncode"))
-    sound, warnings = _sound(inputs, cuts, mappings)
-    if preset.rungs and (first := next((cut.media.picture for cut in cuts if cut.media.picture), None)):
+    cuts, profile = cuts_of(inputs, window), preset.profile
+    sound, copied, warnings = _sound(inputs, cuts, mappings, profile.sound)
+    if profile.ladder and (first := next((cut.media.picture for cut in cuts if cut.media.picture), None)):
         rate = first.rate / ceil(first.rate / _MAX_RATE)
-        return Plan(cuts, preset.renditions(first.width, first.height), rate, sound, [*warnings, *_hdr_warnings(cuts)])
+        renditions = preset.renditions(first.width, first.height)
+        return Plan(cuts, renditions, rate, sound, [*warnings, *hdr_warnings(cuts)], profile, copied)
     if not sound:
         raise OperationError(Code.BAD_MEDIA, f"{preset.name} needs sound, and the inputs have none")
-    return Plan(cuts, [SOUND_ALONE], Fraction(0), sound, warnings)
+    return Plan(cuts, [preset.sound_alone], Fraction(0), sound, warnings, profile, copied)
+
+
+def cuts_of(inputs: Sequence[Media], window: Window) -> list[Cut]:
+    """Returns the stretches of the joined inputs that lie in a window. Raises OperationError."""
+    return _cuts(inputs, *window.within(sum(media.seconds for media in inputs), "timeBasedEncode"))
 
 
 def _sound(
-    inputs: Sequence[Media], cuts: Sequence[Cut], mappings: Sequence[Sequence[Mapped] | None]
-) -> tuple[list[SoundTrack], list[Notice]]:
+    inputs: Sequence[Media], cuts: Sequence[Cut], mappings: Sequence[Sequence[Mapped] | None], settings: SoundSettings
+) -> tuple[list[SoundTrack], list[int], list[Notice]]:
     found, warnings = [], []
     for media in (cut.media for cut in cuts):
         number = inputs.index(media)
@@ -67,11 +77,30 @@ def _sound(
         if media.unreadable_sounds:
             message = f"{media.uri}: {media.unreadable_sounds} of its sound tracks cannot be read, and are left out"
             warnings.append(Notice(code="sound_dropped", message=message))
-    tracks, noticed = sound_tracks(found)
-    return tracks, warnings + noticed
+    tracks, noticed = sound_tracks(found, settings.most_channels)
+    if settings.codec == "copy" and tracks:
+        programmes = found[0][1]
+        if not (why := _why_not_copied(cuts, programmes)):
+            kept = [SoundTrack(each.label, len(each.channels), (each,)) for each in programmes]
+            return kept, [each.tracks[0].index for each in programmes], warnings
+        warnings.append(Notice(code="sound_encoded_again", message=f"the sound is encoded and not copied, since {why}"))
+    return tracks, [], warnings + noticed
 
 
-def _hdr_warnings(cuts: Sequence[Cut]) -> list[Notice]:
+def _why_not_copied(cuts: Sequence[Cut], programmes: Sequence[Programme]) -> str:
+    if len(cuts) > 1 or cuts[0].start > 0 or cuts[0].end < cuts[0].media.seconds:
+        return "the inputs are cut or joined"
+    for each in programmes:
+        if (track := each.tracks[0]).codec != "aac":
+            return f"it is {track.codec}, and only AAC can be published"
+        if not each.whole_track:
+            return "its channels are rearranged"
+        if track.start > _IN_SYNC_SECONDS:
+            return "it starts late, and would be out of sync in browsers"
+    return ""
+
+
+def hdr_warnings(cuts: Sequence[Cut]) -> list[Notice]:
     warnings = []
     for media in (cut.media for cut in cuts):
         if media.picture and media.picture.needs_dolby_vision:

@@ -34,8 +34,10 @@ class SoundTrack:
         return _LAYOUTS[self.channels]
 
 
-def sound_tracks(inputs: Sequence[tuple[Media, Sequence[Programme]]]) -> tuple[list[SoundTrack], list[Notice]]:
-    """Plans a stereo track for each programme, and a 5.1 track too for one in surround.
+def sound_tracks(
+    inputs: Sequence[tuple[Media, Sequence[Programme]]], most_channels: int = SURROUND
+) -> tuple[list[SoundTrack], list[Notice]]:
+    """Plans a stereo track for each programme, and a 5.1 track too for one in surround, within `most_channels`.
 
     The input with the most programmes says which there are, so that a logo joined to a film costs it no language.
     """
@@ -48,6 +50,7 @@ def sound_tracks(inputs: Sequence[tuple[Media, Sequence[Programme]]]) -> tuple[l
         sources = tuple(_match(programmes, label, seen[label]) for _, programmes in inputs)
         seen[label] += 1
         made = [2, SURROUND] if any(each and each.surround for each in sources) else [2]
+        made = [channels for channels in made if channels <= most_channels] or [most_channels]
         tracks += [SoundTrack(label, channels, sources) for channels in made]
         for (media, _), source in zip(inputs, sources, strict=True):
             if source and source.label != label:

@@ -87,6 +87,8 @@ operations:
   storeClaim: ""
   # A Secret with the key stores.yaml. Without a claim, `local` is read-only: set canaryStore to one of yours.
   storesSecret: ""
+  # A ConfigMap with the key transforms.yaml. It is read when a pod starts.
+  transformsConfigMap: ""
   # For stores with `credentials: ambient`.
   serviceAccountName: ""
   podLabels: {}

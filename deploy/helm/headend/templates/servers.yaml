@@ -66,6 +66,9 @@ spec:
             {{- if $own.storesSecret }}
             - --stores=/etc/headend/stores/stores.yaml
             {{- end }}
+            {{- if $own.transformsConfigMap }}
+            - --transforms=/etc/headend/transforms/transforms.yaml
+            {{- end }}
             {{- with $own.hosts }}
             - {{ print "--allowed-hosts=" (join "," .) | quote }}
             {{- end }}
@@ -122,6 +125,9 @@ spec:
             {{- if $own.storesSecret }}
             - {name: stores, mountPath: /etc/headend/stores}
             {{- end }}
+            {{- if $own.transformsConfigMap }}
+            - {name: transforms, mountPath: /etc/headend/transforms}
+            {{- end }}
             {{- if $own.tokenSecret }}
             - {name: token, mountPath: /etc/headend/token}
             {{- end }}
@@ -157,6 +163,9 @@ spec:
         - {name: store, persistentVolumeClaim: {claimName: {{ quote $own.storeClaim }}}}
         {{- else if eq $service "operations" }}
         - {name: store, emptyDir: {}}
+        {{- end }}
+        {{- with $own.transformsConfigMap }}
+        - {name: transforms, configMap: {name: {{ quote . }}}}
         {{- end }}
         {{- with $own.storesSecret }}
         - {name: stores, secret: {secretName: {{ quote . }}}}

@@ -69,7 +69,7 @@ def sound_of(file):
 
 def second_in(image, x=40, y=20):
     """The second of its film that a point of a still shows, or -1 for black."""
-    (level, *_) = ffmpeg("-i", image, "-vf", f"crop=2:2:{x}:{y},format=rgb24", "-f", "rawvideo", "-")
+    (level, *_) = ffmpeg("-i", image, "-vf", f"crop=2:2:{x}:{y},format=gray", "-f", "rawvideo", "-")
     return round((level * 219 / 255 - 4) / 10) if level > 1 else -1
 
 
@@ -115,7 +115,7 @@ async def test_flip_runs_each_of_its_profiles(server, master):
     locator = await publish(server, f"store://local/flip/{compact.name}")
     for url in (locator["hlsUri"], locator["dashUri"]):
         assert clock_in(url) == seconds_shown(*range(5))
-        assert re.search(rb'"hvc1\.1\.', (await get(url))[1])
+        assert re.search(rb'"hvc1\.1\.6\.L\d+\.90[",]', (await get(url))[1])
     data = request("twice", master, profiles="h264,H264SingleBitrateSD")
     assert "two of them" in await fail(server, "encode.flip.create", "invalid_data", **data)
 

@@ -13,6 +13,7 @@ from headend.operations.data import Notice
 from headend.operations.errors import Code, OperationError
 from headend.operations.media.alternatives import name_in_dash, name_in_hls
 from headend.operations.media.ffmpeg import Workspace, reading
+from headend.operations.media.hevc import name_hevc
 from headend.operations.media.planning import Cut
 from headend.operations.media.probing import Media, keyframe_before
 from headend.operations.media.sound import FILL_FROM_START
@@ -77,6 +78,8 @@ async def package(workspace: Workspace, renditions: Sequence[Media], window: Win
         *("-hls_playlist", "1", "-hls_master_name", HLS, f"{_PACKAGE}/{DASH}"),
         failure=f"{top.uri} cannot be packaged",
     )
+    if top.picture and top.picture.codec == "hevc":
+        await asyncio.to_thread(name_hevc, folder, pictures)
     collector = Collector(workspace)
     subtitles = collector.joined([Cut(top, start, end)], [await collector.embedded(top)])
     await asyncio.to_thread(name_in_hls, folder / HLS, sounds, subtitles, end - start)

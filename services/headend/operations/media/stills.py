@@ -187,8 +187,12 @@ async def _extract(
         if picture.hdr:
             chain += [fit, "format=yuv444p16le", *tone_mapping(picture.hdr)]
         else:
-            chain += [f"{fit}:out_range=tv{into_bt709(picture)}", "format=yuv420p"]
-        chain += [keeping or "null", f"pad={width}:{height}:-1:-1", "scale=in_color_matrix=bt709"]
+            chain += [f"{fit}:out_range=tv", "format=yuv420p"]
+        chain += [
+            keeping or "null",
+            f"pad={width}:{height}:-1:-1",
+            f"scale=flags=accurate_rnd+full_chroma_int{into_bt709(picture)}",
+        ]
     await workspace.ffmpeg(
         *(*arguments, "-filter_complex", ",".join([*chain, "format=rgb24", "setsar=1"]), "-an", "-sn"),
         *("-fps_mode", "passthrough", "-c:v", "png", "-f", "image2", *writing),

@@ -151,7 +151,8 @@ async def test_sound_that_starts_late_gets_silence_before_it_even_if_its_channel
     uri = delivery(server, "late.ts", [[1, 2]], *late, seconds=2)
     after = delivery(server, "after.ts", [[3] * 6], "-c:a", "ac3", "-output_ts_offset", "2.04")
     file_of(server, uri).write_bytes(file_of(server, uri).read_bytes() + file_of(server, after).read_bytes())
-    _, file = await encode(server, uri)
+    done, file = await encode(server, uri)
+    assert codes(done) == ["sound_format_changes"]
     assert {float(each["start_time"]) for each in probe(file, "stream=start_time")["streams"]} == {0}
     loud = loudness_in(file)
     assert (loud[:6], loud[7:19], loud[22:29]) == ([False] * 6, [True] * 12, [True] * 7)

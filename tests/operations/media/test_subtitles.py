@@ -91,3 +91,12 @@ async def test_named_subtitles_follow_a_cut_and_a_join_and_a_bad_file_fails(serv
             "inputs": [{"blobUri": uri, "subtitles": [{"blobUri": file}]}]
         }
         assert file in await fail(server, "encode.create", code, **request)
+
+
+@pytest.mark.long
+async def test_a_cue_after_a_pause_of_over_an_hour_keeps_its_time(server):
+    file_of(server, uri := "store://local/pause/film.mp4").parent.mkdir(parents=True)
+    ffmpeg("-f", "lavfi", "-i", "color=s=16x16:r=1:d=4500", "-preset", "ultrafast", file_of(server, uri))
+    put(server, "pause/film.en.vtt", text := f"{vtt((1, 2, 'first'))}\n01:14:00.000 --> 01:14:02.000\nlast\n")
+    done, _ = await encode(server, uri)
+    assert published(await publish(server, done["outputContainer"])) == {"en": text}

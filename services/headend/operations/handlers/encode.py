@@ -23,7 +23,7 @@ from headend.operations.media.languages import Label
 from headend.operations.media.planning import Cut, Plan, cuts_of, hdr_warnings, plan_for
 from headend.operations.media.presets import Preset, preset_named
 from headend.operations.media.probing import Media
-from headend.operations.media.sound import MAX_PROGRAMMES
+from headend.operations.media.sound import MAX_PROGRAMMES, format_changes
 from headend.operations.media.stills import Progress, Stills
 from headend.operations.media.subtitles import MAX_SUBTITLES, Collector, SubtitleFile, Subtitles
 from headend.operations.media.window import Window
@@ -131,6 +131,8 @@ async def run_transforms(data: Encoding, names: Sequence[str], job: Job, warning
     plans, collector, subtitles = [step.plan for step in steps if step.plan], Collector(workspace), []
     warnings = [*warnings, *(each for plan in plans for each in plan.warnings)]
     warnings += hdr_warnings(cuts) if any(step.stills.files for step in steps) else []
+    if any(plan.sound and not plan.copied for plan in plans):
+        warnings += await format_changes(workspace, [cut.media for cut in cuts])
     if any(plan.rate for plan in plans):
         subtitles = await _subtitles(collector, cuts, dict(zip(inputs, data.inputs, strict=True)), job)
     described: list[Output] = []

@@ -200,4 +200,5 @@ def _final(plan: Plan, subtitles: Sequence[Subtitles], rendition: Rendition, nam
         tracks += track.label.options(f"a:{number}", default=not number)
     for number, text in enumerate(subtitles):
         tracks += ["-map", f"{number + 1}:0", *text.label.options(f"s:{number}")]
+        tracks += [f"-time_base:s:{number}", "1:1000"]  # in microseconds, a pause of 36 minutes would overflow
     return [*tracks, *_NO_TAGS, "-movflags", "+faststart", "-f", "mp4", name]

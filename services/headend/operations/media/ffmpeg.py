@@ -1,6 +1,7 @@
 """Runs ffmpeg and ffprobe in a run's scratch folder, on files that anyone may have written.
 
-Every input goes through `reading`, under a name of ours, and nothing of a request but numbers reaches a command line.
+All media goes through `reading`, under a name of ours, and nothing of a request but numbers and checked language tags
+reaches a command line.
 """
 
 import re

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from headend.operations.data import Notice
 from headend.operations.errors import Code, OperationError
 from headend.operations.media.channels import SURROUND, Programme
+from headend.operations.media.ffmpeg import Workspace, reading
 from headend.operations.media.languages import UNKNOWN, Label
 from headend.operations.media.probing import Media
 
@@ -19,6 +20,8 @@ _PLACES = {1: ("FC",), 2: ("FL", "FR"), SURROUND: ("FL", "FR", "FC", "LFE", "BL"
 _LAYOUTS = {1: "mono", 2: "stereo", SURROUND: "5.1"}
 _LIMIT_PEAKS = "alimiter=limit=0.97:attack=1:level=0"  # the sum of several channels can pass full scale
 _UNEVEN_SECONDS = 0.001
+_CAN_CHANGE = ("ac3", "eac3", "aac", "aac_latm", "dts")
+_CHANGED = "Changing audio frame properties"
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +92,28 @@ def sound_filters(track: SoundTrack, cut: int, seconds: float, trimming: Sequenc
     places = "|".join(f"{number}.0-{place}" for number, place in enumerate(_PLACES[count]))
     joined = f"{''.join(labels)}join=inputs={count}:channel_layout={_LAYOUTS[count]}:map={places}"
     return ";".join([*map(str.__add__, chains, labels), ",".join([joined, *finish])])
+
+
+async def format_changes(workspace: Workspace, inputs: Sequence[Media]) -> list[Notice]:
+    """Warns of each broadcast whose sound changes its format, as when a film in 5.1 follows the news in stereo.
+
+    No header tells of that, so the sound is decoded by an ffmpeg that is told to stop at a change.
+    """
+    warnings = []
+    for media in (each for each in inputs if not each.length_is_stated):
+        maps = [word for each in media.sounds if each.codec in _CAN_CHANGE for word in ("-map", f"0:{each.index}")]
+        if not maps:
+            continue
+        try:
+            arguments = ["-reinit_filter", "0", *reading(media.name), *maps, "-f", "null", "-"]
+            await workspace.ffmpeg(*arguments, failure=f"the sound of {media.uri} cannot be decoded")
+        except OperationError as error:
+            if error.code is not Code.BAD_MEDIA:  # the encode itself judges any damage
+                raise
+            if any(_CHANGED in line for line in error.details):
+                message = f"{media.uri}: the sound changes its channels or its rate midway, and is mixed to one format"
+                warnings.append(Notice(code="sound_format_changes", message=message))
+    return warnings
 
 
 def _richness(programmes: Sequence[Programme]) -> tuple[int, bool]:

@@ -107,6 +107,12 @@ def call_record(response: Message | None = None) -> AuditRecord:
     return record
 
 
+def sender_role() -> str:
+    """Return the role of whoever asked for the call that is being served: for an operation's work, its sender's."""
+    begun = _BEGUN.get()
+    return begun[1].actor.role if begun else CURRENT_CALLER.get().role or ""
+
+
 def _named_actor(metadata: Iterable[Any]) -> Actor | None:
     if not (text := next((value for key, value in metadata if key == ON_BEHALF_OF), "")):
         return None

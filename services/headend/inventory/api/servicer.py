@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO, token_of
+from headend.audit.calls import sender_role
 from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
 from headend.inventory.api import catalog, holds, rotation
 from headend.inventory.api.apply import OpenApplies
@@ -23,7 +24,7 @@ from headend.inventory.audit.origins import explain_changes
 from headend.inventory.audit.writes import audit_write
 from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
-from headend.inventory.auth.operator_limits import check_operator_write
+from headend.inventory.auth.operator_limits import check_limits
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.outbox.backlog import Backlog
@@ -37,7 +38,7 @@ from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.inventory.storage.tables import CLUSTER
 from headend.rpc.refusal import RefusalError, exhausted, unavailable
-from headend.rpc.tokens import TokenRole, digest, new_token
+from headend.rpc.tokens import digest, new_token
 from headend.serving.parts import next_part
 from headend.serving.service import Health
 from headend.sql.database import DatabaseDownError
@@ -320,15 +321,14 @@ class InventoryServicer(InventoryServiceServicer):
             raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, self._relay.cluster_mismatch)
         edited: list[str] = []
         tokens_changed = False
-        by_operator = CURRENT_CALLER.get().role is TokenRole.OPERATOR
+        role = sender_role()
 
         def noting_edits(write: Write) -> M:
             nonlocal tokens_changed
             if self._backlog.full and kind not in _NEVER_PUT_OFF:
                 raise exhausted(self._backlog.full)
             response = work(write)
-            if by_operator:
-                check_operator_write(write)
+            check_limits(write, role)
             tokens_changed = any(key.startswith(TOKEN_PREFIX) for key in write.records)
             edited.extend(key[len(STREAMER_PREFIX) :] for key in write.records if key.startswith(STREAMER_PREFIX))
             if edited:

@@ -1,7 +1,8 @@
 """Refuses an operator's write that would delete footage, or change more of a streamer than its cordon and its drain.
 
 It judges what a write has changed, before the commit, and not the request. So an update, an apply, a prune, an import
-and an undo all meet the same limits, as will any RPC that is added.
+and an undo all meet the same limits, as will any RPC that is added. So does the work of an orchestrator's operation,
+although it is done with an admin's token.
 """
 
 from collections.abc import Collection, Iterator
@@ -14,14 +15,17 @@ from headend.inventory.storage.store import Write
 from headend.inventory.storage.tables import STREAM
 from headend.model.stream import Dvr
 from headend.rpc.refusal import denied
+from headend.rpc.tokens import TokenRole
 from headend.v1.stream_pb2 import WHEN_FULL_OVERWRITE, Stream
 from headend.v1.streamer_pb2 import Streamer
 
+_LIMITED = (TokenRole.OPERATOR, TokenRole.ORCHESTRATOR)
 
-def check_operator_write(write: Write) -> None:
-    """Raise PERMISSION_DENIED, which rolls the write back, if it does what only an admin may."""
-    if what := next(_for_admins(write), None):
-        raise denied(f"an operator may not {what}. Nothing was stored: ask an admin")
+
+def check_limits(write: Write, role: str) -> None:
+    """Raise PERMISSION_DENIED, which rolls the write back, if it does what someone of this role may not."""
+    if role in _LIMITED and (what := next(_for_admins(write), None)):
+        raise denied(f"an {role} may not {what}. Nothing was stored: ask an admin")
 
 
 def _for_admins(write: Write) -> Iterator[str]:

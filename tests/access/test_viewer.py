@@ -96,6 +96,12 @@ async def test_the_web_port_answers_for_anothers_stream_as_for_a_missing_one(sho
     assert not any(word in str(page) for word in ("10.0.0.9", "rack7", "east"))
 
 
+async def test_the_channel_list_tells_no_label_or_namespace(shop):
+    for query in ("label=rack7", "label=rack8", "namespace=east", "namespace="):
+        response = await shop.web.get(f"/playlist.m3u?{query}")
+        assert (response.status, "leave out namespace and label" in await response.text()) == (400, True), query
+
+
 async def test_no_link_outlives_its_makers_token(shop):
     year = CreateLinkRequest(name=OWN[0], archive=True, lifetime=timedelta(days=365))
     made = await shop.viewer.CreateLink(year)

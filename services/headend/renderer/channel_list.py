@@ -10,6 +10,7 @@ from headend.links.tokens import could_be_for
 from headend.model.stream import Dvr
 from headend.renderer.admission import Client, is_open
 from headend.renderer.fleet import Fleet
+from headend.rpc.tokens import TokenRole
 from headend.serving import paging
 from headend.v1.clients_pb2 import ListChannelsRequest, ListChannelsResponse, ListedChannel
 from headend.v1.stream_pb2 import Stream
@@ -17,11 +18,15 @@ from headend.v1.stream_pb2 import Stream
 LINK_LIFETIME = timedelta(days=7)  # a set-top box reads its list again only now and then
 _STREAMS_PER_PAGE = 1_000  # about a tenth of a second if each needs a link
 _SCOPE = "ListChannels"
+# A filter on a setting that a viewer is not shown would tell its value.
+_NO_FILTER = "a viewer's token lists all of its streams: leave out namespace and label"
 
 
 def channel_page(fleet: Fleet, request: ListChannelsRequest, client: Client) -> ListChannelsResponse:
     if (refusal := client.api_refusal) and refusal.status != HTTPStatus.FORBIDDEN:
         return ListChannelsResponse(refusal_status=refusal.status, refusal=refusal.message)
+    if client.caller.role is TokenRole.VIEWER and (request.labels or request.HasField("namespace")):
+        return ListChannelsResponse(refusal_status=HTTPStatus.BAD_REQUEST, refusal=_NO_FILTER)
     after, labels = paging.key_after(request.page_token, _SCOPE), set(request.labels)
     names = heapq.nsmallest(_STREAMS_PER_PAGE + 1, filter(after.__lt__, fleet.stream_names()))
     page = ListChannelsResponse()

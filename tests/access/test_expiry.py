@@ -18,6 +18,7 @@ from headend.v1.placement_pb2 import ListAssignmentsRequest, WatchAssignmentsReq
 from headend.v1.renderer_pb2 import GetConfigRequest
 from headend.v1.streamer_pb2 import Streamer
 from tests.access.rig import ADMIN, ends_as, outcome, serving
+from tests.support.processes import run_headend
 
 
 async def end_of(watch):
@@ -36,6 +37,22 @@ async def test_an_expired_token_is_refused_and_its_watch_ends(tmp_path):
         assert time.time() > expiry - 0.1
         await ends_as("UNAUTHENTICATED", lambda: reader.GetCaller(api.GetCallerRequest()))
         assert list((await port.using(ADMIN).ListTokens(api.ListTokensRequest())).tokens) == [made.token]
+
+
+@pytest.mark.long
+async def test_the_command_warns_of_what_outlasts_an_admin(tmp_path):
+    async def create(token, *arguments):
+        done = await run_headend("token", "create", *arguments, "--server", port.target.address, "--token", token)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    async with serving(tmp_path, "inventory") as port:
+        await port.ready()
+        made = await create(ADMIN, "admin", "--expires", "2h")
+        assert ("can make tokens that do not" in made.stderr, "outlasts" in made.stderr) == (True, False)
+        for flags, outlasts in [(["--json"], True), (["--expires", "3h"], True), (["--expires", "1h"], False)]:
+            done = await create(made.stdout.strip(), "operator", *flags)
+            assert ("outlasts the token that made it" in done.stderr) == outlasts, flags
 
 
 async def test_limits_that_make_no_sense_are_refused(tmp_path):

@@ -37,7 +37,7 @@ async def create(
     """Make a token and print it. It cannot be shown again."""
     from headend.access.keyring import TOKEN_ROLE_TO_PROTO
     from headend.cli.remote.client import inventory_client
-    from headend.v1.inventory_pb2 import CreateTokenRequest, RevokeTokenRequest
+    from headend.v1.inventory_pb2 import CreateTokenRequest, GetCallerRequest, RevokeTokenRequest
     from headend.v1.inventory_pb2_grpc import InventoryServiceStub
     from headend.v1.token_pb2 import Token
 
@@ -52,6 +52,7 @@ async def create(
         wanted.expire_time.FromSeconds(math.ceil((datetime.now(UTC) + expires).timestamp()))
     async with inventory_client(servers) as client:
         stub = InventoryServiceStub(client.channel)
+        maker = (await client.call(lambda: stub.GetCaller(GetCallerRequest()))).token
         made = await client.call(lambda: stub.CreateToken(CreateTokenRequest(token=wanted)))
         if expires and not made.token.HasField("expire_time"):
             await client.call(lambda: stub.RevokeToken(RevokeTokenRequest(id=made.token.id)))
@@ -63,6 +64,12 @@ async def create(
         warn(f"made the {role} token {made.token.id}, which cannot be shown again")
         if role is TokenRole.VIEWER:
             warn("a stream that is not private can be watched live with no token at all")
+    if role is TokenRole.ADMIN and expires:
+        warn(
+            "until it expires, an admin's token can make tokens that do not: `headend audit --action token` lists them"
+        )
+    if _end(made.token) > _end(maker):
+        warn(f"it outlasts the token that made it, which expires at {_row(maker)['expire_time']}: see --expires")
 
 
 @client_command
@@ -99,6 +106,10 @@ async def revoke(
     async with inventory_client(servers) as client:
         revoked = await client.call(lambda: InventoryServiceStub(client.channel).RevokeToken(request))
     print_write(revoked.revision, f"revoked {token_id}", as_json)
+
+
+def _end(token: "Token") -> float:
+    return token.expire_time.seconds if token.HasField("expire_time") else math.inf
 
 
 def _row(token: "Token") -> Row:

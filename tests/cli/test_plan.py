@@ -83,4 +83,5 @@ def test_every_flag_has_a_variable_of_the_same_name():
     named = [(flag.opts[0], flag.envvar) for flag in flags]
     others = [pair for pair in named if pair[1] != "HEADEND_" + pair[0][2:].upper().replace("-", "_")]
     # On a streamer HEADEND_NAME is the machine's name, which `import --name` must not take for a pattern.
-    assert others == [("--name", "HEADEND_NAME_PATTERN")]
+    # The filters of alerts have none, since a variable that is meant for another command would hide alerts.
+    assert others == [("--namespace", None), ("--label", None), ("--name", None), ("--name", "HEADEND_NAME_PATTERN")]

@@ -63,7 +63,9 @@ async def test_the_security_page_locks_a_server_and_adds_a_streamer(tmp_path, mo
     await run_shell(make_token)
     async with lasting(tmp_path, up, os.environ, "web on"):
         listed = await run_shell(use.replace("headend token revoke ID", "headend token list --json"))
-        (token,) = json.loads(listed.splitlines()[-1])["tokens"]
+        tokens = json.loads(listed.splitlines()[-1])["tokens"]
+        [token] = (each for each in tokens if each["role"] == "read-only")
+        assert len(tokens) == 2
         await run_shell(f"{exports}\nheadend token revoke {token['id']}\n{make_join}")
 
         async def joined():

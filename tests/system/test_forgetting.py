@@ -9,6 +9,7 @@ from headend.eventlog.sqlite import SqliteLog
 from headend.events.topics import CLUSTER_CHANGES
 from headend.placement.planner.state.candidate_heap import CandidateHeap
 from headend.placement.service import Placement
+from headend.placement.uptime.history import History
 from headend.renderer.service import Renderer
 from headend.tasks.supervision import background
 from tests.placement.records import NOW, checkpoint, stream, streamer
@@ -18,7 +19,8 @@ from tests.support.waiting import eventually
 def holders_of(word, root):
     """Return a path to each text with the word in it that can be reached from the root, other than through the log.
 
-    A candidate heap drops its dead entries lazily, and never has more than a few for each live one.
+    A candidate heap drops its dead entries lazily, and never has more than a few for each live one. The history of
+    uptime keeps a deleted stream on purpose, for its stated time.
     """
     found, seen, todo = [], set(), [(root, "")]
     while todo:
@@ -26,7 +28,7 @@ def holders_of(word, root):
         if isinstance(each, str) and word in each:
             found.append(f"{path}: {each}")
         elif id(each) not in seen and not isinstance(
-            each, type | ModuleType | FunctionType | SqliteLog | CandidateHeap
+            each, type | ModuleType | FunctionType | SqliteLog | CandidateHeap | History
         ):
             seen.add(id(each))
             if type(each).__module__.startswith(("asyncio", "_asyncio", "concurrent")):

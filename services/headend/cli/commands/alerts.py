@@ -4,10 +4,9 @@ import json
 from datetime import UTC
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from headend.cli.flags.alerts import Labels, Names, Namespaces, type_patterns
 from headend.cli.flags.client import AsJson, Servers, client_command
+from headend.cli.flags.options import option
 from headend.cli.terminal.output import Row, print_json, print_table
 from headend.cli.terminal.times import shown
 from headend.model.wording import counted
@@ -21,12 +20,12 @@ async def alerts(
     servers: Servers,
     types: Annotated[
         list[str] | None,
-        typer.Option("--type", metavar="TYPE,...", help="Only these types, such as stream.down or 'disk.*'."),
+        option("type", "Only these types, such as stream.down or 'disk.*'.", "TYPE,..."),
     ] = None,
     namespaces: Namespaces = None,
     labels: Labels = None,
     names: Names = None,
-    last: Annotated[int, typer.Option("--last", metavar="N", min=1, max=100_000, help="How many to list.")] = 50,
+    last: Annotated[int, option("last", "How many to list.", "N", min=1, max=100_000)] = 50,
     as_json: AsJson = False,
 ) -> None:
     """List the latest alerts of the past week, the oldest first."""

@@ -20,17 +20,17 @@ Later = Annotated[
 ]
 
 
-def create(file: File, later: Later = False) -> None:
+def create(file: File, later: Later = False, as_json: AsJson = False) -> None:
     """Make a key file with one key. Keep a copy of it, apart from the backups of the database."""
     from headend.encryption.key_file import new_key, write_keys
 
     key = new_key()
     with _refusing():
         write_keys(file, [None, key] if later else [key], replace=False)
-    say(f"made {file} with the key {key_id(key)}")
+    _tell(f"made {file} with the key {key_id(key)}", key_id(key), first=not later, as_json=as_json)
 
 
-def rotate(file: File, later: Later = False) -> None:
+def rotate(file: File, later: Later = False, as_json: AsJson = False) -> None:
     """Add a key, under which the servers encrypt everything again. The old keys stay."""
     from headend.encryption.key_file import new_key, read_keys, write_keys
 
@@ -38,10 +38,11 @@ def rotate(file: File, later: Later = False) -> None:
     with _refusing():
         keys = read_keys(file)
         write_keys(file, [*keys, key] if later else [key, *keys], replace=True)
-    say(f"added the key {key_id(key)}" + ("" if later else ", which encrypts from now on"))
+    text = f"added the key {key_id(key)}" + ("" if later else ", which encrypts from now on")
+    _tell(text, key_id(key), first=not later, as_json=as_json)
 
 
-def use(file: File, key: KeyId) -> None:
+def use(file: File, key: KeyId, as_json: AsJson = False) -> None:
     """Encrypt everything under this key of the file. The ID `none` decrypts everything."""
     from headend.encryption.key_file import read_keys, write_keys
 
@@ -49,7 +50,8 @@ def use(file: File, key: KeyId) -> None:
         keys = read_keys(file)
         first = _named(key, [*keys, None], file)
         write_keys(file, [first, *(each for each in keys if each and each != first)], replace=True)
-    say("nothing is encrypted from now on" if key == NO_KEY else f"the key {key} encrypts from now on")
+    text = "nothing is encrypted from now on" if key == NO_KEY else f"the key {key} encrypts from now on"
+    _tell(text, key, first=True, as_json=as_json)
 
 
 def list_keys(file: File, as_json: AsJson = False) -> None:
@@ -63,6 +65,13 @@ def list_keys(file: File, as_json: AsJson = False) -> None:
         return
     for each in ids:
         print(f"{each:<8}  {'leaves values plain' if each == NO_KEY else 'encrypts' if each == ids[0] else 'decrypts'}")
+
+
+def _tell(text: str, key: str, *, first: bool, as_json: bool) -> None:
+    if as_json:
+        print_json({"id": key, "first": first})
+    else:
+        say(text)
 
 
 def _named(wanted: str, keys: list[bytes | None], file: Path) -> bytes | None:

@@ -83,8 +83,7 @@ def clocked(server, name, late):
 
 async def lead_of_the_sound(page):
     pairs = await asyncio.wait_for(page.evaluate(_SAMPLE), 60)
-    print(lead := median((hertz - 500) / 1000 - grey * 219 / 255 / 40 for grey, hertz in pairs))
-    return lead
+    return median((hertz - 500) / 1000 - grey * 219 / 255 / 40 for grey, hertz in pairs)
 
 
 @pytest.mark.parametrize("late", ["sound", "picture"])

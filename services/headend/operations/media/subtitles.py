@@ -63,7 +63,8 @@ class Collector:
 
     async def beside(self, blob: Blob) -> list[Subtitles]:
         """Reads the files that are named after a blob, as `film.es.forced.srt` is after `film.mxf`."""
-        stem, found = f"{blob.path.removesuffix(PurePosixPath(blob.name).suffix)}.", []
+        stem = f"{blob.path.removesuffix(PurePosixPath(blob.name).suffix)}."
+        found: list[Subtitles] = []
         for other in await self._neighbours(blob):
             *words, extension = other.path.removeprefix(stem).lower().split(".")
             if not other.path.startswith(stem) or "/" in other.path[len(stem) :] or extension not in _READ + _NOT_READ:

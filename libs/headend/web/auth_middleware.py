@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
+import grpc
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
@@ -25,6 +26,21 @@ def route_name(route: web.AbstractRoute) -> str:
     return f"{'GET' if route.method == 'HEAD' else route.method} {route.resource.canonical if route.resource else ''}"
 
 
+def _authorization(request: web.Request) -> str:
+    """Return the `Authorization` header, or make one of a token that is where senders of events put it.
+
+    Only posting events takes a token in the address, since addresses reach logs and a browser's history.
+    """
+    if (header := request.headers.get("Authorization", "")) or route_name(request.match_info.route) != "POST /events":
+        return header
+    query = request.query
+    if token := request.headers.get("aeg-sas-key") or query.get("aeg-sas-key") or query.get("access_token"):
+        return f"Bearer {token.replace(' ', '+')}"  # a token has no spaces, and a query turns `+` into one
+    if "aeg-sas-token" in request.headers:  # checking it takes the key itself, of which only a hash is kept
+        raise RefusalError(grpc.StatusCode.UNAUTHENTICATED, "aeg-sas-token is not accepted: send a token as the key")
+    return ""
+
+
 def by_keyring(keyring: Keyring) -> Identify:
     """Identify callers with this process's own keyring, as opposed to asking inventory."""
 
@@ -44,7 +60,7 @@ def auth_middleware(identify: Identify, own_hosts: Collection[str], *, mutual: b
     async def caller_of(request: web.Request) -> Caller:
         if mutual and not request.get_extra_info("peercert"):
             raise denied("this route needs a client certificate")
-        caller = await identify(request.headers.get("Authorization", ""))
+        caller = await identify(_authorization(request))
         if caller == TRUSTED and (why := why_foreign(request, own_hosts)):
             raise denied(why)
         return caller

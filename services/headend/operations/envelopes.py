@@ -2,7 +2,7 @@
 
 import base64
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -20,6 +20,7 @@ from headend.operations.protocol import (
     dumps,
     loads,
 )
+from headend.telemetry.trace_context import TRACEPARENT
 
 SOURCE = "/headend/operations"
 CLOUD_EVENT_TYPE = "application/cloudevents+json"
@@ -40,8 +41,8 @@ def key_of(source: str, request_id: str) -> str:
     return str(uuid.uuid5(_IDS, f"{source}\n{request_id}"))
 
 
-def events_in(body: bytes, attributes: Mapping[str, str]) -> list[Json]:
-    """Parses a message into its events.
+def events_in(body: bytes, attributes: Mapping[str, str]) -> list[Any]:
+    """Parses a message into its events, which `request_in` checks one by one.
 
     `attributes` are the `ce-` headers without that prefix. Raises UnreadableError.
     """
@@ -55,13 +56,28 @@ def events_in(body: bytes, attributes: Mapping[str, str]) -> list[Json]:
             return [{**attributes, "data": data}]
     whole = loads(body)
     events = whole if isinstance(whole, list) else [whole]
-    if not all(isinstance(event, dict) for event in events):
-        raise UnreadableError("an event must be a JSON object")
-    return [{name.lower(): value for name, value in event.items()} for event in events]
+    return [{name.lower(): value for name, value in e.items()} if isinstance(e, dict) else e for e in events]
 
 
-def request_in(event: Json) -> Request | None:
+def requests_in(events: Sequence[Any], traceparent: str) -> tuple[list[tuple[Request, str]], dict[int, str]]:
+    """Returns a batch's requests with their traceparents, and why each unreadable event is so, by its index.
+
+    A sender batches events that have nothing to do with each other, so one that is unreadable must not lose the rest.
+    """
+    requests, unreadable = [], {}
+    for index, event in enumerate(events):
+        try:
+            if request := request_in(event):
+                requests.append((request, str(event.get(TRACEPARENT) or traceparent)))
+        except UnreadableError as error:
+            unreadable[index] = f"event {index + 1}: {error}" if len(events) > 1 else str(error)
+    return requests, unreadable
+
+
+def request_in(event: Any) -> Request | None:
     """Returns the request that an event holds, or None if it is not a request. Raises UnreadableError."""
+    if not isinstance(event, dict):
+        raise UnreadableError("an event must be a JSON object")
     cloud = "specversion" in event
     kind = event.get("type" if cloud else "eventtype")
     if not isinstance(kind, str) or not kind:

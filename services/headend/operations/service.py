@@ -87,7 +87,8 @@ class Operations:
 
     def routes(self) -> list[web.RouteDef]:
         stores = self._dependencies.stores
-        return [*event_routes(self._opened, self._trace_url), *stores.routes(), *locator_routes(self._opened, stores)]
+        events = event_routes(self._opened, self._outbox, self._trace_url)
+        return [*events, *stores.routes(), *locator_routes(self._opened, stores)]
 
     def health(self) -> Health:
         problems = [self._not_ready, self._worker.outage, self._consume_problem, self._store.full]

@@ -1,7 +1,7 @@
 """The flags for TLS and tokens, on servers and on clients, and the addresses that may do without them."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,6 +32,11 @@ class Security:
     tls: "Tls | None" = None
     insecure: bool = False
     media_ca: Path | None = None
+    http_tls: "Tls | None" = None  # the web port's own
+
+    @property
+    def for_web_port(self) -> "Security":
+        return replace(self, tls=self.http_tls or self.tls)
 
     def check_listener(self, flag: str, address: str, *, own_tokens: bool = True) -> None:
         """Refuses to listen beyond loopback without TLS and tokens, unless --insecure is given.
@@ -71,6 +76,10 @@ class SecurityFlags:
 
     tls_cert: Annotated[Path | None, option("tls-cert", "Serve TLS with this certificate chain.", "FILE")] = None
     tls_key: Annotated[Path | None, option("tls-key", "The key of --tls-cert.", "FILE")] = None
+    http_tls_cert: Annotated[
+        Path | None, option("http-tls-cert", "The web port's own certificate chain.  [default: --tls-cert]", "FILE")
+    ] = None
+    http_tls_key: Annotated[Path | None, option("http-tls-key", "The key of --http-tls-cert.", "FILE")] = None
     tls_client_ca: Annotated[
         Path | None, option("tls-client-ca", "Ask clients for a certificate that this authority signed.", "FILE")
     ] = None
@@ -128,7 +137,9 @@ def server_security(flags: SecurityFlags) -> Security:
         raise CommandError("--tls-client-ca needs --tls-cert and --tls-key", BAD_INPUT)
     variable, files = os.environ.get(ADMIN_TOKEN_VARIABLE), (flags.tls_client_ca, flags.tls_cert, flags.tls_key)
     token = _token(ADMIN_TOKEN_VARIABLE, variable, "--admin-token-file", flags.admin_token_file)
-    return Security(token, _tls(*files) if any(files) else None, flags.insecure, _trusted(flags.media_ca))
+    own = (flags.http_tls_cert, flags.http_tls_key)
+    http_tls = _tls(flags.tls_client_ca, *own) if any(own) else None
+    return Security(token, _tls(*files) if any(files) else None, flags.insecure, _trusted(flags.media_ca), http_tls)
 
 
 def client_security(

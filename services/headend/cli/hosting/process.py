@@ -65,9 +65,9 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     security, only_console = server_security(hosting), list(names) == [ServiceName.CONSOLE]
     # The console has no RPCs, so it opens a gRPC port, for health checks, only when asked to.
     listen = hosting.listen or ("" if only_console else DEFAULT_LISTEN)
-    for flag, address in (("--listen", listen), ("--http", hosting.http or DEFAULT_HTTP)):
-        if address:
-            security.check_listener(flag, address, own_tokens=not only_console)
+    if listen:
+        security.check_listener("--listen", listen, own_tokens=not only_console)
+    security.for_web_port.check_listener("--http", hosting.http or DEFAULT_HTTP, own_tokens=not only_console)
     keyring, stop = Keyring(security.token, revocation_timeout=hosting.revocation_timeout), asyncio.Event()
     if hosting.oidc and not (security.token or only_console):
         raise CommandError("--oidc needs --admin-token-file: without tokens, every caller is an admin", BAD_INPUT)
@@ -76,7 +76,7 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack, AsyncExitStack() as ports:
         has_pages = not {ServiceName.CONSOLE, ServiceName.OPERATIONS}.isdisjoint(names)
-        web_port = WebPort(hosting, security, ports) if hosting.http or has_pages else None
+        web_port = WebPort(hosting, security.for_web_port, ports) if hosting.http or has_pages else None
         local = LocalLinks(stack)
         if oidc:
             await oidc.start(keyring, stack)

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from headend.eventlog.log import Delivery
 from headend.operations.engine.admission import accept
 from headend.operations.engine.auditing import KAFKA
-from headend.operations.envelopes import events_in, request_in
-from headend.operations.protocol import Request, UnreadableError
+from headend.operations.envelopes import events_in, requests_in
+from headend.operations.protocol import Request, UnreadableError, storable
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
 from headend.telemetry.trace_context import TRACEPARENT
@@ -22,7 +22,7 @@ GROUP = "headend.operations"
 async def store_deliveries(
     store: OperationStore, outbox: Outbox, deliveries: Sequence[Delivery], trace_url: str
 ) -> None:
-    """Stores the requests in a batch of records, and a dead letter for each record that cannot be read.
+    """Stores the requests in a batch of records, and a dead letter for each record with an unreadable event.
 
     The dead letters are written last and together, because a failed call is repeated and only requests are checked for
     duplicates.
@@ -40,12 +40,14 @@ async def store_deliveries(
         try:
             if damage:
                 raise UnreadableError(damage)
-            found = [(request_in(event), event.get(TRACEPARENT)) for event in events_in(value, attributes)]
+            found, unreadable = requests_in(events_in(value, attributes), headers.get(TRACEPARENT, ""))
+            requests += found
+            problem = "; ".join(unreadable.values())
         except UnreadableError as error:
-            log.warning("cannot read the request at %s: %s", place, error)
-            letters.append((record.key, value, str(error), place))
-        else:
-            requests += [(request, str(own or headers.get(TRACEPARENT, ""))) for request, own in found if request]
+            problem = str(error)
+        if problem:
+            log.warning("cannot read the request at %s: %s", place, storable(problem))
+            letters.append((record.key, value, problem, place))
     if requests:
         await accept(store, requests, trace_url, KAFKA)
     if letters:

@@ -1,25 +1,30 @@
 """Requests that come over HTTP, the two subscription handshakes, and an operation's responses so far."""
 
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from sqlalchemy import Connection
 
 from headend.operations.engine.admission import accept
-from headend.operations.envelopes import VALIDATION, events_in, request_in
+from headend.operations.envelopes import VALIDATION, events_in, requests_in
 from headend.operations.protocol import Json, UnreadableError, dumps
 from headend.operations.storage.operation_store import OperationStore
+from headend.operations.storage.outbox import Outbox
 from headend.operations.storage.queries import events_of, find
 from headend.rpc.refusal import RefusalError
 from headend.sql.database import DatabaseDownError
 from headend.telemetry.trace_context import TRACEPARENT
 
+log = logging.getLogger(__name__)
+
 MAX_EVENTS_PER_POST = 5_000
 
 
-def event_routes(opened: Callable[[], OperationStore], trace_url: str) -> list[web.RouteDef]:
+def event_routes(opened: Callable[[], OperationStore], outbox: Outbox, trace_url: str) -> list[web.RouteDef]:
     """Returns the routes for events. `opened` returns the store, or raises RefusalError while it is not ready."""
 
     async def post(request: web.Request) -> Any:
@@ -28,21 +33,20 @@ def event_routes(opened: Callable[[], OperationStore], trace_url: str) -> list[w
         events = events_in(await request.read(), attributes)
         if len(events) > MAX_EVENTS_PER_POST:
             raise UnreadableError(f"it has more events than the limit of {MAX_EVENTS_PER_POST:,}")
-        if len(events) == 1 and events[0].get("eventtype") == VALIDATION:
+        if len(events) == 1 and isinstance(events[0], dict) and events[0].get("eventtype") == VALIDATION:
             return _validated(events[0])
-        requests = []
-        for index, event in enumerate(events):
-            try:
-                found = request_in(event)
-            except UnreadableError as error:
-                raise UnreadableError(f"event {index + 1}: {error}") from None
-            requests += [(found, str(event.get(TRACEPARENT) or named.get(TRACEPARENT, "")))] if found else []
+        requests, unreadable = requests_in(events, named.get(TRACEPARENT, ""))
+        if unreadable and len(unreadable) == len(events):
+            raise UnreadableError(unreadable[0])
         opened().check_room()
         duplicates = sum(each.duplicate for each in await accept(opened(), requests, trace_url))
+        if unreadable:
+            await opened().write(lambda sql: _keep_unreadable(sql, outbox, events, unreadable))
         return {
             "accepted": len(requests) - duplicates,
             "duplicates": duplicates,
-            "ignored": len(events) - len(requests),
+            "ignored": len(events) - len(requests) - len(unreadable),
+            **({"unreadable": list(unreadable.values())} if unreadable else {}),
         }
 
     async def list_events(request: web.Request) -> Any:
@@ -55,6 +59,17 @@ def event_routes(opened: Callable[[], OperationStore], trace_url: str) -> list[w
         web.options("/events", _allow_origin),
         web.get("/operations/{id:.+}/events", _as_json(list_events)),
     ]
+
+
+def _keep_unreadable(sql: Connection, outbox: Outbox, events: Sequence[Any], reasons: Mapping[int, str]) -> None:
+    """Makes dead letters of the events, since a sender that gets 200 may never read the answer."""
+    log.warning("cannot read %d of %d posted events: %s", len(reasons), len(events), next(iter(reasons.values())))
+    for index, reason in reasons.items():
+        try:
+            text = dumps(events[index])
+        except RecursionError:
+            text = ""
+        outbox.dead_letter(sql, "", text.encode(), reason, "POST /events")
 
 
 def _validated(event: Json) -> Json:

@@ -510,6 +510,8 @@ class Webhook(_message.Message):
     RESPONSES_FIELD_NUMBER: _builtins.int
     HAS_AUTHORIZATION_FIELD_NUMBER: _builtins.int
     ALERT_BACKLOG_FIELD_NUMBER: _builtins.int
+    ALLOWED_RATE_FIELD_NUMBER: _builtins.int
+    GONE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name."""
     url: _builtins.str
@@ -530,6 +532,10 @@ class Webhook(_message.Message):
     """Output only. Whether its calls carry an `Authorization` header."""
     alert_backlog: _builtins.int
     """Output only. How many alerts are still to be pushed."""
+    allowed_rate: _builtins.int
+    """Output only. The calls a minute that its handshake allowed. 0 means any number."""
+    gone: _builtins.bool
+    """Output only. Whether it has answered 410. It then gets no calls, and keeps its backlog, until it is replaced."""
     @_builtins.property
     def alerts(self) -> Global___AlertFilter:
         """The alerts that it gets. If absent, a new webhook gets none, and a replaced one keeps its filter."""
@@ -547,10 +553,12 @@ class Webhook(_message.Message):
         responses: _builtins.bool | None = ...,
         has_authorization: _builtins.bool = ...,
         alert_backlog: _builtins.int = ...,
+        allowed_rate: _builtins.int = ...,
+        gone: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_responses", b"_responses", "alerts", b"alerts", "responses", b"responses"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_responses", b"_responses", "alert_backlog", b"alert_backlog", "alerts", b"alerts", "backlog", b"backlog", "dead_letters", b"dead_letters", "has_authorization", b"has_authorization", "last_error", b"last_error", "name", b"name", "responses", b"responses", "schema", b"schema", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_responses", b"_responses", "alert_backlog", b"alert_backlog", "alerts", b"alerts", "allowed_rate", b"allowed_rate", "backlog", b"backlog", "dead_letters", b"dead_letters", "gone", b"gone", "has_authorization", b"has_authorization", "last_error", b"last_error", "name", b"name", "responses", b"responses", "schema", b"schema", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__responses: _TypeAlias = _typing.Literal["responses"]  # noqa: Y015
     _WhichOneofArgType__responses: _TypeAlias = _typing.Literal["_responses", b"_responses"]  # noqa: Y015

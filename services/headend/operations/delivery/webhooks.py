@@ -1,10 +1,12 @@
 """Registering webhooks. A URL must first prove by the handshake that it wants our events."""
 
 import base64
+import re
 import secrets
 import time
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import aiohttp
 import grpc
@@ -15,6 +17,7 @@ from headend.audit.calls import call_record
 from headend.model import bounds
 from headend.model.names import valid_streamer_name
 from headend.model.urls import redacted_source
+from headend.operations.delivery.proxies import proxy_for
 from headend.operations.delivery.subscriptions import checked_authorization, checked_filter
 from headend.operations.envelopes import Form, validation_event
 from headend.operations.protocol import UnreadableError, loads
@@ -32,6 +35,7 @@ TIMEOUT_SECONDS = 10.0
 ORIGIN = "headend"
 
 _SECRET_PREFIX = "whsec_"
+_GONE = "status 410: it gets no calls until it is replaced"
 _ANSWER_BYTES = 64 * 1024
 _FORM_TO_PROTO, _FORM_FROM_PROTO = paired(Form, api.WebhookSchema.Value, "WEBHOOK_SCHEMA")
 
@@ -47,6 +51,8 @@ def describe_failure(error: Exception) -> str:
     """Says why a call got no answer. It leaves out the URL, which may hold a key."""
     if isinstance(error, TimeoutError):
         return f"no answer in {TIMEOUT_SECONDS:g} s"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered status {error.status}"
     return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
 
 
@@ -67,7 +73,9 @@ async def create(database: Database, request: api.CreateWebhookRequest) -> api.C
     webhook = Webhook(name, url, form, _checked_secret(request.secret) if request.secret else _new_secret())
     earlier = await database.read(partial(find_webhook, name=name)) if request.replace else None
     webhook = _with_subscription(webhook, request, earlier)
-    if problem := await _handshake(webhook):
+    problem, allowed_rate = await _handshake(webhook)
+    webhook = replace(webhook, allowed_rate=allowed_rate)
+    if problem:
         raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, f"the URL did not answer the handshake: {problem}")
 
     def store(sql: Connection) -> api.CreateWebhookResponse:
@@ -123,11 +131,13 @@ def _to_proto(webhook: Webhook, backlog: int, alert_backlog: int) -> api.Webhook
         schema=_FORM_TO_PROTO[webhook.form],
         backlog=backlog,
         dead_letters=webhook.dead_letters,
-        last_error=webhook.last_error,
+        last_error=_GONE if webhook.gone else webhook.last_error,
         alerts=api.AlertFilter(**webhook.alerts._asdict()) if webhook.alerts.types else None,
         responses=webhook.responses,
         has_authorization=bool(webhook.authorization),
         alert_backlog=alert_backlog,
+        allowed_rate=webhook.allowed_rate,
+        gone=webhook.gone,
     )
 
 
@@ -135,25 +145,34 @@ def _new_secret() -> str:
     return _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-async def _handshake(webhook: Webhook) -> str:
-    """Asks a URL whether it wants our events. Returns what went wrong, or an empty string."""
+async def _handshake(webhook: Webhook) -> tuple[str, int]:
+    """Asks a URL whether it wants our events.
+
+    Returns what went wrong, or an empty string, and the calls a minute that it allows, or 0 for any number.
+    """
     url, form, code, login = webhook.url, webhook.form, secrets.token_hex(16), authorization_header(webhook)
+    route: Any = {"allow_redirects": False, "proxy": proxy_for(url)}
     try:
         async with new_session() as session:
             if form is Form.EVENT_GRID:
                 events, headers = [validation_event(code, time.time())], {"aeg-event-type": "SubscriptionValidation"}
-                call = session.post(url, json=events, headers=headers | login, allow_redirects=False)
+                call = session.post(url, json=events, headers=headers | login, **route)
             else:
-                call = session.options(url, headers={"WebHook-Request-Origin": ORIGIN} | login, allow_redirects=False)
+                call = session.options(url, headers={"WebHook-Request-Origin": ORIGIN} | login, **route)
             async with call as answer:
-                if not 200 <= answer.status < 300:
-                    return f"status {answer.status}"
-                if form is Form.CLOUD_EVENTS:
-                    allowed = answer.headers.get("WebHook-Allowed-Origin") in (ORIGIN, "*")
-                    return "" if allowed else f"the answer lacks `WebHook-Allowed-Origin: {ORIGIN}`"
-                return "" if _code_in(await _start_of(answer)) == code else "the answer lacks the validationResponse"
+                rate = answer.headers.get("WebHook-Allowed-Rate", "").strip()
+                return await _refusal_in(answer, form, code), int(rate) if re.fullmatch("[0-9]{1,9}", rate) else 0
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        return describe_failure(error)
+        return describe_failure(error), 0
+
+
+async def _refusal_in(answer: aiohttp.ClientResponse, form: Form, code: str) -> str:
+    if not 200 <= answer.status < 300:
+        return f"status {answer.status}"
+    if form is Form.CLOUD_EVENTS:
+        allowed = answer.headers.get("WebHook-Allowed-Origin") in (ORIGIN, "*")
+        return "" if allowed else f"the answer lacks `WebHook-Allowed-Origin: {ORIGIN}`"
+    return "" if _code_in(await _start_of(answer)) == code else "the answer lacks the validationResponse"
 
 
 async def _start_of(answer: aiohttp.ClientResponse) -> bytes:

@@ -11,6 +11,7 @@ from headend.events.alerts import KEEP_SECONDS, Alert, alert_in
 from headend.operations.storage.records import AlertPush
 from headend.operations.storage.rows import webhook_from
 from headend.operations.storage.tables import ALERT, ALERT_PUSH, WEBHOOK
+from headend.operations.storage.webhook_pace import take_calls
 from headend.sql.bulk import insert_new
 
 # The topic offers an alert for `KEEP_SECONDS`. Its row stays longer, or it would be taken for a new one.
@@ -51,14 +52,14 @@ def alert_backlogs(sql: Connection) -> dict[str, int]:
 
 def webhooks_with_due_alerts(sql: Connection) -> list[str]:
     due_time = _head(WEBHOOK.c.name).with_only_columns(ALERT_PUSH.c.due_time).scalar_subquery()
-    return list(sql.scalars(select(WEBHOOK.c.name).where(due_time <= time.time())))
+    return list(sql.scalars(select(WEBHOOK.c.name).where(~WEBHOOK.c.gone, due_time <= time.time())))
 
 
 def claim_alert(sql: Connection, name: str, seconds: float) -> AlertPush | None:
     """Takes a webhook's oldest alert if it is due, and hides the whole queue from other workers for `seconds`."""
     head, now = sql.execute(_head(name)).first(), time.time()
     webhook = sql.execute(select(WEBHOOK).where(WEBHOOK.c.name == name)).first()
-    if head is None or webhook is None:
+    if head is None or webhook is None or head.due_time > now or not take_calls(sql, name, 1):
         return None
     claim = ALERT_PUSH.update().where(*_row(name, head.alert), ALERT_PUSH.c.due_time <= now)
     if not sql.execute(claim, {"due_time": now + seconds}).rowcount:

@@ -121,6 +121,9 @@ class Webhook:
     authorization: str = field(default="", repr=False)
     alerts: AlertFilter = field(default_factory=AlertFilter)
     responses: bool = True
+    allowed_rate: int = 0
+    not_before: float = 0
+    gone: bool = False
 
 
 @dataclass(frozen=True, slots=True)

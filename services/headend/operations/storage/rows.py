@@ -27,7 +27,8 @@ def webhook_from(row: Row[Any]) -> Webhook:
     lists = json.loads(row.alert_filter or "{}")
     alerts = AlertFilter(*(tuple(lists.get(name, ())) for name in AlertFilter._fields))
     counts, wants = (row.dead_letters, row.last_error), (alerts, row.responses)
-    return Webhook(row.name, row.url, Form(row.form), row.secret, *counts, row.auth_header, *wants)
+    pace = row.allowed_rate, row.not_before, row.gone
+    return Webhook(row.name, row.url, Form(row.form), row.secret, *counts, row.auth_header, *wants, *pace)
 
 
 def _operation_fields(row: Row[Any]) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, Table, Text, UniqueConstraint, true
+from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, Table, Text, UniqueConstraint, false, true
 from sqlmodel import Field, SQLModel
 
 from headend.sql.encrypted import EncryptedBytes, EncryptedText
 from headend.sql.schema import Schema
 
-SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=4)
+SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=5)
 
 _SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type counts by itself there
 # SQLModel passes an instance of a type on, though its annotations ask for a class.
@@ -100,6 +100,9 @@ class Webhook(_Row, table=True):
     auth_header: str = Field(sa_type=_SECRET_TEXT, sa_column_kwargs={"server_default": ""})
     alert_filter: str = Field(sa_type=Text, sa_column_kwargs={"server_default": ""})  # JSON, or empty for no alerts
     responses: bool = Field(sa_column_kwargs={"server_default": true()})
+    allowed_rate: int = Field(sa_column_kwargs={"server_default": "0"})  # calls a minute, or 0 for any number
+    not_before: float = Field(sa_type=Double, sa_column_kwargs={"server_default": "0"})  # of the next call
+    gone: bool = Field(sa_column_kwargs={"server_default": false()})  # it has answered 410
 
 
 class Push(_Row, table=True):

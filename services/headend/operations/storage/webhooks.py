@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, func, select
 from headend.operations.storage.records import Push, Webhook
 from headend.operations.storage.rows import event_from, operation_from, webhook_from
 from headend.operations.storage.tables import ALERT_PUSH, OPERATION, PUSH, RESPONSE, WEBHOOK
+from headend.operations.storage.webhook_pace import take_calls
 from headend.sql.bulk import insert_new
 
 
@@ -37,6 +38,9 @@ def _settings(webhook: Webhook) -> dict[str, Any]:
         "auth_header": webhook.authorization,
         "alert_filter": json.dumps(webhook.alerts._asdict()) if webhook.alerts.types else "",
         "responses": webhook.responses,
+        "allowed_rate": webhook.allowed_rate,
+        "not_before": 0,
+        "gone": False,
     }
 
 
@@ -56,14 +60,15 @@ def backlogs(sql: Connection) -> dict[Webhook, int]:
 
 
 def webhooks_with_due_pushes(sql: Connection) -> list[Webhook]:
-    return list(map(webhook_from, sql.execute(select(WEBHOOK).where(_due(WEBHOOK.c.name).exists()))))
+    return list(map(webhook_from, sql.execute(select(WEBHOOK).where(~WEBHOOK.c.gone, _due(WEBHOOK.c.name).exists()))))
 
 
 def claim_pushes(sql: Connection, webhook: Webhook, limit: int, seconds: float) -> list[Push]:
     """Takes the pushes that have been due longest, and hides them from other workers for `seconds`."""
     pushes = []
     due = _due(webhook.name).order_by(PUSH.c.due_time).limit(limit).with_for_update(skip_locked=True)
-    for row in sql.execute(due).all():
+    rows = sql.execute(due).all()
+    for row in rows[: take_calls(sql, webhook.name, len(rows))]:
         operation = operation_from(sql.execute(select(OPERATION).where(OPERATION.c.number == row.operation)).one())
         response = select(RESPONSE).where(RESPONSE.c.operation == row.operation, RESPONSE.c.sequence == row.sequence)
         push = Push(row.operation, webhook, event_from(operation, sql.execute(response).one()), row.tries)

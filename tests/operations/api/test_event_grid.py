@@ -7,11 +7,11 @@ import aiohttp
 import pytest
 import trustme
 
+from headend.eventlog.log import Delivery, Record
+from headend.events.topics import OPERATION_DEAD_LETTERS
 from headend.operations.api.kafka_intake import store_deliveries
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox, mark_batch
-from headend.eventlog.log import Delivery, Record
-from headend.events.topics import OPERATION_DEAD_LETTERS
 from headend.sql.database import Database
 from tests.support.operations import outcome
 from tests.support.processes import Server, run_headend

@@ -1,4 +1,4 @@
-"""A receiver that slows or stops its calls, as CloudEvents' rules for webhooks let it, and a proxy on the way to one."""
+"""A receiver that slows or stops its calls, as CloudEvents' rules for webhooks let it, and a proxy before one."""
 
 import base64
 import os
@@ -13,9 +13,9 @@ from aiohttp.test_utils import RawTestServer
 
 from headend.operations.delivery.outcomes import outcome_of
 from headend.operations.delivery.proxies import proxy_for
+from headend.v1 import operations_pb2 as api
 from tests.operations.api.test_alerts import ALL, topic  # noqa: F401
 from tests.operations.api.test_http import hook, webhooks
-from headend.v1 import operations_pb2 as api
 from tests.support.operations import run
 from tests.support.waiting import eventually
 

@@ -31,6 +31,13 @@ class Glacier:
         return web.Response(text='<CopyObjectResult><ETag>"1"</ETag></CopyObjectResult>')
 
 
+class BusyGlacier(Glacier):
+    async def answer(self, request):
+        if "<Tier>Expedited</Tier>" in await request.text():
+            return web.Response(status=503, text="<Error><Code>GlacierExpeditedRetrievalNotAvailable</Code></Error>")
+        return await super().answer(request)
+
+
 class AzureArchive:
     def __init__(self):
         self.entry = {"kind": "azure", **AZURE_KEYS}
@@ -49,8 +56,8 @@ class AzureArchive:
         return web.Response(status=202)
 
 
-@pytest.mark.parametrize("archive_type", [Glacier, AzureArchive])
-async def test_a_blob_is_asked_back_once_and_waited_for(tmp_path, archive_type):
+@pytest.mark.parametrize(("archive_type", "quick"), [(Glacier, True), (BusyGlacier, False), (AzureArchive, True)])
+async def test_a_blob_is_asked_back_once_and_waited_for(tmp_path, archive_type, quick):
     archive = archive_type()
     async with RawTestServer(archive.answer) as mock:
         file = stores_file(tmp_path, cold=archive.entry | {"endpoint": f"http://127.0.0.1:{mock.port}/media"})
@@ -66,4 +73,4 @@ async def test_a_blob_is_asked_back_once_and_waited_for(tmp_path, archive_type):
             await BareJob(stores, "blob.tier.change", blobUri=blob.uri, accessTier="Archive").run()
         archive.thaw()
         await job.run()
-        assert ((await blob.readable()).tier, archive.quick) == ("Cool", [True])
+        assert ((await blob.readable()).tier, archive.quick) == ("Cool", [quick])

@@ -2,9 +2,13 @@
 
 import json
 import re
+import threading
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from hashlib import md5
 from io import BytesIO
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -14,7 +18,9 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
 from headend.operations.blobstores.headers import from_headers, to_headers
-from headend.operations.blobstores.names import after
+from headend.operations.blobstores.names import after, is_path
+from headend.operations.blobstores.s3_errors import code_of, if_offered, status_of, unless
+from headend.operations.blobstores.s3_signing import region_of, why_ends_early
 from headend.operations.blobstores.settings import S3Settings
 from headend.operations.blobstores.store import (
     THREADS,
@@ -46,6 +52,7 @@ _KEPT_BY_A_REWRITE = (
 _WHATEVER_THE_ENVIRONMENT_SAYS: Any = {"ignore_configured_endpoint_urls": True, "defaults_mode": "standard"}
 _RESTORED_DAYS = 2  # S3's temporary copy need last only until we have rewritten the blob
 _GRANTS = {Access.BLOB: "HeadendPublicRead", Access.CONTAINER: "HeadendPublicList"}
+_POLICY_BLOCKS = ("BlockPublicPolicy", "RestrictPublicBuckets")  # the second takes a policy, and then ignores it
 
 
 class S3Store(Store):
@@ -67,7 +74,10 @@ class S3Store(Store):
             response_checksum_validation="when_required",
             **_WHATEVER_THE_ENVIRONMENT_SAYS,
         )
+        self._session, self._session_lock = session, threading.Lock()
+        self._new_client = partial(session.client, "s3", endpoint_url=settings.endpoint, config=config)
         self.client = session.client("s3", endpoint_url=settings.endpoint, config=config)
+        self._signers: dict[str, Any] = {settings.region: self.client}  # by region
 
     def locate(self, uri: str) -> str | None:
         if (rest := after("s3://", uri)) is not None:
@@ -119,22 +129,29 @@ class S3Store(Store):
                 self._rewrite(key, head | {"StorageClass": _CLASSES[tier]}, alive)
                 return
             except ClientError as error:
-                if _code(error) not in ("InvalidObjectState", "ObjectNotInActiveTierError"):
+                if code_of(error) not in ("InvalidObjectState", "ObjectNotInActiveTierError"):
                     raise
-            # Only the class GLACIER has the quick way, and only a class has a temporary copy.
-            quick = priority is Priority.HIGH and head.get("StorageClass") == "GLACIER"
-            request: Any = {"GlacierJobParameters": {"Tier": "Expedited" if quick else "Standard"}}
-            if "ArchiveStatus" not in head:
-                request["Days"] = _RESTORED_DAYS
-            with _unless("RestoreAlreadyInProgress"):
-                self.client.restore_object(**_at(key), RestoreRequest=request)
+            # Only the class GLACIER has the quick way, and only while Amazon has room for it.
+            if priority is Priority.HIGH and head.get("StorageClass") == "GLACIER":
+                with unless("GlacierExpeditedRetrievalNotAvailable"):
+                    self._restore(key, head, "Expedited")
+                    return
+            self._restore(key, head, "Standard")
 
     def signed_url(self, key: Key, seconds: int) -> str:
         with self.errors(key):
-            return self.client.generate_presigned_url("get_object", _at(key), seconds)
+            region = region_of(self.client, key.container)
+            with self._session_lock:
+                if region not in self._signers:
+                    self._signers[region] = self._new_client(region_name=region)
+            return str(self._signers[region].generate_presigned_url("get_object", _at(key), seconds))
+
+    def why_signed_url_ends_early(self, seconds: int) -> str:
+        with self.errors(Key("", "")):
+            return why_ends_early(self._session.get_credentials(), seconds)
 
     def has_container(self, container: str) -> bool:
-        with self.errors(Key(container, "")), _unless("404", "NoSuchBucket"):
+        with self.errors(Key(container, "")), unless("404", "NoSuchBucket"):
             self.client.head_bucket(Bucket=container)
             return True
         return False
@@ -153,11 +170,63 @@ class S3Store(Store):
         with self.errors(Key(container, "")):
             self.client.delete_bucket(Bucket=container)
 
+    def keeps_versions(self, container: str) -> bool:
+        with self.errors(Key(container, "")), if_offered():
+            return self.client.get_bucket_versioning(Bucket=container).get("Status") in ("Enabled", "Suspended")
+        return False
+
+    def has_versions(self, container: str) -> bool:
+        with self.errors(Key(container, "")):
+            page = self.client.list_object_versions(Bucket=container, MaxKeys=1)
+        return bool(page.get("Versions") or page.get("DeleteMarkers"))
+
+    def delete_versions(self, container: str, alive: Alive) -> None:
+        """Earlier versions go first and delete markers last, so that if one is locked, no older content shows again."""
+        for chosen in ("Versions[?!IsLatest]", "Versions", "DeleteMarkers"):
+            with self.errors(bucket := Key(container, "")):
+                pages = self.client.get_paginator("list_object_versions").paginate(Bucket=container)
+                for version in pages.search(chosen):
+                    alive()
+                    if version is None:  # a page that has none
+                        continue
+                    if not is_path(version["Key"].removesuffix("/")):
+                        message = f"{self.named(bucket)} holds a blob whose name is not allowed: delete it in the store"
+                        raise OperationError(Code.CONFLICT, message)
+                    advice = "Object Lock keeps a version of it, or s3:DeleteObjectVersion is not allowed"
+                    with self._explained(key := Key(container, version["Key"]), advice):
+                        self.client.delete_object(**_at(key), VersionId=version["VersionId"])
+
     def access(self, container: str) -> Access:
         names = {statement.get("Sid") for statement in self._policy(container)["Statement"]}
         return next((access for access in reversed(_GRANTS) if _GRANTS[access] in names), Access.NONE)
 
+    def make_new_public(self, container: str, access: Access) -> None:
+        """Amazon gives every new bucket Block Public Access. Its two settings for policies are lifted for this one."""
+        with ExitStack() as undo:
+            if block := self._block_on_policies(container):
+                put = partial(self.client.put_public_access_block, Bucket=container)
+                advice = "a new bucket has Block Public Access, and lifting it needs s3:PutBucketPublicAccessBlock"
+                with self._explained(Key(container, ""), advice):
+                    put(PublicAccessBlockConfiguration=block | dict.fromkeys(_POLICY_BLOCKS, False))
+                undo.enter_context(self.errors(Key(container, "")))
+                undo.callback(put, PublicAccessBlockConfiguration=block)
+            self._write_policy(container, access)
+            undo.pop_all()
+
     def change_access(self, container: str, access: Access) -> None:
+        if access is not Access.NONE and self._block_on_policies(container):
+            message = f"{self.named(Key(container, ''))} has Block Public Access, which only its owner should turn off"
+            raise OperationError(Code.FORBIDDEN, message)
+        self._write_policy(container, access)
+
+    def _block_on_policies(self, container: str) -> Any:
+        """Returns the bucket's Block Public Access, if it stands against a public policy."""
+        with self.errors(Key(container, "")), if_offered():
+            block = self.client.get_public_access_block(Bucket=container).get("PublicAccessBlockConfiguration", {})
+            return block if any(map(block.get, _POLICY_BLOCKS)) else None
+        return None
+
+    def _write_policy(self, container: str, access: Access) -> None:
         """What others wrote in the bucket's policy stays."""
         policy = self._policy(container)
         statements = [each for each in policy["Statement"] if each.get("Sid") not in _GRANTS.values()]
@@ -166,7 +235,8 @@ class S3Store(Store):
             statements.append(_grant(Access.BLOB, "s3:GetObject", f"{bucket}/*"))
         if access is Access.CONTAINER:
             statements.append(_grant(Access.CONTAINER, "s3:ListBucket", bucket))
-        with self.errors(Key(container, "")):
+        advice = "Block Public Access is on, perhaps for the whole account, or the bucket's policy may not be changed"
+        with self._explained(Key(container, ""), advice):
             if statements:
                 self.client.put_bucket_policy(Bucket=container, Policy=json.dumps(policy | {"Statement": statements}))
             elif policy["Statement"]:
@@ -178,11 +248,11 @@ class S3Store(Store):
         try:
             yield
         except ClientError as error:
-            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-            if _code(error) in ("NoSuchUpload", "ConditionalRequestConflict"):
+            status = status_of(error)
+            if code_of(error) in ("NoSuchUpload", "ConditionalRequestConflict"):
                 raise self.changed(key) from None
-            status = 503 if _code(error) in ("RequestTimeout", "OperationAborted") else status
-            raise self.refused(key, status, _code(error), creating=creating) from None
+            status = 503 if code_of(error) in ("RequestTimeout", "OperationAborted") else status
+            raise self.refused(key, status, code_of(error), creating=creating) from None
         except ParamValidationError:
             raise OperationError(Code.INVALID_DATA, f"S3 does not allow the name {self.named(key)}") from None
         except NoCredentialsError:
@@ -190,12 +260,28 @@ class S3Store(Store):
         except BotoCoreError as error:
             raise self.unreachable(error) from None
 
+    @contextmanager
+    def _explained(self, key: Key, advice: str) -> Iterator[None]:
+        """Works as `errors`, and adds the likely causes to an `AccessDenied`, which alone names none."""
+        try:
+            with self.errors(key):
+                yield
+        except OperationError as error:
+            raise OperationError(error.code, f"{error}: {advice}") if error.code is Code.FORBIDDEN else error from None
+
+    def _restore(self, key: Key, head: Mapping[str, Any], speed: str) -> None:
+        request: Any = {"GlacierJobParameters": {"Tier": speed}}
+        if "ArchiveStatus" not in head:  # only a class has a temporary copy
+            request["Days"] = _RESTORED_DAYS
+        with unless("RestoreAlreadyInProgress"):
+            self.client.restore_object(**_at(key), RestoreRequest=request)
+
     def _head(self, key: Key) -> dict[str, Any]:
         with self.errors(key):
             return dict(self.client.head_object(**_at(key)))
 
     def _policy(self, container: str) -> dict[str, Any]:
-        with self.errors(Key(container, "")), _unless("NoSuchBucketPolicy"):
+        with self.errors(Key(container, "")), unless("NoSuchBucketPolicy"):
             policy: dict[str, Any] = json.loads(self.client.get_bucket_policy(Bucket=container)["Policy"])
             return policy | {"Statement": [policy["Statement"]]} if isinstance(policy["Statement"], dict) else policy
         return {"Version": "2012-10-17", "Statement": []}
@@ -227,7 +313,7 @@ class _Upload:
 
     def add(self, part: BytesIO) -> None:
         with self._store.errors(self._key):
-            self._etags.append(self._client.upload_part(**self._next_part(), Body=part)["ETag"])
+            self._etags.append(self._client.upload_part(**self._next_part(), **_with_checksum(part))["ETag"])
 
     def add_copy(self, source: Any) -> None:
         self._etags.append(self._client.upload_part_copy(**self._next_part(), **source)["CopyPartResult"]["ETag"])
@@ -239,7 +325,7 @@ class _Upload:
                 self.add(last_part)
                 self.complete(condition)
             else:
-                self._client.put_object(**_at(self._key), **self._headers, **condition, Body=last_part)
+                self._client.put_object(**_at(self._key), **self._headers, **condition, **_with_checksum(last_part))
 
     def complete(self, condition: Any) -> None:
         parts: Any = {"Parts": [{"PartNumber": index + 1, "ETag": etag} for index, etag in enumerate(self._etags)]}
@@ -260,17 +346,10 @@ def _at(key: Key) -> Any:
     return {"Bucket": key.container, "Key": key.path}
 
 
-def _code(error: ClientError) -> str:
-    return error.response.get("Error", {}).get("Code", "")
-
-
-@contextmanager
-def _unless(*harmless: str) -> Iterator[None]:
-    try:
-        yield
-    except ClientError as error:
-        if _code(error) not in harmless:
-            raise
+def _with_checksum(part: BytesIO) -> Any:
+    """A bucket with Object Lock refuses a write without a checksum. MD5 is the one that every server knows."""
+    with part.getbuffer() as content:
+        return {"Body": part, "ContentMD5": b64encode(md5(content, usedforsecurity=False).digest()).decode()}
 
 
 def _grant(access: Access, action: str, resource: str) -> dict[str, str]:

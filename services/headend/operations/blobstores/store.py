@@ -152,6 +152,25 @@ class Store(ABC):
     @abstractmethod
     def change_access(self, container: str, access: Access) -> None: ...
 
+    def make_new_public(self, container: str, access: Access) -> None:
+        """Changes the access of a container that the caller has just created."""
+        self.change_access(container, access)
+
+    def keeps_versions(self, container: str) -> bool:
+        """Whether deleted and replaced blobs may stay in the container, so that it cannot be deleted."""
+        return False
+
+    def has_versions(self, container: str) -> bool:
+        """Whether a container that keeps versions holds any."""
+        return False
+
+    def delete_versions(self, container: str, alive: Alive) -> None:  # noqa: B027
+        """Deletes every version of every blob for good, in a container that keeps versions."""
+
+    def why_signed_url_ends_early(self, seconds: int) -> str:
+        """Says why a URL that was just signed may not last as long as was asked, or returns an empty string."""
+        return ""
+
     def includes(self, container: str) -> bool:
         return self._containers is None or container in self._containers
 

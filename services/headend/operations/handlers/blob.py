@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, StrictBool
 from headend.operations.blobstores.metadata import checked_metadata, merged
 from headend.operations.blobstores.store import Priority, Tier
 from headend.operations.blobstores.threads import run_long_write, run_read
-from headend.operations.data import Data
+from headend.operations.data import Data, Notice
 from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.job import Job
@@ -26,6 +26,12 @@ class Described(Named):
     """A blob with its metadata."""
 
     blob_metadata: dict[str, str]
+
+
+class Deleted(Described):
+    """A blob that has been deleted."""
+
+    warnings: tuple[Notice, ...] = ()
 
 
 class Copy(Data):
@@ -59,6 +65,7 @@ class Signed(Data):
     """A URL with which anyone can read a blob until it expires."""
 
     sas_url: str
+    warnings: tuple[Notice, ...] = ()
 
 
 @handles("blob.copy", success="blob.created.success", lane=Lane.TRANSFER)
@@ -90,7 +97,7 @@ async def copy(data: Copy, job: Job) -> Described:
 
 
 @handles("blob.delete")
-async def delete(data: Named, job: Job) -> Described:
+async def delete(data: Named, job: Job) -> Deleted:
     blob = job.dependencies.stores.blob(data.blob_uri)
     if "version" not in job.notes:
         info = await blob.stat()
@@ -102,7 +109,9 @@ async def delete(data: Named, job: Job) -> Described:
         if [found.version, found.properties.writer] != job.notes["version"]:
             raise OperationError(Code.CONFLICT, f"{blob.uri} has changed since its delete began, and was left as it is")
         await blob.delete()
-    return deleted
+    kept = Notice(code="versions_kept", message="the container has versioning, so the content may stay as a version")
+    versioned = await run_read(blob.store, blob.store.keeps_versions, blob.container)
+    return Deleted(blob_uri=deleted.blob_uri, blob_metadata=deleted.blob_metadata, warnings=(kept,) * versioned)
 
 
 @handles("blob.metadata.create", family="blob.metadata", deadline_seconds=3_600)
@@ -139,4 +148,6 @@ async def change_tier(data: TierChange, job: Job) -> TierChange:
 async def sign(data: Signing, job: Job) -> Signed:
     blob = job.dependencies.stores.blob(data.blob_uri)
     await blob.stat()
-    return Signed(sas_url=await run_read(blob.store, blob.store.signed_url, blob.key, data.sec_to_live))
+    url = await run_read(blob.store, blob.store.signed_url, blob.key, data.sec_to_live)
+    why = await run_read(blob.store, blob.store.why_signed_url_ends_early, data.sec_to_live)
+    return Signed(sas_url=url, warnings=(Notice(code="url_ends_early", message=why),) if why else ())

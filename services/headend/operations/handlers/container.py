@@ -1,11 +1,14 @@
 """`blob.container.create`, `.delete` and `.access.change`."""
 
+from contextlib import suppress
+from functools import partial
+
 from pydantic import StrictBool
 
 from headend.operations.blobstores.blobs import Blob
 from headend.operations.blobstores.names import is_path
 from headend.operations.blobstores.store import Access, Key, Store
-from headend.operations.blobstores.threads import run_read, run_write
+from headend.operations.blobstores.threads import run_long_write, run_read, run_write
 from headend.operations.data import Data
 from headend.operations.errors import Code, OperationError
 from headend.operations.handler import handles
@@ -48,12 +51,27 @@ async def create(data: Creation, job: Job) -> Container:
     if not job.notes["existed"]:
         await run_write(store, store.create_container, name)
         if data.access_type not in (None, Access.NONE):
-            await run_write(store, store.change_access, name, data.access_type)
+            await _make_public(store, name, data.access_type)
     # Two workflows that pick one name must not publish each other's blobs.
     elif data.access_type and (access := await run_read(store, store.access, name)) is not data.access_type:
         message = f"{store.named(Key(name, ''))} already exists with the accessType {access}, and was left as it is"
         raise OperationError(Code.ALREADY_EXISTS, message)
     return _named(data)
+
+
+async def _make_public(store: Store, name: str, access: Access) -> None:
+    """If the store refuses, removes the new container, which would make the same request fail as `already_exists`."""
+    try:
+        await run_write(store, store.make_new_public, name, access)
+    except OperationError as error:
+        if error.code.transient:
+            raise
+        left = "The container could not be removed again, and is private"
+        with suppress(OperationError):
+            if not await run_read(store, store.paths, name, "", 1):
+                await run_write(store, store.delete_container, name)
+                left = "The container was removed again"
+        raise OperationError(error.code, f"{error}. {left}") from None
 
 
 @handles("blob.container.delete", deadline_seconds=6 * 3_600)
@@ -64,6 +82,12 @@ async def delete(data: Deletion, job: Job) -> Container:
             return _named(data)
         raise store.missing(Key(name, ""))
     uri = store.named(Key(name, ""))
+    if not job.notes.get("emptied") and await run_read(store, store.keeps_versions, name):
+        if data.delete_blobs:
+            await run_long_write(store, partial(store.delete_versions, name), job.alive)
+        elif await run_read(store, store.has_versions, name):
+            message = f'{uri} holds blobs or their earlier versions: to delete them too, add "deleteBlobs": true'
+            raise OperationError(Code.CONFLICT, message)
     # Not every store refuses to delete a container that holds blobs.
     while paths := await run_read(store, store.paths, name, "", _BATCH):
         if job.notes.get("emptied"):

@@ -13,7 +13,7 @@ def take_calls(sql: Connection, name: str, wanted: int) -> int:
     """Returns how many of the wanted calls may be made now, and counts them against the allowed rate."""
     own, now = WEBHOOK.c.name == name, time.time()
     free = own, ~WEBHOOK.c.gone, WEBHOOK.c.not_before <= now
-    if not wanted or (rate := sql.scalar(select(WEBHOOK.c.allowed_rate).where(*free))) is None:
+    if (rate := sql.scalar(select(WEBHOOK.c.allowed_rate).where(*free))) is None:
         return 0
     return sql.execute(WEBHOOK.update().where(*free), {"not_before": now + 60 / rate}).rowcount if rate else wanted
 

@@ -66,9 +66,9 @@ def webhooks_with_due_pushes(sql: Connection) -> list[Webhook]:
 def claim_pushes(sql: Connection, webhook: Webhook, limit: int, seconds: float) -> list[Push]:
     """Takes the pushes that have been due longest, and hides them from other workers for `seconds`."""
     pushes = []
+    limit = take_calls(sql, webhook.name, limit)  # first, since every transaction locks a webhook before its pushes
     due = _due(webhook.name).order_by(PUSH.c.due_time).limit(limit).with_for_update(skip_locked=True)
-    rows = sql.execute(due).all()
-    for row in rows[: take_calls(sql, webhook.name, len(rows))]:
+    for row in sql.execute(due).all():
         operation = operation_from(sql.execute(select(OPERATION).where(OPERATION.c.number == row.operation)).one())
         response = select(RESPONSE).where(RESPONSE.c.operation == row.operation, RESPONSE.c.sequence == row.sequence)
         push = Push(row.operation, webhook, event_from(operation, sql.execute(response).one()), row.tries)

@@ -39,6 +39,11 @@ async def receiver():
         yield state
 
 
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.long)])
+def database_url(request, tmp_path):
+    return tmp_path / "operations.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
 async def last_error(node):
     return (await webhooks(node))[0].last_error
 

@@ -234,7 +234,7 @@ async def test_a_copy_that_is_run_again_knows_its_own_work(stores, folder):
 async def test_a_delete_that_is_run_again_spares_a_newer_blob(stores, folder):
     blob = await put(folder.blob("a"), metadata={"id": "7"})
     job = BareJob(stores, "blob.delete", blobUri=blob.uri)
-    assert await job.run() == await job.run() == {"blobUri": blob.uri, "blobMetadata": {"id": "7"}}
+    assert await job.run() == await job.run() == {"blobUri": blob.uri, "blobMetadata": {"id": "7"}, "warnings": []}
     await put(blob, b"newer")
     with refused("conflict"):
         await job.run()

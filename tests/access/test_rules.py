@@ -52,6 +52,7 @@ VIEWER_PATHS = {f"/{word}/{{name}}" for word in ("play", "clip", "snapshot", "wa
 OPEN_ROUTES |= {f"{method} {path}" for method in ("GET", "OPTIONS") for path in VIEWER_PATHS}
 OPEN_ROUTES |= {"POST /whep/{name}", "OPTIONS /whep/{name}", "GET /embed/{name}", "GET /player/{file}"}
 OPEN_ROUTES |= {"GET /media/{token}/{file}", "OPTIONS /media/{token}/{file}"}
+OPEN_ROUTES |= {"OPTIONS /blobs/{store}/{container}/{path}"}
 OPEN_ROUTES |= {"GET /", "GET /console/{file}"}
 OPEN_ROUTES |= {"GET /console/api/sign-in"}
 OPEN_ROUTES |= {f"POST /console/api/sign-in/{step}" for step in ("begin", "finish", "renew", "end")}

@@ -76,13 +76,13 @@ class SecurityFlags:
 
     tls_cert: Annotated[Path | None, option("tls-cert", "Serve TLS with this certificate chain.", "FILE")] = None
     tls_key: Annotated[Path | None, option("tls-key", "The key of --tls-cert.", "FILE")] = None
+    tls_client_ca: Annotated[
+        Path | None, option("tls-client-ca", "Ask clients for a certificate that this authority signed.", "FILE")
+    ] = None
     http_tls_cert: Annotated[
         Path | None, option("http-tls-cert", "The web port's own certificate chain.  [default: --tls-cert]", "FILE")
     ] = None
     http_tls_key: Annotated[Path | None, option("http-tls-key", "The key of --http-tls-cert.", "FILE")] = None
-    tls_client_ca: Annotated[
-        Path | None, option("tls-client-ca", "Ask clients for a certificate that this authority signed.", "FILE")
-    ] = None
     admin_token_file: Annotated[
         Path | None, option("admin-token-file", "Ask callers for tokens. The file holds the first admin's.", "FILE")
     ] = None

@@ -39,8 +39,8 @@ class Site:
         self.folder, self.url, self._stack = folder, url, stack
         self.chores, self.runs = {}, defaultdict(int)
 
-    async def start(self, broker=None, alerts_from=None, **capacity):
-        database, stores = Database(self.url), open_stores(None, self.folder / "store", "http://127.0.0.1:9")
+    async def start(self, broker=None, alerts_from=None, stores=None, **capacity):
+        database, stores = Database(self.url), open_stores(stores, self.folder / "store", "http://127.0.0.1:9")
         self._stack.callback(database.close)
         options = {
             "scratch": self.folder / "scratch",

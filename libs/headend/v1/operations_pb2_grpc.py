@@ -92,6 +92,7 @@ class OperationsServiceServicer:
 
     def SubmitOperation(self, request, context):
         """Stores a request. Bad data is no error here: the operation ends as failed. A duplicate gets the first operation.
+        Its id with another type or other data is ALREADY_EXISTS, and a full queue is RESOURCE_EXHAUSTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,7 +37,9 @@ class OperationsServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> OperationsServiceAsyncStub: ...
     SubmitOperation: _grpc.UnaryUnaryMultiCallable[_operations_pb2.SubmitOperationRequest, _operations_pb2.SubmitOperationResponse]
-    """Stores a request. Bad data is no error here: the operation ends as failed. A duplicate gets the first operation."""
+    """Stores a request. Bad data is no error here: the operation ends as failed. A duplicate gets the first operation.
+    Its id with another type or other data is ALREADY_EXISTS, and a full queue is RESOURCE_EXHAUSTED.
+    """
     GetOperation: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetOperationRequest, _operations_pb2.GetOperationResponse]
     """Reads one operation with its responses so far."""
     ListOperations: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListOperationsRequest, _operations_pb2.ListOperationsResponse]
@@ -66,7 +68,9 @@ class OperationsServiceAsyncStub(OperationsServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SubmitOperation: _aio.UnaryUnaryMultiCallable[_operations_pb2.SubmitOperationRequest, _operations_pb2.SubmitOperationResponse]  # type: ignore[assignment]
-    """Stores a request. Bad data is no error here: the operation ends as failed. A duplicate gets the first operation."""
+    """Stores a request. Bad data is no error here: the operation ends as failed. A duplicate gets the first operation.
+    Its id with another type or other data is ALREADY_EXISTS, and a full queue is RESOURCE_EXHAUSTED.
+    """
     GetOperation: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetOperationRequest, _operations_pb2.GetOperationResponse]  # type: ignore[assignment]
     """Reads one operation with its responses so far."""
     ListOperations: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListOperationsRequest, _operations_pb2.ListOperationsResponse]  # type: ignore[assignment]
@@ -98,7 +102,9 @@ class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _operations_pb2.SubmitOperationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_operations_pb2.SubmitOperationResponse, _abc.Awaitable[_operations_pb2.SubmitOperationResponse]]:
-        """Stores a request. Bad data is no error here: the operation ends as failed. A duplicate gets the first operation."""
+        """Stores a request. Bad data is no error here: the operation ends as failed. A duplicate gets the first operation.
+        Its id with another type or other data is ALREADY_EXISTS, and a full queue is RESOURCE_EXHAUSTED.
+        """
 
     @_abc_1.abstractmethod
     def GetOperation(

@@ -13,6 +13,7 @@ from headend.operations.errors import Code, OperationError
 from headend.operations.protocol import Json, folded
 
 MAX_DEADLINE_SECONDS = 7 * 86_400
+MAX_PAGE_SIZE = 500
 MAX_WARNINGS = 50
 _MAX_WARNING_LENGTH = 600
 _MAX_DETAILS = 20
@@ -71,6 +72,13 @@ class RequestOptions(Data):
 
     operation_context: dict[Any, Any]
     deadline_seconds: Annotated[float, Field(gt=0, le=MAX_DEADLINE_SECONDS)] | None = None
+
+
+class Paged(Data):
+    """The base class of a request for one page of a list."""
+
+    page_size: Annotated[int, Field(gt=0, le=MAX_PAGE_SIZE)] = 100
+    page_token: Annotated[str, Field(pattern=r"^[^\x00]*$")] = ""
 
 
 class Notice(Data):

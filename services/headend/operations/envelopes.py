@@ -10,6 +10,7 @@ from typing import Any
 
 from simplejson import RawJSON
 
+from headend.operations.notifications import notification_in, unpacked
 from headend.operations.protocol import (
     CONTEXT,
     DEFAULT_VERSION,
@@ -56,7 +57,8 @@ def events_in(body: bytes, attributes: Mapping[str, str]) -> list[Any]:
             return [{**attributes, "data": data}]
     whole = loads(body)
     events = whole if isinstance(whole, list) else [whole]
-    return [{name.lower(): value for name, value in e.items()} if isinstance(e, dict) else e for e in events]
+    events = [{name.lower(): value for name, value in e.items()} if isinstance(e, dict) else e for e in events]
+    return [each for event in events for each in (unpacked(event) if isinstance(event, dict) else [event])]
 
 
 def requests_in(events: Sequence[Any], traceparent: str) -> tuple[list[tuple[Request, str]], dict[int, str]]:
@@ -75,18 +77,19 @@ def requests_in(events: Sequence[Any], traceparent: str) -> tuple[list[tuple[Req
 
 
 def request_in(event: Any) -> Request | None:
-    """Returns the request that an event holds, or None if it is not a request. Raises UnreadableError."""
+    """Returns the request that an event holds, or None if it calls for no operation. Raises UnreadableError."""
     if not isinstance(event, dict):
         raise UnreadableError("an event must be a JSON object")
     cloud = "specversion" in event
     kind = event.get("type" if cloud else "eventtype")
     if not isinstance(kind, str) or not kind:
         raise UnreadableError("an event needs `eventType`, or else `specversion` and `type`")
+    source = event.get("source" if cloud else "topic") or ""
     if not kind.startswith(REQUEST):
-        return None
+        return notification_in(kind, source, event, _data_in(event))
     return Request(
         event.get("id") or "",
-        event.get("source" if cloud else "topic") or "",
+        source,
         kind,
         str(event.get("dataversion") or DEFAULT_VERSION),
         event.get("subject") or "",

@@ -9,6 +9,7 @@ to repeat, and keep in `job.notes` what it must not forget. It is stopped by bei
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -25,10 +26,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Handler", "Lane", "all_handlers", "handler_for", "handles"]
 
-Run = Callable[[Any, "Job"], Awaitable[Data]]
+Run = Callable[[Any, "Job"], Awaitable[Data | None]]  # None ends with no response
 R = TypeVar("R", bound=Run)
 
 
+# Never offered as what a caller may have meant: someone who wanted to read could follow the hint.
+_DESTRUCTIVE = re.compile(r"\b(delete|cancel|drain|rollkey|update|change)\b")
 _DEADLINE_SECONDS = {Lane.SHORT: 300.0, Lane.TRANSFER: 6 * 3600.0, Lane.ENCODE: 24 * 3600.0}
 
 
@@ -63,6 +66,7 @@ def handles(
     deadline_seconds: float | None = None,
     version: str | None = DEFAULT_VERSION,
     dispatched: bool = False,
+    prefix: str = REQUEST,
 ) -> Callable[[R], R]:
     """Registers a function as the handler of a type of request.
 
@@ -71,10 +75,10 @@ def handles(
     """
 
     def register(run: R) -> R:
-        if REQUEST + request in _HANDLERS:
+        if prefix + request in _HANDLERS:
             raise ValueError(f"{request} has two handlers")
         own = RESPONSE + (family or request)
-        _HANDLERS[REQUEST + request] = Handler(
+        _HANDLERS[prefix + request] = Handler(
             run,
             get_type_hints(run)["data"],
             own,
@@ -100,10 +104,10 @@ def all_handlers() -> Mapping[str, Handler]:
 def handler_for(event_type: str, data_version: str) -> Handler:
     """Returns the handler of a type and version of request. Raises OperationError if there is none."""
     if (handler := all_handlers().get(event_type)) is None:
-        meant = near_match(event_type, all_handlers())
-        hint = f": did you mean {meant}?" if meant else ""
+        meant = near_match(event_type, (kind for kind in all_handlers() if kind.startswith(REQUEST)))
+        hint = f": did you mean {meant}?" if meant and not _DESTRUCTIVE.search(meant) else ""
         raise OperationError(Code.UNKNOWN_REQUEST, f"there is no request of the type {event_type!r}{hint}")
-    if handler.version not in (None, data_version):
+    if handler.version not in (None, data_version, f"{data_version}.0"):
         message = f"{event_type} has the dataVersion {handler.version}, and not {data_version!r}"
         raise OperationError(Code.UNKNOWN_REQUEST, message)
     return handler

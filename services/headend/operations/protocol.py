@@ -1,6 +1,8 @@
 """Requests, responses, and the life of an operation. Nothing here knows how an event travels."""
 
+import hashlib
 from dataclasses import dataclass, field
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ import simplejson
 Json = dict[str, Any]
 
 REQUEST, RESPONSE = "request.", "response."
+NOTIFICATION = "notification."  # begins the type of an operation that a store has caused, and no caller
 ACKNOWLEDGE, FAILURE = "response.acknowledge", "response.failure"
 CONTEXT, PERCENT = "operationContext", "percentComplete"
 DEFAULT_VERSION = "1.0"
@@ -92,6 +95,13 @@ class Request:
         fields = self.data.items() if isinstance(self.data, dict) else ()
         return next((value for key, value in fields if folded(key) == folded(CONTEXT) and type(value) is dict), None)
 
+    def fingerprint(self) -> str:
+        """Returns a hash of the data, which order, the spelling of its field names and null fields do not change."""
+        data = self.data
+        if isinstance(data, dict):
+            data = {folded(key): value for key, value in data.items() if value is not None}
+        return hashlib.sha256(dumps(_canonical(data)).encode()).hexdigest()[:32]
+
 
 class Response(NamedTuple):
     """One response, before the fields that it repeats from its request are added."""
@@ -130,6 +140,17 @@ def storable(message: str) -> str:
 
 def is_one_line(text: str) -> bool:
     return not any(letter < " " or "\ud800" <= letter <= "\udfff" for letter in text)
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _canonical(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return list(map(_canonical, value))
+    if isinstance(value, Decimal):  # serializers differ in whether they write 2 or 2.0
+        number = float(value)
+        return int(number) if number.is_integer() else [repr(number)]
+    return value
 
 
 def _nests_beyond(value: Any, levels: int) -> bool:

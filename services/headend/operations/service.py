@@ -14,6 +14,7 @@ from aiohttp import web
 from headend.audit.sender import Send
 from headend.eventlog.log import Broker, Delivery, EventLog, LogError
 from headend.events.topics import ALERTS, OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OPERATION_RESPONSES
+from headend.operations.api.folder_intake import FolderWatch
 from headend.operations.api.kafka_intake import GROUP, store_deliveries
 from headend.operations.api.servicer import Servicer
 from headend.operations.api.web import event_routes
@@ -23,13 +24,15 @@ from headend.operations.delivery.alert_push import AlertPusher
 from headend.operations.delivery.audit_relay import relay_audit
 from headend.operations.delivery.relay import relay
 from headend.operations.delivery.webhook_push import Pusher
+from headend.operations.engine.own_changes import StoredOwnChanges
 from headend.operations.engine.worker import Capacity, Worker
 from headend.operations.handler import Lane, all_handlers
 from headend.operations.job import Dependencies
 from headend.operations.media.web import locator_routes
 from headend.operations.protocol import State
 from headend.operations.storage.alerts import alert_backlogs, delete_expired_alerts
-from headend.operations.storage.operation_store import OperationStore
+from headend.operations.storage.blob_changes import delete_expired_changes
+from headend.operations.storage.operation_store import OperationStore, QueueFullError
 from headend.operations.storage.outbox import Outbox, why_full
 from headend.operations.storage.queries import count_open
 from headend.operations.storage.tables import METADATA, SCHEMA
@@ -77,6 +80,7 @@ class Operations:
         self._store = OperationStore(database, self._outbox)
         self._reencryption = Reencryption(database, METADATA, "operations")
         self._trace_url = trace_url
+        stores.note_own_changes_in(StoredOwnChanges(database))
         self._dependencies = Dependencies(cluster, stores, database, self._store, public_url, trace_url)
         self._worker = Worker(self._dependencies, capacity, scratch)
         self._not_ready = "operations is opening its database"
@@ -116,6 +120,8 @@ class Operations:
             for work in (self._worker.run, Pusher(self._store, self._outbox).run, self._delete_expired):
                 tasks.create_task(work())
             tasks.create_task(self._reencryption.run())
+            for store, container in self._dependencies.stores.watched():
+                tasks.create_task(FolderWatch(self._store, store, container).run())
             if self._alerts_from:
                 tasks.create_task(take_alerts(self._alerts_from, self._store, self._outbox))
                 tasks.create_task(AlertPusher(self._store, self._outbox).run())
@@ -157,7 +163,8 @@ class Operations:
 
         async def store(deliveries: Sequence[Delivery]) -> None:
             attempt = partial(store_deliveries, self._store, self._outbox, deliveries, self._trace_url)
-            await retry(attempt, on=DatabaseDownError, pause=_RETRY_SECONDS)
+            log_once = ErrorLog(log, "the requests topic waits: %s")
+            await retry(attempt, on=(DatabaseDownError, QueueFullError), pause=_RETRY_SECONDS, on_error=log_once)
             self._consume_problem = ""
 
         def report(error: Exception) -> None:
@@ -187,5 +194,6 @@ class Operations:
             while await self._store.delete_expired():
                 pass
             await self._store.database.write(delete_expired_alerts)
+            await self._store.database.write(delete_expired_changes)
 
         await repeat(delete_all, on=DatabaseDownError, pause=_EXPIRE_EVERY_SECONDS)

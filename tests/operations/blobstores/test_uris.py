@@ -113,7 +113,7 @@ def test_a_uri_that_could_be_misread_is_refused_with_the_cause(stores, uri, mess
         ("blob.metadata.create", {"blobMetadata": {"a-b": "1", "A_B": "2"}}, "one name"),
         ("blob.metadata.create", {"blobMetadata": {"HeadendWriter": "1"}}, "Headend's own"),
         ("blob.metadata.create", {"blobMetadata": {"a": {}}}, "string"),
-        ("blob.tier.change", {"accessTier": "Frozen"}, "'Hot', 'Cool' or 'Archive'"),
+        ("blob.tier.change", {"accessTier": "Frozen"}, "'Hot', 'Cool', 'Cold' or 'Archive'"),
         ("blob.sas-url.create", {"secToLive": 0}, "greater than 0"),
         ("blob.sas-url.create", {"secToLive": 604_801}, "604800"),
     ],

@@ -1,12 +1,17 @@
 """Requests about streams and streamers, with real video, and the commands that send them."""
 
+import asyncio
 import json
 
+import pytest
+
 from headend.v1.inventory_pb2 import GetStreamRequest
-from tests.support.operations import fail, run, succeed
+from tests.support.operations import fail, outcome, run, submit, succeed
 from tests.support.ports import free_port
 from tests.support.processes import run_headend, running_up
+from tests.support.programs import require, spawn
 from tests.support.video import Agent, Camera, declare, decoded_frames
+from tests.support.waiting import eventually
 
 
 async def test_success_means_that_the_video_is_live_as_asked(tmp_path):
@@ -23,6 +28,8 @@ async def test_success_means_that_the_video_is_live_as_asked(tmp_path):
         assert made.types == ["acknowledge", "stream.create.scheduled", "stream.create.success"]
         holder = agents.pop(made.data["streamer"])
         assert await decoded_frames(holder.rtsp("cam"), 3) == 3
+        assert (made.data["play"]["urls"]["rtsp"].endswith("/cam"), made.data["publish"]) == (True, None)
+        assert await decoded_frames(made.data["play"]["urls"]["rtsp"], 3) == 3
         await fail(server, "stream.create", "already_exists", stream=stream)
 
         assert (await succeed(server, "streamer.drain", name=holder.name))["name"] == holder.name
@@ -36,6 +43,49 @@ async def test_success_means_that_the_video_is_live_as_asked(tmp_path):
         await succeed(server, "stream.update", stream={"name": "cam", "sources": [camera.rtsp], "dvr": {"backups": 0}})
         stored = (await server.inventory.GetStream(GetStreamRequest(name="cam"))).stream
         assert (stored.dvr.retention.seconds, stored.bitrate_kbps) == (30 * 86_400, 100)
+
+
+@pytest.mark.long
+async def test_an_encoder_can_push_to_the_address_that_a_workflow_reads(tmp_path):
+    async with running_up(tmp_path) as server, Agent(tmp_path, "a", server) as a:
+        await declare(server, streamers=[{"name": "a"}])
+        await a.online()
+        await fail(server, "stream.get", "not_found", name="live")
+        idle = {
+            "name": "idle",
+            "sources": ["rtsp://me:hunter2@127.0.0.1:9/a"],
+            "playToken": "hunter2",
+            "disabled": True,
+        }
+        await succeed(server, "stream.create", stream=idle)
+        found = await succeed(server, "stream.get", name="idle")
+        assert ("hunter2" in str(found), found["live"], found["play"]) == (False, False, None)
+        creating = await submit(server, "stream.create", stream={"name": "live", "sources": ["publish://"]})
+
+        async def place():
+            return (await run(server, "stream.get", name="live")).data.get("publish")
+
+        publish = await eventually(place)
+        url = f"{publish['urls']['rtmp']}?token={publish['publishKey']}"
+        command = "-v error -re -f lavfi -i testsrc=s=160x90:r=10 -t 100 -pix_fmt yuv420p -c:v libx264 -g 10 -f flv"
+
+        async def push():
+            while True:  # until the streamer has applied the stream
+                encoder = spawn([require("ffmpeg"), "-nostdin", *command.split(), url])
+                try:
+                    await eventually(lambda: encoder.poll() is not None, 120)  # noqa: B023
+                finally:
+                    encoder.kill()
+                    encoder.wait()
+
+        pushing = asyncio.create_task(push())
+        try:
+            made = (await outcome(server, creating)).data
+            assert (made["publish"], (await succeed(server, "stream.get", name="live"))["live"]) == (publish, True)
+            assert await decoded_frames(made["play"]["urls"]["rtsp"], 3) == 3
+        finally:
+            pushing.cancel()
+            await asyncio.wait([pushing])
 
 
 async def test_the_commands_submit_follow_cancel_and_list(tmp_path):

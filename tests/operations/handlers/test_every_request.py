@@ -39,6 +39,7 @@ async def test_every_response_to_every_request_carries_the_context(tmp_path):
         times = {"from": (now - timedelta(minutes=1)).isoformat(), "to": (now + timedelta(seconds=1.5)).isoformat()}
         (gap,) = (await ask("archive.export", stream="cam", destinationUri=MASTER, **times))["gaps"]
         assert datetime.fromisoformat(gap["from"]) == now - timedelta(minutes=1)
+        assert (await ask("stream.get", name="cam"))["stream"]["title"] == "Gate"
         await ask("stream.delete", name="cam")
         await ask("streamer.drain", name="a")
         await ask("blob.analysis.create", blobUri=MASTER)
@@ -49,12 +50,17 @@ async def test_every_response_to_every_request_carries_the_context(tmp_path):
         await ask("encode.mediaservicesv2.create", **encode("five"), presetName="SpriteOnlySetting")
         published = {"containerUri": "store://local/box/one", "streamingPolicyName": "clearStreamingOnly"}
         locator = await ask("mediaservices.locator.create", **published)
+        (listed,) = (await ask("mediaservices.locator.list", containerUri="store://local/box"))["locators"]
+        assert listed == {name: locator.get(name, "store://local/box") for name in listed}
+        assert not (await ask("mediaservices.locator.list", containerUri="store://local/bo"))["locators"]
         await ask("mediaservices.locator.delete", locatorName=locator["locatorName"])
         await ask("blob.copy", sourceUri=MASTER, destinationUri=COPY)
         await ask("blob.metadata.create", blobUri=COPY, blobMetadata={"match": "final"})
         await ask("blob.sas-url.create", blobUri=COPY, secToLive=60)
         await ask("blob.tier.change", blobUri=COPY, accessTier="Cool")
         await ask("blob.delete", blobUri=COPY)
+        await ask("blob.list", containerUri="store://local/box")
+        await ask("blob.prefix.delete", containerUri="store://local/box", prefix="two/")
         await ask("blob.container.create", **BOX)
         await ask("blob.container.access.change", **BOX, accessType="Blob")
         await ask("blob.container.delete", **BOX)
@@ -63,9 +69,11 @@ async def test_every_response_to_every_request_carries_the_context(tmp_path):
         await ask("operation.cancel", id=waiting)
         assert (await outcome(server, waiting)).types[-1] == "stream.create.canceled"
 
-        assert {f"request.{kind}" for kind in endings} == all_handlers().keys()
+        assert {f"request.{kind}" for kind in endings} == {
+            kind for kind in all_handlers() if kind.startswith("request.")
+        }
         for kind in endings:
-            assert (await run(server, kind)).types == ["acknowledge", "failure"]
+            assert (await run(server, kind, pageSize=0)).types == ["acknowledge", "failure"]
 
         muted = CONTEXT | {"~muted": False}
         copied = await run(server, "blob.copy", sourceUri=MASTER, destinationUri=COPY, operationContext=muted)

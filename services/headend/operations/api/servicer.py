@@ -61,6 +61,8 @@ class Servicer(OperationsServiceServicer):
         with self._store() as store:
             store.check_room()
             (accepted,) = await accept(store, [(asked, next_trace_context({}).get(TRACEPARENT, ""))], self._trace_url)
+        if accepted.conflict:
+            raise RefusalError(grpc.StatusCode.ALREADY_EXISTS, accepted.conflict)
         return api.SubmitOperationResponse(operation=_operation(accepted.operation), duplicate=accepted.duplicate)
 
     async def GetOperation(self, request: api.GetOperationRequest, context: Any) -> api.GetOperationResponse:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
+import grpc
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from sqlalchemy import Connection
@@ -22,6 +23,7 @@ from headend.telemetry.trace_context import TRACEPARENT
 log = logging.getLogger(__name__)
 
 MAX_EVENTS_PER_POST = 5_000
+RETRY_AFTER_SECONDS = 30
 
 
 def event_routes(opened: Callable[[], OperationStore], outbox: Outbox, trace_url: str) -> list[web.RouteDef]:
@@ -39,12 +41,17 @@ def event_routes(opened: Callable[[], OperationStore], outbox: Outbox, trace_url
         if unreadable and len(unreadable) == len(events):
             raise UnreadableError(unreadable[0])
         opened().check_room()
-        duplicates = sum(each.duplicate for each in await accept(opened(), requests, trace_url))
+        accepted = await accept(opened(), requests, trace_url)
+        duplicates = sum(each.duplicate for each in accepted)
+        # A sender repeats a whole batch for an error status, so a conflict among other events is only listed.
+        if len(conflicts := [each.conflict for each in accepted if each.conflict]) == len(events) > 0:
+            raise RefusalError(grpc.StatusCode.FAILED_PRECONDITION, conflicts[0])
         if unreadable:
             await opened().write(lambda sql: _keep_unreadable(sql, outbox, events, unreadable))
         return {
             "accepted": len(requests) - duplicates,
-            "duplicates": duplicates,
+            "duplicates": duplicates - len(conflicts),
+            **({"conflicts": conflicts} if conflicts else {}),
             "ignored": len(events) - len(requests) - len(unreadable),
             **({"unreadable": list(unreadable.values())} if unreadable else {}),
         }
@@ -94,7 +101,9 @@ def _as_json(answer: Callable[[web.Request], Awaitable[Any]]) -> Handler:
         except UnreadableError as error:
             return web.Response(status=400, text=f"nothing was stored: {error}\n")
         except RefusalError as error:
-            return web.Response(status=error.http_status(503), text=f"{error}\n")
+            status = error.http_status(503)
+            headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status == 429 else {}
+            return web.Response(status=status, text=f"{error}\n", headers=headers)
         except DatabaseDownError as error:
             return web.Response(status=503, text=f"{error}\n")
 

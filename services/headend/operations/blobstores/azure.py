@@ -42,7 +42,7 @@ from headend.operations.blobstores.store import (
 )
 from headend.operations.errors import Code, OperationError
 
-_TIERS = {"Cool": Tier.COOL, "Cold": Tier.COOL, "Archive": Tier.ARCHIVE}
+_TIERS = {"Cool": Tier.COOL, "Cold": Tier.COLD, "Archive": Tier.ARCHIVE}
 _PUBLIC = {Access.NONE: None, Access.BLOB: "blob", Access.CONTAINER: "container"}
 _MOST_TRIES = 20
 
@@ -54,7 +54,7 @@ class AzureStore(Store):
 
     def __init__(self, name: str, settings: AzureSettings) -> None:
         super().__init__(name, settings.containers)
-        self._settings = settings
+        self._settings, self.account = settings, settings.account
         self._url = settings.endpoint or f"https://{settings.account}.blob.core.windows.net"
         shared_key = {"account_name": settings.account, "account_key": settings.key or ""}
         session = requests.Session()

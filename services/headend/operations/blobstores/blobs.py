@@ -9,7 +9,8 @@ A write creates its container, shows nothing under its name until it is whole, a
 
 import mimetypes
 import sys
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from io import BytesIO
@@ -17,8 +18,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from headend.operations.blobstores.names import checked_path, is_path
-from headend.operations.blobstores.store import Alive, BlobInfo, Key, Properties, Store, Tier
-from headend.operations.blobstores.threads import run_read, run_write
+from headend.operations.blobstores.store import Alive, BlobInfo, ChangeKind, Key, Properties, Store, Tier
+from headend.operations.blobstores.threads import run_long_write, run_read, run_write
 from headend.operations.errors import Code, OperationError
 
 PART_BYTES = 8 * 2**20
@@ -164,7 +165,8 @@ class Blob:
                     await self._send(part, upload.add)
                 part.write(chunk)
                 alive()
-            await self._send(part, lambda last: upload.finish(last, overwrite))
+            async with self._own_change(ChangeKind.CREATED):
+                await self._send(part, lambda last: upload.finish(last, overwrite))
         except OperationError as error:
             # A store's client sends a request again when the answer is lost, and then meets its own blob.
             if not (error.code is Code.ALREADY_EXISTS and await self.check_free(writer)):
@@ -175,10 +177,39 @@ class Blob:
     async def delete(self) -> None:
         """Deletes the blob. One that is not there is no error."""
         try:
-            await run_write(self.store, self.store.delete, self.key)
+            async with self._own_change(ChangeKind.DELETED):
+                await run_write(self.store, self.store.delete, self.key)
         except OperationError as error:
             if error.code is not Code.NOT_FOUND:
                 raise
+
+    async def change(self, work: Callable[[Alive], None], alive: Alive, before: BlobInfo) -> BlobInfo:
+        """Runs work that may change the blob's metadata or tier, and returns the state that it leaves."""
+        async with self._own_change(ChangeKind.REWRITTEN) as forget:
+            await run_long_write(self.store, work, alive)
+            after = await self.stat()
+            if (after.tier, after.properties) == (before.tier, before.properties):
+                await forget()
+        return after
+
+    @asynccontextmanager
+    async def _own_change(self, kind: ChangeKind) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Notes a change before it is made, since its notification can come before the store's answer.
+
+        It yields the means to take the note back, and does so itself if the change fails.
+        """
+        changes = self.store.own_changes if self.store.notifies(self.key, kind) else None
+        number = await changes.note(self.store.named(self.key), kind) if changes else 0
+
+        async def forget() -> None:
+            if changes:
+                await changes.forget(number)
+
+        try:
+            yield forget
+        except OperationError:
+            await forget()
+            raise
 
     async def _send(self, part: BytesIO, send: Callable[[BytesIO], None]) -> None:
         """Sends one part.

@@ -23,8 +23,20 @@ from typing import BinaryIO
 
 from headend.operations.blobstores.blobs import content_type_of
 from headend.operations.blobstores.names import after
+from headend.operations.blobstores.settings import SETTLE_SECONDS
 from headend.operations.blobstores.signing import Signer
-from headend.operations.blobstores.store import Access, Alive, BlobInfo, Key, Priority, Properties, Store, Tier, Upload
+from headend.operations.blobstores.store import (
+    Access,
+    Alive,
+    BlobInfo,
+    ChangeKind,
+    Key,
+    Priority,
+    Properties,
+    Store,
+    Tier,
+    Upload,
+)
 from headend.operations.errors import Code, OperationError
 
 _CODES = {
@@ -41,8 +53,17 @@ class LocalStore(Store):
 
     max_parts = 2**40
 
-    def __init__(self, name: str, folder: Path, public_url: str, containers: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        public_url: str,
+        containers: Collection[str] | None = None,
+        watched: Collection[str] = (),
+        settle_seconds: float = SETTLE_SECONDS,
+    ) -> None:
         super().__init__(name, containers)
+        self.watched, self.settle_seconds = watched, settle_seconds
         self._root = folder.resolve()
         self._own = self._root / ".headend"
         self._url = f"{public_url}/blobs/{name}/"
@@ -63,8 +84,22 @@ class LocalStore(Store):
     def paths(self, container: str, prefix: str, most: int) -> list[str]:
         if not self.has_container(container):
             raise self.missing(Key(container, ""))
-        with self._errors(key := Key(container, prefix)):
-            return list(islice(_files(self._file(key), prefix), most)) if self._file(key).is_dir() else []
+        with self._errors(key := Key(container, prefix[: prefix.rfind("/") + 1])):
+            found = _files(self._file(key), key.path) if self._file(key).is_dir() else ()
+            return list(islice((path for path in found if path.startswith(prefix)), most))
+
+    def versions(self, container: str) -> dict[str, str]:
+        """Returns the version of every file in a container, by path."""
+        found = {}
+        with self._errors(key := Key(container, "")):
+            for path in _files(folder := self._file(key), ""):
+                with suppress(FileNotFoundError):
+                    found[path] = _version(os.lstat(os.path.join(folder, path)))
+        return found
+
+    def notifies(self, key: Key, kind: ChangeKind) -> bool:
+        """Its own writes are known by their `writer`, which no other program copies here."""
+        return kind is ChangeKind.DELETED and key.container in self.watched and super().notifies(key, kind)
 
     def read(self, key: Key, version: str, start: int, length: int) -> bytes:
         with self._errors(key), self._file(key).open("rb") as file:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from headend.operations.errors import Code, OperationError
 
 MAX_PATH_BYTES = 1_024
-_CONTAINER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+CONTAINER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 
 
 def after(start: str, uri: str) -> str | None:
@@ -30,7 +30,7 @@ def decoded(text: str) -> str:
 
 def checked_container(name: str) -> str:
     _refuse_traversal(name[:MAX_PATH_BYTES])
-    if not _CONTAINER.fullmatch(name):
+    if not CONTAINER.fullmatch(name):
         raise _invalid("a container's name is a letter or a digit, then up to 62 of those, dots, - and _")
     return name
 

@@ -11,9 +11,10 @@ from headend.model.errors import near_match, quoted
 from headend.operations.blobstores.blobs import Blob, Folder
 from headend.operations.blobstores.local import LocalStore
 from headend.operations.blobstores.names import after, checked_container, decoded
+from headend.operations.blobstores.remote import Origin, origin_of
 from headend.operations.blobstores.serving import ANY_ORIGIN, allow_any_origin, refusal, serve_blob
 from headend.operations.blobstores.settings import LocalSettings, S3Settings, Settings, StoresFileError, read_settings
-from headend.operations.blobstores.store import Access, Store
+from headend.operations.blobstores.store import Access, OwnChanges, Store
 from headend.operations.blobstores.threads import run_read
 from headend.operations.errors import Code, OperationError
 
@@ -27,17 +28,36 @@ _FORM = f"{_SCHEME}NAME/CONTAINER/PATH"
 class Stores:
     """Resolves names and URIs in the configured stores. Its methods raise OperationError, and call no store."""
 
-    def __init__(self, stores: Iterable[Store]) -> None:
+    def __init__(self, stores: Iterable[Store], copy_from: Iterable[Origin] = ()) -> None:
         self._stores = {store.name: store for store in stores}
+        self._copy_from = frozenset(copy_from)
 
     def named(self, name: str) -> Store:
-        if (store := self._stores.get(name.lower())) is None:
-            hint = f": did you mean {meant}?" if (meant := near_match(name, self._stores)) else ""
-            raise OperationError(Code.FORBIDDEN, f"{quoted(name)} is not the name of a configured store{hint}")
-        return store
+        return self._called(name)[0]
+
+    def is_download(self, uri: str) -> bool:
+        """Returns whether a copy's source is to be read as a URL, and not as a blob of a store."""
+        in_a_store = "?" not in uri and any(store.locate(uri) is not None for store in self._stores.values())
+        if in_a_store or not uri.lower().startswith(("http://", "https://")):
+            return False
+        if origin_of(uri) in self._copy_from:
+            return True
+        if any(store.locate(uri) is not None for store in self._stores.values()):
+            return False  # `blob` says that a blob's URI has no query
+        advice = "an admin may allow its server with `copy_from`"
+        raise OperationError(Code.FORBIDDEN, f"the URI is outside every configured store: write {_FORM}, or {advice}")
+
+    def watched(self) -> list[tuple[LocalStore, str]]:
+        """Returns the containers in which files are looked for."""
+        local = [store for store in self._stores.values() if isinstance(store, LocalStore)]
+        return [(store, container) for store in local for container in store.watched]
+
+    def note_own_changes_in(self, changes: OwnChanges) -> None:
+        for store in self._stores.values():
+            store.own_changes = changes
 
     def container(self, store_name: str, name: str) -> Folder:
-        store = _store_holding([self.named(store_name)], name)
+        store = _store_holding(self._called(store_name), name)
         return Folder(store, name, "", f"{_SCHEME}{store.name}/{name}")
 
     def folder(self, uri: str) -> Folder:
@@ -53,6 +73,15 @@ class Stores:
         route = "/blobs/{store}/{container}/{path:.+}"
         return [web.get(route, self._serve), web.options(route, allow_any_origin)]
 
+    def _called(self, name: str) -> list[Store]:
+        """Returns the store of this name, or else those in the Azure account of this name."""
+        if store := self._stores.get(name.lower()):
+            return [store]
+        if name and (found := [store for store in self._stores.values() if store.account == name.lower()]):
+            return found
+        hint = f": did you mean {meant}?" if (meant := near_match(name, self._stores)) else ""
+        raise OperationError(Code.FORBIDDEN, f"{quoted(name)} is not the name of a configured store{hint}")
+
     def _split(self, uri: str) -> tuple[Folder, str]:
         stores, rest = self._locate(uri)
         container, _, typed_path = rest.partition("/")
@@ -64,7 +93,7 @@ class Stores:
     def _locate(self, uri: str) -> tuple[list[Store], str]:
         if (rest := after(_SCHEME, uri)) is not None:
             name, _, rest = rest.partition("/")
-            return [self.named(name)], rest
+            return self._called(name), rest
         found = {store: tail for store in self._stores.values() if (tail := store.locate(uri)) is not None}
         if not found:
             # It is not quoted, since it may hold a password or a signature.
@@ -113,9 +142,11 @@ def open_stores(file: Path | None, local_folder: Path, public_url: str) -> Store
     Raises StoresFileError. No store is called, so one that is down does not stop the start.
     """
     stores: dict[str, Store] = {DEFAULT_STORE: LocalStore(DEFAULT_STORE, local_folder, public_url)}
-    if file:
-        stores |= {name: _opened(name, settings, file, public_url) for name, settings in read_settings(file).items()}
-    return Stores(stores.values())
+    if not file:
+        return Stores(stores.values())
+    named, copy_from = read_settings(file)
+    stores |= {name: _opened(name, settings, file, public_url) for name, settings in named.items()}
+    return Stores(stores.values(), copy_from)
 
 
 def _opened(name: str, settings: Settings, file: Path, public_url: str) -> Store:
@@ -123,7 +154,7 @@ def _opened(name: str, settings: Settings, file: Path, public_url: str) -> Store
         # It is not created: a disk that failed to mount would fill the one beneath it.
         if not os.path.isdir(folder := file.parent / os.path.expanduser(settings.folder)):
             raise StoresFileError(f"{file}: stores.{name}.folder: there is no folder {folder}")
-        return LocalStore(name, folder, public_url, settings.containers)
+        return LocalStore(name, folder, public_url, settings.containers, settings.watch, settings.settle_seconds)
     try:
         if isinstance(settings, S3Settings):
             from headend.operations.blobstores.s3 import S3Store

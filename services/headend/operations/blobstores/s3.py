@@ -27,6 +27,7 @@ from headend.operations.blobstores.store import (
     Access,
     Alive,
     BlobInfo,
+    ChangeKind,
     Key,
     Priority,
     Properties,
@@ -38,10 +39,9 @@ from headend.operations.errors import Code, OperationError
 
 REWRITE_PART_BYTES = 512 * 2**20
 
-_CLASSES = {Tier.HOT: "STANDARD", Tier.COOL: "STANDARD_IA", Tier.ARCHIVE: "GLACIER"}
+_CLASSES = {Tier.HOT: "STANDARD", Tier.COOL: "STANDARD_IA", Tier.COLD: "GLACIER_IR", Tier.ARCHIVE: "GLACIER"}
 _TIERS = {name: tier for tier, name in _CLASSES.items()} | {
     "ONEZONE_IA": Tier.COOL,
-    "GLACIER_IR": Tier.COOL,
     "DEEP_ARCHIVE": Tier.ARCHIVE,
 }
 _KEPT_BY_A_REWRITE = (
@@ -57,6 +57,8 @@ _POLICY_BLOCKS = ("BlockPublicPolicy", "RestrictPublicBuckets")  # the second ta
 
 class S3Store(Store):
     """Keeps blobs as objects in S3, through boto3."""
+
+    notified_kinds = tuple(ChangeKind)
 
     def __init__(self, name: str, settings: S3Settings) -> None:
         super().__init__(name, settings.containers)

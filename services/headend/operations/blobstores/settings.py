@@ -5,7 +5,7 @@ import os
 import re
 from base64 import b64decode
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -14,8 +14,11 @@ from headend.clusterfile.errors import ClusterFileError, FieldPath, MalformedErr
 from headend.clusterfile.tree import Positions, Tree, position_of
 from headend.clusterfile.yaml_tree import parse_yaml
 from headend.model.errors import near_match, quoted
+from headend.operations.blobstores.names import CONTAINER
+from headend.operations.blobstores.remote import Origin, origin_of
 
 MAX_FILE_BYTES = 2**20
+SETTLE_SECONDS = 30.0
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -74,6 +77,14 @@ class LocalSettings(_Settings):
     """The settings of a store in a folder."""
 
     folder: str
+    watch: list[Annotated[str, Field(pattern=f"^{CONTAINER.pattern}$")]] = []
+    settle_seconds: Annotated[float, Field(ge=0.1, le=86_400)] = SETTLE_SECONDS
+
+    @model_validator(mode="after")
+    def _watches_its_own(self) -> Self:
+        if self.containers and not set(self.watch) <= set(self.containers):
+            raise ValueError("watch names a container that is not among the containers")
+        return self
 
 
 class S3Settings(_Settings):
@@ -111,15 +122,28 @@ Settings = LocalSettings | S3Settings | AzureSettings
 _KINDS: dict[str, type[Settings]] = {"local": LocalSettings, "s3": S3Settings, "azure": AzureSettings}
 
 
-def read_settings(file: Path) -> dict[str, Settings]:
-    """Reads each store's settings, by name. Raises StoresFileError."""
+class StoresFile(NamedTuple):
+    """Each store's settings by name, and the servers from whose URLs a blob may be copied."""
+
+    stores: dict[str, Settings]
+    copy_from: list[Origin]
+
+
+def read_settings(file: Path) -> StoresFile:
+    """Reads the file. Raises StoresFileError."""
     positions: Positions = {}
     try:
         root = parse_yaml(text_of(file), positions)
     except MalformedError as error:
         raise StoresFileError(ClusterFileError(str(file), [error.problem])) from None
-    if not (isinstance(root, dict) and root.keys() == {"stores"} and isinstance(named := root["stores"], dict)):
-        raise StoresFileError(f"{file}: it must hold only `stores:`, and under that the settings of each store by name")
+    if not (
+        isinstance(root, dict)
+        and root
+        and root.keys() <= {"stores", "copy_from"}
+        and isinstance(named := root.get("stores", {}), dict)
+    ):
+        wanted = "`stores:`, with the settings of each store by name, and `copy_from:`"
+        raise StoresFileError(f"{file}: it must hold only {wanted}")
     stores: dict[str, Settings] = {}
     faults: list[tuple[FieldPath, str]] = []
     for name, fields in named.items():
@@ -131,10 +155,20 @@ def read_settings(file: Path) -> dict[str, Settings]:
             ]
         except ValueError as error:
             faults.append((("stores", name), str(error)))
+    listed = root.get("copy_from", [])
+    origins = [_origin(url) for url in listed] if isinstance(listed, list) else [None]
+    if None in origins:
+        faults.append(
+            (("copy_from",), "must be a list of servers such as https://files.example.com, with no path or *")
+        )
     if faults:
         problems = [Problem(position_of(at, root, positions), format_path(at), message) for at, message in faults]
         raise StoresFileError(ClusterFileError(str(file), problems))
-    return stores
+    return StoresFile(stores, list(filter(None, origins)))
+
+
+def _origin(url: Tree) -> Origin | None:
+    return origin_of(url) if isinstance(url, str) and re.fullmatch(r"\w+://[^/?]+/?", url) else None
 
 
 def text_of(file: Path) -> str:

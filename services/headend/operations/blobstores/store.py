@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol, Self
 from headend.operations.errors import Code, OperationError
 
 THREADS = 32
+LOCATORS_FOLDER = ".locators"  # in a container, it holds the segments that locators publish
 
 _CODES = {
     400: Code.INVALID_DATA,
@@ -37,6 +38,7 @@ class Tier(_CaseInsensitiveEnum):
 
     HOT = "Hot"
     COOL = "Cool"
+    COLD = "Cold"
     ARCHIVE = "Archive"
 
 
@@ -53,6 +55,22 @@ class Access(_CaseInsensitiveEnum):
     NONE = "None"
     BLOB = "Blob"  # read a blob whose name they know
     CONTAINER = "BlobContainer"  # and list the names
+
+
+class ChangeKind(StrEnum):
+    """A change to a blob of which a store may tell."""
+
+    CREATED = "created"
+    REWRITTEN = "rewritten"  # its metadata or its tier, in a store that calls that a new blob
+    DELETED = "deleted"
+
+
+class OwnChanges(Protocol):
+    """Keeps the changes that Headend makes, so that they are not reported as someone else's."""
+
+    async def note(self, uri: str, kind: ChangeKind) -> int: ...
+
+    async def forget(self, number: int) -> None: ...
 
 
 class Key(NamedTuple):
@@ -97,6 +115,9 @@ class Store(ABC):
     """One configured store. Each kind implements the abstract methods, and shares the errors below."""
 
     max_parts = 10_000
+    account = ""  # a second name, at its provider
+    notified_kinds: Collection[ChangeKind] = (ChangeKind.CREATED, ChangeKind.DELETED)
+    own_changes: OwnChanges | None = None
 
     def __init__(self, name: str, containers: Collection[str] | None = None) -> None:
         self.name = name
@@ -170,6 +191,10 @@ class Store(ABC):
     def why_signed_url_ends_early(self, seconds: int) -> str:
         """Says why a URL that was just signed may not last as long as was asked, or returns an empty string."""
         return ""
+
+    def notifies(self, key: Key, kind: ChangeKind) -> bool:
+        """Returns whether a notification of this change could be taken for one of someone else's."""
+        return kind in self.notified_kinds and not key.path.startswith(f"{LOCATORS_FOLDER}/")
 
     def includes(self, container: str) -> bool:
         return self._containers is None or container in self._containers

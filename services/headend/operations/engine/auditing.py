@@ -18,7 +18,7 @@ _RECORDED = {
     for name in (
         *("name", "id", "from", "to", "overwrite", "account", "key_name", "storage_account_name", "container_name"),
         *("access_type", "access_tier", "sec_to_live", "locator_name", "streaming_policy_name", "transform_name"),
-        *("blob_uri", "container_uri", "source_uri", "destination_uri", "output_container", "stream"),
+        *("blob_uri", "container_uri", "source_uri", "destination_uri", "output_container", "stream", "prefix"),
     )
 }
 _NESTED = ("stream", "inputs")

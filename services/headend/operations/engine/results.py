@@ -20,11 +20,12 @@ from headend.operations.storage.records import Change
 _MAX_DETAILS = 20
 
 
-def succeeded(handler: Handler, data: Json) -> Change:
-    """Returns the change that reports a handler's result. Raises OperationError if the result is too large."""
+def succeeded(handler: Handler, data: Json | None) -> Change:
+    """Returns the change that reports a handler's result, if any. Raises OperationError if the result is too large."""
     if len(dumps(data)) > MAX_DATA_BYTES:
         raise OperationError(Code.UNSUPPORTED, f"the result is larger than the limit of {MAX_DATA_BYTES // 1024} KiB")
-    return Change(State.SUCCEEDED, [Response(handler.success, data)], percent=100, detail="")
+    responses = [] if data is None else [Response(handler.success, data)]
+    return Change(State.SUCCEEDED, responses, percent=100, detail="")
 
 
 def canceled(event_type: str) -> Change:

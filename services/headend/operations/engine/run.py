@@ -133,7 +133,8 @@ class Run:
         )
         self._job = Job(self.lease, handler, self._dependencies, self._scratch)
         try:
-            return succeeded(handler, (await handler.run(handler.data.read(given), self._job)).written())
+            result = await handler.run(handler.data.read(given), self._job)
+            return succeeded(handler, None if result is None else result.written())
         except (NotYetError, OperationError):
             dumps(self.lease.notes)  # if they are no JSON, that ends this operation and not the worker
             raise

@@ -5,9 +5,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StrictBool
 
+from headend.operations.blobstores.blobs import Blob
 from headend.operations.blobstores.metadata import checked_metadata, merged
+from headend.operations.blobstores.remote import open_url, without_query
 from headend.operations.blobstores.store import Priority, Tier
-from headend.operations.blobstores.threads import run_long_write, run_read
+from headend.operations.blobstores.threads import run_read
 from headend.operations.data import Data, Notice
 from headend.operations.errors import Code, NotYetError, OperationError
 from headend.operations.handler import Lane, handles
@@ -70,7 +72,9 @@ class Signed(Data):
 
 @handles("blob.copy", success="blob.created.success", lane=Lane.TRANSFER)
 async def copy(data: Copy, job: Job) -> Described:
-    source, destination = map(job.dependencies.stores.blob, (data.source_uri, data.destination_uri))
+    stores = job.dependencies.stores
+    source = None if stores.is_download(data.source_uri) else stores.blob(data.source_uri)
+    destination = stores.blob(data.destination_uri)
     if source == destination:
         raise OperationError(Code.INVALID_DATA, "data.destinationUri: it is the same blob as the source")
     if found := await destination.find():
@@ -79,6 +83,8 @@ async def copy(data: Copy, job: Job) -> Described:
         if not data.overwrite:
             message = f'{destination.uri} already exists: to replace it, add "overwrite": true'
             raise OperationError(Code.ALREADY_EXISTS, message)
+    if source is None:
+        return await _download(data, destination, job)
     info = await source.readable()
     metadata = dict(info.properties.metadata)
     await job.announce(
@@ -94,6 +100,16 @@ async def copy(data: Copy, job: Job) -> Described:
         size=info.size,
     )
     return Described(blob_uri=data.destination_uri, blob_metadata=metadata)
+
+
+async def _download(data: Copy, destination: Blob, job: Job) -> Described:
+    async with open_url(data.source_uri) as (chunks, content_type, size):
+        source = without_query(data.source_uri)
+        await job.announce(data={"sourceUri": source, "destinationUri": data.destination_uri, "blobMetadata": {}})
+        await destination.write(
+            chunks, job.alive, writer=job.key, overwrite=data.overwrite, content_type=content_type, size=size
+        )
+    return Described(blob_uri=data.destination_uri, blob_metadata={})
 
 
 @handles("blob.delete")
@@ -117,10 +133,10 @@ async def delete(data: Named, job: Job) -> Deleted:
 @handles("blob.metadata.create", family="blob.metadata", deadline_seconds=3_600)
 async def add_metadata(data: NewMetadata, job: Job) -> Described:
     blob = job.dependencies.stores.blob(data.blob_uri)
-    await blob.readable()
+    info = await blob.readable()
     change = partial(merged, new=data.blob_metadata)
-    await run_long_write(blob.store, partial(blob.store.change_metadata, blob.key, change), job.alive)
-    return Described(blob_uri=data.blob_uri, blob_metadata=dict((await blob.stat()).properties.metadata))
+    info = await blob.change(partial(blob.store.change_metadata, blob.key, change), job.alive, info)
+    return Described(blob_uri=data.blob_uri, blob_metadata=dict(info.properties.metadata))
 
 
 # A deep archive takes many hours to give a blob back.
@@ -134,8 +150,7 @@ async def change_tier(data: TierChange, job: Job) -> TierChange:
         if archived := info.tier is Tier.ARCHIVE:
             await job.announce(data=data.written())
         work = partial(blob.store.change_tier, blob.key, data.access_tier, data.rehydrate_priority)
-        await run_long_write(blob.store, work, job.alive)
-        info = await blob.stat()
+        info = await blob.change(work, job.alive, info)
         if info.tier is not data.access_tier and not archived:
             raise OperationError(Code.UNSUPPORTED, f"the store {blob.store.name} left the blob in the {info.tier} tier")
     if info.tier is not data.access_tier:

@@ -1,10 +1,13 @@
-"""`stream.create`, `stream.update` and `stream.delete`."""
+"""`stream.create`, `stream.update`, `stream.get` and `stream.delete`."""
 
-from typing import Any
+from typing import Any, cast
 
 from google.protobuf.field_mask_pb2 import FieldMask
+from pydantic.alias_generators import to_camel
 
+from headend.clusterfile.differences import as_a_reader_sees
 from headend.clusterfile.editing import patched
+from headend.clusterfile.writing import settings_of
 from headend.model.errors import InvalidError
 from headend.model.stream import Stream
 from headend.operations.data import Data
@@ -17,12 +20,14 @@ from headend.serving.filters import literal
 from headend.v1 import inventory_pb2 as inventory
 from headend.v1.layout_pb2 import STAGE_LIVE
 from headend.v1.placement_pb2 import ListAssignmentsRequest, ListUnmetDemandsRequest, SummarizeLayoutRequest
-from headend.v1.renderer_pb2 import GetConfigRequest
+from headend.v1.renderer_pb2 import GetConfigRequest, LocateStreamRequest, LocateStreamResponse
 from headend.v1.streamer_pb2 import STREAM_STATE_LIVE
 from headend.wire.kept import stated
 from headend.wire.streams import stream_from_proto, stream_to_proto
 
 _VERSIONS_KEPT = 32
+_TRIES_FOR_ADDRESSES = 8
+_PROTOCOLS = ("rtsp", "hls", "rtmp", "srt")
 
 
 class Named(Data):
@@ -37,10 +42,33 @@ class Settings(Data):
     stream: dict[str, Any]  # as in the cluster file
 
 
+class Publishing(Data):
+    """Where an encoder is to push, by protocol, and the key that it presents."""
+
+    urls: dict[str, str]
+    standby_urls: dict[str, str]
+    publish_key: str
+
+
+class Playing(Data):
+    """Where a viewer can play, by protocol."""
+
+    urls: dict[str, str]
+
+
 class Running(Named):
     """A stream whose settings are in effect."""
 
     streamer: str | None  # its ingest; None if it calls for none
+    publish: Publishing | None = None
+    play: Playing | None = None
+
+
+class Found(Running):
+    """A stream's settings, without their secrets, and its state."""
+
+    stream: dict[str, Any]
+    live: bool
 
 
 @handles("stream.create")
@@ -65,6 +93,22 @@ async def update(data: Settings, job: Job) -> Running:
             await call_cluster(job, inventory.UpdateStreamRequest(stream=stream, update_mask=FieldMask(paths=["*"]))),
         )
     return await _once_live(job)
+
+
+@handles("stream.get")
+async def get(data: Named, job: Job) -> Found:
+    stored = (await call_cluster(job, inventory.GetStreamRequest(name=data.name))).stream
+    its = ListAssignmentsRequest(filter=f"stream = {literal(stored.name)} AND role = ingest")
+    ingests = sorted((await call_cluster(job, its)).assignments, key=lambda held: held.stage != STAGE_LIVE)
+    publish, play = await _addresses(job, stored.name) if ingests else (None, None)
+    return Found(
+        name=stored.name,
+        stream=_in_camel_case(settings_of(as_a_reader_sees(stream_from_proto(stored)))),
+        streamer=ingests[0].streamer if ingests else None,
+        live=bool(ingests) and ingests[0].stage == STAGE_LIVE,
+        publish=publish,
+        play=play,
+    )
 
 
 @handles("stream.delete")
@@ -101,7 +145,11 @@ async def _once_live(job: Job) -> Running:
     ingests = (await call_cluster(job, ListAssignmentsRequest(filter=its, min_revision=revision))).assignments
     for held in ingests:
         if held.stage == STAGE_LIVE and await _is_live_as_written(job, held.streamer):
-            return Running(name=name, streamer=held.streamer)
+            publish, play = await _addresses(job, name, revision)
+            job.notes["tries"] = job.notes.get("tries", 0) + 1
+            if play is None and job.notes["tries"] < _TRIES_FOR_ADDRESSES:  # the renderer may hear a moment later
+                raise NotYetError(f"the addresses of {name}")
+            return Running(name=name, streamer=held.streamer, publish=publish, play=play)
     await call_cluster(job, inventory.GetStreamRequest(name=name))  # a stream that was deleted meanwhile ends the wait
     unmet = (await call_cluster(job, ListUnmetDemandsRequest(filter=its))).unmet_demands
     errors = [f"{held.streamer}: {held.error or 'no video yet'}" for held in ingests]
@@ -119,3 +167,30 @@ async def _is_live_as_written(job: Job, streamer: str) -> bool:
     status = (await call_cluster(job, inventory.GetStreamerRequest(name=streamer))).streamer.status
     live = any(entry.name == job.notes["name"] and entry.state == STREAM_STATE_LIVE for entry in status.streams.entries)
     return live and status.config_version in versions
+
+
+async def _addresses(job: Job, name: str, revision: int = 0) -> tuple[Publishing | None, Playing | None]:
+    """Returns where to push and where to play. Each is None if the stream has no such place now."""
+
+    async def locate(*, publish: bool) -> LocateStreamResponse | None:
+        try:
+            request = LocateStreamRequest(name=name, publish=publish, min_revision=revision)
+            return cast(LocateStreamResponse, await call_cluster(job, request))
+        except (OperationError, NotYetError):
+            return None
+
+    push, play = await locate(publish=True), await locate(publish=False)
+    return (
+        Publishing(urls=_urls(push), standby_urls=_urls(push.standby), publish_key=push.publish_key) if push else None,
+        Playing(urls=_urls(play)) if play else None,
+    )
+
+
+def _urls(location: LocateStreamResponse) -> dict[str, str]:
+    return {protocol: url for protocol in _PROTOCOLS if (url := getattr(location, f"{protocol}_url"))}
+
+
+def _in_camel_case(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {to_camel(name): _in_camel_case(each) for name, each in value.items()}
+    return list(map(_in_camel_case, value)) if isinstance(value, list) else value

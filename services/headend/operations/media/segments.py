@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from headend.operations.blobstores.blobs import Blob, Folder
-from headend.operations.blobstores.store import Alive
+from headend.operations.blobstores.store import LOCATORS_FOLDER, Alive
 from headend.operations.errors import Code, OperationError
 
 T = TypeVar("T")
 
-FOLDER = ".locators"
+FOLDER = LOCATORS_FOLDER
 _AT_ONCE = 4
 
 

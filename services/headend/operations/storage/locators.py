@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
 from headend.operations.storage.records import Locator
 from headend.operations.storage.tables import LOCATOR
@@ -15,6 +15,13 @@ def named(sql: Connection, name: str) -> Locator | None:
 
 def with_token(sql: Connection, token: str) -> Locator | None:
     return _one(sql, matching(sql, LOCATOR.c.token, token))
+
+
+def page(sql: Connection, under: str, after: str, most: int) -> list[Locator]:
+    """Returns the locators whose folders begin with `under`, in order of name, from the one that follows `after`."""
+    wanted = (func.substr(LOCATOR.c.folder, 1, len(under)) == under, LOCATOR.c.name > after)
+    rows = sql.execute(select(LOCATOR).where(*wanted).order_by(LOCATOR.c.name).limit(most)).mappings()
+    return [Locator(**row) for row in rows]
 
 
 def put(sql: Connection, locator: Locator) -> None:

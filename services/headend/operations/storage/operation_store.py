@@ -6,26 +6,31 @@ numbered with no gap and no duplicate, and exactly one of them is final.
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
+import grpc
 from sqlalchemy import Connection, bindparam, select
 
 from headend.operations.protocol import NEXT, PERCENT, Json, Lane, State, dumps, is_muted, loads, storable
 from headend.operations.storage.audit_queue import delete_old_records, queue_records
 from headend.operations.storage.outbox import Outbox
+from headend.operations.storage.queries import count_open
 from headend.operations.storage.records import Accepted, Change, Lease, NewOperation, Operation
 from headend.operations.storage.rows import operation_from
 from headend.operations.storage.tables import OPERATION, PUSH, RESPONSE
-from headend.rpc.refusal import exhausted
+from headend.rpc.refusal import RefusalError, exhausted
 from headend.sql.bulk import insert_new
 from headend.sql.database import Database, DatabaseDownError
 from headend.tasks.retries import OnError, retry
 from headend.v1.audit_pb2 import AuditRecord
 
 KEEP_SECONDS = 30 * 86_400
+MAX_OPEN_PER_LANE = 50_000
+_CANCEL = "request.operation.cancel"  # a full queue takes it, since it makes room
 _AT_ONCE = 1_000
 _RETRY_SECONDS = 0.5
 
@@ -47,6 +52,14 @@ _NEW |= dict.fromkeys(("lease", "setbacks", "sequence", "percent"), 0)
 
 class LeaseLostError(Exception):
     """Another worker has the operation, or it has ended."""
+
+
+class QueueFullError(RefusalError):
+    """A lane holds as many open operations as it may."""
+
+    def __init__(self, lane: Lane) -> None:
+        message = f"the {lane} lane holds its limit of {MAX_OPEN_PER_LANE:,} open operations: send again later"
+        super().__init__(grpc.StatusCode.RESOURCE_EXHAUSTED, message)
 
 
 class OperationStore:
@@ -80,7 +93,10 @@ class OperationStore:
             raise exhausted(self.full)
 
     async def insert(self, operations: Sequence[NewOperation]) -> list[Accepted]:
-        """Stores all the operations or none. One whose source and id are known is a duplicate, and changes nothing."""
+        """Stores all the operations or none. One whose source and id are known is a duplicate, and changes nothing.
+
+        Raises QueueFullError.
+        """
         return await self.write(lambda sql: self._insert(sql, operations)) if operations else []
 
     async def claim(self, slots: Mapping[Lane, int], seconds: float, *, take_over: bool = True) -> list[Lease]:
@@ -176,7 +192,9 @@ class OperationStore:
             firsts.setdefault(name, operation)
         inserted = sql.execute(insert_new(sql, OPERATION).returning(OPERATION), list(map(_new_row, firsts.values())))
         new = {(row.source, row.id): operation_from(row) for row in inserted}
-        self._outbox.respond(sql, [(each, firsts[name].change.responses) for name, each in new.items()], time.time())
+        _check_queues(sql, list(new.values()))
+        answered = [(each, firsts[name].change.responses) for name, each in new.items() if each.sequence]
+        self._outbox.respond(sql, answered, time.time())
         queue_records(sql, [audit for name in new if (audit := firsts[name].audit)])
         stored, ids = dict(new), [request_id for source, request_id in firsts.keys() - new]
         for start in range(0, len(ids), _AT_ONCE):
@@ -192,6 +210,14 @@ class OperationStore:
         return operation
 
 
+def _check_queues(sql: Connection, inserted: Sequence[Operation]) -> None:
+    """Refuses work for a lane that was full before it came. So a batch of any size is taken once there is room."""
+    added = Counter(each.lane for each in inserted if not each.state.final)
+    for lane in {each.lane for each in inserted if not each.state.final and each.event_type != _CANCEL}:
+        if count_open(sql, lane) - added[lane] >= MAX_OPEN_PER_LANE:
+            raise QueueFullError(lane)
+
+
 def _update(sql: Connection, number: int, columns: Json) -> Operation:
     return operation_from(sql.execute(_UPDATE, {"key": number, **columns}).one())
 
@@ -200,6 +226,7 @@ def _new_row(new: NewOperation) -> Json:
     request, now = new.request, time.time()
     row = {name: getattr(request, name) for name in ("id", "source", "event_type", "data_version", "subject")}
     row |= {"context": dumps(request.context or {}), "data": dumps(request.data), "traceparent": new.traceparent}
+    row["fingerprint"] = new.fingerprint
     row["actor"] = new.audit.actor.SerializeToString() if new.audit else None
     row |= _NEW | {"lane": new.lane.value, "due_time": now, "create_time": now, "end_time": None}
     return row | _columns(State.QUEUED, new.change) | {"sequence": len(new.change.responses)}

@@ -16,7 +16,7 @@ DEFAULT_PAGE, LARGEST_PAGE = 100, 500
 
 _OP = OPERATION.c
 _FIELDS = {TEXT: None, "id": None, "source": None, "event_type": None, "state": [state.value for state in State]}
-_LISTED = [column for column in _OP if column.name not in ("context", "data", "notes")]
+_LISTED = [column for column in _OP if column.name not in ("context", "data", "notes", "fingerprint")]
 
 
 def find(sql: Connection, request_id: str, source: str | None) -> Operation:

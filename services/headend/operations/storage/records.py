@@ -39,11 +39,12 @@ class OperationSummary:
 
 @dataclass(frozen=True, slots=True)
 class Operation(OperationSummary):
-    """An operation as it was stored at one moment. The three fields here are JSON text."""
+    """An operation as it was stored at one moment. Its context, data and notes are JSON text."""
 
     context: str
     data: str = field(repr=False)
     notes: str = field(repr=False)
+    fingerprint: str = field(default="", repr=False)
 
     def event(self, sequence: int, event_type: str, data_text: str, time: float) -> Event:
         """Joins one of the operation's responses with the fields that it repeats from the request."""
@@ -73,6 +74,7 @@ class NewOperation:
     lane: Lane
     change: Change
     audit: AuditRecord | None = None  # None if it is invalid, and so changes nothing
+    fingerprint: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,7 @@ class Accepted:
 
     operation: Operation
     duplicate: bool
+    conflict: str = ""  # how the request differs from that earlier one, if it does
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from sqlmodel import Field, SQLModel
 from headend.sql.encrypted import EncryptedBytes, EncryptedText
 from headend.sql.schema import Schema
 
-SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=5)
+SCHEMA = Schema("operations", Path(__file__).with_name("migrations"), version=6)
 
 _SERIAL = BigInteger().with_variant(Integer(), "sqlite")  # only this type counts by itself there
 # SQLModel passes an instance of a type on, though its annotations ask for a class.
@@ -58,6 +58,8 @@ class Operation(_Row, table=True):
     start_time: float | None = Field(sa_type=Double)
     end_time: float | None = Field(sa_type=Double)
     actor: bytes | None  # who sent the request, as an Actor. None if a release without the audit log stored it
+    # A hash of the data, which outlasts it. It is secret, since a password could be guessed against it.
+    fingerprint: str = Field(sa_type=_SECRET_TEXT, sa_column_kwargs={"server_default": ""})
 
 
 class Response(_Row, table=True):
@@ -166,6 +168,31 @@ class Audit(_Row, table=True):
     create_time: float = Field(sa_type=Double)
 
 
+class OwnChange(_Row, table=True):
+    """A change that Headend has made to a blob, and of which the store may send a notification."""
+
+    __tablename__ = "operations_own_change"
+    __table_args__ = (Index("operations_own_change_uri", "uri"),)
+
+    number: int = Field(primary_key=True, sa_type=_SERIAL)
+    uri: str = Field(sa_type=Text)
+    kind: str = Field(sa_type=Text)
+    claimed_by: str = Field(sa_type=Text)  # the key of the notification's operation, once that has come
+    create_time: float = Field(sa_type=Double)
+
+
+class WatchedFile(_Row, table=True):
+    """A file of a watched container, as it was last reported."""
+
+    __tablename__ = "operations_watched_file"
+
+    container: str = Field(primary_key=True, sa_type=Text)  # its URI
+    path: str = Field(primary_key=True, sa_type=Text)
+    version: str = Field(sa_type=Text)  # empty if it is gone
+    reports: int  # counts them, so that a file that comes back the same is reported again
+    change_time: float = Field(sa_type=Double)
+
+
 METADATA = _Row.metadata
 AUDIT: Table = METADATA.tables["operations_audit"]
 OPERATION: Table = METADATA.tables["operations_operation"]
@@ -176,3 +203,5 @@ PUSH: Table = METADATA.tables["operations_push"]
 ALERT: Table = METADATA.tables["operations_alert"]
 ALERT_PUSH: Table = METADATA.tables["operations_alert_push"]
 LOCATOR: Table = METADATA.tables["operations_locator"]
+OWN_CHANGE: Table = METADATA.tables["operations_own_change"]
+WATCHED_FILE: Table = METADATA.tables["operations_watched_file"]

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import grpc
 from aiohttp import web
@@ -14,7 +14,7 @@ from headend.access.rules import ANONYMOUS, RULES, TRUSTED, Caller
 from headend.console import alerts, edits, imports, links, operations, proposals, rotation, streamers, streams
 from headend.console.audit import audit
 from headend.console.page_request import Json, PageRequest, json_handler
-from headend.console.sign_in import SignIn, sign_in_routes
+from headend.console.sign_in_routes import sign_in_routes
 from headend.console.source_test import try_source
 from headend.console.uptime import uptime, uptime_csv
 from headend.console.wall import wall
@@ -24,6 +24,9 @@ from headend.serving.service import Health
 from headend.v1.clients_pb2 import ListChannelsRequest, ListChannelsResponse, LocateClientRequest, LocateClientResponse
 from headend.v1.inventory_pb2 import GetCallerRequest
 from headend.web.auth_middleware import CALLER
+
+if TYPE_CHECKING:
+    from headend.console.sign_in import SignIn
 
 _PAGES = Path(__file__).with_name("pages")
 _IDENTIFY_SECONDS = 3.0

@@ -7,14 +7,12 @@ a client secret never reaches a browser.
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
 import grpc
-from aiohttp import web
 from authlib.oauth2 import ClientAuth
 from authlib.oauth2.rfc6749.parameters import prepare_grant_uri, prepare_token_request
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
@@ -113,36 +111,6 @@ class SignIn:
             raise exhausted(f"too many sign-ins at once: the limit is {MAX_OPEN_EXCHANGES}")
         async with self._exchanges:
             return await self.provider.request("POST", url, headers, body)
-
-
-def sign_in_routes(sign_in: SignIn | None) -> list[web.RouteDef]:
-    """Returns the routes. Without a provider they say that there is none."""
-
-    async def describe(_: web.Request) -> web.Response:
-        return web.json_response({"provider": URL(sign_in.provider.settings.issuer).host if sign_in else ""})
-
-    def route(name: str, step: Callable[[SignIn, Json, str], Awaitable[Json]]) -> web.RouteDef:
-        async def handle(request: web.Request) -> web.Response:
-            try:
-                if sign_in is None:
-                    raise RefusalError(grpc.StatusCode.NOT_FOUND, "this console was started without --oidc")
-                # The middleware has checked that the origin is this server. Behind a proxy, only it has the scheme.
-                home = f"{request.headers.get('Origin') or request.url.origin()}/"
-                return web.json_response(await step(sign_in, await _sent(request), home))
-            except RefusalError as error:
-                return web.Response(status=error.http_status(otherwise=502), text=f"{error}\n")
-
-        return web.post(f"/console/api/sign-in/{name}", handle)
-
-    steps = {"begin": SignIn.begin, "finish": SignIn.finish, "renew": SignIn.renew, "end": SignIn.end}
-    return [web.get("/console/api/sign-in", describe), *(route(name, step) for name, step in steps.items())]
-
-
-async def _sent(request: web.Request) -> Json:
-    with suppress(ValueError, LookupError, RecursionError):
-        if isinstance(sent := await request.json(), dict):
-            return sent
-    raise invalid("body", "must be a JSON object")
 
 
 def _text(sent: Json, key: str) -> str:

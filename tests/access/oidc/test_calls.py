@@ -13,7 +13,8 @@ from headend.access.keyring import Keyring
 from headend.access.oidc.verifier import Verifier
 from headend.cli.flags.serving import Hosting
 from headend.cli.hosting.web_port import web_app, web_routes
-from headend.console.sign_in import SignIn, sign_in_routes
+from headend.console.sign_in import SignIn
+from headend.console.sign_in_routes import sign_in_routes
 from headend.tasks.supervision import background
 from headend.v1.inventory_pb2 import CreateStreamRequest, GetCallerRequest, ListStreamsRequest, ListTokensRequest
 from headend.v1.placement_pb2 import WatchAssignmentsRequest

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from headend.access.oidc.settings import OidcSettings, read_settings
@@ -60,3 +63,11 @@ async def test_a_server_without_tokens_refuses_a_provider(file, tmp_path):
     file.write_text(LEAST.replace("login.example.com", "localhost"))
     done = await run_headend("up", "--oidc", file, "--data", tmp_path)
     assert (done.returncode, "--oidc needs --admin-token-file" in done.stderr) == (2, True)
+
+
+def test_the_libraries_of_a_sign_in_are_not_loaded_without_a_provider():
+    program = (
+        "import sys, headend.cli.hosting.process, headend.console.service;"
+        "print({'authlib', 'jwt'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

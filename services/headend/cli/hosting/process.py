@@ -20,7 +20,6 @@ from headend.cli.flags.security import server_security
 from headend.cli.flags.serving import Hosting, ServiceName, Serving
 from headend.cli.hosting import assembly
 from headend.cli.hosting.log_filters import filter_library_logs
-from headend.cli.hosting.oidc import Oidc
 from headend.cli.hosting.restarts import Restarting
 from headend.cli.hosting.upstreams import LocalLinks, remote_audit, remote_cluster, remote_console
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
@@ -71,7 +70,11 @@ async def _host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     keyring, stop = Keyring(security.token, revocation_timeout=hosting.revocation_timeout), asyncio.Event()
     if hosting.oidc and not (security.token or only_console):
         raise CommandError("--oidc needs --admin-token-file: without tokens, every caller is an admin", BAD_INPUT)
-    oidc = Oidc(hosting.oidc, with_console=ServiceName.CONSOLE in names) if hosting.oidc else None
+    oidc = None
+    if hosting.oidc:
+        from headend.cli.hosting.oidc import Oidc  # not at the top, since Authlib and PyJWT are slow to import
+
+        oidc = Oidc(hosting.oidc, with_console=ServiceName.CONSOLE in names)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack, AsyncExitStack() as ports:

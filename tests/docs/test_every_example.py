@@ -35,6 +35,7 @@ ELSEWHERE = [
     ("docs/production.md", r"^yaml\nkafka:", "tests/deploy/test_chart.py"),
     ("docs/security.md", r"^sh\n", "tests/docs/test_examples.py"),
     ("docs/sign-in.md", r"^yaml\n", "tests/access/oidc/test_settings.py"),
+    ("docs/sound.md", r"^json\n", "tests/operations/media/test_sound.py"),
     ("docs/stores.md", r"^yaml\n", "tests/operations/blobstores/test_settings.py"),
     ("docs/streamers.md", r"^python\n", "tests/client/test_docs.py"),
     ("docs/transforms.md", r"^yaml\n", "tests/operations/media/test_transforms.py"),

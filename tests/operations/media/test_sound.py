@@ -1,3 +1,4 @@
+import json
 from urllib.request import urlopen
 from xml.etree import ElementTree
 
@@ -6,6 +7,7 @@ import pytest
 
 from tests.operations.media.footage import encoding, ffmpeg, file_of, loudness_in, probe
 from tests.operations.media.tones import codes, delivery, encode, publish, tones_in
+from tests.support.manual import blocks
 from tests.support.operations import fail
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -82,6 +84,18 @@ async def test_a_request_maps_channels_to_languages(server):
     locator = await publish(server, done["outputContainer"])
     assert in_hls(locator) == [("pt-BR", "YES", "2"), ("en", "NO", "2"), ("en", "NO", "6")]
     assert (tones_in(locator["hlsUri"]), tones_in(locator["hlsUri"], 2, 6)) == ([[7], [8]], SIX)
+
+
+@long
+async def test_the_manuals_mapping_runs(server):
+    [example] = (json.loads(text) for language, text in blocks("docs/sound.md") if language == "json")
+    example["blobUri"] = eight_channels(server, "manual.mxf")
+    subtitles = file_of(server, example["subtitles"][0]["blobUri"])
+    subtitles.parent.mkdir(exist_ok=True)
+    subtitles.write_text("1\n00:00:00,200 --> 00:00:01,000\nOi\n")
+    done, _ = await encode(server, example)
+    locator = await publish(server, done["outputContainer"])
+    assert sorted(language for language, _, _ in in_hls(locator)) == ["en", "en", "es", "pt-BR"]
 
 
 @long

@@ -93,6 +93,13 @@ async def test_the_block_on_a_bucket_that_exists_is_never_lifted(amazon):
     assert (amazon.policy, amazon.blocks) == (None, {"RestrictPublicBuckets"})
 
 
+async def test_a_delete_by_prefix_says_that_versions_stay(amazon):
+    amazon.add("a", b"film")
+    deleted = await BareJob(amazon.stores(), "blob.prefix.delete", containerUri="store://aws/box", prefix="a").run()
+    assert (deleted["blobCount"], [warning["code"] for warning in deleted["warnings"]]) == (1, ["versions_kept"])
+    assert [each.content for each in amazon.versions if each.content] == [b"film"]
+
+
 async def test_versions_outlive_a_blob_and_go_with_the_container_only_when_asked(amazon):
     stores = amazon.stores()
     for content in (b"1", b"2", b"3"):

@@ -17,6 +17,10 @@ from headend.operations.job import Job
 
 MAX_SIGNED_SECONDS = 7 * 86_400  # the most that S3 allows
 
+VERSIONS_KEPT = Notice(
+    code="versions_kept", message="the container has versioning, so the content may stay as a version"
+)
+
 
 class Named(Data):
     """A request that names one blob."""
@@ -125,9 +129,10 @@ async def delete(data: Named, job: Job) -> Deleted:
         if [found.version, found.properties.writer] != job.notes["version"]:
             raise OperationError(Code.CONFLICT, f"{blob.uri} has changed since its delete began, and was left as it is")
         await blob.delete()
-    kept = Notice(code="versions_kept", message="the container has versioning, so the content may stay as a version")
     versioned = await run_read(blob.store, blob.store.keeps_versions, blob.container)
-    return Deleted(blob_uri=deleted.blob_uri, blob_metadata=deleted.blob_metadata, warnings=(kept,) * versioned)
+    return Deleted(
+        blob_uri=deleted.blob_uri, blob_metadata=deleted.blob_metadata, warnings=(VERSIONS_KEPT,) * versioned
+    )
 
 
 @handles("blob.metadata.create", family="blob.metadata", deadline_seconds=3_600)

@@ -11,9 +11,10 @@ from headend.operations.blobstores.blobs import Blob
 from headend.operations.blobstores.names import checked_path, is_path
 from headend.operations.blobstores.store import LOCATORS_FOLDER, BlobInfo, Tier
 from headend.operations.blobstores.threads import run_read
-from headend.operations.data import Data, Paged
+from headend.operations.data import Data, Notice, Paged
 from headend.operations.errors import Code, OperationError
 from headend.operations.handler import Lane, handles
+from headend.operations.handlers.blob import VERSIONS_KEPT
 from headend.operations.job import Job
 from headend.operations.media.segments import for_each_concurrently
 from headend.operations.protocol import MAX_DATA_BYTES, dumps
@@ -58,6 +59,7 @@ class Deleted(Deletion):
     """How many blobs were there to delete."""
 
     blob_count: int
+    warnings: tuple[Notice, ...] = ()
 
 
 @handles("blob.list")
@@ -82,7 +84,10 @@ async def delete(data: Deletion, job: Job) -> Deleted:
     if "marks" not in job.notes:
         job.notes["marks"] = [_mark(path, info) for path, info in (await _states(blobs, job)).items()]
     marks = set(job.notes["marks"])
-    deleted = Deleted(container_uri=data.container_uri, prefix=data.prefix, blob_count=len(marks))
+    folder = job.dependencies.stores.folder(data.container_uri)
+    versioned = bool(marks) and await run_read(folder.store, folder.store.keeps_versions, folder.container)
+    warnings = (VERSIONS_KEPT,) * versioned
+    deleted = Deleted(container_uri=data.container_uri, prefix=data.prefix, blob_count=len(marks), warnings=warnings)
     await job.announce(data=deleted.written())
 
     async def delete_if_marked(blob: Blob) -> None:

@@ -32,6 +32,7 @@ async def test_blobs_are_listed_in_pages_and_deleted_by_prefix(server, folder):
     )
     for text, code in [("", "invalid_data"), ("../", "forbidden"), ("/", "invalid_data")]:
         await fail(server, "blob.prefix.delete", code, containerUri=folder.uri, prefix=text)
+    await fail(server, "blob.prefix.delete", "invalid_data", containerUri=folder.uri, prefix="take1/", dryRun=True)
     assert (await succeed(server, "blob.prefix.delete", containerUri=folder.uri, prefix="take1/"))["blobCount"] == 2
     assert await paths(folder) == ["take10.mp4", "take2.mp4"]
 

@@ -3,21 +3,21 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from headend.operations.blobstores.blobs import Blob
 from headend.operations.blobstores.names import checked_path, is_path
 from headend.operations.blobstores.store import LOCATORS_FOLDER, BlobInfo, Tier
 from headend.operations.blobstores.threads import run_read
-from headend.operations.data import Data, Notice, Paged
+from headend.operations.data import Data, Notice, Paged, RequestOptions
 from headend.operations.errors import Code, OperationError
 from headend.operations.handler import Lane, handles
 from headend.operations.handlers.blob import VERSIONS_KEPT
 from headend.operations.job import Job
 from headend.operations.media.segments import for_each_concurrently
-from headend.operations.protocol import MAX_DATA_BYTES, dumps
+from headend.operations.protocol import MAX_DATA_BYTES, dumps, folded
 
 MAX_LISTED = 100_000
 MAX_DELETED = 10_000
@@ -54,10 +54,23 @@ class Deletion(Data):
     container_uri: str
     prefix: Annotated[str, Field(min_length=1)]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_no_other_field(cls, given: Any) -> Any:
+        """Refuses what other requests ignore, since a field such as `dryRun` is meant to delete less."""
+        fields = [*cls.model_fields.values(), *RequestOptions.model_fields.values()]
+        known = {folded(field.alias or "") for field in fields}
+        for key in given if isinstance(given, dict) else ():
+            if folded(key) not in known:
+                raise ValueError(f"{key[:100]!r} is not a field of this request, so nothing was deleted")
+        return given
 
-class Deleted(Deletion):
+
+class Deleted(Data):
     """How many blobs were there to delete."""
 
+    container_uri: str
+    prefix: str
     blob_count: int
     warnings: tuple[Notice, ...] = ()
 

@@ -77,6 +77,9 @@ class Watchdog:
     def running(self) -> Iterator[Transaction]:
         """Surround a transaction, on its thread."""
         self._transactions[threading.get_ident()] = transaction = Transaction()
+        # Cutting the sockets frees the thread, which can take the next queued call before that is cancelled.
+        if self._outage and threading.get_ident() != self._probe_thread:
+            transaction.abandoned = True
         try:
             yield transaction
         finally:

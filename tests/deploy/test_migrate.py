@@ -8,7 +8,15 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from typer.testing import CliRunner
 
 from headend.cli.main import app
-from headend.events.topics import ALERT_STATE, ASSIGNMENTS, CLUSTER_CHANGES, OPERATION_REQUESTS, UNCOMPACTED_TOPICS
+from headend.events.topics import (
+    ALERT_STATE,
+    ASSIGNMENTS,
+    CLUSTER_CHANGES,
+    OPERATION_REQUESTS,
+    PULSE,
+    UNCOMPACTED_TOPICS,
+    UPTIME,
+)
 from tests.support.ports import free_port
 from tests.support.processes import run_headend
 
@@ -42,6 +50,8 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
             CLUSTER_CHANGES: "compact",
             ASSIGNMENTS: "compact",
             ALERT_STATE: "compact",
+            UPTIME: "compact",
+            PULSE: "compact",
             **dict.fromkeys(UNCOMPACTED_TOPICS, "delete"),
         }.items():
             asked = ConfigResource(ConfigResourceType.TOPIC, kafka_prefix + topic, {"cleanup.policy": None})
@@ -54,7 +64,10 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
     assert sql(postgres_url, tables) == before
     assert json.loads((await migrate(*flags, "--json"))[1]) == {
         "formats": {"inventory": 8, "operations": 6},
-        "topics": [kafka_prefix + topic for topic in (CLUSTER_CHANGES, ASSIGNMENTS, ALERT_STATE, *UNCOMPACTED_TOPICS)],
+        "topics": [
+            kafka_prefix + topic
+            for topic in (CLUSTER_CHANGES, ASSIGNMENTS, ALERT_STATE, UPTIME, PULSE, *UNCOMPACTED_TOPICS)
+        ],
     }
 
 

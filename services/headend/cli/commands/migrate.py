@@ -84,13 +84,21 @@ async def _migrate_tables(migration: MigrateFlags) -> dict[str, int]:
 async def _make_topics(migration: MigrateFlags, brokers: str) -> list[str]:
     from headend.eventlog.kafka import KafkaLog
     from headend.eventlog.log import LogError
-    from headend.events.topics import ALERT_STATE, ASSIGNMENTS, CLUSTER_CHANGES, OPERATION_REQUESTS, UNCOMPACTED_TOPICS
+    from headend.events.topics import (
+        ALERT_STATE,
+        ASSIGNMENTS,
+        CLUSTER_CHANGES,
+        OPERATION_REQUESTS,
+        PULSE,
+        UNCOMPACTED_TOPICS,
+        UPTIME,
+    )
 
     prefix, timeout = migration.kafka_prefix, migration.timeout.total_seconds()
     events = KafkaLog(
         brokers, prefix=prefix, timeout=timeout, security=kafka_security(migration), uncompacted=UNCOMPACTED_TOPICS
     )
-    topics = (CLUSTER_CHANGES, ASSIGNMENTS, ALERT_STATE, *UNCOMPACTED_TOPICS)
+    topics = (CLUSTER_CHANGES, ASSIGNMENTS, ALERT_STATE, UPTIME, PULSE, *UNCOMPACTED_TOPICS)
     try:
         for topic in topics:
             await events.ensure(topic)

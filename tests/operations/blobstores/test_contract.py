@@ -253,6 +253,17 @@ async def test_container_requests_that_are_run_again_spare_newer_blobs(stores, c
     assert (await container.blobs(), container.store.access(container.container)) == ([newer], "None")
 
 
+async def test_a_create_that_is_run_again_publishes_no_container_that_another_made_in_between(stores, container):
+    create = BareJob(stores, "blob.container.create", **named(container), accessType="Blob")
+    await create.run()
+    await BareJob(stores, "blob.container.delete", **named(container)).run()
+    await BareJob(stores, "blob.container.create", **named(container)).run()
+    await put(container.blob("theirs"))
+    with refused("already_exists"):
+        await create.run()
+    assert container.store.access(container.container) == "None"
+
+
 @pytest.mark.parametrize("part_bytes", [5 * 2**20, 2**30], ids=["in parts", "at once"])
 async def test_s3_keeps_the_headers_and_tags_of_a_blob_that_it_rewrites(stores, monkeypatch, part_bytes):
     monkeypatch.setattr(s3, "REWRITE_PART_BYTES", part_bytes)

@@ -50,10 +50,14 @@ async def create(data: Creation, job: Job) -> Container:
         await job.save()
     if not job.notes["existed"]:
         await run_write(store, store.create_container, name)
-        if data.access_type not in (None, Access.NONE):
+        if data.access_type is None or data.access_type is Access.NONE:
+            return _named(data)
+        # If it holds blobs, someone else may have made it since an earlier run of this request.
+        if not await run_read(store, store.paths, name, "", 1):
             await _make_public(store, name, data.access_type)
+            return _named(data)
     # Two workflows that pick one name must not publish each other's blobs.
-    elif data.access_type and (access := await run_read(store, store.access, name)) is not data.access_type:
+    if data.access_type and (access := await run_read(store, store.access, name)) is not data.access_type:
         message = f"{store.named(Key(name, ''))} already exists with the accessType {access}, and was left as it is"
         raise OperationError(Code.ALREADY_EXISTS, message)
     return _named(data)

@@ -11,7 +11,8 @@ from headend.access.keyring import Keyring
 from headend.eventlog.sqlite import SqliteLog
 from headend.inventory.auth.tokens import live_records
 from headend.inventory.storage.tables import TOKEN
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.v1 import inventory_pb2 as api
 from headend.v1.clients_pb2 import ListChannelsRequest
 from headend.v1.placement_pb2 import ListAssignmentsRequest, WatchAssignmentsRequest

@@ -6,9 +6,9 @@ from sqlalchemy import Column, Integer, MetaData, Table, Text, select
 from headend.encryption.key_file import KeyFile, new_key, write_keys
 from headend.sql import reencryption
 from headend.sql.bulk import insert_rows
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
 from headend.sql.encrypted import EncryptedBytes, EncryptedText, matching
-from headend.sql.errors import UnusableDatabaseError
+from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
 from headend.sql.reencryption import Reencryption, require_keys
 
 METADATA = MetaData()

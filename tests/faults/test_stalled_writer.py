@@ -6,7 +6,8 @@ import threading
 import psycopg
 import pytest
 
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 
 _LOCK = "SELECT * FROM turn FOR UPDATE"
 

@@ -12,7 +12,7 @@ from headend.inventory.heartbeats import heartbeat_store
 from headend.inventory.outbox import rows as outbox_rows
 from headend.inventory.storage import store, streams
 from headend.inventory.storage.tables import CLUSTER, HOLD, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 
 CLUSTER_ID = "simulated"
 

@@ -11,7 +11,7 @@ from headend.inventory.storage import store
 from headend.placement.service import Placement
 from headend.renderer.service import Renderer
 from headend.rpc.refusal import unavailable
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.v1.inventory_pb2 import DeleteStreamResponse
 from tests.simulation import database
 from tests.simulation.footage import GRACE

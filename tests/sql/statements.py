@@ -1,4 +1,4 @@
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 
 
 def run(statement):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
 from headend.sql.engine import create_engine
-from headend.sql.errors import UnusableDatabaseError
+from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
 from tests.sql.statements import answers, run
 from tests.support.ports import free_port
 from tests.support.postgres import local_postgres

@@ -9,7 +9,8 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from tests.sql.statements import answers, run
 from tests.support.waiting import eventually
 

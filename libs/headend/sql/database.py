@@ -20,8 +20,6 @@ from headend.sql.engine import create_engine
 from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
 from headend.sql.watchdog import Watchdog
 
-__all__ = ["Database", "DatabaseDownError"]
-
 T = TypeVar("T")
 
 _READERS = 3

@@ -12,7 +12,8 @@ from headend.inventory.outbox.relay import Relay
 from headend.inventory.storage.tables import OUTBOX, STREAMER
 from headend.model.deletion import MAX_CLOCK_SKEW_SECONDS, DeletionReason
 from headend.model.streamer import Connection
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.telemetry.metrics import DELETED_BYTES, DELETED_SEGMENTS, Gauge, Reading
 from headend.v1.inventory_pb2 import ReportStatusRequest
 

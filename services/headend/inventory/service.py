@@ -29,7 +29,8 @@ from headend.inventory.storage.store import LOCK_CLUSTER, SCHEMA, Store, Write
 from headend.inventory.storage.streams import SELECT_GRACE_OVER, STREAMS
 from headend.inventory.storage.tables import CLUSTER, METADATA, REQUEST, STREAMER
 from headend.serving.service import Health
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.sql.reencryption import Reencryption, require_keys
 from headend.tasks.retries import ErrorLog, repeat, retry
 from headend.telemetry.metrics import Reading

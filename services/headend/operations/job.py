@@ -12,7 +12,8 @@ from headend.operations.protocol import PERCENT, Json, Response
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.records import Lease
 from headend.rpc.upstream import Upstream
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.v1.audit_pb2 import Actor
 
 _PROGRESS_EVERY_SECONDS = 1.0

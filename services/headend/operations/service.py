@@ -39,8 +39,8 @@ from headend.operations.storage.tables import METADATA, SCHEMA
 from headend.rpc.refusal import unavailable
 from headend.rpc.upstream import Upstream
 from headend.serving.service import Health
-from headend.sql.database import Database, DatabaseDownError
-from headend.sql.errors import UnusableDatabaseError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
 from headend.sql.reencryption import Reencryption, require_keys
 from headend.tasks.retries import ErrorLog, repeat, retry
 from headend.telemetry.metrics import OPERATIONS, Gauge, Reading

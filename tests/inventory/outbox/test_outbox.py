@@ -12,8 +12,8 @@ from headend.events.topics import CLUSTER_CHANGES
 from headend.inventory.heartbeats.liveness import Timeouts
 from headend.inventory.storage.store import SCHEMA
 from headend.inventory.storage.tables import METADATA
-from headend.sql.database import Database, DatabaseDownError
-from headend.sql.errors import UnusableDatabaseError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
 from headend.v1 import inventory_pb2 as api
 from headend.v1.events_pb2 import ClusterRecord
 from tests.support.inventory import published, refusal, running_inventory

@@ -15,7 +15,8 @@ from headend.events.topics import OPERATION_DEAD_LETTERS, OPERATION_REQUESTS, OP
 from headend.operations.delivery import relay
 from headend.operations.storage.tables import OUTBOX, SCHEMA
 from headend.sql.bulk import insert_rows
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from tests.support.garbage import append_latin1_header
 from tests.support.inventory import refusal
 from tests.support.operations import CONTEXT, outcome, submit

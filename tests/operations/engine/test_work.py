@@ -16,7 +16,8 @@ from headend.operations.protocol import Request
 from headend.operations.storage import operation_store
 from headend.operations.storage.outbox import Outbox
 from headend.operations.storage.tables import METADATA, OPERATION, SCHEMA
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.v1 import operations_pb2 as api
 from tests.operations.conftest import Chore
 from tests.support.operations import fail, outcome, run, submit, succeed

@@ -52,8 +52,8 @@ async def _migrate_tables(migration: MigrateFlags) -> dict[str, int]:
 
     from headend.inventory.storage.store import SCHEMA as INVENTORY
     from headend.operations.storage.tables import SCHEMA as OPERATIONS
-    from headend.sql.database import Database, DatabaseDownError
-    from headend.sql.errors import UnusableDatabaseError
+    from headend.sql.database import Database
+    from headend.sql.errors import DatabaseDownError, UnusableDatabaseError
     from headend.tasks.retries import retry
 
     schemas, warned = (INVENTORY, OPERATIONS), False

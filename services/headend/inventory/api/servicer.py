@@ -41,7 +41,7 @@ from headend.rpc.refusal import RefusalError, exhausted, unavailable
 from headend.rpc.tokens import digest, new_token
 from headend.serving.parts import next_part
 from headend.serving.service import Health
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.v1 import audit_pb2, edits_pb2, keys_pb2
 from headend.v1 import inventory_pb2 as api
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer

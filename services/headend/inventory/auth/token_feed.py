@@ -8,7 +8,8 @@ from headend.access.keyring import Keyring
 from headend.access.token_feed import TokenFeed
 from headend.inventory.auth import tokens
 from headend.inventory.storage.tables import TOKEN
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import repeat
 
 _POLL_SECONDS = 0.5  # for the writes of other replicas

@@ -14,7 +14,8 @@ from headend.eventlog.log import EventLog, Record, Writer
 from headend.events.leadership import lead_forever
 from headend.events.topics import PULSE, PULSE_KEY, PULSE_SECONDS
 from headend.inventory.storage.tables import CLUSTER
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 
 log = logging.getLogger(__name__)
 

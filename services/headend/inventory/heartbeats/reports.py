@@ -26,7 +26,7 @@ from headend.inventory.storage.restores import detect_restore
 from headend.inventory.storage.store import Store, Write
 from headend.model.deletion import DeletionReason
 from headend.rpc.refusal import unavailable
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.telemetry.metrics import DELETED_BYTES, DELETED_SEGMENTS
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 

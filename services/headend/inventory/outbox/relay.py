@@ -29,7 +29,7 @@ from headend.inventory.storage.store import OutboxEntry, Store, Write
 from headend.inventory.storage.streamers import STREAMERS
 from headend.inventory.storage.streams import STREAMS
 from headend.inventory.storage.tables import CLUSTER, OUTBOX
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import ErrorLog
 from headend.tasks.supervision import race
 from headend.telemetry.spans import next_trace_context, span

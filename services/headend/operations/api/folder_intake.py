@@ -19,7 +19,7 @@ from headend.operations.notifications import CREATED, DELETED, notification
 from headend.operations.storage.blob_changes import Reported, note_reported, reported_files
 from headend.operations.storage.operation_store import OperationStore
 from headend.rpc.refusal import RefusalError
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import ErrorLog, repeat
 
 log = logging.getLogger(__name__)

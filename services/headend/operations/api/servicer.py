@@ -24,7 +24,7 @@ from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.records import Operation, OperationSummary
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, exhausted, invalid, unavailable
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.telemetry.spans import next_trace_context
 from headend.telemetry.trace_context import TRACEPARENT
 from headend.v1 import operations_pb2 as api

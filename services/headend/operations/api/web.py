@@ -17,7 +17,7 @@ from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
 from headend.operations.storage.queries import events_of, find
 from headend.rpc.refusal import RefusalError
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.telemetry.trace_context import TRACEPARENT
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from headend.operations.protocol import storable
 from headend.operations.storage.alerts import insert_alert, unknown_ids
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import ErrorLog, repeat, retry
 
 log = logging.getLogger(__name__)

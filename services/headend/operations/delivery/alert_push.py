@@ -20,7 +20,7 @@ from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
 from headend.operations.storage.records import AlertPush, Webhook
 from headend.operations.storage.webhooks import find_webhook
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 
 log = logging.getLogger(__name__)
 

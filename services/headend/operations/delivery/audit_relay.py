@@ -6,7 +6,8 @@ from functools import partial
 from headend.audit.sender import PAUSE, Send, next_batch
 from headend.operations.storage.audit_queue import delete_records, oldest_records
 from headend.rpc.refusal import RefusalError
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import ErrorLog, repeat, retry
 
 log = logging.getLogger(__name__)

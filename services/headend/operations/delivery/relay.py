@@ -15,7 +15,7 @@ from headend.operations.engine.worker import POLL_SECONDS
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import delete_batch, has_records, mark_batch
 from headend.operations.storage.records import OutboxRecord
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import ErrorLog
 
 log = logging.getLogger(__name__)

@@ -28,7 +28,7 @@ from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.outbox import Outbox
 from headend.operations.storage.records import Push, Webhook
 from headend.operations.storage.webhooks import claim_pushes, finish_push, retry_push, webhooks_with_due_pushes
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from headend.operations.job import Dependencies, Job
 from headend.operations.protocol import State, dumps, loads
 from headend.operations.storage.operation_store import LeaseLostError
 from headend.operations.storage.records import Change, Lease
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.supervision import race
 from headend.telemetry.metrics import OPERATIONS
 from headend.telemetry.spans import span

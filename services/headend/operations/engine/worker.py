@@ -13,7 +13,7 @@ from headend.operations.engine.scratch import own_scratch
 from headend.operations.handler import Lane
 from headend.operations.job import Dependencies
 from headend.operations.storage.records import Lease
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import repeat
 
 log = logging.getLogger(__name__)

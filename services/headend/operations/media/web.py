@@ -13,7 +13,7 @@ from headend.operations.storage.locators import with_token
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.records import Locator
 from headend.rpc.refusal import RefusalError
-from headend.sql.database import DatabaseDownError
+from headend.sql.errors import DatabaseDownError
 
 CACHE_SECONDS = 3_600
 

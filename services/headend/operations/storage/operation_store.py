@@ -24,7 +24,8 @@ from headend.operations.storage.rows import operation_from
 from headend.operations.storage.tables import OPERATION, PUSH, RESPONSE
 from headend.rpc.refusal import RefusalError, exhausted
 from headend.sql.bulk import insert_new
-from headend.sql.database import Database, DatabaseDownError
+from headend.sql.database import Database
+from headend.sql.errors import DatabaseDownError
 from headend.tasks.retries import OnError, retry
 from headend.v1.audit_pb2 import AuditRecord
 

@@ -53,7 +53,7 @@ def test_the_examples_show_every_role_without_loading_grpc_sql_or_kafka(headend,
     assert plan["unmet"] == []
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "yaml" in loaded
-    assert not loaded & {"grpc", "google.protobuf", "sqlalchemy", "sqlmodel", "sqlite3", "aiokafka", "aiohttp"}
+    assert not loaded & {"grpc", "google.protobuf", "sqlalchemy", "sqlite3", "aiokafka", "aiohttp"}
 
 
 def test_a_bad_file_exits_2_with_its_place_also_in_an_ascii_locale(headend, tmp_path):

@@ -1,7 +1,5 @@
 """Tables of the first release, with rows in them, come up to date on both databases."""
 
-from dataclasses import replace
-
 from sqlalchemy import insert
 
 from headend.inventory.storage.store import SCHEMA
@@ -17,7 +15,7 @@ async def test_a_stream_of_format_1_can_be_shortened_renamed_held_and_put_back(d
     settings = Stream(name="cam", dvr={"retention": {"seconds": 7200}}).SerializeToString()
     row = {"name": "cam", "namespace": "", "labels": "\n", "search": "cam\n", "settings": settings}
     database = Database(database_url)
-    await database.write(replace(SCHEMA, version=1).migrate)
+    await database.write(lambda sql: SCHEMA.run_migrations(sql, up_to=1))
     await database.write(
         lambda sql: sql.execute(insert(STREAM).values(**row, revision=0, create_time=1, update_time=1))
     )

@@ -1,7 +1,5 @@
 """Tables that an earlier release wrote."""
 
-from dataclasses import replace
-
 import pytest
 
 from headend.inventory.storage.store import SCHEMA
@@ -14,7 +12,7 @@ async def test_titles_that_version_1_stored_are_found_without_their_accents(requ
     columns = "name, namespace, labels, search, settings, revision, create_time, update_time"
     row = "'gate', '', '', 'gate zürich', '', 1, 0, 0"
     try:
-        await database.write(replace(SCHEMA, version=1).migrate)
+        await database.write(lambda sql: SCHEMA.run_migrations(sql, up_to=1))
         await database.write(
             lambda sql: sql.exec_driver_sql(f"INSERT INTO inventory_stream ({columns}) VALUES ({row})")
         )

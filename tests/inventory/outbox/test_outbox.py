@@ -32,7 +32,7 @@ def keys(state):
 
 async def test_the_migrations_make_the_declared_tables_and_refuse_a_newer_format(database_url):
     with closing(Database(database_url)) as database:
-        await database.write(SCHEMA.migrate)
+        await database.write(lambda sql: SCHEMA.run_migrations(sql, up_to=SCHEMA.version))
         await database.write(SCHEMA.migrate)
         options = {"version_table": "inventory_schema"}
         assert (

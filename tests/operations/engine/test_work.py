@@ -42,7 +42,7 @@ def hanging(times=None, site=None, name="slow"):
 
 async def test_the_migrations_make_the_tables_that_the_code_declares(database_url):
     database = Database(database_url)
-    await database.write(SCHEMA.migrate)
+    await database.write(lambda sql: SCHEMA.run_migrations(sql, up_to=SCHEMA.version))
     options = {"version_table": "operations_schema"}
     found = await database.read(lambda sql: compare_metadata(MigrationContext.configure(sql, opts=options), METADATA))
     database.close()

@@ -17,7 +17,7 @@ from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, func, 
 
 from headend.inventory.storage.audit_log import audit_row
 from headend.inventory.storage.edit_log import Edit, remember
-from headend.inventory.storage.tables import AUDIT, CLUSTER, OUTBOX, REQUEST
+from headend.inventory.storage.tables import AUDIT, CLUSTER, METADATA, OUTBOX, REQUEST, add_first_rows
 from headend.rpc.refusal import invalid
 from headend.sql.bulk import execute_values, insert_rows
 from headend.sql.database import Database
@@ -26,7 +26,7 @@ from headend.telemetry.spans import new_trace_context
 from headend.telemetry.trace_context import TraceContext
 from headend.v1.audit_pb2 import AuditRecord
 
-SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=8)
+SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=8, tables=METADATA, seed=add_first_rows)
 
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000

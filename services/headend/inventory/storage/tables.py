@@ -1,197 +1,194 @@
 """Inventory's tables. Settings are stored as protobuf; the columns beside them serve filters and liveness.
 
-Times are seconds since the epoch. A change here needs a step in `migrations/versions`.
+Times are seconds since the epoch. A change here needs a step in `migrations/versions`. A new database is made
+from this file alone, so a row that a migration adds to an empty database belongs in `add_first_rows` too.
 """
 
+import secrets
+import uuid
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, MetaData, Table, Text
-from sqlmodel import Field, SQLModel
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 from headend.sql.encrypted import EncryptedBytes
 
 # Names sort by code point on both databases, so that pages agree.
 _NAME = Text().with_variant(Text(collation="C"), "postgresql")
-# SQLModel passes an instance of a type on, though its annotations ask for a class.
-_SETTINGS: Any = EncryptedBytes("settings")
-_SECRET: Any = EncryptedBytes("the cluster's secret")
-_RECORDS: Any = EncryptedBytes("the outbox")
-_REQUEST: Any = EncryptedBytes("a request")
+_SETTINGS = EncryptedBytes("settings")
+_SECRET = EncryptedBytes("the cluster's secret")
+_RECORDS = EncryptedBytes("the outbox")
+_REQUEST = EncryptedBytes("a request")
+
+METADATA = MetaData()
+
+# One row. Every write locks it first, so revisions are in commit order, also on PostgreSQL.
+CLUSTER = Table(
+    "inventory_cluster",
+    METADATA,
+    Column("cluster_id", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("edit_revision", BigInteger, nullable=False),  # of the last write that changed settings
+    Column("secret", _SECRET, nullable=False),  # so a replica that lacks the key can write nothing
+    Column("restore_time", Double),
+    Column("link_key", LargeBinary),  # its KeyVersions
+)
 
 
-class _Row(SQLModel):
-    """Gives inventory's tables metadata of their own, apart from those of other services."""
-
-    metadata = MetaData()
-
-
-class Cluster(_Row, table=True):
-    """One row. Every write locks it first, so revisions are in commit order, also on PostgreSQL."""
-
-    __tablename__ = "inventory_cluster"
-
-    cluster_id: str = Field(primary_key=True, sa_type=Text)
-    revision: int = Field(sa_type=BigInteger)
-    edit_revision: int = Field(sa_type=BigInteger)  # of the last write that changed settings
-    secret: bytes = Field(sa_type=_SECRET)  # so a replica that lacks the key can write nothing
-    restore_time: float | None = Field(sa_type=Double)
-    link_key: bytes | None  # its KeyVersions
+def _declared() -> list[Column[Any]]:
+    """Returns the columns that streams and streamers share."""
+    return [
+        Column("name", _NAME, primary_key=True),
+        Column("namespace", Text, nullable=False),
+        Column("labels", Text, nullable=False),  # each between line breaks
+        Column("search", Text, nullable=False),  # the name and any title, as `folded` gives them
+        Column("revision", BigInteger, nullable=False),  # of the last edit: the etag
+        Column("create_time", Double, nullable=False),
+        Column("update_time", Double, nullable=False),
+    ]
 
 
-class _Declared(_Row):
-    """The columns that streams and streamers share."""
+# One row for each stream, including those deleted lately.
+STREAM = Table(
+    "inventory_stream",
+    METADATA,
+    *_declared(),
+    Column("settings", _SETTINGS, nullable=False),
+    Column("recording_stop_time", Double),
+    Column("delete_time", Double),
+    Column("renamed_to", Text),  # for a former name, which counts as deleted: the present name
+    Column("earlier_retentions", LargeBinary),  # a StreamRecord with that field alone
+    Column("shorten_time", Double, index=True),  # of the first of those
+    Column("key_versions", LargeBinary),  # a StreamRecord with that field alone
+    Column("key_time", Double, index=True),  # of the next step of a rotation
+)
 
-    name: str = Field(primary_key=True, sa_type=_NAME)
-    namespace: str = Field(sa_type=Text)
-    labels: str = Field(sa_type=Text)  # each between line breaks
-    search: str = Field(sa_type=Text)  # the name and any title, as `folded` gives them
-    revision: int = Field(sa_type=BigInteger)  # of the last edit: the etag
-    create_time: float = Field(sa_type=Double)
-    update_time: float = Field(sa_type=Double)
+# One row for each streamer, with its settings and its status.
+STREAMER = Table(
+    "inventory_streamer",
+    METADATA,
+    *_declared(),
+    Column("settings", LargeBinary, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("approved", Boolean, nullable=False),
+    Column("cleanup_approve_time", Double),
+    Column("duplicated", Boolean, nullable=False),
+    Column("connection", Text, nullable=False),
+    Column("status", LargeBinary, nullable=False),  # a StreamerStatus, as last published
+    Column("record_revision", BigInteger, nullable=False),  # of the last edit or published status
+    Column("report_time", Double),
+    # A ReportStatusRequest without its lists: the latest values, published or not.
+    Column("latest", LargeBinary, nullable=False),
+)
 
+# One row for each remembered write that changed streams or streamers, with how many of them.
+WRITE = Table(
+    "inventory_write",
+    METADATA,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("write_time", Double, nullable=False),
+    Column("created", Integer, nullable=False),
+    Column("changed", Integer, nullable=False),
+    Column("deleted", Integer, nullable=False),
+    Column("undone_revision", BigInteger),
+)
 
-class Stream(_Declared, table=True):
-    """One row for each stream, including those deleted lately."""
+# One row for each stream or streamer that a remembered write changed.
+EDIT = Table(
+    "inventory_edit",
+    METADATA,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("noun", _NAME, primary_key=True),
+    Column("name", _NAME, primary_key=True),  # as the write left it
+    # Empty once another stream was renamed to a deleted one's.
+    Column("present_name", _NAME, nullable=False, index=True),
+    Column("old_settings", _SETTINGS),  # None if it was created
+    Column("new_settings", _SETTINGS),  # None if it was deleted
+)
 
-    __tablename__ = "inventory_stream"
+# One row for each write. The newest published one stays, to prove that the topic is this database's.
+OUTBOX = Table(
+    "inventory_outbox",
+    METADATA,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("follows", BigInteger, nullable=False),  # the revision before: they jump after a restore
+    Column("write_id", Text, nullable=False),
+    Column("records", _RECORDS, nullable=False),  # MessagePack: a map from key to value
+    # MessagePack: the trace context, which becomes the headers of its checkpoint.
+    Column("trail", LargeBinary, nullable=False),
+)
 
-    settings: bytes = Field(sa_type=_SETTINGS)
-    recording_stop_time: float | None = Field(sa_type=Double)
-    delete_time: float | None = Field(sa_type=Double)
-    renamed_to: str | None = Field(sa_type=Text)  # for a former name, which counts as deleted: the present name
-    earlier_retentions: bytes | None  # a StreamRecord with that field alone
-    shorten_time: float | None = Field(sa_type=Double, index=True)  # of the first of those
-    key_versions: bytes | None  # a StreamRecord with that field alone
-    key_time: float | None = Field(sa_type=Double, index=True)  # of the next step of a rotation
+# The answers to writes that carried a `request_id`.
+REQUEST = Table(
+    "inventory_request",
+    METADATA,
+    Column("request_id", Text, primary_key=True),
+    Column("digest", _REQUEST, nullable=False),  # guesses at a password could be tested against it
+    Column("response", _REQUEST, nullable=False),
+    Column("create_time", Double, nullable=False),
+)
 
+# One row for each hold, released or not.
+HOLD = Table(
+    "inventory_hold",
+    METADATA,
+    Column("id", _NAME, primary_key=True),
+    Column("stream", Text, nullable=False),
+    Column("released", Boolean, nullable=False),
+    Column("hold", LargeBinary, nullable=False),
+)
 
-class Streamer(_Declared, table=True):
-    """One row for each streamer, with its settings and its status."""
-
-    __tablename__ = "inventory_streamer"
-
-    settings: bytes
-    kind: str = Field(sa_type=Text)
-    approved: bool
-    cleanup_approve_time: float | None = Field(sa_type=Double)
-    duplicated: bool
-    connection: str = Field(sa_type=Text)
-    status: bytes  # a StreamerStatus, as last published
-    record_revision: int = Field(sa_type=BigInteger)  # of the last edit or published status
-    report_time: float | None = Field(sa_type=Double)
-    latest: bytes  # a ReportStatusRequest without its lists: the latest values, published or not
-
-
-class Write(_Row, table=True):
-    """One row for each remembered write that changed streams or streamers, with how many of them."""
-
-    __tablename__ = "inventory_write"
-
-    revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
-    write_time: float = Field(sa_type=Double)
-    created: int
-    changed: int
-    deleted: int
-    undone_revision: int | None = Field(sa_type=BigInteger)
-
-
-class Edit(_Row, table=True):
-    """One row for each stream or streamer that a remembered write changed."""
-
-    __tablename__ = "inventory_edit"
-
-    revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
-    noun: str = Field(primary_key=True, sa_type=_NAME)
-    name: str = Field(primary_key=True, sa_type=_NAME)  # as the write left it
-    present_name: str = Field(sa_type=_NAME, index=True)  # empty once another stream was renamed to a deleted one's
-    old_settings: bytes | None = Field(sa_type=_SETTINGS)  # None if it was created
-    new_settings: bytes | None = Field(sa_type=_SETTINGS)  # None if it was deleted
-
-
-class Outbox(_Row, table=True):
-    """One row for each write. The newest published one stays, to prove that the topic is this database's."""
-
-    __tablename__ = "inventory_outbox"
-
-    revision: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
-    follows: int = Field(sa_type=BigInteger)  # the revision before: they jump after a restore
-    write_id: str = Field(sa_type=Text)
-    records: bytes = Field(sa_type=_RECORDS)  # MessagePack: a map from key to value
-    trail: bytes  # MessagePack: the trace context, which becomes the headers of its checkpoint
-
-
-class Request(_Row, table=True):
-    """The answers to writes that carried a `request_id`."""
-
-    __tablename__ = "inventory_request"
-
-    request_id: str = Field(primary_key=True, sa_type=Text)
-    digest: bytes = Field(sa_type=_REQUEST)  # guesses at a password could be tested against it
-    response: bytes = Field(sa_type=_REQUEST)
-    create_time: float = Field(sa_type=Double)
-
-
-class Hold(_Row, table=True):
-    """One row for each hold, released or not."""
-
-    __tablename__ = "inventory_hold"
-
-    id: str = Field(primary_key=True, sa_type=_NAME)
-    stream: str = Field(sa_type=Text)
-    released: bool
-    hold: bytes
-
-
-class Token(_Row, table=True):
-    """One row for each token, revoked or not. It holds the token's hash and never its text."""
-
-    __tablename__ = "inventory_token"
-
-    id: str = Field(primary_key=True, sa_type=_NAME)
-    sha256: bytes
-    role: str = Field(sa_type=Text)
-    streamer: str = Field(sa_type=Text)
-    note: str = Field(sa_type=Text)
-    pending: bool
-    revision: int = Field(sa_type=BigInteger)  # of the last change
-    create_time: float = Field(sa_type=Double)
-    revoke_time: float | None = Field(sa_type=Double)
+# One row for each token, revoked or not. It holds the token's hash and never its text.
+TOKEN = Table(
+    "inventory_token",
+    METADATA,
+    Column("id", _NAME, primary_key=True),
+    Column("sha256", LargeBinary, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("streamer", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("pending", Boolean, nullable=False),
+    Column("revision", BigInteger, nullable=False),  # of the last change
+    Column("create_time", Double, nullable=False),
+    Column("revoke_time", Double),
     # For a token that the first release would take for a wider one: a TokenRecord with its hash, role, streams and
     # expiry. `sha256` is then empty, so that release lists and revokes the token, and never accepts it.
-    limited: bytes | None
+    Column("limited", LargeBinary),
+)
+
+# One row for each record of the audit log. The columns beside the record serve filters.
+AUDIT = Table(
+    "inventory_audit",
+    METADATA,
+    Column("id", _NAME, primary_key=True),
+    Column("event_time", BigInteger, nullable=False),  # in microseconds, so that a page token holds it exactly
+    Column("revision", BigInteger),
+    Column("actor_id", Text, nullable=False),
+    Column("actor_name", Text, nullable=False),  # case-folded
+    Column("action", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("stream", Text, nullable=False),  # the one that it concerns, or `*` for several
+    Column("streamer", Text, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Column("streams", Text, nullable=False),  # if there are several: each between line breaks
+    Column("streamers", Text, nullable=False),
+    Index("inventory_audit_time", "event_time", "id"),
+    *(Index(f"inventory_audit_{key}", key, "event_time") for key in ("revision", "target", "stream", "streamer")),
+)
 
 
-class Audit(_Row, table=True):
-    """One row for each record of the audit log. The columns beside the record serve filters."""
-
-    __tablename__ = "inventory_audit"
-    __table_args__ = (
-        Index("inventory_audit_time", "event_time", "id"),
-        *(Index(f"inventory_audit_{key}", key, "event_time") for key in ("revision", "target", "stream", "streamer")),
-    )
-
-    id: str = Field(primary_key=True, sa_type=_NAME)
-    event_time: int = Field(sa_type=BigInteger)  # in microseconds, so that a page token holds it exactly
-    revision: int | None = Field(sa_type=BigInteger)
-    actor_id: str = Field(sa_type=Text)
-    actor_name: str = Field(sa_type=Text)  # case-folded
-    action: str = Field(sa_type=Text)
-    target: str = Field(sa_type=Text)
-    stream: str = Field(sa_type=Text)  # the one that it concerns, or `*` for several
-    streamer: str = Field(sa_type=Text)
-    record: bytes
-    streams: str = Field(sa_type=Text)  # if there are several: each between line breaks
-    streamers: str = Field(sa_type=Text)
-
-
-METADATA = _Row.metadata
-AUDIT: Table = METADATA.tables["inventory_audit"]
-CLUSTER: Table = METADATA.tables["inventory_cluster"]
-STREAM: Table = METADATA.tables["inventory_stream"]
-STREAMER: Table = METADATA.tables["inventory_streamer"]
-WRITE: Table = METADATA.tables["inventory_write"]
-EDIT: Table = METADATA.tables["inventory_edit"]
-OUTBOX: Table = METADATA.tables["inventory_outbox"]
-HOLD: Table = METADATA.tables["inventory_hold"]
-TOKEN: Table = METADATA.tables["inventory_token"]
-REQUEST: Table = METADATA.tables["inventory_request"]
+def add_first_rows(sql: Connection) -> None:
+    """Gives new tables the rows that the migrations would: the cluster's identity and its secret."""
+    identity = {"cluster_id": str(uuid.uuid4()), "secret": secrets.token_bytes(32)}
+    sql.execute(CLUSTER.insert().values(**identity, revision=0, edit_revision=0))

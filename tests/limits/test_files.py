@@ -22,7 +22,7 @@ CASES = {
     "deep lists": (lambda: "[" * 1_000_000, "limit of 32 levels"),
     "deep mappings": (lambda: '{"a":' * 1_000_000, "limit of 32 levels"),
     "deep blocks": (lambda: "- " * 1_000_000, "limit of 32 levels"),
-    "tiny values": (lambda: "[" + "[]," * 6_000_000 + "[]]", "more values than the limit"),
+    "tiny values": (lambda: "[" + "[]," * 11_000_000 + "[]]", "more values than the limit"),
     "within the limits and past the cap": (lambda: "[" + "[]," * 4_000_000 + "[]]", "too large for the memory"),
     "labels": (lambda: f"streams: [{{name: a, labels: {listed(257, 'l%d')}}}]", "the limit is 256"),
     "sources": (lambda: f"streams: [{{name: a, sources: {listed(33, 'rtsp://h/%d')}}}]", "the limit is 32"),

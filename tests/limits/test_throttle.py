@@ -49,7 +49,7 @@ def test_watches_are_limited_by_caller_and_in_all_and_an_ended_one_frees_its_pla
             for n in range(limits.MAX_CONFIG_WATCHES_PER_CALLER):
                 stack.enter_context(throttle.admit(caller, "WatchConfig", WatchConfigRequest(streamer=f"m{n}")))
             assert not passes(throttle, caller, "WatchConfig", another)
-        with pytest.raises(RefusalError, match="on this server: the limit is 20,000"):
+        with pytest.raises(RefusalError, match="on this server: the limit is 40,000"):
             stack.enter_context(throttle.admit("c", "WatchConfig", another))
     assert passes(throttle, "a", "WatchConfig", another)
 

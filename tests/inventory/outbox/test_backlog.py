@@ -94,6 +94,20 @@ async def test_edits_of_one_stream_do_not_fill_the_outbox(database_url, small_ou
         assert outbox.full
 
 
+async def test_one_large_write_gets_time_to_be_published_before_the_outbox_counts_as_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_OUTBOX_BYTES", 2**20)
+    now = 0
+    with closing(Database(tmp_path / "inventory.db")) as database:
+        await database.write(SCHEMA.migrate)
+        store = Store(database, clock=lambda: now)
+        for size in (1, 3 * 2**20):
+            await store.write(lambda write, size=size: write.records.update(key=bytes(size)))
+        outbox = backlog.Backlog(store)
+        for now, full in ((0, False), (32, False), (34, True)):
+            await outbox.check(log_reachable=True)
+            assert bool(outbox.full) == full, now
+
+
 @pytest.mark.long
 async def test_a_database_that_loses_its_last_writes_under_a_running_relay_is_published_anew(postgres_url, events):
     """So it looks when a standby that lags is promoted between two polls."""

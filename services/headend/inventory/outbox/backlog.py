@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 MAX_OUTBOX_BYTES = 64 * 2**20
 _COMPACT_FROM_BYTES = 2**20
 _ROW_BYTES = 64  # besides its records
-_STUCK_SECONDS = 30  # a large apply is no backlog while it is being published
+_STUCK_SECONDS = 30
+_SLOWEST_BYTES_PER_SECOND = 2**20  # a large apply is no backlog while it is being published
 
 _ROW = OUTBOX.c
 _OLDEST = select(func.min(_ROW.revision))
@@ -44,7 +45,8 @@ class Backlog:
         oldest, size = await self._store.database.read(_measure)
         if oldest != self._oldest or not size:
             self._oldest, self._moved, self._compacted_size = oldest, self._store.clock(), 0
-        stuck = not log_reachable or self._store.clock() - self._moved >= _STUCK_SECONDS
+        patience = _STUCK_SECONDS + min(size, 4 * MAX_OUTBOX_BYTES) / _SLOWEST_BYTES_PER_SECOND
+        stuck = not log_reachable or self._store.clock() - self._moved >= patience
         if stuck and size - self._compacted_size > max(_COMPACT_FROM_BYTES, self._compacted_size // 4):
             await compact(self._store)
             _, size = await self._store.database.read(_measure)

@@ -13,7 +13,7 @@ from headend.sql.bulk import execute_values, insert_rows
 from headend.sql.encrypted import stored
 
 REMEMBER_EDITS_DAYS = 90
-MAX_REMEMBERED_EDITS = 1_000_000
+MAX_REMEMBERED_EDITS = 2_000_000  # more than the largest apply makes, so that it can be undone
 
 # The noun, the name, and the serialized settings before and after. None stands for "did not exist".
 Edit = tuple[str, str, bytes | None, bytes | None]

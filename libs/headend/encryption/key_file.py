@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from headend.encryption.cipher import KEY_BYTES, NO_KEY, PLAIN, Cipher, key_id
+from headend.files.folders import sync_folder
 from headend.tasks.retries import repeat
 
 log = logging.getLogger(__name__)
@@ -75,11 +76,7 @@ def write_keys(path: Path, keys: Sequence[bytes | None], *, replace: bool) -> No
                 draft.replace(target)
             else:
                 os.link(draft, target)  # fails if there is one
-        parent = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(parent)
-        finally:
-            os.close(parent)
+        sync_folder(target.parent)
     except FileExistsError:
         raise KeyFileError(f"{path} exists, and its keys may be in use: `headend key-file rotate` adds one") from None
     except OSError as error:

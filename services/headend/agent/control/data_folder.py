@@ -9,6 +9,7 @@ from pathlib import Path
 
 from headend.agent.settings import StartError
 from headend.client import Config
+from headend.files.folders import sync_folder
 
 _FORMAT = b"headend-agent-config 1"
 
@@ -38,11 +39,7 @@ def write_private(file: Path, content: bytes, *, durable: bool) -> None:
             os.fsync(output.fileno())
     temporary.replace(file)
     if durable:
-        folder = os.open(file.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(file.parent)
 
 
 class ConfigFile:

@@ -21,6 +21,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from headend.files.folders import sync_folder
 from headend.operations.blobstores.blobs import content_type_of
 from headend.operations.blobstores.names import after
 from headend.operations.blobstores.settings import SETTLE_SECONDS
@@ -184,7 +185,7 @@ class LocalStore(Store):
         if not self.has_container(container):
             self._delete_sidecars(container)  # one that was removed by hand may have been public
             (self._root / container).mkdir()
-            _sync(self._root)
+            sync_folder(self._root)
 
     def _delete_sidecars(self, container: str) -> None:
         with suppress(FileNotFoundError):
@@ -219,7 +220,7 @@ class LocalStore(Store):
             draft.flush()
             os.fsync(draft.fileno())
         os.replace(draft.name, file)
-        _sync(file.parent)
+        sync_folder(file.parent)
 
     def _new_partial(self, key: Key) -> BinaryIO:
         """Opens a file for an upload.
@@ -254,7 +255,7 @@ class LocalStore(Store):
             self._save_sidecar(key, _version(whole.stat()), Tier.HOT, properties)
             whole.replace(file)
             for folder in Path(key.path).parents:
-                _sync(self._root / key.container / folder)
+                sync_folder(self._root / key.container / folder)
             if old:
                 self._sidecar(key, old).unlink(missing_ok=True)
 
@@ -322,11 +323,3 @@ def _files(folder: Path, prefix: str) -> Iterator[str]:
                 yield from _files(Path(entry), f"{prefix}{entry.name}/")
             elif entry.is_file(follow_symlinks=False):
                 yield prefix + entry.name
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -130,3 +130,14 @@ def test_an_unmet_demand_goes_on_the_wire_with_its_reasons_in_the_order_of_the_c
         reasons=[{"reason": "REASON_NAMESPACE", "streamers": 1}, {"reason": "REASON_OFFLINE", "streamers": 3}],
         streamer="a",
     )
+
+
+def test_streams_share_the_settings_that_are_equal_unless_those_are_large():
+    one, other = (stream_from_proto(stream_to_proto(FULL_STREAM)) for _ in range(2))
+    assert (one.labels is other.labels, one.transcode is other.transcode, one.dvr is other.dvr) == (True, True, True)
+    assert hash(one) == hash(FULL_STREAM)
+
+    large = stream_pb2.Stream(labels=["x" * 600], transcode={"renditions": [{"height": 720}] * 200})
+    one, other = stream_from_proto(large), stream_from_proto(large)
+    assert (one == other, one.labels is other.labels, one.transcode is other.transcode) == (True, False, False)
+    assert (one.labels, len(one.transcode.renditions)) == (("x" * 600,), 200)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 
+from headend.model.values import value_class
+
 PUBLISH_SOURCE = "publish://"
 PUSH_NEEDS_CONVERSION = "push_needs_conversion"  # the code of the warning that sends an encoder to `NAME/_in`
 
@@ -100,7 +102,7 @@ class Dvr:
     when_full: WhenFull = WhenFull.KEEP
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Stream:
     """Holds a stream's settings. Its repr leaves out the sources, the token and the key, so that no log shows them."""
 

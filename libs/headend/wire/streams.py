@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from datetime import timedelta
+from functools import lru_cache
 
 from headend.model import bounds
 from headend.model.errors import InvalidError, Violation
@@ -36,6 +37,9 @@ _TRANSCODE = Transcode()
 _DVR = Dvr()
 # What a timedelta can hold. A retention beyond it is clamped, and then refused as too long.
 _MAX_SECONDS = 999_999_990 * 86_400
+# Most streams have the same few labels, transcodes and retentions. So many of each are decoded once and shared.
+_SHARED_VALUES = 1024
+_LONGEST_SHARED = 512  # bytes or characters. Input that is not validated yet may be of any size.
 
 
 def stream_to_proto(stream: Stream) -> stream_pb2.Stream:
@@ -88,18 +92,18 @@ def stream_to_apply(stream: Stream) -> stream_pb2.Stream:
 def stream_from_proto(message: stream_pb2.Stream) -> Stream:
     """Reads a message that Headend wrote itself. Anyone else's goes through `checked_stream`."""
     has = message.HasField
-    # Slicing a repeated field is several times faster than iterating over it.
+    labels = message.labels[:]  # slicing a repeated field is several times faster than iterating over it
     return Stream(
         message.name,
         message.title,
         message.namespace,
-        tuple(message.labels[:]),
+        _labels(labels) if labels else (),
         tuple(message.sources[:]),
         message.disabled,
         message.priority,
-        transcode_from_proto(message.transcode) if has("transcode") else None,
-        _dvr_from_proto(message.dvr) if has("dvr") else None,
-        message.bitrate_kbps if has("bitrate_kbps") else _STREAM.bitrate_kbps,
+        _shared_transcode(message.transcode) if has("transcode") else None,
+        _shared_dvr(message.dvr) if has("dvr") else None,
+        message.bitrate_kbps or (0 if has("bitrate_kbps") else _STREAM.bitrate_kbps),
         message.cpu_percent if has("cpu_percent") else None,
         message.play_token,
         message.publish_key,
@@ -182,6 +186,35 @@ def source_options_from_proto(message: stream_pb2.SourceOptions) -> SourceOption
         program=message.program if message.HasField("program") else None,
         tls_fingerprint=message.tls_fingerprint,
     )
+
+
+def _labels(labels: list[str]) -> tuple[str, ...]:
+    return _shared_labels(*labels) if len("".join(labels)) + len(labels) <= _LONGEST_SHARED else tuple(labels)
+
+
+@lru_cache(_SHARED_VALUES)
+def _shared_labels(*labels: str) -> tuple[str, ...]:
+    return labels
+
+
+def _shared_transcode(message: stream_pb2.Transcode) -> Transcode:
+    value = message.SerializeToString()
+    return _transcode_in(value) if len(value) <= _LONGEST_SHARED else transcode_from_proto(message)
+
+
+@lru_cache(_SHARED_VALUES)
+def _transcode_in(value: bytes) -> Transcode:
+    return transcode_from_proto(stream_pb2.Transcode.FromString(value))
+
+
+def _shared_dvr(message: stream_pb2.Dvr) -> Dvr:
+    value = message.SerializeToString()
+    return _dvr_in(value) if len(value) <= _LONGEST_SHARED else _dvr_from_proto(message)
+
+
+@lru_cache(_SHARED_VALUES)
+def _dvr_in(value: bytes) -> Dvr:
+    return _dvr_from_proto(stream_pb2.Dvr.FromString(value))
 
 
 def _channel_from_proto(message: stream_pb2.Channel) -> Channel:

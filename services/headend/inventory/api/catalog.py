@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Generic
 
 import grpc
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, Select, func, select
 from headend.access.callers import TRUSTED, Caller
 from headend.inventory.api import masks
 from headend.inventory.api.selection import Selection
+from headend.inventory.api.totals import Totals, version_of
 from headend.inventory.storage.repository import Draft, E, Repository
 from headend.inventory.storage.store import AnyRow, Write, by_name
 from headend.inventory.storage.tables import CLUSTER
@@ -41,16 +43,25 @@ def page(
     repository: Repository[E],
     request: ListStreamsRequest | ListStreamersRequest,
     caller: Caller = TRUSTED,
+    totals: Totals | None = None,
 ) -> Page[E]:
-    """Read one page. It ends early once it is large, so that it fits in one message."""
+    """Read one page. It ends early once it is large, so that it fits in one message. `totals` are for streams."""
     size = paging.page_size(request.page_size, default=100, most=1_000)
     selection = Selection(repository, request.filter, caller)
     name, after = repository.table.c.name, paging.key_after(request.page_token, request.filter)
-    wanted, scanned = selection.conditions, selection.scan(sql)
-    if scanned is None:
-        total = sql.execute(select(func.count()).select_from(repository.table).where(*wanted)).scalar_one()
-    else:
+    version = version_of(sql) if totals else None
+    total = totals.get(sql, selection.key, version) if totals and version else None
+    wanted = selection.conditions
+    if not selection.needs_scan:
+        if total is None:
+            total = sql.execute(select(func.count()).select_from(repository.table).where(*wanted)).scalar_one()
+    elif total is None:
+        scanned = list(selection.scan(sql))
         total, wanted = len(scanned), [name.in_([each for each in scanned if each > after][: size + 1])]
+    else:
+        wanted = [name.in_(list(islice(selection.scan(sql, after), size + 1)))]
+    if totals and version:
+        totals.put(selection.key, version, total)
     entities: list[E] = []
     weight, token = 0, ""
     with sql.execute(select(repository.table).where(name > after, *wanted).order_by(name).limit(size + 1)) as rows:

@@ -1,6 +1,6 @@
 """Turns a List call's filter into conditions: in SQL where a column tells, and otherwise on each row that is left."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, false, or_, select
@@ -27,6 +27,7 @@ _SETTINGS: Mapping[str, Mapping[str, Collection[str] | None]] = {
     },
     "streamer": {"zone": None},
 }
+_ROWS_PER_SCAN = 2_000
 # A filter on a setting that a viewer is not shown would tell its value.
 _VIEWER_FIELDS = {"name": None, "disabled": _SWITCH, TEXT: None}
 
@@ -40,6 +41,8 @@ class Selection:
         self._scanned: list[Term] = []
         settings = _SETTINGS[repository.noun]
         self._viewer = caller if caller.role is TokenRole.VIEWER else None
+        # Equal for equal selections, and None for that of every row.
+        self.key: Hashable = (text, tuple(caller.streams)) if self._viewer else text.strip() or None
         if self._viewer:  # this only narrows the scan, since SQLite's LIKE ignores case
             likes = (Term("name", each, tuple(each.split("*"))).like() for each in caller.streams)
             self.conditions.append(or_(false(), *(self._columns.name.like(like, escape="\\") for like in likes)))
@@ -53,16 +56,20 @@ class Selection:
             else:
                 self.conditions.append(self._columns[term.field].like(term.like(), escape="\\"))
 
-    def scan(self, sql: Connection) -> list[str] | None:
-        """Return the selected names in order, or None if `conditions` select them alone."""
-        if not (self._scanned or self._viewer):
-            return None
-        columns = self._columns
-        rows = sql.execute(
-            select(columns.name, columns.labels, columns.settings).where(*self.conditions).order_by(columns.name)
-        )
-        names = [name for name, labels, settings in rows if all(_holds(t, labels, settings) for t in self._scanned)]
-        return list(filter(self._viewer.may_see, names)) if self._viewer else names
+    @property
+    def needs_scan(self) -> bool:
+        """Whether `conditions` alone select too much."""
+        return bool(self._scanned or self._viewer)
+
+    def scan(self, sql: Connection, after: str = "") -> Iterator[str]:
+        """Yield the selected names that come after this one, in order. It reads only as far as it is asked to."""
+        columns, viewer = self._columns, self._viewer
+        statement = select(columns.name, columns.labels, columns.settings).where(*self.conditions)
+        statement = statement.order_by(columns.name).limit(_ROWS_PER_SCAN)
+        while rows := sql.execute(statement.where(columns.name > after)).all():
+            for after, labels, settings in rows:
+                if all(_holds(t, labels, settings) for t in self._scanned) and (not viewer or viewer.may_see(after)):
+                    yield after
 
 
 def _holds(term: Term, labels: str, settings: bytes) -> bool:

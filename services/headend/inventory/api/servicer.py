@@ -17,6 +17,7 @@ from headend.inventory.api import catalog, holds, rotation
 from headend.inventory.api.apply import OpenApplies
 from headend.inventory.api.edits import list_edits, list_writes
 from headend.inventory.api.renaming import rename_stream
+from headend.inventory.api.totals import Totals
 from headend.inventory.api.undo import preview_undo, undo
 from headend.inventory.audit import intake
 from headend.inventory.audit.listing import list_records
@@ -77,6 +78,7 @@ class InventoryServicer(InventoryServiceServicer):
         self._backlog = backlog
         self._token_feed = token_feed
         self._applies = OpenApplies()
+        self._totals = Totals()
         # Callers' writes queue here and not at the database, where streamers' reports would wait behind them all.
         self._writing = asyncio.Semaphore(2)
 
@@ -97,7 +99,7 @@ class InventoryServicer(InventoryServiceServicer):
 
     async def ListStreams(self, request: api.ListStreamsRequest, context: Any) -> api.ListStreamsResponse:
         caller = CURRENT_CALLER.get()
-        page = await self._read(lambda sql: catalog.page(sql, STREAMS, request, caller))
+        page = await self._read(lambda sql: catalog.page(sql, STREAMS, request, caller, self._totals))
         return api.ListStreamsResponse(
             streams=page.entities,
             next_page_token=page.next_page_token,

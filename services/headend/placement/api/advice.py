@@ -1,7 +1,7 @@
 """Warns of what a layout allows and an operator should know: disks that are too small, and copies in one zone. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from headend.model.wording import counted
@@ -34,9 +34,17 @@ class Weaknesses(NamedTuple):
     together: Set[Together]
 
 
-def weaknesses(state: State) -> Weaknesses:
-    together = {each for name in _streams_among_zones(state) for each in _together(state, name)}
-    return Weaknesses(_shortfalls(state), together)
+class Scope(NamedTuple):
+    """Names the streams and the streamers to look at."""
+
+    streams: Set[str]
+    streamers: Set[str]
+
+
+def weaknesses(state: State, scope: Scope | None = None) -> Weaknesses:
+    streams = scope.streams if scope else _streams_among_zones(state)
+    together = {each for name in streams for each in _together(state, name)}
+    return Weaknesses(_shortfalls(state, scope.streamers if scope else state.streamers), together)
 
 
 def advise(state: State, summary: SummarizeLayoutResponse) -> Read[None]:
@@ -63,18 +71,18 @@ def advice_on_file(state: State) -> list[pb.Warning]:
     return worsened(Weaknesses({}, set()), state)
 
 
-def _shortfalls(state: State) -> dict[str, Shortfall]:
+def _shortfalls(state: State, streamers: Iterable[str]) -> dict[str, Shortfall]:
     """Return the streamers that cannot keep their retentions. An offline one is left out, since it writes nothing."""
     return {
         name: found
-        for name, streamer in state.streamers.items()
-        if not streamer.offline and (found := shortfall(streamer, state.streams))
+        for name in streamers
+        if not (streamer := state.streamers[name]).offline and (found := shortfall(streamer, state.streams))
     }
 
 
-def worsened(before: Weaknesses, state: State) -> list[pb.Warning]:
+def worsened(before: Weaknesses, state: State, scope: Scope | None = None) -> list[pb.Warning]:
     """Warn of each streamer that cannot keep its retentions and is fuller than it was, and of newly shared zones."""
-    was, (short, together) = before.short, weaknesses(state)
+    was, (short, together) = before.short, weaknesses(state, scope)
     fuller = {name: now for name, now in short.items() if name not in was or now.percent > was[name].percent}
     return [*_too_small(state, fuller, "could not"), *_zones_shared(together - before.together, "would hold")]
 

@@ -34,8 +34,10 @@ def list_health(
     wanted, after = page_size(request.page_size, most, most), key_after(request.page_token, scope)
     assessor = yield from assessor_of(view, now)
     few = request.troubled_only or request.failing_only
-    names = set(request.streams) or ((yield from suspects(assessor)) if few else view.planner.state.streams)
-    ordered = yield from _in_order(list(names), after)
+    if request.streams or few:
+        ordered = yield from _in_order(list(set(request.streams) or (yield from suspects(assessor))), after)
+    else:
+        ordered = view.streams_from(after + "\0")
     page, size = ListStreamHealthResponse(revision=view.revision), 0
     viewers = viewers_by_stream(view.machines)
     standbys = []

@@ -1,15 +1,12 @@
 """The layout's counts. Consoles and metrics poll for them, so they are worked out once for each outcome."""
 
 import asyncio
-from collections.abc import Collection
 from weakref import ref
 
 from headend.model.layout import Role
-from headend.model.stream import Stream
-from headend.placement.api.explain.labels import unknown_labels
+from headend.placement.api.explain.labels import unknown_labels_in
 from headend.placement.api.view import Read, View
 from headend.placement.planner.queries.verdicts import projection
-from headend.placement.planner.rules.demands import StreamState
 from headend.v1.placement_pb2 import SummarizeLayoutResponse
 
 
@@ -27,18 +24,8 @@ class Summaries:
         async with self._lock:
             if self._outcome not in (asked, (ref(view), view.outcomes)):
                 outcome = ref(view), view.outcomes
-                summary = await view.read(_counts(view))
-                async with view.read_lock():
-                    state = view.planner.state
-                    streams = list(state.streams.values())
-                    streamers = [streamer.settings for streamer in state.streamers.values()]
-                summary.warnings.extend(await asyncio.to_thread(lambda: unknown_labels(_settings(streams), streamers)))
-                self._outcome, self._summary = outcome, summary
+                self._summary, self._outcome = await view.read(_counts(view)), outcome
             return self._summary
-
-
-def _settings(streams: Collection[StreamState]) -> list[Stream]:
-    return [stream.settings for stream in streams]
 
 
 def _counts(view: View) -> Read[SummarizeLayoutResponse]:
@@ -59,4 +46,6 @@ def _counts(view: View) -> Read[SummarizeLayoutResponse]:
             entry.streamer, entry.streams = name, len(streamer.held)
             entry.network_kbps, entry.cpu_percent = projection(streamer)
         yield
+    labels = yield from view.labels()
+    summary.warnings.extend(unknown_labels_in(labels, view.planner.state.fleet))
     return summary

@@ -5,10 +5,10 @@ import time
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from itertools import islice
 from typing import TypeVar
 
 from headend.model.layout import Role
+from headend.placement.api.stream_labels import StreamLabels
 from headend.placement.api.watching import Watch
 from headend.placement.scheduler.inputs import Machine
 from headend.placement.scheduler.scheduler import Outcome, Scheduler
@@ -26,6 +26,8 @@ _SHORTEST_REST_SECONDS = 0.0005
 _GIVE_WAY_SECONDS = 0.25
 # After that it waits this many times as long as the last turn took, so a slow step still gets most of the core.
 _GIVE_WAY_TURNS = 4
+_MOST_NOTED = 1_000
+_NAMES_PER_SLICE = 256
 
 
 class _Turns:
@@ -54,8 +56,15 @@ class SortedNames:
     """Keeps a changing set of names in order. It catches up only when read, and then sorts only the new ones."""
 
     def __init__(self) -> None:
-        self.stale = True
+        self.stale = True  # any name may have come or gone
         self._names: list[str] = []
+        self._noted: list[str] = []
+
+    def note(self, names: Collection[str]) -> None:
+        """Take note of names that may have come or gone. A few of them cost the next read no pass over all."""
+        self.stale |= len(names) + len(self._noted) > _MOST_NOTED
+        if not self.stale:
+            self._noted += names
 
     def starting_at(self, first: str, names: Collection[str]) -> Iterator[str]:
         if self.stale:
@@ -64,7 +73,19 @@ class SortedNames:
                 kept += set(names).difference(kept)
                 kept.sort()
             self._names, self.stale = kept, False
-        return islice(self._names, bisect_left(self._names, first), None)
+        else:
+            for name in self._noted:
+                place = bisect_left(self._names, name)
+                listed = self._names[place : place + 1] == [name]
+                self._names[place : place + listed] = [name] if name in names else []
+        self._noted = []
+        return self._from(first)
+
+    def _from(self, first: str) -> Iterator[str]:
+        """Yield the names a slice at a time, since another read may change the list in between."""
+        while some := self._names[(place := bisect_left(self._names, first)) : place + _NAMES_PER_SLICE]:
+            yield from some
+            first = some[-1] + "\0"
 
 
 class View:
@@ -87,17 +108,22 @@ class View:
         self.watches: set[Watch] = set()
         self._order = SortedNames()
         self._waiting_order = SortedNames()
+        self._stream_order = SortedNames()
+        self._labels = StreamLabels()
 
     def show(self, outcome: Outcome) -> None:
         """Make an outcome visible and pass it to the watches. Its records must be in the log."""
+        for index in (self._stream_order, self._labels):
+            index.stale |= self.planner is not self.scheduler.planner
+            index.note(outcome.edited)
         self.revision, self.planner, self._waiting_order.stale = outcome.revision, self.scheduler.planner, True
         self.outcomes += 1
         self.next_outcome.set()
         self.next_outcome = asyncio.Event()
         self.machines = outcome.machines
         for name, value in outcome.layouts.items():
-            if value is None or name not in self.layouts:
-                self._order.stale = True
+            if not self._order.stale and (value is None or name not in self.layouts):
+                self._order.note((name,))
             if value is None:
                 self.layouts.pop(name, None)
             else:
@@ -160,6 +186,17 @@ class View:
 
     def names_from(self, first: str) -> Iterator[str]:
         return self._order.starting_at(first, self.layouts)
+
+    def streams_from(self, first: str) -> Iterator[str]:
+        """Yield the streams' names in order, also of those that have no layout."""
+        return self._stream_order.starting_at(first, self.planner.state.streams)
+
+    def labels(self) -> Read[StreamLabels]:
+        """Return the streams' labels. They are up to date until the read next yields."""
+        while self._labels.behind:
+            yield
+            self._labels.catch_up(self.planner.state.streams)
+        return self._labels
 
     def waiting_from(self, first: str, role: Role | None) -> Iterator[str]:
         """Yield the names with unmet demands in order. With a role, it may leave out those that do not lack it."""

@@ -2,8 +2,8 @@
 
 `Planner` keeps a layout up to date as streams and streamers are edited, and `plan_cluster` plans a whole cluster once.
 `rules` says who may take a role and who wins it, `state` holds the layout and its indexes, `steps` changes the layout,
-and `queries` answers questions about it. `capacity` plans variations of a cluster. What each role means is in
-`headend.model.roles`.
+and `queries` answers questions about it. `capacity` plans variations of a cluster, and `trial` tries a few edits.
+What each role means is in `headend.model.roles`.
 
 One run of `Planner.plan` does this:
 

@@ -1,6 +1,6 @@
 """Turns inventory's commits and the time into the records that placement appends."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -42,6 +42,7 @@ class Outcome:
     changes: Mapping[str, Sequence[Change]]
     time: Timestamp
     machines: Mapping[str, Machine]  # all of them, as they were planned
+    edited: Collection[str] = ()  # the streams whose settings may have changed, unless the planner is a new one
 
 
 class Scheduler:
@@ -230,11 +231,12 @@ class Scheduler:
     def _plan(self, position: Position, now: float) -> Outcome:
         self._startup_delay.planned()
         time = Timestamp(seconds=int(now), nanos=int(now % 1 * 1e9))
+        edited = self._inputs.edits.streams.keys()
         layouts, changes = self._update_layouts(time, now)
         self.wake_time = self._next_deadline()
         records = [Record(STREAM_PREFIX + name, value) for name, value in layouts.items()]
         records = self._cursor.advance(position, records + self.measurements.take_records())
-        return Outcome(records, position.checkpoint.revision, layouts, changes, time, self._machines)
+        return Outcome(records, position.checkpoint.revision, layouts, changes, time, self._machines, edited)
 
     def _update_layouts(self, time: Timestamp, now: float) -> tuple[dict[str, bytes | None], dict[str, list[Change]]]:
         """Plan the edits, and return the layouts to append and the changes, both by stream."""

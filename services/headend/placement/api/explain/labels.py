@@ -1,18 +1,19 @@
 """Required labels that nobody on the other side has, and what may have been meant."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence, Set
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from functools import lru_cache, partial
 from heapq import nsmallest
 from itertools import chain, islice
 from operator import attrgetter
 from typing import NamedTuple
 
 from headend.model.errors import near_match
-from headend.model.labels import REQUIRED, Labels, parse_labels
+from headend.model.labels import REQUIRED, parse_labels
 from headend.model.stream import Stream
 from headend.model.streamer import Streamer
 from headend.model.wording import counted
+from headend.placement.api.stream_labels import StreamLabels
+from headend.placement.planner.state.fleet import Fleet
 from headend.v1 import explanation_pb2 as pb
 
 MAX_LABEL_WARNINGS = 100
@@ -23,17 +24,44 @@ class _Side(NamedTuple):
     """A group of streams or of streamers, with all the labels that they have."""
 
     noun: str
-    members: Collection[Stream] | Collection[Streamer]
-    labels: Labels
+    words: Set[str]
+    required: Set[str]
+    requiring: Callable[[Sequence[str]], Mapping[str, Collection[str]]]  # the names of those that require each word
 
 
 def _side(noun: str, members: Collection[Stream] | Collection[Streamer]) -> _Side:
-    return _Side(noun, members, parse_labels(set(chain.from_iterable(map(attrgetter("labels"), members)))))
+    labels = parse_labels(set(chain.from_iterable(map(attrgetter("labels"), members))))
+    return _Side(noun, labels.words, labels.required, partial(_requiring, members))
+
+
+def _requiring(members: Collection[Stream] | Collection[Streamer], words: Sequence[str]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {word: [] for word in words}
+    wanted = {REQUIRED + word for word in words}
+    for member in members:
+        for label in wanted.intersection(member.labels):
+            names[label.removeprefix(REQUIRED)].append(member.name)
+    return names
 
 
 def unknown_labels(streams: Collection[Stream], streamers: Collection[Streamer]) -> list[pb.Warning]:
     """Warn of each label that a stream requires and no streamer has, and the other way round."""
-    ours, theirs = _side("stream", streams), _side("streamer", streamers)
+    return _lacking_on_either(_side("stream", streams), _side("streamer", streamers))
+
+
+def unknown_labels_in(streams: StreamLabels, fleet: Fleet) -> list[pb.Warning]:
+    """Give the warnings of `unknown_labels` for a planner's cluster, from its indexes."""
+
+    def requiring(words: Sequence[str]) -> dict[str, list[str]]:
+        pools = [pool for kind, pool in fleet.pools.items() if not kind.labels.required.isdisjoint(words)]
+        return _requiring([streamer.settings for pool in pools for streamer in pool.values()], words)
+
+    ours = _Side("stream", streams.words.keys(), streams.requiring.keys(), lambda _: streams.requiring)
+    words = set[str]().union(*(kind.labels.words for kind in fleet.pools))
+    required = set[str]().union(*(kind.labels.required for kind in fleet.pools))
+    return _lacking_on_either(ours, _Side("streamer", words, required, requiring))
+
+
+def _lacking_on_either(ours: _Side, theirs: _Side) -> list[pb.Warning]:
     return list(islice(chain(_lacking(ours, theirs), _lacking(theirs, ours)), MAX_LABEL_WARNINGS))
 
 
@@ -41,7 +69,7 @@ def unknown_labels_of(stream: Stream, streams: Collection[Stream], streamers: Se
     """Warn of the stream's own unknown labels, and of those that keep it off a streamer of its namespace."""
     warnings = _lacking(_side("stream", [stream]), _side("streamer", streamers))
     neighbours = _side("streamer", [streamer for streamer in streamers if streamer.namespace == stream.namespace])
-    theirs = _lacking(neighbours, _side("stream", streams)) if neighbours.labels.required else ()
+    theirs = _lacking(neighbours, _side("stream", streams)) if neighbours.required else ()
     return list(islice(chain(warnings, theirs), MAX_LABEL_WARNINGS))
 
 
@@ -60,28 +88,22 @@ def _nearest(word: str, words: tuple[str, ...]) -> str | None:
 
 
 def _lacking(asking: _Side, offering: _Side) -> Iterator[pb.Warning]:
-    unknown = sorted(asking.labels.required - offering.labels.words)[:MAX_LABEL_WARNINGS]
+    unknown = nsmallest(MAX_LABEL_WARNINGS, (word for word in asking.required if word not in offering.words))
     if not unknown:
         return
-    wanted = {REQUIRED + word for word in unknown}
-    counts: Counter[str] = Counter()
-    first: dict[str, str] = {}
-    for member in asking.members:
-        for label in wanted.intersection(member.labels):
-            counts[label] += 1
-            first[label] = min(first.get(label, member.name), member.name)
+    requiring = asking.requiring(unknown)
     by_length: dict[int, list[str]] = {}
-    for word in sorted(offering.labels.words):
+    for word in sorted(offering.words):
         by_length.setdefault(len(word), []).append(word)
     for word in unknown:
-        label = REQUIRED + word
+        label, first = REQUIRED + word, min(requiring[word])
         alike = (by_length.get(len(word) + step, ()) for step in (0, -1, 1, -2, 2, -3, 3))
         hint = suggestion(word, set(islice(chain.from_iterable(alike), 10 * _MAX_COMPARED)))
-        others = counts[label] - 1
+        others = len(requiring[word]) - 1
         who = f"and {counted(others, f'other {asking.noun}')} have" if others else "has"
         warning = pb.Warning(
             kind=pb.WARNING_KIND_UNKNOWN_LABEL,
-            message=f"The {asking.noun} {first[label]} {who} {label}, and no {offering.noun} has {word!r}{hint}",
+            message=f"The {asking.noun} {first} {who} {label}, and no {offering.noun} has {word!r}{hint}",
         )
-        setattr(warning, asking.noun, first[label])
+        setattr(warning, asking.noun, first)
         yield warning

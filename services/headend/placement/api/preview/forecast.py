@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from headend.model.layout import Action, Cause, Change, UnmetDemand
-from headend.model.stream import Stream
-from headend.placement.api.advice import weaknesses, worsened
+from headend.model.roles import COUNTED_ROLES
+from headend.placement.api.advice import Scope, weaknesses, worsened
 from headend.placement.api.preview.impact import availabilities, impact_warnings
-from headend.placement.api.preview.sandbox import PlannerSandbox
+from headend.placement.api.preview.sandbox import Proposal, Sandbox
+from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.steps.draining import drain_of
-from headend.placement.scheduler.inputs import Machine
 from headend.v1.explanation_pb2 import Warning as WarningMessage
 
 
@@ -32,32 +32,30 @@ class Forecast:
     staying_archives: list[str] = field(default_factory=list)
 
 
-def forecast(
-    sandbox: PlannerSandbox,
-    streams: Mapping[str, Stream],
-    machines: Mapping[str, Machine],
-    lost: Iterable[str],
-    own_drains: Set[str],
-) -> Forecast:
-    """Plan the cluster with these streams and machines. The drains of `own_drains` count as part of the change."""
-    planner, running = sandbox.start(), sandbox.draining - own_drains
-    before, weak = availabilities(planner.state), weaknesses(planner.state)
-    leaving_anyway: set[tuple[str, str]] = set()
+def forecast(sandbox: Sandbox, proposal: Proposal) -> Forecast:
+    """Plan the proposal, and compare the cluster before and after it."""
+    planner, running, real = sandbox.start(), sandbox.draining - proposal.own_drains, sandbox.real_state
+    state, scope = planner.state, None
+    if real is None:
+        before, weak = availabilities(state), weaknesses(state)
+    planned = sandbox.apply(planner, proposal)
+    unchanged = sandbox.start() if running or sandbox.has_holds else None
+    drained = sandbox.apply(unchanged, Proposal()) if unchanged else []
+    if real is not None:
+        scope = _touched(real, proposal.streams, [*planned, *drained], sandbox.renamed)
+        before, weak = availabilities(real, scope.streams), weaknesses(real, scope)
+    leaving_anyway = {(each.stream, each.streamer) for each in drained if _drains(each, running)}
     later_anyway: set[Change] = set()
-    if running or sandbox.has_holds:
-        unchanged = sandbox.start()
-        drained = sandbox.apply(unchanged, sandbox.streams, sandbox.machines, ())
-        leaving_anyway = {(each.stream, each.streamer) for each in drained if _drains(each, running)}
-        weak = weaknesses(unchanged.state)
-        after_drains = availabilities(unchanged.state)
-        before |= {name: after_drains[name] for name, _ in leaving_anyway}
+    if unchanged:
+        weak = weaknesses(unchanged.state, scope)
+        before |= availabilities(unchanged.state, (name for name, _ in leaving_anyway))
         later_anyway = {change for _, changes in sandbox.end_holds(unchanged) for change in changes}
 
-    changes, ongoing = _split(sandbox.apply(planner, streams, machines, lost), leaving_anyway)
-    state = planner.state
-    warnings = list(impact_warnings(before, state, changes, sandbox.renamed))
-    result = Forecast(changes, warnings, list(planner.unmet()), ongoing, worsened(weak, state))
-    for name in sorted(own_drains):
+    changes, ongoing = _split(planned, leaving_anyway)
+    after = availabilities(state, scope.streams if scope else None)
+    warnings = list(impact_warnings(before, after, state, changes, sandbox.renamed))
+    result = Forecast(changes, warnings, list(planner.unmet()), ongoing, worsened(weak, state, scope))
+    for name in sorted(proposal.own_drains):
         streamer = state.streamers[name]
         stuck = drain_of(state, streamer, len(streamer.held)).examples
         result.staying_roles += [UnmetDemand(r.stream, r.role, r.missing, r.reasons, name) for r in stuck]
@@ -69,6 +67,13 @@ def forecast(
             result.later_changes += [each for each in later if each.stream in own]
             result.later_time = time
     return result
+
+
+def _touched(before: State, edited: Iterable[str], changes: list[Change], renamed: Mapping[str, str]) -> Scope:
+    """Return all whose availability or advice may differ after edits of streams alone."""
+    streams = {*edited, *(renamed.get(each.stream, each.stream) for each in changes), *(c.stream for c in changes)}
+    holders = (holder for name in edited if (stream := before.streams.get(name)) for holder in stream.holders)
+    return Scope(streams, {*holders, *(each.streamer for each in changes if each.role in COUNTED_ROLES)})
 
 
 def _drains(change: Change, streamers: Set[str]) -> bool:

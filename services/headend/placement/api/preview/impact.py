@@ -1,6 +1,6 @@
 """What a change would cost: streams that stop, recordings that stop, and archives that are deleted or out of reach."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from headend.model.duration import format_duration
@@ -27,12 +27,18 @@ _ABSENT = Availability(False, False, None)
 _GIVES_WAY = "it would give way to a stream of higher priority"
 
 
-def availabilities(state: State) -> dict[str, Availability]:
-    return {name: _availability(state, stream) for name, stream in state.streams.items()}
+def availabilities(state: State, names: Iterable[str] | None = None) -> dict[str, Availability]:
+    """Return the availability of those of these streams that exist, or of all."""
+    streams = state.streams.values() if names is None else filter(None, map(state.streams.get, names))
+    return {stream.name: _availability(state, stream) for stream in streams}
 
 
 def impact_warnings(
-    before: Mapping[str, Availability], state: State, changes: Sequence[Change], renamed: Mapping[str, str]
+    before: Mapping[str, Availability],
+    after: Mapping[str, Availability],
+    state: State,
+    changes: Sequence[Change],
+    renamed: Mapping[str, str],
 ) -> Iterator[pb.Warning]:
     """Compare each stream's availability before and after the changes, and warn of every loss.
 
@@ -41,7 +47,6 @@ def impact_warnings(
     former_holders: dict[str, set[str]] = {}
     for former, owner in renamed.items():
         former_holders.setdefault(owner, set()).update(state.fleet.archives.of(former))
-    after = availabilities(state)
     # A machine that is approved, or comes within reach, begins the grace period of what it holds.
     reached = {
         renamed.get(c.stream, c.stream) for c in changes if c.action is Action.ADD and c.role is Role.DVR_CLEANUP

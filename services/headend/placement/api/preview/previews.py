@@ -1,30 +1,33 @@
-"""The answers that need a copy of the planner: previews, and the single points of failure."""
+"""The answers that need a second planner: previews, and the single points of failure."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from math import ceil
 from typing import Any, TypeVar
 
 from headend.model import bounds
 from headend.placement.api.assessing import assessor_of
-from headend.placement.api.explain.labels import unknown_labels
-from headend.placement.api.preview.forecast import forecast
+from headend.placement.api.explain.labels import unknown_labels, unknown_labels_in
+from headend.placement.api.preview.forecast import Forecast, forecast
 from headend.placement.api.preview.request import PreviewRequest
-from headend.placement.api.preview.sandbox import PlannerSandbox
+from headend.placement.api.preview.sandbox import CopySandbox, Proposal, TrialSandbox
 from headend.placement.api.standbys import standbys_of, standbys_to_proto, standing_in
-from headend.placement.api.view import View
+from headend.placement.api.view import Read, View
 from headend.placement.planner.queries.losses import off_air_after_loss
+from headend.placement.planner.state.overlay import TooLargeError
 from headend.placement.scheduler.layouts import change_to_proto
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import exhausted
 from headend.serving.parts import next_part, weight
 from headend.v1 import placement_pb2 as api
+from headend.v1.explanation_pb2 import Warning as WarningMessage
 from headend.v1.health_pb2 import StandbyHealth
 from headend.wire.layout import unmet_to_proto
 
 MAX_OPEN_PREVIEWS = 8
+MAX_TRIED_STREAMS = 10
 _EXAMPLES = 3
 _IF_LATE = "no part came for {seconds} s: close the call's sending side to get the answer"
 
@@ -32,7 +35,7 @@ T = TypeVar("T")
 
 
 class Previews:
-    """Runs previews within limits. A sandbox is as large as the planner, so there is one at a time."""
+    """Runs previews within limits. A copy is as large as the planner, so there is one at a time."""
 
     def __init__(self, view_at: Callable[[int], Awaitable[View]], clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
@@ -48,14 +51,18 @@ class Previews:
                 if sum(self._held.values()) > bounds.MAX_FILE_BYTES:
                     raise exhausted(f"the previews that are open at once may hold {bounds.MAX_FILE_BYTES >> 20} MiB")
                 await asyncio.to_thread(request.add, part)
-            answer = await self._in_sandbox(request.min_revision, lambda sandbox: _preview(sandbox, request))
+            if (names := request.few_streams(MAX_TRIED_STREAMS)) is not None:
+                view = await self._view_at(request.min_revision)
+                with suppress(TooLargeError):
+                    return _parts(*await view.read(_tried(view, request, names)))
+            answer = await self._on_copy(request.min_revision, lambda sandbox: _preview(sandbox, request))
             if lost := set(answer[0].lost_streamers):
                 _append_in_chunks(answer, "standbys", await self._standing_in(request.min_revision, lost))
             return answer
 
     async def critical_streamers(self, min_revision: int) -> api.ListCriticalStreamersResponse:
         with self._open():
-            return await self._in_sandbox(min_revision, _critical_streamers)
+            return await self._on_copy(min_revision, _critical_streamers)
 
     async def _standing_in(self, min_revision: int, lost: set[str]) -> list[StandbyHealth]:
         """Return how ready the standbys of the lost ingests are. That rests on reports, which a sandbox lacks."""
@@ -75,11 +82,11 @@ class Previews:
         finally:
             del self._held[call]
 
-    async def _in_sandbox(self, min_revision: int, work: Callable[[PlannerSandbox], T]) -> T:
+    async def _on_copy(self, min_revision: int, work: Callable[[CopySandbox], T]) -> T:
         view = await self._view_at(min_revision)
         async with self._sandbox_lock:
             async with view.read_lock():
-                sandbox = PlannerSandbox(view)
+                sandbox = CopySandbox(view)
             working = asyncio.get_running_loop().run_in_executor(None, work, sandbox)
             try:
                 return await asyncio.shield(working)
@@ -87,12 +94,35 @@ class Previews:
                 await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the lock
 
 
-def _preview(sandbox: PlannerSandbox, request: PreviewRequest) -> list[api.PreviewChangeResponse]:
+def _tried(view: View, request: PreviewRequest, names: list[str]) -> Read[tuple[int, Forecast, list[WarningMessage]]]:
+    """Preview edits of a few streams on the planner's own state, in one turn. Raises TooLargeError."""
+    labels = yield from view.labels()
+    state = view.planner.state
+    present = {name: state.streams[name].settings for name in names if name in state.streams}
+    edits = _edits(present, request.streams(present))
+    result = forecast(TrialSandbox(view), Proposal(edits))
+    with labels.supposing(edits):
+        return view.revision, result, unknown_labels_in(labels, state.fleet)
+
+
+def _preview(sandbox: CopySandbox, request: PreviewRequest) -> list[api.PreviewChangeResponse]:
     streams, machines = request.streams(sandbox.streams), request.machines(sandbox.machines, sandbox.pending_streamers)
-    lost = request.lost(machines)
-    result = forecast(sandbox, streams, machines, lost, request.own_drains(sandbox.machines, machines))
+    lost, own_drains = request.lost(machines), frozenset(request.own_drains(sandbox.machines, machines))
+    edits = _edits(sandbox.streams, streams), _edits(sandbox.machines, machines)
+    result = forecast(sandbox, Proposal(*edits, [machines[name] for name in lost], own_drains))
     labels = unknown_labels(streams.values(), [machine.streamer for machine in machines.values()])
-    parts = [api.PreviewChangeResponse(revision=sandbox.revision, lost_streamers=lost)]
+    return _parts(sandbox.revision, result, labels, lost)
+
+
+def _edits(before: Mapping[str, T], after: Mapping[str, T]) -> dict[str, T | None]:
+    edits: dict[str, T | None] = dict.fromkeys(before.keys() - after.keys())
+    return edits | {name: value for name, value in after.items() if value is not before.get(name)}
+
+
+def _parts(
+    revision: int, result: Forecast, labels: list[WarningMessage], lost: Sequence[str] = ()
+) -> list[api.PreviewChangeResponse]:
+    parts = [api.PreviewChangeResponse(revision=revision, lost_streamers=lost)]
     if result.later_time is not None:
         parts[0].later_time.FromSeconds(ceil(result.later_time))
     _append_in_chunks(parts, "warnings", [*result.warnings, *labels])
@@ -115,7 +145,7 @@ def _append_in_chunks(parts: list[api.PreviewChangeResponse], field: str, entrie
         size += (len(entry) if isinstance(entry, str) else entry.ByteSize()) + 4
 
 
-def _critical_streamers(sandbox: PlannerSandbox) -> api.ListCriticalStreamersResponse:
+def _critical_streamers(sandbox: CopySandbox) -> api.ListCriticalStreamersResponse:
     planner = sandbox.start()
     losses = [(name, off_air) for name in sorted(sandbox.machines) if (off_air := off_air_after_loss(planner, name))]
     losses.sort(key=lambda loss: -len(loss[1]))

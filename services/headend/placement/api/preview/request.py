@@ -71,6 +71,14 @@ class PreviewRequest:
         self._as_updates |= part.as_updates
         self.min_revision = max(self.min_revision, part.min_revision)
 
+    def few_streams(self, most: int) -> list[str] | None:
+        """Return the names of the streams that it lists or deletes, if it does nothing else and has at most so many."""
+        lost = self._lost_streamers or self._lost_labels or self._lost_zones
+        if self._prune or self._streamers or self._deleted_streamers or lost:
+            return None
+        few = len(self._streams) + len(self._deleted_streams) <= most
+        return [*self._streams, *self._deleted_streams] if few else None
+
     def streams(self, present: Mapping[str, Stream]) -> dict[str, Stream]:
         listed = {name: self._with_kept(stream, present.get(name)) for name, stream in self._streams.items()}
         return _merged(present, listed, self._deleted_streams, "stream", self._prune)

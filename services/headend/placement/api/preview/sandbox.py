@@ -1,7 +1,8 @@
-"""A second planner that starts where the leading one stands, and on which anything may be tried."""
+"""Planners that start where the leading one stands, and on which a change may be tried."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from headend.model.layout import Change
@@ -9,30 +10,99 @@ from headend.model.stream import Stream
 from headend.model.streamer import Connection
 from headend.placement.api.view import View
 from headend.placement.planner import Planner
+from headend.placement.planner.state.overlay import TooLargeError
+from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.steps.move_limit import MoveLimit
+from headend.placement.planner.trial import Trial
 from headend.placement.scheduler.inputs import Machine
 from headend.placement.scheduler.layouts import assignments_in
 
 
-class PlannerSandbox:
-    """A copy of the planner's inputs, from which a second planner is built.
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """The edits to try, in which None stands for a removal. The drains of `own_drains` count as part of them."""
 
-    Create it under `view.read_lock`, which takes a moment. Its methods are slow, need no lock, and belong on a thread.
-    """
+    streams: Mapping[str, Stream | None] = field(default_factory=dict)
+    machines: Mapping[str, Machine | None] = field(default_factory=dict)
+    lost: Sequence[Machine] = ()
+    own_drains: frozenset[str] = frozenset()
+
+
+class Sandbox(ABC):
+    """Plans proposals as the scheduler would. Create it under `view.read_lock`."""
+
+    real_state: State | None = None  # if it stays as it is while the sandbox is in use
 
     def __init__(self, view: View) -> None:
-        state = view.planner.state
         self.revision = view.revision
-        self.pending_streamers = view.scheduler.pending_streamers.names()
-        self._streams = list(state.streams.values())  # a change of settings makes a new one
-        self._streamers = [(each.settings, each.status, each.running) for each in state.streamers.values()]
-        self.renamed = dict(view.scheduler.renamed)
-        self._layouts = dict(view.layouts)
-        self.draining = {settings.name for settings, _, _ in self._streamers if settings.draining}
+        self.renamed = view.scheduler.renamed
+        self.draining = {each.name for each in view.planner.state.streamers.values() if each.settings.draining}
         self._backoff = view.scheduler.backoff.copy()
         self.has_holds = self._backoff.next_release() is not None
         self._overdue = view.scheduler.moves.overdue()
-        self._measurements = view.scheduler.measurements.copy()
+        self._measurements = view.scheduler.measurements
+
+    @abstractmethod
+    def start(self) -> Planner:
+        """Return a new planner in the state of the real one, with its drains paused."""
+
+    def apply(self, planner: Planner, proposal: Proposal) -> list[Change]:
+        """Return what a started planner changes for a proposal, with every drain taken as far as it goes."""
+        for name, stream in proposal.streams.items():
+            if stream is None:
+                planner.remove_stream(name)
+            else:
+                planner.put_stream(self._measurements.applied_to(stream))
+        for name, machine in proposal.machines.items():
+            if machine is None:
+                planner.remove_streamer(name)
+            else:
+                planner.put_streamer(machine.streamer, machine.status)
+        for machine in proposal.lost:
+            planner.put_streamer(machine.streamer, replace(machine.status, connection=Connection.OFFLINE))
+        planner.limit_moves(None)
+        changes = planner.plan()
+        for move in self._overdue:
+            changes += planner.reassign_failed(move)
+        return changes
+
+    def end_holds(self, planner: Planner) -> Iterator[tuple[float, list[Change]]]:
+        """End the holds on relief in their order, and yield each time with what the planner then changes."""
+        backoff = self._backoff.copy()
+        while (time := backoff.next_release()) is not None:
+            backoff.apply_holds(planner, time)
+            yield time, planner.plan()
+
+
+class TrialSandbox(Sandbox):
+    """Tries edits of streams on the real planner's state, under the lock. Its methods may raise TooLargeError."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._real, self.real_state = view.planner, view.planner.state
+
+    def start(self) -> Planner:
+        planner = Trial(self._real, self.draining)
+        planner.limit_moves(MoveLimit(0, set()))
+        if planner.plan():  # the real planner has work left, so its state is not the one to compare with
+            raise TooLargeError
+        return planner
+
+
+class CopySandbox(Sandbox):
+    """A copy of the planner's inputs, from which a second planner is built, and on which anything may be tried.
+
+    Creating it takes a moment. Its methods are slow, need no lock, and belong on a thread.
+    """
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        state = view.planner.state
+        self.renamed, self._measurements = dict(self.renamed), self._measurements.copy()
+        self.pending_streamers = view.scheduler.pending_streamers.names()
+        self._streams = list(state.streams.values())  # a change of settings makes a new one
+        self._streamers = [(each.settings, each.status, each.running) for each in state.streamers.values()]
+        self._layouts = dict(view.layouts)
         self._pinned, self._exempt, self._flapping = set(state.pinned), set(state.relief_exempt), set(state.flapping)
 
     @cached_property
@@ -44,7 +114,6 @@ class PlannerSandbox:
         return {each.name: Machine(each, replace(status, running=running)) for each, status, running in self._streamers}
 
     def start(self) -> Planner:
-        """Build a planner in the state of the real one, with its drains paused."""
         planner = Planner(assignments_in(self._layouts))
         for machine in self.machines.values():
             planner.put_streamer(machine.streamer, machine.status)
@@ -61,31 +130,3 @@ class PlannerSandbox:
         planner.limit_moves(MoveLimit(0, set()))
         planner.plan()
         return planner
-
-    def apply(
-        self, planner: Planner, streams: Mapping[str, Stream], machines: Mapping[str, Machine], lost: Iterable[str]
-    ) -> list[Change]:
-        """Return what a started planner changes for this cluster, with every drain taken as far as it goes."""
-        for name in self.streams.keys() - streams.keys():
-            planner.remove_stream(name)
-        for name, stream in streams.items():
-            if stream is not self.streams.get(name):
-                planner.put_stream(self._measurements.applied_to(stream))
-        for name in self.machines.keys() - machines.keys():
-            planner.remove_streamer(name)
-        for machine in machines.values():
-            planner.put_streamer(machine.streamer, machine.status)
-        for machine in map(machines.__getitem__, lost):
-            planner.put_streamer(machine.streamer, replace(machine.status, connection=Connection.OFFLINE))
-        planner.limit_moves(None)
-        changes = planner.plan()
-        for move in self._overdue:
-            changes += planner.reassign_failed(move)
-        return changes
-
-    def end_holds(self, planner: Planner) -> Iterator[tuple[float, list[Change]]]:
-        """End the holds on relief in their order, and yield each time with what the planner then changes."""
-        backoff = self._backoff.copy()
-        while (time := backoff.next_release()) is not None:
-            backoff.apply_holds(planner, time)
-            yield time, planner.plan()

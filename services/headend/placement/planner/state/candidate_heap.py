@@ -14,7 +14,7 @@ from headend.model.layout import Reason
 from headend.placement.planner.rules.fit import Constraints, NodeClass
 from headend.placement.planner.rules.load import StreamerState
 from headend.placement.planner.rules.ranking import NAME, ROLES_HELD, Rank, rank_key
-from headend.placement.planner.state.candidate_tree import CandidateTree
+from headend.placement.planner.state.candidate_tree import CandidateTree, Wish
 
 
 class CandidateHeap:
@@ -56,11 +56,11 @@ class CandidateHeap:
         if self._tree is not None:
             self._tree.requeue(streamer.name)
 
-    def tree(self) -> CandidateTree:
-        """Returns the same candidates as a tree, and builds that on first use."""
+    def best_in_tree(self, wish: Wish) -> StreamerState | None:
+        """Searches the same candidates as a tree, and builds that on first use."""
         if self._tree is None:
             self._tree = CandidateTree(self.members, self._preferences, self._writes)
-        return self._tree
+        return self._tree.best(wish)
 
     def best(self, kbps: float, cpu: float, holders: Container[str], spare_cpu_only: bool) -> StreamerState | None:
         """Returns the best streamer, other than `holders`, that may take a role of this cost."""

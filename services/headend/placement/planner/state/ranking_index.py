@@ -95,7 +95,7 @@ class RankingIndex:
         kbps, cpu = stream.cost(role)
         best = candidates.best(kbps, cpu, stream.holders, spare_cpu_only)
         if best is not None and (best.zone in zones or (stream.archive_kbit > best.fill_room and stream.fill(role))):
-            return candidates.tree().best(Wish(kbps, cpu, stream.fill(role), zones, stream.holders, spare_cpu_only))
+            return candidates.best_in_tree(Wish(kbps, cpu, stream.fill(role), zones, stream.holders, spare_cpu_only))
         return best
 
     def winner_or_promotion(self, stream: StreamState, role: Role, leaving: str = "") -> StreamerState | None:

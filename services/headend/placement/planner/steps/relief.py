@@ -1,6 +1,6 @@
 """Moves work off online streamers that are over their network or CPU limit. It never stops a stream."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Final
 
@@ -48,6 +48,14 @@ class Relief:
         self._stuck: dict[_Key, _Stuck] = {}
         self._stuck_on: dict[str, set[_Key]] = {}
         self._unblocked: set[_Key] = set()
+
+    def copy_for(self, state: State) -> "Relief":
+        """Returns the relief of a copy of the state. What is stuck is in order of name, as a new planner finds it."""
+        other = Relief(state)
+        for key, stuck in self._stuck.items():
+            other._stuck[key] = replace(stuck, streamers=dict.fromkeys(sorted(stuck.streamers)))
+        other._stuck_on = {name: set(keys) for name, keys in self._stuck_on.items()}
+        return other
 
     def has_work(self) -> bool:
         return bool(self._state.changed_streamers or self._unblocked)

@@ -1,0 +1,91 @@
+"""Tries edits of a few streams without a copy of the whole planner.
+
+A trial is a planner like any other, whose state starts as that of the real one. It copies each stream and streamer when
+it first looks at it, so it costs what the real change would, and the real planner stays as it is. That must not plan
+while the trial is in use, so a trial gives up with TooLargeError once it has made `MAX_COPIES`.
+"""
+
+from copy import copy
+from typing import Final
+
+from headend.model.layout import Role
+from headend.placement.planner.planner import Planner
+from headend.placement.planner.rules.demands import StreamState
+from headend.placement.planner.rules.load import StreamerState
+from headend.placement.planner.state.overlay import TooLargeError, overlay
+from headend.placement.planner.state.planner_state import State
+from headend.placement.planner.state.role_index import RoleIndex
+from headend.placement.planner.state.trial_ranking import TrialRanking
+from headend.placement.planner.steps.draining import Draining
+from headend.placement.planner.steps.preemption import Preempting
+
+MAX_COPIES: Final = 1_000
+
+_COPIES_PER_STREAMER: Final = 5  # since every later search has to pass over it
+
+
+class Trial(Planner):
+    """Plans as `real` would. Put no streamer into it. `draining` names the streamers that are being drained."""
+
+    def __init__(self, real: Planner, draining: set[str]) -> None:
+        super().__init__()
+        self._state = state = _TrialState(real.state)
+        self._relief = real._relief.copy_for(state)
+        self._draining, self._preempting = Draining(state), Preempting(state)
+        state.changed_streamers |= draining
+
+
+class _TrialState(State):
+    """Shares with the real state only what no edit of a stream can change."""
+
+    def __init__(self, real: State) -> None:
+        super().__init__(())
+        self._real, self._copies = real, 0
+        layout, fleet = self.layout, self.fleet
+        layout.counted_of = overlay(real.layout.counted_of, _copy_roles)
+        layout.counted_on = overlay(real.layout.counted_on, _copy_roles)
+        layout.derived_of = overlay(real.layout.derived_of)
+        layout.derived_on = overlay(real.layout.derived_on, lambda _, roles: overlay(roles))
+        self.streams = overlay(real.streams, self._copy_stream)
+        vars(fleet).update(vars(real.fleet))
+        self.streamers = fleet.streamers = overlay(real.streamers, self._copy_streamer)
+        fleet.pools = dict(real.fleet.pools)  # only read, to say why a demand is unmet
+        self.ranking = TrialRanking(fleet, real.ranking)
+        self.dvr_namespaces, self.edge_namespaces = real.dvr_namespaces, real.edge_namespaces
+        self.pinned, self.relief_exempt, self.flapping = set(real.pinned), set(real.relief_exempt), set(real.flapping)
+        self.room_before, self.changed_streamers = dict(real.room_before), set(real.changed_streamers)
+        self._count(len(real.unmet_remnants))
+        self.unmet_remnants = set(real.unmet_remnants)
+        if sum(map(len, real.waiting.blocked.values())) > MAX_COPIES:
+            raise TooLargeError
+        for role, blocked in real.waiting.blocked.items():
+            for name in blocked:
+                self.waiting.block(self.streams[name], role)
+
+    def role_index(self) -> RoleIndex:
+        raise TooLargeError  # pre-emption looks at every role
+
+    def _count(self, copies: int) -> None:
+        self._copies += copies
+        if self._copies > MAX_COPIES:
+            raise TooLargeError
+
+    def _copy_stream(self, name: str, real: StreamState) -> StreamState:
+        self._count(1)
+        stream = copy(real)
+        stream.holders = self.layout.counted_of[name]
+        return stream
+
+    def _copy_streamer(self, name: str, real: StreamerState) -> StreamerState:
+        self._count(_COPIES_PER_STREAMER)
+        streamer, pools = copy(real), self.fleet.pools
+        streamer.held = self.layout.counted_on[name]
+        if (pool := pools[real.node_class]) is self._real.fleet.pools[real.node_class]:
+            pool = pools[real.node_class] = pool.copy()
+        pool[name] = streamer
+        self.ranking.add(streamer)
+        return streamer
+
+
+def _copy_roles(_: str, roles: dict[str, Role]) -> dict[str, Role]:
+    return roles.copy()

@@ -1,0 +1,176 @@
+"""A preview of a few streams gives the answer of a whole copy, leaves the planner alone, and does not grow with it."""
+
+import pickle
+import random
+import sys
+
+import pytest
+
+from headend.placement.api.explain.labels import unknown_labels
+from headend.placement.api.preview import previews
+from headend.placement.api.servicer import PlacementServicer
+from headend.placement.api.view import View
+from headend.placement.planner import trial
+from headend.rpc.refusal import RefusalError
+from headend.v1 import placement_pb2 as api
+from headend.v1.events_pb2 import StreamerRecord, StreamRecord
+from tests.placement.records import NOW, deleted, stream, streamer
+from tests.placement.scheduler.test_following import Member, World, decided
+from tests.placement.scheduler.test_scheduler import Bench, _compact
+
+
+class SmallDisks(World):
+    """Few streams ask for pre-emption, which no trial does, and some disks are too small."""
+
+    def _stream(self):
+        record = super()._stream()
+        message = StreamRecord.FromString(record.value)
+        if self.rng.random() < 0.9:
+            message.stream.preemption = 0
+        if self.rng.random() < 0.1 and not message.HasField("delete_time"):
+            message.stream.labels.append(self.rng.choice(["required_xx", "y"]))
+        return record._replace(value=message.SerializeToString())
+
+    def _streamer(self):
+        if (record := super()._streamer()).value is None:
+            return record
+        message = StreamerRecord.FromString(record.value)
+        message.streamer.status.hardware.archive_gb = self.rng.choice([0, 100, 500])
+        message.streamer.limits.streams *= self.rng.choice([1, 3])
+        if self.rng.random() < 0.05:
+            message.streamer.labels.append("required_y")
+        return record._replace(value=message.SerializeToString())
+
+
+def servicer_of(view):
+    async def view_at(_):
+        return view
+
+    return PlacementServicer(view_at, lambda: NOW)
+
+
+async def answer(view, request):
+    async def parts():
+        yield request
+
+    try:
+        return [part async for part in servicer_of(view).PreviewChange(parts(), None)]
+    except RefusalError as error:
+        return str(error)
+
+
+def proposal(world, rng):
+    with_own_dice = SmallDisks(rng.random())
+    with_own_dice.outputs = world.outputs
+    records = {record.key: StreamRecord.FromString(record.value) for record in (with_own_dice._stream() for _ in "ab")}
+    chosen = list(records.values())[: rng.choice([1, 1, 2])]
+    return api.PreviewChangeRequest(
+        streams=[each.stream for each in chosen if not each.HasField("delete_time")],
+        delete_streams=[each.stream.name for each in chosen if each.HasField("delete_time")],
+    )
+
+
+def frozen(planner):
+    """All that a planner holds but its ranking, which is a cache."""
+    ranking, planner.state.ranking = planner.state.ranking, None
+    try:
+        return pickle.dumps(planner)
+    finally:
+        planner.state.ranking = ranking
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    made, make = [], previews.CopySandbox
+    monkeypatch.setattr(previews, "CopySandbox", lambda view: made.append(1) or make(view))
+    return made
+
+
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 400), marks=pytest.mark.long)], ids=str)
+async def test_a_trial_answers_as_a_whole_copy_does_and_changes_no_real_decision(seeds, copies, monkeypatch):
+    tried, filled = 0, set()
+    for seed in seeds:
+        world, rng = SmallDisks(seed), random.Random(seed)
+        leader, unasked = Member(world), Member(world)
+        view = View(leader.scheduler, lambda: None)
+        for _ in range(20):
+            world.edit()
+            outcome = leader.step()
+            assert decided(outcome) == decided(unasked.step()), seed
+            if outcome is None:
+                continue
+            _compact(world.outputs, outcome.records)
+            view.show(outcome)
+            request, before, whole = proposal(world, rng), frozen(view.planner), len(copies)
+            told = await answer(view, request)
+            assert frozen(view.planner) == before, seed
+            if len(copies) == whole and not isinstance(told, str):
+                tried += 1
+                filled.update(field.name for field, _ in told[0].ListFields())
+            with monkeypatch.context() as patch:
+                patch.setattr(previews, "MAX_TRIED_STREAMS", -1)
+                assert told == await answer(view, request), seed
+            state = view.planner.state
+            assert list(view.streams_from("")) == sorted(state.streams)
+            assert list(view.names_from("cam1")) == sorted(name for name in view.layouts if name >= "cam1")
+            summary = await servicer_of(view).SummarizeLayout(api.SummarizeLayoutRequest(), None)
+            settings = ([each.settings for each in group.values()] for group in (state.streams, state.streamers))
+            assert list(summary.warnings) == unknown_labels(*settings)
+    assert tried > 10 * len(seeds)
+    assert filled >= {"changes", "warnings", "advice", "unmet_demands"}
+
+
+def shown(bench):
+    view = View(bench.scheduler, lambda: None)
+    view.show(bench.write(stream("last")))
+    return view
+
+
+def cluster(streamers):
+    machines = [streamer(f"m{n}", zone=f"z{n % 3}", labels=["x"], knows_standby=True) for n in range(streamers)]
+    cams = [stream(f"cam{n}", labels=["required_x"], standby=True) for n in range(10 * streamers)]
+    return Bench(*machines, streamer("edge", kind="KIND_EDGE", labels=["x"]), *cams)
+
+
+async def calls_made(work):
+    count = 0
+
+    def note(*_):
+        nonlocal count
+        count += 1
+
+    sys.setprofile(note)
+    try:
+        await work
+    finally:
+        sys.setprofile(None)
+    return count
+
+
+ONE_MORE = api.PreviewChangeRequest(streams=[{"name": "new", "sources": ["rtsp://a/b"], "standby": True}])
+READS = {
+    "preview": lambda view: answer(view, ONE_MORE),
+    "preview of a delete": lambda view: answer(view, api.PreviewChangeRequest(delete_streams=["cam7"])),
+    "assignments": lambda view: servicer_of(view).ListAssignments(api.ListAssignmentsRequest(page_size=20), None),
+    "health": lambda view: servicer_of(view).ListStreamHealth(api.ListStreamHealthRequest(page_size=20), None),
+}
+
+
+async def test_a_page_or_a_preview_after_a_write_does_no_more_work_in_a_larger_cluster():
+    counts = {name: [] for name in READS}
+    for bench in (cluster(10), cluster(200)):
+        view = shown(bench)
+        for number, (name, read) in enumerate(READS.items()):
+            await read(view)
+            view.show(bench.write(stream(f"more{number}"), deleted(f"cam{number}")))
+            counts[name].append(await calls_made(read(view)))
+    assert {name: pair for name, pair in counts.items() if pair[1] > 1.5 * pair[0]} == {}
+
+
+async def test_a_trial_that_grows_too_large_leaves_the_answer_to_a_whole_copy(copies, monkeypatch):
+    view = shown(cluster(4))
+    told = await answer(view, ONE_MORE)
+    assert (len(told[0].changes), copies) == (3, [])
+    monkeypatch.setattr(trial, "MAX_COPIES", 3)
+    assert await answer(view, ONE_MORE) == told
+    assert copies

@@ -11,6 +11,7 @@ from sqlalchemy import Delete, Update
 from headend.inventory.heartbeats import heartbeat_store
 from headend.inventory.outbox import rows as outbox_rows
 from headend.inventory.storage import store, streams
+from headend.inventory.storage.comparing import Compared
 from headend.inventory.storage.tables import CLUSTER, HOLD, OUTBOX, REQUEST, STREAM, STREAMER, TOKEN
 from headend.sql.errors import DatabaseDownError
 
@@ -47,6 +48,15 @@ class Write(store.Write):
     def insert(self, table, rows):
         for row in rows:
             self.sql.insert(table, Row(**_blank(table) | row))
+
+    def insert_columns(self, table, columns, same):
+        self.insert(
+            table, [dict(zip(columns, row, strict=True), **same) for row in zip(*columns.values(), strict=True)]
+        )
+
+    def compare_streams(self, names, settings):
+        rows = self.rows(STREAM, names)
+        return Compared(set(), {row.name for row in rows}, {row.name for row in rows if row.renamed_to})
 
     def update(self, table, rows):
         for name, columns in rows.items():

@@ -24,7 +24,8 @@ _JOINERS = "\u200c\u200d\u180e"
 
 
 def valid_stream_name(name: str) -> str:
-    _require_name(name)
+    if not 0 < len(name) <= bounds.MAX_NAME_LENGTH:
+        _require_name(name)
     if not _STREAM_NAME.fullmatch(name):
         raise ValueError(f"{quoted(name)} is not a stream name: use segments of {_SEGMENT_RULE}, joined by '/'")
     if name in RESERVED_STREAM_NAMES:

@@ -31,6 +31,13 @@ _DATAGRAM_PREFIXES = tuple(f"{scheme}://" for scheme in DATAGRAM_SCHEMES)
 _CREDENTIALS = re.compile(r"(?<=://)[^/?#]*@")
 _ANOTHER_URL = re.compile(rf"[\s,;](?:{'|'.join(SOURCE_SCHEMES)}|publish)://", re.IGNORECASE)
 
+# Most sources have this form, in which no check can find a fault and nothing needs changing.
+_PLAIN_SOURCE = re.compile(
+    r"(?:rtsps?|rtmps?|https?)://(?:[-\w.~%!$&+=:]++@)?[-\w.]++(?::(?:[1-9][0-9]{0,3}|[1-5][0-9]{4}))?"
+    r"(?:[/?][-\w.~%!$&+=:/?]*+)?",
+    re.ASCII,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class DatagramSource:
@@ -74,6 +81,8 @@ def valid_source(url: str) -> str:
 
 def valid_new_source(url: str) -> str:
     """Checks a source as it is entered. A stored one need only pass `valid_source`, so that its stream stays usable."""
+    if len(url) <= bounds.MAX_URL_LENGTH and _PLAIN_SOURCE.fullmatch(url):
+        return url
     source = valid_source(url)
     if source.startswith(_DATAGRAM_PREFIXES):
         datagram_source(source)

@@ -42,9 +42,9 @@ def add_listed(
         if index >= most:
             raise exhausted(f"one {call} may hold at most {most:,} {field}")
         try:
-            if entity.name in listed:
-                raise InvalidError([Violation("name", f"{entity.name!r} is listed twice")])
-            listed[entity.name] = check(entity)
+            if (name := entity.name) in listed:
+                raise InvalidError([Violation("name", f"{name!r} is listed twice")])
+            listed[name] = check(entity)
         except InvalidError as error:
             violations += error.within(f"{field}[{index}]").violations
             if len(violations) >= bounds.MAX_REPORTED_VIOLATIONS:

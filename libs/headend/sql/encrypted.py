@@ -1,7 +1,8 @@
 """Column types whose values are encrypted under the database's key file. Callers read and write plain values.
 
 A column of either type needs nothing more: `reencryption` finds it. SQL can tell only whether it is empty or null, and
-`matching` finds a whole value. A statement that bypasses SQLAlchemy's types must take its values from `stored`.
+`matching` finds a whole value. A statement that bypasses SQLAlchemy's types must take its values from `stored`
+or `stored_values`.
 """
 
 from base64 import b64decode, b64encode
@@ -121,6 +122,17 @@ def stored(sql: Connection, columns: Sequence[Column[Any]], rows: Sequence[Seque
                 if (value := row[index]) and (cipher.header or value.startswith(kind.mark)):
                     changed[number] = (*row[:index], kind.encrypt(value, cipher), *row[index + 1 :])
     return changed
+
+
+def stored_values(sql: Connection, column: Column[Any], values: Sequence[Any]) -> Sequence[Any]:
+    """Returns values for one column, as it holds them."""
+    if not isinstance(kind := column.type, Encrypted):
+        return values
+    cipher, mark = cipher_of(sql.dialect), kind.mark
+    # One search of them all is far quicker than a look at the start of each.
+    if not cipher.header and mark not in mark[:0].join(filter(None, values)):
+        return values
+    return [value and kind.encrypt(value, cipher) for value in values]
 
 
 def matching(sql: Connection, column: Column[Any], value: str) -> ColumnElement[bool]:

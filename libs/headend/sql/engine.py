@@ -11,6 +11,7 @@ from headend.sql.errors import UnusableDatabaseError
 from headend.sql.hosts import follow_primary, with_hosts_in_query
 
 _WAIT_SECONDS = 60
+_KEPT_WAL_BYTES = 64 * 2**20  # otherwise the file stays as large as the largest write
 
 
 def create_engine(url: str | Path) -> Engine:
@@ -59,6 +60,7 @@ def _sqlite(url: sqlalchemy.URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
+        connection.execute(f"PRAGMA journal_size_limit = {_KEPT_WAL_BYTES}")
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "case_sensitive_like = ON"):
             connection.execute(f"PRAGMA {pragma}")
 

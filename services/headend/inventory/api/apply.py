@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Generic
 
 import grpc
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from headend.inventory.api import catalog
 from headend.inventory.auth import tokens
@@ -19,6 +19,7 @@ from headend.model import bounds
 from headend.model.streamer import with_kept_switches
 from headend.rpc.refusal import RefusalError, exhausted, invalid
 from headend.serving.parts import add_listed, weight
+from headend.sql.bulk import batches
 from headend.v1.inventory_pb2 import ApplyCounts, ApplyRequest, ApplyResponse, Deletion
 from headend.v1.stream_pb2 import Stream
 from headend.v1.streamer_pb2 import Streamer
@@ -38,7 +39,7 @@ class _Listing(ABC, Generic[E]):
 
     def add(self, entities: Sequence[E], as_updates: bool) -> None:
         repository = self._repository
-        draft = self._draft_update if as_updates else repository.draft
+        draft = self._draft_update if as_updates else repository.take_draft
         add_listed(self._drafts, entities, draft, call="apply", field=f"{repository.noun}s", most=repository.most)
         if as_updates:
             self._etags.update((each.name, each.etag) for each in entities)
@@ -48,20 +49,34 @@ class _Listing(ABC, Generic[E]):
         return self._repository.draft_update(given, given)._replace(kept=unstated(given))
 
     def store(self, write: Write, prune: bool) -> ApplyCounts:
-        counts = self._repository.put(write, list(self._merged(write).values()))
+        repository = self._repository
+        self._check_updates(write)
+        counts = repository.put(write, list(self._merged(write).values()))
         if prune:
-            names = write.sql.scalars(select(self._repository.table.c.name).where(self._repository.listed))
-            unlisted = [name for name in names if name not in self._drafts]
-            self._repository.delete(write, unlisted)
-            counts.deleted = len(unlisted)
+            listed = select(repository.table.c.name).where(repository.listed)
+            count = select(func.count()).select_from(listed.subquery())
+            # Every draft is listed by now, so a count tells whether anything else is.
+            if write.sql.execute(count).scalar_one() > len(self._drafts):
+                unlisted = [name for name in write.sql.scalars(listed) if name not in self._drafts]
+                repository.delete(write, unlisted)
+                counts.deleted = len(unlisted)
         return counts
+
+    def _check_updates(self, write: Write) -> None:
+        """Refuse the apply if an update is of something that does not exist, or has changed since it was read."""
+        repository, table = self._repository, self._repository.table
+        for names in batches(list(self._etags)):
+            found = write.sql.execute(select(table).where(table.c.name.in_(names), repository.listed))
+            rows = {row.name: row for row in found.all()}
+            for name in names:
+                row, etag = rows.get(name), self._etags[name]
+                if row is None or etag not in ("", str(row.revision)):
+                    row = catalog.existing(write.sql, repository, name, f"{repository.noun}s", etag)  # which says why
+                self._check_update(write, row)
 
     def _merged(self, write: Write) -> dict[str, Draft]:
         """Return the drafts to store, once they have been compared with what is stored."""
-        for name, etag in self._etags.items():
-            field = f"{self._repository.noun}s"
-            self._check_update(write, catalog.existing(write.sql, self._repository, name, field, etag))
-        return dict(self._drafts)
+        return self._drafts
 
     @abstractmethod
     def _check_update(self, write: Write, row: AnyRow) -> None:
@@ -92,7 +107,7 @@ class _StreamListing(_Listing[Stream]):
         return counts
 
     def _check_update(self, write: Write, row: AnyRow) -> None:
-        given = Stream.FromString(self._drafts[row.name].columns["settings"])
+        given = Stream.FromString(self._drafts[row.name].settings)
         catalog.checked_draft(STREAMS, given, STREAMS.view(row))
 
 
@@ -109,13 +124,13 @@ class _StreamerListing(_Listing[Streamer]):
             tokens.approve(write, row.name)
 
     def _merged(self, write: Write) -> dict[str, Draft]:
-        drafts = super()._merged(write)
+        drafts = dict(self._drafts)
         for row in write.rows(STREAMERS.table, drafts.keys() & (self.keep_cordoned | self.keep_draining)):
-            if drafts[row.name].columns["settings"] == row.settings:
+            if drafts[row.name].settings == row.settings:
                 continue
             given, stored = (
                 streamer_from_proto(Streamer.FromString(settings))
-                for settings in (drafts[row.name].columns["settings"], row.settings)
+                for settings in (drafts[row.name].settings, row.settings)
             )
             cordoned, draining = row.name in self.keep_cordoned, row.name in self.keep_draining
             if (kept := with_kept_switches(given, stored, cordoned=cordoned, draining=draining)) != given:
@@ -137,14 +152,17 @@ class Apply:
         self.entities = 0
 
     def add(self, part: ApplyRequest) -> None:
-        """Validate a part and take its content. The part is not kept: parsed, it can take dozens of times its size."""
+        """Validate a part and take its content, which leaves the part unusable.
+
+        The part is not kept: parsed, it can take dozens of times its size.
+        """
+        self._digest.update(part.DESCRIPTOR.name.encode() + part.SerializeToString(deterministic=True))
         self._streamers.add(part.streamers, part.as_updates)
         self._streams.add(part.streams, part.as_updates)
         self._streams.add_deletions(part.delete_streams)
         listed = {each.name for each in part.streamers}
         self._streamers.keep_cordoned.update(listed.intersection(part.keep_cordoned))
         self._streamers.keep_draining.update(listed.intersection(part.keep_draining))
-        self._digest.update(part.DESCRIPTOR.name.encode() + part.SerializeToString(deterministic=True))
         self._request_id = self._request_id or part.request_id
         self._prune |= part.prune
         if part.HasField("preview_revision"):

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import TOKEN_ROLE_FROM_PROTO, token_of
 from headend.audit.calls import sender_role
-from headend.events.topics import STREAMER_PREFIX, TOKEN_PREFIX
+from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX, TOKEN_PREFIX
 from headend.inventory.api import catalog, holds, rotation
 from headend.inventory.api.apply import OpenApplies
 from headend.inventory.api.edits import list_edits, list_writes
@@ -331,8 +331,9 @@ class InventoryServicer(InventoryServiceServicer):
                 raise exhausted(self._backlog.full)
             response = work(write)
             check_limits(write, role)
-            tokens_changed = any(key.startswith(TOKEN_PREFIX) for key in write.records)
-            edited.extend(key[len(STREAMER_PREFIX) :] for key in write.records if key.startswith(STREAMER_PREFIX))
+            keys = [key for key in write.records if not key.startswith(STREAM_PREFIX)]
+            tokens_changed = any(key.startswith(TOKEN_PREFIX) for key in keys)
+            edited.extend(key[len(STREAMER_PREFIX) :] for key in keys if key.startswith(STREAMER_PREFIX))
             if edited:
                 check_edges(write.sql)
             audit_write(write, response)

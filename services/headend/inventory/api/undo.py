@@ -135,7 +135,7 @@ def _announced_itself(noun: str, present: Any) -> bool:
     if noun != "streamer":
         return False
     announced = STREAMERS.draft(Streamer(name=present.name, approved=False))
-    return bool(present.SerializeToString() == announced.columns["settings"])
+    return bool(present.SerializeToString() == announced.settings)
 
 
 def _draft(noun: str, settings: bytes) -> Any:

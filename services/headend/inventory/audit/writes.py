@@ -7,6 +7,7 @@ from headend.audit.records import add_details
 from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
 from headend.inventory.api.edits import edit_message
 from headend.inventory.storage.audit_log import NAMES_SHOWN
+from headend.inventory.storage.edit_log import counted
 from headend.inventory.storage.store import Write
 
 # Their new values are no secret, and say more than their names.
@@ -19,8 +20,7 @@ def audit_write(write: Write, response: Message) -> None:
         return
     record, edits = call_record(response), write.edits
     if len(edits) > 1:
-        created, deleted = sum(edit[2] is None for edit in edits), sum(edit[3] is None for edit in edits)
-        add_details(record, {"created": created, "changed": len(edits) - created - deleted, "deleted": deleted})
+        add_details(record, counted(edits))
     if len(edits) <= NAMES_SHOWN:  # the edit log has those of a larger write
         fields: dict[str, None] = {}
         for noun, _, before, after in edits:
@@ -28,8 +28,7 @@ def audit_write(write: Write, response: Message) -> None:
             new = getattr(edit, f"{noun}_after")
             fields |= {f"{f}={str(getattr(new, f)).lower()}" if f in _SWITCHES else f: None for f in edit.fields}
         add_details(record, {"fields": list(fields)})
-    streams, streamers = (
-        [key[len(prefix) :] for key in write.records if key.startswith(prefix)]
-        for prefix in (STREAM_PREFIX, STREAMER_PREFIX)
-    )
+    streams = [key.removeprefix(STREAM_PREFIX) for key in write.records if key.startswith(STREAM_PREFIX)]
+    others = write.records if len(streams) < len(write.records) else ()
+    streamers = [key.removeprefix(STREAMER_PREFIX) for key in others if key.startswith(STREAMER_PREFIX)]
     write.audit(record, streams or record.streams[:], streamers)

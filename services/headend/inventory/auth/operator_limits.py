@@ -16,6 +16,7 @@ from headend.inventory.storage.tables import STREAM
 from headend.model.stream import Dvr
 from headend.rpc.refusal import denied
 from headend.rpc.tokens import TokenRole
+from headend.sql.bulk import batches
 from headend.v1.stream_pb2 import WHEN_FULL_OVERWRITE, Stream
 from headend.v1.streamer_pb2 import Streamer
 
@@ -46,9 +47,11 @@ def _for_admins(write: Write) -> Iterator[str]:
                 started.add(name)
                 if _overwrites(new):
                     yield f"allow overwriting of {name!r}, since that deletes footage"
-    for row in write.rows(STREAM, created | started):
-        if earlier_retentions.of_row(row):
-            yield f"record {row.name!r} with a shorter retention than it had, since that deletes footage"
+    shortened = select(STREAM).where(STREAM.c.earlier_retentions.is_not(None))
+    for names in batches([*created, *started]):
+        for row in write.sql.execute(shortened.where(STREAM.c.name.in_(names))).all():
+            if earlier_retentions.of_row(row):
+                yield f"record {row.name!r} with a shorter retention than it had, since that deletes footage"
     # A new stream's settings apply to what lies under its name, and a delete ends the wait for `approve-cleanup`.
     for name in _with_footage(write, created | deleted):
         yield f"{'create' if name in created else 'delete'} {name!r}, since streamers hold footage under that name"

@@ -5,12 +5,12 @@ here too.
 """
 
 from collections.abc import Sequence
+from operator import countOf, itemgetter
 
 from sqlalchemy import Connection, func, select
 
 from headend.inventory.storage.tables import EDIT, WRITE
-from headend.sql.bulk import execute_values, insert_rows
-from headend.sql.encrypted import stored
+from headend.sql.bulk import batches, insert_columns, insert_rows, many_rows
 
 REMEMBER_EDITS_DAYS = 90
 MAX_REMEMBERED_EDITS = 2_000_000  # more than the largest apply makes, so that it can be undone
@@ -18,16 +18,22 @@ MAX_REMEMBERED_EDITS = 2_000_000  # more than the largest apply makes, so that i
 # The noun, the name, and the serialized settings before and after. None stands for "did not exist".
 Edit = tuple[str, str, bytes | None, bytes | None]
 
-_COLUMNS = [EDIT.c[name] for name in ("revision", "noun", "name", "present_name", "old_settings", "new_settings")]
-_INSERT = f"INSERT INTO {EDIT.name} ({', '.join(column.name for column in _COLUMNS)}) VALUES {{rows}}"
-
 
 def remember(sql: Connection, revision: int, now: float, edits: Sequence[Edit], undone_revision: int | None) -> None:
-    rows = [(revision, noun, name, name, before, after) for noun, name, before, after in edits]
-    execute_values(sql, _INSERT, stored(sql, _COLUMNS, rows))
-    created, deleted = sum(edit[2] is None for edit in edits), sum(edit[3] is None for edit in edits)
-    counts = {"created": created, "changed": len(edits) - created - deleted, "deleted": deleted}
-    insert_rows(sql, WRITE, [{"revision": revision, "write_time": now, "undone_revision": undone_revision, **counts}])
+    with many_rows(sql, len(edits)):
+        for batch in batches(edits):
+            nouns, names, before, after = zip(*batch, strict=True)
+            columns = {"noun": nouns, "name": names, "present_name": names, "new_settings": after}
+            if any(before):
+                columns["old_settings"] = before
+            insert_columns(sql, EDIT, columns, {"revision": revision})
+    row = {"revision": revision, "write_time": now, "undone_revision": undone_revision}
+    insert_rows(sql, WRITE, [row | counted(edits)])
+
+
+def counted(edits: Sequence[Edit]) -> dict[str, int]:
+    created, deleted = (countOf(map(itemgetter(side), edits), None) for side in (2, 3))
+    return {"created": created, "changed": len(edits) - created - deleted, "deleted": deleted}
 
 
 def follow_rename(sql: Connection, name: str, new_name: str) -> None:

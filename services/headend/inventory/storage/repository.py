@@ -21,7 +21,9 @@ class Draft(NamedTuple):
     """Settings that have passed validation, as the columns that hold them."""
 
     name: str
-    columns: Mapping[str, Any]
+    settings: bytes
+    search: str
+    columns: Mapping[str, Any]  # the others, which many drafts may share
     kept: tuple[str, ...] = ()  # fields that keep their stored values
 
 
@@ -41,6 +43,10 @@ class Repository(ABC, Generic[E]):
     @abstractmethod
     def draft(self, given: E) -> Draft:
         """Validate settings and turn them into columns, or raise InvalidError."""
+
+    def take_draft(self, given: E) -> Draft:
+        """Like `draft`, and may be quicker since it may leave `given` unusable."""
+        return self.draft(given)
 
     @abstractmethod
     def draft_update(self, edited: E, stored: E) -> Draft:

@@ -16,17 +16,18 @@ from google.protobuf.message import Message
 from sqlalchemy import Connection, Row, Select, Table, Update, bindparam, func, select
 
 from headend.inventory.storage.audit_log import audit_row
+from headend.inventory.storage.comparing import Compared, compare_streams
 from headend.inventory.storage.edit_log import Edit, remember
 from headend.inventory.storage.tables import AUDIT, CLUSTER, METADATA, OUTBOX, REQUEST, add_first_rows
 from headend.rpc.refusal import invalid
-from headend.sql.bulk import execute_values, insert_rows
+from headend.sql.bulk import execute_values, insert_columns, insert_rows, update_columns
 from headend.sql.database import Database
 from headend.sql.schema import Schema
 from headend.telemetry.spans import new_trace_context
 from headend.telemetry.trace_context import TraceContext
 from headend.v1.audit_pb2 import AuditRecord
 
-SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=8, tables=METADATA, seed=add_first_rows)
+SCHEMA = Schema("inventory", Path(__file__).with_name("migrations"), version=9, tables=METADATA, seed=add_first_rows)
 
 MAX_REQUEST_ID_LENGTH = 128
 _NAMES_PER_QUERY = 5_000
@@ -73,9 +74,18 @@ class Write:
     def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         insert_rows(self.sql, table, rows)
 
+    def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]], same: Mapping[str, Any]) -> None:
+        insert_columns(self.sql, table, columns, same)
+
+    def compare_streams(self, names: Sequence[str], settings: Sequence[bytes]) -> Compared:
+        return compare_streams(self.sql, names, settings)
+
     def update(self, table: Table, rows: Mapping[str, Mapping[str, Any]]) -> None:
         """Set columns by name of row. Every row must set the same columns."""
-        if rows:
+        if len(rows) > 1:
+            values = {column: [row[column] for row in rows.values()] for column in next(iter(rows.values()))}
+            update_columns(self.sql, table, {"name": list(rows), **values})
+        elif rows:
             self.sql.execute(_update(table), [{"key": name, **columns} for name, columns in rows.items()])
 
     def execute_values(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:

@@ -60,12 +60,10 @@ class Streamers(Repository[Streamer]):
         columns = {
             "namespace": streamer.namespace,
             "labels": label_column(streamer.labels),
-            "search": streamer.name.casefold(),
-            "settings": streamer_to_proto(streamer).SerializeToString(),
             "kind": streamer.kind.value,
             "approved": streamer.approved,
         }
-        return Draft(streamer.name, columns)
+        return Draft(streamer.name, streamer_to_proto(streamer).SerializeToString(), streamer.name.casefold(), columns)
 
     def view(self, row: AnyRow) -> Streamer:
         streamer = _published(row._asdict())
@@ -82,8 +80,8 @@ class Streamers(Repository[Streamer]):
         edit = {"revision": write.revision, "update_time": write.now}
         new = {"create_time": write.now, "record_revision": write.revision, **_NEVER_REPORTED}
         inserts, changes = [], []
-        for name, drafted, kept in drafts:
-            old = before.get(name)
+        for name, settings, search, others, kept in drafts:
+            old, drafted = before.get(name), {**others, "settings": settings, "search": search}
             columns = _with_stored_zone(drafted, old) if old is not None and "zone" in kept else drafted
             if old is None:
                 inserts.append({"name": name, **columns, **edit, **new})
@@ -99,7 +97,7 @@ class Streamers(Repository[Streamer]):
         return ApplyCounts(created=len(inserts), replaced=len(changes), unchanged=unchanged)
 
     def _unapproved(self, draft: Draft) -> Draft:
-        streamer = Streamer.FromString(draft.columns["settings"])
+        streamer = Streamer.FromString(draft.settings)
         streamer.approved = False
         return self.draft(streamer)._replace(kept=draft.kept)
 

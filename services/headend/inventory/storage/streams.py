@@ -1,7 +1,7 @@
 """Streams in storage, with the two times from which an archive's grace period counts."""
 
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -10,31 +10,27 @@ from sqlalchemy import Connection, bindparam, select
 
 from headend.events.topics import STREAM_PREFIX
 from headend.inventory.storage import earlier_retentions
+from headend.inventory.storage.comparing import Compared
 from headend.inventory.storage.former_names import former_names, require_released
 from headend.inventory.storage.key_versions import next_step_time
-from headend.inventory.storage.repository import Draft, Repository, label_column, timestamp, with_metadata
+from headend.inventory.storage.repository import Draft, Repository, timestamp, with_metadata
 from headend.inventory.storage.store import AnyRow, Write
+from headend.inventory.storage.stream_drafts import RECORDS, WHEN_FULL, draft_of, search_column, take_draft
 from headend.inventory.storage.tables import HOLD, STREAM
 from headend.model import bounds
-from headend.model import stream as model
-from headend.model.names import valid_stream_name, valid_title
-from headend.model.search_text import folded
-from headend.model.urls import valid_new_source
+from headend.model.names import valid_stream_name
 from headend.serving.filters import TEXT
+from headend.sql.bulk import batches, many_rows
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.inventory_pb2 import ApplyCounts
 from headend.v1.keys_pb2 import StreamKeyVersions
 from headend.v1.stream_pb2 import Stream
-from headend.wire.kept import unstated
-from headend.wire.streams import checked_stream, stream_to_proto
+from headend.wire.streams import checked_stream
 
 REMEMBER_DELETES_SECONDS = 30 * 86_400
 
-_RECORDS = None  # the `recording_stop_time` of a stream that records
-_STOPS_NOW = 0.0
 _LISTED = {"delete_time": None, "renamed_to": None}
-_WHEN_FULL = "dvr.when_full"
-_MOST_COMMON_BYTES = 512  # of settings that are worth caching
+_OWN_COLUMNS = ("name", "settings", "search", "namespace", "labels", "recording_stop_time")  # of a new row
 SELECT_GRACE_OVER = select(STREAM).where(STREAM.c.shorten_time <= bindparam("due")).limit(5_000)
 
 
@@ -51,70 +47,40 @@ class Streams(Repository[Stream]):
         return valid_stream_name(name)
 
     def draft(self, given: Stream) -> Draft:
-        try:
-            return _draft_from_common(given)
-        except ValueError:
-            return _whole_draft(given)  # it lists every fault
+        copy = Stream()
+        copy.CopyFrom(given)
+        return take_draft(copy)
+
+    take_draft = staticmethod(take_draft)
 
     def draft_update(self, edited: Stream, stored: Stream) -> Draft:
-        return Draft(edited.name, _columns(checked_stream(edited, stored.sources)))
+        return draft_of(checked_stream(edited, stored.sources))
 
     def view(self, row: AnyRow) -> Stream:
         return with_metadata(Stream.FromString(row.settings), row)
 
     def put(self, write: Write, drafts: Sequence[Draft]) -> ApplyCounts:
-        before = {row.name: row for row in write.rows(STREAM, [draft.name for draft in drafts])}
-        require_released(write.sql, [row for row in before.values() if row.renamed_to])
-        edit = {"revision": write.revision, "create_time": write.now, "update_time": write.now}
-        inserts, updates, replaced, new_keys = [], {}, 0, _new_keys(write)
-        for name, columns, kept in drafts:
-            old, row = before.get(name), {**columns, **edit}
-            stopped, old_settings = write.now, None
-            if old is not None and old.delete_time is None:
-                if kept and old.settings != row["settings"]:
-                    row["settings"] = _with_kept(row["settings"], old.settings, kept)
-                if old.settings == row["settings"]:
-                    continue
-                replaced, old_settings = replaced + 1, old.settings
-                row["create_time"], stopped = old.create_time, old.recording_stop_time or stopped
-            if row["recording_stop_time"] is not _RECORDS:
-                row["recording_stop_time"] = stopped
-            if old is None:  # its other columns are null, and SQLite's driver is slow to bind a None
-                row["name"], row["key_versions"] = name, new_keys["key_versions"]
-                inserts.append(row)
-            else:
-                earlier = earlier_retentions.after_edit(old, row["settings"], write.now)
-                keys = _keys(old) if old.delete_time is None or _is_undeleted(write, old) else new_keys
-                row = updates[name] = row | _LISTED | earlier_retentions.columns(earlier) | keys
-            write.records[STREAM_PREFIX + name] = _record(
-                row["settings"], row["recording_stop_time"], None, row.get("earlier_retentions"), row["key_versions"]
-            )
-            write.edits.append(("stream", name, old_settings, row["settings"]))
-        write.insert(STREAM, inserts)
-        write.update(STREAM, updates)
-        changed = len(inserts) + len(updates)
-        write.edited |= bool(changed)
-        return ApplyCounts(created=changed - replaced, replaced=replaced, unchanged=len(drafts) - changed)
+        with many_rows(write.sql, len(drafts)):
+            found = write.compare_streams([draft.name for draft in drafts], [draft.settings for draft in drafts])
+            require_released(write.sql, list(write.rows(STREAM, found.former)))
+            counts = ApplyCounts()
+            for batch in batches(drafts):
+                _put(write, batch, found, counts)
+        counts.unchanged = len(drafts) - counts.created - counts.replaced
+        write.edited |= counts.unchanged < len(drafts)
+        return counts
 
     def delete(self, write: Write, names: Collection[str]) -> None:
-        rows, before = {}, {row.name: row for row in write.rows(STREAM, names)}
-        write.edits += (("stream", name, row.settings, None) for name, row in before.items())
-        for name in names:
-            settings = Stream(name=name).SerializeToString()
-            earlier = earlier_retentions.columns(earlier_retentions.after_edit(before.get(name), settings, write.now))
-            rows[name] = {"settings": settings, "recording_stop_time": None, "delete_time": write.now} | earlier
-            keys = before[name].key_versions if name in before else None
-            write.records[STREAM_PREFIX + name] = _record(
-                settings, None, write.now, earlier["earlier_retentions"], keys
-            )
-        write.update(STREAM, rows)
+        with many_rows(write.sql, len(names)):
+            for batch in batches(list(names)):
+                _delete(write, batch)
         write.edited |= bool(names)
 
     def rename(self, write: Write, row: AnyRow, new_name: str) -> None:
         """Move a stream's row to a name that is free, and leave its old name, and those before, pointing there."""
         sql, columns, stream = write.sql, STREAM.c, Stream.FromString(row.settings)
         stream.name = new_name
-        settings, search = stream.SerializeToString(), _search(new_name, stream.title)
+        settings, search = stream.SerializeToString(), search_column(new_name, stream.title)
         # The former names of a deleted stream that had the new name do not pass to this one.
         touched = [row.name, new_name, *former_names(sql, row.name), *former_names(sql, new_name)]
         target = next(write.rows(STREAM, [new_name]), None)
@@ -171,6 +137,67 @@ class Streams(Repository[Stream]):
             write.records[STREAM_PREFIX + name] = None
 
 
+def _put(write: Write, drafts: Sequence[Draft], found: Compared, counts: ApplyCounts) -> None:
+    """Store one batch, and count the streams that it creates and replaces."""
+    changed = [draft.name for draft in drafts if draft.name in found.other] if found.other else []
+    before = {row.name: row for row in write.rows(STREAM, changed)}
+    same, records, edits, now = found.same, write.records, write.edits, write.now
+    new = {"revision": write.revision, "create_time": now, "update_time": now, **_new_keys(write)}
+    endings = {stopped: _times(stopped, None) + new["key_versions"] for stopped in (RECORDS, now)}
+    inserts, updates = [], {}
+    for draft in drafts:
+        name, settings, search, columns, _ = draft
+        if name in same:
+            continue
+        if name not in before:
+            stopped = RECORDS if columns["recording_stop_time"] is RECORDS else now
+            inserts.append((name, settings, search, columns["namespace"], columns["labels"], stopped))
+            records[STREAM_PREFIX + name] = _stream_field_start(len(settings)) + settings + endings[stopped]
+            edits.append(("stream", name, None, settings))
+        elif row := _replacement(write, before[name], draft, new):
+            updates[name], old = row, before[name]
+            records[STREAM_PREFIX + name] = _record(
+                row["settings"], row["recording_stop_time"], None, row["earlier_retentions"], row["key_versions"]
+            )
+            edits.append(("stream", name, old.settings if old.delete_time is None else None, row["settings"]))
+    if inserts:
+        write.insert_columns(STREAM, dict(zip(_OWN_COLUMNS, zip(*inserts, strict=True), strict=True)), new)
+    write.update(STREAM, updates)
+    replaced = sum(before[name].delete_time is None for name in updates)
+    counts.replaced += replaced
+    counts.created += len(inserts) + len(updates) - replaced
+
+
+def _replacement(write: Write, old: AnyRow, draft: Draft, new: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the columns of a row that gets the draft, or None if it stays. `new` has those of a new stream."""
+    settings, stopped, is_listed = draft.settings, write.now, old.delete_time is None
+    row = {**draft.columns, **new, **_LISTED, "search": draft.search}
+    if is_listed:
+        if draft.kept and old.settings != settings:
+            settings = _with_kept(settings, old.settings, draft.kept)
+        if old.settings == settings:
+            return None
+        row["create_time"], stopped = old.create_time, old.recording_stop_time or stopped
+    if row["recording_stop_time"] is not RECORDS:
+        row["recording_stop_time"] = stopped
+    if is_listed or _is_undeleted(write, old):
+        row |= _keys(old)
+    row["settings"] = settings
+    return row | earlier_retentions.columns(earlier_retentions.after_edit(old, settings, write.now))
+
+
+def _delete(write: Write, names: Sequence[str]) -> None:
+    rows, before = {}, {row.name: row for row in write.rows(STREAM, names)}
+    write.edits += (("stream", name, row.settings, None) for name, row in before.items())
+    for name in names:
+        settings = Stream(name=name).SerializeToString()
+        earlier = earlier_retentions.columns(earlier_retentions.after_edit(before.get(name), settings, write.now))
+        rows[name] = {"settings": settings, "recording_stop_time": None, "delete_time": write.now} | earlier
+        keys = before[name].key_versions if name in before else None
+        write.records[STREAM_PREFIX + name] = _record(settings, None, write.now, earlier["earlier_retentions"], keys)
+    write.update(STREAM, rows)
+
+
 def _new_keys(write: Write) -> dict[str, Any]:
     """Return the columns of keys that no earlier stream of the same name has had."""
     record = StreamRecord(key_versions=StreamKeyVersions(first=write.revision))
@@ -186,66 +213,9 @@ def _is_undeleted(write: Write, deleted: AnyRow) -> bool:
     return bool(write.undone_revision and deleted.revision < write.undone_revision and not deleted.renamed_to)
 
 
-def _whole_draft(given: Stream) -> Draft:
-    kept = _kept(given.HasField("source_options"), given.HasField("channel"), given.HasField("private"))
-    kept += unstated(given)
-    if given.HasField("dvr") and not given.dvr.when_full:
-        kept += (_WHEN_FULL,)
-    return Draft(given.name, _columns(checked_stream(given)), kept)
-
-
-def _draft_from_common(given: Stream) -> Draft:
-    """Returns what `_whole_draft` does, in half the time if another stream had the same settings but for three.
-
-    The streams of a large apply mostly differ only in name, title and sources, and no rule ties those to the rest.
-    """
-    name, title, sources = given.name, given.title, given.sources[:]
-    rest = Stream()
-    rest.CopyFrom(given)
-    rest.name, rest.title = "any", ""
-    rest.ClearField("sources")
-    if len(common := rest.SerializeToString()) > _MOST_COMMON_BYTES or len(sources) > bounds.MAX_SOURCES:
-        return _whole_draft(given)
-    _, columns, kept = _common_draft(common)
-    settings = Stream.FromString(columns["settings"])
-    settings.name, settings.title = valid_stream_name(name), title and valid_title(title)
-    settings.sources.extend([valid_new_source(source) for source in sources])
-    return Draft(name, {**columns, "search": _search(name, title), "settings": settings.SerializeToString()}, kept)
-
-
-@functools.lru_cache(maxsize=512)
-def _common_draft(settings: bytes) -> Draft:
-    return _whole_draft(Stream.FromString(settings))
-
-
-def _columns(stream: model.Stream) -> dict[str, Any]:
-    return {
-        "namespace": stream.namespace,
-        "labels": label_column(stream.labels),
-        "search": _search(stream.name, stream.title),
-        "settings": stream_to_proto(stream).SerializeToString(),
-        "recording_stop_time": _RECORDS if stream.dvr else _STOPS_NOW,
-    }
-
-
-def _search(name: str, title: str) -> str:
-    return folded(f"{name}\n{title}")
-
-
-@functools.cache
-def _kept(has_source_options: bool, has_channel: bool, has_private: bool) -> tuple[str, ...]:
-    """Returns the fields that an apply leaves as they are.
-
-    An older command reads streams and applies them whole, without the fields that it does not know. Clearing those
-    would take a channel that needs its user agent off the air, or open a private stream to everyone.
-    """
-    given = {"source_options": has_source_options, "channel": has_channel, "private": has_private}
-    return tuple(field for field, is_given in given.items() if not is_given)
-
-
 def _with_kept(settings: bytes, stored: bytes, kept: Sequence[str]) -> bytes:
     old = Stream.FromString(stored)
-    when_full = _WHEN_FULL in kept and old.dvr.when_full
+    when_full = WHEN_FULL in kept and old.dvr.when_full
     fields = {field.name: value for field, value in old.ListFields() if field.name in kept}
     if not (fields or when_full):
         return settings
@@ -268,11 +238,15 @@ def _record(
     earlier: bytes | None,
     keys: bytes | None,
 ) -> bytes:
-    # Field 1 of a BytesValue is written like field 1 of a StreamRecord, and the settings need not be parsed for it.
-    stream = BytesValue()
-    stream.value = settings
     # Serialized messages that are laid end to end read as one.
-    return stream.SerializeToString() + _times(recording_stop_time, delete_time) + (earlier or b"") + (keys or b"")
+    stream = _stream_field_start(len(settings)) + settings
+    return stream + _times(recording_stop_time, delete_time) + (earlier or b"") + (keys or b"")
+
+
+@functools.lru_cache(maxsize=1024)
+def _stream_field_start(length: int) -> bytes:
+    """Return what goes before serialized settings of this length in a StreamRecord, whose field 1 they are."""
+    return BytesValue(value=bytes(length)).SerializeToString()[:-length]
 
 
 @functools.lru_cache(maxsize=16)

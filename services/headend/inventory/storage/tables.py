@@ -20,6 +20,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 from headend.sql.encrypted import EncryptedBytes
@@ -59,6 +60,11 @@ def _declared() -> list[Column[Any]]:
     ]
 
 
+def _index_where_set(table: str, column: str) -> Index:
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"ix_{table}_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
+
+
 # One row for each stream, including those deleted lately.
 STREAM = Table(
     "inventory_stream",
@@ -69,9 +75,11 @@ STREAM = Table(
     Column("delete_time", Double),
     Column("renamed_to", Text),  # for a former name, which counts as deleted: the present name
     Column("earlier_retentions", LargeBinary),  # a StreamRecord with that field alone
-    Column("shorten_time", Double, index=True),  # of the first of those
+    Column("shorten_time", Double),  # of the first of those
     Column("key_versions", LargeBinary),  # a StreamRecord with that field alone
-    Column("key_time", Double, index=True),  # of the next step of a rotation
+    Column("key_time", Double),  # of the next step of a rotation
+    _index_where_set("inventory_stream", "shorten_time"),
+    _index_where_set("inventory_stream", "key_time"),
 )
 
 # One row for each streamer, with its settings and its status.

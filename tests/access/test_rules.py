@@ -42,9 +42,9 @@ ALLOWED = {
     "viewer": {"GetCaller", "GetCluster", "ListStreams", "ListStreamHealth", "GetStream", "CreateLink"},
     "viewer of other streams": {"GetCaller", "GetCluster", "ListStreams", "ListStreamHealth"},
     "this streamer": {"GetCaller", "ReportStatus", "GetConfig", "WatchConfig", "ListArchiveMoves", "OpenSourceTest"}
-    | {"AppendAuditRecords"},
+    | {"AppendAuditRecords", "KeepReporting"},
     "another streamer": {"GetCaller"},
-    "this streamer, not approved": {"GetCaller", "ReportStatus"},
+    "this streamer, not approved": {"GetCaller", "ReportStatus", "KeepReporting"},
     "join": {"GetCaller", "Join"},
 }
 OPEN_ROUTES = {"GET /healthz", "GET /livez", "OPTIONS /events"}

@@ -34,6 +34,7 @@ CONTEXT = {"operationContext": {}}
 READS = re.compile("Get|List|Watch|Locate|Summarize|Explain|Preview")
 NOT_RECORDED = {
     "ReportStatus": "a streamer's status is no change; a new streamer's first report is recorded",
+    "KeepReporting": "likewise",
     "AppendAuditRecords": "it is the log's own way in",
     "CreateSourceTest": "it stores nothing, and opens no stream's video",
     "OpenSourceTest": "likewise",

@@ -2,8 +2,11 @@ import asyncio
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
+import grpc
+
 from headend.client import Config, Reporter
-from headend.rpc.refusal import invalid
+from headend.client import reporter as reporter_module
+from headend.rpc.refusal import RefusalError, invalid, unavailable
 from headend.serving.service import Health
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 from headend.v1.inventory_pb2_grpc import InventoryServiceServicer, add_InventoryServiceServicer_to_server
@@ -22,6 +25,7 @@ class FakeInventory(InventoryServiceServicer):
     def __init__(self, interval):
         self.interval, self.reports = timedelta(seconds=interval), []
         self.resend = self.hangs = False
+        self.calls = 0  # of KeepReporting
 
     def register(self, server):
         add_InventoryServiceServicer_to_server(self, server)
@@ -42,6 +46,11 @@ class FakeInventory(InventoryServiceServicer):
         self.reports.append(request)
         resend, self.resend = self.resend, False
         return ReportStatusResponse(approved=True, resend_lists=resend, report_interval=self.interval)
+
+    async def KeepReporting(self, requests, context):
+        self.calls += 1
+        async for request in requests:
+            await context.write(await self.ReportStatus(request, context))
 
     async def report(self, index):
         await eventually(lambda: len(self.reports) > index)
@@ -109,3 +118,51 @@ async def test_a_refused_report_is_named_and_the_streamer_stays_online():
         reporter.update(hardware=Hardware(gpus=1))
         await eventually(lambda: not reporter.problem)
         assert any(report.archives.names == ["x"] for report in inventory.reports)
+
+
+async def test_reports_share_one_call_and_one_that_a_proxy_ends_is_replaced():
+    class Ending(FakeInventory):
+        async def KeepReporting(self, requests, context):
+            self.calls += 1
+            async for request in requests:
+                await context.write(await self.ReportStatus(request, context))
+                if len(self.reports) == 3:
+                    return
+
+    inventory = Ending(0.05)
+    async with hosted(inventory) as target, reporting(target):
+        await inventory.report(5)
+        assert inventory.calls == 2
+
+
+async def test_only_a_server_that_lacks_the_open_call_gets_single_calls():
+    class Refusing(FakeInventory):
+        refusal = unavailable("not yet")
+
+        async def KeepReporting(self, requests, context):
+            self.calls += 1
+            raise self.refusal
+
+    inventory = Refusing(0.05)
+    async with hosted(inventory) as target, reporting(target) as reporter:
+        await eventually(lambda: inventory.calls > 1)
+        assert "not yet" in reporter.problem
+        assert not inventory.reports
+        inventory.refusal = RefusalError(grpc.StatusCode.UNIMPLEMENTED, "no such method")
+        await inventory.report(0)
+        calls = inventory.calls
+        await inventory.report(2)
+        assert (inventory.calls, reporter.problem) == (calls, "")
+
+
+async def test_a_reporter_moves_to_a_replica_that_returns_and_stays_clear_of_it_until_then(monkeypatch):
+    monkeypatch.setattr(reporter_module, "RECONNECT_SECONDS", 0)
+    first, second = FakeInventory(0.05), FakeInventory(0.05)
+    second.hangs = True
+    async with hosted(first) as one, hosted(second) as two, reporting([one, two]) as reporter:
+        await eventually(lambda: reporter.approved)
+        await eventually(lambda: second.calls)
+        await first.report(len(first.reports) + 1)
+        assert not reporter.problem
+        second.hangs = False
+        await second.report(1)  # the first was the try

@@ -7,6 +7,7 @@ from contextlib import aclosing, nullcontext
 import grpc
 
 from headend.rpc.refusal import RefusalError
+from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.renderer_pb2 import WatchConfigResponse
 from tests.simulation.clock import settle
 
@@ -45,7 +46,7 @@ class Network:
     def open_channel(self, target):
         return nullcontext(self._channel_type(self, target.address))
 
-    async def call(self, callee, handle, timeout):
+    async def call(self, callee, handle, timeout=3_600):
         """`handle` takes the callee's service, and gives a coroutine. It goes on even if the caller has given up."""
         caller, clock = asyncio.get_running_loop(), self.clock
         answer, route = caller.create_future(), f"{caller.name} to {callee}"
@@ -91,12 +92,28 @@ class Channel:
 
     unary_stream = stream_unary = stream_stream = unary_unary
 
-    def ReportStatus(self, request, timeout, **_options):
-        sent = request.SerializeToString()
-        return self._network.call(self._callee, lambda service: service.report(request.FromString(sent)), timeout)
+    def KeepReporting(self, **_options):
+        return _Reporting(self._network, self._callee)
 
     def WatchConfig(self, request, **_options):
         return _Watch(self._network, self._callee, request)
+
+
+class _Reporting:
+    """One `KeepReporting` call. Each report meets faults of its own, which is more than a real call allows."""
+
+    def __init__(self, network, callee):
+        self._network, self._callee = network, callee
+
+    async def write(self, request):
+        self._sent = request.SerializeToString()
+
+    def read(self):
+        sent = self._sent
+        return self._network.call(self._callee, lambda service: service.report(ReportStatusRequest.FromString(sent)))
+
+    def cancel(self):
+        pass
 
 
 class _Watch:

@@ -93,6 +93,7 @@ RULES = {
     "/headend.v1.InventoryService/ReleaseHold": ADMINS,
     "/headend.v1.InventoryService/Apply": EDITORS,
     "/headend.v1.InventoryService/ReportStatus": OWN_REPORT,
+    "/headend.v1.InventoryService/KeepReporting": OWN_REPORT,
     "/headend.v1.InventoryService/CreateToken": ADMINS,
     "/headend.v1.InventoryService/ListTokens": ADMINS,
     "/headend.v1.InventoryService/RevokeToken": ADMINS,

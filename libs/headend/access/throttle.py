@@ -6,7 +6,7 @@ viewers make have large pools of their own, which nothing else can use up.
 
 import time
 from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 from google.protobuf.message import Message
 
@@ -25,6 +25,7 @@ MAX_OPEN_CALLS_PER_CALLER = 20_000
 MAX_CONFIG_WATCHES = 40_000
 MAX_CONFIG_WATCHES_PER_CALLER = 20_000
 MAX_CONFIG_WATCHES_PER_STREAMER = 32
+MAX_REPORT_CALLS_PER_STREAMER = 32
 MAX_LAYOUT_WATCHES = 256
 MAX_LAYOUT_WATCHES_PER_CALLER = 64
 
@@ -37,6 +38,7 @@ MAX_OPEN_REPORT_BYTES_PER_CALLER = 64 * 2**20
 
 _FLEET_METHODS = ("ReportStatus", "WatchConfig", "LocateStream", "LocateClient")
 _FEW_CALLERS = 1_000
+_NOTHING_HELD = nullcontext()
 
 
 class Rate:
@@ -55,8 +57,9 @@ class Rate:
     def allows(self, key: Hashable) -> bool:
         """Take one token from the key's bucket, and tell whether there was one."""
         now = self._clock()
-        full_at = max(self._full_at.get(key, now), now)
-        if (full_at - now) * self._per_second > self._burst - 0.5:
+        if (full_at := self._full_at.get(key, now)) < now:
+            full_at = now
+        elif (full_at - now) * self._per_second > self._burst - 0.5:
             return False
         self._full_at[key] = full_at + 1 / self._per_second
         if len(self._full_at) > self._prune_at:
@@ -109,16 +112,40 @@ class Throttle:
         method = method.rpartition("/")[2]
         pool = method if method in _FLEET_METHODS else ""
         streamer = getattr(request, "streamer", "")[: bounds.MAX_NAME_LENGTH + 1] if pool else ""
-        # First, so that one streamer's flood costs its neighbours behind the same address nothing.
-        if method == "ReportStatus" and not self._reports.allows((caller, streamer)):
-            raise exhausted(f"too many reports for this streamer: {self._reports}")
-        rate = self._fleet_calls if pool else self._calls
-        if not rate.allows((caller, pool)):
-            raise exhausted(f"too many calls from this caller: {rate}")
+        if method == "ReportStatus":
+            self._count_report(caller, streamer)
+        else:
+            self._count_call(caller, pool)
         size = request.ByteSize() if isinstance(request, Message) else 0
         return _Reservation(
             self._held, _call_claims(caller, method, pool, streamer) + _byte_claims(caller, method, size)
         )
+
+    def admit_reporting(self, caller: str, *, one_streamer: bool) -> AbstractContextManager[None]:
+        """Like `admit`, for a `KeepReporting` call. With `one_streamer`, the caller's token is a streamer's."""
+        self._count_call(caller, "KeepReporting")
+        claims = _call_claims(caller, "KeepReporting", "KeepReporting", "")
+        if one_streamer:
+            claims += ((("open report calls of this streamer", caller), 1, MAX_REPORT_CALLS_PER_STREAMER),)
+        return _Reservation(self._held, claims)
+
+    def admit_report(self, caller: str, streamer: str, size: int) -> AbstractContextManager[None]:
+        """Like `admit`, for one report on such a call. It draws on the same allowances as a `ReportStatus`."""
+        self._count_report(caller, streamer[: bounds.MAX_NAME_LENGTH + 1])
+        if size <= SMALL_REQUEST_BYTES:
+            return _NOTHING_HELD
+        return _Reservation(self._held, _byte_claims(caller, "ReportStatus", size))
+
+    def _count_report(self, caller: str, streamer: str) -> None:
+        # First, so that one streamer's flood costs its neighbours behind the same address nothing.
+        if not self._reports.allows((caller, streamer)):
+            raise exhausted(f"too many reports for this streamer: {self._reports}")
+        self._count_call(caller, "ReportStatus")
+
+    def _count_call(self, caller: str, pool: str) -> None:
+        rate = self._fleet_calls if pool else self._calls
+        if not rate.allows((caller, pool)):
+            raise exhausted(f"too many calls from this caller: {rate}")
 
 
 def _call_claims(caller: str, method: str, pool: str, streamer: str) -> tuple[_Claim, ...]:

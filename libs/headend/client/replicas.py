@@ -33,6 +33,15 @@ class Replicas:
     def current(self) -> Target:
         return self._targets[0]
 
+    def pick(self) -> Target:
+        """Return any replica at random, the current one included."""
+        return random.choice(self._targets)
+
+    def move_to(self, target: Target) -> None:
+        """Make this replica the current one. The order in which the others follow it stays."""
+        at = self._targets.index(target)
+        self._targets = self._targets[at:] + self._targets[:at]
+
     def mark_reachable(self) -> None:
         """Record that the current replica answered, which clears the problem and resets the backoff."""
         if self._pause > _FIRST_PAUSE_SECONDS:

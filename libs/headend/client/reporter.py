@@ -8,19 +8,18 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
-from typing import TYPE_CHECKING
 
 import grpc
 
 from headend.client.config import Config
 from headend.client.replicas import Replicas, describe_rpc_error
+from headend.client.report_connection import ReportConnection
 from headend.client.report_limits import fit_details, shortened
 from headend.model import bounds
 from headend.model.names import valid_streamer_name
 from headend.rpc.channel import Target, open_channel
 from headend.tasks.retries import retry
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
-from headend.v1.inventory_pb2_grpc import InventoryServiceStub
 from headend.v1.streamer_pb2 import (
     Archives,
     CleanupStatus,
@@ -32,13 +31,11 @@ from headend.v1.streamer_pb2 import (
     StreamStatuses,
 )
 
-if TYPE_CHECKING:
-    from headend.v1.inventory_pb2_grpc import InventoryServiceAsyncStub
-
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE_SECONDS = 0.5
 SHORTEST_GAP_SECONDS = 0.05  # changes that come closer together share a report
+RECONNECT_SECONDS = 300  # on average, so that the fleet spreads over replicas that have returned or been added
 _FIRST_INTERVAL_SECONDS = 2.0
 _SHORTEST_DEADLINE_SECONDS = 1.0
 _SLOWEST_BYTES_PER_SECOND = 250_000
@@ -154,13 +151,47 @@ class Reporter:
 
     async def run(self) -> None:
         """Report until cancelled, retrying through outages."""
-        await retry(self._report_to_one_replica, on=grpc.aio.AioRpcError, pause=self._fail_over)
+        await retry(self._report_until_failure, on=grpc.aio.AioRpcError, pause=self._fail_over)
 
-    async def _report_to_one_replica(self) -> None:
-        async with self._open_channel(self._inventories.current) as channel:
-            inventory = InventoryServiceStub(channel)
+    async def _report_until_failure(self) -> None:
+        clock = asyncio.get_running_loop().time
+        inventory = ReportConnection(self._inventories.current, self._open_channel)
+        try:
+            reconnect_time = None
             while True:
-                await self._report_and_wait(inventory)
+                # A little early, at random, so that machines that started together drift apart.
+                started, share = clock(), random.uniform(0.9, 1)
+                await self._report_once(inventory)
+                if reconnect_time is None:
+                    reconnect_time = started + RECONNECT_SECONDS * random.uniform(0.5, 1.5)
+                elif started >= reconnect_time and not self._changed.is_set():
+                    inventory, reconnect_time = await self._reconnected(inventory), None
+                await asyncio.sleep(SHORTEST_GAP_SECONDS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(started + share * self._interval):
+                        await self._changed.wait()
+        finally:
+            await inventory.close()
+
+    async def _reconnected(self, present: ReportConnection) -> ReportConnection:
+        """Try a new connection to any replica, just after a report. Return it if it works, and else the present one.
+
+        The try takes one interval at most, so a replica that is down or frozen costs no report.
+        """
+        new = unused = ReportConnection(self._inventories.pick(), self._open_channel)
+        heartbeat = ReportStatusRequest()
+        heartbeat.CopyFrom(self._report)
+        try:
+            await new.send(heartbeat, self._interval)
+        except grpc.aio.AioRpcError as error:
+            log.debug("not moving to the inventory at %s: %s", new.target.address, describe_rpc_error(error))
+            return present
+        else:
+            self._inventories.move_to(new.target)
+            unused = present
+            return new
+        finally:
+            await unused.close()
 
     def _fail_over(self, error: Exception) -> float:
         assert isinstance(error, grpc.aio.AioRpcError)
@@ -168,9 +199,7 @@ class Reporter:
         wrong_cluster = error.code() is grpc.StatusCode.FAILED_PRECONDITION
         return self._inventories.fail_over(describe_rpc_error(error), wrong_cluster=wrong_cluster)
 
-    async def _report_and_wait(self, inventory: "InventoryServiceAsyncStub") -> None:
-        # A little early, at random, so that machines that started together drift apart.
-        started, share = asyncio.get_running_loop().time(), random.uniform(0.9, 1)
+    async def _report_once(self, inventory: ReportConnection) -> None:
         self._changed.clear()
         try:
             await self._send_report(inventory)
@@ -183,12 +212,8 @@ class Reporter:
             self._refusal = refusal
             # One bad value must not take a working machine offline.
             await self._send_heartbeat(inventory)
-        await asyncio.sleep(SHORTEST_GAP_SECONDS)
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(started + share * self._interval):
-                await self._changed.wait()
 
-    async def _send_report(self, inventory: "InventoryServiceAsyncStub") -> None:
+    async def _send_report(self, inventory: ReportConnection) -> None:
         """Send the report, with the lists of archives and streams only if inventory lacks their version."""
         with_lists = self._report.lists_version != self._lists_delivered
         request = ReportStatusRequest()
@@ -207,7 +232,7 @@ class Reporter:
         if response.resend_lists and request.lists_version and not with_lists:
             self._changed.set()
 
-    async def _send_heartbeat(self, inventory: "InventoryServiceAsyncStub") -> None:
+    async def _send_heartbeat(self, inventory: ReportConnection) -> None:
         """Send the report without its lists or, if that is refused too, only the streamer's identity."""
         try:
             await self._call(inventory, self._report)
@@ -218,10 +243,10 @@ class Reporter:
             identity.config_error = self._report.config_error  # a report without it would take it back
             await self._call(inventory, identity)
 
-    async def _call(self, inventory: "InventoryServiceAsyncStub", request: ReportStatusRequest) -> ReportStatusResponse:
+    async def _call(self, inventory: ReportConnection, request: ReportStatusRequest) -> ReportStatusResponse:
         deadline = report_deadline(self._interval, len(self._inventories))
         deadline += request.ByteSize() / _SLOWEST_BYTES_PER_SECOND
-        response = await inventory.ReportStatus(request, timeout=deadline)
+        response = await inventory.send(request, deadline)
         self._inventories.mark_reachable()
         if response.HasField("server_time"):
             self.server_time = response.server_time.ToMicroseconds(), time.monotonic_ns() // 1000

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import grpc
@@ -11,7 +12,7 @@ import grpc
 from headend.access.callers import CURRENT_CALLER
 from headend.access.keyring import Keyring
 from headend.access.redaction import for_viewer, redacted
-from headend.access.rules import ANONYMOUS, ANYONE, NOBODY, Caller, require, rule_for
+from headend.access.rules import ANONYMOUS, ANYONE, NOBODY, OWN_REPORT, Caller, require, rule_for
 from headend.access.throttle import Throttle, address_of
 from headend.audit.calls import begin_record
 from headend.rpc.refusal import RefusalError
@@ -23,10 +24,14 @@ from headend.tasks.supervision import detach
 log = logging.getLogger(__name__)
 
 _ABORT_SECONDS = 1  # a client that does not read cannot be told why its call ends
+_ANY_REPORT = replace(OWN_REPORT, own=False)
 
 
 class AuthInterceptor(grpc.aio.ServerInterceptor):
-    """Wraps every handler in the access checks. `idle` is set while no call other than a watch is in flight."""
+    """Wraps every handler in the access checks.
+
+    `idle` is set while no call is in flight, other than those that stay open: watches and `KeepReporting`.
+    """
 
     def __init__(self, keyring: Keyring | None = None) -> None:
         self.idle = asyncio.Event()
@@ -105,11 +110,36 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
                 del request
                 await _abort(method, context, error)
 
+        async def reports(_: Any, context: Any) -> None:
+            try:
+                await self._serve_reports(answer, context)
+            except Exception as error:
+                await _abort(method, context, error)
+
         kind = "_".join(
             "stream" if side else "unary" for side in (handler.request_streaming, handler.response_streaming)
         )
         parse = bounded_parser(method, handler.request_deserializer, streaming=handler.request_streaming)
-        return handler._replace(request_deserializer=parse, **{kind: watch if handler.response_streaming else call})
+        serve = (reports if rule is OWN_REPORT else watch) if handler.response_streaming else call
+        return handler._replace(request_deserializer=parse, **{kind: serve})
+
+    async def _serve_reports(self, answer: Callable[[Any, Any], Awaitable[None]], context: Any) -> None:
+        """Serve a `KeepReporting` call. Its caller is checked as it opens, and each report as if it were a call."""
+        caller = self._keyring.caller_of(context)
+        require(_ANY_REPORT, caller)
+        key = caller.token_id or address_of(context.peer())
+
+        async def admitted() -> AsyncGenerator[Any, None]:
+            while (report := await context.read()) is not grpc.aio.EOF:
+                require(OWN_REPORT, caller, report)
+                with self._throttle.admit_report(key, report.streamer, report.ByteSize()):
+                    yield report
+                del report  # a large one must not be held until the next comes
+
+        one_streamer = caller.role is TokenRole.STREAMER
+        with self._throttle.admit_reporting(key, one_streamer=one_streamer), self._revocable(caller, context):
+            async with aclosing(admitted()) as requests:
+                await answer(requests, context)
 
     def _revocable(self, caller: Caller, context: Any) -> AbstractContextManager[None]:
         """Return a context in which this call ends as soon as its caller's token stops counting."""

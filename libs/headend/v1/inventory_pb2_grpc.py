@@ -145,6 +145,11 @@ class InventoryServiceStub:
                 request_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
                 response_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
                 _registered_method=True)
+        self.KeepReporting = channel.stream_stream(
+                '/headend.v1.InventoryService/KeepReporting',
+                request_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
+                response_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
+                _registered_method=True)
         self.ListWrites = channel.unary_unary(
                 '/headend.v1.InventoryService/ListWrites',
                 request_serializer=headend_dot_v1_dot_edits__pb2.ListWritesRequest.SerializeToString,
@@ -357,6 +362,18 @@ class InventoryServiceServicer:
 
     def ReportStatus(self, request, context):
         """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved.
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def KeepReporting(self, request_iterator, context):
+        """Takes reports on one open call, at a fraction of the cost, and answers each in order as `ReportStatus` would.
+        A refused report ends the call with that status. The call needs no deadline, but each answer does.
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+        buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -553,6 +570,11 @@ def add_InventoryServiceServicer_to_server(servicer, server):
             ),
             'ReportStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.ReportStatus,
+                    request_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.FromString,
+                    response_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.SerializeToString,
+            ),
+            'KeepReporting': grpc.stream_stream_rpc_method_handler(
+                    servicer.KeepReporting,
                     request_deserializer=headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.FromString,
                     response_serializer=headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.SerializeToString,
             ),
@@ -1185,6 +1207,33 @@ class InventoryService:
             request,
             target,
             '/headend.v1.InventoryService/ReportStatus',
+            headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
+            headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def KeepReporting(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/headend.v1.InventoryService/KeepReporting',
             headend_dot_v1_dot_inventory__pb2.ReportStatusRequest.SerializeToString,
             headend_dot_v1_dot_inventory__pb2.ReportStatusResponse.FromString,
             options,

@@ -84,7 +84,16 @@ class InventoryServiceStub:
     Apply: _grpc.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _grpc.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
-    """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
+    """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved.
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    """
+    KeepReporting: _grpc.StreamStreamMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]
+    """Takes reports on one open call, at a fraction of the cost, and answers each in order as `ReportStatus` would.
+    A refused report ends the call with that status. The call needs no deadline, but each answer does.
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+    buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+    """
     ListWrites: _grpc.UnaryUnaryMultiCallable[_edits_pb2.ListWritesRequest, _edits_pb2.ListWritesResponse]
     """Lists the remembered writes that changed streams or streamers."""
     ListEdits: _grpc.UnaryUnaryMultiCallable[_edits_pb2.ListEditsRequest, _edits_pb2.ListEditsResponse]
@@ -167,7 +176,16 @@ class InventoryServiceAsyncStub(InventoryServiceStub):
     Apply: _aio.StreamUnaryMultiCallable[_inventory_pb2.ApplyRequest, _inventory_pb2.ApplyResponse]  # type: ignore[assignment]
     """Creates or replaces everything that the requests list, as one write: all of it, or none."""
     ReportStatus: _aio.UnaryUnaryMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
-    """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
+    """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved.
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    """
+    KeepReporting: _aio.StreamStreamMultiCallable[_inventory_pb2.ReportStatusRequest, _inventory_pb2.ReportStatusResponse]  # type: ignore[assignment]
+    """Takes reports on one open call, at a fraction of the cost, and answers each in order as `ReportStatus` would.
+    A refused report ends the call with that status. The call needs no deadline, but each answer does.
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+    buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+    """
     ListWrites: _aio.UnaryUnaryMultiCallable[_edits_pb2.ListWritesRequest, _edits_pb2.ListWritesResponse]  # type: ignore[assignment]
     """Lists the remembered writes that changed streams or streamers."""
     ListEdits: _aio.UnaryUnaryMultiCallable[_edits_pb2.ListEditsRequest, _edits_pb2.ListEditsResponse]  # type: ignore[assignment]
@@ -373,7 +391,22 @@ class InventoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _inventory_pb2.ReportStatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_inventory_pb2.ReportStatusResponse, _abc.Awaitable[_inventory_pb2.ReportStatusResponse]]:
-        """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved."""
+        """Reports that a streamer is alive and, optionally, its status. An unknown one is listed as not approved.
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        """
+
+    @_abc_1.abstractmethod
+    def KeepReporting(
+        self,
+        request_iterator: _MaybeAsyncIterator[_inventory_pb2.ReportStatusRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_inventory_pb2.ReportStatusResponse], _abc.AsyncIterator[_inventory_pb2.ReportStatusResponse]]:
+        """Takes reports on one open call, at a fraction of the cost, and answers each in order as `ReportStatus` would.
+        A refused report ends the call with that status. The call needs no deadline, but each answer does.
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+        buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+        """
 
     @_abc_1.abstractmethod
     def ListWrites(

@@ -273,6 +273,12 @@ class InventoryServicer(InventoryServiceServicer):
         self._check_open()
         return await self._reports.take(request)
 
+    async def KeepReporting(self, request_iterator: AsyncIterator[api.ReportStatusRequest], context: Any) -> None:
+        self._check_open()
+        async for report in request_iterator:
+            await context.write(await self._reports.take(report))
+            del report  # a large one must not be held until the next comes
+
     async def CreateToken(self, request: api.CreateTokenRequest, context: Any) -> api.CreateTokenResponse:
         wanted = tokens.wanted(request.token, self._store.clock())
         secret = new_token(TOKEN_ROLE_FROM_PROTO[wanted.role])

@@ -12,8 +12,9 @@ import uuid
 from pathlib import Path
 
 from headend.v1.inventory_pb2 import CreateStreamRequest, GetStreamerRequest, ListStreamersRequest
-from headend.v1.streamer_pb2 import CONNECTION_OFFLINE, CONNECTION_ONLINE
-from tests.benchmarks.rig import NO_TIMEOUTS, parts_of, rig_for
+from headend.v1.streamer_pb2 import CONNECTION_OFFLINE
+from tests.benchmarks.heartbeats import heartbeats
+from tests.benchmarks.rig import NO_TIMEOUTS, rig_for
 from tests.benchmarks.takeover import takeover
 from tests.support import clusters
 from tests.support.kafka import running_kafka
@@ -22,7 +23,6 @@ from tests.support.waiting import eventually
 
 EXTRA_STREAMS = 100
 FAILOVERS = 5
-IDLE_SECONDS = 5
 # Time-outs that are soon over, with reports that are far apart, so that they disturb the measurement little.
 REPORT_SECONDS = 4
 SHORT_TIMEOUTS = ("--signal-lost-after", "7s", "--offline-after", "8s")
@@ -153,31 +153,6 @@ async def per_decision(make, streamers, streams):
         seconds = await rig.apply(cluster)
         decisions = rig.assignments + await rig.unmet()
         return {"decision_us": seconds * 1e6 / decisions, "decisions": decisions, "cold_s": seconds}
-
-
-async def heartbeats(streamers=5000, streams=100_000):
-    """With the default time-outs. Nobody stops reporting, so any change of connection is a wrong one."""
-    cluster = clusters.flat(streamers, streams)
-    parts = parts_of(cluster)  # beforehand: it takes seconds, in which the crowd would not report
-    async with rig_for(cluster, report_interval=2) as rig:
-        start, reports = time.time(), rig.crowd.reports
-        await asyncio.sleep(IDLE_SECONDS)
-        idle_rate = (rig.crowd.reports - reports) / (time.time() - start)
-        start, reports = time.time(), rig.crowd.reports
-        seconds = await rig.apply_parts(parts)
-        rate = (rig.crowd.reports - reports) / (time.time() - start)
-        assert rig.assignments == streams
-        statuses = [
-            streamer.status
-            async for page in rig.pages(rig.inventory.ListStreamers, ListStreamersRequest())
-            for streamer in page.streamers
-        ]
-        wrong = sum(
-            status.connection != CONNECTION_ONLINE or status.connection_change_time.ToMicroseconds() / 1e6 > start
-            for status in statuses
-        )
-        rates = {"reports_per_s": rate, "idle_reports_per_s": idle_rate, "failed_reports": rig.crowd.failed_reports}
-        return {"marked": wrong, "cold_s": seconds, **rates}
 
 
 CASES = {

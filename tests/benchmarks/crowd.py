@@ -1,12 +1,17 @@
-"""Thousands of streamers in one process, each with its own connection and an open `WatchConfig`."""
+"""Thousands of streamers in one process, each with its own connection and an open `WatchConfig`.
+
+They report as the Python client does, on a `KeepReporting` call, or with `unary` by `ReportStatus`.
+"""
 
 import asyncio
 import contextlib
+import itertools
 import time
 
 import grpc
 from google.protobuf.json_format import ParseDict
 
+from headend.client.report_connection import ReportConnection
 from headend.client.reporter import report_deadline
 from headend.rpc.channel import open_channel
 from headend.v1.inventory_pb2 import ReportStatusRequest
@@ -18,20 +23,25 @@ _JOINING_AT_ONCE = 100
 
 
 class Member:
-    def __init__(self, crowd, declared):
+    def __init__(self, crowd, declared, inventory=None):
         self.name, self.crowd = declared["name"], crowd
         self.roles = {}
         self.channel = open_channel(crowd.target)
-        self.report = InventoryServiceStub(self.channel).ReportStatus
+        # Inventory's own connection, where it is another process than the renderer.
+        self._reporting = self.channel if inventory is None else open_channel(inventory)
+        self.report = InventoryServiceStub(self._reporting).ReportStatus
+        self._connection = ReportConnection(
+            inventory or crowd.target, lambda _: contextlib.nullcontext(self._reporting)
+        )
         self.heartbeat = ReportStatusRequest(streamer=self.name)
         self.silent = False
-        self._status = declared.get("status", {})
+        self._status = dict(declared.get("status", {}))
+        self.hardware = {key: self._status.pop(key) for key in ("gpus", "archive_disks") if key in self._status}
         self._watching = asyncio.Event()
 
     async def introduce(self):
-        status = dict(self._status)
-        hardware = {key: status.pop(key) for key in ("gpus", "archive_disks") if key in status}
-        report = {"streamer": self.name, "hardware": hardware} | ({"load": status, "streams": {}} if status else {})
+        report = {"streamer": self.name, "hardware": self.hardware}
+        report |= {"load": self._status, "streams": {}} if self._status else {}
         await self.report(ParseDict(report, ReportStatusRequest()), wait_for_ready=True)
 
     async def watch(self):
@@ -54,23 +64,34 @@ class Member:
 
     async def keep_reporting(self, interval):
         """With the deadline that the Python client uses, and like it trying again after a failure."""
-        due = time.monotonic() + interval
+        due, deadline = time.monotonic() + interval, report_deadline(interval, replicas=1)
         while True:
             await asyncio.sleep(due - time.monotonic())
             if self.silent:
                 return
             due = time.monotonic() + interval
+            self.crowd.before_report(self)
             try:
-                await self.report(self.heartbeat, timeout=report_deadline(interval, replicas=1))
+                if self.crowd.unary:
+                    await self.report(self.heartbeat, timeout=deadline)
+                else:
+                    await self._connection.send(self.heartbeat, deadline)
                 self.crowd.reports += 1
             except grpc.aio.AioRpcError:
                 self.crowd.failed_reports += 1
                 due = time.monotonic() + 0.25
 
+    async def leave(self):
+        await self._connection.close()
+        await asyncio.gather(*(channel.close() for channel in {self.channel, self._reporting}))
+
 
 class Crowd:
-    def __init__(self, target, tasks):
+    def __init__(self, target, tasks, inventories=(), unary=False):
         self.target = target
+        self.inventories = inventories  # members take them in turn; with none, they report to `target`
+        self.unary = unary
+        self.before_report = lambda member: None  # it may change the member's `heartbeat`
         self.members = {}
         self.updated = asyncio.Event()
         self.update_time = 0.0  # when any member last got a whole config, by the wall clock
@@ -88,7 +109,8 @@ class Crowd:
     async def join(self, streamers, report_interval=None):
         room = asyncio.Semaphore(_JOINING_AT_ONCE)
 
-        members = [Member(self, declared) for declared in streamers]
+        inventories = itertools.cycle(self.inventories or [None])
+        members = [Member(self, declared, next(inventories)) for declared in streamers]
         self.members |= {member.name: member for member in members}
 
         async def watch(member):
@@ -112,13 +134,13 @@ class Crowd:
     async def leave(self):
         for task in self._started:
             task.cancel()
-        await asyncio.gather(*(member.channel.close() for member in self.members.values()))
+        await asyncio.gather(*(member.leave() for member in self.members.values()))
 
 
 @contextlib.asynccontextmanager
-async def crowd_at(target):
+async def crowd_at(target, **options):
     async with asyncio.TaskGroup() as tasks:
-        crowd = Crowd(target, tasks)
+        crowd = Crowd(target, tasks, **options)
         try:
             yield crowd
         finally:

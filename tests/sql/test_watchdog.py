@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import threading
 import time
 from contextlib import closing
 
@@ -32,6 +33,26 @@ async def test_a_frozen_server_fails_all_calls_and_the_queued_writes_never_happe
                 (DatabaseDownError, "the database does not answer: it was silent for 2 s")
             }
             assert not await answers(database)
+        await eventually(lambda: answers(database))
+        assert await database.read(run("SELECT count(*) FROM kept")) == 0
+
+
+async def test_a_queued_write_that_starts_before_its_caller_is_told_of_the_outage_never_happens(postgres_url):
+    with closing(Database(postgres_url)) as database:
+        await database.write(run("CREATE TABLE kept (number int)"))
+        holding, release, drained = threading.Event(), threading.Event(), threading.Event()
+        first = asyncio.create_task(database.write(lambda _: holding.set() or release.wait(30)))
+        queued = asyncio.create_task(database.write(run("INSERT INTO kept VALUES (1)")))
+        await eventually(holding.is_set)
+
+        # The event loop stands still from here, so it cancels nothing. The server is well, and takes a new connection.
+        database._writer.submit(drained.set)
+        database._watchdog._give_up()
+        release.set()
+        assert drained.wait(30)
+
+        outcomes = await asyncio.gather(first, queued, return_exceptions=True)
+        assert [type(each) for each in outcomes] == [DatabaseDownError] * 2
         await eventually(lambda: answers(database))
         assert await database.read(run("SELECT count(*) FROM kept")) == 0
 

@@ -86,8 +86,9 @@ class Database:
                 connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
             with connection.begin():
                 transaction.backend = begin(connection)
-                if transaction.abandoned:  # while it was connecting
-                    raise DatabaseDownError("the database does not answer: it was slow to take a connection")
+                # Its caller is told of an outage, which began while it was connecting or before it left the queue.
+                if transaction.abandoned:
+                    raise DatabaseDownError(self._watchdog.why_abandoned)
                 yield connection
 
     def _run(self, work: Callable[[Connection], T], *, writes: bool) -> T:

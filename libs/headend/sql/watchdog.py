@@ -52,6 +52,11 @@ class Watchdog:
         self._watching: asyncio.Task[None] | None = None
         event.listen(engine, "after_cursor_execute", self._heard)
 
+    @property
+    def why_abandoned(self) -> str:
+        """The error for a call that was given up, even if the outage is now over."""
+        return self._outage or _silent()
+
     @asynccontextmanager
     async def waiting(self) -> AsyncIterator[None]:
         """Surround a caller's wait, its turn in the queue included. Raises DatabaseDownError."""
@@ -69,7 +74,7 @@ class Watchdog:
         except TimeoutError:
             if not limit.expired():
                 raise
-            raise DatabaseDownError(self._outage or _silent()) from None
+            raise DatabaseDownError(self.why_abandoned) from None
         finally:
             self._callers.discard(limit)
 

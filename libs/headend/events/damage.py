@@ -3,30 +3,44 @@
 A reader skips an unreadable record and keeps the value before it. After compaction there would be no such value.
 """
 
-from collections.abc import AsyncGenerator
+from collections import deque
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-from headend.eventlog.log import EventLog
+from headend.eventlog.log import EventLog, Record
 from headend.events.validation import is_damaged, may_be_ours
 
 
-async def damaged_keys(
-    events: EventLog, topic: str, own_writes: dict[str, bytes | None] | None = None
-) -> AsyncGenerator[set[str], None]:
-    """Follow the topic, and give the keys whose latest value is unreadable.
+class OwnWrites:
+    """What a writer has appended and not yet read back. A batch that is the next part of it needs no parsing."""
 
-    The writer may put what it is about to append in `own_writes`. Such a value is taken out again, and not parsed.
-    """
+    def __init__(self) -> None:
+        self._records: deque[Record] = deque()
+
+    def expect(self, records: Sequence[Record]) -> None:
+        self._records.extend(records)
+
+    def confirm(self, records: Sequence[Record]) -> bool:
+        """Tell whether these come next. If not, all are forgotten: compaction may have taken any of them."""
+        take = self._records.popleft
+        if len(records) <= len(self._records) and [take() for _ in records] == list(records):
+            return True
+        self._records.clear()
+        return False
+
+
+async def damaged_keys(events: EventLog, topic: str, own: OwnWrites | None = None) -> AsyncGenerator[set[str], None]:
+    """Follow the topic, and give the keys whose latest value is unreadable."""
     damaged: set[str] = set()
-    own_writes = {} if own_writes is None else own_writes
     async with aclosing(events.read(topic)) as batches:
-        async for batch in batches:
-            for key, value, _ in batch.records:
-                is_own = key in own_writes and own_writes.pop(key) == value
-                if not is_own and may_be_ours(key) and is_damaged(topic, key, value):
-                    damaged.add(key)
-                elif damaged:
-                    damaged.discard(key)
-            if damaged and batch.caught_up:
+        async for records, caught_up in batches:
+            is_own = own is not None and own.confirm(records)
+            if damaged or not is_own:
+                for key, value, _ in records:
+                    if not is_own and is_damaged(topic, key, value) and may_be_ours(key):
+                        damaged.add(key)
+                    elif damaged:
+                        damaged.discard(key)
+            if damaged and caught_up:
                 yield damaged
                 damaged = set()

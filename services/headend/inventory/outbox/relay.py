@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from sqlalchemy import Connection, func, select
 
@@ -17,12 +17,12 @@ from headend.encryption.cipher import Cipher
 from headend.encryption.key_file import NO_KEY_FILE, KeyFile
 from headend.eventlog.log import EventLog, LogError, Record, Writer
 from headend.events.commits import Commit, checkpoint_in, checkpoint_record, replay
-from headend.events.damage import damaged_keys
+from headend.events.damage import OwnWrites, damaged_keys
 from headend.events.encrypted import encrypted, is_behind
 from headend.events.leadership import lead_forever
 from headend.events.topics import CHECKPOINT_KEY, CLUSTER_CHANGES, ENCRYPTED_FORMAT, FORMAT, TOKEN_PREFIX
 from headend.inventory.auth.tokens import live_records
-from headend.inventory.outbox.rows import entries_after, merge
+from headend.inventory.outbox.rows import Merged, entries_after, merge
 from headend.inventory.storage.holds import hold_records, recover_holds
 from headend.inventory.storage.restores import note_restore, publish_cluster
 from headend.inventory.storage.store import OutboxEntry, Store, Write
@@ -72,7 +72,7 @@ class Relay:
         self._published_id = ""  # of that write, unless the whole state is yet to be published
         self._trimmed = 0
         self._error_log = ErrorLog(log, "changes wait in the outbox: %s")
-        self._unconfirmed_writes: dict[str, bytes | None] = {}  # what was appended, and has not been read back yet
+        self._own_writes = OwnWrites()
 
     @property
     def last_published(self) -> int:
@@ -92,13 +92,14 @@ class Relay:
             await self._find_position()
             self._error_log.clear()
             self.cluster_mismatch, self.leading = "", True
-            erasing = [self._erase_earlier_records()] if self._key_file.path else []
-            await race(self._publish(writer), self._repair_damage(), writer.deposed(), *erasing)
+            ciphers: asyncio.Queue[Cipher] = asyncio.Queue()
+            erasing = self._erase_earlier_records(ciphers)
+            await race(self._publish(writer, ciphers), self._repair_damage(), writer.deposed(), erasing)
         finally:
             self.leading = False
             self._published = self._trimmed = 0
             self._published_id = ""
-            self._unconfirmed_writes.clear()
+            self._own_writes = OwnWrites()
 
     async def trim(self) -> None:
         """Drop the outbox rows that are published, but for the newest."""
@@ -138,7 +139,9 @@ class Relay:
             )
         return checkpoint.write_id == await self._store.database.read(lambda sql: _write_id(sql, checkpoint.revision))
 
-    async def _publish(self, writer: Writer) -> None:
+    async def _publish(self, writer: Writer, ciphers: asyncio.Queue[Cipher]) -> None:
+        """Publish each write. `ciphers` gets each new first key, once the whole state is under it."""
+        announced = ""
         with self._store.copying_entries() as copies:
             while True:
                 self._store.written.clear()
@@ -147,26 +150,26 @@ class Relay:
                     copies.clear()  # so that the table is read, which cannot miss that write
                 await self._publish_pending(writer, copies, cipher)
                 self._key_id = cipher.key_id
+                if cipher.key_id not in ("", announced):
+                    ciphers.put_nowait(cipher)
+                announced = cipher.key_id
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(self._poll_seconds):
                         await self._store.written.wait()
 
-    async def _erase_earlier_records(self) -> None:
-        """Once the whole state is under the first key, rid the topic of the records that are not."""
-        erased_for = ""
+    async def _erase_earlier_records(self, ciphers: asyncio.Queue[Cipher]) -> None:
+        """Rid the topic of the records that are not under the key that the whole state is under."""
         while True:
-            if (cipher := self._key_file.cipher).key_id == self._key_id != erased_for:
-                erased_for = cipher.key_id
-                try:
-                    if cipher.key_id:
-                        await self._events.erase(CLUSTER_CHANGES, functools.partial(is_behind, cipher=cipher))
-                except LogError as error:
-                    log.warning("records from before the key %s stay until they are compacted: %s", erased_for, error)
-            await asyncio.sleep(self._poll_seconds)
+            cipher = await ciphers.get()
+            try:
+                if ciphers.empty():
+                    await self._events.erase(CLUSTER_CHANGES, functools.partial(is_behind, cipher=cipher))
+            except LogError as error:
+                log.warning("records from before the key %s stay until they are compacted: %s", cipher.key_id, error)
 
     async def _repair_damage(self) -> None:
         """Follow the topic, and write again from the database each record that cannot be read."""
-        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, self._unconfirmed_writes)) as damage:
+        async with contextlib.aclosing(damaged_keys(self._events, CLUSTER_CHANGES, self._own_writes)) as damage:
             async for keys in damage:
                 log.warning("publishing %d unreadable records again", len(keys))
                 await self._store.write(functools.partial(_publish_again, keys=keys))
@@ -177,6 +180,8 @@ class Relay:
         copies.clear()
         if [entry.follows for entry in entries] != [self._published, *(entry.revision for entry in entries[:-1])]:
             merged = await self._store.database.read(lambda sql: merge(self.read_unpublished(sql)))
+        elif len(entries) == 1:
+            merged = Merged(entries[0].records, entries[0], 1, entries[0].trace_context)
         else:
             merged = merge(entries)
         if merged is None:
@@ -186,16 +191,15 @@ class Relay:
         if cipher.key_id:
             end.format, end.key_id = ENCRYPTED_FORMAT, cipher.key_id
             values = await asyncio.to_thread(_encrypted, values, cipher)
-        self._unconfirmed_writes.update(values)
         counts = {"headend.revision": last.revision, "headend.writes": writes, "headend.records": len(values)}
         with (
             span("inventory.publish", trace_context, counts)
             if TRACEPARENT in trace_context
             else contextlib.nullcontext()
         ):
-            await writer.append(
-                [*map(Record, values, values.values()), checkpoint_record(end, next_trace_context(trace_context))]
-            )
+            records = [*map(Record, values, values.values()), checkpoint_record(end, next_trace_context(trace_context))]
+            self._own_writes.expect(records)
+            await writer.append(records)
         self._published, self._published_id = last.revision, last.write_id
 
     def read_unpublished(self, sql: Connection) -> Iterator[OutboxEntry]:
@@ -210,7 +214,7 @@ class Relay:
             yield entry
 
 
-def _encrypted(values: dict[str, bytes | None], cipher: Cipher) -> dict[str, bytes | None]:
+def _encrypted(values: Mapping[str, bytes | None], cipher: Cipher) -> dict[str, bytes | None]:
     return {key: encrypted(key, value, cipher) for key, value in values.items()}
 
 

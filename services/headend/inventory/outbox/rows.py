@@ -1,6 +1,6 @@
 """Reads the outbox in pages, and merges its writes by key, so that memory does not grow with the number of writes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgpack
@@ -36,7 +36,7 @@ SELECT_PAGE_BEFORE = _page(bindparam("before") > _REVISION, newest_first=True)
 class Merged(NamedTuple):
     """Several writes as one: the last value of each key."""
 
-    values: dict[str, bytes | None]
+    values: Mapping[str, bytes | None]
     last: OutboxEntry
     writes: int
     trace_context: TraceContext

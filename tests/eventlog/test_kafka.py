@@ -172,10 +172,10 @@ async def test_a_recreated_topic_is_not_mistaken_for_the_original(log, kafka, ad
     assert await replay(log) == [C] * 5
 
 
-async def test_a_reader_that_compaction_may_have_passed_is_told_so(log, monkeypatch):
+async def test_a_reader_that_compaction_may_have_passed_is_told_so(log, new_log, monkeypatch):
     reader = log.read(TOPIC)
     await anext(reader)
-    await write(log, [A])
+    await write(new_log(), [A])
     monkeypatch.setattr(kafka_reader, "UNCOMPACTED_SECONDS", 0)
     with pytest.raises(LogError, match="so far behind"):
         await anext(reader)

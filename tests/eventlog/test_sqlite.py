@@ -4,12 +4,14 @@ import sqlite3
 import stat
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import pytest
 
 from headend.eventlog.log import DeposedError, LogError, Record
 from headend.eventlog.sqlite import SqliteLog
+from headend.eventlog.sqlite_file import LogFile
 from tests.eventlog.owner import TOPIC, read_until, replay, write
 
 A, B = Record("a", b"1"), Record("b", b"2")
@@ -46,6 +48,29 @@ async def test_a_reader_that_missed_a_purged_tombstone_is_told_so(log, path):
     with pytest.raises(LogError, match="missed deletions"):
         await anext(reader)
     assert await replay(log) == [B]
+
+
+async def test_readers_that_start_together_share_a_replay_and_miss_no_append_before_their_start(log, monkeypatch):
+    await write(log, [A])
+    after, positions, has_read, go_on = LogFile.after, [], threading.Event(), threading.Event()
+
+    def slow(file, topic, position):
+        span = after(file, topic, position)
+        positions.append(position)
+        has_read.set()
+        go_on.wait(30)
+        return span
+
+    monkeypatch.setattr(LogFile, "after", slow)
+    early, leaving = asyncio.create_task(replay(log)), asyncio.create_task(replay(log))
+    await asyncio.to_thread(has_read.wait, 30)
+    await write(log, [B])
+    late = asyncio.create_task(replay(log))
+    await asyncio.sleep(0)
+    leaving.cancel()
+    go_on.set()
+    assert (await early, await late) == ([A], [A, B])
+    assert positions.count(0) == 1
 
 
 async def test_a_killed_writer_loses_nothing_and_gives_way(log, rival):

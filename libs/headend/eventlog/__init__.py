@@ -1,7 +1,8 @@
 """Carries ordered, compacted topics between the services, on Kafka or in one SQLite file.
 
 `log` is the interface, which `kafka` and `sqlite` implement. A writer wins an election, fences all earlier writers, and
-appends. A reader replays the topic from its start, then follows it. `headend.events` gives the records meaning.
+appends. A reader replays the topic from its start, then follows it. `handoff` passes an append to the readers in the
+writer's process from memory. `headend.events` gives the records meaning.
 
 Invariants:
 

@@ -7,7 +7,7 @@ writer's process are handed each append from memory; all others poll the file.
 import asyncio
 import fcntl
 import sqlite3
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -15,17 +15,16 @@ from pathlib import Path
 from typing import IO, TypeVar
 from urllib.parse import quote
 
+from headend.eventlog.handoff import Handoff, Span
 from headend.eventlog.limits import check_sizes
 from headend.eventlog.log import Batch, DeposedError, LogError, Record, Writer
-from headend.eventlog.sqlite_file import LogFile, Span
+from headend.eventlog.sqlite_file import MANY_RECORDS, LogFile
 
 T = TypeVar("T")
 
 KEEP_TOMBSTONES_SECONDS = 24 * 3600.0
 _POLL_SECONDS = 0.05
 _IDLE_CHECK_SECONDS = 1.0
-_BATCH_RECORDS = 5_000
-_QUEUED_APPENDS = 64  # a reader further behind than this goes back to the file
 
 
 class _Connection:
@@ -49,35 +48,17 @@ class _Connection:
         self.healthy = True
         return result
 
+    def start(self, work: Callable[[LogFile], None]) -> None:
+        """Queue work that nobody waits for. If the file is at fault, the next work finds that out."""
+        if not self.closed:
+            self._thread.submit(work, self._file)
+
     async def close(self) -> None:
         if not self.closed:
             self.closed = True
             closing = self._thread.submit(self._file.close)
             self._thread.shutdown(wait=False)
             await asyncio.wrap_future(closing)
-
-
-class _LocalAppends:
-    """The appends that this process made and one reader has yet to deliver."""
-
-    def __init__(self) -> None:
-        self._spans: deque[Span] = deque(maxlen=_QUEUED_APPENDS)
-        self._filled = asyncio.Event()
-
-    def put(self, span: Span) -> None:
-        self._spans.append(span)
-        self._filled.set()
-
-    async def take(self, position: int, timeout: float) -> Span | None:
-        """The append that follows the position, or None when only the file can tell."""
-        while self._spans and self._spans[0].end <= position:
-            self._spans.popleft()
-        if not self._spans:
-            self._filled.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await self._filled.wait()
-        return self._spans.popleft() if self._spans and self._spans[0].start == position else None
 
 
 class SqliteLog:
@@ -90,7 +71,8 @@ class SqliteLog:
         path = path.resolve()
         self._locks = path.with_name(f"{path.name}-locks")
         self._keep_tombstones = keep_tombstones
-        self._inboxes: defaultdict[str, set[_LocalAppends]] = defaultdict(set)
+        self._handoffs: defaultdict[str, Handoff] = defaultdict(Handoff)
+        self._replays: dict[str, asyncio.Task[Span]] = {}
         self._writers: dict[str, _SqliteWriter] = {}
         try:
             self._locks.mkdir(parents=True, exist_ok=True)
@@ -113,23 +95,19 @@ class SqliteLog:
         return ""
 
     async def read(self, topic: str) -> AsyncGenerator[Batch, None]:
-        inbox = _LocalAppends()
-        self._inboxes[topic].add(inbox)
-        try:
-            span = await self._after(topic, 0)
+        with self._handoffs[topic].reading() as inbox:
+            span, replayed = await self._replay(topic), False
             if not span.records:
                 yield Batch((), caught_up=True)
-            replayed = False
             while True:
-                for start in range(0, len(span.records), _BATCH_RECORDS):
-                    end = start + _BATCH_RECORDS
-                    yield Batch(span.records[start:end], caught_up=replayed or end >= len(span.records))
+                position, left = span.end, len(span.records)
+                for batch in span.batches():
+                    left -= len(batch)
+                    yield Batch(batch, caught_up=replayed or not left)
                     await asyncio.sleep(0)
-                replayed = True
+                span, batch, replayed = Span(position, position, ()), (), True  # they may be large, and the wait long
                 timeout = _IDLE_CHECK_SECONDS if topic in self._writers else _POLL_SECONDS
-                span = await inbox.take(span.end, timeout) or await self._after(topic, span.end)
-        finally:
-            self._inboxes[topic].discard(inbox)
+                span = await inbox.take(position, timeout) or await self._after(topic, position)
 
     async def last(self, topic: str) -> Record | None:
         return await self._reading.run(lambda file: file.last(topic))
@@ -158,6 +136,22 @@ class SqliteLog:
             writer.invalid.set()
         await asyncio.gather(self._reading.close(), self._writing.close())
 
+    async def _replay(self, topic: str) -> Span:
+        """Read the whole topic. Services that start together share one read, and so one copy of its records."""
+        if shared := self._replays.get(topic):
+            earlier = await asyncio.shield(shared)
+            later = await self._after(topic, earlier.end)  # that read may have begun before an append that has returned
+            return Span(0, later.end, [*earlier.records, *later.records]) if later.records else earlier
+
+        def forget(task: asyncio.Task[Span]) -> None:
+            del self._replays[topic]
+            if not task.cancelled():
+                task.exception()  # its readers may all have gone
+
+        self._replays[topic] = shared = asyncio.create_task(self._after(topic, 0))
+        shared.add_done_callback(forget)
+        return await asyncio.shield(shared)
+
     async def _after(self, topic: str, position: int) -> Span:
         return await self._reading.run(lambda file: file.after(topic, position))
 
@@ -169,9 +163,12 @@ class SqliteLog:
             check_sizes(records)
             return file.append(topic, epoch, records, self._keep_tombstones)
 
-        span = await self._writing.run(store)
-        for inbox in self._inboxes[topic]:
-            inbox.put(span)
+        try:
+            span = await self._writing.run(store)
+        finally:
+            if len(records) >= MANY_RECORDS:
+                self._writing.start(LogFile.tidy)
+        self._handoffs[topic].put(span)
 
     def _open_lock(self, topic: str) -> IO[str]:
         try:
@@ -195,7 +192,7 @@ class _SqliteWriter:
         if not records:
             return
         try:
-            await self._log._append(self._topic, self._epoch, tuple(records))
+            await self._log._append(self._topic, self._epoch, list(records))
         except (LogError, asyncio.CancelledError):
             self.invalid.set()
             raise

@@ -10,13 +10,18 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
+from headend.eventlog.handoff import Span
 from headend.eventlog.log import DeposedError, LogError, Record
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"HdLg")
 _ROWS_PER_STATEMENT = 250
+MANY_RECORDS = 2_000
+_CACHE_KIB = 2_000
+_CACHE_KIB_PER_RECORD = 0.08  # what the index of keys takes
+_CHECKPOINT_PAGES = 1_000
+_KEPT_WAL_BYTES = 64 * 2**20  # otherwise the file stays as large as the largest append
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -43,14 +48,6 @@ COMMIT;
 """
 
 
-class Span(NamedTuple):
-    """The records that take a reader from position `start` to position `end`."""
-
-    start: int
-    end: int
-    records: Sequence[Record]
-
-
 class LogFile:
     """Reads and writes the log's tables over one connection, for one thread at a time."""
 
@@ -74,6 +71,8 @@ class LogFile:
             raise LogError(f"{path} has log format {version} and this Headend knows format {FORMAT}: upgrade Headend")
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute("PRAGMA temp_store = MEMORY")  # for the journal that each statement of many rows keeps
+        self._db.execute(f"PRAGMA journal_size_limit = {_KEPT_WAL_BYTES}")
         if not tables:
             self._db.executescript(_SCHEMA)
 
@@ -90,7 +89,11 @@ class LogFile:
         return self._topic(topic)[0]
 
     def append(self, topic: str, epoch: int, records: Sequence[Record], keep_tombstones: float) -> Span:
+        """Store the records in one transaction. Call `tidy` after `MANY_RECORDS` or more."""
         now = time.time()
+        if len(records) >= MANY_RECORDS:
+            # Keys come in any order. With their index outside the cache, each would read and write a page of it.
+            self._tune(_CACHE_KIB + int(len(records) * _CACHE_KIB_PER_RECORD), checkpoint_pages=0)
         with self._transaction("IMMEDIATE"):
             current, start, purged = self._topic(topic)
             if current != epoch:
@@ -106,6 +109,11 @@ class LogFile:
             self._db.execute("UPDATE topics SET head = ?, purged = ? WHERE name = ?", (end, purged, topic))
         return Span(start, end, records)
 
+    def tidy(self) -> None:
+        """Copy a large append from the write-ahead log, where it is already durable, while its readers are at work."""
+        self._tune(_CACHE_KIB, _CHECKPOINT_PAGES)
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     def after(self, topic: str, position: int) -> Span:
         """Return the records after a position. Raises LogError if the reader has missed some for good."""
         with self._transaction("DEFERRED"):
@@ -118,16 +126,21 @@ class LogFile:
                 "SELECT key, value, headers FROM records WHERE topic = ? AND position > ? ORDER BY position",
                 (topic, position),
             )
-            return Span(position, head, [_record(*row) for row in rows])
+            records = [Record(key, value, headers and json.loads(headers)) for key, value, headers in rows]
+            return Span(position, head, records)
 
     def last(self, topic: str) -> Record | None:
         rows = self._db.execute(
             "SELECT key, value, headers FROM records WHERE topic = ? ORDER BY position DESC LIMIT 1", (topic,)
         ).fetchall()
-        return _record(*rows[0]) if rows else None
+        return next((Record(key, value, headers and json.loads(headers)) for key, value, headers in rows), None)
 
     def erase_freed_space(self) -> None:
-        self._db.execute("VACUUM")
+        self._db.execute("PRAGMA temp_store = FILE")  # it makes a copy of everything
+        try:
+            self._db.execute("VACUUM")
+        finally:
+            self._db.execute("PRAGMA temp_store = MEMORY")
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def close(self) -> None:
@@ -146,6 +159,10 @@ class LogFile:
                 marks.append("(?1,?,?,?,NULL,NULL)")  # the driver is slow to bind a None
         self._db.execute(f"INSERT OR REPLACE INTO records VALUES {','.join(marks)}", values)
 
+    def _tune(self, cache_kib: int, checkpoint_pages: int) -> None:
+        self._db.execute(f"PRAGMA cache_size = -{cache_kib}")
+        self._db.execute(f"PRAGMA wal_autocheckpoint = {checkpoint_pages}").fetchall()
+
     def _topic(self, topic: str) -> tuple[int, int, int]:
         rows = self._db.execute("SELECT epoch, head, purged FROM topics WHERE name = ?", (topic,)).fetchall()
         return rows[0] if rows else (0, 0, 0)
@@ -155,7 +172,3 @@ class LogFile:
         self._db.execute(f"BEGIN {mode}")
         with self._db:
             yield
-
-
-def _record(key: str, value: bytes | None, headers: str | None) -> Record:
-    return Record(key, value, json.loads(headers) if headers else None)

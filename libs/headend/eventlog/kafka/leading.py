@@ -32,7 +32,8 @@ async def take_topic(
                 with suppress(DeposedError):
                     await writer.fence()
                 if writer.valid:
-                    async with background(_keep_inspecting(topic, writer), _check_replication(topic)):
+                    chores = _keep_inspecting(topic, writer), _keep_beginning(topic, writer), _check_replication(topic)
+                    async with background(*chores):
                         yield writer
                     return
         finally:
@@ -84,6 +85,13 @@ async def _keep_inspecting(topic: Topic, writer: KafkaWriter) -> None:
         while True:
             await topic.brokers.wait_for_departure(_INSPECT_SECONDS)
             await writer.inspect()
+
+
+async def _keep_beginning(topic: Topic, writer: KafkaWriter) -> None:
+    """Not on the topics that other programs read: the marker of an unused transaction would count as their lag."""
+    with suppress(LogError):  # which has ended the writer
+        while topic.compacted:
+            await writer.begin_ahead()
 
 
 async def _check_replication(topic: Topic) -> None:

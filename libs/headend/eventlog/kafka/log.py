@@ -1,9 +1,11 @@
 """`EventLog` on Kafka. A topic's name is also its writers' group id and transactional id."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 
+from headend.eventlog.handoff import Handoff
 from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.kafka.clients import Clients
 from headend.eventlog.kafka.consumer import Store, consume
@@ -46,6 +48,7 @@ class KafkaLog:
         self._prefix = prefix
         self._session_ms = round(session_timeout * 1000)
         self._timeout = timeout
+        self._handoffs: defaultdict[tuple[int, int], Handoff] = defaultdict(Handoff)
         self._candidates: set[Candidate] = set()
         self._idle_candidates: dict[str, Candidate] = {}
 
@@ -102,4 +105,4 @@ class KafkaLog:
             await self._clients.close()
 
     def _topic(self, name: str) -> Topic:
-        return Topic(self._prefix + name, name not in self._uncompacted, self._brokers, self._clients)
+        return Topic(self._prefix + name, name not in self._uncompacted, self._brokers, self._clients, self._handoffs)

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 
+from headend.eventlog.handoff import Handoff
 from headend.eventlog.kafka.internals.metadata import Metadata, TopicMetadata
 from headend.eventlog.kafka.topics import Topic, ensure_topic
 from headend.eventlog.log import LogError
@@ -44,6 +45,17 @@ class Partition:
         self._topic.clients.discard(self._consumer)
         self._consumer = None
 
+    @property
+    def handoff(self) -> Handoff:
+        """That of the topic which it found. It must have been connected."""
+        assert self._known
+        return self._topic.handoffs[self._known.id]
+
+    def pause(self) -> None:
+        """Fetch nothing ahead until the next poll. It need not be connected."""
+        if self._consumer and not self._consumer.paused():
+            self._consumer.pause(self._key)
+
     async def start(self) -> int:
         """The first offset. Only retention moves it, so on a compacted topic that is a loss."""
         start = int((await self._consumer.beginning_offsets([self._key]))[self._key])
@@ -81,7 +93,7 @@ class Partition:
             records, position = await self.poll(position, SHORT_POLL_SECONDS)
             found += [record for record in records if record.offset < end]
             await self.verify()
-        self._consumer.pause(self._key)
+        self.pause()
         return found
 
     async def verify(self) -> None:

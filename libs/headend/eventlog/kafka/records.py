@@ -27,6 +27,11 @@ def record_of(stored: ConsumerRecord) -> Record:
     return Record(_text(stored.key), stored.value, headers)
 
 
+def records_of(stored: Iterable[ConsumerRecord]) -> list[Record]:
+    """Those that can be decoded whole."""
+    return [record_of(each) for each in stored if not (each.headers and has_undecodable_header(each))]
+
+
 def has_undecodable_header(stored: ConsumerRecord) -> bool:
     return bool(stored.headers) and any(name == UNDECODABLE_NAME for name, _ in stored.headers)
 

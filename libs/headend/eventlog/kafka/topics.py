@@ -1,12 +1,14 @@
 """Creating topics, with their settings and replicas."""
 
 import logging
+from collections import defaultdict
 from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
+from headend.eventlog.handoff import Handoff
 from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.kafka.clients import Clients
 
@@ -38,6 +40,7 @@ class Topic(NamedTuple):
     compacted: bool
     brokers: Brokers
     clients: Clients
+    handoffs: defaultdict[tuple[int, int], Handoff]  # by topic id, since a topic that is made again reuses offsets
 
 
 async def ensure_topic(topic: Topic) -> None:

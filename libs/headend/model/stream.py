@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
+from typing import final
 
 from headend.model.values import value_class
 
@@ -102,6 +103,7 @@ class Dvr:
     when_full: WhenFull = WhenFull.KEEP
 
 
+@final
 @value_class
 class Stream:
     """Holds a stream's settings. Its repr leaves out the sources, the token and the key, so that no log shows them."""

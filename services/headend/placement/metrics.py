@@ -63,7 +63,6 @@ def unmet_readings(planner: Planner) -> list[Reading]:
 def _moves(outcome: Outcome) -> Counter[Cause]:
     return Counter(
         cause
-        for changes in outcome.changes.values()
-        for action, _, _, role, cause in changes
+        for action, _, _, role, cause in outcome.changes.each_listed()
         if cause is not _DEMAND and action is _ADD and role in COUNTED_ROLES and cause is not Cause.STREAM_RENAMED
     )

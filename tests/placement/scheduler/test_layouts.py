@@ -1,15 +1,25 @@
-from itertools import product
+import random
 
+import pytest
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from headend.model.layout import Action, Cause, Change, Role
-from headend.placement.scheduler.layouts import FirstLayouts, changed
+from headend.model.roles import COUNTED_ROLES
+from headend.placement.scheduler.first_layouts import FirstLayouts
+from headend.placement.scheduler.layouts import changed
 
 
-def test_a_first_layout_is_the_same_whatever_streams_came_before_it():
-    time = Timestamp(seconds=1_800_000_000, nanos=5)
-    first_layouts = FirstLayouts(time)
-    names, roles = ("a-long-name" * 15, "b", "site/c"), (Role.INGEST, Role.DVR_CLEANUP)
-    for name, streamer, role, cause in product(names, "xy", roles, (Cause.DEMAND, Cause.ORPHAN)):
-        addition = Change(Action.ADD, name, streamer, role, cause)
-        assert first_layouts.after(addition) == changed(name, None, [addition], time).SerializeToString()
+@pytest.mark.parametrize("time", [Timestamp(), Timestamp(seconds=1_800_000_000, nanos=5)])
+def test_a_first_layout_has_the_bytes_that_protobuf_would_write(time):
+    rng, first_layouts = random.Random(0), FirstLayouts(time)
+    for _ in range(400):
+        name = rng.choice("abé") * rng.choice([1, 1, 2, 10, 18, 26, 100, 110, 127, 128, 200])
+        streamers = rng.sample([*(f"s{number}" for number in range(80)), "long" * 30], 80)
+        counted, edges = rng.choice([(1, 0), (1, 0), (0, 2), (3, 1), (2, 8), (1, 9), (10, 0), (50, 12)])
+        gains = (
+            *((streamer, rng.choice(COUNTED_ROLES)) for streamer in sorted(streamers[:counted])),
+            *((streamer, Role.EDGE) for streamer in sorted(streamers[counted : counted + edges])),
+        )
+        additions = [Change(Action.ADD, name, *gain, Cause.DEMAND) for gain in gains]
+        expected = changed(name, None, additions, time).SerializeToString()
+        assert first_layouts.of(name, gains) == first_layouts.of(name, gains) == expected

@@ -40,7 +40,8 @@ class Watch:
 
     def add(self, outcome: Outcome) -> None:
         """Add an outcome to the backlog. A backlog that grows too large is dropped in favour of a snapshot."""
-        layouts, changes, stream = outcome.layouts, outcome.changes, self._stream
+        layouts, stream = outcome.layouts, self._stream
+        changes: Mapping[str, Sequence[Change]] = outcome.changes
         if self.needs_snapshot or not layouts or (stream and stream not in layouts):
             return
         if stream:

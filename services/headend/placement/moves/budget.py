@@ -10,6 +10,7 @@ from typing import Final
 
 from headend.model.layout import Change, Move
 from headend.placement.planner import Planner
+from headend.placement.planner.plan_changes import PlanChanges
 from headend.placement.planner.queries.balance import is_made, obstacle
 from headend.placement.planner.steps.move_limit import MoveLimit
 
@@ -47,22 +48,22 @@ class MoveBudget:
         """Whether these overdue moves take every slot."""
         return self._limit is not None and len({move.stream for move in overdue}) >= self._limit
 
-    def plan(self, planner: Planner, moving: Iterable[str], overdue: Sequence[Move], now: float) -> list[Change]:
+    def plan(self, planner: Planner, moving: Iterable[str], overdue: Sequence[Move], now: float) -> PlanChanges:
         """Run the planner, and return its changes with as many drain and rebalance moves as may begin now."""
         if self._limit is None:
-            return planner.plan()
+            return planner.plan_by_stream()
         self._begun = {name: time for name, time in self._begun.items() if time <= now < time + MIN_FLIGHT_SECONDS}
         in_flight = {*moving, *self._begun}
         # A rebalance has a caller waiting, and a drain may take hours.
         move_limit = MoveLimit(self._limit, set(in_flight), drains=not self._jobs)
         planner.limit_moves(move_limit)
-        changes = planner.plan()
+        changes = planner.plan_by_stream()
         still_overdue = []
         for move in overdue:  # each has a slot already
-            changes += (moved := planner.reassign_failed(move))
+            changes.extend(moved := planner.reassign_failed(move))
             still_overdue += [] if moved else [move]
         if self._jobs:
-            changes += self._run_jobs(planner, move_limit, still_overdue)
+            changes.extend(self._run_jobs(planner, move_limit, still_overdue))
         self._begun.update(dict.fromkeys(move_limit.moving - in_flight, now))
         waits = self._jobs or planner.drain_is_paused()
         self.next_slot = min(self._begun.values(), default=now) + MIN_FLIGHT_SECONDS if waits else None

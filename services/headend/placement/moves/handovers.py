@@ -1,10 +1,11 @@
 """The handovers that are under way. They are stored in their streams' layouts, so they outlive the process."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from headend.model.layout import Change, Role
 from headend.placement.moves.handover_rules import PLANNED, Handover, HandoverRules
+from headend.placement.planner.plan_changes import PlanChanges
 from headend.placement.scheduler.inputs import Edits, Inputs
 from headend.v1.layout_pb2 import StreamLayout
 from headend.wire.layout import ROLE_FROM_PROTO, ROLE_TO_PROTO
@@ -52,7 +53,7 @@ class Handovers:
             self._streams.pop(name, None)
         self._streams.update((layout.stream, _tracked(layout)) for layout in stored if layout.handovers)
 
-    def affected(self, edits: Edits, changes: Mapping[str, Sequence[Change]], now: float) -> list[str]:
+    def affected(self, edits: Edits, changes: PlanChanges, now: float) -> list[str]:
         """Return the streams in which a handover may begin, advance or end."""
         machines = edits.machines.keys()  # a view goes through the smaller side, and a set through all that it is given
         names = [
@@ -60,7 +61,7 @@ class Handovers:
             for name, (streamers, expires, _, _) in self._streams.items()
             if expires <= now or name in changes or name in edits.streams or not machines.isdisjoint(streamers)
         ]
-        for name, own in changes.items():
+        for name, own in changes.listed.items():
             if len(own) > 1 and name not in self._streams and any(change.cause in PLANNED for change in own):
                 names.append(name)
         return names

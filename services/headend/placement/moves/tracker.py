@@ -1,13 +1,14 @@
 """Follows the planned moves from the plan that begins them until they are complete."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 
-from headend.model.layout import Change, Move
+from headend.model.layout import Move
 from headend.placement.moves.budget import MoveBudget, RebalanceJob
 from headend.placement.moves.handovers import Handovers
 from headend.placement.moves.pending_moves import PendingMove, PendingMoves, is_live
 from headend.placement.planner import Planner
+from headend.placement.planner.plan_changes import PlanChanges
 from headend.placement.scheduler.inputs import Edits, Inputs
 from headend.placement.scheduler.layout_store import LayoutStore
 from headend.v1.layout_pb2 import StreamLayout
@@ -71,7 +72,7 @@ class MoveTracker:
         self._pending.follow(names, stored)
         self._budget, self._planned_at = MoveBudget(self._moves_in_flight), 0.0
 
-    def plan(self, planner: Planner, now: float, *, reassign_overdue: bool = True) -> list[Change]:
+    def plan(self, planner: Planner, now: float, *, reassign_overdue: bool = True) -> PlanChanges:
         """Run the planner, and let it begin as many drain and rebalance moves as the budget allows."""
         self._planned_at = now
         moving = self.moving()
@@ -80,22 +81,12 @@ class MoveTracker:
         overdue = [move for move in overdue if not is_live(self._inputs.machines, move.target, move)]
         return self._budget.plan(planner, moving, overdue, now)
 
-    def advance(
-        self,
-        layouts: LayoutStore,
-        edits: Edits,
-        planned: Iterable[Change],
-        changes: Mapping[str, Sequence[Change]],
-        now: float,
-    ) -> None:
-        """Begin and end handovers and pending moves, and write them into the layouts, which hold the plan already.
-
-        `planned` is what the planner returned, and `changes` all that changed, by stream.
-        """
+    def advance(self, layouts: LayoutStore, edits: Edits, changes: PlanChanges, now: float) -> None:
+        """Begin and end handovers and pending moves, and write them into the layouts, which hold the plan already."""
         inputs, current = self._inputs, layouts.current
         for name in self._handovers.affected(edits, changes, now):
             if after := self._handovers.advance(name, current.get(name), changes.get(name, ()), inputs, now):
                 layouts.put(name, after)
-        for name in self._pending.affected(planned):
+        for name in self._pending.affected(changes.each_listed()):
             if after := self._pending.advance(name, current.get(name), changes.get(name, ()), inputs.machines, now):
                 layouts.put(name, after)

@@ -8,19 +8,21 @@ from headend.model.cluster import Cluster
 from headend.model.layout import Assignment, Cause, Change, Move, Reason, Role, UnmetDemand
 from headend.model.stream import Stream
 from headend.model.streamer import Status, Streamer
+from headend.placement.planner.plan_changes import PlanChanges
 from headend.placement.planner.queries.unmet import unmet_demands
 from headend.placement.planner.rules.load import NO_ROOM
 from headend.placement.planner.state.edits import EditBatch
+from headend.placement.planner.state.layout import Layout
 from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.state.waiting import Waiting
 from headend.placement.planner.steps.changes import collect_changes
 from headend.placement.planner.steps.draining import Draining
-from headend.placement.planner.steps.following import follow
+from headend.placement.planner.steps.following import all_unsettled, follow
 from headend.placement.planner.steps.move_limit import MoveLimit
 from headend.placement.planner.steps.order import decide_counted_roles
 from headend.placement.planner.steps.preemption import Preempting
 from headend.placement.planner.steps.relief import Relief
-from headend.placement.planner.steps.review import review
+from headend.placement.planner.steps.review import queue_new, review
 
 
 class Planner:
@@ -29,14 +31,14 @@ class Planner:
     Put every stream and streamer before the first `plan`: what `previous` names and was not put counts as removed.
     """
 
-    def __init__(self, previous: Iterable[Assignment] = ()) -> None:
-        self._state = State(previous)
+    def __init__(self, previous: Iterable[Assignment] | Layout = ()) -> None:
+        self._state = State(previous if isinstance(previous, Layout) else Layout(previous))
         self._relief = Relief(self._state)
         self._draining = Draining(self._state)
         self._preempting = Preempting(self._state)
         layout = self._state.layout
         # Edits wait for `plan`, so that their order cannot matter. None stands for a removal.
-        self._streams: dict[str, Stream | None] = dict.fromkeys(layout.counted_of | layout.derived_of)
+        self._streams: dict[str, Stream | None] = dict.fromkeys(chain(layout.counted_of, layout.derived_of))
         self._streamers: dict[str, tuple[Streamer, Status] | None] = dict.fromkeys(layout.counted_on)
         self._unsettled: set[str] | None = None  # None unless it follows
 
@@ -156,6 +158,10 @@ class Planner:
 
     def plan(self) -> list[Change]:
         """Take in the edits, and return the difference from the last layout: by stream, removals first."""
+        return list(self.plan_by_stream().each())
+
+    def plan_by_stream(self) -> PlanChanges:
+        """As `plan`, and much cheaper where many streams are placed."""
         state = self._state
         streams, streamers = self._apply_edits() if self._unsettled is None else self._stop_following()
         for name in sorted(streams):
@@ -172,6 +178,9 @@ class Planner:
         self._streamers, self._streams = {}, {}
         edits = EditBatch(self._state)
         edits.apply(streamers, streams)
+        if edits.was_first:
+            edits.to_review |= all_unsettled(self._state)
+        queue_new(self._state, edits.added)
         return edits.to_review, streamers
 
     def _stop_following(self) -> tuple[Set[str], Iterable[str]]:

@@ -5,6 +5,7 @@ it first looks at it, so it costs what the real change would, and the real plann
 while the trial is in use, so a trial gives up with TooLargeError once it has made `MAX_COPIES`.
 """
 
+from collections.abc import Mapping
 from copy import copy
 from typing import Final
 
@@ -12,6 +13,7 @@ from headend.model.layout import Role
 from headend.placement.planner.planner import Planner
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.load import StreamerState
+from headend.placement.planner.state.layout import DerivedRoles, Layout
 from headend.placement.planner.state.overlay import TooLargeError, overlay
 from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.state.role_index import RoleIndex
@@ -35,17 +37,30 @@ class Trial(Planner):
         state.changed_streamers |= draining
 
 
+class _TrialLayout(Layout):
+    """Leaves the real layout's sets of derived roles alone, and so cannot list those of a streamer."""
+
+    def __init__(self, real: Layout) -> None:
+        super().__init__()
+        self.counted_of, self.counted_on = overlay(real.counted_of, _copy_roles), overlay(real.counted_on, _copy_roles)
+        self.derived_of = overlay(real.derived_of)
+
+    def set_derived(self, stream: str, roles: Mapping[str, Role]) -> None:
+        self.derived_of.pop(stream, None)
+        if roles:
+            self.derived_of[stream] = DerivedRoles(frozenset(roles.items()))
+
+    def derived_on(self, streamer: str) -> dict[str, Role]:
+        raise TooLargeError
+
+
 class _TrialState(State):
     """Shares with the real state only what no edit of a stream can change."""
 
     def __init__(self, real: State) -> None:
-        super().__init__(())
+        super().__init__(_TrialLayout(real.layout))
         self._real, self._copies = real, 0
-        layout, fleet = self.layout, self.fleet
-        layout.counted_of = overlay(real.layout.counted_of, _copy_roles)
-        layout.counted_on = overlay(real.layout.counted_on, _copy_roles)
-        layout.derived_of = overlay(real.layout.derived_of)
-        layout.derived_on = overlay(real.layout.derived_on, lambda _, roles: overlay(roles))
+        fleet = self.fleet
         self.streams = overlay(real.streams, self._copy_stream)
         vars(fleet).update(vars(real.fleet))
         self.streamers = fleet.streamers = overlay(real.streamers, self._copy_streamer)

@@ -104,7 +104,8 @@ class Inputs:
             if before is None:
                 self.unreadable_streams.add(name)
             return
-        self.unreadable_streams.discard(name)
+        if self.unreadable_streams:
+            self.unreadable_streams.discard(name)
         if renamed_to:
             self.renamed[name] = renamed_to
         elif self.renamed:

@@ -1,29 +1,34 @@
 """Holds every stream's layout, and collects the ones that the next append must write."""
 
 import logging
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from headend.model.layout import Action, Change
+from headend.placement.planner.plan_changes import PlanChanges
+from headend.placement.planner.state.layout import Layout
 from headend.placement.recovery.adoption import adopted_layouts
+from headend.placement.scheduler.first_layouts import FirstLayouts
 from headend.placement.scheduler.inputs import Inputs
-from headend.placement.scheduler.layouts import FirstLayouts, Stored, assignments_in, changed
+from headend.placement.scheduler.layouts import Stored, assignments_in, changed
 
 log = logging.getLogger(__name__)
-
-# Looking a member up on its enum is slow enough to show in a large plan.
-_ADD = Action.ADD
 
 
 class LayoutStore:
     """Keeps the serialized layouts by stream name, as the topic will hold them after the next append."""
 
-    def __init__(self, layouts: dict[str, bytes], unreadable: Sequence[str], *, adopt_all: bool) -> None:
-        self.current = layouts
-        self._to_adopt = None if adopt_all else set(unreadable)  # None stands for all
-        self._to_rewrite = list(unreadable)  # the streams whose records in the topic differ from `current`
+    def __init__(self, found: Stored, *, adopt_all: bool) -> None:
+        self.current = found.layouts
+        self._replayed: Layout | None = found.roles  # until `current` changes
+        self._to_adopt = None if adopt_all else set(found.unreadable)  # None stands for all
+        self._to_rewrite = list(found.unreadable)  # the streams whose records in the topic differ from `current`
         self._updates: dict[str, bytes | None] = {}
+
+    def take_replayed(self) -> Layout | None:
+        """Give away the roles that were found when the topic was read, unless a layout has changed since."""
+        replayed, self._replayed = self._replayed, None
+        return replayed
 
     def rewrite(self, name: str) -> None:
         """Have the next plan write this stream's layout even if it does not change."""
@@ -37,7 +42,9 @@ class LayoutStore:
     def follow(self, names: Collection[str], found: Stored, *, adopt_all: bool) -> None:
         """Take these streams' layouts as they were found in the topic, and drop what has not been appended."""
         for name in names:
-            if (value := found.layouts.get(name)) is None:
+            if (value := found.layouts.get(name)) != self.current.get(name):
+                self._replayed = None
+            if value is None:
                 self.current.pop(name, None)
             else:
                 self.current[name] = value
@@ -50,7 +57,7 @@ class LayoutStore:
         if self.current:
             log.warning("dropped the layout of another cluster")
         self._to_rewrite += self.current
-        self.current, self._to_adopt = {}, None
+        self.current, self._to_adopt, self._replayed = {}, None, None
 
     def adopt(self, inputs: Inputs, time: Timestamp) -> None:
         """Rebuild the layouts that were lost or unreadable from what the streamers report running."""
@@ -59,10 +66,9 @@ class LayoutStore:
             log.warning("took the layouts of %d streams from what the streamers report running", len(adopted))
             self.current.update(adopted)
             self._to_rewrite += adopted
+            self._replayed = None
 
-    def apply(
-        self, changes: Mapping[str, Sequence[Change]], streams: Container[str], removed: Iterable[str], time: Timestamp
-    ) -> None:
+    def apply(self, changes: PlanChanges, streams: Container[str], removed: Iterable[str], time: Timestamp) -> None:
         """Record a plan's changes. A stream that is not in `streams` keeps its layout only while it has a role.
 
         `removed` names the streams that were deleted since the last plan.
@@ -70,24 +76,24 @@ class LayoutStore:
         current, updates = self.current, self._updates
         updates.update((name, current.get(name)) for name in self._to_rewrite)
         self._to_rewrite = []
-        first_layouts = FirstLayouts(time)
-        for name, own in changes.items():
-            if (before := current.get(name)) is None and len(own) == 1 and own[0].action is _ADD:
-                updates[name] = first_layouts.after(own[0])
+        first_layout = FirstLayouts(time).of
+        for name, entry in changes.entries.items():
+            if (before := current.get(name)) is None and isinstance(entry, tuple):
+                updates[name] = first_layout(name, entry)
             else:
-                layout = changed(name, before, own, time)
+                layout = changed(name, before, changes[name], time)
                 updates[name] = layout.SerializeToString() if name in streams or layout.assignments else None
         for name in removed:
             if name not in changes and name in current and not any(assignments_in({name: current[name]})):
                 updates[name] = None
-        for name, value in updates.items():
-            if value is None:
-                current.pop(name, None)
-            else:
-                current[name] = value
+        current.update(updates)  # type: ignore[arg-type]  # the next lines take each None out again
+        if not all(updates.values()):
+            for name in [name for name, value in updates.items() if value is None]:
+                del current[name]
 
     def put(self, name: str, layout: bytes) -> None:
         self.current[name] = self._updates[name] = layout
+        self._replayed = None
 
     def take_updates(self) -> dict[str, bytes | None]:
         """Return the layouts to append, with None for each one to delete, and start collecting afresh."""

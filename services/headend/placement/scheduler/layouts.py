@@ -16,6 +16,7 @@ from headend.events.topics import STREAM_PREFIX
 from headend.events.validation import may_be_ours, parse_record
 from headend.model.layout import Action, Assignment, Cause, Change, Role
 from headend.model.roles import COUNTED_ROLES
+from headend.placement.planner.state.layout import Layout
 from headend.v1 import layout_pb2
 from headend.v1.layout_pb2 import StreamLayout
 from headend.wire.layout import ACTION_TO_PROTO, CAUSE_TO_PROTO, ROLE_FROM_PROTO, ROLE_TO_PROTO
@@ -36,21 +37,28 @@ class Stored(NamedTuple):
     layouts: dict[str, bytes]
     unreadable: list[str]  # the names under which there is something else
     moving: list[StreamLayout]
+    roles: Layout  # of all the layouts, which spares a new planner parsing them again
 
 
 def stored_layouts(commit: Commit | None) -> Stored:
     """Sort the records of a replay into readable and unreadable layouts."""
-    layouts, unreadable, moving = stored = Stored({}, [], [])
-    for key, value in commit.values.items() if commit else ():
-        if value is not None and key.startswith(STREAM_PREFIX) and may_be_ours(key):
-            name = key[len(STREAM_PREFIX) :]
-            if (layout := _layout_of(name, value)) is not None:
-                layouts[name] = value
-                if layout.handovers or layout.arrivals:
-                    moving.append(layout)
-            else:
-                log.warning("cannot read the layout of %r: it is taken from the streamers' reports", name)
-                unreadable.append(name)
+    layouts, unreadable, moving, all_roles = stored = Stored({}, [], [], Layout())
+    values = commit.values if commit else {}
+    for key in sorted([key for key in values if key.startswith(STREAM_PREFIX)]):
+        if (value := values[key]) is None or not may_be_ours(key):
+            continue
+        name = key[len(STREAM_PREFIX) :]
+        try:
+            layout = parse_record(StreamLayout, name, value)
+            roles = _roles_in(layout)
+        except (DecodeError, ValueError):
+            log.warning("cannot read the layout of %r: it is taken from the streamers' reports", name)
+            unreadable.append(name)
+            continue
+        layouts[name] = value
+        all_roles.add(name, roles)
+        if layout.handovers or layout.arrivals:
+            moving.append(layout)
     return stored
 
 
@@ -103,27 +111,6 @@ def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Ti
     return layout
 
 
-class FirstLayouts:
-    """Builds the first layouts of new streams quickly.
-
-    Within one plan, those that get the same single role on the same streamer differ only in the name.
-    """
-
-    def __init__(self, time: Timestamp) -> None:
-        self._time = time
-        self._made: dict[tuple[str, Role, Cause], tuple[StreamLayout, layout_pb2.Assignment, layout_pb2.Change]] = {}
-
-    def after(self, addition: Change) -> bytes:
-        """What `changed` gives for a stream that had no layout."""
-        _, name, streamer, role, cause = addition
-        if (parts := self._made.get((streamer, role, cause))) is None:
-            layout = changed(name, None, [addition], self._time)
-            parts = self._made[streamer, role, cause] = layout, layout.assignments[0], layout.changes[0]
-        layout, assignment, change = parts
-        layout.stream = assignment.stream = change.stream = name
-        return layout.SerializeToString()
-
-
 @lru_cache(maxsize=16_384)
 def _unnamed(action: Action, streamer: str, role: Role, cause: Cause, seconds: int, nanos: int) -> bytes:
     """What one change adds to a layout, but for the stream's name. A plan makes the same change to many streams."""
@@ -158,15 +145,17 @@ def by_stream(changes: Iterable[Change]) -> dict[str, list[Change]]:
     return grouped
 
 
-def _layout_of(name: str, value: bytes) -> StreamLayout | None:
-    """Parse a stored layout. Return None if it is unreadable or makes no sense."""
-    try:
-        layout = parse_record(StreamLayout, name, value)
-    except DecodeError:
-        return None
-    assignments = layout.assignments[:]
-    streamers = {held.streamer for held in assignments if held.role in ROLE_FROM_PROTO}
-    return layout if len(streamers) == len(assignments) and "" not in streamers else None
+def _roles_in(layout: StreamLayout) -> dict[str, Role]:
+    """Return a stored layout's role on each streamer, sorted. Raises ValueError if they make no sense."""
+    roles: dict[str, Role] = {}
+    last, in_order = "", True
+    for held in layout.assignments[:]:
+        streamer, role = intern(held.streamer), ROLE_FROM_PROTO.get(held.role)
+        if role is None or not streamer or streamer in roles:
+            raise ValueError("not a layout")
+        roles[streamer] = role
+        last, in_order = streamer, in_order and last < streamer
+    return roles if in_order else dict(sorted(roles.items()))
 
 
 def _drop(layout: StreamLayout, ended: Counter[tuple[str, int]]) -> None:

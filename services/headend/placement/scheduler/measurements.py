@@ -4,7 +4,8 @@ Both are stored beside the layouts, because no report holds them while the strea
 the expected figures then could cause the next move.
 """
 
-from dataclasses import replace
+from dataclasses import fields
+from operator import attrgetter
 
 from google.protobuf.wrappers_pb2 import Int32Value
 
@@ -18,6 +19,10 @@ from headend.v1.streamer_pb2 import Processing
 # In thousandths of a percent of a machine, on the scale on which a plain stream costs 100 and a transcode 10,000.
 REMUX_COST = 300
 AUDIO_CONVERSION_COST = 500
+
+# Nearly every stream has a measured bitrate, and `dataclasses.replace` takes four times as long as these.
+_FIELDS = [field.name for field in fields(Stream)]
+_VALUES_OF, _BITRATE, _CPU = attrgetter(*_FIELDS), _FIELDS.index("bitrate_kbps"), _FIELDS.index("cpu_percent")
 
 
 def processing_cost(processing: Processing) -> int:
@@ -54,6 +59,9 @@ class Measurements:
     def __init__(self, stored: Commit | None) -> None:
         self._kbps, self._processing = self._all = Figures(BITRATE_PREFIX, stored), Figures(PROCESSING_PREFIX, stored)
 
+    def __bool__(self) -> bool:
+        return bool(self._kbps.values or self._processing.values)
+
     def copy(self) -> "Measurements":
         other = Measurements(None)
         other._kbps.values, other._processing.values = dict(self._kbps.values), dict(self._processing.values)
@@ -85,11 +93,16 @@ class Measurements:
 
         A declared `cpu_percent` is the whole cost, so nothing is added to it.
         """
-        if kbps := self._kbps.values.get(stream.name):
-            stream = replace(stream, bitrate_kbps=kbps)
-        if stream.cpu_percent is None and (cost := self._processing.values.get(stream.name)):
-            stream = replace(stream, cpu_percent=stream.expected_cpu_percent + cost / 1000)
-        return stream
+        kbps = self._kbps.values.get(stream.name)
+        cost = self._processing.values.get(stream.name) if stream.cpu_percent is None else None
+        if not (kbps or cost):
+            return stream
+        values = list(_VALUES_OF(stream))
+        if kbps:
+            values[_BITRATE] = kbps
+        if cost:
+            values[_CPU] = stream.expected_cpu_percent + cost / 1000
+        return Stream(*values)
 
     def rewrite(self, key: str) -> None:
         """Have `take_records` include this key, if it is one of these, because the topic has lost its record."""

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 
-from headend.model.layout import Action, Change, Role
+from headend.model.layout import Role
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.planner import Planner
+from headend.placement.planner.plan_changes import PlanChanges
 from headend.placement.recovery.quarantine import Quarantine
 from headend.placement.scheduler.inputs import Edits, Inputs, Machine
+from headend.placement.scheduler.layout_store import LayoutStore
 from headend.placement.scheduler.layouts import assignments_in, counted_roles_at
 from headend.placement.scheduler.measurements import Measurements
-
-# Looking a member up on its enum is slow enough to show in a large plan.
-_INGEST, _ADD = Role.INGEST, Action.ADD
 
 
 class PlannerFeed:
@@ -26,6 +25,7 @@ class PlannerFeed:
         self.started = False
         self._inputs = inputs
         self._measurements = measurements
+        self._measuring: set[str] = set()  # the machines that report figures of some stream
         # For a machine that reports a load and not what it runs: its measurement, and the counted roles it held then.
         self._measured_roles: dict[str, tuple[object, Mapping[str, Role]]] = {}
 
@@ -39,24 +39,27 @@ class PlannerFeed:
         for name in self._measurements.names():
             self._measurements.forget(name)
 
-    def start(self, layouts: Mapping[str, bytes]) -> Edits:
+    def start(self, store: LayoutStore) -> Edits:
         """Build a planner from the layouts, and return the whole cluster as the edits to pass to `put`."""
-        inputs = self._inputs
-        self.started, self.quarantine = True, Quarantine(inputs)
-        self.planner = Planner(self.quarantine.filter(assignments_in(layouts)))
+        inputs, layouts, replayed = self._inputs, store.current, store.take_replayed()
+        self.started, self.quarantine, self._measuring = True, Quarantine(inputs), set()
+        if replayed is None or self.quarantine.streams or self.quarantine.machines:
+            self.planner = Planner(self.quarantine.filter(assignments_in(layouts)))
+        else:
+            self.planner = Planner(replayed)
         for streamer, status in self.quarantine.placeholders(inputs):
             self.planner.put_streamer(streamer, status)
         self.recall_measured_roles(layouts)
-        streams = dict.fromkeys([*inputs.streams, *layouts, *self._measurements.names()])
+        streams = dict.fromkeys(chain(inputs.streams, layouts, self._measurements.names()))
         for name in self.quarantine.streams:
             streams.pop(name, None)
         return Edits(streams, dict.fromkeys(inputs.machines))
 
-    def follow(self, edits: Edits, layouts: Mapping[str, bytes], changed: Iterable[str]) -> None:
+    def follow(self, edits: Edits, store: LayoutStore, changed: Iterable[str]) -> None:
         """Give the planner the edits and the `changed` layouts. Nothing is decided, and nothing measured."""
-        inputs = self._inputs
+        inputs, layouts = self._inputs, store.current
         if self.needs_start():
-            edits, changed = self.start(layouts), ()
+            edits, changed = self.start(store), ()
         for name in edits.machines:
             self._put_machine(name)
         for name in edits.streams:
@@ -89,29 +92,30 @@ class PlannerFeed:
                 remeasured += [
                     stream for stream in {**machine.bitrates, **machine.processing} if self._measure(stream, name)
                 ]
-        for name in [*edits.streams, *remeasured]:
+        measured = self._measurements.applied_to if self._measurements else None
+        for name in chain(edits.streams, remeasured):
             if stream := streams.get(name):
-                planner.put_stream(self._measurements.applied_to(stream))
+                planner.put_stream(measured(stream) if measured else stream)
             else:
                 planner.remove_stream(name)
                 self._measurements.forget(name)
                 removed.append(name)
         return removed
 
-    def remeasure(self, changes: Iterable[Change]) -> bool:
+    def remeasure(self, changes: PlanChanges) -> bool:
         """Give the planner the figures that the new ingests in `changes` have already reported. True if any is new."""
-        remeasured = [
-            stream
-            for action, stream, streamer, role, _ in changes
-            if role is _INGEST and action is _ADD and self._measure(stream, streamer)
-        ]
+        if not self._measuring:
+            return False
+        remeasured = [stream for stream, streamer in changes.new_ingests() if self._measure(stream, streamer)]
         for name in remeasured:
             self.planner.put_stream(self._measurements.applied_to(self._inputs.streams[name]))
         return bool(remeasured)
 
     def _put_machine(self, name: str) -> Machine | None:
         """Give the planner the machine as it is now, and return it unless it is gone."""
-        if machine := self._inputs.machines.get(name):
+        machine = self._inputs.machines.get(name)
+        (self._measuring.add if machine and (machine.bitrates or machine.processing) else self._measuring.discard)(name)
+        if machine:
             status = replace(self.quarantine.masked(machine.status), running=self._running(name, machine))
             self.planner.put_streamer(machine.streamer, status)
         else:

@@ -13,6 +13,7 @@ from headend.model.layout import Change, Role
 from headend.placement.moves.budget import MOVES_IN_FLIGHT
 from headend.placement.moves.tracker import MoveTracker
 from headend.placement.planner import Planner
+from headend.placement.planner.plan_changes import PlanChanges
 from headend.placement.scheduler.cursor import InputCursor, Position
 from headend.placement.scheduler.flap_backoff import FLAP_CAUSES, FlapBackoff
 from headend.placement.scheduler.inputs import Edits, Inputs, Machine
@@ -39,7 +40,7 @@ class Outcome:
     records: Sequence[Record]
     revision: int
     layouts: Mapping[str, bytes | None]  # those that changed; None for one that is gone
-    changes: Mapping[str, Sequence[Change]]
+    changes: PlanChanges
     time: Timestamp
     machines: Mapping[str, Machine]  # all of them, as they were planned
     edited: Collection[str] = ()  # the streams whose settings may have changed, unless the planner is a new one
@@ -63,16 +64,18 @@ class Scheduler:
         handover_seconds: float = HANDOVER_SECONDS,
         moves_in_flight: int | None = MOVES_IN_FLIGHT,
     ) -> None:
-        layouts, unreadable, moving = stored_layouts(stored)
+        found = stored_layouts(stored)
         self._inputs = inputs = Inputs()
         self.renamed: Mapping[str, str] = inputs.renamed  # the present name, by former name
         self.wake_time: float | None = None  # when to step again, even with no commit
         self.waits_for = ""  # why the input cannot be planned, if so
         self.measurements = Measurements(stored)
         self.pending_streamers = PendingStreamers()
-        self.moves = MoveTracker(inputs, moving, handover_seconds=handover_seconds, moves_in_flight=moves_in_flight)
+        self.moves = MoveTracker(
+            inputs, found.moving, handover_seconds=handover_seconds, moves_in_flight=moves_in_flight
+        )
         self._cursor = InputCursor(stored.checkpoint if stored else None)
-        self._layouts = LayoutStore(layouts, unreadable, adopt_all=stored is None)
+        self._layouts = LayoutStore(found, adopt_all=stored is None)
         self._feed = PlannerFeed(inputs, self.measurements)
         self.backoff = FlapBackoff()
         self._startup_delay = StartupDelay(startup_delay_seconds)
@@ -133,7 +136,7 @@ class Scheduler:
         if feed.needs_start() or recount_flaps:
             self.planner.lift_holds()
             self.backoff, self._unnoted = FlapBackoff(), set(self.layouts)
-        feed.follow(edits, self.layouts, names)
+        feed.follow(edits, self._layouts, names)
         gone = [name for name in chain(edits.streams, names) if name not in inputs.streams]
         self.backoff.forget(gone, inputs.deleted_machines(edits))
         self._unnoted.update(names)
@@ -238,7 +241,7 @@ class Scheduler:
         records = self._cursor.advance(position, records + self.measurements.take_records())
         return Outcome(records, position.checkpoint.revision, layouts, changes, time, self._machines, edited)
 
-    def _update_layouts(self, time: Timestamp, now: float) -> tuple[dict[str, bytes | None], dict[str, list[Change]]]:
+    def _update_layouts(self, time: Timestamp, now: float) -> tuple[dict[str, bytes | None], PlanChanges]:
         """Plan the edits, and return the layouts to append and the changes, both by stream."""
         inputs, feed = self._inputs, self._feed
         edits = inputs.take_edits()
@@ -252,7 +255,7 @@ class Scheduler:
         renamed = self._follow_renames(edits)
         if feed.needs_start() or renamed is not None:
             self._layouts.adopt(inputs, time)
-            edits = feed.start(self.layouts)
+            edits = feed.start(self._layouts)
             self.backoff = FlapBackoff(self.layouts.values(), inputs.existed)
             deleted_machines = []
         elif takes_over:
@@ -261,20 +264,19 @@ class Scheduler:
         self.backoff.forget(removed, deleted_machines)
         self.backoff.apply_holds(self.planner, now)
 
-        planned = self._run_planner(now)
-        changes = by_stream(planned)
+        changes = self._run_planner(now)
         if feed.quarantine.machines:
-            for name, own in changes.items():
+            for name, own in changes.listed.items():
                 own += feed.quarantine.ended_edges(name, own)
         self._layouts.apply(changes, inputs.streams, removed, time)
-        self.moves.advance(self._layouts, edits, planned, changes, now)
+        self.moves.advance(self._layouts, edits, changes, now)
         layouts = self._layouts.take_updates()
 
-        flapped = {change.stream for change in planned if change.cause in FLAP_CAUSES}
+        flapped = {change.stream for change in changes.each_listed() if change.cause in FLAP_CAUSES}
         self.backoff.note(filter(None, map(layouts.get, flapped)), since=time.ToNanoseconds() / 1e9)
         self.backoff.apply_holds(self.planner, now)  # explanations and previews must know of the new holds
         for name, own in by_stream(renamed or ()).items():
-            changes[name] = own + changes.get(name, [])
+            changes.put(name, own + changes.get(name, []))
         return layouts, changes
 
     def _follow_renames(self, edits: Edits) -> list[Change] | None:
@@ -290,7 +292,7 @@ class Scheduler:
                 self.measurements.copy_figures(old, new)
         return changes if layouts else None
 
-    def _run_planner(self, now: float) -> list[Change]:
+    def _run_planner(self, now: float) -> PlanChanges:
         """Plan, and plan again while new ingests have already reported bitrates.
 
         Such a bitrate counts at once, because it would after a restart, and a restart must move nothing.
@@ -300,5 +302,5 @@ class Scheduler:
             if not self._feed.remeasure(latest):
                 break
             latest = self.moves.plan(self.planner, now, reassign_overdue=False)
-            changes = changes + latest
+            changes.extend(latest.each())
         return changes

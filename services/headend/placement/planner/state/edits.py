@@ -18,12 +18,17 @@ class EditBatch:
     def __init__(self, state: State) -> None:
         self._state = state
         self.to_review: set[str] = set()  # streams whose counted roles have to be reviewed
+        # New streams that hold no counted role. They have nothing to review, and are not in `to_review`.
+        self.added: list[StreamState] = []
+        # Whether the state was empty. Then only removals are in `to_review`, and the caller must look at every stream.
+        self.was_first = False
         self._changed_classes: list[NodeClass] = []
 
     def apply(
         self, streamers: Mapping[str, tuple[Streamer, Status] | None], streams: Mapping[str, Stream | None]
     ) -> None:
         """Applies the edits. None stands for a removal."""
+        self.was_first = not (self._state.streams or self._state.streamers)
         # Streamers come first, because what a stream needs and costs depends on the fleet.
         known_words = len(self._state.fleet.asked_words)
         for name in sorted(streamers):
@@ -33,9 +38,47 @@ class EditBatch:
                 self._put_streamer(*edit)
         if self._changed_classes:
             streams = {**self._affected_by_fleet(len(self._state.fleet.asked_words) > known_words), **streams}
+        if self.was_first:
+            self._set_first_streams(streams)
+        else:
+            self._set_streams(streams)
+
+    def _set_streams(self, streams: Mapping[str, Stream | None]) -> None:
+        state = self._state
+        known, counted_of, runners = state.streams, state.layout.counted_of, state.fleet.running.of
+        dvr_namespaces, asked_words = state.dvr_namespaces, state.fleet.asked_words
         for name, settings in streams.items():
-            self._set_stream(name, settings)
-        self.to_review.update(streams)
+            if settings is None or name in counted_of or runners(name):
+                self._set_stream(name, settings)
+                self.to_review.add(name)
+            else:
+                holders = counted_of[name] = {}
+                stream = known[name] = StreamState(settings, holders, dvr_namespaces, asked_words)
+                self.added.append(stream)
+
+    def _set_first_streams(self, streams: Mapping[str, Stream | None]) -> None:
+        """Puts the streams into a state whose streamers are all new, and then sums up each streamer's load once."""
+        state = self._state
+        known, holders_of = state.streams, state.layout.counted_of.setdefault
+        dvr_namespaces, asked_words = state.dvr_namespaces, state.fleet.asked_words
+        for name, settings in streams.items():
+            if settings is None:
+                self.to_review.add(name)
+            else:
+                known[name] = StreamState(settings, holders_of(name, {}), dvr_namespaces, asked_words)
+        for streamer in state.streamers.values():
+            held, running = streamer.held, streamer.running
+            kbps = cpu = fill = 0
+            for sign, roles in () if held == running else ((1, held), (-1, running)):
+                for name, role in roles.items():
+                    if stream := known.get(name):
+                        cost = stream.cost(role)
+                        kbps, cpu = kbps + sign * cost[0], cpu + sign * cost[1]
+            for name, role in held.items():
+                if (stream := known.get(name)) and stream.archive_kbit:
+                    fill += stream.fill(role)
+            streamer.shift(kbps, cpu)
+            streamer.shift_fill(fill)
 
     def _put_streamer(self, settings: Streamer, status: Status) -> None:
         state, name = self._state, settings.name
@@ -91,7 +134,7 @@ class EditBatch:
         state.room_before.pop(name, None)
         self._changed_classes.append(node_class)
         self.to_review.update(state.layout.counted_on[name])
-        for stream in state.layout.derived_on.get(name, ()):
+        for stream in state.layout.derived_on(name):
             state.layout.touch(stream)
 
     def _set_running(self, streamer: StreamerState, running: Mapping[str, Role]) -> None:

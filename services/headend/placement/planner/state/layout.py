@@ -4,6 +4,8 @@ Counted roles are decided. The others, edge and remnant roles, are derived from 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import Final
 
 from headend.model.layout import Assignment, Cause, Role
@@ -12,16 +14,33 @@ from headend.model.roles import COUNTED_ROLES
 NO_ROLES: Final[Mapping[str, Role]] = {}
 ROLE_ORDER: Final = {role: position for position, role in enumerate(Role)}
 
+_COUNTED: Final = frozenset(COUNTED_ROLES)
+
+
+class DerivedRoles(dict[str, Role]):
+    """One set of edge and remnant roles, by streamer, and the streams that have just these. It never changes.
+
+    An edge serves every stream that fits it, so a large cluster has few such sets.
+    """
+
+    __slots__ = ("key", "streams")
+
+    def __init__(self, key: frozenset[tuple[str, Role]]) -> None:
+        super().__init__(sorted(key))
+        self.key = key
+        self.streams: dict[str, None] = {}
+
 
 class Layout:
     """Holds every assignment by stream (`_of`) and by streamer (`_on`), and records what this run changes."""
 
-    def __init__(self, previous: Iterable[Assignment]) -> None:
+    def __init__(self, previous: Iterable[Assignment] = ()) -> None:
         # The inner maps of these two are shared with the states of streams and streamers, and live as long.
         self.counted_of: dict[str, dict[str, Role]] = {}
         self.counted_on: dict[str, dict[str, Role]] = {}
-        self.derived_of: dict[str, Mapping[str, Role]] = {}
-        self.derived_on: dict[str, dict[str, Role]] = {}
+        self.derived_of: dict[str, DerivedRoles] = {}
+        self._derived: dict[frozenset[tuple[str, Role]], DerivedRoles] = {}
+        self._derived_on: dict[str, set[frozenset[tuple[str, Role]]]] = {}
         # The streams that this run has touched, with the counted roles that each had before it.
         self.before: dict[str, Mapping[str, Role]] = {}
         # While pre-emption keeps an index of roles: the streams touched since it last looked.
@@ -32,18 +51,28 @@ class Layout:
         self._load(previous)
 
     def _load(self, previous: Iterable[Assignment]) -> None:
-        derived: dict[str, dict[str, Role]] = {}
-        last_stream = last_streamer = None
         rows = [(stream, streamer, ROLE_ORDER[role], role) for stream, streamer, role in previous]
         rows.sort()  # quick for a stored layout, which is nearly in order
-        for stream, streamer, _, role in dict.fromkeys(rows):
-            if stream == last_stream and streamer == last_streamer:
-                self.surplus.setdefault(stream, []).append(Assignment(stream, streamer, role))
-                continue
-            last_stream, last_streamer = stream, streamer
-            of, on = (self.counted_of, self.counted_on) if role in COUNTED_ROLES else (derived, self.derived_on)
-            of.setdefault(stream, {})[streamer] = on.setdefault(streamer, {})[stream] = role
-        self.derived_of.update(derived)
+        for stream, own in groupby(dict.fromkeys(rows), itemgetter(0)):
+            roles: dict[str, Role] = {}
+            for _, streamer, _, role in own:
+                if roles.setdefault(streamer, role) is not role:
+                    self.surplus.setdefault(stream, []).append(Assignment(stream, streamer, role))
+            self.add(stream, roles)
+
+    def add(self, stream: str, roles: dict[str, Role]) -> None:
+        """Adds a stream's roles before the first run. Streams and streamers come sorted, and `roles` is given away."""
+        if not _COUNTED.issuperset(roles.values()):
+            derived, roles = roles, {streamer: role for streamer, role in roles.items() if role in _COUNTED}
+            for streamer in roles:
+                del derived[streamer]
+            self.set_derived(stream, derived)
+        if roles:
+            self.counted_of[stream] = roles
+        for streamer, role in roles.items():
+            if (held := self.counted_on.get(streamer)) is None:
+                held = self.counted_on[streamer] = {}
+            held[stream] = role
 
     def touch(self, stream: str) -> None:
         """Marks a stream, so that its derived roles and changes are worked out. Call it before its roles change."""
@@ -63,10 +92,18 @@ class Layout:
 
     def on(self, streamer: str) -> dict[str, Role]:
         """Returns the streamer's role for each stream."""
-        return {**self.counted_on.get(streamer, NO_ROLES), **self.derived_on.get(streamer, NO_ROLES)}
+        return {**self.counted_on.get(streamer, NO_ROLES), **self.derived_on(streamer)}
+
+    def derived_on(self, streamer: str) -> dict[str, Role]:
+        """Returns the streamer's edge or remnant role for each stream."""
+        roles: dict[str, Role] = {}
+        for key in self._derived_on.get(streamer, ()):
+            shared = self._derived[key]
+            roles.update(dict.fromkeys(shared.streams, shared[streamer]))
+        return roles
 
     def assignments(self) -> Iterator[Assignment]:
-        for stream in sorted(self.counted_of | self.derived_of):
+        for stream in sorted(self.counted_of.keys() | self.derived_of.keys()):
             for streamer, role in sorted(self.of(stream).items()):
                 yield Assignment(stream, streamer, role)
 
@@ -82,13 +119,22 @@ class Layout:
         self.set_derived(stream, {streamer: role for streamer, role in roles.items() if streamer not in holders})
 
     def set_derived(self, stream: str, roles: Mapping[str, Role]) -> None:
-        old = self.derived_of.pop(stream, NO_ROLES)
-        for streamer in old.keys() - roles.keys():
-            del self.derived_on[streamer][stream]
-            if not self.derived_on[streamer]:
-                del self.derived_on[streamer]
-        for streamer, role in roles.items():
-            if old.get(streamer) is not role:
-                self.derived_on.setdefault(streamer, {})[stream] = role
+        if (old := self.derived_of.pop(stream, None)) is not None:
+            del old.streams[stream]
+            if not old.streams:
+                self._drop(old)
         if roles:
-            self.derived_of[stream] = roles
+            key = frozenset(roles.items())
+            if (shared := self._derived.get(key)) is None:
+                shared = self._derived[key] = DerivedRoles(key)
+                for streamer in shared:
+                    self._derived_on.setdefault(streamer, set()).add(key)
+            shared.streams[stream] = None
+            self.derived_of[stream] = shared
+
+    def _drop(self, unused: DerivedRoles) -> None:
+        del self._derived[unused.key]
+        for streamer in unused:
+            self._derived_on[streamer].remove(unused.key)
+            if not self._derived_on[streamer]:
+                del self._derived_on[streamer]

@@ -3,9 +3,7 @@
 These steps keep the layout, the projections, the ranking and the waiting demands in agreement.
 """
 
-from collections.abc import Iterable
-
-from headend.model.layout import Assignment, Cause, Role
+from headend.model.layout import Cause, Role
 from headend.model.roles import PROMOTED_FROM
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.rules.load import NO_ROOM, Room, StreamerState, cause_to_leave
@@ -19,11 +17,11 @@ from headend.placement.planner.state.waiting import Waiting
 class State:
     """Holds the streams, streamers, layout and waiting demands, which all steps of a run share."""
 
-    def __init__(self, previous: Iterable[Assignment]) -> None:
+    def __init__(self, layout: Layout) -> None:
         self.streams: dict[str, StreamState] = {}
         self.fleet = Fleet()
         self.streamers = self.fleet.streamers
-        self.layout = Layout(previous)
+        self.layout = layout
         self.ranking = RankingIndex(self.fleet)
         self.waiting = Waiting()
         self.roles: RoleIndex | None = None  # kept only while some ingest waits

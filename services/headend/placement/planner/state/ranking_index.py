@@ -98,6 +98,16 @@ class RankingIndex:
             return candidates.best_in_tree(Wish(kbps, cpu, stream.fill(role), zones, stream.holders, spare_cpu_only))
         return best
 
+    def first_ingest(self, stream: StreamState, candidates: CandidateHeap) -> StreamerState | None:
+        """Returns the `winner` of the ingest where the heap's best is sure to be it, and otherwise None.
+
+        `candidates` must be those of the stream's ingest, and refreshed.
+        """
+        if stream.holders or (stream.settings.dvr and self._fleet.archives.of(stream.name)):
+            return None
+        best = candidates.best(stream.ingest_kbps, stream.ingest_cpu, (), False)
+        return None if best and stream.archive_kbit > best.fill_room and stream.fill(INGEST) else best
+
     def winner_or_promotion(self, stream: StreamState, role: Role, leaving: str = "") -> StreamerState | None:
         """Returns the standby if the role is the ingest, or else the winner, or else the best backup to promote.
 

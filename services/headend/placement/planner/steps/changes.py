@@ -5,42 +5,71 @@ from typing import Final
 
 from headend.model.layout import Action, Cause, Change, Role
 from headend.model.roles import PROMOTABLE_ROLES
+from headend.placement.planner.plan_changes import Gains, PlanChanges
 from headend.placement.planner.rules.demands import EDGE
 from headend.placement.planner.rules.remnants import remnants_of
-from headend.placement.planner.state.layout import NO_ROLES
+from headend.placement.planner.state.layout import NO_ROLES, DerivedRoles
 from headend.placement.planner.state.planner_state import State
 
 _ADD: Final = Action.ADD
 _REMOVE: Final = Action.REMOVE
 _DEMAND: Final = Cause.DEMAND
+_NO_KEY: Final = frozenset[tuple[str, Role]]()
 
 
-def collect_changes(state: State) -> list[Change]:
+def collect_changes(state: State) -> PlanChanges:
     """Returns the run's changes by stream. Removals come before additions, so they can be applied in order."""
-    layout, changes = state.layout, list[Change]()
-    may_derive = state.edge_namespaces or state.fleet.archives or state.unmet_remnants
-    for name in sorted(layout.before):
-        before, after = layout.before[name], layout.counted_of.get(name, NO_ROLES)
-        derived_before = layout.derived_of.get(name, NO_ROLES)
-        derived_after = derived_roles(state, name) if may_derive else NO_ROLES
-        removed: list[Change] = []
-        added: list[Change] = []
-        if not before:
-            for streamer in sorted(after):
-                added.append(Change(_ADD, name, streamer, after[streamer], _DEMAND))
-        elif before != after:
-            _counted_changes(state, name, before, after, removed, added)
-        if derived_before != derived_after:
-            _derived_changes(state, name, derived_before, derived_after, removed, added)
-            layout.set_derived(name, derived_after)
-        if name in layout.surplus:
-            _drop_surplus(state, name, removed, added)
-        changes += removed
-        changes += added
-        if name not in state.streams:
-            layout.counted_of.pop(name, None)
+    layout, changes = state.layout, PlanChanges()
+    counted_of, derived_of, touched = layout.counted_of, layout.derived_of, layout.before
+    derives = bool(state.edge_namespaces or state.fleet.archives or state.unmet_remnants or derived_of)
+    shared: dict[Gains, Gains] = {}
+    new_edges = _NewEdges()
+    for name in sorted(touched):
+        before, after = touched[name], counted_of.get(name, NO_ROLES)
+        gains: Gains | None
+        if before:
+            gains = () if before == after else None
+        else:
+            gains = tuple(after.items() if len(after) < 2 else sorted(after.items()))
+        derived_before = derived_of.get(name) if derives else None
+        if derives and (derived := derived_roles(state, name)) != (derived_before or NO_ROLES):
+            layout.set_derived(name, derived)
+            edges = new_edges.between(derived_before, derived_of.get(name))
+            gains = None if gains is None or edges is None else gains + edges
+        if gains is None or name in layout.surplus:
+            if listed := _listed_changes(state, name, derived_before or NO_ROLES):
+                changes.put(name, listed)
+        elif gains:
+            changes.entries[name] = shared.setdefault(gains, gains)
+        if not after and name not in state.streams:
+            counted_of.pop(name, None)
     layout.before, layout.ended_by = {}, {}
     return changes
+
+
+class _NewEdges:
+    """Compares each two sets of derived roles once, since many streams go from the one to the other."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, object], Gains | None] = {}
+
+    def between(self, before: DerivedRoles | None, after: DerivedRoles | None) -> Gains | None:
+        """Returns the edge roles that were gained, or None if anything else changed."""
+        old, new = pair = before.key if before else _NO_KEY, after.key if after else _NO_KEY
+        if pair not in self._known:
+            gains = tuple(sorted(new - old))
+            self._known[pair] = gains if old <= new and all(role is EDGE for _, role in gains) else None
+        return self._known[pair]
+
+
+def _listed_changes(state: State, name: str, derived_before: Mapping[str, Role]) -> list[Change]:
+    layout, removed, added = state.layout, list[Change](), list[Change]()
+    _counted_changes(state, name, layout.before[name], layout.counted_of.get(name, NO_ROLES), removed, added)
+    if (derived_after := layout.derived_of.get(name, NO_ROLES)) != derived_before:
+        _derived_changes(state, name, derived_before, derived_after, removed, added)
+    if name in layout.surplus:
+        _drop_surplus(state, name, removed, added)
+    return removed + added
 
 
 def derived_roles(state: State, name: str) -> Mapping[str, Role]:

@@ -13,7 +13,7 @@ from headend.placement.planner.state.edits import EditBatch
 from headend.placement.planner.state.layout import NO_ROLES
 from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.steps.changes import derived_roles
-from headend.placement.planner.steps.review import needs_review
+from headend.placement.planner.steps.review import all_that_need_review, needs_review
 
 
 def follow(
@@ -34,7 +34,11 @@ def follow(
         layout.replace(name, held)
     edits.apply(streamers, {**taken_out, **streams})
 
-    for name in edits.to_review.union(roles, layout.before):
+    names = edits.to_review.union(roles, [stream.name for stream in edits.added])
+    if edits.was_first:
+        names |= unsettled
+        unsettled |= all_unsettled(state)
+    for name in names.union(layout.before):
         (unsettled.discard if _is_settled(state, name) else unsettled.add)(name)
         if name not in state.streams and not layout.counted_of.get(name):
             layout.counted_of.pop(name, None)
@@ -44,6 +48,16 @@ def follow(
     layout.before = {}
     state.changed_streamers.clear()
     state.ranking.refresh()
+
+
+def all_unsettled(state: State) -> set[str]:
+    """Returns the streams in which a run may have something to do, whatever it does in the others."""
+    layout = state.layout
+    names = {*all_that_need_review(state), *layout.surplus}
+    derived_of = layout.derived_of
+    if state.edge_namespaces or derived_of or state.fleet.archives:
+        names.update(name for name in state.streams if derived_roles(state, name) != derived_of.get(name, NO_ROLES))
+    return names
 
 
 def _is_settled(state: State, name: str) -> bool:

@@ -54,8 +54,11 @@ class Placing:
             for group in level:
                 if group in unblocked:
                     self._retry(role, group, unblocked[group])
-                for stream in _costliest_first(untried[group], role):
-                    if stream not in last:
+                streams = _costliest_first(untried[group], role)
+                if role is INGEST:
+                    self._fill_ingests([each for each in streams if each not in last] if last else streams, group)
+                else:
+                    for stream in streams:
                         self._fill(stream, role)
             if last:
                 self._place_last(priority, last)
@@ -99,6 +102,20 @@ class Placing:
             if not self._fill(stream, role) and (role is not INGEST or not self._matching.may_help(constraints)):
                 state.ranking.winner(stream, role)  # a search for room may have asked about other streams since
                 start = max(start, (-state.ranking.candidates(constraints).max_free_kbps, ""))
+
+    def _fill_ingests(self, streams: list[StreamState], group: Group) -> None:
+        """Does `_fill` for each of a group's ingests. Most are of new streams, and go straight to the heap's best."""
+        state, ranking, candidates = self._state, self._state.ranking, None
+        for stream in streams:
+            if candidates is None and not stream.holders:
+                ranking.refresh()
+                candidates = ranking.candidates(group[1])
+            if candidates and (streamer := ranking.first_ingest(stream, candidates)):
+                self._matching.note(stream, streamer)
+                state.assign(stream, INGEST, streamer)
+            else:
+                self._fill(stream, INGEST)
+                candidates = None  # that may have changed the ranking
 
     def _fill(self, stream: StreamState, role: Role) -> bool:
         """Assigns what the stream lacks of the role. If a place is missing, blocks the demand and returns False."""

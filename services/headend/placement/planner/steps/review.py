@@ -1,8 +1,11 @@
 """Ends the counted roles that are no longer called for or no longer fit. Every other one stays."""
 
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
 from headend.model.layout import Cause, Role
 from headend.model.roles import COUNTED_ROLES
-from headend.placement.planner.rules.demands import StreamState
+from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.rules.fit import fit_failure
 from headend.placement.planner.rules.load import StreamerState, cause_to_leave
 from headend.placement.planner.rules.ranking import rank
@@ -29,6 +32,33 @@ def review(state: State, name: str) -> None:
             for role in COUNTED_ROLES:
                 _trim(state, stream, role)
     state.reopen(stream)
+
+
+def queue_new(state: State, streams: Iterable[StreamState]) -> None:
+    """Does what `review` would for new streams that hold no counted role: it queues their ingests."""
+    touch, untried = state.layout.touch, state.waiting.untried[INGEST]
+    for stream in sorted(streams, key=attrgetter("name")):  # which makes the later sorts quick
+        touch(stream.name)
+        if stream.ingests:
+            untried[stream.name] = stream
+
+
+def all_that_need_review(state: State) -> Iterator[str]:
+    """Yields the streams of which `needs_review` is true. Of those that it could not tell apart, it asks about one."""
+    kinds: dict[object, int] = {}
+    kind_of = {
+        name: kinds.setdefault((each.node_class, each.status.connection, each.frozen, each.cannot_write), len(kinds))
+        for name, each in state.streamers.items()
+    }
+    verdicts: dict[tuple[object, ...], bool] = {}
+    for name, stream in state.streams.items():
+        case: tuple[object, ...] = (stream.demands,)
+        for holder, role in stream.holders.items():
+            case += role, kind_of.get(holder)
+        if (verdict := verdicts.get(case)) is None:
+            verdict = verdicts[case] = needs_review(state, name)
+        if verdict:
+            yield name
 
 
 def needs_review(state: State, name: str) -> bool:

@@ -3,16 +3,15 @@
 import asyncio
 import json
 import random
-import signal
 import statistics
 import subprocess
 import sys
-import time
 import uuid
 from pathlib import Path
 
-from headend.v1.inventory_pb2 import CreateStreamRequest, GetStreamerRequest, ListStreamersRequest
+from headend.v1.inventory_pb2 import GetStreamerRequest, ListStreamersRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE
+from tests.benchmarks.apart import apart
 from tests.benchmarks.heartbeats import heartbeats
 from tests.benchmarks.rig import NO_TIMEOUTS, rig_for
 from tests.benchmarks.takeover import takeover
@@ -21,7 +20,6 @@ from tests.support.kafka import running_kafka
 from tests.support.programs import require
 from tests.support.waiting import eventually
 
-EXTRA_STREAMS = 100
 FAILOVERS = 5
 # Time-outs that are soon over, with reports that are far apart, so that they disturb the measurement little.
 REPORT_SECONDS = 4
@@ -38,34 +36,14 @@ async def nomad(streamers=1000, streams=10_000):
     return {ours: out[theirs] for theirs, ours in names.items()}
 
 
-async def _one_more_ms(rig, cluster):
-    samples = []
-    for index, like in enumerate(cluster["streams"][:EXTRA_STREAMS]):
-        request = CreateStreamRequest(stream=like | {"name": f"extra-{index}"})
-        rig.crowd.updated.clear()
-        start = time.time()
-        await rig.inventory.CreateStream(request)
-        await asyncio.wait_for(rig.crowd.updated.wait(), 30)
-        samples.append(rig.crowd.update_time - start)
-        await asyncio.sleep(0.05)
-    await rig.settle(await rig.revision())
-    assert rig.assignments == len(cluster["streams"]) + len(samples)
-    return statistics.median(samples) * 1000
-
-
 async def flat(streamers=1000, streams=10_000, *flags):
     cluster = clusters.flat(streamers, streams)
     async with rig_for(cluster, *NO_TIMEOUTS, *flags) as rig:
         figures = {"cold_s": await rig.apply(cluster), "mib": rig.memory_mib()}
         assert rig.assignments == streams
-        figures["one_more_ms"] = await _one_more_ms(rig, cluster)
-        if not flags:
-            await rig.crowd.leave()
-            await rig.server.stop(signal.SIGKILL)
-            start = time.time()
-            await eventually(rig.server.start().serving, 300)
-            figures["restart_s"] = time.time() - start
-        return figures
+        figures["one_more_ms"] = await rig.one_more_ms(cluster)
+        figures["peak_mib"] = rig.memory_mib(peak=True)
+        return figures if flags else figures | await rig.restart()
 
 
 async def on_kafka(case, streamers, streams):
@@ -160,8 +138,11 @@ CASES = {
     "flat": flat,
     "kafka": lambda: on_kafka(flat, 1000, 10_000),
     "failover": failover,
-    "small": lambda: flat(500, 10_000),
+    "small": lambda: flat(200, 20_000),
     "large": lambda: flat(5000, 100_000),
+    "million": lambda: flat(10_000, 1_000_000),
+    "apart": lambda: apart(1),
+    "doubled": lambda: apart(2),
     "heartbeats": heartbeats,
     "takeover": takeover,
     "mixed": lambda: per_decision(clusters.mixed, 200, 20_000),

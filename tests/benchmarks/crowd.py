@@ -23,10 +23,10 @@ _JOINING_AT_ONCE = 100
 
 
 class Member:
-    def __init__(self, crowd, declared, inventory=None):
+    def __init__(self, crowd, declared, inventory=None, renderer=None):
         self.name, self.crowd = declared["name"], crowd
-        self.roles = {}
-        self.channel = open_channel(crowd.target)
+        self.roles, self.version = {}, ""
+        self.channel = open_channel(renderer or crowd.target)
         # Inventory's own connection, where it is another process than the renderer.
         self._reporting = self.channel if inventory is None else open_channel(inventory)
         self.report = InventoryServiceStub(self._reporting).ReportStatus
@@ -48,9 +48,15 @@ class Member:
         self.crowd.start(self._watch())
         await self._watching.wait()
 
+    async def resume(self):
+        """After `leave`: watch again on a new connection, from the version that it holds."""
+        self.channel = open_channel(self.crowd.target)
+        self._watching.clear()
+        await self.watch()
+
     async def _watch(self):
         watch = RendererServiceStub(self.channel).WatchConfig(
-            WatchConfigRequest(streamer=self.name), wait_for_ready=True
+            WatchConfigRequest(streamer=self.name, version=self.version), wait_for_ready=True
         )
         async for chunk in watch:
             self.roles.update({stream.name: stream.role for stream in chunk.streams})
@@ -59,6 +65,7 @@ class Member:
             for name in chunk.removed:
                 self.roles.pop(name, None)
             if chunk.last_chunk:
+                self.version = chunk.version
                 self._watching.set()
                 self.crowd.note_update()
 
@@ -86,10 +93,21 @@ class Member:
         await asyncio.gather(*(channel.close() for channel in {self.channel, self._reporting}))
 
 
+async def _some_at_once(step, members):
+    room = asyncio.Semaphore(_JOINING_AT_ONCE)
+
+    async def take(member):
+        async with room:
+            await step(member)
+
+    await asyncio.gather(*map(take, members))
+
+
 class Crowd:
-    def __init__(self, target, tasks, inventories=(), unary=False):
+    def __init__(self, target, tasks, inventories=(), renderers=(), unary=False):
         self.target = target
         self.inventories = inventories  # members take them in turn; with none, they report to `target`
+        self.renderers = renderers  # likewise for their watches
         self.unary = unary
         self.before_report = lambda member: None  # it may change the member's `heartbeat`
         self.members = {}
@@ -107,15 +125,9 @@ class Crowd:
         self.updated.set()
 
     async def join(self, streamers, report_interval=None):
-        room = asyncio.Semaphore(_JOINING_AT_ONCE)
-
-        inventories = itertools.cycle(self.inventories or [None])
-        members = [Member(self, declared, next(inventories)) for declared in streamers]
+        inventories, renderers = (itertools.cycle(each or [None]) for each in (self.inventories, self.renderers))
+        members = [Member(self, declared, next(inventories), next(renderers)) for declared in streamers]
         self.members |= {member.name: member for member in members}
-
-        async def watch(member):
-            async with room:
-                await member.watch()
 
         async def report(index, member):
             if report_interval:
@@ -125,8 +137,11 @@ class Crowd:
                 self.start(member.keep_reporting(report_interval))
 
         # Watches first, or the last to connect would queue behind the heartbeats of all the others.
-        await asyncio.gather(*map(watch, members))
+        await _some_at_once(Member.watch, members)
         await asyncio.gather(*(report(index, member) for index, member in enumerate(members)))
+
+    async def resume(self):
+        await _some_at_once(Member.resume, self.members.values())
 
     def held(self):
         return {(stream, name, role) for name, member in self.members.items() for stream, role in member.roles.items()}

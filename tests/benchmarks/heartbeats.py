@@ -26,7 +26,7 @@ BUSY_SHARE = 0.2  # of a busy fleet's reports change the streamer's status
 PARTS = ("streamed", "unary", "apply", "writes")
 
 
-def _as_an_agent(member):
+def as_an_agent(member):
     endpoints = {
         "rtsp_url": f"rtsp://{member.name}.example:8554",
         "hls_url": f"http://{member.name}.example:8888",
@@ -45,7 +45,7 @@ def _as_an_agent(member):
     )
 
 
-def _loads(busy_share):
+def changing_loads(busy_share):
     """Return a `before_report` that moves the traffic by less than a step, and in some reports the disk by more."""
     rng = random.Random(1)
 
@@ -101,8 +101,8 @@ async def heartbeats(streamers=5000, streams=100_000, *flags, parts=PARTS, unary
     apply = parts_of(cluster) if "apply" in parts else None  # beforehand: meanwhile the crowd would not report
     async with rig_for(cluster, *flags, report_interval=REPORT_SECONDS, unary=unary) as rig:
         for member in rig.crowd.members.values():
-            _as_an_agent(member)
-        rig.crowd.before_report = _loads(0)
+            as_an_agent(member)
+        rig.crowd.before_report = changing_loads(0)
         await asyncio.sleep(2 * REPORT_SECONDS)
         if "streamed" in parts and not unary:
             figures["streamed_per_cpu_s"] = await _reports_per_cpu_second(rig)
@@ -115,7 +115,7 @@ async def heartbeats(streamers=5000, streams=100_000, *flags, parts=PARTS, unary
             figures |= await _during_an_apply(rig, apply, streams)
         if "writes" in parts:
             figures["quiet_create_ms"] = await _create_ms(rig, cluster["streams"][0], "quiet")
-            rig.crowd.before_report = _loads(BUSY_SHARE)
+            rig.crowd.before_report = changing_loads(BUSY_SHARE)
             await asyncio.sleep(REPORT_SECONDS)
             figures["busy_create_ms"] = await _create_ms(rig, cluster["streams"][0], "busy")
     return figures

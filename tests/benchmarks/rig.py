@@ -7,13 +7,19 @@ compared with placement's layout, so a figure is never given for work that was n
 import asyncio
 import contextlib
 import json
+import statistics
 import tempfile
 import time
 from pathlib import Path
 
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
 from headend.cli.remote.inventory import apply_parts
 from headend.clusterfile import parse_cluster
-from headend.v1.inventory_pb2 import GetClusterRequest
+from headend.rpc.channel import Target, open_channel
+from headend.v1.inventory_pb2 import CreateStreamRequest, GetClusterRequest
 from headend.v1.placement_pb2 import ListAssignmentsRequest, ListUnmetDemandsRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
 from tests.benchmarks.crowd import crowd_at
@@ -26,6 +32,20 @@ _QUIET_SECONDS = 0.4
 
 def parts_of(cluster):
     return list(apply_parts(parse_cluster(json.dumps(cluster).encode(), "cluster.json")))
+
+
+def memory_mib(pid, peak=False):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:" if peak else "VmRSS:")) / 1024
+
+
+async def _serves(address):
+    """On a new connection, since one that was refused waits before it tries again."""
+    async with open_channel(Target(address)) as channel:
+        with contextlib.suppress(grpc.aio.AioRpcError):
+            answer = await HealthStub(channel).Check(HealthCheckRequest(), timeout=5)
+            return answer.status == answer.SERVING
+    return False
 
 
 class Rig:
@@ -67,9 +87,39 @@ class Rig:
         pages = self.pages(self.placement.ListUnmetDemands, ListUnmetDemandsRequest())
         return sum([len(page.unmet_demands) async for page in pages])
 
-    def memory_mib(self):
-        status = Path(f"/proc/{self.server.popen.pid}/status").read_text()
-        return next(int(line.split()[1]) for line in status.splitlines() if line.startswith("VmRSS:")) / 1024
+    def memory_mib(self, peak=False):
+        return memory_mib(self.server.popen.pid, peak)
+
+    async def one_more_ms(self, cluster, count=100, prefix="extra"):
+        """The median time from `CreateStream` until a streamer has the config."""
+        samples, before = [], self.assignments
+        for index, like in enumerate(cluster["streams"][:count]):
+            request = CreateStreamRequest(stream=like | {"name": f"{prefix}-{index}"})
+            self.crowd.updated.clear()
+            start = time.time()
+            await self.inventory.CreateStream(request)
+            await asyncio.wait_for(self.crowd.updated.wait(), 30)
+            samples.append(self.crowd.update_time - start)
+            await asyncio.sleep(0.05)
+        await self.settle(await self.revision())
+        assert self.assignments == before + count
+        return statistics.median(samples) * 1000
+
+    async def restart(self):
+        """Seconds from the start, after `kill -9`: until it serves, and until every streamer's watch is answered."""
+        versions = [member.version for member in self.crowd.members.values()]
+        await self.crowd.leave()
+        await self.server.kill()
+        start = time.time()
+        self.server.start()
+        while not await _serves(self.server.address):
+            assert self.server.popen.poll() is None, self.server.output()
+            assert time.time() - start < 600
+            await asyncio.sleep(0.02)
+        serving = time.time() - start
+        await self.crowd.resume()
+        assert versions == [member.version for member in self.crowd.members.values()]
+        return {"restart_s": serving, "resumed_s": self.crowd.update_time - start}
 
     @staticmethod
     async def pages(call, request):

@@ -87,6 +87,10 @@ class BrokerProcess:
             self._process = spawn(self._command, stdout=output, stderr=subprocess.STDOUT)
         block_until(self._ready, timeout=120)
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def stop(self):
         """Crash the broker."""
         if self._process:

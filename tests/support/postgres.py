@@ -65,13 +65,18 @@ class LocalPostgres(Postgres):
         made = subprocess.run(command, stdout=subprocess.PIPE, **self._options)
         assert made.returncode == 0, made.stdout.decode()
 
-    def start(self):
-        flags = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+    def start(self, fsync=False):
+        flags = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
+        flags.append(f"--fsync={fsync}")
         flags.append("--max_connections=300")  # every worker uses the shared server
         with self._output.open("a") as output:
             command = [*self._as_owner, self.programs / "postgres", "-D", self._data, *flags]
             self._process = spawn(command, death_signal="QUIT", stdout=output, **self._options)
         block_until(self._ready)
+
+    @property
+    def pid(self):
+        return self._process.pid
 
     def stop(self):
         """Crash the server: it drops its clients and recovers at the next start."""

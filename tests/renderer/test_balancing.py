@@ -1,12 +1,12 @@
 from collections import Counter
 
-from headend.model.streamer import Limits, Streamer
 from headend.renderer.balancing import Balancer
-from headend.renderer.inputs import Machine, ViewerLoad
+from headend.renderer.inputs import Details, Machine, ViewerLoad
+from headend.v1.streamer_pb2 import Streamer
 
 
 def edge(limit=None, **load):
-    return Machine(load=ViewerLoad(**load), streamer=Streamer("", limits=Limits(network_kbps=limit)))
+    return Machine(load=ViewerLoad(**load), details=Details(Streamer(limits={"network_kbps": limit})))
 
 
 def burst(size, balancer=None, now=0, **machines):

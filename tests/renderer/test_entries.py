@@ -13,8 +13,11 @@ DISK = {"hardware": {"archive_disks": 1}}
 
 
 def rendered(settings, layouts, fleet=None, **step):
+    """Each listed streamer asks for its config, so that the next step edits it."""
     fleet = fleet or Fleet(timedelta(days=1))
     list(fleet.apply(Step(settings, layouts, "one", 1, **step)))
+    for name in fleet.machines:
+        fleet.config(name)
     return fleet
 
 

@@ -1,3 +1,4 @@
+import hashlib
 import random
 from datetime import timedelta
 
@@ -5,9 +6,12 @@ import pytest
 
 from headend.renderer import config as config_module
 from headend.renderer import fleet as fleet_module
+from headend.renderer import layouts as layouts_module
+from headend.renderer import records as records_module
 from headend.renderer.fleet import Fleet
 from headend.renderer.pairing import Step
 from headend.v1.renderer_pb2 import WatchConfigResponse
+from tests.renderer import random_steps
 from tests.renderer.records import WEEK_OF_DVR, cluster, deleted, handover, layout, merged, stream, streamer
 
 STREAMS = [f"cam/{n}" for n in range(8)]
@@ -17,6 +21,8 @@ STREAMERS = "abcdef"
 def applied(settings, layouts, fleet=None, whole=False):
     fleet = fleet or Fleet(timedelta(days=1))
     list(fleet.apply(Step(settings, layouts, "one", 1, whole)))
+    for name in fleet.machines:
+        fleet.config(name)
     return fleet
 
 
@@ -65,14 +71,16 @@ def test_rendering_step_by_step_equals_rendering_from_scratch_and_every_client_c
         settings |= new_settings
         layouts |= new_layouts
         before = state(fleet)
+        unrendered = {s for s in STREAMERS if not fleet.is_rendered(s)}
         if rng.random() < 0.1:
             applied(shuffled(rng, settings), shuffled(rng, layouts), fleet, whole=True)
         else:
             applied(new_settings, new_layouts, fleet)
         assert state(fleet) == state(applied(shuffled(rng, settings), shuffled(rng, layouts)))
+        differing = {s for s in STREAMERS if before[s][1] != fleet.config(s).version}
+        assert differing <= set(fleet.changed) <= differing | unrendered
         if "cluster" not in new_settings:
-            assert set(fleet.changed) == {s for s in STREAMERS if before[s][0] != fleet.config(s).entries}
-        assert set(fleet.changed) == {s for s in STREAMERS if before[s][1] != fleet.config(s).version}
+            assert differing == {s for s in STREAMERS if before[s][0] != fleet.config(s).entries}
 
         holder = rng.choice(STREAMERS)
         version, held = clients[holder]
@@ -81,6 +89,79 @@ def test_rendering_step_by_step_equals_rendering_from_scratch_and_every_client_c
         held |= {WatchConfigResponse.FromString(entry).streams[0].name: entry for entry in update.entries}
         assert held == fleet.config(holder).entries
         clients[holder] = update.version, held
+
+
+def test_every_entry_is_as_the_library_serializes_it_and_no_version_differs_from_those_given_out():
+    """A version that changed in an upgrade would send every streamer its whole config again."""
+    digest = hashlib.sha256()
+    for seed in range(8):
+        fleet = applied({}, {})
+        for settings, layouts, whole in random_steps.random_steps(random.Random(seed), 100):
+            applied(settings, layouts, fleet, whole)
+            for config in map(fleet.config, random_steps.STREAMERS):
+                digest.update(config.version.encode())
+                for entry in config.entries.values():
+                    assert WatchConfigResponse.FromString(entry).SerializeToString() == entry
+    # Made by a renderer that built each entry as a message. It changes with `random_steps`, or with what configs hold.
+    assert digest.hexdigest()[:16] == "74abea1976d91a7b"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_config_is_the_same_whenever_it_is_first_asked_for_and_however_its_layouts_are_parsed(seed, monkeypatch):
+    rng, eager, lazy = random.Random(seed), applied({}, {}), Fleet(timedelta(days=1))
+    for settings, layouts, whole in random_steps.random_steps(random.Random(seed + 100), 100):
+        with monkeypatch.context() as patch:
+            patch.setattr(layouts_module, "MAX_PATTERN_BYTES", 0)
+            applied(settings, layouts, eager, whole)
+        list(lazy.apply(Step(settings, layouts, "one", 1, whole)))
+        for name in random_steps.STREAMERS:
+            config = eager.config(name)
+            assert {s: entry for s in random_steps.STREAMS if (entry := lazy.entry(name, s))} == config.entries
+            if rng.random() < 0.02:
+                assert (lazy.config(name).entries, lazy.config(name).version) == (config.entries, config.version)
+
+
+def counted(monkeypatch, module, function, which=0):
+    real, calls = getattr(module, function), []
+    monkeypatch.setattr(module, function, lambda *given: calls.append(given[which]) or real(*given))
+    return calls
+
+
+def test_a_replay_parses_no_stream_and_a_replica_renders_only_what_its_streamers_hold(monkeypatch):
+    names = {holder: [f"{holder}/{n}" for n in range(10, 30)] for holder in "ab"}
+    settings = merged(*map(streamer, "ab"), *map(stream, names["a"] + names["b"]))
+    layouts = merged(*(layout(name, **{holder: "ingest"}) for holder in "ab" for name in names[holder]))
+    streams, plans = (counted(monkeypatch, module, "parse_record", 1) for module in (records_module, layouts_module))
+    fleet = Fleet(timedelta(days=1))
+    list(fleet.apply(Step(settings, layouts, "one", 1, whole=True)))
+    assert (streams, plans) == ([], ["a/10", "b/10"])
+    assert list(fleet.config("a").entries) == streams == names["a"]
+
+    renders = counted(monkeypatch, fleet_module, "render")
+    list(fleet.apply(Step(stream("a/10", play_token="t") | stream("b/10", play_token="t"), {}, "one", 2)))
+    assert (renders, set(fleet.changed)) == (["a/10"], {"a", "b"})
+
+
+def test_a_streams_edge_entry_is_rendered_and_hashed_once_for_all_its_edges(monkeypatch):
+    fleet, edges = applied(merged(*map(streamer, "abcde")), {}), dict.fromkeys("abcd", "edge")
+    renders, hashes = counted(monkeypatch, fleet_module, "render"), counted(monkeypatch, config_module.Edit, "add", 1)
+    applied(stream("cam"), layout("cam", x="ingest", **edges), fleet)
+    assert (renders, hashes) == (["cam"], ["cam"])
+    applied({}, layout("cam", x="ingest", e="edge", **edges), fleet)
+    assert (renders, list(fleet.changed)) == (["cam"], ["e"])
+
+    renders.clear()
+    hashes.clear()
+    replayed = applied(merged(stream("cam"), *map(streamer, "abcd")), layout("cam", x="ingest", **edges), whole=True)
+    assert (renders, hashes, replayed.config("d").version) == (["cam"], ["cam"], fleet.config("e").version)
+
+
+def test_an_archive_peer_that_has_no_entry_itself_is_still_named_at_its_new_address():
+    settings = merged(stream("cam", dvr=WEEK_OF_DVR, private=True), streamer("a"), streamer("p"))  # and no secret
+    fleet = applied(settings, layout("cam", a="ingest", p="dvr_parts"))
+    applied(streamer("a", private_url="rtsp://new"), {}, fleet)
+    assert not fleet.config("a").entries
+    assert b"rtsp://new" in fleet.config("p").entries["cam"]
 
 
 def test_a_streamers_change_renders_only_the_streams_that_it_touches(monkeypatch):
@@ -113,7 +194,7 @@ def test_a_large_step_pauses_and_shows_nothing_until_its_end():
 
 
 def test_edges_share_one_entry_also_with_one_that_joins_later():
-    fleet = applied(stream("cam"), layout("cam", a="ingest", e="edge", f="edge"))
+    fleet = applied(merged(stream("cam"), *map(streamer, "def")), layout("cam", a="ingest", e="edge", f="edge"))
     applied({}, layout("cam", a="ingest", d="edge", e="edge", f="edge"), fleet)
     assert len({id(fleet.config(edge).entries["cam"]) for edge in "def"}) == 1
 

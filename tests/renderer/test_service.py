@@ -9,10 +9,13 @@ from headend.eventlog.sqlite import SqliteLog
 from headend.events.commits import NewerFormatError, checkpoint_record
 from headend.events.topics import CLUSTER_CHANGES
 from headend.renderer import step_reader
+from headend.renderer.fleet import Fleet
 from headend.renderer.service import Renderer
 from headend.rpc.channel import CHUNK_BYTES
+from headend.rpc.refusal import RefusalError
+from headend.tasks.supervision import background
 from headend.v1.events_pb2 import Checkpoint
-from headend.v1.renderer_pb2 import GetConfigRequest, WatchConfigRequest
+from headend.v1.renderer_pb2 import GetConfigRequest, WatchConfigRequest, WatchConfigResponse
 from tests.renderer.records import layout, merged, stream, streamer
 from tests.renderer.rig import open_topics, running_renderer
 from tests.support.waiting import eventually
@@ -215,3 +218,60 @@ async def test_a_log_of_a_newer_format_ends_the_renderer(tmp_path):
     with pytest.raises(NewerFormatError):
         await asyncio.wait_for(Renderer(log).run(), 30)
     await log.close()
+
+
+async def test_a_config_that_is_first_asked_for_during_a_step_shows_that_step_whole(topics):
+    pausing, go_on = asyncio.Event(), asyncio.Event()
+
+    class SlowFleet(Fleet):
+        def _refresh_all(self, *given):
+            pausing.set()
+            while not go_on.is_set():
+                yield
+            yield from super()._refresh_all(*given)
+
+    renderer = Renderer(topics.log, fleet_type=SlowFleet)
+    async with background(renderer.run()):
+        await eventually(lambda: renderer.health().ready)
+        await topics.write(*ingests("a", ["new"]))
+        await pausing.wait()
+        async with aclosing(renderer.watch_config(WatchConfigRequest(streamer="a"), None)) as chunks:
+            first = asyncio.ensure_future(anext(chunks))
+            for _ in range(10):
+                await asyncio.sleep(0)
+            go_on.set()
+            response = WatchConfigResponse.FromString(await first)
+    assert (names(response), response.revision) == (["cam", "new"], 2)
+
+
+async def test_no_config_is_rendered_from_a_step_that_failed(topics):
+    pausing, go_on = asyncio.Event(), asyncio.Event()
+
+    class FailingFleet(Fleet):
+        def _refresh_all(self, *given):
+            pausing.set()
+            while not go_on.is_set():
+                yield
+            raise ZeroDivisionError
+
+    renderer = Renderer(topics.log, fleet_type=FailingFleet)
+    running = asyncio.create_task(renderer.run())
+    await eventually(lambda: renderer.health().ready)
+    await topics.write({}, {"stream/cam": None})
+    await pausing.wait()
+    first = asyncio.ensure_future(anext(renderer.watch_config(WatchConfigRequest(streamer="a"), None)))
+    await asyncio.sleep(0)
+    go_on.set()
+    with pytest.raises(RefusalError, match="after a fault"):
+        await first
+    with pytest.raises(ZeroDivisionError):
+        await running
+
+
+async def test_a_watch_that_began_before_its_streamer_was_listed_gets_its_streams(topics, stub):
+    call = watch(stub, "later")
+    await call.read()
+    await topics.write(streamer("later"), {})
+    await topics.write(*ingests("later", ["new"]))
+    response = await call.read()
+    assert (names(response), response.snapshot, response.revision) == (["new"], False, 3)

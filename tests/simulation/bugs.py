@@ -76,8 +76,8 @@ class FleetThatMissesSettings(Fleet):
 
 
 class FleetThatShortensRetentionAtOnce(Fleet):
-    def _record(self, name, updates):
-        if record := super()._record(name, updates):
+    def _record(self, name):
+        if record := super()._record(name):
             record.ClearField("earlier_retentions")
         return record
 

@@ -56,7 +56,7 @@ def archive_move(fleet: Fleet, streamer: str, name: str) -> ArchiveMove:
 
 
 def _config(fleet: Fleet, streamer: str, name: str) -> StreamConfig:
-    entry = fleet.config(streamer).entries.get(name)
+    entry = fleet.entry(streamer, name)
     return WatchConfigResponse.FromString(entry).streams[0] if entry else StreamConfig()
 
 

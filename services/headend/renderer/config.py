@@ -5,8 +5,8 @@ shown to callers who may not see camera passwords, and is keyed with the cluster
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain
 from typing import NamedTuple
 
 from headend.renderer.keys import signature
@@ -29,10 +29,7 @@ class Update(NamedTuple):
 
 
 class Edit:
-    """Collects the changes to one config, which watchers do not see until it is applied.
-
-    A stream may be replaced again, with what it was last given as `old`.
-    """
+    """Collects changes to a config, at most one for each stream. Watchers do not see them until it is applied."""
 
     __slots__ = ("entries", "hash_change", "removed")
 
@@ -41,40 +38,61 @@ class Edit:
         self.removed: list[str] = []
         self.hash_change = 0
 
+    def add(self, name: str, new: bytes) -> None:
+        state = _FRESH_HASH.copy()  # as `_hash` does, without the call
+        state.update(new)
+        self.hash_change += int.from_bytes(state.digest())
+        self.entries[name] = new
+
     def replace(self, name: str, old: bytes | None, new: bytes | None) -> None:
         if old is not None:
             self.hash_change -= _hash(old)
         if new is None:
             self.removed.append(name)
         else:
-            self.hash_change += _hash(new)
-            self.entries[name] = new
+            self.add(name, new)
 
 
 class Config:
     """Holds one streamer's entries by stream, and the names that changed in its recent versions."""
 
-    __slots__ = ("_history", "_names", "_total", "entries", "version")
+    __slots__ = ("_history", "_history_names", "_names", "_total", "entries", "version")
 
     def __init__(self) -> None:
         self.entries: dict[str, bytes] = {}
         self._total = 0
         self.version = _version(0, b"")
         self._history: list[tuple[str, tuple[str, ...]]] = []  # a version, and the names that changed after it
+        self._history_names = 0
         self._names: list[str] | None = None
 
-    def apply(self, edit: Edit, secret: bytes) -> None:
-        self.entries.update(edit.entries)
-        for name in edit.removed:
-            del self.entries[name]
-        self._history.append((self.version, (*edit.entries, *edit.removed)))
-        self._total += edit.hash_change
+    def apply(self, edits: Sequence[Edit], secret: bytes) -> None:
+        """Makes one new version. A stream that one edit removes and another adds has changed from or to an edge's."""
+        changed: list[str] = []
+        for edit in edits:
+            for name in edit.removed:
+                del self.entries[name]
+        for edit in edits:
+            self.entries.update(edit.entries)
+            self._total += edit.hash_change
+            changed += edit.entries
+        for edit in edits:
+            if edit.removed:
+                changed += (name for name in edit.removed if name not in self.entries)
+        self._history.append((self.version, tuple(changed)))
+        self._history_names += len(changed)
         self.version = _version(self._total, secret)
         self._names = None
         # Past the size of the config itself, a snapshot is the cheaper answer.
-        room = max(MIN_HISTORY_NAMES, len(self.entries)) - sum(len(names) for _, names in self._history)
-        while len(self._history) > (1 if room < 0 else MAX_HISTORY_STEPS):
-            room += len(self._history.pop(0)[1])
+        room = max(MIN_HISTORY_NAMES, len(self.entries))
+        while len(self._history) > (1 if self._history_names > room else MAX_HISTORY_STEPS):
+            self._history_names -= len(self._history.pop(0)[1])
+
+    def as_edit(self) -> Edit:
+        """Returns the edit that makes an empty config equal to this one. Apply it before this one changes."""
+        edit = Edit()
+        edit.entries, edit.hash_change = self.entries, self._total
+        return edit
 
     def since(self, version: str) -> Update:
         """Returns the difference from a version that is in the history, and otherwise a snapshot."""
@@ -87,9 +105,10 @@ class Config:
             steps.append(names)
         if known != version:
             return Update(list(entries.values()), (), self.version, snapshot=True)
-        changed = dict.fromkeys(name for names in steps for name in names)
-        removed = [name for name in changed if name not in entries]
-        return Update([entries[name] for name in changed if name in entries], removed, self.version, snapshot=False)
+        changed = steps[0] if len(steps) == 1 else dict.fromkeys(chain.from_iterable(steps))
+        present = list(filter(None, map(entries.get, changed)))
+        removed = [name for name in changed if name not in entries] if len(present) < len(changed) else []
+        return Update(present, removed, self.version, snapshot=False)
 
     def since_without_standbys(self, version: str) -> Update:
         """Returns what `since` does, for a client that does not know the standby role.
@@ -116,7 +135,6 @@ def _role(entry: bytes) -> int:
     return WatchConfigResponse.FromString(entry).streams[0].role
 
 
-@lru_cache(maxsize=4)  # the edges of a stream come one after another, with the same entries
 def _hash(entry: bytes) -> int:
     state = _FRESH_HASH.copy()
     state.update(entry)

@@ -4,10 +4,10 @@ Placement sees such a folder as an orphan, and gives its machine the cleanup rol
 the stream that owns it, and serves it. That takes only fields that every agent knows.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from headend.renderer.entries import RenderContext, render
-from headend.renderer.inputs import UNKNOWN_MACHINE, Layout
+from headend.renderer.inputs import UNKNOWN_MACHINE, Holder, Layout
 from headend.renderer.keys import Purpose
 from headend.v1.events_pb2 import StreamRecord
 from headend.v1.layout_pb2 import ROLE_DVR_CLEANUP
@@ -20,16 +20,23 @@ class FormerNames:
     def __init__(self) -> None:
         self._owners: dict[str, str] = {}
         self._names: dict[str, set[str]] = {}
+        self._losers: list[str] = []
 
     def note(self, name: str, owner: str) -> None:
         """Takes in a record's `renamed_to`, which is empty for any name but a former one."""
         if before := self._owners.pop(name, ""):
+            self._losers.append(before)
             self._names[before].discard(name)
             if not self._names[before]:
                 del self._names[before]
         if owner:
             self._owners[name] = owner
             self._names.setdefault(owner, set()).add(name)
+
+    def take_losers(self) -> list[str]:
+        """Returns the streams that may have lost a former name since the last call."""
+        losers, self._losers = self._losers, []
+        return losers
 
     def owner_of(self, name: str) -> str:
         return self._owners.get(name, "")
@@ -44,9 +51,11 @@ class FormerNames:
         return sorted(name for owner in self._names.keys() & owners for name in self._names[owner])
 
 
-def render_former(name: str, owner: StreamRecord, layout: Layout, context: RenderContext) -> dict[str, bytes]:
+def render_former(
+    name: str, owner: StreamRecord, holders: Sequence[Holder], context: RenderContext
+) -> dict[str, bytes]:
     """Returns each streamer's entry for a former name. `owner` is the record of the stream under its present name."""
-    cleanups = Layout(tuple(holder for holder in layout.holders if holder.role == ROLE_DVR_CLEANUP))
+    cleanups = Layout(tuple(holder for holder in holders if holder.role == ROLE_DVR_CLEANUP))
     entries = render(name, owner, cleanups, context)
     for streamer, entry in entries.items():
         frame = WatchConfigResponse.FromString(entry)

@@ -1,6 +1,6 @@
 """Reduces a streamer, and a stream's layout, to the few values on which configs and locations depend."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cached_property, lru_cache
 from sys import intern
 from typing import NamedTuple
@@ -28,13 +28,13 @@ from headend.v1.streamer_pb2 import (
     Streamer,
     StreamerStatus,
     StreamStatus,
-    StreamStatuses,
 )
 from headend.wire.health import has_video, is_complete
 from headend.wire.streamers import status_from_proto, streamer_from_proto
 from headend.wire.unreadable import lost_disks
 
 _NO_NAMES: frozenset[str] = frozenset()
+_DEFAULTS = model.Streamer("")
 
 
 class MachineSettings(NamedTuple):
@@ -59,20 +59,39 @@ class ViewerLoad(NamedTuple):
     cpu_percent: float = 0.0
 
 
-class StreamReports:
-    """Holds what a machine reports of its streams. It is kept serialized, since most lists are replaced unread."""
+class StreamReports(NamedTuple):
+    """Holds what a machine reports of its streams, each serialized."""
 
-    def __init__(self, statuses: StreamStatuses | None = None) -> None:
-        self.given = statuses is not None
-        self._serialized = statuses.SerializeToString() if statuses else b""
+    given: bool
+    by_name: dict[str, bytes]
 
     def of(self, name: str) -> StreamStatus | None:
-        return StreamStatus.FromString(entry) if (entry := self._by_name.get(name)) else None
+        return StreamStatus.FromString(entry) if (entry := self.by_name.get(name)) else None
+
+
+class Details:
+    """Holds what only some calls need to know of a machine. It is kept serialized, since most are replaced unread."""
+
+    def __init__(self, streamer: Streamer | None = None) -> None:
+        self._serialized = streamer.SerializeToString() if streamer else b""
 
     @cached_property
-    def _by_name(self) -> dict[str, bytes]:
-        entries, self._serialized = StreamStatuses.FromString(self._serialized).entries, b""
-        return {intern(entry.name): entry.SerializeToString() for entry in entries}
+    def streamer(self) -> model.Streamer:
+        return streamer_from_proto(Streamer.FromString(self._serialized))
+
+    @cached_property
+    def status(self) -> model.Status:
+        """The status without its lists."""
+        status = Streamer.FromString(self._serialized).status
+        return status_from_proto(
+            StreamerStatus(connection=status.connection, hardware=status.hardware, endpoints=status.endpoints)
+        )
+
+    @cached_property
+    def reports(self) -> StreamReports:
+        status = Streamer.FromString(self._serialized).status
+        entries = {intern(entry.name): entry.SerializeToString() for entry in status.streams.entries}
+        return StreamReports(status.HasField("streams"), entries)
 
 
 class Machine(NamedTuple):
@@ -89,15 +108,27 @@ class Machine(NamedTuple):
     # The streams that it is known to serve to viewers. None if it may serve others that it is assigned too.
     applied: frozenset[str] | None = None
     converting: frozenset[str] = frozenset()  # the streams that it remuxes, or would if they were pushed to `NAME/_in`
-    labels: tuple[str, ...] = ()
     takes_archives: bool = False  # it is open to new work, and has room on an archive disk
-    # To say why it serves no archive. The status lacks the lists.
-    streamer: model.Streamer = model.Streamer("")
-    status: model.Status = model.Status()
     view: ViewAddress = ViewAddress()
     load: ViewerLoad = ViewerLoad()
-    reports: StreamReports = StreamReports()
     lost_disks: tuple[LostDisk, ...] = ()  # what they hold is not among `archives` for long
+    details: Details = Details()
+
+    @property
+    def streamer(self) -> model.Streamer:
+        return self.details.streamer
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.details.streamer.labels
+
+    @property
+    def status(self) -> model.Status:
+        return self.details.status
+
+    @property
+    def reports(self) -> StreamReports:
+        return self.details.reports
 
     def may_hold(self, name: str) -> bool:
         """Tells whether it reports an archive of that name, or cannot read a disk on which there may be one."""
@@ -127,67 +158,66 @@ class Layout(NamedTuple):
     leaving: tuple[str, ...] = ()  # the holders that are handing over
     standby: str = ""  # the holder to which they turn when that falls silent
 
+    def has_holders_of(self, other: "Layout") -> bool:
+        """Tells whether the two give every role the same entry, though perhaps to other edges."""
+        return self.holders == other.holders and self.ingest == other.ingest and self.standby == other.standby
+
 
 EMPTY_LAYOUT = Layout()
 
 
 def machine_of(streamer: Streamer) -> Machine:
-    status = streamer.status
-    hardware, load = status.hardware, status.load  # each access would make a new wrapper
-    settings, (peer, hls_url, public, view) = streamer_from_proto(streamer), addresses_of(streamer)
-    approved, limit = settings.approved, settings.limits.dvr_percent
-    served = status.streams.entries if streamer.kind == KIND_EDGE else ()
-    is_open = approved and streamer.kind != KIND_EDGE and not (streamer.cordoned or streamer.draining)
+    status, limits, kind = streamer.status, streamer.limits, streamer.kind
+    hardware, load, entries = status.hardware, status.load, status.streams.entries[:]  # each access makes a wrapper
+    peer, hls_url, public, view = addresses_of(streamer)
+    approved = streamer.approved if streamer.HasField("approved") else _DEFAULTS.approved
+    limit = limits.dvr_percent if limits.HasField("dvr_percent") else _DEFAULTS.limits.dvr_percent
+    archives, online = _names(status.archives.names[:]), status.connection == CONNECTION_ONLINE
+    complete = status.HasField("streams") and is_complete(status.streams)
+    failing = [entry for entry in entries if entry.state == STREAM_STATE_FAILING] if kind == KIND_EDGE else ()
+    is_open = approved and kind != KIND_EDGE and not (streamer.cordoned or streamer.draining)
     writable = bool(hardware.archive_disks) and not hardware.archive_failing
     return Machine(
         MachineSettings(
             peer,
             streamer.namespace,
-            streamer.cleanup_approve_time.ToNanoseconds(),
+            streamer.cleanup_approve_time.ToNanoseconds() if streamer.HasField("cleanup_approve_time") else 0,
             streamer.create_time.ToNanoseconds(),
-            draining=streamer.draining,
-            dvr_percent=limit,
-            has_disks=hardware.archive_disks > 0,
-            hls_url=hls_url,
-            knows_standby=hardware.knows_standby,
+            streamer.draining,
+            limit,
+            hardware.archive_disks > 0,
+            hls_url,
+            hardware.knows_standby,
         ),
-        streamer.namespace if approved and streamer.kind == KIND_DVR else None,
-        _names(status.archives.names),
-        _recording(status),
+        streamer.namespace if approved and kind == KIND_DVR else None,
+        archives,
+        _recording(entries, archives, complete) if online else _NO_NAMES,
         public,
-        status.connection == CONNECTION_ONLINE,
-        _names(entry.name for entry in served if entry.state == STREAM_STATE_FAILING and not has_video(entry)),
-        _applied(streamer),
-        _names(entry.name for entry in status.streams.entries if _needs_conversion(entry)),
-        streamer=settings,
-        status=status_from_proto(
-            StreamerStatus(connection=status.connection, hardware=hardware, endpoints=status.endpoints)
-        ),
-        labels=settings.labels,
-        view=view,
-        load=ViewerLoad(status.viewers, load.network_kbps, load.cpu_percent),
-        reports=StreamReports(status.streams if status.HasField("streams") else None),
-        takes_archives=is_open and writable and load.dvr_percent < limit,
-        lost_disks=lost_disks(hardware),
+        online,
+        _names([entry.name for entry in failing if not has_video(entry)]),
+        _applied(entries, kind == KIND_EDGE, complete, bool(status.config_error)),
+        _names([entry.name for entry in entries if _needs_conversion(entry)]),
+        is_open and writable and load.dvr_percent < limit,
+        view,
+        ViewerLoad(status.viewers, load.network_kbps, load.cpu_percent),
+        lost_disks(hardware) if hardware.disk_problems else (),
+        Details(streamer),
     )
 
 
-def _names(names: Iterable[str]) -> frozenset[str]:
+def _names(names: Collection[str]) -> frozenset[str]:
     """Returns the names as a set that shares their text. The empty set is shared too, since most sets are empty."""
-    return frozenset(map(intern, names)) or _NO_NAMES
+    return frozenset(map(intern, names)) if names else _NO_NAMES
 
 
-def _recording(status: StreamerStatus) -> frozenset[str]:
-    """Returns the streams that a machine writes as a recorder or a backup.
+def _recording(entries: list[StreamStatus], archives: frozenset[str], complete: bool) -> frozenset[str]:
+    """Returns the streams that an online machine writes as a recorder or a backup.
 
     Where its reports leave streams out, having their archives is the best evidence that there is.
     """
-    if status.connection != CONNECTION_ONLINE:
-        return _NO_NAMES
-    entries = status.streams.entries
     names = {entry.name for entry in entries if _writes_copy(entry)}
-    if not (status.HasField("streams") and is_complete(status.streams)):
-        names |= set(status.archives.names) - {entry.name for entry in entries}
+    if not complete:
+        names |= archives - {entry.name for entry in entries}
     return _names(names)
 
 
@@ -202,37 +232,43 @@ def _needs_conversion(entry: StreamStatus) -> bool:
     return entry.processing.remuxed or any(warning.code == PUSH_NEEDS_CONVERSION for warning in entry.warnings)
 
 
-def _applied(streamer: Streamer) -> frozenset[str] | None:
+def _applied(entries: list[StreamStatus], edge: bool, complete: bool, config_fails: bool) -> frozenset[str] | None:
     """An edge leaves out the streams that nobody watches, so its list is relied on only while its config fails."""
-    status, edge = streamer.status, streamer.kind == KIND_EDGE
-    if not status.config_error and (edge or not status.HasField("streams") or not is_complete(status.streams)):
+    if not config_fails and (edge or not complete):
         return None
     roles = (ROLE_EDGE,) if edge else (ROLE_INGEST, ROLE_STANDBY)
-    return _names(entry.name for entry in status.streams.entries if entry.role in roles)
+    return _names([entry.name for entry in entries if entry.role in roles])
 
 
 def layout_of(message: StreamLayout) -> Layout:
-    holders, edges = [], []
+    holders, edges, ingest, standby = [], [], "", ""
     for assignment in message.assignments[:]:
         role = assignment.role
         if role == ROLE_EDGE:
             edges.append(assignment.streamer)
-        else:
-            since = assignment.assign_time.ToNanoseconds() if role == ROLE_DVR_CLEANUP else 0
-            holders.append((assignment.streamer, role, since))
-    layout = _shared(tuple(holders), tuple(edges))
+            continue
+        since = assignment.assign_time.ToNanoseconds() if role == ROLE_DVR_CLEANUP else 0
+        holders.append(holder := _shared_holder(assignment.streamer, role, since))
+        if role == ROLE_INGEST:
+            ingest = ingest or holder.streamer
+        elif role == ROLE_STANDBY:
+            standby = standby or holder.streamer
+    for holder in holders if edges else ():
+        while holder.streamer in edges:  # placement gives a streamer one role, and a config has room for one
+            edges.remove(holder.streamer)
+    layout = Layout(tuple(holders), _shared_edges(*edges) if edges else (), ingest, (), standby)
     return _handing_over(layout, message) if message.handovers else layout
 
 
-@lru_cache(maxsize=8192)
-def _shared(holders: tuple[tuple[str, Role.ValueType, int], ...], edges: tuple[str, ...]) -> Layout:
-    """Returns a cached layout. Most streams lie on the same machines as some other, and then cost no memory here."""
-    return Layout(
-        tuple(Holder(intern(name), role, since) for name, role, since in holders),
-        tuple(map(intern, edges)),
-        next((name for name, role, _ in holders if role == ROLE_INGEST), ""),
-        standby=next((name for name, role, _ in holders if role == ROLE_STANDBY), ""),
-    )
+@lru_cache(maxsize=32_768)
+def _shared_holder(streamer: str, role: Role.ValueType, assign_nanos: int) -> Holder:
+    """Returns a cached holder, so that a streamer's role takes no memory in each of its streams."""
+    return Holder(intern(streamer), role, assign_nanos)
+
+
+@lru_cache(maxsize=1_024)
+def _shared_edges(*edges: str) -> tuple[str, ...]:
+    return tuple(map(intern, dict.fromkeys(edges)))
 
 
 def _handing_over(assigned: Layout, message: StreamLayout) -> Layout:

@@ -3,18 +3,21 @@
 Each is derived from the cluster's secret and a version, so every replica gives the same and none is stored.
 """
 
-from base64 import urlsafe_b64encode
+from binascii import b2a_base64
+from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache
 from hashlib import blake2b
+from typing import Literal
 
 from headend.links import SigningKey, signing_key
-from headend.v1.events_pb2 import ClusterRecord, StreamRecord
-from headend.v1.keys_pb2 import KeyVersions
+from headend.v1.events_pb2 import ClusterRecord
+from headend.v1.keys_pb2 import KeyVersions, StreamKeyVersions
 from headend.v1.renderer_pb2 import StreamConfig
 from headend.v1.stream_pb2 import Stream
 
 _KEY_BYTES = 18  # a multiple of 3, so the text needs no padding
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 _Versions = tuple[int, ...]  # the one that is given out, and then the others that are accepted
 
@@ -28,51 +31,53 @@ class Purpose(bytes, Enum):
     PLAY = b"play"
 
 
+_ROTATED_IN: dict[Purpose, Literal["archive", "publish"]] = {Purpose.ARCHIVE: "archive", Purpose.PUBLISH: "publish"}
+
+
 class Keys:
     """Derives the cluster's keys. Without a secret there are none, because anybody could work them out."""
 
-    def __init__(self, secret: bytes = b"") -> None:
-        self.secret = secret
+    def __init__(
+        self, secret: bytes = b"", versions_of: Callable[[str], StreamKeyVersions] = lambda _: StreamKeyVersions()
+    ) -> None:
+        self.secret, self._mac = secret, _keyed(secret)
         self._link: _Versions = (0,)
-        self._first: dict[str, int] = {}  # by stream, unless it is 0
-        self._rotated: dict[str, dict[Purpose, _Versions]] = {}
+        self._versions_of = versions_of
 
     def take_cluster(self, record: ClusterRecord) -> bool:
         """Tells whether any key has changed."""
         before = self.secret, self._link
         self.secret, self._link = record.secret, _versions(record.link_key)
+        self._mac = _keyed(self.secret)
         return (self.secret, self._link) != before
-
-    def take_stream(self, name: str, record: StreamRecord | None) -> None:
-        if record is None or not record.HasField("key_versions"):
-            self._first.pop(name, None)
-            self._rotated.pop(name, None)
-            return
-        versions = record.key_versions
-        self._first[name] = _shared(versions.first)
-        if versions.HasField("archive") or versions.HasField("publish"):
-            rotated = ((Purpose.ARCHIVE, versions.archive), (Purpose.PUBLISH, versions.publish))
-            self._rotated[name] = {purpose: _versions(each) for purpose, each in rotated if each.ByteSize()}
-        elif self._rotated:
-            self._rotated.pop(name, None)
 
     def of(self, purpose: Purpose, name: str) -> str:
         """Returns the key that is given out and presented, as URL-safe text."""
-        rotated = self._rotated.get(name)
-        version = rotated[purpose][0] if rotated and purpose in rotated else self._first.get(name, 0)
-        return self._derive(purpose, name, version)
+        return self.accepted(purpose, name.encode(), self._versions_of(name))[0].decode()
 
     def others(self, purpose: Purpose, name: str) -> list[str]:
         """Returns the keys that are accepted too, during a rotation."""
-        if not (rotated := self._rotated.get(name)):
-            return []
-        return [self._derive(purpose, name, version) for version in rotated.get(purpose, ())[1:]]
+        return [key.decode() for key in self.accepted(purpose, name.encode(), self._versions_of(name))[1:]]
+
+    def accepted(self, purpose: Purpose, name: bytes, versions: StreamKeyVersions) -> list[bytes]:
+        """Returns the key that is given out and then the others, for a caller that has the stream's versions."""
+        field = _ROTATED_IN.get(purpose)
+        if field and versions.HasField(field) and (rotated := getattr(versions, field)).ByteSize():
+            return [self.derive(purpose, name, version) for version in _versions(rotated)]
+        return [self.derive(purpose, name, versions.first)]
+
+    def derive(self, purpose: Purpose, name: bytes, version: int) -> bytes:
+        if not self.secret:
+            return b""
+        mac = self._mac.copy()  # as `signature` does, without the call
+        mac.update(b"%b %b %d" % (purpose, name, version) if version else purpose + b" " + name)  # no name has a space
+        return b2a_base64(mac.digest()[:_KEY_BYTES], newline=False).translate(_URL_SAFE)
 
     def serve_archive(self, config: StreamConfig) -> None:
         """Has a streamer serve the archive that the config names, to whoever has one of its keys."""
-        config.serve_archive, config.archive_key = True, self.of(Purpose.ARCHIVE, config.name)
-        if self._rotated:
-            config.other_archive_keys[:] = self.others(Purpose.ARCHIVE, config.name)
+        key, *others = self.accepted(Purpose.ARCHIVE, config.name.encode(), self._versions_of(config.name))
+        config.serve_archive, config.archive_key = True, key.decode()
+        config.other_archive_keys[:] = map(bytes.decode, others)
 
     def publish_key(self, stream: Stream) -> str:
         return stream.publish_key or self.of(Purpose.PUBLISH, stream.name)
@@ -93,22 +98,10 @@ class Keys:
         """The public keys that check links."""
         return _public_keys(self.secret, self._link)
 
-    def _derive(self, purpose: Purpose, name: str, version: int) -> str:
-        if not self.secret:
-            return ""
-        message = purpose + b" " + (f"{name} {version}" if version else name).encode()  # no name has a space
-        return urlsafe_b64encode(signature(self.secret, message)[:_KEY_BYTES]).decode()
-
 
 def _versions(versions: KeyVersions) -> _Versions:
     coming = [versions.next] if versions.next else []
     return tuple(dict.fromkeys([versions.current, *coming, *(each.version for each in versions.expiring)]))
-
-
-@lru_cache(maxsize=64)
-def _shared(version: int) -> int:
-    """The streams of one apply have the same version, and need not each hold a number."""
-    return version
 
 
 @lru_cache(maxsize=1)

@@ -42,8 +42,9 @@ class _CommitQueue:
         self._traces: deque[TraceContext] = deque()
 
     def add(self, commit: Commit) -> None:
+        """Takes over the commit's values, and may change them."""
         self.positions.append(_position(commit.checkpoint))
-        self._values.append(dict(commit.values))
+        self._values.append(commit.values if isinstance(commit.values, dict) else dict(commit.values))
         self._traces.append(commit.headers)
         if len(self.positions) > MAX_HELD_COMMITS:
             position = self.positions[1]

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import chain
@@ -26,6 +26,7 @@ from headend.renderer.archive_list import archive_chunks
 from headend.renderer.archive_moves import archive_move
 from headend.renderer.auditing import record_archive_key, record_link, record_swap
 from headend.renderer.clients import Clients
+from headend.renderer.config import Config
 from headend.renderer.deliveries import Deliveries, record_delivery
 from headend.renderer.entries import RenderContext
 from headend.renderer.fleet import Fleet
@@ -200,13 +201,12 @@ class Renderer:
         fleet, cluster_id = self._fleet, self._fleet.cluster_id
         traced = TRACEPARENT in step.trace
         with span("renderer.render", step.trace, {"headend.revision": step.revision}) if traced else nullcontext():
-            for _ in fleet.apply(step):
-                await asyncio.sleep(0)
+            await _with_pauses(fleet.apply(step))
             trace = next_trace_context(step.trace)
         self._change_times.update(dict.fromkeys(fleet.changed, self._clock()))
         deleted = (key.removeprefix(STREAMER_PREFIX) for key, value in step.settings.items() if value is None)
         for streamer in list(self._change_times) if step.whole else chain(fleet.changed, deleted):
-            if not fleet.knows(streamer):
+            if not fleet.mentions(streamer):
                 self._change_times.pop(streamer, None)
         if fleet.secret_unreadable:
             self._progress.suspend("the renderer cannot read the record of the cluster")
@@ -218,6 +218,25 @@ class Renderer:
         for woken in watches:
             woken.set()
 
+    @asynccontextmanager
+    async def _between_steps(self) -> AsyncIterator[Fleet]:
+        """Gives the fleet at one revision, and holds up the next step."""
+        async with self._rendering:
+            if self._fleet.half_applied:
+                raise unavailable(_CRASHED)
+            if self._progress.why_not:
+                raise unavailable(self._progress.why_not)
+            yield self._fleet
+
+    async def _config(self, streamer: str) -> Config:
+        """Returns a streamer's config at the fleet's revision. The first call for a streamer renders it."""
+        if not self._fleet.is_rendered(streamer):
+            async with self._between_steps() as fleet:
+                await _with_pauses(fleet.render_config(streamer))
+                if fleet is not self._fleet:
+                    raise unavailable(_CRASHED)
+        return self._fleet.config(streamer)
+
     async def watch_config(self, request: WatchConfigRequest, _context: object) -> AsyncIterator[bytes]:
         """Serve `WatchConfig`. Each chunk is a serialized `WatchConfigResponse`."""
         streamer, version = checked("streamer", request.streamer, valid_streamer_name), request.version
@@ -226,8 +245,9 @@ class Renderer:
         self._watches[streamer].add(woken)
         try:
             while fleet is self._fleet:
+                config = await self._config(streamer)
                 woken.clear()
-                pending, revision, config = self._deliveries.take(woken), fleet.revision, fleet.config(streamer)
+                pending, revision = self._deliveries.take(woken), fleet.revision
                 if config.version != version or fleet.cluster_id != cluster_id:
                     # After a downgrade, the agent's watch may come before its report does.
                     hides = not request.knows_standby and fleet.may_run_standbys(streamer)
@@ -252,9 +272,9 @@ class Renderer:
         size = paging.page_size(request.page_size, DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
         after = paging.key_after(request.page_token, streamer)
         await self._progress.reach(request.min_revision)
+        config = await self._config(streamer)
         if not self._fleet.knows(streamer):
             raise not_found("streamer", streamer)
-        config = self._fleet.config(streamer)
         streams, last = responses.page(config, after, size, self._chunk_bytes)
         rest = GetConfigResponse(
             version=config.version,
@@ -269,11 +289,12 @@ class Renderer:
             raise exhausted(f"versions: has {len(request.versions):,}; the limit is {bounds.MAX_NAMES_PER_CALL:,}")
         await self._progress.reach(0)
         due = self._clock() - bounds.MAX_APPLY_SECONDS
-        stale = (
-            name
-            for name, version in request.versions.items()
-            if version != self._fleet.config(name).version and self._change_times.get(name, self._started) <= due
-        )
+        stale = []
+        for name, version in request.versions.items():
+            if self._change_times.get(name, self._started) > due:  # spares rendering it
+                continue
+            if version != (await self._config(name)).version and self._change_times.get(name, self._started) <= due:
+                stale.append(name)
         return ListStaleConfigsResponse(streamers=sorted(stale)).SerializeToString()
 
     async def _locate_stream(self, request: LocateStreamRequest, _context: object) -> bytes:
@@ -350,6 +371,7 @@ class Renderer:
     async def _list_archives(self, request: ListArchivesRequest, _context: object) -> AsyncIterator[bytes]:
         await self._progress.reach(request.min_revision)
         await record_archive_key(self._audit, "ListArchives")
+        await _with_pauses(self._fleet.find_recording())
         for chunk in archive_chunks(self._fleet, request):
             yield chunk.SerializeToString()
 
@@ -367,8 +389,11 @@ class Renderer:
         asked = machine.archives.intersection(request.streams) if request.streams else machine.archives
         names = sorted(name for name in asked if name > after)
         response = ListArchiveMovesResponse()
-        for name in names[:_MOVES_PER_PAGE]:
-            move = archive_move(self._fleet, streamer, name)
+        async with self._between_steps() as fleet:
+            if streamer not in fleet.machines:
+                raise not_found("streamer", streamer)
+            moves = [archive_move(fleet, streamer, name) for name in names[:_MOVES_PER_PAGE]]
+        for move in moves:
             if not request.streamer or any(target.peer.streamer == request.streamer for target in move.targets):
                 response.moves.append(move)
         if len(names) > _MOVES_PER_PAGE:
@@ -382,3 +407,9 @@ class Renderer:
         if found is None:
             raise not_found("stream", name)
         return found
+
+
+async def _with_pauses(work: Iterator[None]) -> None:
+    """Does the work, and lets calls run wherever it yields."""
+    for _ in work:
+        await asyncio.sleep(0)

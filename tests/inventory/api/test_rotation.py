@@ -14,10 +14,10 @@ from tests.support.waiting import eventually
 
 
 async def keys_after(events, write=None):
-    state, keys = await published(events, (await write).revision if write else 0), Keys()
+    state = await published(events, (await write).revision if write else 0)
+    records = dict(state.decoded(STREAM_PREFIX, StreamRecord))
+    keys = Keys(versions_of=lambda name: (records.get(name) or StreamRecord()).key_versions)
     keys.take_cluster(ClusterRecord.FromString(state.values[CLUSTER_KEY]))
-    for name, record in state.decoded(STREAM_PREFIX, StreamRecord):
-        keys.take_stream(name, record)
     return keys
 
 

@@ -187,3 +187,21 @@ async def test_the_preview_of_approving_a_streamer_that_joined_shows_its_work_an
     assert (await operator.json("apply", "-", "--dry-run", file=file))["changes"] == []
     preview = await operator.json("streamer", "edit", "joined", "--set", "approved=true", "--dry-run")
     assert [(row["stream"], row["streamer"]) for row in preview["changes"]] == [("j", "joined")]
+
+
+async def test_streams_are_listed_a_page_at_a_time_also_by_state(operator):
+    streams = [{"name": f"p/{number}", "disabled": number % 2 == 0} for number in range(5)]
+    await operator.declare("paged", [], streams)
+    for terms, total, pages in (((), 5, ["01", "23", "4"]), (("state=disabled",), None, ["02", "4"])):
+        command, token = ("stream", "list", "namespace=paged", *terms, "--page-size", "2"), ""
+        for wanted in pages:
+            page = await operator.json(*command, "--page-token", token)
+            listed = [f"p/{number}" for number in wanted]
+            assert [row["name"] for row in page["streams"]] == [row["stream"] for row in page["health"]] == listed
+            assert page["total_size"] == total
+            token = page["next_page_token"]
+        assert not token
+    first, *_, last = await operator.lines("stream", "list", "namespace=paged", "--page-size", "3")
+    assert first == "3 of 5 streams"
+    assert (await operator.lines("stream", "list", "namespace=paged", *last.split()[-2:]))[0] == "2 of 5 streams"
+    assert "page_token" in (await operator.run("stream", "list", *last.split()[-2:], code=2)).stderr

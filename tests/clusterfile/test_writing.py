@@ -1,14 +1,16 @@
 """Settings written as a file, and edited as text."""
 
+import random
 from datetime import timedelta
 
 import pytest
+import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from headend.clusterfile import parse_cluster, read_cluster
-from headend.clusterfile.editing import changed_fields, edited, parse_settings
-from headend.clusterfile.writing import cluster_json, cluster_yaml
+from headend.clusterfile.editing import changed_fields, edited, parse_settings, patched
+from headend.clusterfile.writing import as_yaml_text, cluster_json, cluster_yaml
 from headend.model.cluster import Cluster
 from headend.model.errors import InvalidError
 from headend.model.stream import Dvr, Stream, Transcode
@@ -42,6 +44,48 @@ def test_zeros_fractions_and_switches_with_only_defaults_read_back():
 @example(" ")
 def test_any_title_reads_back(title):
     assert_reads_back(Cluster(streams=[Stream("cam", title)]))
+
+
+LOOKALIKES = st.sampled_from(
+    ["", "no", "007", "1e3", "1.5", "1:30", "2001-01-01", "~", "<<", "=", "- a", "a: b", "a\nb"]
+)
+SCALARS = LOOKALIKES | st.text(st.characters(exclude_categories=["Cs"])) | st.none() | st.booleans() | st.integers()
+KEYS = st.sampled_from(["name", "on", "url"])
+TREES = st.recursive(SCALARS | st.floats(0.00001, 1e20), lambda some: st.lists(some) | st.dictionaries(KEYS, some))
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(st.dictionaries(KEYS, TREES))
+def test_yaml_is_written_as_the_library_writes_it(document):
+    options = {"sort_keys": False, "allow_unicode": True, "width": 2**30}
+    assert as_yaml_text(document) == yaml.dump(document, Dumper=yaml.CSafeDumper, **options)
+
+
+def test_an_edit_of_some_fields_gives_what_reading_the_whole_stream_again_gives():
+    def result(change, *arguments):
+        try:
+            return change(*arguments)
+        except InvalidError as error:
+            return sorted(error.violations)
+
+    values = {
+        "title": ["", "x", "a\0"],
+        "priority": ["", "3", "x"],
+        "labels": [(), ("b", "b"), ("a b",)],
+        "sources": [(), (" RTSP://h/2",), ("ftp://h",)],
+        "cpu_percent": ["", "2.5%", "101"],
+        "channel.id": ["", " id "],
+        "dvr.backups": ["2", "-1"],
+        "titel": ["x"],
+    }
+    rng, streams = random.Random(0), [CAM, *read_cluster(ROOT / "examples/two-sites.yaml").streams]
+    for _ in range(300):
+        stream, given = rng.choice(streams), {path: rng.choice(values[path]) for path in rng.sample(list(values), 3)}
+        patch = {}
+        for path, value in given.items():
+            group, _, field = path.partition(".")
+            patch[group] = {field: value} if field else value
+        assert result(edited, stream, given) == result(patched, stream, patch)
 
 
 @pytest.mark.parametrize(

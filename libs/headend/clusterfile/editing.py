@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any, TypeAlias, TypeVar
 
 from headend.clusterfile.errors import format_path
-from headend.clusterfile.schema import cluster_from_tree
+from headend.clusterfile.schema import cluster_from_tree, stream_with
 from headend.clusterfile.tree import Tree
 from headend.clusterfile.values import boolean
 from headend.clusterfile.walk import HiddenKey, TooManyProblemsError, Walk
@@ -53,7 +53,9 @@ def split_labels(text: str) -> tuple[str, ...]:
 
 def edited(entity: E, settings: Settings) -> E:
     """Returns a copy of the entity with the settings applied. Raises InvalidError, with paths within the entity."""
-    tree = _as_read(settings_of(entity))
+    # Of a stream, only the fields that are set are read again, since an import edits many.
+    groups = {path.partition(".")[0] for path in settings} if isinstance(entity, Stream) else None
+    tree = _as_read(settings_of(entity, only=groups))
     # A switch comes before the fields within it, in whichever order they were given.
     for path, value in sorted(settings.items()):
         group, _, field = path.partition(".")
@@ -65,7 +67,16 @@ def edited(entity: E, settings: Settings) -> E:
             raise InvalidError([Violation(path, f"cannot be set while {group} is switched off")])
         elif value or group not in _SWITCHES:
             tree[group] = {field: value}
-    return _from_tree(entity, tree)
+    if not isinstance(entity, Stream):
+        return _from_tree(entity, tree)
+    walk = Walk(entity.sources)
+    try:
+        stream = stream_with(walk, entity, tree)
+    except TooManyProblemsError:
+        raise _invalid(walk, 0) from None
+    if walk.problems:
+        raise _invalid(walk, 0)
+    return stream
 
 
 def patched(stream: Stream, patch: Mapping[str, Any]) -> Stream:
@@ -94,15 +105,20 @@ def _from_tree(entity: E, tree: Tree) -> E:
     with suppress(TooManyProblemsError):
         cluster = cluster_from_tree(walk, {"streams" if isinstance(entity, Stream) else "streamers": [tree]})
     if walk.problems:
-        raise InvalidError(
-            Violation(format_path(tuple(step for step in path[2:] if not isinstance(step, HiddenKey))), message)
-            for path, message, _ in walk.problems
-        )
+        raise _invalid(walk, 2)
     return cluster.streams[0] if isinstance(entity, Stream) else cluster.streamers[0]
 
 
+def _invalid(walk: Walk, depth: int) -> InvalidError:
+    """Returns the error for the problems of an entity that lies at this depth of the tree."""
+    return InvalidError(
+        Violation(format_path(tuple(step for step in path[depth:] if not isinstance(step, HiddenKey))), message)
+        for path, message, _ in walk.problems
+    )
+
+
 def changed_fields(before: E, after: E) -> list[str]:
-    return [field.name for field in fields(before) if getattr(before, field.name) != getattr(after, field.name)]
+    return [name for name in before.__match_args__ if getattr(before, name) != getattr(after, name)]
 
 
 def _switched(path: str, present: Tree, value: str | tuple[str, ...]) -> Tree:
@@ -115,6 +131,8 @@ def _switched(path: str, present: Tree, value: str | tuple[str, ...]) -> Tree:
 
 def _as_read(value: Any) -> Any:
     """Converts settings to the tree that parsing them from a file would give, in which every value is text."""
+    if type(value) is str:
+        return value
     if isinstance(value, dict):
         return {key: _as_read(item) for key, item in value.items()}
-    return list(map(_as_read, value)) if isinstance(value, list | tuple) else value if value is None else str(value)
+    return list(map(_as_read, value)) if isinstance(value, (list, tuple)) else value if value is None else str(value)

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from headend.clusterfile.errors import FieldPath
@@ -177,6 +179,8 @@ _STREAM: Fields = {
     "source_options": _record(SourceOptions, _SOURCE_OPTIONS),
     "channel": _record(Channel, _CHANNEL),
 }
+_DEFAULTS = {field.name: field.default for field in fields(Stream)} | {"name": ""}
+_values_of: Callable[[Stream], tuple[Any, ...]] = attrgetter(*_DEFAULTS)
 _ASSIGNMENT: Fields = {
     "stream": _stream_name,
     "streamer": lambda value: valid_streamer_name(text(value)),
@@ -207,6 +211,16 @@ def cluster_from_tree(walk: Walk, root: Tree) -> Cluster:
             where = f"in the namespace {quoted(namespace)}"
             walk.note(("streamers",), f"has {count:,} edges {where}; the limit is {bounds.MAX_EDGES:,}")
     return cluster
+
+
+def stream_with(walk: Walk, stream: Stream, tree: Tree) -> Stream:
+    """Returns the stream with the fields of `tree`, where an empty one is the default. Discard it after a problem."""
+    settings = dict(zip(_DEFAULTS, _values_of(stream), strict=True))
+    given = walk.fields(tree, (), _STREAM)
+    for field in tree if isinstance(tree, dict) else ():
+        if field in settings:
+            settings[field] = given.get(field, _DEFAULTS[field])
+    return walk.validated(Stream(*settings.values()), (), lambda read: valid_stream(read, walk.stored_sources))
 
 
 def _entries(read: Callable[[Tree, FieldPath], object], most: int) -> Nested:

@@ -620,12 +620,15 @@ class PreviewChangeRequest(_message.Message):
     KEEP_CORDONED_FIELD_NUMBER: _builtins.int
     KEEP_DRAINING_FIELD_NUMBER: _builtins.int
     LOSE_ZONES_FIELD_NUMBER: _builtins.int
+    WARNINGS_ONLY_FIELD_NUMBER: _builtins.int
     prune: _builtins.bool
     """If any part sets it, every stream and streamer that no part lists is deleted."""
     min_revision: _builtins.int
     """Wait until this revision has been planned. Any part may carry it."""
     as_updates: _builtins.bool
     """If any part sets it, `streamers` are stored as by `UpdateStreamer`, which can approve one that has joined."""
+    warnings_only: _builtins.bool
+    """If any part sets it, the answer leaves out the changes, the unmet demands, and the roles and archives that stay."""
     @_builtins.property
     def streamers(self) -> _containers.RepeatedCompositeFieldContainer[_streamer_pb2.Streamer]:
         """Streamers to create or replace, as in `Apply`."""
@@ -677,10 +680,11 @@ class PreviewChangeRequest(_message.Message):
         keep_cordoned: _abc.Iterable[_builtins.str] | None = ...,
         keep_draining: _abc.Iterable[_builtins.str] | None = ...,
         lose_zones: _abc.Iterable[_builtins.str] | None = ...,
+        warnings_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_updates", b"as_updates", "delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "lose_zones", b"lose_zones", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_updates", b"as_updates", "delete_streamers", b"delete_streamers", "delete_streams", b"delete_streams", "keep_cordoned", b"keep_cordoned", "keep_draining", b"keep_draining", "lose_labels", b"lose_labels", "lose_streamers", b"lose_streamers", "lose_zones", b"lose_zones", "min_revision", b"min_revision", "prune", b"prune", "streamers", b"streamers", "streams", b"streams", "warnings_only", b"warnings_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,6 @@
 """Reads what streamers report of their streams, and gives a stream's health as the commands and the console show it."""
 
+from functools import lru_cache
 from typing import Any
 
 from headend.model import bounds
@@ -29,6 +30,7 @@ def is_complete(statuses: StreamStatuses) -> bool:
     return statuses.ByteSize() + _LONGEST_BARE_ENTRY_BYTES < bounds.MAX_REPORTED_STREAMS_BYTES
 
 
+@lru_cache(maxsize=32)
 def state_name(state: int) -> str:
     """Returns a state as JSON and metrics spell it. One that a newer server adds is `unknown`."""
     known = HealthState.DESCRIPTOR.values_by_number.get(state)

@@ -174,3 +174,11 @@ async def test_a_trial_that_grows_too_large_leaves_the_answer_to_a_whole_copy(co
     monkeypatch.setattr(trial, "MAX_COPIES", 3)
     assert await answer(view, ONE_MORE) == told
     assert copies
+
+
+async def test_a_preview_for_its_warnings_alone_has_the_same_warnings():
+    view, request = shown(cluster(2)), api.PreviewChangeRequest(prune=True)
+    [whole], [brief] = await answer(view, request), await answer(view, type(request)(prune=True, warnings_only=True))
+    assert (len(whole.warnings), brief.warnings) == (21, whole.warnings)
+    assert whole.changes
+    assert not brief.changes

@@ -55,7 +55,10 @@ def merge(
     problems, repeats = list(sheet.problems), []
     listings: dict[str | Identity, list[Entry]] = {}  # an entry, and its repeats
     for entry in sheet.entries:
-        entry = replace(entry, name=entry.name and prefix + entry.name, settings=_with_shared(entry.settings, shared))
+        if prefix or shared:
+            entry = replace(
+                entry, name=entry.name and prefix + entry.name, settings=_with_shared(entry.settings, shared)
+            )
         try:
             key = entry.name or _identity(entry.settings)
         except InvalidError as error:
@@ -168,7 +171,7 @@ def _apply_entry(before: Stream | None, name: str, entry: Entry) -> Stream:
 
 
 def _group_labels(entry: Entry) -> set[str]:
-    return {GROUP_PREFIX + "-".join(words) for each in entry.groups if (words := _words(each))}
+    return {GROUP_PREFIX + "-".join(words) for each in entry.groups if each and (words := _words(each))}
 
 
 def _words(group: str) -> list[str]:

@@ -102,7 +102,7 @@ def _rows(text: str, file: str, separator: str) -> Iterator[tuple[int, list[str]
             del cells[next(compress(range(len(cells), 0, -1), reversed(cells)), 0) :]
             # A quote that is never closed takes in the rows below, and their passwords would become a title.
             below = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
-            if any("://" in line.partition(separator)[2] for line in below):
+            if "\n" in "".join(cells) and any("://" in line.partition(separator)[2] for line in below):
                 raise file_error(file, 'has a quote (") that is not closed', f"row {number}")
             stripped = list(map(str.strip, cells))
             while stripped and not stripped[-1]:

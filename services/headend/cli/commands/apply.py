@@ -88,16 +88,18 @@ async def _store(
     servers: Servers, cluster: "Cluster", consent: Consent, *, as_json: bool, prune: bool, preview_revision: int | None
 ) -> None:
     from headend.cli.remote.client import inventory_client
-    from headend.cli.remote.inventory import apply_cluster
-    from headend.cli.remote.preview import preview_cluster
+    from headend.cli.remote.inventory import apply_cluster, apply_parts
+    from headend.cli.remote.preview import preview_parts
 
     question = "Apply the file, and delete all that it does not list?" if prune else "Apply the file?"
-    confirmed = await confirm_write(servers, partial(preview_cluster, servers, cluster, prune=prune), question, consent)
+    parts = list(apply_parts(cluster))
+    preview = partial(preview_parts, servers, parts, prune=prune, warnings_only=True)
+    confirmed = await confirm_write(servers, preview, question, consent)
     if preview_revision is None:
         preview_revision = confirmed.revision
     with progress("storing"):
         async with inventory_client(servers) as client:
-            applied = await apply_cluster(client, cluster, prune=prune, preview_revision=preview_revision)
+            applied = await apply_cluster(client, parts, prune=prune, preview_revision=preview_revision)
     if not as_json:
         for noun in ("streamers", "streams"):
             counts = ", ".join(f"{count:,} {outcome}" for outcome, count in applied[noun].items())

@@ -67,8 +67,8 @@ async def import_streams(
     """
     from headend.cli.edits.saving import save_cluster
     from headend.cli.remote.client import inventory_client
-    from headend.cli.remote.inventory import apply_cluster
-    from headend.cli.remote.preview import preview_cluster
+    from headend.cli.remote.inventory import apply_cluster, apply_parts
+    from headend.cli.remote.preview import preview_parts
     from headend.cli.remote.resources import STREAMS, require_secrets
     from headend.cli.terminal.interrupts import interruptible
     from headend.clusterfile.editing import parse_settings
@@ -100,7 +100,8 @@ async def import_streams(
         return
 
     report: Row = {"streams": _rows(imported), "skipped": sorted({problem.place for problem in imported.problems})}
-    preview = partial(preview_cluster, servers, cluster, prune=False)
+    parts = list(apply_parts(cluster))
+    preview = partial(preview_parts, servers, parts, prune=False, warnings_only=not dry_run)
     # Another site's camera with the same title or address looks like an update.
     updated = [row for row in report["streams"] if row["outcome"] == "updated"]
     consent = Consent(yes, refuse_harm, scripts_go_ahead=not updated)
@@ -119,7 +120,7 @@ async def import_streams(
         async with inventory_client(servers) as client:
             # Whole streams are stored, so an edit made since they were read would be undone.
             applied = await apply_cluster(
-                client, cluster, prune=False, preview_revision=revision, if_stale="Run it again."
+                client, parts, prune=False, preview_revision=revision, if_stale="Run it again."
             )
     if not as_json:
         _print_outcomes(report["streams"], sheet.unit, _ROWS_SHOWN)

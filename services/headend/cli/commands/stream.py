@@ -10,10 +10,13 @@ from headend.cli.flags.names import StreamName, stream_argument
 from headend.cli.flags.options import option
 from headend.cli.terminal.health import health_lines, state_in_words
 from headend.cli.terminal.output import Row, print_json, print_table, say
+from headend.model.duration import format_duration
 from headend.model.names import HIDDEN
 from headend.model.stream import Stream
 from headend.model.urls import redacted_referer, redacted_source
 from headend.model.wording import counted
+
+_PAGE_SIZE = 100
 
 ShowSecrets = Annotated[bool, option("show-secrets", "Show whole URLs, the play token and the publish key.")]
 
@@ -24,6 +27,10 @@ async def list_streams(
     terms: Annotated[
         list[str] | None, resources.filter_argument("name=shops/* source_host=10.1.* state=failing lobby")
     ] = None,
+    page_size: Annotated[
+        int | None, option("page-size", "List one page of at most so many, and not all.", "N", min=1, max=1_000)
+    ] = None,
+    page_token: Annotated[str, option("page-token", "List the page that the one before named.", "TOKEN")] = "",
     as_json: AsJson = False,
 ) -> None:
     """List streams and their settings.
@@ -31,19 +38,29 @@ async def list_streams(
     A bare word is looked for in names and titles. Passwords and keys are hidden.
     """
     from headend.cli.remote.resources import STREAMS
-    from headend.cli.remote.selection import select
-    from headend.cli.remote.stream_health import health_if_known
+    from headend.cli.remote.selection import select, select_page
+    from headend.cli.remote.stream_health import health_messages
+    from headend.wire.health import health_to_json, state_name
 
-    messages = await select(servers, STREAMS, " ".join(terms or ()))
-    rows = [_row(STREAMS.from_proto(message), secrets=False) for message in messages]
-    health = await health_if_known(servers, [row["name"] for row in rows])
+    where = " ".join(terms or ())
+    page = await select_page(servers, where, page_size or _PAGE_SIZE, page_token) if page_size or page_token else None
+    streams = list(map(STREAMS.from_proto, page.messages if page else await select(servers, STREAMS, where)))
+    health = await health_messages(servers, [stream.name for stream in streams])
     if as_json:
-        print_json({"streams": rows, "health": list(health.values())})
+        rows = [_row(stream, secrets=False) for stream in streams]
+        paging = {"total_size": page.total_size, "next_page_token": page.next_page_token} if page else {}
+        print_json({"streams": rows, "health": list(map(health_to_json, health)), **paging})
         return
-    print(counted(len(rows), "stream"))
-    if rows:
-        cells = [_cells(row, health.get(row["name"])) for row in rows]
+    if page and page.total_size:
+        print(f"{len(streams):,} of {counted(page.total_size, 'stream')}")
+    else:
+        print(counted(len(streams), "stream"))
+    if streams:
+        brief = {each.stream: {"state": state_name(each.state), "viewers": each.viewers} for each in health}
+        cells = [_cells(stream, brief.get(stream.name)) for stream in streams]
         print_table(["stream", "namespace", "state", "viewers", "recording", "labels", "source", "title"], cells)
+    if page and page.next_page_token:
+        print(f"For the next page, add --page-token {page.next_page_token}")
 
 
 @client_command
@@ -134,13 +151,14 @@ def _row(stream: Stream, *, secrets: bool) -> Row:
     return row
 
 
-def _cells(row: Row, health: Row | None) -> list[str]:
-    dvr = row["dvr"]
-    recording = dvr and dvr["retention"] + (f", {counted(dvr['backups'], 'backup')}" if dvr["backups"] else "")
-    state = "disabled" if row["disabled"] else state_in_words(health)
-    source = row["sources"][0] if row["sources"] else ""
+def _cells(stream: Stream, health: Row | None) -> list[str]:
+    recording = ""
+    if dvr := stream.dvr:
+        recording = format_duration(dvr.retention) + (f", {counted(dvr.backups, 'backup')}" if dvr.backups else "")
+    state = "disabled" if stream.disabled else state_in_words(health)
+    source = redacted_source(stream.sources[0]) if stream.sources else ""
     viewers = f"{health['viewers']:,}" if health and health["viewers"] else ""
-    cells = row["name"], row["namespace"], state, viewers, recording, ",".join(row["labels"]), source, row["title"]
+    cells = stream.name, stream.namespace, state, viewers, recording, ",".join(stream.labels), source, stream.title
     return [cell or "-" for cell in cells]
 
 

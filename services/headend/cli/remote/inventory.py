@@ -1,6 +1,6 @@
 """Calls to inventory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from uuid import uuid4
 
 import grpc
@@ -18,18 +18,17 @@ from headend.wire.streams import stream_to_apply
 
 async def apply_cluster(
     client: ServiceClient,
-    cluster: Cluster,
+    parts: Sequence[ApplyRequest],
     *,
     prune: bool,
     preview_revision: int | None = None,
     if_stale: str = "Run it with --dry-run for a new preview.",
 ) -> Row:
-    """Stores a cluster as one write, and returns its revision and counts.
+    """Stores the `apply_parts` of a cluster as one write, and returns its revision and counts.
 
     With `preview_revision`, the write is refused if settings have changed since, and `if_stale` is the advice to print.
     """
     # Every part is made before the call opens, and only the last one prunes: a call cut short must delete nothing.
-    parts = list(apply_parts(cluster))
     parts[-1].prune = prune
     parts[0].request_id = str(uuid4())
     if preview_revision is not None:

@@ -1,6 +1,6 @@
 """What would follow from a change, as placement tells it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
@@ -13,12 +13,25 @@ from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
 from headend.v1.explanation_pb2 import WARNING_KIND_STREAM_STOPS, WarningKind
 from headend.v1.explanation_pb2 import Warning as WarningMessage
+from headend.v1.inventory_pb2 import ApplyRequest
 from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse, SummarizeLayoutRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.wire.health import standby_to_json
 
 
 async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool, as_updates: bool = False) -> Row:
+    return await preview_parts(servers, apply_parts(cluster), prune=prune, as_updates=as_updates)
+
+
+async def preview_parts(
+    servers: Servers,
+    applied: Iterable[ApplyRequest],
+    *,
+    prune: bool,
+    as_updates: bool = False,
+    warnings_only: bool = False,
+) -> Row:
+    """Previews an apply. With `warnings_only` the changes, which may be very many, and the unmet demands are empty."""
     parts = [
         PreviewChangeRequest(
             streamers=part.streamers,
@@ -27,9 +40,9 @@ async def preview_cluster(servers: Servers, cluster: Cluster, *, prune: bool, as
             keep_draining=part.keep_draining,
             as_updates=as_updates,
         )
-        for part in apply_parts(cluster)
+        for part in applied
     ]
-    return await preview_write(servers, *parts, PreviewChangeRequest(prune=prune))
+    return await preview_write(servers, *parts, PreviewChangeRequest(prune=prune, warnings_only=warnings_only))
 
 
 async def preview_write(servers: Servers, *parts: PreviewChangeRequest) -> Row:

@@ -16,6 +16,8 @@ from headend.v1.token_pb2 import TOKEN_ROLE_ADMIN, TOKEN_ROLE_OPERATOR
 from headend.wire.streamers import streamer_from_proto, streamer_to_proto
 from headend.wire.streams import stream_from_proto, stream_to_proto
 
+MAX_PAGE_SIZE = 1_000
+
 
 class Listed(NamedTuple):
     """Every page of a list, joined."""
@@ -38,13 +40,16 @@ class ResourceApi(Generic[E]):
     async def get(self, client: ServiceClient, name: str) -> Any:
         return getattr(await self._call(client, "Get{}", name=name), self.noun)
 
+    async def page(self, client: ServiceClient, where: str, size: int, token: str) -> Any:
+        return await self._call(client, "List{}s", page_size=size, page_token=token, filter=where)
+
     async def list(
         self, client: ServiceClient, where: str = "", show: Callable[[str], None] = lambda _: None
     ) -> Listed:
         messages: list[Any] = []
         token, revision = "", None
         while True:
-            page = await self._call(client, "List{}s", page_size=1_000, page_token=token, filter=where)
+            page = await self.page(client, where, MAX_PAGE_SIZE, token)
             messages += getattr(page, f"{self.noun}s")
             revision = page.revision if revision is None else revision
             if not (token := page.next_page_token):

@@ -8,6 +8,7 @@ from headend.cli.flags.client import Servers
 from headend.cli.remote.client import ServiceClient, placement_client
 from headend.cli.terminal.output import Row
 from headend.model import bounds
+from headend.v1.health_pb2 import StreamHealth
 from headend.v1.placement_pb2 import ListStreamHealthRequest, SummarizeLayoutRequest, SummarizeLayoutResponse
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.wire.health import health_to_json, standby_to_json
@@ -34,9 +35,17 @@ async def count_standbys(client: ServiceClient) -> Row:
 
 async def health_if_known(servers: Servers, streams: Sequence[str]) -> dict[str, Row]:
     """Returns the streams' health by name. It leaves out what placement does not give, since settings need none."""
-    rows: list[Row] = []
+    return {health.stream: health_to_json(health) for health in await health_messages(servers, streams)}
+
+
+async def health_messages(servers: Servers, streams: Sequence[str]) -> list[StreamHealth]:
+    """Like `health_if_known`, as placement's messages."""
+    messages: list[StreamHealth] = []
     with suppress(CommandError):
         async with placement_client(servers) as client:
+            method = PlacementServiceStub(client.channel).ListStreamHealth
             for start in range(0, len(streams), bounds.MAX_NAMES_PER_CALL):
-                rows += await list_health(client, streams[start : start + bounds.MAX_NAMES_PER_CALL])
-    return {row["stream"]: row for row in rows}
+                request = ListStreamHealthRequest(streams=streams[start : start + bounds.MAX_NAMES_PER_CALL])
+                async for page in client.pages(method, request, retry=False):
+                    messages += page.streams
+    return messages

@@ -1,5 +1,6 @@
 """What streams and streamers have in common in storage: each is a table of named settings."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -88,7 +89,11 @@ def timestamp(seconds: float) -> Timestamp:
 
 def with_metadata(entity: E, row: AnyRow) -> E:
     """Set the entity's etag and times from its row, and return it."""
-    entity.etag = str(row.revision)
-    entity.create_time.CopyFrom(timestamp(row.create_time))
-    entity.update_time.CopyFrom(timestamp(row.update_time))
+    entity.MergeFromString(_metadata(type(entity), row.revision, row.create_time, row.update_time))
     return entity
+
+
+@functools.lru_cache(maxsize=256)  # the rows of one apply have the same
+def _metadata(kind: type[Stream] | type[Streamer], revision: int, create_time: float, update_time: float) -> bytes:
+    entity = kind(etag=str(revision), create_time=timestamp(create_time), update_time=timestamp(update_time))
+    return entity.SerializeToString()

@@ -54,7 +54,7 @@ class Previews:
             if (names := request.few_streams(MAX_TRIED_STREAMS)) is not None:
                 view = await self._view_at(request.min_revision)
                 with suppress(TooLargeError):
-                    return _parts(*await view.read(_tried(view, request, names)))
+                    return _parts(request, *await view.read(_tried(view, request, names)))
             answer = await self._on_copy(request.min_revision, lambda sandbox: _preview(sandbox, request))
             if lost := set(answer[0].lost_streamers):
                 _append_in_chunks(answer, "standbys", await self._standing_in(request.min_revision, lost))
@@ -111,7 +111,7 @@ def _preview(sandbox: CopySandbox, request: PreviewRequest) -> list[api.PreviewC
     edits = _edits(sandbox.streams, streams), _edits(sandbox.machines, machines)
     result = forecast(sandbox, Proposal(*edits, [machines[name] for name in lost], own_drains))
     labels = unknown_labels(streams.values(), [machine.streamer for machine in machines.values()])
-    return _parts(sandbox.revision, result, labels, lost)
+    return _parts(request, sandbox.revision, result, labels, lost)
 
 
 def _edits(before: Mapping[str, T], after: Mapping[str, T]) -> dict[str, T | None]:
@@ -120,13 +120,15 @@ def _edits(before: Mapping[str, T], after: Mapping[str, T]) -> dict[str, T | Non
 
 
 def _parts(
-    revision: int, result: Forecast, labels: list[WarningMessage], lost: Sequence[str] = ()
+    request: PreviewRequest, revision: int, result: Forecast, labels: list[WarningMessage], lost: Sequence[str] = ()
 ) -> list[api.PreviewChangeResponse]:
     parts = [api.PreviewChangeResponse(revision=revision, lost_streamers=lost)]
     if result.later_time is not None:
         parts[0].later_time.FromSeconds(ceil(result.later_time))
     _append_in_chunks(parts, "warnings", [*result.warnings, *labels])
     _append_in_chunks(parts, "advice", result.advice)
+    if request.warnings_only:
+        return parts
     for field in ("changes", "ongoing_changes", "later_changes"):
         _append_in_chunks(parts, field, (change_to_proto(change, None) for change in getattr(result, field)))
     _append_in_chunks(parts, "unmet_demands", map(unmet_to_proto, result.unmet))

@@ -31,6 +31,7 @@ class PreviewRequest:
 
     def __init__(self) -> None:
         self.min_revision = 0
+        self.warnings_only = False
         self._streams: dict[str, Stream] = {}
         self._streamers: dict[str, Streamer] = {}
         self._unstated: dict[tuple[type, str], tuple[str, ...]] = {}  # the settings that keep their stored values
@@ -67,6 +68,7 @@ class PreviewRequest:
         _add_names(self._lost_zones, "lose_zones", part.lose_zones, valid_zone)
         self._keep_cordoned.update(part.keep_cordoned)
         self._keep_draining.update(part.keep_draining)
+        self.warnings_only |= part.warnings_only
         self._prune |= part.prune
         self._as_updates |= part.as_updates
         self.min_revision = max(self.min_revision, part.min_revision)

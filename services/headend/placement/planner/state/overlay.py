@@ -11,6 +11,8 @@ class TooLargeError(Exception):
 
 
 class _Overlay(MutableMapping[str, V]):
+    """Holds the values that were asked for or set, and the keys that were deleted."""
+
     def __init__(self, base: Mapping[str, V], copy: Callable[[str, V], V]) -> None:
         self._base, self._copy = base, copy
         self._own: dict[str, V] = {}

@@ -49,6 +49,8 @@ class TrialRanking(RankingIndex):
 
 
 class _Either(Container[str]):
+    """Contains what either of two containers does."""
+
     def __init__(self, one: Container[str], other: Container[str]) -> None:
         self._one, self._other = one, other
 

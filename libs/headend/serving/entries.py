@@ -43,7 +43,7 @@ def _too_many(method: str, data: bytes) -> bool:
         return False
     kind = descriptor_pool.Default().FindMethodByName(method[1:].replace("/", ".")).input_type
     # Every entry starts with one of a few bytes. Counting those is quick, and clears nearly every real request.
-    if sum(map(data.count, _first_bytes(kind))) <= MAX_ENTRIES:
+    if len(data) - len(data.translate(None, bytes(_first_bytes(kind)))) <= MAX_ENTRIES:
         return False
     return any(islice(_entries(kind, data, 0, len(data)), MAX_ENTRIES, None))
 

@@ -84,16 +84,23 @@ def insert_columns(
     names = ", ".join(map(sql.dialect.identifier_preparer.quote, (*same, *columns)))
     shared = [stored_values(sql, table.c[name], [value])[0] for name, value in same.items()]
     marks = ("?, " if sql.dialect.paramstyle == "qmark" else "%s, ") * len(same)
+    insert = f"INSERT {_on_error(sql)} INTO {table.name} ({names})"
     for given, values in given_rows(sql, table, columns):
-        sql.exec_driver_sql(f"INSERT INTO {table.name} ({names}) SELECT {marks}* FROM {given}", (*shared, *values))
+        sql.exec_driver_sql(f"{insert} SELECT {marks}* FROM {given}", (*shared, *values))
 
 
 def update_columns(sql: Connection, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
     """Update many rows, given column by column. The first column is the key."""
     key, *others = map(sql.dialect.identifier_preparer.quote, columns)
     changes = ", ".join(f"{name} = column{number}" for number, name in enumerate(others, 2))
+    update = f"UPDATE {_on_error(sql)} {table.name} SET {changes}"
     for given, values in given_rows(sql, table, columns):
-        sql.exec_driver_sql(f"UPDATE {table.name} SET {changes} FROM {given} WHERE {key} = column1", values)
+        sql.exec_driver_sql(f"{update} FROM {given} WHERE {key} = column1", values)
+
+
+def _on_error(sql: Connection) -> str:
+    """An error undoes the whole transaction. To undo one statement alone, SQLite would copy each page it touches."""
+    return "OR FAIL" if sql.dialect.name == "sqlite" else ""
 
 
 def _type_name(sql: Connection, table: Table, column: str) -> str:

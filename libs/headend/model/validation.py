@@ -1,7 +1,7 @@
 """Validates streams, streamers and statuses, for the cluster file and the API alike.
 
 Each function returns the value in its normal form, or raises InvalidError with everything that is wrong with it. A
-value that is already normal is returned itself, since one Apply may hold 100,000 of them.
+value that is already normal is returned itself, since one Apply may hold a million of them.
 """
 
 from collections.abc import Callable, Container
@@ -66,7 +66,8 @@ class _Violations(list[Violation]):
 def valid_stream(stream: Stream, stored_sources: Container[str] = ()) -> Stream:
     """`stored_sources` are those that the stream already has. A doubt about one must not block an edit of the rest.
 
-    Inventory checks the name, the title and the sources apart from the other settings, so no rule may join the two.
+    Inventory checks the name, title, sources, bitrate and keys apart from the other settings, in `stream_drafts`. So no
+    rule may join the two groups, and a new rule for one of those five belongs there too.
     """
     found = _Violations()
     found.text("name", stream.name, valid_stream_name)

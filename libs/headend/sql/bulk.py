@@ -5,7 +5,7 @@ waits far longer to get it back than the row took.
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -22,6 +22,7 @@ _ROWS_PER_STATEMENT = 125  # more are no faster, and SQLite keeps a compiled sta
 ROWS_PER_BATCH = 500
 _FEW_ROWS = 50
 _MANY_ROWS = 2_000
+_ITEMS_BETWEEN_STATEMENTS = 10_000
 _CACHE_KIB_PER_THOUSAND_ROWS = 128
 _NO_COLUMNS: Mapping[str, Any] = MappingProxyType({})
 
@@ -35,6 +36,14 @@ sqlite3.register_adapter(NoneType, lambda _: None)
 def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
     """Split work so that it holds few rows at once, and PostgreSQL never takes the transaction for an idle one."""
     return (items[start : start + ROWS_PER_BATCH] for start in range(0, len(items), ROWS_PER_BATCH))
+
+
+def keeping_alive(sql: Connection, items: Iterable[T]) -> Iterator[T]:
+    """Yield the items of long work that runs no statement. PostgreSQL ends a transaction that seems to have stalled."""
+    for number, item in enumerate(items, 1):
+        if not number % _ITEMS_BETWEEN_STATEMENTS:
+            sql.exec_driver_sql("SELECT 1").close()
+        yield item
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from headend.inventory.storage.tables import CLUSTER, EDIT
 from headend.model.errors import InvalidError
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError
+from headend.sql.bulk import keeping_alive
 from headend.v1.edits_pb2 import PreviewUndoResponse, UndoRequest, UndoResponse
 from headend.v1.stream_pb2 import Stream
 from headend.v1.streamer_pb2 import Streamer
@@ -45,7 +46,7 @@ def preview_undo(sql: Connection, revision: int) -> list[PreviewUndoResponse]:
     """Return the edits that an undo would make, in parts that each fit in a message."""
     latest = sql.execute(select(CLUSTER.c.revision)).scalar_one()
     parts, weight = [PreviewUndoResponse(revision=latest)], 0
-    for noun, _, before, after in _plan(sql, revision).edits:
+    for noun, _, before, after in keeping_alive(sql, _plan(sql, revision).edits):
         if weight > CHUNK_BYTES:
             parts.append(PreviewUndoResponse(revision=latest))
             weight = 0
@@ -65,7 +66,8 @@ def undo(write: Write, request: UndoRequest) -> UndoResponse:
     else:
         for noun, repository in _REPOSITORIES.items():
             own = [(name, after) for its, name, _, after in plan.edits if its == noun]
-            repository.put(write, [_draft(noun, settings) for _, settings in own if settings is not None])
+            restored = keeping_alive(write.sql, (settings for _, settings in own if settings is not None))
+            repository.put(write, [_draft(noun, settings) for settings in restored])
             repository.delete(write, [name for name, settings in own if settings is None])
     return UndoResponse(revision=write.settled_revision, edits=len(write.edits))
 
@@ -77,7 +79,7 @@ def _plan(sql: Connection, revision: int) -> _Plan:
         table = repository.table
         rows = select(EDIT, table.c.settings).where(EDIT.c.revision == revision, EDIT.c.noun == noun)
         rows = rows.outerjoin(table, (table.c.name == EDIT.c.present_name) & repository.listed)
-        for row in sql.execute(rows.order_by(EDIT.c.name)).all():
+        for row in keeping_alive(sql, sql.execute(rows.order_by(EDIT.c.name)).all()):
             found = True
             _add(sql, plan, row)
     if not found:

@@ -16,7 +16,7 @@ from headend.inventory.storage.tables import STREAM
 from headend.model.stream import Dvr
 from headend.rpc.refusal import denied
 from headend.rpc.tokens import TokenRole
-from headend.sql.bulk import batches
+from headend.sql.bulk import batches, keeping_alive
 from headend.v1.stream_pb2 import WHEN_FULL_OVERWRITE, Stream
 from headend.v1.streamer_pb2 import Streamer
 
@@ -31,7 +31,7 @@ def check_limits(write: Write, role: str) -> None:
 
 def _for_admins(write: Write) -> Iterator[str]:
     created, deleted, started = set(), set(), set()
-    for noun, name, before, after in write.edits:
+    for noun, name, before, after in keeping_alive(write.sql, write.edits):
         if noun == "streamer":
             if before is None or after is None or _without_switches(before) != _without_switches(after):
                 yield f"change the streamer {name!r}, other than to cordon or drain it"

@@ -24,12 +24,14 @@ class Earlier(NamedTuple):
 
 
 def of_row(row: AnyRow) -> list[Earlier]:
+    if not row.earlier_retentions:
+        return []
     return [
         Earlier(
             each.retention.ToMicroseconds(),
             each.shorten_time.ToMicroseconds() / 1e6 if each.HasField("shorten_time") else None,
         )
-        for each in StreamRecord.FromString(row.earlier_retentions or b"").earlier_retentions
+        for each in StreamRecord.FromString(row.earlier_retentions).earlier_retentions
     ]
 
 

@@ -58,13 +58,14 @@ def changing_loads(busy_share):
     return change
 
 
-async def _reports_per_cpu_second(rig):
-    """Of all the server's threads, with the sweeps and all else that it does meanwhile."""
+async def _rates(rig):
+    """Reports for each second of the server's CPU, in all its threads, and for each second of the clock."""
     server = psutil.Process(rig.server.popen.pid)
     await asyncio.sleep(2 * REPORT_SECONDS)
-    cpu, reports = sum(server.cpu_times()[:2]), rig.crowd.reports
+    start, cpu, before = time.time(), sum(server.cpu_times()[:2]), rig.crowd.reports
     await asyncio.sleep(MEASURED_SECONDS)
-    return (rig.crowd.reports - reports) / (sum(server.cpu_times()[:2]) - cpu)
+    reports = rig.crowd.reports - before
+    return reports / (sum(server.cpu_times()[:2]) - cpu), reports / (time.time() - start)
 
 
 async def _during_an_apply(rig, parts, streams):
@@ -105,10 +106,10 @@ async def heartbeats(streamers=5000, streams=100_000, *flags, parts=PARTS, unary
         rig.crowd.before_report = changing_loads(0)
         await asyncio.sleep(2 * REPORT_SECONDS)
         if "streamed" in parts and not unary:
-            figures["streamed_per_cpu_s"] = await _reports_per_cpu_second(rig)
+            figures["streamed_per_cpu_s"], figures["idle_reports_per_s"] = await _rates(rig)
         if "unary" in parts:
             rig.crowd.unary = True
-            figures["unary_per_cpu_s"] = await _reports_per_cpu_second(rig)
+            figures["unary_per_cpu_s"], figures["unary_reports_per_s"] = await _rates(rig)
             rig.crowd.unary = unary
             await asyncio.sleep(2 * REPORT_SECONDS)
         if "apply" in parts:

@@ -117,6 +117,8 @@ class Tables:
             return self.tables[CLUSTER].values()
         if statement is heartbeat_store.SELECT_REVISIONS:
             return [(row.name, row.record_revision) for row in streamers.values()]
+        if statement is heartbeat_store.SELECT_NAMED:
+            return [streamers[name] for name in given["names"] if name in streamers]
         if statement is heartbeat_store.COUNT_PUNCTUAL:
             return [sum(row.approved and _is_punctual(row, given["due"]) for row in streamers.values())]
         if statement is heartbeat_store.SELECT_OVERDUE:

@@ -59,7 +59,8 @@ class StatusReports:
 
     def _cleanup_status(self) -> CleanupStatus:
         cleanup = self._archives.cleanup
-        status = CleanupStatus(clock_skew_seconds=cleanup.clock.skew_seconds)
+        # Never -0.0: inventory spends least on a report that repeats the one before.
+        status = CleanupStatus(clock_skew_seconds=cleanup.clock.skew_seconds or 0.0)
         for reason, deleted in cleanup.deleter.totals.items():
             status.deletions.add(reason=reason, segments=deleted.segments, size_bytes=deleted.size)
         return status

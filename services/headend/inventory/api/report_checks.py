@@ -8,7 +8,7 @@ from headend.model.urls import valid_address
 from headend.rpc.refusal import checked, exhausted, invalid
 from headend.v1.inventory_pb2 import ReportStatusRequest
 from headend.v1.layout_pb2 import Role
-from headend.v1.streamer_pb2 import Hardware, Media, StreamState, StreamStatus
+from headend.v1.streamer_pb2 import Hardware, Load, Media, StreamState, StreamStatus
 
 # With the limits on a report's lists, these stay below `status.MAX_STATUS_BYTES`.
 MAX_ENDPOINTS_BYTES = 4_000
@@ -33,9 +33,7 @@ def check_report(report: ReportStatusRequest) -> None:
     _number("config_revision", report.config_revision, MAX_REVISION)
     _length("config_error", report.config_error, bounds.MAX_ERROR_LENGTH)
     if report.HasField("load"):
-        _number("load.cpu_percent", report.load.cpu_percent, 100)
-        _number("load.network_kbps", report.load.network_kbps)
-        _number("load.dvr_percent", report.load.dvr_percent, 100)
+        check_load(report.load)
     if report.HasField("hardware"):
         _number("hardware.gpus", report.hardware.gpus)
         _number("hardware.archive_disks", report.hardware.archive_disks)
@@ -53,6 +51,12 @@ def check_report(report: ReportStatusRequest) -> None:
             checked(f"archives.names[{index}]", name, valid_stream_name)
     if report.HasField("streams"):
         _check_streams(report)
+
+
+def check_load(load: Load) -> None:
+    _number("load.cpu_percent", load.cpu_percent, 100)
+    _number("load.network_kbps", load.network_kbps)
+    _number("load.dvr_percent", load.dvr_percent, 100)
 
 
 def _check_cleanup(report: ReportStatusRequest) -> None:

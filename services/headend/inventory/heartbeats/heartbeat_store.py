@@ -1,14 +1,15 @@
 """The transactions behind liveness: storing reports and heartbeats, and finding the streamers that are overdue."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import grpc
+from sqlalchemy import Connection as Sql
 from sqlalchemy import bindparam, func, select
 
 from headend.audit.records import new_record
-from headend.inventory.heartbeats.duplicate_detection import Admission, admit, is_contested
+from headend.inventory.heartbeats.cached_streamer import CachedStreamer
+from headend.inventory.heartbeats.duplicate_detection import Admission, admit
 from headend.inventory.heartbeats.liveness import LastReport, Timeouts
 from headend.inventory.heartbeats.status import LISTS, has_lists, is_significant, merge_reports, next_status
 from headend.inventory.storage.repository import timestamp
@@ -20,7 +21,7 @@ from headend.model.streamer import Connection
 from headend.rpc.refusal import RefusalError, exhausted, unavailable
 from headend.v1.audit_pb2 import Actor
 from headend.v1.inventory_pb2 import ReportStatusRequest
-from headend.v1.streamer_pb2 import Limits, Streamer, StreamerStatus
+from headend.v1.streamer_pb2 import Streamer, StreamerStatus
 from headend.wire.streamers import CONNECTION_TO_PROTO
 
 MAX_UNAPPROVED = 10_000
@@ -36,6 +37,7 @@ SELECT_OVERDUE = select(_columns.name, _columns.connection, _REPORT_TIME, _colum
     ~_IS_PUNCTUAL, _columns.connection != Connection.OFFLINE.value
 )
 SELECT_REVISIONS = select(_columns.name, _columns.record_revision)
+SELECT_NAMED = select(STREAMER).where(_columns.name.in_(bindparam("names", expanding=True)))
 # Another replica may have stored a later report, or other lists: `latest` must go on naming the lists that are stored.
 UPDATE_HEARTBEATS = """
     WITH heard (streamer, heard_time, known, known_revision) AS (VALUES {rows})
@@ -50,31 +52,6 @@ class ReceivedReport(NamedTuple):
 
     time: float
     report: ReportStatusRequest
-
-
-@dataclass(slots=True)
-class CachedStreamer:
-    """Holds enough of a streamer to tell, without the database, that a report is only a heartbeat."""
-
-    record_revision: int
-    approved: bool
-    limits: Limits
-    published: StreamerStatus  # without its lists
-    latest: ReportStatusRequest  # without its lists
-
-    def is_from_holder(self, report: ReportStatusRequest) -> bool:
-        return report.instance_id in ("", self.published.instance_id) and report.cluster_id in (
-            "",
-            self.latest.cluster_id,
-        )
-
-    def is_heartbeat(self, report: ReportStatusRequest) -> bool:
-        return not (
-            has_lists(report)
-            or is_contested(self.published, report.instance_id)
-            or report.cluster_id not in ("", self.latest.cluster_id)
-            or is_significant(self.published, report, self.limits)
-        )
 
 
 def store_reports(
@@ -120,8 +97,8 @@ class _StreamerUpdate:
     """Merges the reports of one transaction into one streamer's row."""
 
     def __init__(self, row: AnyRow) -> None:
-        self.row, self.known = row, _cached(row)
-        self.status = StreamerStatus.FromString(row.status)
+        self.row, self.status = row, StreamerStatus.FromString(row.status)
+        self.known = _cached(row, self.status)
         self.is_significant = False
         self._report_time: float | None = row.report_time
 
@@ -186,23 +163,27 @@ def store_connections(write: Write, connections: Mapping[str, Connection]) -> No
     STREAMERS.publish(write, statuses)
 
 
-def outdated(write: Write, revisions: Mapping[str, int]) -> set[str]:
-    """Return the streamers whose `record_revision` differs from the given one."""
-    current = {row[0]: row[1] for row in write.sql.execute(SELECT_REVISIONS).all()}
-    return {name for name, revision in revisions.items() if current.get(name) != revision}
+def read_revisions(sql: Sql) -> dict[str, int]:
+    """Return the `record_revision` of every streamer."""
+    return {row[0]: row[1] for row in sql.execute(SELECT_REVISIONS).all()}
 
 
-def read_cached(write: Write, names: Collection[str]) -> dict[str, CachedStreamer | None]:
-    """Read fresh cache entries for these streamers, with None for a deleted one."""
-    return dict.fromkeys(names) | {row.name: _cached(row) for row in write.rows(STREAMER, names)}
+def read_cached(sql: Sql, names: Sequence[str]) -> list[CachedStreamer]:
+    """Read fresh cache entries for those of these streamers that exist."""
+    rows = sql.execute(SELECT_NAMED, {"names": names}).all()
+    return [_cached(row, StreamerStatus.FromString(row.status)) for row in rows]
 
 
-def _cached(row: AnyRow) -> CachedStreamer:
-    limits, published = Streamer.FromString(row.settings).limits, StreamerStatus.FromString(row.status)
-    latest = ReportStatusRequest.FromString(row.latest)
-    return CachedStreamer(row.record_revision, row.approved, limits, _without_lists(published), latest)
+def _cached(row: AnyRow, published: StreamerStatus) -> CachedStreamer:
+    limits, latest = Streamer.FromString(row.settings).limits, ReportStatusRequest.FromString(row.latest)
+    return CachedStreamer(row.name, row.record_revision, row.approved, limits, _without_lists(published), latest)
 
 
 def _without_lists(message: _Listed) -> _Listed:
     """Copy a message without its lists. One that merely had them cleared would keep their memory."""
-    return type(message)(**{field.name: value for field, value in message.ListFields() if field.name not in LISTS})
+    whole, small = type(message)(), type(message)()
+    whole.CopyFrom(message)
+    for name in LISTS:
+        whole.ClearField(name)  # type: ignore[arg-type]
+    small.CopyFrom(whole)
+    return small

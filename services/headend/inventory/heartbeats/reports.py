@@ -1,40 +1,45 @@
 """Takes streamers' reports and watches for silence.
 
-A plain heartbeat is answered from memory and stored with the next sweep. A report that may be significant is stored
-before it is answered, together with all the others that are waiting.
+A plain heartbeat is answered from memory and stored with the next sweep. If its streamer is not in memory, it waits for
+a read, and never for the lock that writes take. A report that may be significant is stored before it is answered,
+together with others that are waiting.
 """
 
-import asyncio
 import functools
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from headend.inventory.api.report_checks import check_report
+from headend.inventory.heartbeats.batches import Batches
+from headend.inventory.heartbeats.cached_streamer import CachedStreamer
 from headend.inventory.heartbeats.heartbeat_store import (
-    CachedStreamer,
     ReceivedReport,
     find_overdue,
-    outdated,
     read_cached,
+    read_revisions,
     store_connections,
     store_heartbeats,
     store_reports,
 )
 from headend.inventory.heartbeats.liveness import Liveness, Timeouts
-from headend.inventory.heartbeats.status import merge_reports
 from headend.inventory.storage.restores import detect_restore
 from headend.inventory.storage.store import Store, Write
 from headend.model.deletion import DeletionReason
-from headend.rpc.refusal import unavailable
+from headend.model.streamer import Connection
+from headend.rpc.refusal import RefusalError, unavailable
 from headend.sql.errors import DatabaseDownError
+from headend.tasks.supervision import race
 from headend.telemetry.metrics import DELETED_BYTES, DELETED_SEGMENTS
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 
 log = logging.getLogger(__name__)
 
+_PAUSE_RATIO = 4  # so a busy fleet holds the lock, which an operator's write needs too, for a fifth of the time
+_NO_REVISION = -1  # no row has it, so only the heartbeat's time is stored
+
 
 class Reports:
-    """Answers `ReportStatus` from a cache of the streamers, which each sweep brings up to date."""
+    """Answers reports from a cache of the streamers, from which each sweep drops those that have changed."""
 
     def __init__(self, store: Store, timeouts: Timeouts, liveness: Liveness | None = None) -> None:
         self.database_error = ""  # why the last sweep failed
@@ -46,88 +51,97 @@ class Reports:
         self._config_revisions: dict[str, int] = {}  # from heartbeats, and newer than the last sweep saw
         self._compared: tuple[int, dict[str, int]] | None = None  # the cluster's revision, and those known then
         self._swept = (0.0, 0)  # when the last sweep began, and the cluster's revision then
-        self._waiting: list[tuple[ReceivedReport, asyncio.Future[CachedStreamer]]] = []
-        self._due = asyncio.Event()
+        self._reads = Batches(self._read_streamers)
+        self._writes = Batches(self._store_reports, _PAUSE_RATIO)
         self._answer = ReportStatusResponse()
         self._answer.report_interval.FromMilliseconds(round(timeouts.report_interval * 1000))
 
     async def take(self, report: ReportStatusRequest) -> ReportStatusResponse:
-        """Validate one report and answer it."""
-        check_report(report)
-        if self.database_error:
-            # The streamer must turn to a replica that can store its heartbeats.
-            raise unavailable(self.database_error)
+        """Validate one report and answer it. The report is used up."""
         name, now = report.streamer, self._store.clock()
-        _count_deletions(report)
         known = self._cache.get(name)
-        if known is not None and known.is_from_holder(report):
-            self._heard[name] = now
-        if known is None or not known.is_heartbeat(report):
-            known = await self._store_soon(ReceivedReport(now, report))
+        if known is not None and not self.database_error and known.take_repeated(report):
+            self._note_heartbeat(known, report, now)
         else:
-            lists_version = known.latest.lists_version
-            known.latest = merge_reports(known.latest, report)
-            known.latest.lists_version = lists_version
-            if report.config_revision > self._swept[1] and known.approved:
-                self._config_revisions[name] = report.config_revision
+            known = await self._take_new(ReceivedReport(now, report))
         answer = ReportStatusResponse()
         answer.CopyFrom(self._answer)
         answer.approved, answer.revision = known.approved, known.record_revision
-        if report.lists_version and report.lists_version != known.latest.lists_version:
+        if (lists_version := report.lists_version) and lists_version != known.latest.lists_version:
             answer.resend_lists = True
         # After a pause, other replicas may have taken any number of writes.
         if now - self._swept[0] < self._timeouts.signal_lost_after:
             answer.cluster_revision = self._swept[1]
-        answer.server_time.FromMicroseconds(int(self._store.clock() * 1e6))
+        server_time = answer.server_time
+        server_time.seconds, server_time.nanos = divmod(int(self._store.clock() * 1e6) * 1_000, 10**9)
         return answer
 
-    def forget(self, names: Iterable[str]) -> None:
-        """Make the next reports of these streamers go to the database, because their settings were edited."""
-        for name in names:
-            if known := self._cache.get(name):
-                known.published.ClearField("connection")
+    async def _take_new(self, heard: ReceivedReport) -> CachedStreamer:
+        """Take a report that is not known to repeat the one before."""
+        now, report = heard
+        check_report(report)
+        if self.database_error:
+            # The streamer must turn to a replica that can store its heartbeats.
+            raise unavailable(self.database_error)
+        _count_deletions(report)
+        if known := self._cache.get(report.streamer) or await self._reads.submit(report.streamer):
+            if known.take_heartbeat(report):
+                self._note_heartbeat(known, report, now)
+                return known
+            if known.is_from_holder(report):
+                self._heard[report.streamer] = now
+        return await self._writes.submit(heard)
 
-    async def _store_soon(self, heard: ReceivedReport) -> CachedStreamer:
-        stored: asyncio.Future[CachedStreamer] = asyncio.get_running_loop().create_future()
-        self._waiting.append((heard, stored))
-        self._due.set()
-        return await stored
+    def _note_heartbeat(self, known: CachedStreamer, report: ReportStatusRequest, now: float) -> None:
+        self._heard[known.name] = now
+        if report.config_revision > self._swept[1] and known.approved:
+            self._config_revisions[known.name] = report.config_revision
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Make the next reports of these streamers read the database, because their rows have changed."""
+        for name in names:
+            self._cache.pop(name, None)
 
     async def keep_storing(self) -> None:
-        """Store the waiting reports in one transaction and wake their callers, for ever."""
-        while True:
-            await self._due.wait()
-            self._due.clear()
-            waiting, self._waiting = self._waiting, []
-            work = functools.partial(store_reports, reports=[heard for heard, _ in waiting], timeouts=self._timeouts)
-            try:
-                outcomes = await self._store.write(work)
-            except DatabaseDownError as error:
-                self.liveness.note_missed_reports()
-                outcomes = [unavailable(str(error)) for _ in waiting]
-            for (heard, stored), outcome in zip(waiting, outcomes, strict=True):
-                if isinstance(outcome, CachedStreamer):
-                    self._cache[heard.report.streamer] = outcome
-                if stored.cancelled():
-                    continue
-                if isinstance(outcome, CachedStreamer):
-                    stored.set_result(outcome)
-                else:
-                    stored.set_exception(outcome)
+        """Serve the reports that wait for the database, for ever."""
+        await race(self._reads.run(), self._writes.run())
+
+    async def _read_streamers(self, names: list[str]) -> Sequence[CachedStreamer | RefusalError | None]:
+        try:
+            found = await self._store.database.read(functools.partial(read_cached, names=names))
+        except DatabaseDownError as error:
+            return self._refusals(error, len(names))
+        for known in found:
+            self._cache.setdefault(known.name, known)  # one that was stored meanwhile is newer
+        return [self._cache.get(name) for name in names]
+
+    async def _store_reports(self, reports: list[ReceivedReport]) -> Sequence[CachedStreamer | RefusalError]:
+        try:
+            outcomes = await self._store.write(
+                functools.partial(store_reports, reports=reports, timeouts=self._timeouts)
+            )
+        except DatabaseDownError as error:
+            return self._refusals(error, len(reports))
+        self._cache.update((each.name, each) for each in outcomes if isinstance(each, CachedStreamer))
+        return outcomes
+
+    def _refusals(self, error: DatabaseDownError, count: int) -> list[RefusalError]:
+        self.liveness.note_missed_reports()
+        return [unavailable(str(error)) for _ in range(count)]
 
     async def sweep(self, *, can_act: bool, busy: bool = False, waited: float = 0) -> None:
-        """Store recent heartbeats, update the connections of silent streamers, and refresh the cache."""
+        """Store recent heartbeats, update the connections of silent streamers, and drop what is outdated."""
         # Silence is judged as of this moment, however long the write then waits for its turn.
         now, heard, self._heard = self._store.clock(), self._heard, {}
         reported, self._config_revisions = self._config_revisions, {}
         heartbeats = [
             (name, when, known.latest.SerializeToString(), known.record_revision)
-            for name, when in heard.items()
             if (known := self._cache.get(name))
+            else (name, when, b"", _NO_REVISION)
+            for name, when in heard.items()
         ]
-        revisions = {name: known.record_revision for name, known in self._cache.items()}
 
-        def work(write: Write) -> tuple[int, dict[str, CachedStreamer | None]]:
+        def work(write: Write) -> tuple[int, dict[str, Connection]]:
             detect_restore(write, reported.values())
             store_heartbeats(write, heartbeats)
             last_reports, punctual = find_overdue(write, now - self._timeouts.overdue_after)
@@ -135,14 +149,12 @@ class Reports:
                 last_reports, now, punctual=punctual, can_act=can_act, busy=busy, waited=waited
             )
             store_connections(write, connections)
-            # The comparison reads every row, so it is made only when either side has changed.
-            same = self._compared == (write.cluster.revision, revisions)
-            return write.cluster.revision, read_cached(
-                write, {*connections, *(() if same else outdated(write, revisions))}
-            )
+            return write.cluster.revision, connections
 
         try:
-            revision, changed = await self._store.write(work)
+            revision, connections = await self._store.write(work)
+            self.forget(connections)
+            await self._forget_outdated(revision)
         except DatabaseDownError as error:
             if not self.database_error:
                 log.warning("%s", error)
@@ -151,13 +163,23 @@ class Reports:
             return
         if self.database_error:
             log.info("the database answers again")
-        self.database_error, self._compared = "", (revision, revisions)
-        self._swept = now, revision
-        for name, known in changed.items():
-            if known is None:
-                self._cache.pop(name, None)
-            else:
-                self._cache[name] = known
+        self.database_error, self._swept = "", (now, revision)
+
+    async def _forget_outdated(self, cluster_revision: int) -> None:
+        """Drop the streamers that others have changed. That reads every row, so only if either side has changed."""
+        revisions = {name: known.record_revision for name, known in self._cache.items()}
+        if revisions and self._compared != (cluster_revision, revisions):
+            stored = await self._store.database.read(read_revisions)
+            self.forget(
+                [
+                    name
+                    for name, revision in revisions.items()
+                    if stored.get(name) != revision
+                    and (known := self._cache.get(name))
+                    and known.record_revision == revision  # or it has been replaced meanwhile
+                ]
+            )
+        self._compared = cluster_revision, revisions
 
 
 def _count_deletions(report: ReportStatusRequest) -> None:

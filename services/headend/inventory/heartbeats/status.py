@@ -79,7 +79,7 @@ def is_significant(published: StreamerStatus, report: ReportStatusRequest, limit
         or report.config_error != published.config_error
         or (report.HasField("hardware") and report.hardware != published.hardware)
         or (report.HasField("endpoints") and report.endpoints != published.endpoints)
-        or (report.HasField("load") and _load_changed(published, report.load, limits))
+        or (report.HasField("load") and load_changed(published, report.load, limits))
         or (report.HasField("archives") and set(report.archives.names) != set(published.archives.names))
         or (
             report.HasField("streams")
@@ -88,7 +88,7 @@ def is_significant(published: StreamerStatus, report: ReportStatusRequest, limit
     )
 
 
-def _load_changed(published: StreamerStatus, new: Load, limits: Limits) -> bool:
+def load_changed(published: StreamerStatus, new: Load, limits: Limits) -> bool:
     """Tell whether the load has moved by a whole step, or across one of the streamer's limits."""
     if published.changed_since_load or not published.HasField("load"):
         return True

@@ -20,6 +20,7 @@ from headend.v1.renderer_pb2 import WatchConfigRequest
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
 
 _JOINING_AT_ONCE = 100
+_JOIN_SECONDS = 60
 
 
 class Member:
@@ -39,10 +40,14 @@ class Member:
         self.hardware = {key: self._status.pop(key) for key in ("gpus", "archive_disks") if key in self._status}
         self._watching = asyncio.Event()
 
-    async def introduce(self):
+    async def introduce(self, keeps_reporting=False):
         report = {"streamer": self.name, "hardware": self.hardware}
         report |= {"load": self._status, "streams": {}} if self._status else {}
-        await self.report(ParseDict(report, ReportStatusRequest()), wait_for_ready=True)
+        request = ParseDict(report, ReportStatusRequest())
+        if keeps_reporting and not self.crowd.unary:
+            await self._connection.send(request, _JOIN_SECONDS)
+        else:
+            await self.report(request, wait_for_ready=True)
 
     async def watch(self):
         self.crowd.start(self._watch())
@@ -129,12 +134,16 @@ class Crowd:
         members = [Member(self, declared, next(inventories), next(renderers)) for declared in streamers]
         self.members |= {member.name: member for member in members}
 
+        room = asyncio.Semaphore(_JOINING_AT_ONCE)
+
         async def report(index, member):
             if report_interval:
                 await asyncio.sleep(report_interval * index / len(members))
-            await member.introduce()
-            if report_interval:
+                async with room:
+                    await member.introduce(keeps_reporting=True)
                 self.start(member.keep_reporting(report_interval))
+            else:
+                await member.introduce()
 
         # Watches first, or the last to connect would queue behind the heartbeats of all the others.
         await _some_at_once(Member.watch, members)

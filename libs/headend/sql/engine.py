@@ -11,6 +11,7 @@ from headend.sql.errors import UnusableDatabaseError
 from headend.sql.hosts import follow_primary, with_hosts_in_query
 
 _WAIT_SECONDS = 60
+_CACHE_KIB = 512  # for each connection. The system caches the file too, and a large write asks for more
 _KEPT_WAL_BYTES = 64 * 2**20  # otherwise the file stays as large as the largest write
 
 
@@ -60,6 +61,7 @@ def _sqlite(url: sqlalchemy.URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
+        connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         connection.execute(f"PRAGMA journal_size_limit = {_KEPT_WAL_BYTES}")
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "case_sensitive_like = ON"):
             connection.execute(f"PRAGMA {pragma}")

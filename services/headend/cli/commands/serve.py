@@ -1,6 +1,5 @@
 """`headend up` and `headend serve`."""
 
-import gc
 from typing import Annotated
 
 import typer
@@ -22,9 +21,6 @@ def serve(hosting: Serving, service: Annotated[ServiceName, typer.Argument(metav
 
 
 def _host(hosting: Hosting, names: list[ServiceName]) -> None:
-    # The services hold a great many small objects and almost no cycles, and the default would walk them all too often.
-    # So do their modules, which is why this comes before the import.
-    gc.set_threshold(50_000, 20, 100)
     from headend.cli.hosting.process import host
 
     host(hosting, names)

@@ -1,7 +1,7 @@
 """Runs the process behind `headend up` and `headend serve`.
 
 `process` checks the security flags, builds the services (`assembly`), connects them to each other (`upstreams`), opens
-the gRPC port and the web port (`web_port`), and runs until a signal. Importing it loads gRPC and SQL.
+the gRPC port and the web port (`web_port`), and runs until a signal. `memory` keeps it small. Importing it loads gRPC.
 
 Invariants:
 

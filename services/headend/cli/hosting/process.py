@@ -20,6 +20,7 @@ from headend.cli.flags.security import server_security
 from headend.cli.flags.serving import Hosting, ServiceName, Serving
 from headend.cli.hosting import assembly
 from headend.cli.hosting.log_filters import filter_library_logs
+from headend.cli.hosting.memory import Reclaimer, prepare_allocators
 from headend.cli.hosting.restarts import Restarting
 from headend.cli.hosting.upstreams import LocalLinks, remote_audit, remote_cluster, remote_console
 from headend.cli.hosting.web_port import WebPort, web_app, web_routes
@@ -49,6 +50,7 @@ _RESTARTED = ("headend.v1.OperationsService", "headend.v1.RendererService")
 
 def host(hosting: Hosting, names: Sequence[ServiceName]) -> None:
     """Run the named services in this process until SIGTERM or SIGINT."""
+    prepare_allocators()
     start_log(hosting.log_format, hosting.log_level)
     filter_library_logs()
     allow_many_open_files()
@@ -151,7 +153,7 @@ async def _run(
     try:
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(runner.run()) for runner in runners]
-            running.append(tasks.create_task(keep_measuring(services)))
+            running += map(tasks.create_task, (keep_measuring(services), Reclaimer().run()))
             await asyncio.gather(finish(), *([server.serve(stop)] if server else []))
             _exit_soon()
             for task in running:

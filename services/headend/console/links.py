@@ -15,7 +15,7 @@ from headend.v1.renderer_pb2 import CreateLinkRequest
 _OPENS = ("live", "archive", "range")
 
 
-class _Wanted(BaseModel, extra="forbid"):
+class _Wanted(BaseModel, extra="forbid", defer_build=True):
     """The body of a request for a link. `from` and `to` go with `opens: range`."""
 
     name: str

@@ -26,7 +26,7 @@ from headend.operations.delivery.relay import relay
 from headend.operations.delivery.webhook_push import Pusher
 from headend.operations.engine.own_changes import StoredOwnChanges
 from headend.operations.engine.worker import Capacity, Worker
-from headend.operations.handler import Lane, all_handlers
+from headend.operations.handler import Lane
 from headend.operations.job import Dependencies
 from headend.operations.media.web import locator_routes
 from headend.operations.protocol import State
@@ -73,7 +73,6 @@ class Operations:
         alerts_from: EventLog | None = None,
         send_audit: Send | None = None,
     ) -> None:
-        all_handlers()  # a broken one should stop the start, not the first request
         self._broker, self._alerts_from = broker, alerts_from
         self._send_audit = send_audit  # without it, audit records wait in the database
         self._outbox = Outbox(topics=broker is not None)

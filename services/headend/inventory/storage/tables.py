@@ -20,6 +20,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    event,
     text,
 )
 
@@ -61,8 +62,14 @@ def _declared() -> list[Column[Any]]:
 
 
 def _index_where_set(table: str, column: str) -> Index:
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(f"ix_{table}_{column}", column, sqlite_where=is_set, postgresql_where=is_set)
+    index = Index(f"ix_{table}_{column}", column)
+
+    # Naming `postgresql_where` here would load that whole dialect into a process that runs on SQLite.
+    @event.listens_for(index, "before_create")
+    def restrict(_index: Index, sql: Connection, **_: Any) -> None:
+        index.dialect_options[sql.dialect.name]["where"] = text(f"{column} IS NOT NULL")
+
+    return index
 
 
 # One row for each stream, including those deleted lately.

@@ -52,7 +52,9 @@ Endpoint = Annotated[str, AfterValidator(_endpoint)]
 class _Settings(BaseModel):
     """What every kind of store's settings share. A value `${NAME}` is read from the environment."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, str_min_length=1)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, str_min_length=1, defer_build=True
+    )
 
     containers: list[str] | None = None
 

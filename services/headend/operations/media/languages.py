@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import langcodes
 from pydantic import AfterValidator
 
 from headend.operations.protocol import Json
@@ -46,6 +45,8 @@ class Label:
 
 def language_of(text: str) -> str | None:
     """Returns the usual form of a language's tag, such as `fr` for `fre`, or None if the text is no such tag."""
+    import langcodes  # not at the top, since its tables take 4 MiB and only encoding needs them
+
     return langcodes.standardize_tag(text) if _TAG.fullmatch(text) and langcodes.tag_is_valid(text) else None
 
 
@@ -65,6 +66,8 @@ def label_of(stream: Json) -> Label:
 
 
 def _three_letters(language: str) -> str:
+    import langcodes
+
     try:
         return langcodes.Language.get(language).to_alpha3()
     except LookupError:

@@ -16,11 +16,12 @@ from headend.operations.media.ffmpeg import Workspace, reading
 from headend.operations.media.hevc import name_hevc
 from headend.operations.media.planning import Cut
 from headend.operations.media.probing import Media, keyframe_before
+from headend.operations.media.segments import KEY
 from headend.operations.media.sound import FILL_FROM_START
 from headend.operations.media.subtitles import Collector
 from headend.operations.media.window import Window
 
-HLS, DASH, KEY = "master.m3u8", "manifest.mpd", "aes.key"
+HLS, DASH = "master.m3u8", "manifest.mpd"
 KEY_BYTES = 16
 
 _SEGMENT_SECONDS = 4

@@ -8,6 +8,8 @@ from headend.operations.blobstores.blobs import Blob, Folder
 from headend.operations.blobstores.store import LOCATORS_FOLDER, Alive
 from headend.operations.errors import Code, OperationError
 
+KEY = "aes.key"  # the name under which a playlist asks for the key. It is no file of the folder
+
 T = TypeVar("T")
 
 FOLDER = LOCATORS_FOLDER

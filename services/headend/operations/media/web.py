@@ -8,7 +8,7 @@ from aiohttp import web
 from headend.operations.blobstores.registry import Stores
 from headend.operations.blobstores.serving import ANY_ORIGIN, SANDBOX_HEADERS, allow_any_origin, refusal, serve_blob
 from headend.operations.errors import Code, OperationError
-from headend.operations.media.packaging import KEY
+from headend.operations.media.segments import KEY
 from headend.operations.storage.locators import with_token
 from headend.operations.storage.operation_store import OperationStore
 from headend.operations.storage.records import Locator

@@ -116,10 +116,12 @@ def test_progress_is_shown_as_plain_text_on_a_terminal_and_nowhere_else(capsys, 
     monkeypatch.setenv("TERM", "xterm")
     with open(program, "w", closefd=False) as stderr, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stderr)
-        with progress("[/bold] 3 left"):
-            pass
-        print("done", file=stderr, flush=True)
         shown = b""
+        with progress("reading") as show:
+            show("[/bold] 3 left")
+            while b"left" not in shown:
+                shown += screen.read(4096)
+        print("done", file=stderr, flush=True)
         while b"done" not in shown:
             shown += screen.read(4096)
     assert b"[/bold] 3 left" in shown

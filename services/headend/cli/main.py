@@ -1,56 +1,22 @@
 """The `headend` command.
 
-Every command's module is imported here, so each imports what is heavy (gRPC, protobuf, SQL, Kafka) only when it runs.
+Only the module of the command that runs is imported. `--help` imports them all, so each imports what is heavy (gRPC,
+protobuf, SQL, Kafka) only when it runs.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Mapping
-from copy import copy
+from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Annotated, ParamSpec
+from importlib import import_module
+from typing import Annotated, Any, NamedTuple, ParamSpec
 
 import typer
 from typer.core import TyperGroup
 
-from headend.cli.commands.accept_disk import accept_disk
-from headend.cli.commands.admission import approve, cordon, uncordon
-from headend.cli.commands.agent import agent
-from headend.cli.commands.alerts import alerts
-from headend.cli.commands.apply import apply
-from headend.cli.commands.approve_cleanup import approve_cleanup
-from headend.cli.commands.approve_retention import approve_retention
-from headend.cli.commands.audit import audit
-from headend.cli.commands.capacity import capacity
-from headend.cli.commands.clip import clip
-from headend.cli.commands.drain import drain
-from headend.cli.commands.explain import explain
-from headend.cli.commands.export import export
-from headend.cli.commands.gaps import gaps
-from headend.cli.commands.history import history
-from headend.cli.commands.hold import HOLD_COMMANDS, HoldGroup
-from headend.cli.commands.importing import import_streams
-from headend.cli.commands.key_file import KEY_FILE_COMMANDS
-from headend.cli.commands.layout import layout
-from headend.cli.commands.link import link, link_key
-from headend.cli.commands.migrate import migrate
-from headend.cli.commands.op import OP_COMMANDS
-from headend.cli.commands.plan import plan
-from headend.cli.commands.publish_urls import publish_urls
-from headend.cli.commands.rebalance import rebalance
-from headend.cli.commands.rotate import ROTATE_COMMANDS
-from headend.cli.commands.serve import serve, up
-from headend.cli.commands.status import status
-from headend.cli.commands.stream import STREAM_COMMANDS
-from headend.cli.commands.streamer import STREAMER_COMMANDS
-from headend.cli.commands.timeline import timeline
-from headend.cli.commands.token import TOKEN_COMMANDS
-from headend.cli.commands.undo import undo
-from headend.cli.commands.uptime import uptime
-from headend.cli.commands.watch import watch
-from headend.cli.commands.webhook import WEBHOOK_COMMANDS
-from headend.cli.commands.what_if import what_if
 from headend.cli.exits import BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED, CommandError
 from headend.cli.sections import Section, SectionedGroup
 from headend.cli.terminal.output import warn
@@ -58,15 +24,80 @@ from headend.model.errors import InvalidError
 
 P = ParamSpec("P")
 
-app = typer.Typer(
-    help="The control plane for fleets of live-video servers.",
-    no_args_is_help=True,
-    cls=SectionedGroup,
-    rich_markup_mode=None,
-    # Typer's tracebacks can show local variables, and with them camera passwords.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+
+class _Command(NamedTuple):
+    """Where a command's function is, in `headend.cli.commands`."""
+
+    section: Section
+    module: str
+    function: str
+
+
+class _Group(NamedTuple):
+    """Where the functions of a command with verbs are: `verbs` names a dictionary, and `kind` any class of group."""
+
+    section: Section
+    module: str
+    verbs: str
+    summary: str
+    kind: str = ""
+
+
+_COMMANDS: dict[str, _Command | _Group] = {
+    "status": _Command(Section.ASK, "status", "status"),
+    "alerts": _Command(Section.ASK, "alerts", "alerts"),
+    "explain": _Command(Section.ASK, "explain", "explain"),
+    "history": _Command(Section.ASK, "history", "history"),
+    "uptime": _Command(Section.ASK, "uptime", "uptime"),
+    "audit": _Command(Section.ASK, "audit", "audit"),
+    "what-if": _Command(Section.ASK, "what_if", "what_if"),
+    "capacity": _Command(Section.ASK, "capacity", "capacity"),
+    "layout": _Command(Section.ASK, "layout", "layout"),
+    "watch": _Command(Section.ASK, "watch", "watch"),
+    "plan": _Command(Section.SETTINGS, "plan", "plan"),
+    "apply": _Command(Section.SETTINGS, "apply", "apply"),
+    "undo": _Command(Section.SETTINGS, "undo", "undo"),
+    "export": _Command(Section.SETTINGS, "export", "export"),
+    "import": _Command(Section.SETTINGS, "importing", "import_streams"),
+    "stream": _Group(Section.SETTINGS, "stream", "STREAM_COMMANDS", "List, read, edit, rename and delete streams."),
+    "streamer": _Group(Section.SETTINGS, "streamer", "STREAMER_COMMANDS", "List, read, edit and delete streamers."),
+    "approve": _Command(Section.MACHINES, "admission", "approve"),
+    "cordon": _Command(Section.MACHINES, "admission", "cordon"),
+    "drain": _Command(Section.MACHINES, "drain", "drain"),
+    "uncordon": _Command(Section.MACHINES, "admission", "uncordon"),
+    "rebalance": _Command(Section.MACHINES, "rebalance", "rebalance"),
+    "link": _Command(Section.VIEWING, "link", "link"),
+    "link-key": _Command(Section.VIEWING, "link", "link_key"),
+    "publish-urls": _Command(Section.VIEWING, "publish_urls", "publish_urls"),
+    "rotate": _Group(
+        Section.VIEWING, "rotate", "ROTATE_COMMANDS", "Replace the keys of streams, or the key that signs links."
+    ),
+    "timeline": _Command(Section.ARCHIVE, "timeline", "timeline"),
+    "gaps": _Command(Section.ARCHIVE, "gaps", "gaps"),
+    "clip": _Command(Section.ARCHIVE, "clip", "clip"),
+    "hold": _Group(
+        Section.ARCHIVE,
+        "hold",
+        "HOLD_COMMANDS",
+        "Keep footage from deletion: `hold STREAM --from TIME --to TIME`.",
+        "HoldGroup",
+    ),
+    "accept-disk": _Command(Section.ARCHIVE, "accept_disk", "accept_disk"),
+    "approve-cleanup": _Command(Section.ARCHIVE, "approve_cleanup", "approve_cleanup"),
+    "approve-retention": _Command(Section.ARCHIVE, "approve_retention", "approve_retention"),
+    "op": _Group(Section.OPERATIONS, "op", "OP_COMMANDS", "Submit, follow and cancel operations."),
+    "webhook": _Group(
+        Section.OPERATIONS, "webhook", "WEBHOOK_COMMANDS", "Have alerts and operations' responses pushed to URLs."
+    ),
+    "up": _Command(Section.RUN, "serve", "up"),
+    "serve": _Command(Section.RUN, "serve", "serve"),
+    "migrate": _Command(Section.RUN, "migrate", "migrate"),
+    "agent": _Command(Section.RUN, "agent", "agent"),
+    "key-file": _Group(
+        Section.RUN, "key_file", "KEY_FILE_COMMANDS", "Make and rotate the keys that encrypt stored secrets."
+    ),
+    "token": _Group(Section.RUN, "token", "TOKEN_COMMANDS", "Make, list and revoke tokens."),
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -77,7 +108,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
@@ -123,85 +153,53 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _add(section: Section, command: Callable[..., None], name: str | None = None) -> None:
-    app.command(name or command.__name__.replace("_", "-"), rich_help_panel=section)(_with_exit_codes(command))
-
-
-def _add_group(
-    section: Section,
-    name: str,
-    summary: str,
-    commands: Mapping[str, Callable[..., None]],
-    kind: type[TyperGroup] = TyperGroup,
-) -> None:
-    group = typer.Typer(cls=kind, help=summary, no_args_is_help=True, rich_markup_mode=None)
-    for verb, command in commands.items():
-        group.command(verb)(_with_exit_codes(command))
-    app.add_typer(group, name=name, rich_help_panel=section)
-
-
-_add(Section.ASK, status)
-_add(Section.ASK, alerts)
-_add(Section.ASK, explain)
-_add(Section.ASK, history)
-_add(Section.ASK, uptime)
-_add(Section.ASK, audit)
-_add(Section.ASK, what_if)
-_add(Section.ASK, capacity)
-_add(Section.ASK, layout)
-_add(Section.ASK, watch)
-_add(Section.SETTINGS, plan)
-_add(Section.SETTINGS, apply)
-_add(Section.SETTINGS, undo)
-_add(Section.SETTINGS, export)
-_add(Section.SETTINGS, import_streams, "import")
-_add_group(Section.SETTINGS, "stream", "List, read, edit, rename and delete streams.", STREAM_COMMANDS)
-_add_group(Section.SETTINGS, "streamer", "List, read, edit and delete streamers.", STREAMER_COMMANDS)
-_add(Section.MACHINES, approve)
-_add(Section.MACHINES, cordon)
-_add(Section.MACHINES, drain)
-_add(Section.MACHINES, uncordon)
-_add(Section.MACHINES, rebalance)
-_add(Section.VIEWING, link)
-_add(Section.VIEWING, link_key)
-_add(Section.VIEWING, publish_urls)
-_add_group(Section.VIEWING, "rotate", "Replace the keys of streams, or the key that signs links.", ROTATE_COMMANDS)
-_add(Section.ARCHIVE, timeline)
-_add(Section.ARCHIVE, gaps)
-_add(Section.ARCHIVE, clip)
-_add_group(
-    Section.ARCHIVE,
-    "hold",
-    "Keep footage from deletion: `hold STREAM --from TIME --to TIME`.",
-    HOLD_COMMANDS,
-    HoldGroup,
-)
-_add(Section.ARCHIVE, accept_disk)
-_add(Section.ARCHIVE, approve_cleanup)
-_add(Section.ARCHIVE, approve_retention)
-_add_group(Section.OPERATIONS, "op", "Submit, follow and cancel operations.", OP_COMMANDS)
-_add_group(Section.OPERATIONS, "webhook", "Have alerts and operations' responses pushed to URLs.", WEBHOOK_COMMANDS)
-_add(Section.RUN, up)
-_add(Section.RUN, serve)
-_add(Section.RUN, migrate)
-_add(Section.RUN, agent)
-_add_group(Section.RUN, "key-file", "Make and rotate the keys that encrypt stored secrets.", KEY_FILE_COMMANDS)
-_add_group(Section.RUN, "token", "Make, list and revoke tokens.", TOKEN_COMMANDS)
+def _app_of(names: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="The control plane for fleets of live-video servers.",
+        no_args_is_help=True,
+        cls=SectionedGroup,
+        callback=_root,
+        rich_markup_mode=None,
+        # Typer's tracebacks can show local variables, and with them camera passwords.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in names:
+        entry = _COMMANDS[name]
+        module = import_module(f"headend.cli.commands.{entry.module}")
+        if isinstance(entry, _Command):
+            app.command(name, rich_help_panel=entry.section)(_with_exit_codes(getattr(module, entry.function)))
+            continue
+        kind = getattr(module, entry.kind) if entry.kind else TyperGroup
+        group = typer.Typer(cls=kind, help=entry.summary, no_args_is_help=True, rich_markup_mode=None)
+        for verb, command in getattr(module, entry.verbs).items():
+            group.command(verb)(_with_exit_codes(command))
+        app.add_typer(group, name=name, rich_help_panel=entry.section)
+    return app
 
 
 def narrowed_to(word: str) -> typer.Typer:
     """Returns the app with only the command that this first argument names, or with all if it names none.
 
-    Typer builds every flag of every command before it reads an argument, which would be a fifth of the start.
+    Typer builds every flag of every command that it has before it reads an argument.
     """
-    narrowed = copy(app)
-    narrowed.registered_commands = [command for command in app.registered_commands if command.name == word]
-    narrowed.registered_groups = [group for group in app.registered_groups if group.name == word]
-    return narrowed if narrowed.registered_commands or narrowed.registered_groups or word == "--version" else app
+    return _app_of([word] if word in _COMMANDS else [] if word == "--version" else _COMMANDS)
+
+
+def __getattr__(name: str) -> Any:
+    """Gives `app`, with every command, to those who ask for it."""
+    if name != "app":
+        raise AttributeError(name)
+    return _app_of(_COMMANDS)
 
 
 def main() -> None:
     # A title in another script must not end a command whose terminal cannot show it.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    narrowed_to(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="headend")
+    word = sys.argv[1] if len(sys.argv) > 1 else ""
+    if word != "agent":  # its objects are few, and hold video
+        # Modules and most results live until the exit. The default would walk them over and over, and again at the end.
+        gc.set_threshold(200_000, 20, 100)
+        atexit.register(gc.freeze)
+    narrowed_to(word)(prog_name="headend")

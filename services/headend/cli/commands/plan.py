@@ -48,7 +48,7 @@ def _needs_advice(state: "State") -> bool:
 def _warn(state: "State") -> None:
     """Warns of small disks and shared zones. Its imports are slow, so only a file that has either pays."""
     from headend.cli.edits.confirmation import show_warnings
-    from headend.cli.remote.preview import warning_of
+    from headend.cli.remote.warnings import warning_of
     from headend.placement.api.advice import advice_on_file
 
     show_warnings(list(map(warning_of, advice_on_file(state))))

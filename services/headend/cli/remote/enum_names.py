@@ -12,4 +12,5 @@ def enum_name(names: Mapping[int, str], number: int) -> str:
 
 def proto_enum_name(enum: EnumDescriptor, prefix: str, number: int) -> str:
     """Returns an enum value's protobuf name in lower case, without its prefix. It is for enums that the model lacks."""
-    return enum_name({value.number: value.name.removeprefix(f"{prefix}_").lower() for value in enum.values}, number)
+    value = enum.values_by_number.get(number)
+    return value.name.removeprefix(f"{prefix}_").lower() if value else f"unknown_{number}"

@@ -3,8 +3,8 @@
 from headend.cli.remote.client import ServiceClient
 from headend.cli.remote.enum_names import enum_name
 from headend.cli.remote.placement import list_assignments
-from headend.cli.remote.preview import warning_of
 from headend.cli.remote.stream_health import list_health
+from headend.cli.remote.warnings import warning_of
 from headend.cli.terminal.output import Row
 from headend.serving.filters import literal
 from headend.v1.explanation_pb2 import RoleExplanation, Verdict

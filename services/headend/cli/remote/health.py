@@ -9,8 +9,8 @@ from headend.cli.flags.client import Servers
 from headend.cli.remote.client import inventory_client, placement_client, renderer_client
 from headend.cli.remote.enum_names import enum_name, proto_enum_name
 from headend.cli.remote.placement import list_unmet
-from headend.cli.remote.preview import warning_of
 from headend.cli.remote.stream_health import list_health, standbys_in
+from headend.cli.remote.warnings import warning_of
 from headend.cli.terminal.output import Row
 from headend.model import bounds
 from headend.v1.inventory_pb2 import GetClusterRequest, ListStreamersRequest
@@ -19,9 +19,15 @@ from headend.v1.placement_pb2 import SummarizeLayoutRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
 from headend.v1.renderer_pb2 import ListStaleConfigsRequest
 from headend.v1.renderer_pb2_grpc import RendererServiceStub
-from headend.v1.streamer_pb2 import CONNECTION_ONLINE, STREAM_STATE_FAILING, Connection, DiskProblem, Streamer
+from headend.v1.streamer_pb2 import (
+    CONNECTION_ONLINE,
+    STREAM_STATE_FAILING,
+    Connection,
+    DiskFault,
+    DiskProblem,
+    Streamer,
+)
 from headend.wire.layout import ROLE_FROM_PROTO
-from headend.wire.streamers import DISK_FAULT_FROM_PROTO
 
 _UNMET_EXAMPLES = 20
 _BEHIND = (
@@ -131,7 +137,7 @@ def streamer_health(message: Streamer) -> Row:
 def _disk_problem(problem: DiskProblem) -> Row:
     return {
         "path": problem.path,
-        "fault": enum_name(DISK_FAULT_FROM_PROTO, problem.fault),
+        "fault": proto_enum_name(DiskFault.DESCRIPTOR, "DISK_FAULT", problem.fault),
         "detail": problem.detail,
         "stream_count": problem.stream_count,
         "streams": list(problem.streams),

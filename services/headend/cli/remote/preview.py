@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 from headend.cli.exits import CommandError
 from headend.cli.flags.client import Servers
 from headend.cli.remote.client import ServiceClient, inventory_client, placement_client
-from headend.cli.remote.enum_names import proto_enum_name
 from headend.cli.remote.inventory import apply_parts, latest_revision
 from headend.cli.remote.placement import change_of, unmet_of
+from headend.cli.remote.warnings import warning_of
 from headend.cli.terminal.output import Row
 from headend.cli.terminal.progress import progress
 from headend.model.cluster import Cluster
-from headend.v1.explanation_pb2 import WARNING_KIND_STREAM_STOPS, WarningKind
-from headend.v1.explanation_pb2 import Warning as WarningMessage
+from headend.v1.explanation_pb2 import WARNING_KIND_STREAM_STOPS
 from headend.v1.inventory_pb2 import ApplyRequest
 from headend.v1.placement_pb2 import PreviewChangeRequest, PreviewChangeResponse, SummarizeLayoutRequest
 from headend.v1.placement_pb2_grpc import PlacementServiceStub
@@ -100,8 +99,3 @@ def preview_of(answer: PreviewChangeResponse) -> Row:
         "staying_roles": list(map(unmet_of, answer.staying_roles)),
         "staying_archives": list(answer.staying_archives),
     }
-
-
-def warning_of(message: WarningMessage) -> Row:
-    kind = proto_enum_name(WarningKind.DESCRIPTOR, "WARNING_KIND", message.kind)
-    return {"kind": kind, "stream": message.stream, "streamer": message.streamer, "message": message.message}

@@ -12,6 +12,7 @@ import psutil
 
 from headend.v1.inventory_pb2 import GetStreamerRequest
 from headend.v1.renderer_pb2 import GetConfigRequest
+from tests.benchmarks.crowded import agent_beside_bare, print_crowded
 from tests.benchmarks.playback import first_frames, print_first_frames
 from tests.benchmarks.standby import print_standby
 from tests.benchmarks.viewers import edge_beside_bare, print_viewers
@@ -120,6 +121,7 @@ def print_costs():
 CASES = {
     "wall": lambda: print_wall(in_new_folder, recorded=True),
     "wall-unrecorded": lambda: print_wall(in_new_folder, recorded=False),
+    "crowded": lambda: print_crowded(*in_new_folder(agent_beside_bare)),
     "failover": lambda: print_seconds("frames again after the offline time-out", failover),
     "paths": lambda: print_seconds(f"{PATHS} paths applied", paths),
     "playback": lambda: print_first_frames(in_new_folder(first_frames)),

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from headend.agent.archive import Archives, archives, cleanup, disk, saved_clock, segment_duration
+from headend.agent.archive import Archives, archives, cleanup, deletion, disk, saved_clock, segment_duration
 from headend.agent.archive.retention import Instruction, next_hold
 from headend.v1.renderer_pb2 import HeldRange, Retention, StreamConfig
 from tests.archive.rig import SECOND, age, lay, running, segments, start_of
@@ -84,6 +84,26 @@ async def test_a_segment_goes_only_when_all_of_it_is_too_old(recorded, root, mon
         await machine.settled()
     assert not first.exists()
     assert segments(root / "cam") == [second, *rest]
+
+
+async def test_a_segment_that_is_partly_due_is_read_once_and_goes_as_soon_as_all_of_it_is(recorded, root, monkeypatch):
+    first, *rest = lay(segments(recorded / "main"), root / "cam", later=-HOUR)
+    now, looks, latest_time = round(start_of(first).timestamp() * 1e6) + 3_600_100_000, [], deletion.latest_time
+    monkeypatch.setattr(saved_clock.SavedClock, "now", lambda *_: now)
+    monkeypatch.setattr(disk, "_SETTLED_NANOS", -1)
+    monkeypatch.setattr(deletion, "latest_time", lambda segment: looks.append(latest_time(segment)) or looks[-1])
+    async with running(root, keep("cam")) as machine:
+        await machine.settled()
+        (end,) = looks
+        now += 1
+        await machine.settled()
+        assert looks == [end]
+        now = end + 3_600_000_000
+        await machine.settled()
+        assert first.exists()
+        now += 1
+        await machine.settled()
+    assert segments(root / "cam") == rest
 
 
 @pytest.mark.parametrize("instruction", [keep, gone])

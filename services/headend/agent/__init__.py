@@ -1,7 +1,7 @@
 """Makes one machine a streamer: runs MediaMTX and ffmpeg as its config says, and reports what they do.
 
 The agent is a list of components (`component`), which `service` connects and starts. `loop` makes a pass once a second,
-and sooner when something changes:
+sooner when something changes, and less often on a calm machine with many streams:
 
 1. Each component adds what it sees to the `Observations`.
 2. The `reconcile` package turns the desired streams and those observations into a `Plan`.

@@ -40,6 +40,14 @@ def test_a_source_error_is_kept_without_its_password_and_local_port_until_video_
     assert parser.source_error("cam") is None
 
 
+def test_a_source_that_fails_as_it_did_before_is_no_news():
+    parser = LogParser()
+    parser.expect({"cam": MediaPath("rtsp://cam/1")})
+    texts = ["EOF", "EOF", "bad status code: 401 (Unauthorized)"]
+    news = [parser.read(f"{AT} ERR [path cam] [RTSP source] {text}", time) for time, text in enumerate(texts)]
+    assert news == [True, False, True]
+
+
 def test_a_recording_error_expires_unless_it_is_repeated():
     parser = LogParser()
     parser.expect({"cam": MediaPath()})

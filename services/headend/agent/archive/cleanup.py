@@ -3,9 +3,10 @@
 import logging
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from headend.agent.archive.deletion import Deleted, Deleter
 from headend.agent.archive.disk import Disk
@@ -20,6 +21,7 @@ from headend.v1.renderer_pb2 import StreamConfig
 # Deleting yields after this long, so that a large archive does not keep new ones from being seen.
 _DELETING_SECONDS = 1.0
 _CUT_OFF_RESERVE = 0.1  # of a disk; no less than what overwriting keeps free, so that what is due goes first
+_LONGEST_IDLE = 60_000_000  # a file can change while its folder stays the same
 log = logging.getLogger(__name__)
 
 
@@ -42,6 +44,9 @@ class Cleanup:
         self._stuck: frozenset[int] = frozenset()  # the devices on which overwriting last freed nothing
         self._disks: Sequence[Disk] = ()
         self._archives: Mapping[str, Sequence[Folder]] = {}
+        self._instructions: dict[str, tuple[StreamConfig, Instruction]] = {}
+        # The oldest segment of a full archive is always partly due. This saves reading it on every pass.
+        self._idle_until: WeakKeyDictionary[Folder, tuple[Instruction, int]] = WeakKeyDictionary()
 
     def can_overwrite(self, disk: Disk) -> bool:
         """Return whether room can be made on a full disk by overwriting, so that it does not count as failing."""
@@ -61,7 +66,7 @@ class Cleanup:
         """Delete what is due among the `archives` of the latest scan, and return the errors by stream."""
         self._disks, self._archives, streams = disks, archives, self.streams
         named = (self._archives.keys() | (self._held or ())) & streams.keys()
-        instructions = {name: instruction_of(streams[name]) for name in named}
+        instructions = self._instructions_of(named, streams)
         waiting = self._held_orphans(instructions, current)
         errors, now = {}, self.clock.now(self._oldest_segment)
         self.needs_current = now is not None and any(
@@ -69,9 +74,9 @@ class Cleanup:
             for name, instruction in instructions.items()
         )
         deadline = time.monotonic() + _DELETING_SECONDS
+        unreadable = any(disk.unreadable for disk in disks)
         for name in sorted(self._archives):
-            read_errors = {disk.root: disk.read_error(name) for disk in self._disks}
-            if read_error := next(filter(None, (read_errors[folder.root] for folder in self._archives[name])), None):
+            if unreadable and (read_error := self._read_error(name)):
                 errors[name] = read_error
             elif name in waiting:
                 errors[name] = waiting[name]
@@ -83,6 +88,18 @@ class Cleanup:
         if may_delete and now is not None:
             errors |= self._overwrite(streams, instructions)
         return errors
+
+    def _instructions_of(self, names: Iterable[str], streams: Mapping[str, StreamConfig]) -> dict[str, Instruction]:
+        """Return each stream's instruction, which is worked out again only when its config has been replaced."""
+        earlier, self._instructions = self._instructions, {}
+        for name in names:
+            stream, known = streams[name], earlier.get(name)
+            self._instructions[name] = known if known and known[0] is stream else (stream, instruction_of(stream))
+        return {name: known[1] for name, known in self._instructions.items()}
+
+    def _read_error(self, name: str) -> str | None:
+        errors = {disk.root: disk.read_error(name) for disk in self._disks}
+        return next(filter(None, (errors[folder.root] for folder in self._archives[name])), None)
 
     def _overwrite(
         self, streams: Mapping[str, StreamConfig], instructions: Mapping[str, Instruction]
@@ -163,6 +180,11 @@ class Cleanup:
     def _delete(self, stream: StreamConfig, instruction: Instruction, now: int, current: bool, deadline: float) -> None:
         if (before := cutoff(instruction, now, current=current)) is None:
             return
+        if instruction.max_age and (too_young := self.clock.too_young(instruction.max_age)):
+            instruction = replace(instruction, holds=instruction.holds + too_young)
+        due = [folder for folder in self._archives[stream.name] if not self._is_idle(folder, instruction, before)]
+        if not due:
+            return
         # Each stream gets a moment even past the deadline, so that a large archive starves no other.
         deadline = max(deadline, time.monotonic() + _DELETING_SECONDS / 100)
 
@@ -170,11 +192,18 @@ class Cleanup:
             return not self.stopped and self.streams.get(stream.name) is stream and time.monotonic() < deadline
 
         wall = time.time_ns() // 1000  # files are stamped by it, right or wrong
-        if instruction.max_age:
-            instruction = replace(instruction, holds=instruction.holds + self.clock.too_young(instruction.max_age))
         reason = Reason.GRACE_OVER if before == EVERYTHING else Reason.RETENTION
-        for folder in self._may_trim(self._archives[stream.name]):
-            self.deleter.delete(folder, folder.starts, reason, instruction, wall, before=before, keep_going=keep_going)
+        for folder in self._may_trim(due):
+            outcome = self.deleter.delete(
+                folder, folder.starts, reason, instruction, wall, before=before, keep_going=keep_going
+            )
+            if before != EVERYTHING:
+                self._idle_until[folder] = instruction, min(outcome.idle_until, before + _LONGEST_IDLE)
+
+    def _is_idle(self, folder: Folder, instruction: Instruction, before: int) -> bool:
+        """Return whether the last look at a folder has shown that nothing in it can be due yet."""
+        known = self._idle_until.get(folder)
+        return known is not None and known[0] is instruction and before <= known[1]
 
 
 def instruction_of(stream: StreamConfig) -> Instruction:

@@ -25,6 +25,13 @@ class Deleted(NamedTuple):
     size: int = 0
 
 
+class Outcome(NamedTuple):
+    """Says what one call has deleted, and when another like it would delete more."""
+
+    segments: int
+    idle_until: int  # no `before` up to this takes another, unless the folder or the instruction changes
+
+
 class Deleter:
     """Deletes segments, logs why, and counts them. Any thread may call it, or read `totals`."""
 
@@ -42,22 +49,23 @@ class Deleter:
         *,
         before: int = EVERYTHING,
         keep_going: Callable[[], bool] = lambda: True,
-    ) -> int:
-        """Delete those of the segments `starts`, given in order, that ended before `before`, and return how many.
+    ) -> Outcome:
+        """Delete those of the segments `starts`, given in order, that ended before `before`.
 
         A segment stays, whatever the reason, if any of it is on hold or if it may still be written at `now`, the wall
         clock. `keep_going` is asked before each, so that deletion stops when its instruction is withdrawn. If a segment
         cannot be deleted, the others still are, and its error is raised at the end.
         """
         if folder.starts[0] >= before:
-            return 0
+            return Outcome(0, folder.starts[0])
         deleted: list[int] = []
-        size, failure = 0, None
+        size, failure, idle_until = 0, None, EVERYTHING
         # A clock that was once ahead has left names in the future, which sort after the segment that is being written.
         newest = folder.starts[-1], folder.starts[bisect_right(folder.starts, now) - 1]
         with opened(folder.root, folder.path) as descriptor:
             for start in starts:
                 if start >= before or not keep_going():
+                    idle_until = min(idle_until, start)
                     break
                 if on_hold(instruction, start, start):  # saves reading it on every pass
                     continue
@@ -66,10 +74,12 @@ class Deleter:
                     if not stat.S_ISREG(status.st_mode):
                         continue
                     if start in newest and may_be_open(instruction, status.st_mtime_ns // 1000, now):
+                        idle_until = min(idle_until, start)
                         continue
                     if before != EVERYTHING or instruction.holds:
                         end = latest_time(Segment.of(folder, start, status))
                         if not may_go(instruction, start, end, before):
+                            idle_until = idle_until if on_hold(instruction, start, end) else min(idle_until, end)
                             continue
                     os.unlink(segment_name(start), dir_fd=descriptor)
                     deleted.append(start)
@@ -87,7 +97,7 @@ class Deleter:
                 parent, _, name = path.rpartition("/")
                 with suppress(OSError), opened(folder.root, parent) as descriptor:
                     os.rmdir(name, dir_fd=descriptor)  # refused unless it is empty
-        return len(deleted)
+        return Outcome(len(deleted), idle_until)
 
     def _account(self, folder: Folder, starts: list[int], size: int, reason: Reason) -> None:
         first, last = (f"{from_micros(start):%Y-%m-%dT%H:%M:%SZ}" for start in (starts[0], starts[-1]))

@@ -144,11 +144,12 @@ class DiskMonitor:
 
     def _note_contents(self) -> None:
         streams: dict[str, tuple[int, int]] = {}
+        root = str(self.disk.root)
         for folder in self.disk.folders.values():
             if folder.starts:
                 start, end = folder.starts[0] // SECOND, folder.starts[-1] // SECOND
                 with suppress(OSError):
-                    end = max(end, int(os.lstat(folder.root / folder.path / segment_name(folder.starts[-1])).st_mtime))
+                    end = max(end, int(os.lstat(f"{root}/{folder.path}/{segment_name(folder.starts[-1])}").st_mtime))
                 earlier_start, earlier_end = streams.get(folder.stream, (start, end))
                 streams[folder.stream] = min(start, earlier_start), max(end, earlier_end)
         if self.known:

@@ -28,6 +28,11 @@ class StatusReports:
         self._counted: dict[str, Role] = {}
         self._archive_names: frozenset[str] | None = None
 
+    @property
+    def has_load(self) -> bool:
+        """Whether the load has been measured under the current roles."""
+        return self._meter.load is not None
+
     async def run(self) -> None:
         """Send reports until cancelled."""
         await self._reporter.run()

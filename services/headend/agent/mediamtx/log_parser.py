@@ -168,8 +168,12 @@ class LogParser:
             self._update_client(entry)
             return False
         if entry.path is not None and entry.path in self._paths:
+            before = self._source_errors.get(entry.path)
             self._update_path(entry.path, entry)
-            return entry.event is not Event.WARNING
+            after = self._source_errors.get(entry.path)
+            # A camera that is down fails every 5 s, and a few of them must not keep a large machine planning.
+            again = before is not None and after is not None and after is not before and after.text == before.text
+            return entry.event is not Event.WARNING and not again
         if entry.event is Event.CONFIG_RELOADING:
             self.reload_time = now
             return True

@@ -110,12 +110,14 @@ class IngestReconciler:
 
     def _connection(self, desired: DesiredStream, observed: Observations) -> _Connection:
         source, name, private = self._routes[self._current], desired.name, input_path(desired.name)
-        route, paths = source.route, {name: MediaPath(recording=desired.recording, attempt=self._attempt)}
+        route = source.route
+        if route is Route.DIRECT and not source.pushed:
+            paths = {name: source.media_path(self._attempt, desired.recording)}
+        else:
+            paths = {name: MediaPath(recording=desired.recording, attempt=self._attempt)}
         if route is Route.RELAYED or source.pushed:  # an encoder may always ask for ffmpeg, by pushing to that path
             paths[private] = source.media_path(self._attempt)
             route = Route.RELAYED if observed.of(private, paths[private]).ready else route
-        elif route is Route.DIRECT:
-            paths[name] = source.media_path(self._attempt, desired.recording)
         output = observed.of(name, paths[name])
         taken = observed.of(private, paths[private]) if route is Route.RELAYED else output
         lacks_video = is_sound_only(output.tracks) and (

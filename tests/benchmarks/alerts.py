@@ -22,7 +22,7 @@ async def measure(site):
     await site.write(*(streamer(f"s{number}") for number in range(STREAMERS)))
     placement = await site.start(startup_delay_seconds=0, alerts=Timing(after=3600), keep_uptime=False)
     feed, changes = placement.service._troubles._feed, []
-    feed.on_stream.append(changes.append)
+    feed.on_stream.append(lambda change: changes.extend(change.streams))
     await feed.complete.wait()
 
     async def step(title, records):

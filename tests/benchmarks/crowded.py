@@ -91,9 +91,10 @@ async def decode_all(segments):
         command = [require("ffmpeg"), "-nostdin", "-v", "error", "-xerror", *inputs, *maps, "-f", "framecrc", "-"]
         ffmpeg = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         lines = (await ffmpeg.communicate())[0].decode().splitlines()
+        assert ffmpeg.returncode == 0, f"ffmpeg fails on one of {files}"
         for number, file in enumerate(files):
             frames = sum(line.startswith(f"{number},") for line in lines)
-            assert ffmpeg.returncode == 0 and frames >= FPS - 1, f"{frames} frames decode in a second of {file}"
+            assert frames >= FPS - 1, f"{frames} frames decode in a second of {file}"
 
 
 async def with_agent(folder, source, segment):

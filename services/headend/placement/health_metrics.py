@@ -5,14 +5,13 @@ Streamers choose the codes and the codecs' names, so only the most frequent get 
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 
-from headend.placement.api.assessing import assessor_of
-from headend.placement.api.copies import count_short_of_copies
-from headend.placement.api.health import Health, viewers_by_stream
+from headend.placement.api.assessing import totals_of
+from headend.placement.api.health import Reported
+from headend.placement.api.tallies import FRAME_RATES, HEIGHTS, KEYFRAME_SECONDS, Tally
 from headend.placement.api.view import Read, View
-from headend.placement.scheduler.inputs import Machine
 from headend.rpc.refusal import RefusalError
 from headend.tasks.supervision import detach
 from headend.telemetry.metrics import MEASURE_SECONDS, Gauge, Reading
@@ -35,25 +34,21 @@ _LABELS = {
     Gauge.KEYFRAME_INTERVALS: "up_to",
     Gauge.PROCESSED_STREAMS: "work",
 }
-_HEIGHTS = (360, 576, 720, 1080, 1440, 2160)
-_FRAME_RATES = (5, 15, 30, 60)
-_KEYFRAME_SECONDS = (1, 2, 4, 10)
 _ALWAYS_GIVEN = {
     Gauge.STREAMS: [state_name(state) for state in HealthState.values() if state],
     Gauge.STANDBYS: [standby_state_name(state) for state in StandbyState.values() if state],
     Gauge.STREAM_WARNINGS: ["other"],
     Gauge.VIDEO_CODECS: ["other"],
     Gauge.AUDIO_CODECS: ["other"],
-    Gauge.VIDEO_HEIGHTS: [*map(str, _HEIGHTS), "+Inf"],
-    Gauge.FRAME_RATES: [*map(str, _FRAME_RATES), "+Inf"],
-    Gauge.KEYFRAME_INTERVALS: [*map(str, _KEYFRAME_SECONDS), "+Inf"],
+    Gauge.VIDEO_HEIGHTS: [*map(str, HEIGHTS), "+Inf"],
+    Gauge.FRAME_RATES: [*map(str, FRAME_RATES), "+Inf"],
+    Gauge.KEYFRAME_INTERVALS: [*map(str, KEYFRAME_SECONDS), "+Inf"],
     Gauge.PROCESSED_STREAMS: ["remux", "audio_conversion"],
 }
-_TOLERANCE = 1.05  # a measured 30.2 frames a second is a stream of 30
 
 
 class HealthGauges:
-    """Counts for one term. A count of a large cluster can outlast a scrape, which then gets the count before it."""
+    """Counts for one term. One after a large change can outlast a scrape, which then gets the count before it."""
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -80,16 +75,19 @@ class HealthGauges:
 
 
 async def health_readings(view: View, now: float) -> list[Reading]:
-    """Count all streams. Planning may go on meanwhile."""
+    """Count all streams, of which only those are assessed that may have changed. Planning may go on meanwhile."""
     counts: defaultdict[Gauge, Counter[str]] = defaultdict(Counter)
     for gauge, values in _ALWAYS_GIVEN.items():
         counts[gauge].update(dict.fromkeys(values, 0))
-    await view.read(_count_all(view, now, counts))
-    short = await view.read(count_short_of_copies(view))
+    tallies = await view.read(_tallies(view, now))
+    for tally, count in tallies:
+        for gauge, value in _values(tally):
+            counts[gauge][value] += count
+    short = sum(count for tally, count in tallies if tally.short_of_copies)
     async with view.read_lock():
         unapplied = sum(bool(machine.online and machine.config_error) for machine in view.machines.values())
         online = [machine for machine in view.machines.values() if machine.online]
-        viewers = _viewer_readings(view.machines)
+        viewers = _viewer_readings(view.reported)
     readings = [Reading(Gauge.CONFIG_ERRORS, unapplied), Reading(Gauge.SHORT_OF_COPIES, short)]
     readings.append(Reading(Gauge.ARCHIVES_FAILING, sum(machine.status.archive_failing for machine in online)))
     readings += viewers
@@ -106,19 +104,14 @@ async def health_readings(view: View, now: float) -> list[Reading]:
     return readings
 
 
-def _count_all(view: View, now: float, counts: defaultdict[Gauge, Counter[str]]) -> Read[None]:
-    assessor = yield from assessor_of(view, now)
-    for name in list(view.planner.state.streams):
-        if health := assessor.assess(name):
-            _count(health, counts)
-        if standby := assessor.standby(name):
-            counts[Gauge.STANDBYS][standby_state_name(standby.state)] += 1
-        yield
+def _tallies(view: View, now: float) -> Read[list[tuple[Tally, int]]]:
+    view.totals.count_tracks()
+    return (yield from totals_of(view, now)).counts()
 
 
-def _viewer_readings(machines: Mapping[str, Machine]) -> list[Reading]:
+def _viewer_readings(reported: Reported) -> list[Reading]:
     """Return the total, and a series for each of the most watched streams and streamers."""
-    streams = viewers_by_stream(machines)
+    streams, machines = reported.viewers, reported.machines
     streamers = Counter(
         {name: sum(each.reports.viewers.values()) for name, each in machines.items() if each.online and each.reports}
     )
@@ -131,32 +124,20 @@ def _viewer_readings(machines: Mapping[str, Machine]) -> list[Reading]:
     return readings
 
 
-def _count(health: Health, counts: defaultdict[Gauge, Counter[str]]) -> None:
-    counts[Gauge.STREAMS][state_name(health.state)] += 1
-    for code in {warning.code for _, _, entry in health.warners for warning in entry.warnings}:
-        counts[Gauge.STREAM_WARNINGS][code] += 1
-    if health.entry is None:
-        return
-    media, processing = health.entry.media, health.entry.processing
-    video = media.video
-    for codec in {track.codec for track in media.audio}:
-        counts[Gauge.AUDIO_CODECS][codec] += 1
-    for gauge, value in (
-        (Gauge.VIDEO_CODECS, video.codec),
-        (Gauge.VIDEO_HEIGHTS, _class_of(video.height, _HEIGHTS)),
-        (Gauge.FRAME_RATES, _class_of(video.fps, _FRAME_RATES)),
-        (Gauge.KEYFRAME_INTERVALS, _class_of(video.keyframe_interval_seconds, _KEYFRAME_SECONDS)),
-        (Gauge.PROCESSED_STREAMS, "remux" if processing.remuxed else ""),
-        (Gauge.PROCESSED_STREAMS, "audio_conversion" if processing.converted_audio_tracks else ""),
-    ):
-        if value:
-            counts[gauge][value] += 1
-
-
-def _class_of(figure: float, classes: tuple[int, ...]) -> str:
-    """Return the lowest class that holds the figure, or "" if the figure is not known."""
-    if figure:
-        for most in classes:
-            if figure <= most * _TOLERANCE:
-                return str(most)
-    return "+Inf" if figure else ""
+def _values(tally: Tally) -> Iterator[tuple[Gauge, str]]:
+    """Yield each series in which a stream counts."""
+    yield Gauge.STREAMS, state_name(tally.state)
+    if tally.standby is not None:
+        yield Gauge.STANDBYS, standby_state_name(tally.standby)
+    yield from ((Gauge.STREAM_WARNINGS, code) for code in tally.warnings)
+    if tracks := tally.tracks:
+        yield from ((Gauge.AUDIO_CODECS, codec) for codec in tracks.audio_codecs)
+        known = (
+            (Gauge.VIDEO_CODECS, tracks.video_codec),
+            (Gauge.VIDEO_HEIGHTS, tracks.height),
+            (Gauge.FRAME_RATES, tracks.frame_rate),
+            (Gauge.KEYFRAME_INTERVALS, tracks.keyframe_seconds),
+            (Gauge.PROCESSED_STREAMS, "remux" if tracks.remuxed else ""),
+            (Gauge.PROCESSED_STREAMS, "audio_conversion" if tracks.converts_audio else ""),
+        )
+        yield from (each for each in known if each[1])

@@ -219,7 +219,7 @@ class Placement:
                 view.show(outcome)
                 self._view, self._unmet = view, unmet_readings(scheduler.planner)
                 self._progress.advance(outcome.revision)
-            feed.note(commit, outcome)
+                feed.note(outcome)
         unreadable = scheduler.unreadable and f"cannot read the records of {scheduler.unreadable} streams or streamers"
         self._problems = tuple(problem for problem in (scheduler.waits_for, unreadable) if problem)
         if scheduler.waits_for and self._view is None:

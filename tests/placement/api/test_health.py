@@ -2,7 +2,7 @@
 
 import pytest
 
-from headend.placement.api.health import Assessor
+from headend.placement.api.health import Assessor, Reported
 from headend.wire.health import state_name
 from tests.placement.records import deleted, stream, streamer
 from tests.placement.scheduler.test_scheduler import Bench
@@ -16,9 +16,8 @@ def running(name, state, role="INGEST", **more):
 
 def assessed(bench, *records, after=0):
     machines = bench.write(*records).machines
-    assessor = Assessor(bench.scheduler.planner, bench.scheduler.layouts, machines, bench.now + after)
+    assessor = Assessor(bench.scheduler.planner, bench.scheduler.layouts, Reported(machines), bench.now + after)
     health = assessor.assess("cam")
-    assert not (health and health.failures) or any("cam" in names for names in assessor.suspects())
     return health and (state_name(health.state), health.detail)
 
 

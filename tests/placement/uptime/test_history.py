@@ -22,7 +22,7 @@ def change(second, video, recording=OFF, cause="", starting=False):
 def reported(changes, start, end, periods=((1, 10**6),), *, is_new=True):
     history = History()
     for each in changes:
-        add_change(history, "cam", each, is_new=is_new)
+        add_change(history, ["cam"], each, are_new=is_new)
     over = Range(start * 1000, end * 1000, [(left * 1000, right * 1000) for left, right in periods], 0)
     found = report(history.changes("cam", over.start), over, with_interruptions=True)
     return found and uptime_to_json(found)
@@ -95,7 +95,7 @@ def test_one_missed_second_in_ninety_days_is_not_shown_as_all_of_the_time():
 
 def flapping(history, name, changes):
     for second in range(1, changes + 1):
-        history.add(name, change(second, DOWN if second % 2 else UP, cause="x" * 200))
+        history.add([name], change(second, DOWN if second % 2 else UP, cause="x" * 200))
 
 
 def test_a_flapping_stream_loses_its_oldest_changes_and_that_time_is_unknown():
@@ -114,8 +114,8 @@ def test_what_is_too_old_or_too_much_leaves_the_topic_and_a_quiet_stream_keeps_i
     history, topic = History(), {}
     flapping(history, "long", 400)
     flapping(history, "short", 40)
-    history.add("quiet", change(1, UP))
-    history.add("gone", change(1, ABSENT))
+    history.add(["quiet"], change(1, UP))
+    history.add(["gone"], change(1, ABSENT))
     history.observe(0, 1000)
     history.observe(5000, 2 * KEPT_MS)
     list(history.expire(1000, (), most_bytes=30_000))

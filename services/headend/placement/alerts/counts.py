@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from headend.events.alerts import TYPES, Kind
-from headend.placement.alerts.observations import INTERRUPTED, disk_trouble, of_stream
+from headend.placement.alerts.observations import INTERRUPTED, disk_trouble, of_streams
 from headend.placement.api.conditions import Answer, Cause
 from headend.placement.health_feed import HealthFeed, StreamChange
 from headend.telemetry.metrics import ALERTS, STREAM_OUTAGES, Gauge, Reading
@@ -39,12 +39,13 @@ class TroubleCounts:
         yield Reading(Gauge.DISKS_NEARLY_FULL, sum(disk_trouble(machine) is not None for machine in online))
 
     def _count(self, change: StreamChange) -> None:
-        for condition, step in ((change.before, -1), (change.condition, 1)):
+        count = len(change.streams)
+        for condition, step in ((change.before, -count), (change.condition, count)):
             if condition and condition.video.answer is Answer.NO:
                 self._down[condition.video.cause] += step
             if condition and condition.recording.answer is Answer.NO:
                 self._not_recorded[condition.recording.cause] += step
         if change.before and change.condition and change.condition.video.answer is Answer.NO:
-            trouble = of_stream(change).troubles[Kind.STREAM, ""]
+            trouble = of_streams(change).troubles[Kind.STREAM, ""]
             if trouble.was_working:
-                STREAM_OUTAGES.add(1, {"cause": trouble.cause})
+                STREAM_OUTAGES.add(count, {"cause": trouble.cause})

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from headend.events.alerts import Kind, Resolution
 from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
+from headend.model.stream import Stream
 from headend.model.streamer import Connection
 from headend.placement.api.conditions import Answer, Cause, Finding
 from headend.placement.health_feed import MachineChange, StreamChange
@@ -48,10 +49,17 @@ def deleted(subject: str, time: float) -> Observation:
     return Observation(subject, time, endings=dict.fromkeys(Kind, Resolution.DELETED))
 
 
-def of_stream(change: StreamChange) -> Observation:
-    subject, time, now, before = STREAM_PREFIX + change.name, change.time, change.condition, change.before
-    if now is None or change.settings is None:
-        return deleted(subject, time)
+def of_stream(shared: Observation, name: str, settings: Stream | None) -> Observation:
+    """Return what `of_streams` says, of one of the streams."""
+    namespace, labels = (settings.namespace, settings.labels) if settings else ("", ())
+    return Observation(STREAM_PREFIX + name, shared.time, namespace, labels, *shared[4:])
+
+
+def of_streams(change: StreamChange) -> Observation:
+    """Return what is wrong with each stream of a change. It has no subject, namespace or labels."""
+    time, now, before = change.time, change.condition, change.before
+    if now is None:
+        return deleted("", time)
     troubles: dict[Slot, Trouble] = {}
     unknown, endings = [], {}
     starting = now.video.cause is Cause.STARTING
@@ -76,7 +84,7 @@ def of_stream(change: StreamChange) -> Observation:
         # Copies begin after the stream, and catch up after each outage, so they are given the time of a start.
         detail = "a copy has no place, is not being written, or is catching up"
         troubles[_COPIES] = Trouble("copy_missing", detail, "", time, starting=True, was_working=False)
-    return Observation(subject, time, change.settings.namespace, change.settings.labels, troubles, unknown, endings)
+    return Observation("", time, troubles=troubles, unknown=unknown, endings=endings)
 
 
 def _trouble(finding: Finding, earlier: Finding | None, change: StreamChange, starting: bool) -> Trouble:

@@ -17,6 +17,11 @@ class Timing(NamedTuple):
     clear_after: float = 30.0  # for how long it must then work without a break
 
     @property
+    def to_start(self) -> float:
+        """For how long something may be wrong that has not worked yet."""
+        return self.after * STARTING_FACTOR
+
+    @property
     def window(self) -> float:
         """The longest that a group waits for more members, and the shortest time between two groups of one type."""
         return min(2 * self.after, 10.0)
@@ -97,7 +102,7 @@ class Problem:
         return encoded(vars(self))
 
     def _patience(self, timing: Timing) -> float:
-        return timing.after * (STARTING_FACTOR if self.starting else 1)
+        return timing.to_start if self.starting else timing.after
 
 
 def problem_in(value: bytes) -> Problem:

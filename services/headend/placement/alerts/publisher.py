@@ -11,7 +11,8 @@ from headend.eventlog.log import EventLog, Record, Writer
 from headend.events.alerts import ALERT_PREFIX, KEEP_SECONDS, PROBLEM_PREFIX
 from headend.events.leadership import lead_forever
 from headend.events.topics import ALERT_STATE, STREAM_PREFIX
-from headend.placement.alerts.observations import Observation, deleted, of_machine, of_stream
+from headend.placement.alerts.intake import Intake
+from headend.placement.alerts.observations import deleted
 from headend.placement.alerts.problems import Timing, problem_in
 from headend.placement.alerts.tracker import Tracker, Write
 from headend.placement.api.view import Read
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 MAX_KEPT_BYTES = 128 * 2**20  # of the alerts in the topic, which wait there for operations
 
 _TICK_SECONDS = 0.2
-_MAX_QUEUED = 200_000  # changes, while the topic cannot be written
+_MAX_QUEUED = 200_000  # changes of a stream or a streamer, while the topic cannot be written
 _TIME_HEADER = "headend-time"
 
 
@@ -35,12 +36,13 @@ class Publisher:
 
     def __init__(self, events: EventLog, feed: HealthFeed, timing: Timing, clock: Callable[[], float]) -> None:
         self._events, self._feed, self._timing, self._clock = events, feed, timing, clock
-        self._changes: deque[StreamChange | MachineChange] = deque(maxlen=_MAX_QUEUED)
+        self._changes: deque[StreamChange | MachineChange] = deque()
+        self._queued = 0
         self._kept: dict[str, tuple[float, int]] = {}  # the time and size of each alert in the topic, the oldest first
         self._kept_bytes = 0
         self._errors = ErrorLog(log, "publishing alerts starts over: %s")
         feed.on_stream.append(self._on_stream)
-        feed.on_machine.append(self._changes.append)
+        feed.on_machine.append(self._queue)
 
     async def run(self) -> None:
         await self._feed.complete.wait()
@@ -49,21 +51,31 @@ class Publisher:
 
     def _on_stream(self, change: StreamChange) -> None:
         if change.before is not None or self._feed.complete.is_set():  # `_observe_all` covers the first pass
-            self._changes.append(change)
+            self._queue(change)
+
+    def _queue(self, change: StreamChange | MachineChange) -> None:
+        self._changes.append(change)
+        self._queued += _size(change)
+        while self._queued > max(_MAX_QUEUED, 2 * len(self._feed.conditions)):
+            self._next_change()
+
+    def _next_change(self) -> StreamChange | MachineChange:
+        self._queued -= _size(change := self._changes.popleft())
+        return change
 
     async def _lead(self, writer: Writer) -> None:
         await race(self._publish(writer), writer.deposed())
 
     async def _publish(self, writer: Writer) -> None:
-        tracker = await self._load()
-        await self._feed.view.read(self._observe_all(tracker))
+        intake = Intake(await self._load(), self._timing)
+        await self._feed.view.read(self._observe_all(intake))
         self._errors.clear()
         while True:
             now = self._feed.assessed_until(self._clock())
-            changes = [self._changes.popleft() for _ in range(len(self._changes))]
+            changes = [self._next_change() for _ in range(len(self._changes))]
             records, alert = Write([], None)
-            if changes or tracker.next_due() <= now:  # in a thread, since a large group takes a while
-                records, alert = await asyncio.to_thread(_step, tracker, changes, now)
+            if changes or intake.next_due() <= now:  # in a thread, since a large group takes a while
+                records, alert = await asyncio.to_thread(_step, intake, changes, now)
             if alert:
                 event = records[-1] = records[-1]._replace(headers={_TIME_HEADER: repr(alert.time)})
                 self._keep(event)
@@ -91,21 +103,20 @@ class Publisher:
                     break
         return await asyncio.to_thread(_restored, self._timing, problems)
 
-    def _observe_all(self, tracker: Tracker) -> Read[None]:
+    def _observe_all(self, intake: Intake) -> Read[None]:
         """Bring the stored problems up to the present, where some have ended and others begun."""
         feed, view, now = self._feed, self._feed.view, self._feed.assessed_until(self._clock())
         while self._changes:
-            tracker.observe(_observation(self._changes.popleft()))
+            intake.observe(self._next_change())
             yield
-        for name in list(feed.conditions):
-            known, stream = feed.conditions.get(name), view.planner.state.streams.get(name)
-            if known and stream:
-                condition, time = known
-                tracker.observe(of_stream(StreamChange(name, time, condition, stream.settings, None, None, time)))
+        for changes in feed.present():
+            for change in changes:  # but for the streams whose deletion the feed has yet to tell
+                intake.observe(change._replace(streams={name: each for name, each in change.streams.items() if each}))
             yield
         for name in list(feed.machines):
-            tracker.observe(of_machine(MachineChange(name, now, feed.machines.get(name))))
+            intake.observe(MachineChange(name, now, feed.machines.get(name)))
             yield
+        tracker = intake.tracker
         for subject in list(tracker.subjects):
             existing = view.planner.state.streams if subject.startswith(STREAM_PREFIX) else view.machines
             if subject.partition("/")[2] not in existing:
@@ -133,14 +144,14 @@ class Publisher:
         return deletions
 
 
-def _observation(change: StreamChange | MachineChange) -> Observation:
-    return of_stream(change) if isinstance(change, StreamChange) else of_machine(change)
+def _size(change: StreamChange | MachineChange) -> int:
+    return len(change.streams) if isinstance(change, StreamChange) else 1
 
 
-def _step(tracker: Tracker, changes: list[StreamChange | MachineChange], now: float) -> Write:
+def _step(intake: Intake, changes: list[StreamChange | MachineChange], now: float) -> Write:
     for change in changes:
-        tracker.observe(_observation(change))
-    return tracker.take(now, str(uuid.uuid4()))
+        intake.observe(change)
+    return intake.take(now, str(uuid.uuid4()))
 
 
 def _restored(timing: Timing, values: dict[str, bytes]) -> Tracker:

@@ -101,7 +101,7 @@ class Tracker:
             due, _, problem = heappop(self._timers)
             if self._is_held(problem) and problem.due(self._timing) == due:
                 self._on_due(problem, now)
-        while self._cleared and now - next(iter(self._cleared.values()))[0] > RELAPSE_SECONDS:
+        while self._cleared and now - next(iter(self._cleared.values()))[0] > RELAPSE_SECONDS + self._timing.to_start:
             self._cleared.popitem(last=False)
         for name, group in self._groups.items():
             if group.due(self._timing) <= now:

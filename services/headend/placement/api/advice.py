@@ -47,19 +47,15 @@ def weaknesses(state: State, scope: Scope | None = None) -> Weaknesses:
     return Weaknesses(_shortfalls(state, scope.streamers if scope else state.streamers), together)
 
 
-def advise(state: State, summary: SummarizeLayoutResponse) -> Read[None]:
+def advise(state: State, together: Set[Together], summary: SummarizeLayoutResponse) -> Read[None]:
     """Add the advice to a summary."""
     found = {}
     for name in list(state.streamers):
-        if (streamer := state.streamers.get(name)) and not streamer.offline:
+        if (streamer := state.streamers.get(name)) and streamer.fill_room < 0 and not streamer.offline:
             found[name] = shortfall(streamer, state.streams)
-        yield
+            yield
     short = {name: each for name, each in found.items() if each and name in state.streamers}
     summary.advice.extend(_too_small(state, short, "cannot"))
-    together: set[Together] = set()
-    for name in _streams_among_zones(state):
-        together.update(_together(state, name))
-        yield
     summary.advice.extend(_zones_shared(together, "holds", f" {_CURE}"))
     for entry in summary.streamers if short else ():
         if entry.streamer in short:

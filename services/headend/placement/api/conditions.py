@@ -9,7 +9,7 @@ from headend.model.layout import Role
 from headend.model.roles import COPY_ROLES
 from headend.model.streamer import Connection
 from headend.placement.api.copies import is_short
-from headend.placement.api.health import Health
+from headend.placement.api.health import Assessor, Health, Likeness
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.planner.state.planner_state import State
 from headend.placement.scheduler.inputs import Machine
@@ -61,6 +61,24 @@ class Condition(NamedTuple):
 
 WORKS = Finding(Answer.YES)
 NOT_WANTED = Finding(Answer.NOT_WANTED)
+
+
+class Conditions:
+    """Gives the conditions of many streams, and works them out once for those that are alike."""
+
+    def __init__(self, assessor: Assessor, state: State, machines: Mapping[str, Machine]) -> None:
+        self._assessor, self._state, self._machines = assessor, state, machines
+        self._known: dict[Likeness | None, Condition] = {}
+
+    def of(self, stream: StreamState) -> Condition:
+        likeness = self._assessor.likeness(stream)
+        if (condition := self._known.get(likeness)) is None:
+            health = self._assessor.assess(stream.name)
+            assert health is not None
+            condition = condition_of(stream, health, self._state, self._machines)
+            if likeness and {condition.video.streamer, condition.recording.streamer} <= {"", likeness[0]}:
+                self._known[likeness] = condition
+        return condition
 
 
 def condition_of(stream: StreamState, health: Health, state: State, machines: Mapping[str, Machine]) -> Condition:

@@ -4,22 +4,13 @@ from collections.abc import Mapping
 
 from headend.model.layout import Role
 from headend.model.roles import COPY_ROLES
-from headend.placement.api.view import Read, View
 from headend.placement.planner.rules.demands import INGEST, StreamState
 from headend.placement.scheduler.inputs import Machine
 from headend.wire.health import COPY_INCOMPLETE
 
 
-def count_short_of_copies(view: View) -> Read[int]:
-    """Count the streams of which a copy has no place, is not being written, or is still catching up."""
-    count = 0
-    for stream in list(view.planner.state.streams.values()):
-        count += is_short(stream, view.machines)
-        yield
-    return count
-
-
 def is_short(stream: StreamState, machines: Mapping[str, Machine]) -> bool:
+    """Tell whether a copy has no place, is not being written, or is still catching up."""
     if (dvr := stream.settings.dvr) is None or not dvr.backups or not stream.ingests:
         return False
     ingest_writes = not stream.wanted(Role.DVR_RECORD)

@@ -4,8 +4,9 @@ The state starts from the settings and the layout, and a report counts only for 
 So a stream that was deleted, disabled or moved is never live on the word of a machine that has fallen behind.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from headend.model import bounds
@@ -21,6 +22,14 @@ from headend.v1.layout_pb2 import ROLE_INGEST, StreamLayout
 from headend.v1.streamer_pb2 import StreamStatus
 
 _ORDER = {role: place for place, role in enumerate(Role)}
+_DVR_RECORD, _DVR_BACKUP = Role.DVR_RECORD, Role.DVR_BACKUP
+# How a holder does, in a likeness. One that is awaited has not applied the role, and in time that becomes a failure.
+_LIVE, _NO_VIDEO, _AWAITED, _OVERDUE = object(), object(), object(), object()
+
+# Its first member is the name of the ingest's streamer if that has no video, and otherwise "".
+Likeness = tuple[object, ...]
+# What bears on all of a streamer's roles, its reports, and the machine if they should include each counted role.
+_Standing = tuple[object, Mapping[str, Report], Machine | None]
 
 
 class Failure(NamedTuple):
@@ -62,35 +71,106 @@ def _without_recorder(ingest: Machine | None) -> str:
     return "cannot record: no DVR streamer can take it"
 
 
-def viewers_by_stream(machines: Mapping[str, Machine]) -> Counter[str]:
-    """Add up the viewers that the online streamers report."""
-    viewers: Counter[str] = Counter()
-    for machine in machines.values():
-        if machine.online and machine.reports:
-            viewers.update(machine.reports.viewers)
-    return viewers
+def _holds_twice(stream: StreamState) -> bool:
+    """Tell whether two streamers hold a role other than a backup, so that the order of their names matters."""
+    roles = [role for role in stream.holders.values() if role is not _DVR_BACKUP]
+    return len(set(roles)) < len(roles)
+
+
+class Reported:
+    """What the online streamers report, by stream. Each part is worked out once for one set of machines."""
+
+    def __init__(self, machines: Mapping[str, Machine]) -> None:
+        self.machines = machines
+        self.indexed = False  # every report is
+
+    @cached_property
+    def complaints(self) -> Mapping[str, list[str]]:
+        """The streamers that give an error or a warning."""
+        found: dict[str, list[str]] = {}
+        for streamer, machine in self.machines.items():
+            for stream in machine.reports.troubled if machine.reports and machine.online else ():
+                found.setdefault(stream, []).append(streamer)
+        self.indexed = True
+        return found
+
+    @cached_property
+    def viewers(self) -> Counter[str]:
+        viewers: Counter[str] = Counter()
+        for machine in self.machines.values():
+            if machine.reports and machine.online and (watched := machine.reports.viewers):
+                viewers.update(watched)
+        return viewers
 
 
 class Assessor:
     """Assesses streams by the reports of one moment. The planner may change between two calls."""
 
-    def __init__(
-        self, planner: Planner, layouts: Mapping[str, bytes], machines: Mapping[str, Machine], now: float
-    ) -> None:
-        self._planner, self._layouts, self._machines, self._now = planner, layouts, machines, now
-        self._complaining: defaultdict[str, list[str]] = defaultdict(list)  # the streamers, by stream
-        for streamer, machine in machines.items():
-            for stream in machine.reports.troubled if machine.online and machine.reports else ():
-                self._complaining[stream].append(streamer)
+    def __init__(self, planner: Planner, layouts: Mapping[str, bytes], reported: Reported, now: float) -> None:
+        self._planner, self._layouts, self._machines, self._now = planner, layouts, reported.machines, now
+        self._complaining = reported.complaints
+        self._standings: dict[str, _Standing] = {}
 
-    def suspects(self) -> Iterator[list[str]]:
-        """Yield lists among which are all streams with a failure or a warning, without assessing every stream."""
-        yield [*self._complaining, *self._planner.state.waiting.blocked[Role.DVR_RECORD]]
-        for name, streamer in list(self._planner.state.streamers.items()):
-            if (machine := self._machines.get(name)) and machine.online:
-                applied = machine.reports.roles if machine.reports else {}
-                if machine.reports or machine.config_error:
-                    yield [stream for stream, role in streamer.held.items() if applied.get(stream) is not role]
+    def likeness(self, stream: StreamState) -> Likeness | None:
+        """Return a value that is equal for streams which are assessed alike, or None for one that is like no other.
+
+        It holds all that `assess`, `standby` and `condition_of` read, but for the names of the streamers after the
+        first member. So their answers may be shared if they name no other. It is several times quicker than they are.
+        """
+        name, settings = stream.name, stream.settings
+        if name in self._complaining:
+            return None
+        dvr, layout, blocked = settings.dvr, None, self._planner.state.waiting.blocked
+        copies = dvr and (dvr.backups, stream.wanted(_DVR_RECORD))
+        parts: list[object] = ["", settings.disabled, stream.ingests, settings.standby, copies]
+        for role in stream.possible_roles:
+            parts.append(name in blocked[role])
+        for streamer, role in stream.holders.items():
+            standing, reports, machine = self._standings.get(streamer) or self._standing(streamer)
+            if (report := reports.get(name)) is not None and report.role is not role:
+                return None
+            if report is not None and report.live:
+                parts += role, standing, _LIVE
+                continue
+            layout = layout or self._layout(name)
+            if layout.handovers or (machine is not None and machine.config_error):
+                return None
+            if role is INGEST:
+                parts[0] = streamer
+            if report is not None or machine is None:
+                parts += role, standing, _NO_VIDEO
+            else:
+                parts += role, standing, _OVERDUE if self._is_overdue(layout, streamer, machine) else _AWAITED
+        if len(stream.holders) > 1 and _holds_twice(stream):
+            return None
+        return tuple(parts)
+
+    def _standing(self, streamer: str) -> _Standing:
+        machine = self._machines.get(streamer)
+        reports = machine.reports if machine and machine.online else None
+        facts = machine and (machine.status.connection, reports is None, bool(machine.status.archive_disks))
+        expected = machine if machine and machine.online and (machine.config_error or reports) else None
+        found = self._standings[streamer] = facts, reports.by_stream if reports else {}, expected
+        return found
+
+    def follows_holders(self, stream: StreamState) -> bool:
+        """Tell whether its health stays as it is until the stream, its layout or a holder of a counted role changes."""
+        name, holders = stream.name, stream.holders
+        if any(streamer not in holders for streamer in self._complaining.get(name, ())):
+            return False
+        if all(self._has_video(name, *holder) for holder in holders.items()):
+            return True
+        return not self._layout(name).handovers and not any(
+            self._standing(holder[0])[2] and not (self._report(name, *holder) or self._error(name, *holder))
+            for holder in holders.items()
+        )
+
+    def ingest_entry(self, stream: StreamState) -> StreamStatus | None:
+        """Return `Health.entry` of a stream that has a likeness, and whose ingest has video."""
+        for streamer, role in stream.holders.items():
+            if role is INGEST and (reports := self._machines[streamer].reports):
+                return reports.entry(reports.by_stream[stream.name])
+        return None
 
     def assess(self, name: str) -> Health | None:
         """Return the stream's health, or None if there is no such stream."""
@@ -205,13 +285,19 @@ class Assessor:
             return ""
         if machine.config_error:
             return f"the config is not applied: {machine.config_error}"
-        if machine.reports and machine.reports.complete:
-            assigned = (
-                each.assign_time.seconds for each in self._layout(name).assignments if each.streamer == streamer
-            )
-            if self._now - max(machine.connection_change_time, *assigned, 0) > bounds.MAX_APPLY_SECONDS:
-                return "the config is not applied: look at the agent's log, and at the free space of its --data folder"
+        if machine.reports and self._is_overdue(self._layout(name), streamer, machine):
+            return "the config is not applied: look at the agent's log, and at the free space of its --data folder"
         return ""
+
+    def _is_overdue(self, layout: StreamLayout, streamer: str, machine: Machine) -> bool:
+        """Tell whether a role that the machine leaves out of its reports should have been in them by now."""
+        if not (machine.reports and machine.reports.complete):
+            return False
+        latest = self._now - bounds.MAX_APPLY_SECONDS
+        for each in layout.assignments:
+            if each.streamer == streamer and each.assign_time.seconds >= latest:
+                return False
+        return machine.connection_change_time < latest
 
     def _warners(self, name: str, holders: list[tuple[str, Role]]) -> Iterator[tuple[str, Role, StreamStatus]]:
         for streamer, role in holders:

@@ -5,8 +5,8 @@ from heapq import merge
 
 from headend.access.callers import TRUSTED, Caller
 from headend.model import bounds
-from headend.placement.api.assessing import assessor_of, suspects
-from headend.placement.api.health import Health, viewers_by_stream
+from headend.placement.api.assessing import assessor_of, totals_of
+from headend.placement.api.health import Health
 from headend.placement.api.standbys import standbys_to_proto
 from headend.placement.api.view import Read, View
 from headend.rpc.channel import CHUNK_BYTES
@@ -35,11 +35,11 @@ def list_health(
     assessor = yield from assessor_of(view, now)
     few = request.troubled_only or request.failing_only
     if request.streams or few:
-        ordered = yield from _in_order(list(set(request.streams) or (yield from suspects(assessor))), after)
+        ordered = yield from _in_order(list(set(request.streams) or (yield from totals_of(view, now)).troubled), after)
     else:
         ordered = view.streams_from(after + "\0")
     page, size = ListStreamHealthResponse(revision=view.revision), 0
-    viewers = viewers_by_stream(view.machines)
+    viewers = view.reported.viewers
     standbys = []
     for name in ordered:
         yield
@@ -61,16 +61,6 @@ def list_health(
         if message.stream in by_stream:
             message.standby.CopyFrom(by_stream[message.stream])
     return page
-
-
-def count_failing(view: View, now: float) -> Read[int]:
-    """Return how many streams are failing."""
-    assessor, count = (yield from assessor_of(view, now)), 0
-    for name in (yield from suspects(assessor)):
-        if (health := assessor.assess(name)) and health.state == HEALTH_STATE_FAILING:
-            count += 1
-        yield
-    return count
 
 
 def _in_order(names: list[str], after: str) -> Read[Iterator[str]]:

@@ -6,17 +6,13 @@ from typing import Any
 
 from headend.access.callers import CURRENT_CALLER
 from headend.audit.sender import AuditSender
-from headend.placement.api.advice import advise
-from headend.placement.api.assessing import assessor_of
 from headend.placement.api.capacity.calls import CapacityCalls
-from headend.placement.api.copies import count_short_of_copies
 from headend.placement.api.explain.explanation import explain, is_known
-from headend.placement.api.health_listing import count_failing, list_health
+from headend.placement.api.health_listing import list_health
 from headend.placement.api.listing import Query, count_waiting, list_assignments, list_unmet_demands
 from headend.placement.api.operator_moves import get_drain, rebalance
 from headend.placement.api.preview.previews import Previews
-from headend.placement.api.standbys import count_standbys
-from headend.placement.api.summary import Summaries
+from headend.placement.api.summary import Summaries, with_health
 from headend.placement.api.view import NOT_LEADING, Read, View
 from headend.placement.api.watching import Watch
 from headend.placement.uptime.listing import list_uptime
@@ -87,18 +83,7 @@ class PlacementServicer(PlacementServiceServicer):
         summary = await self._summaries.of(view)
         if not (request.count_copies or request.count_failing or request.count_standbys or request.with_advice):
             return summary
-        counted = api.SummarizeLayoutResponse()
-        counted.MergeFrom(summary)
-        if request.count_copies:
-            counted.streams_short_of_copies = await view.read(count_short_of_copies(view))
-        if request.count_failing:
-            counted.streams_failing = await view.read(count_failing(view, self._clock()))
-        if request.count_standbys:
-            assessor = await view.read(assessor_of(view, self._clock()))
-            await view.read(count_standbys(view.planner, assessor, counted))
-        if request.with_advice:
-            await view.read(advise(view.planner.state, counted))
-        return counted
+        return await view.read(with_health(view, summary, request, self._clock()))
 
     async def ListHistory(self, request: api.ListHistoryRequest, context: Any) -> api.ListHistoryResponse:
         view = await self._view_at(request.min_revision)

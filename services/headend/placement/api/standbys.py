@@ -5,6 +5,7 @@ from heapq import nsmallest
 
 from headend.model.layout import Role
 from headend.placement.api.health import Assessor, Standby
+from headend.placement.api.totals import HealthTotals
 from headend.placement.api.view import Read
 from headend.placement.api.wording import rejection_summary
 from headend.placement.planner import Planner
@@ -26,12 +27,14 @@ def standbys_of(planner: Planner, assessor: Assessor) -> Read[list[Standby]]:
     return standbys
 
 
-def count_standbys(planner: Planner, assessor: Assessor, summary: SummarizeLayoutResponse) -> Read[None]:
+def count_standbys(
+    planner: Planner, assessor: Assessor, totals: HealthTotals, summary: SummarizeLayoutResponse
+) -> Read[None]:
     """Add the counts of standbys to a summary, and the first that are not ready."""
-    standbys = yield from standbys_of(planner, assessor)
-    unready = [each for each in standbys if not each.ready]
-    summary.standbys, summary.standbys_not_ready = len(standbys), len(unready)
-    summary.unready_standbys.extend((yield from standbys_to_proto(planner, nsmallest(MAX_LISTED, unready))))
+    summary.standbys = sum(count for tally, count in totals.counts() if tally.standby is not None)
+    summary.standbys_not_ready = len(totals.unready)
+    first = list(filter(None, map(assessor.standby, nsmallest(MAX_LISTED, totals.unready))))
+    summary.unready_standbys.extend((yield from standbys_to_proto(planner, first)))
 
 
 def standing_in(standbys: Iterable[Standby], lost: Container[str]) -> list[Standby]:

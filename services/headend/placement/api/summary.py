@@ -4,10 +4,14 @@ import asyncio
 from weakref import ref
 
 from headend.model.layout import Role
+from headend.placement.api.advice import Together, advise
+from headend.placement.api.assessing import assessor_now, totals_of
 from headend.placement.api.explain.labels import unknown_labels_in
+from headend.placement.api.standbys import count_standbys
 from headend.placement.api.view import Read, View
 from headend.placement.planner.queries.verdicts import projection
-from headend.v1.placement_pb2 import SummarizeLayoutResponse
+from headend.v1.health_pb2 import HEALTH_STATE_FAILING
+from headend.v1.placement_pb2 import SummarizeLayoutRequest, SummarizeLayoutResponse
 
 
 class Summaries:
@@ -26,6 +30,25 @@ class Summaries:
                 outcome = ref(view), view.outcomes
                 self._summary, self._outcome = await view.read(_counts(view)), outcome
             return self._summary
+
+
+def with_health(
+    view: View, plain: SummarizeLayoutResponse, request: SummarizeLayoutRequest, now: float
+) -> Read[SummarizeLayoutResponse]:
+    """Return a copy of the summary, with the counts and the advice that the request asks for."""
+    summary = SummarizeLayoutResponse()
+    summary.MergeFrom(plain)
+    totals = yield from totals_of(view, now)
+    for tally, count in totals.counts():
+        summary.streams_short_of_copies += count * (request.count_copies and tally.short_of_copies)
+        summary.streams_failing += count * (request.count_failing and tally.state == HEALTH_STATE_FAILING)
+    shared = totals.together.items() if request.with_advice else ()
+    together = {Together(zone, archive, name) for name, zones in shared for zone, archive in zones}
+    if request.count_standbys:
+        yield from count_standbys(view.planner, assessor_now(view, now), totals, summary)
+    if request.with_advice:
+        yield from advise(view.planner.state, together, summary)
+    return summary
 
 
 def _counts(view: View) -> Read[SummarizeLayoutResponse]:

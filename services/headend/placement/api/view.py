@@ -8,7 +8,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from typing import TypeVar
 
 from headend.model.layout import Role
+from headend.placement.api.health import Reported
 from headend.placement.api.stream_labels import StreamLabels
+from headend.placement.api.totals import HealthTotals
 from headend.placement.api.watching import Watch
 from headend.placement.scheduler.inputs import Machine
 from headend.placement.scheduler.scheduler import Outcome, Scheduler
@@ -110,12 +112,22 @@ class View:
         self._waiting_order = SortedNames()
         self._stream_order = SortedNames()
         self._labels = StreamLabels()
+        self._reported = Reported(self.machines)
+        self.totals = HealthTotals()  # read it through `assessing.totals_of`
+
+    @property
+    def reported(self) -> Reported:
+        if self._reported.machines is not self.machines:
+            self._reported = Reported(self.machines)
+        return self._reported
 
     def show(self, outcome: Outcome) -> None:
         """Make an outcome visible and pass it to the watches. Its records must be in the log."""
         for index in (self._stream_order, self._labels):
             index.stale |= self.planner is not self.scheduler.planner
             index.note(outcome.edited)
+        self.totals.stale |= self.planner is not self.scheduler.planner
+        self.totals.note(outcome.edited, outcome.layouts)
         self.revision, self.planner, self._waiting_order.stale = outcome.revision, self.scheduler.planner, True
         self.outcomes += 1
         self.next_outcome.set()

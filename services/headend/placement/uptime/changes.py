@@ -1,9 +1,11 @@
 """Turns a stream's new condition into a change of its history. Pure."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 from headend.model import bounds
 from headend.placement.api.conditions import Answer, Cause, Condition
+from headend.placement.health_feed import StreamChange
 from headend.placement.scheduler.inputs import Machine
 from headend.placement.uptime.history import History
 from headend.placement.uptime.report import ABSENT, DOWN, OFF, UNKNOWN, UP
@@ -12,12 +14,16 @@ from headend.v1.uptime_pb2 import UptimeChange
 
 _AVAILABILITY = {Answer.YES: UP, Answer.NO: DOWN, Answer.UNKNOWN: UNKNOWN, Answer.NOT_WANTED: OFF}
 _MOVE_EXPLAINS_SECONDS = 10
+_BEFORE_CREATION = UptimeChange(video=ABSENT, recording=ABSENT)
 
 
 def change_to(
-    condition: Condition | None, before: Condition | None, time: float, layout: bytes, machines: Mapping[str, Machine]
+    condition: Condition | None, before: Condition | None, time: float, move: str, machines: Mapping[str, Machine]
 ) -> UptimeChange:
-    """Return the change of a stream that has had this condition since `time`, or was deleted then."""
+    """Return the change of a stream that has had this condition since `time`, or was deleted then.
+
+    `move` says why its ingest has just left a streamer, if it has.
+    """
     if condition is None:
         return UptimeChange(time_ms=int(time * 1000), video=ABSENT, recording=ABSENT)
     video, recording = condition.video, condition.recording
@@ -25,7 +31,7 @@ def change_to(
     cause, starting = finding.detail, finding.cause is Cause.STARTING
     if finding.cause in (Cause.INGEST_FAILING, Cause.RECORDER_FAILING):
         cause = f"on {finding.streamer}: {cause}"
-    elif before and video.answer is Answer.NO and (move := _recent_move(layout, time)):
+    elif before and video.answer is Answer.NO and move:
         cause, starting = move if starting else f"{move}; {cause}", False
     elif before and before.video.answer is Answer.YES and video.cause is Cause.STARTING:
         cause = f"the video stopped arriving at {video.streamer}"
@@ -40,22 +46,36 @@ def change_to(
     )
 
 
-def add_change(history: History, name: str, change: UptimeChange, *, is_new: bool) -> None:
-    """Store a change unless it says nothing new. An outage keeps the first cause that explains it.
-
-    `is_new` says that a stream with no history has just been created, and was not merely never observed.
-    """
-    last = history.last(name)
-    if last is None:
-        if change.video == ABSENT:
-            return
-        if is_new:
-            history.add(name, UptimeChange(video=ABSENT, recording=ABSENT))
-    elif (last.video, last.recording) == (change.video, change.recording) and (change.starting or not last.starting):
-        return
+def changes_of(
+    change: StreamChange, layouts: Mapping[str, bytes], machines: Mapping[str, Machine]
+) -> list[tuple[list[str], UptimeChange]]:
+    """Return what the feed's change adds to the histories, each with its streams."""
+    condition, before, time = change.condition, change.before, change.time - change.unnoticed_seconds
+    by_move: defaultdict[str, list[str]] = defaultdict(list)
+    if before and condition and condition.video.answer is Answer.NO:
+        for name in change.streams:
+            by_move[_recent_move(layouts.get(name, b""), time)].append(name)
     else:
-        change.time_ms = max(change.time_ms, last.time_ms)
-    history.add(name, change)
+        by_move[""] = list(change.streams)
+    return [(names, change_to(condition, before, time, move, machines)) for move, names in by_move.items()]
+
+
+def add_change(history: History, names: Iterable[str], change: UptimeChange, *, are_new: bool) -> None:
+    """Store a change of each stream, unless it says nothing new. An outage keeps the first cause that explains it.
+
+    `are_new` says that a stream with no history has just been created, and was not merely never observed.
+    """
+    time_ms, state = change.time_ms, (change.video, change.recording)
+    for alike in history.alike(names):
+        last = history.last(alike[0])
+        if last is None:
+            if change.video == ABSENT:
+                continue
+            history.add(alike, *[_BEFORE_CREATION] * are_new, change)
+        elif (last.video, last.recording) != state or (last.starting and not change.starting):
+            change.time_ms = max(time_ms, last.time_ms)
+            history.add(alike, change)
+            change.time_ms = time_ms
 
 
 def _recent_move(layout: bytes, time: float) -> str:

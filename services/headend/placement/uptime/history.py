@@ -1,10 +1,11 @@
 """Holds each stream's changes and the periods in which somebody watched, as the records of their topic. Pure.
 
 A stream's changes stay encoded, in parts of a few kilobytes. So a change rewrites one small record, and a history
-takes little more memory than its bytes.
+takes little more memory than its bytes. Streams that have always changed together share theirs.
 """
 
-from collections.abc import Container, Generator, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from google.protobuf.message import DecodeError
@@ -25,26 +26,34 @@ class History:
     """The history of all streams. Every edit is noted for `take_records`."""
 
     def __init__(self) -> None:
-        self.parts: dict[str, list[bytes]] = {}  # by stream, oldest first
+        self.parts: dict[str, tuple[bytes, ...]] = {}  # by stream, oldest first
         self.periods: list[tuple[int, int]] = []  # the start and the end of each, in order
         self._first_numbers: dict[str, int] = {}  # of the streams whose first part is not number 0
         self._unwritten: dict[str, bytes | None] = {}
 
-    def load(self, values: Mapping[str, bytes]) -> Generator[None, None, None]:
-        """Take in the topic, and yield often. What lies before a missing or unreadable part is dropped."""
+    def load(self, values: Mapping[str, bytes], own: Callable[[str], str] = str) -> Generator[None, None, None]:
+        """Take in the topic, and yield often. What lies before a missing or unreadable part is dropped.
+
+        `own` gives the copy of a name that is in memory already.
+        """
         later: dict[str, dict[int, bytes]] = {}
+        readable: dict[bytes, tuple[bytes]] = {}
         for key, value in values.items():
             yield
             head, _, digits = key.rpartition("/")
             try:
                 number = int(digits)
-                if f"{head}/" == OBSERVED_PREFIX:
-                    self.periods.append((number, max(number, ObservedRecord.FromString(value).end_ms)))
-                elif key.startswith(STREAM_PREFIX) and UptimeRecord.FromString(value).changes:
+                if key.startswith(STREAM_PREFIX):
+                    if (part := readable.get(value)) is None:
+                        if not UptimeRecord.FromString(value).changes:
+                            continue
+                        part = readable[value] = (value,)
                     if number:
-                        later.setdefault(head[len(STREAM_PREFIX) :], {})[number] = value
+                        later.setdefault(own(head[len(STREAM_PREFIX) :]), {})[number] = part[0]
                     else:
-                        self.parts[head[len(STREAM_PREFIX) :]] = [value]
+                        self.parts[own(head[len(STREAM_PREFIX) :])] = part
+                elif f"{head}/" == OBSERVED_PREFIX:
+                    self.periods.append((number, max(number, ObservedRecord.FromString(value).end_ms)))
             except (DecodeError, ValueError):
                 continue
         self.periods.sort()
@@ -54,7 +63,7 @@ class History:
             first = last = max(found)
             while first - 1 in found:
                 first -= 1
-            self.parts[name], self._first_numbers[name] = [found.pop(n) for n in range(first, last + 1)], first
+            self.parts[name], self._first_numbers[name] = tuple(map(found.pop, range(first, last + 1))), first
             self._unwritten.update((_key(name, number), None) for number in found)
 
     def last(self, name: str) -> UptimeChange | None:
@@ -70,21 +79,32 @@ class History:
                 break
         return found
 
-    def add(self, name: str, change: UptimeChange) -> None:
-        """Append a change, which must not be older than the stream's last."""
-        parts = self.parts.setdefault(name, [])
-        encoded = UptimeRecord(changes=[change]).SerializeToString()
+    def add(self, names: Sequence[str], *changes: UptimeChange) -> None:
+        """Append changes to streams that have equal parts, and go on sharing them. None may precede the last."""
+        parts = self.parts.get(names[0], ())
+        encoded = UptimeRecord(changes=changes).SerializeToString()
         if parts and len(parts[-1]) + len(encoded) <= _PART_BYTES:
-            parts[-1] += encoded  # two encoded messages in a row are their merger
+            parts = (*parts[:-1], parts[-1] + encoded)  # two encoded messages in a row are their merger
         else:
-            parts.append(encoded)
-        self._unwritten[_key(name, self._first_numbers.get(name, 0) + len(parts) - 1)] = parts[-1]
-        self._drop_oldest(name, len(parts) - _MOST_PARTS)
+            parts = (*parts, encoded)
+        last, firsts = len(parts) - 1, self._first_numbers
+        for name in names:
+            self.parts[name] = parts
+            self._unwritten[f"{STREAM_PREFIX}{name}/{firsts.get(name, 0) + last}"] = parts[-1]
+        for name in names if len(parts) > _MOST_PARTS else ():
+            self._drop_oldest(name, len(parts) - _MOST_PARTS)
+
+    def alike(self, names: Iterable[str]) -> Iterable[list[str]]:
+        """Group streams by their parts."""
+        groups: defaultdict[int, list[str]] = defaultdict(list)
+        for name in names:
+            groups[id(self.parts.get(name))].append(name)
+        return groups.values()
 
     def rename(self, old: str, new: str) -> None:
         """Give a history another name. It replaces that of a deleted stream which had the name."""
         self._drop_oldest(new, len(self.parts.get(new, ())))
-        self.parts[new] = parts = list(self.parts[old])
+        self.parts[new] = parts = self.parts[old]
         self._unwritten.update((_key(new, number), part) for number, part in enumerate(parts))
         self._drop_oldest(old, len(parts))
 
@@ -110,8 +130,10 @@ class History:
             parts, last = self.parts[name], None if name in existing else self.last(name)
             if last and last.video == AVAILABILITY_ABSENT and last.time_ms < oldest:
                 self._drop_oldest(name, len(parts))
+                continue
             while len(parts) > 1 and UptimeRecord.FromString(parts[1]).changes[0].time_ms <= oldest:
                 self._drop_oldest(name, 1)
+                parts = parts[1:]
             size += sum(map(len, parts))
             if len(parts) > 1:
                 longer.append(name)
@@ -139,9 +161,8 @@ class History:
             return
         first = self._first_numbers.pop(name, 0)
         self._unwritten.update((_key(name, number), None) for number in range(first, first + count))
-        del self.parts[name][:count]
-        if self.parts[name]:
-            self._first_numbers[name] = first + count
+        if kept := self.parts[name][count:]:
+            self.parts[name], self._first_numbers[name] = kept, first + count
         else:
             del self.parts[name]
 

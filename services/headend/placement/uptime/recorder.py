@@ -5,14 +5,15 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from itertools import islice
+from copy import deepcopy
+from itertools import filterfalse, islice
 
 from headend.eventlog.log import DeposedError, EventLog, LogError, Writer
 from headend.events.leadership import lead_forever
 from headend.events.topics import PULSE, PULSE_SECONDS, UPTIME
 from headend.placement.api.view import Read, SortedNames
 from headend.placement.health_feed import HealthFeed, StreamChange
-from headend.placement.uptime.changes import add_change, change_to
+from headend.placement.uptime.changes import add_change, change_to, changes_of
 from headend.placement.uptime.history import History
 from headend.placement.uptime.report import ABSENT
 from headend.rpc.refusal import RefusalError, unavailable
@@ -30,6 +31,7 @@ _EXPIRE_SECONDS = 600
 _LOAD_WAIT_SECONDS = 3.0
 _FEED_WAIT_SECONDS = 1.5
 _SPARE_CHANGES = 10_000
+_NAMES_PER_STEP = 500
 _TURN_SECONDS, _REST_SECONDS = 0.002, 0.004
 
 
@@ -43,7 +45,8 @@ class Recorder:
         self._history: History | None = None
         self._loaded = asyncio.Event()
         self._editing = asyncio.Lock()
-        self._changes: list[tuple[str, UptimeChange]] = []  # that the history has not taken in
+        self._changes: list[tuple[list[str], UptimeChange]] = []  # that the history has not taken in
+        self._waited = 0  # the changes of a stream since the history was last there
         self._missed_changes = False
         self._older: set[str] = set()  # the streams that may be older than this term, until each has been noted
         self._heard: list[tuple[float, float]] = []  # the periods in which inventory was, from the last that is stored
@@ -83,14 +86,12 @@ class Recorder:
         return history, periods, until
 
     def _note(self, change: StreamChange) -> None:
-        name, view = change.name, self.view
-        layout = view.layouts.get(name, b"")
-        time = change.time - change.unnoticed_seconds
-        self._changes.append((name, change_to(change.condition, change.before, time, layout, view.machines)))
+        self._changes += changes_of(change, self.view.layouts, self.view.machines)
         if change.before and change.condition and change.before.video.answer is not change.condition.video.answer:
             self._hear(change.time)  # only inventory can have told
-        if self._history is None and len(self._changes) > 3 * len(self._feed.conditions) + _SPARE_CHANGES:
-            self._changes, self._missed_changes = [], True
+        self._waited = self._waited + len(change.streams) if self._history is None else 0
+        if self._waited > 3 * len(self._feed.conditions) + _SPARE_CHANGES:
+            self._changes, self._missed_changes, self._waited = [], True, 0
 
     def _hear(self, when: float) -> None:
         if self._heard and when - self._heard[-1][1] <= LONGEST_SILENCE_SECONDS:
@@ -144,8 +145,11 @@ class Recorder:
                 if batch.caught_up:
                     break
         history = History()
-        await self._in_turns(history.load(values))
+        await self._in_turns(history.load(values, self._own_name))
         return history
+
+    def _own_name(self, name: str) -> str:
+        return stream.name if (stream := self.view.planner.state.streams.get(name)) else name
 
     async def _in_turns(self, work: Read[None]) -> None:
         """Do long work with rests, in which a commit can pass through the event loop without waiting at each step."""
@@ -165,13 +169,15 @@ class Recorder:
         if self._missed_changes:
             self._changes, self._missed_changes, self._heard = [], False, [(now, now)]
             self._older = set(view.planner.state.streams)
-            for name in list(self._feed.conditions):
-                if found := self._feed.conditions.get(name):
-                    self._changes.append((name, change_to(found[0], None, now, b"", view.machines)))
+            for changes in self._feed.present():
+                for change in changes:
+                    self._changes += changes_of(change._replace(time=now), view.layouts, view.machines)
                 yield
-        for name in list(history.parts):
-            if name not in view.planner.state.streams and name not in self._feed.conditions:
-                self._changes.append((name, change_to(None, None, self._heard[0][0], b"", {})))
+        names, deletion = list(history.parts), change_to(None, None, self._heard[0][0], "", {})
+        for start in range(0, len(names), _NAMES_PER_STEP):
+            some = filterfalse(view.planner.state.streams.__contains__, names[start : start + _NAMES_PER_STEP])
+            if gone := [name for name in some if name not in self._feed.conditions]:
+                self._changes.append((gone, deletion))
             yield
 
     async def _take_in(self, history: History) -> float:
@@ -197,13 +203,26 @@ class Recorder:
                 restarted.add(new)
                 self.order.stale = True
             yield
-        for noted, change in self._changes[:count]:  # they stay listed until all are in, since a caller may cancel
-            name = renamed.get(noted, noted)
-            if change.starting and noted in restarted:
-                change.cause = "it restarted under a new name"
-            if name == noted or change.video != ABSENT or name not in streams:
-                self.order.stale |= name not in history.parts
-                add_change(history, name, change, is_new=noted not in self._older)
-            self._older.discard(noted)
+        for names, change in self._changes[:count]:  # they stay listed until all are in, since a caller may cancel
+            apart = (renamed.keys() & names) | restarted.intersection(names) if renamed else set()
+            self._add(history, [name for name in names if name not in apart] if apart else names, change)
+            for noted in sorted(apart):
+                name, own = renamed.get(noted, noted), deepcopy(change)
+                if change.starting and noted in restarted:
+                    own.cause = "it restarted under a new name"
+                if name == noted or change.video != ABSENT or name not in streams:
+                    self.order.stale |= name not in history.parts
+                    add_change(history, [name], own, are_new=noted not in self._older)
+                self._older.discard(noted)
             yield
         del self._changes[:count]
+        self._older = self._older or set()  # an emptied set keeps its size
+
+    def _add(self, history: History, names: list[str], change: UptimeChange) -> None:
+        count, older = len(history.parts), self._older.intersection(names)
+        if older:
+            add_change(history, [name for name in names if name in older], change, are_new=False)
+            self._older -= older
+        if len(older) < len(names):
+            add_change(history, filterfalse(older.__contains__, names), change, are_new=True)
+        self.order.stale |= len(history.parts) != count

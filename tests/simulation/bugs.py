@@ -9,6 +9,7 @@ from headend.inventory.outbox.relay import Relay
 from headend.placement.scheduler.scheduler import Scheduler
 from headend.renderer.fleet import Fleet
 from headend.renderer.inputs import EMPTY_LAYOUT
+from headend.renderer.records import Records
 from headend.serving.progress import Progress
 from headend.v1.events_pb2 import StreamerRecord, StreamRecord
 from headend.v1.stream_pb2 import PREEMPTION_STOP
@@ -75,11 +76,16 @@ class FleetThatMissesSettings(Fleet):
         return found and found[1] is not EMPTY_LAYOUT
 
 
-class FleetThatShortensRetentionAtOnce(Fleet):
-    def _record(self, name):
-        if record := super()._record(name):
+class RecordsWithoutEarlierRetentions(Records):
+    def parsed(self, name):
+        if record := super().parsed(name):
             record.ClearField("earlier_retentions")
         return record
+
+
+class FleetThatShortensRetentionAtOnce(Fleet):
+    def __init__(self, archive_grace):
+        super().__init__(archive_grace, RecordsWithoutEarlierRetentions)
 
 
 class FleetThatTrustsTheLastReport(Fleet):

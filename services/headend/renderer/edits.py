@@ -1,9 +1,10 @@
 """Collects what one step changes in the configs. The edges of a stream get the same entry, so they share an edit."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from headend.renderer.config import Config, Edit
+from headend.renderer.inputs import Holder
 from headend.renderer.layouts import Edges
 
 
@@ -44,6 +45,17 @@ class Edits:
         self.unrendered: dict[str, None] = {}
         self._configs = configs
         self._of_edges: dict[tuple[Edges, Edges], EdgeEdits] = {}
+
+    def rendered(self, holders: Sequence[Holder]) -> Sequence[Holder]:
+        """Returns the holders that have a config, and notes the others."""
+        configs = self._configs
+        found = []
+        for holder in holders:
+            if holder.streamer in configs:
+                found.append(holder)
+            else:
+                self.unrendered[holder.streamer] = None
+        return found
 
     def of_edges(self, before: Edges, after: Edges) -> EdgeEdits:
         if (found := self._of_edges.get((before, after))) is None:

@@ -42,7 +42,7 @@ _Stale = dict[str, None]  # the streams to render, in an order that does not var
 class Fleet:
     """Holds the streams, layouts and machines of the last step, and the configs that have been rendered from them."""
 
-    def __init__(self, archive_grace: timedelta) -> None:
+    def __init__(self, archive_grace: timedelta, records_type: type[Records] = Records) -> None:
         self.cluster_id = ""
         self.revision = 0
         self.secret_unreadable = False  # the cluster's secret cannot be read, so no config is fit to be sent
@@ -51,8 +51,9 @@ class Fleet:
         self.changed: Iterable[str] = ()
         self.holds = Holds(archive_grace)
         self._configs: dict[str, Config] = {}
-        self._records = Records()
+        self._records = records_type()
         self._former_names = self._records.former_names
+        self._on_hold, self._renamed = self.holds.streams(), self._former_names.owners()
         self._layouts = Layouts()
         self._context = RenderContext(archive_grace, Keys(versions_of=self._records.key_versions))
 
@@ -270,9 +271,24 @@ class Fleet:
         stale.update(dict.fromkeys(former.of_any(stale.keys())))
         stale.update(dict.fromkeys(sorted(former.owners_of(stale.keys()) | former.owners_of(moved.keys()))))
         for count, name in enumerate(chain(stale, filterfalse(stale.__contains__, moved)), 1):
-            self._refresh(name, moved.get(name), name in stale, edits)
+            if (before := moved.get(name)) is EMPTY_LAYOUT:
+                self._add(name, edits)
+            else:
+                self._refresh(name, before, name in stale, edits)
             if not count % SLICE:
                 yield
+
+    def _add(self, name: str, edits: Edits) -> None:
+        """Notes the entries of a stream that had no layout."""
+        layout = self._layouts.by_stream[name]
+        edges = edits.of_edges((), layout.edges) if layout.edges else None
+        holders, for_edges = edits.rendered(layout.holders), edges is not None and edges.wanted
+        if holders or for_edges:
+            entries = self._entries(name, layout, holders, for_edges)
+            if edges:
+                edges.replace(name, entries.pop(EDGES, None))
+            for streamer, entry in entries.items():
+                edits.of_holder[streamer].add(name, entry)
 
     def _refresh(self, name: str, before: Layout | None, stale: bool, edits: Edits) -> None:
         """Notes how one stream's entries change. Unless it is `stale`, only its layout has changed, from `before`."""
@@ -285,19 +301,12 @@ class Fleet:
             else:
                 edges.replace(name, self._entries(name, layout, (), for_edges=True).get(EDGES))
             return
-        holders, for_edges = [], edges is not None and edges.wanted
-        for holder in layout.holders:
-            if holder.streamer in configs:
-                holders.append(holder)
-            else:
-                edits.unrendered[holder.streamer] = None
+        holders, for_edges = edits.rendered(layout.holders), edges is not None and edges.wanted
         entries = self._entries(name, layout, holders, for_edges) if holders or for_edges else {}
         if edges:
             edges.replace(name, entries.pop(EDGES, None))
-        for streamer in dict.fromkeys(holder.streamer for holder in before.holders) if before.holders else ():
-            if streamer not in configs:
-                edits.unrendered[streamer] = None
-            elif (old := configs[streamer].entries.get(name)) != (new := entries.pop(streamer, None)):
+        for streamer in dict.fromkeys(holder.streamer for holder in edits.rendered(before.holders)):
+            if (old := configs[streamer].entries.get(name)) != (new := entries.pop(streamer, None)):
                 edits.of_holder[streamer].replace(name, old, new)
         for streamer, entry in entries.items():
             edits.of_holder[streamer].add(name, entry)
@@ -306,25 +315,22 @@ class Fleet:
         """Returns a stream's entries for some of its holders, and perhaps that for `EDGES`."""
         context, own = self._context, None  # the record, unless it is a former name's or cannot be read
         try:
-            record = self._record(name)
+            record = self._records.parsed(name)
             if record is None or not record.renamed_to:
                 entries, own = render(name, record, layout, context, holders, for_edges), record
-            elif present := self._record(record.renamed_to):
+            elif present := self._records.parsed(record.renamed_to):
                 entries = render_former(name, present, holders, context)
             else:
                 entries = render_unreadable(name, holders)
         except DecodeError:
             log.warning("skipped the unreadable record of the stream %r", name)
             entries = render_unreadable(name, holders)
-        if holds := self.holds.of(name):
+        if name in self._on_hold:
             exists = own is not None and not own.HasField("delete_time")
-            entries = with_holds(name, entries, holds, context, takes_links=exists)
-        if former := self._former_names.of(name):
-            entries = with_former(entries, former, self._layouts.by_stream, context)
+            entries = with_holds(name, entries, self.holds.of(name), context, takes_links=exists)
+        if name in self._renamed:
+            entries = with_former(entries, self._former_names.of(name), self._layouts.by_stream, context)
         return entries
-
-    def _record(self, name: str) -> StreamRecord | None:
-        return self._records.parsed(name)
 
     def _publish(self, step: Step, edits: Edits, unlisted: list[str]) -> None:
         changed, secret = edits.by_streamer(), self.secret

@@ -4,7 +4,7 @@ Placement sees such a folder as an orphan, and gives its machine the cleanup rol
 the stream that owns it, and serves it. That takes only fields that every agent knows.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from headend.renderer.entries import RenderContext, render
 from headend.renderer.inputs import UNKNOWN_MACHINE, Holder, Layout
@@ -40,6 +40,10 @@ class FormerNames:
 
     def owner_of(self, name: str) -> str:
         return self._owners.get(name, "")
+
+    def owners(self) -> Container[str]:
+        """Returns a live view of the streams that have a former name."""
+        return self._names.keys()
 
     def owners_of(self, names: Collection[str]) -> set[str]:
         return {self._owners[name] for name in self._owners.keys() & names}

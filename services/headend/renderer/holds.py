@@ -5,7 +5,7 @@ older streamer reads as no rule at all, and so as "delete nothing".
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -44,6 +44,10 @@ class Holds:
 
     def of(self, name: str) -> Sequence[Held]:
         return sorted(held.values(), key=lambda hold: hold[:2]) if (held := self._by_stream.get(name)) else ()
+
+    def streams(self) -> Container[str]:
+        """Returns a live view of the streams that have a hold."""
+        return self._by_stream.keys()
 
     def all_keys(self) -> list[str]:
         return [key for held in self._by_stream.values() for key in held]

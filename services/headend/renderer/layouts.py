@@ -32,7 +32,7 @@ class LayoutParser:
 
     def parse(self, name: str, value: bytes) -> Layout:
         """Raises DecodeError if the record is damaged."""
-        text = name.encode(errors="surrogatepass")
+        text = name.encode()
         pattern = len(text), len(value), value.replace(text, _PLACEHOLDER)
         if (layout := self._by_pattern.get(pattern)) is not None:
             return layout

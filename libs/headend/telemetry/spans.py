@@ -7,6 +7,7 @@ import logging
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -67,5 +68,6 @@ def next_trace_context(trace_context: TraceContext) -> TraceContext:
     return after
 
 
+@lru_cache(maxsize=16)  # each step of a write parses the same text
 def _context(traceparent: str) -> Context:
     return _W3C.extract({TRACEPARENT: traceparent})

@@ -9,7 +9,7 @@ The renderer stores nothing. It rebuilds its state from the two topics, in this 
 - `config` keeps each streamer's entries, a version, and a short history of changes.
 - `service` sends each watcher the difference from its version, or a snapshot, and answers through `locating`.
 
-`step_reader`, `deliveries` and `service` do I/O or read the clock. The rest is pure. These always hold:
+`step_reader`, `watches` and `service` do I/O or read the clock. The rest is pure. These always hold:
 
 - A layout is never rendered before its settings, and a step is seen whole or not at all.
 - Within one cluster, the revision that is served never goes back.

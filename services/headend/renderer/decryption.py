@@ -5,10 +5,10 @@ To skip such a record would take a stream for deleted, or leave it with old sett
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 
-from headend.encryption.cipher import MissingKeyError
+from headend.encryption.cipher import MARK, MissingKeyError
 from headend.encryption.key_file import KeyFile
 from headend.eventlog.log import Batch, EventLog, LogError, Record
 from headend.events.encrypted import decrypted
@@ -35,6 +35,9 @@ class Decryption:
         checkpoint: Record | None = None  # one that is held back, while no record has followed it
         async with aclosing(self._events.read(CLUSTER_CHANGES)) as batches:
             async for records, caught_up in batches:
+                if not (locked or self.problem or _any_encrypted(records)):
+                    yield Batch(records, caught_up)
+                    continue
                 cipher, opened = self._key_file.cipher, []
                 for record in records:
                     checkpoint = record if locked and record.key == CHECKPOINT_KEY else None
@@ -69,3 +72,8 @@ class Decryption:
                         self._error_log(self.problem)
                     await asyncio.sleep(_POLL_SECONDS)
         raise LogError(self.problem)
+
+
+def _any_encrypted(records: Sequence[Record]) -> bool:
+    """Searches all the values at once. A mark that two of them make up between them costs only the slower way."""
+    return MARK in b"".join([value for _, value, _ in records if value])

@@ -24,7 +24,7 @@ from headend.renderer.keys import Keys
 from headend.renderer.layouts import LayoutParser, Layouts
 from headend.renderer.pairing import Step, Values
 from headend.renderer.records import Records
-from headend.v1.events_pb2 import ClusterRecord, StreamerRecord, StreamRecord
+from headend.v1.events_pb2 import ClusterRecord, StreamerRecord
 from headend.v1.renderer_pb2 import FormerArchive
 from headend.v1.stream_pb2 import Stream
 
@@ -49,6 +49,7 @@ class Fleet:
         self.half_applied = False  # a step is under way, or has failed
         # The streamers whose configs the last step changed or, where they are not rendered, may have changed.
         self.changed: Iterable[str] = ()
+        self.gone: Iterable[str] = ()  # the streamers that it left neither listed nor with a role
         self.holds = Holds(archive_grace)
         self._configs: dict[str, Config] = {}
         self._records = records_type()
@@ -127,10 +128,6 @@ class Fleet:
         """Tells whether the streamer is listed or has an entry. It may render its `config`."""
         return streamer in self._context.machines or bool(self.config(streamer).entries)
 
-    def mentions(self, streamer: str) -> bool:
-        """Tells whether the streamer is listed or has a role. Any other has an empty config."""
-        return streamer in self._context.machines or self._layouts.has_role(streamer)
-
     def may_run_standbys(self, streamer: str) -> bool:
         """Tells whether the streamer's config may hold the standby role, at no cost for one that never did."""
         return self._layouts.was_standby(streamer)
@@ -181,6 +178,9 @@ class Fleet:
             edits.of_holder.update((streamer, Edit()) for streamer, config in self._configs.items() if config.entries)
         yield from self._take_settings(settings, stale, unlisted)
         yield from self._take_layouts(layouts, moved)
+        if step.disposable:  # so that the entries reuse their memory
+            for values in (settings, layouts, step.settings, step.layouts):
+                values.clear()
         if step.whole and not self._configs:
             edits.unrendered = dict.fromkeys(self._layouts.streamers())
         else:
@@ -341,7 +341,8 @@ class Fleet:
         for streamer in unlisted:
             if not self._configs.get(streamer, _EMPTY).entries:
                 self._configs.pop(streamer, None)
-        self._layouts.forget(unlisted)
+        self.gone = [each for each in unlisted if each not in self.machines and not self._layouts.has_role(each)]
+        self._layouts.forget(self.gone)
         self.half_applied = False
 
 

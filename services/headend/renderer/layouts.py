@@ -28,7 +28,7 @@ class LayoutParser:
 
     def __init__(self) -> None:
         self._by_pattern: dict[tuple[int, int, bytes], Layout] = {}
-        self._room = MAX_PATTERN_BYTES
+        self._bytes = 0
 
     def parse(self, name: str, value: bytes) -> Layout:
         """Raises DecodeError if the record is damaged."""
@@ -39,9 +39,11 @@ class LayoutParser:
         message = parse_record(StreamLayout, name, value)
         layout = layout_of(message)
         # The name may also occur by chance, as within a streamer's. Then another name there would mean something else.
-        if self._room > 0 and value.count(text) == 1 + len(message.assignments) + len(message.changes):
+        if value.count(text) == 1 + len(message.assignments) + len(message.changes):
             self._by_pattern[pattern] = layout
-            self._room -= len(pattern[2]) + _PATTERN_OVERHEAD_BYTES
+            self._bytes += len(value) + _PATTERN_OVERHEAD_BYTES
+            if self._bytes > MAX_PATTERN_BYTES:
+                self._by_pattern, self._bytes = {}, 0
         return layout
 
 
@@ -113,5 +115,5 @@ class Layouts:
         return streamer in self._ever_standby
 
     def forget(self, streamers: Iterable[str]) -> None:
-        """Drops what is remembered of these deleted streamers, unless they still have a role."""
-        self._ever_standby.difference_update(each for each in streamers if each not in self._by_holder)
+        """Drops what is remembered of streamers that are not listed and have no role."""
+        self._ever_standby.difference_update(streamers)

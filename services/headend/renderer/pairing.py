@@ -30,6 +30,7 @@ class Step:
     revision: int  # the layout's
     whole: bool = False  # whatever it does not list is gone
     trace: TraceContext = field(default_factory=dict, compare=False)  # of the writes that the layouts answer
+    disposable: bool = field(default=False, compare=False)  # its records may be dropped once they have been read
 
 
 class _CommitQueue:
@@ -91,7 +92,7 @@ class Pairing:
         values, _ = self._settings.release(settings)
         plans, trace = self._layouts.release(layouts)
         # A replay ends in a write that may be days old.
-        return Step(values, plans, planned[0], planned[1], whole, {} if whole else trace)
+        return Step(values, plans, planned[0], planned[1], whole, {} if whole else trace, disposable=True)
 
     def has_inexact_pair(self, cluster_id: str, revision: int) -> bool:
         """Tells whether `take` would release a layout if it did not have to be exact."""

@@ -11,34 +11,24 @@ _NAME_FRAMING_BYTES = 3
 
 def chunks(update: Update, cluster_id: str, revision: int, chunk_bytes: int) -> Iterator[bytes]:
     """Yields an update as one or more `WatchConfigResponse`s. Each is made only when it is asked for."""
-    entries: list[bytes] = []
-    removed: list[str] = []
-    size = 0
-
-    def chunk(last: bool) -> bytes:
-        rest = WatchConfigResponse(
-            removed=removed,
-            version=update.version,
-            snapshot=update.snapshot,
-            last_chunk=last,
-            revision=revision,
-            cluster_id=cluster_id,
-        )
-        return b"".join(entries) + rest.SerializeToString()
-
-    for entry in update.entries:
+    rest = WatchConfigResponse()  # setting its fields is faster than keyword arguments
+    rest.version, rest.snapshot, rest.revision, rest.cluster_id = update.version, update.snapshot, revision, cluster_id
+    entries, start, size = update.entries, 0, 0
+    for end, length in enumerate(map(len, entries)):
         if size >= chunk_bytes:
-            yield chunk(last=False)
-            entries, size = [], 0
-        entries.append(entry)
-        size += len(entry)
+            yield b"".join(entries[start:end]) + rest.SerializeToString()
+            start, size = end, 0
+        size += length
+    streams = b"".join(entries[start:])
     for name in update.removed:
         if size >= chunk_bytes:
-            yield chunk(last=False)
-            entries, removed, size = [], [], 0
-        removed.append(name)
+            yield streams + rest.SerializeToString()
+            del rest.removed[:]
+            streams, size = b"", 0
+        rest.removed.append(name)
         size += len(name) + _NAME_FRAMING_BYTES
-    yield chunk(last=True)
+    rest.last_chunk = True
+    yield streams + rest.SerializeToString()
 
 
 def page(config: Config, after: str, most: int, chunk_bytes: int) -> tuple[bytes, str]:

@@ -2,12 +2,10 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import chain
 
 import grpc
 
@@ -18,7 +16,7 @@ from headend.audit.sender import AuditSender
 from headend.encryption.key_file import NO_KEY_FILE, KeyFile
 from headend.eventlog.log import EventLog
 from headend.events.lag import lags
-from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX
+from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES
 from headend.model import bounds
 from headend.model.names import valid_stream_name, valid_streamer_name
 from headend.renderer import links, locating, responses
@@ -27,7 +25,6 @@ from headend.renderer.archive_moves import archive_move
 from headend.renderer.auditing import record_archive_key, record_link, record_swap
 from headend.renderer.clients import Clients
 from headend.renderer.config import Config
-from headend.renderer.deliveries import Deliveries, record_delivery
 from headend.renderer.entries import RenderContext
 from headend.renderer.fleet import Fleet
 from headend.renderer.holds import add_held_copies
@@ -35,6 +32,7 @@ from headend.renderer.inputs import Layout
 from headend.renderer.pairing import Step
 from headend.renderer.source_tests import create_source_test, open_ticket
 from headend.renderer.step_reader import StepReader
+from headend.renderer.watches import Watches, record_delivery
 from headend.rpc.channel import CHUNK_BYTES
 from headend.rpc.refusal import RefusalError, checked, exhausted, not_found, unavailable
 from headend.serving import paging
@@ -109,8 +107,7 @@ class Renderer:
         self._fleet = self._new_fleet()
         self._keyring = keyring or Keyring()
         self._progress = progress_type("the renderer has not yet read the settings and a layout of the same cluster")
-        self._watches: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
-        self._deliveries = Deliveries()
+        self._watches = Watches()
         self._clients = Clients(self._fleet, self._keyring, clock)
         self._rendering = asyncio.Lock()
 
@@ -155,9 +152,7 @@ class Renderer:
         self._reader, self._fleet = StepReader(self._events, self._key_file), self._new_fleet()
         self._clients = Clients(self._fleet, self._keyring, self._clock)
         self._started, self._change_times = self._clock(), {}
-        for watches in self._watches.values():
-            for woken in watches:
-                woken.set()
+        self._watches.wake(self._watches.streamers(), {})
 
     def health(self) -> Health:
         if not (self._progress.why_not or self._tokens_loaded()):
@@ -175,7 +170,7 @@ class Renderer:
         return Health(ready=True)
 
     async def readings(self) -> AsyncIterator[Reading]:
-        yield Reading(Gauge.WATCHES, sum(map(len, self._watches.values())))
+        yield Reading(Gauge.WATCHES, len(self._watches))
         async for reading in lags(self._events, "renderer", lambda: self._fleet.revision, CLUSTER_CHANGES, ASSIGNMENTS):
             yield reading
 
@@ -204,19 +199,13 @@ class Renderer:
             await _with_pauses(fleet.apply(step))
             trace = next_trace_context(step.trace)
         self._change_times.update(dict.fromkeys(fleet.changed, self._clock()))
-        deleted = (key.removeprefix(STREAMER_PREFIX) for key, value in step.settings.items() if value is None)
-        for streamer in list(self._change_times) if step.whole else chain(fleet.changed, deleted):
-            if not fleet.mentions(streamer):
-                self._change_times.pop(streamer, None)
+        for streamer in fleet.gone:
+            self._change_times.pop(streamer, None)
         if fleet.secret_unreadable:
             self._progress.suspend("the renderer cannot read the record of the cluster")
             return
         self._progress.advance(fleet.revision)
-        streamers = fleet.changed if fleet.cluster_id == cluster_id else self._watches
-        watches = [woken for streamer in streamers for woken in self._watches.get(streamer, ())]
-        self._deliveries.add(watches, trace)
-        for woken in watches:
-            woken.set()
+        self._watches.wake(fleet.changed if fleet.cluster_id == cluster_id else self._watches.streamers(), trace)
 
     @asynccontextmanager
     async def _between_steps(self) -> AsyncIterator[Fleet]:
@@ -241,13 +230,11 @@ class Renderer:
         """Serve `WatchConfig`. Each chunk is a serialized `WatchConfigResponse`."""
         streamer, version = checked("streamer", request.streamer, valid_streamer_name), request.version
         await self._progress.reach(request.min_revision)
-        fleet, woken, cluster_id = self._fleet, asyncio.Event(), ""
-        self._watches[streamer].add(woken)
+        fleet, watch, cluster_id = self._fleet, self._watches.open(streamer), ""
         try:
             while fleet is self._fleet:
                 config = await self._config(streamer)
-                woken.clear()
-                pending, revision = self._deliveries.take(woken), fleet.revision
+                pending, revision = watch.take(), fleet.revision
                 if config.version != version or fleet.cluster_id != cluster_id:
                     # After a downgrade, the agent's watch may come before its report does.
                     hides = not request.knows_standby and fleet.may_run_standbys(streamer)
@@ -259,13 +246,10 @@ class Renderer:
                     del update, chunk  # they may be large, and the wait long
                     if pending:
                         record_delivery(pending, streamer, revision)
-                await woken.wait()
+                await watch.woken
             raise unavailable(_CRASHED)
         finally:
-            self._deliveries.take(woken)
-            self._watches[streamer].discard(woken)
-            if not self._watches[streamer]:
-                del self._watches[streamer]
+            self._watches.close(streamer, watch)
 
     async def _get_config(self, request: GetConfigRequest, _context: object) -> bytes:
         streamer = checked("streamer", request.streamer, valid_streamer_name)
@@ -291,8 +275,8 @@ class Renderer:
         due = self._clock() - bounds.MAX_APPLY_SECONDS
         stale = []
         for name, version in request.versions.items():
-            if self._change_times.get(name, self._started) > due:  # spares rendering it
-                continue
+            if not self._fleet.is_rendered(name):
+                await asyncio.sleep(0)  # a call may have to render a thousand configs
             if version != (await self._config(name)).version and self._change_times.get(name, self._started) <= due:
                 stale.append(name)
         return ListStaleConfigsResponse(streamers=sorted(stale)).SerializeToString()

@@ -15,7 +15,7 @@ PendingDelivery = tuple[TraceContext, int]  # the write's trace, and when its co
 
 
 class Watch:
-    """Remembers the writes that one watch has not sent yet. An `asyncio.Event` would take five times the memory."""
+    """Remembers the writes that one watch has not sent yet. It is far smaller than an `asyncio.Event`."""
 
     __slots__ = ("_pending", "woken")
 
@@ -23,10 +23,9 @@ class Watch:
         self._pending: PendingDelivery | None = None
         self.woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    def wake(self, delivery: PendingDelivery | None = None) -> None:
-        if delivery:
-            older = self._pending
-            self._pending = (joined([older[0], delivery[0]]), older[1]) if older else delivery
+    def wake(self, delivery: PendingDelivery) -> None:
+        older = self._pending
+        self._pending = (joined([older[0], delivery[0]]), older[1]) if older else delivery
         if not self.woken.done():
             self.woken.set_result(None)
 

@@ -9,7 +9,7 @@ import pytest
 
 from headend.model import bounds
 from headend.placement.uptime.changes import add_change
-from headend.placement.uptime.history import KEPT_MS, History
+from headend.placement.uptime.history import KEPT_MS, MANY_RECORDS, History
 from headend.placement.uptime.report import ABSENT, DOWN, OFF, UNKNOWN, UP, Range, report
 from headend.v1.uptime_pb2 import StreamUptime, UptimeChange
 from headend.wire.uptime import to_csv, uptime_to_json
@@ -126,6 +126,20 @@ def test_what_is_too_old_or_too_much_leaves_the_topic_and_a_quiet_stream_keeps_i
     loaded = stored(history, topic)
     assert {name: len(parts) for name, parts in loaded.parts.items()} == {"long": 1, "short": 1, "quiet": 1}
     assert (loaded.periods, len(topic)) == ([(5000, 2 * KEPT_MS)], 4)
+
+
+def test_streams_that_change_together_share_a_history_until_they_part_and_many_are_stored_in_order():
+    history, topic, names = History(), {}, [f"cam{number}" for number in range(MANY_RECORDS + 1)]
+    add_change(history, names, change(10, UP), are_new=True)
+    add_change(history, names[:1], change(30, DOWN), are_new=True)
+    add_change(history, names, change(20, OFF), are_new=True)
+    history.observe(0, 1000)
+    loaded = stored(history, topic)
+    assert list(topic) == [*sorted(f"stream/{name}/0" for name in names), "observed/0"]
+    assert loaded.parts == history.parts
+    assert [len(set(map(id, each.parts.values()))) for each in (history, loaded)] == [2, 2]
+    seconds = [[each.time_ms // 1000 for each in loaded.changes(name, 0)] for name in names[:2]]
+    assert seconds == [[0, 10, 30, 30], [0, 10, 20]]
 
 
 def test_an_unreadable_record_takes_the_earlier_ones_with_it_so_that_no_state_is_stretched_over_it():

@@ -6,6 +6,7 @@ takes little more memory than its bytes. Streams that have always changed togeth
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
+from heapq import merge
 from itertools import chain
 
 from google.protobuf.message import DecodeError
@@ -17,7 +18,9 @@ from headend.v1.uptime_pb2 import AVAILABILITY_ABSENT, ObservedRecord, UptimeCha
 
 KEPT_MS = round(bounds.UPTIME_RETENTION.total_seconds() * 1000)
 MAX_PERIODS = 1_000
+MANY_RECORDS = 2_000  # `take_records` sorts more than these, which takes a while
 
+_KEYS_PER_SORT = 5_000  # no other thread runs during one
 _PART_BYTES = 4_000
 _MOST_PARTS = bounds.MAX_UPTIME_BYTES_PER_STREAM // _PART_BYTES
 
@@ -146,6 +149,11 @@ class History:
                     self._drop_oldest(name, 1)
                 yield
 
+    @property
+    def unwritten(self) -> int:
+        """How many records `take_records` would give."""
+        return len(self._unwritten)
+
     def take_records(self) -> Iterator[Record]:
         """Return what has changed since the last call. It may be written in several appends, in this order.
 
@@ -154,7 +162,8 @@ class History:
         unwritten, self._unwritten = self._unwritten, {}
         periods = (f"{OBSERVED_PREFIX}{start}" for start, _ in self.periods)
         last = [Record(key, unwritten.pop(key)) for key in periods if key in unwritten]
-        return chain(map(Record, unwritten, unwritten.values()), last)
+        keys = _sorted_where_free(unwritten) if len(unwritten) > MANY_RECORDS else unwritten
+        return chain((Record(key, unwritten[key]) for key in keys), last)
 
     def _drop_oldest(self, name: str, count: int) -> None:
         if count <= 0:
@@ -165,6 +174,19 @@ class History:
             self.parts[name], self._first_numbers[name] = kept, first + count
         else:
             del self.parts[name]
+
+
+def _sorted_where_free(values: Mapping[str, bytes | None]) -> Iterator[str]:
+    """Return the keys of first parts in order, which no other record must precede, and then the rest as they are.
+
+    Streams change by streamer. In that order, each record would rewrite another page of SQLite's index of keys.
+    """
+    firsts: list[str] = []
+    others: list[str] = []
+    for key, value in values.items():
+        (firsts if value is not None and key.endswith("/0") else others).append(key)
+    runs = [sorted(firsts[start : start + _KEYS_PER_SORT]) for start in range(0, len(firsts), _KEYS_PER_SORT)]
+    return chain(merge(*runs), others)
 
 
 def _key(name: str, number: int) -> str:

@@ -14,7 +14,7 @@ from headend.events.topics import PULSE, PULSE_SECONDS, UPTIME
 from headend.placement.api.view import Read, SortedNames
 from headend.placement.health_feed import HealthFeed, StreamChange
 from headend.placement.uptime.changes import add_change, change_to, changes_of
-from headend.placement.uptime.history import History
+from headend.placement.uptime.history import MANY_RECORDS, History
 from headend.placement.uptime.report import ABSENT
 from headend.rpc.refusal import RefusalError, unavailable
 from headend.tasks.retries import ErrorLog, repeat
@@ -127,7 +127,8 @@ class Recorder:
                 if (now := self._clock()) >= expire_at:
                     await self._in_turns(history.expire(int(now * 1000), self._feed.conditions))
                     expire_at, self.order.stale = now + _EXPIRE_SECONDS, True
-                records = history.take_records()
+                many = history.unwritten > MANY_RECORDS
+                records = await asyncio.to_thread(history.take_records) if many else history.take_records()
             while some := list(islice(records, _RECORDS_PER_APPEND)):
                 await writer.append(some)
                 self._error_log.clear()

@@ -1,10 +1,11 @@
 """A machine: the settings that an operator declares, and the status that it reports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
 from headend.model.layout import Role
+from headend.model.values import value_class
 
 
 class Kind(StrEnum):
@@ -34,7 +35,7 @@ class DiskFault(StrEnum):
     RECOVERING = "recovering"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Limits:
     """Says how much work a streamer may be given. None means no limit, which is not the same as 0."""
 
@@ -44,7 +45,7 @@ class Limits:
     cpu_percent: float = 90
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Streamer:
     """Holds the settings that an operator declares for a machine."""
 
@@ -68,7 +69,7 @@ def with_kept_switches(given: Streamer, stored: Streamer, *, cordoned: bool, dra
     )
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Status:
     """Holds what a machine reports. The three loads are for the whole machine, viewers and other programs included."""
 

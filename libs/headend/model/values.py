@@ -1,4 +1,4 @@
-"""Declares the immutable classes of which a large cluster makes one for each stream."""
+"""Declares the immutable classes of which a large cluster makes one for each stream or each report."""
 
 from dataclasses import dataclass, field
 from typing import TypeVar, dataclass_transform

@@ -11,7 +11,7 @@ One run of `Planner.plan` does this:
 - `steps.review` ends the counted roles that are not called for or do not fit.
 - `steps.order` enforces stream limits, fills demands role by role, makes room for ingests that ask for it, relieves
   overloads and drains streamers.
-- `steps.changes` derives the edge and remnant roles, and lists each change with its cause.
+- `steps.changes` derives the edge and remnant roles, and lists each change with its cause in `plan_changes`.
 
 These hold after every run:
 

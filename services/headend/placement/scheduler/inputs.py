@@ -13,22 +13,24 @@ from google.protobuf.message import DecodeError
 from headend.events.commits import Commit
 from headend.events.topics import STREAM_PREFIX, STREAMER_PREFIX
 from headend.events.validation import parse_record
-from headend.model import bounds
 from headend.model.stream import Stream
 from headend.model.streamer import Connection, Status, Streamer
 from headend.model.validation import valid_status
+from headend.model.values import value_class
 from headend.placement.scheduler.measurements import processing_cost
 from headend.placement.scheduler.reports import Reports
-from headend.v1.events_pb2 import StreamerRecord, StreamRecord
+from headend.placement.scheduler.stream_records import SimilarStreams, read_stream
+from headend.v1.events_pb2 import StreamerRecord
 from headend.v1.layout_pb2 import ROLE_INGEST
 from headend.wire.health import has_video
 from headend.wire.streamers import CONNECTION_FROM_PROTO, checked_streamer, status_from_proto
-from headend.wire.streams import stream_from_proto
 
 log = logging.getLogger(__name__)
 
+_FEW_RECORDS = 8  # too few for shared settings to pay
 
-@dataclass(frozen=True, slots=True)
+
+@value_class
 class Machine:
     """A streamer's settings together with what it last reported."""
 
@@ -70,10 +72,18 @@ class Inputs:
 
     def read(self, commit: Commit) -> list[str]:
         """Take in a commit, and return the names of the machines that it changed."""
-        machines = []
+        machines, streams, edited = [], self.streams, self.edits.streams
+        similar, skip = SimilarStreams().read, len(STREAM_PREFIX)
+        are_many = len(commit.values) > _FEW_RECORDS
         for key, value in commit.values.items():
             if key.startswith(STREAM_PREFIX):
-                self._read_stream(key[len(STREAM_PREFIX) :], value)
+                name = key[skip:]
+                stream = similar(name, value) if value and are_many else None
+                if stream is None or name in self.renamed or name in self.unreadable_streams:
+                    self._read_stream(name, value)
+                else:
+                    edited.setdefault(name, streams.get(name))
+                    streams[name] = stream
             elif key.startswith(STREAMER_PREFIX) and self._read_machine(name := key[len(STREAMER_PREFIX) :], value):
                 machines.append(name)
         return machines
@@ -98,14 +108,13 @@ class Inputs:
     def _read_stream(self, name: str, value: bytes | None) -> None:
         before = self.streams.get(name)
         try:
-            stream, renamed_to = (None, "") if value is None else _stream(name, value)
+            stream, renamed_to = (None, "") if value is None else read_stream(name, value)
         except (DecodeError, ValueError):
             log.warning("cannot read the record of the stream %r: its layout stays as it is", name)
             if before is None:
                 self.unreadable_streams.add(name)
             return
-        if self.unreadable_streams:
-            self.unreadable_streams.discard(name)
+        self.unreadable_streams.discard(name)
         if renamed_to:
             self.renamed[name] = renamed_to
         elif self.renamed:
@@ -136,21 +145,6 @@ class Inputs:
         return True
 
 
-def _stream(name: str, value: bytes) -> tuple[Stream | None, str]:
-    """Return the stream, or None if it is deleted, and the present name if this is a former one."""
-    record = parse_record(StreamRecord, name, value)
-    stream = stream_from_proto(record.stream)
-    # Inventory has validated it. Doing it all again would double the cost, so only what planning reads is checked.
-    if not (
-        name
-        and stream.bitrate_kbps >= 0
-        and (stream.cpu_percent is None or 0 <= stream.cpu_percent <= 100)
-        and (stream.dvr is None or 0 <= stream.dvr.backups <= bounds.MAX_BACKUPS)
-    ):
-        raise ValueError("not this stream's settings")
-    return (None, record.renamed_to) if record.HasField("delete_time") else (stream, "")
-
-
 def _machine(name: str, value: bytes) -> Machine:
     message = parse_record(StreamerRecord, name, value).streamer
     reported = message.status
@@ -161,7 +155,7 @@ def _machine(name: str, value: bytes) -> Machine:
     if status.running is None and not reported.HasField("load"):
         # Nothing was measured, so every role that it holds must count towards its projected load.
         status = replace(status, running={})
-    ingests = [entry for entry in reported.streams.entries if entry.role == ROLE_INGEST]
+    ingests = [entry for entry in reported.streams.entries[:] if entry.role == ROLE_INGEST]
     return Machine(
         checked_streamer(message),
         status,

@@ -10,7 +10,7 @@ from headend.placement.planner.state.layout import Layout
 from headend.placement.recovery.adoption import adopted_layouts
 from headend.placement.scheduler.first_layouts import FirstLayouts
 from headend.placement.scheduler.inputs import Inputs
-from headend.placement.scheduler.layouts import Stored, assignments_in, changed
+from headend.placement.scheduler.layouts import Stored, assignments_in, changed, extended
 
 log = logging.getLogger(__name__)
 
@@ -78,10 +78,12 @@ class LayoutStore:
         self._to_rewrite = []
         first_layout = FirstLayouts(time).of
         for name, entry in changes.entries.items():
-            if (before := current.get(name)) is None and isinstance(entry, tuple):
-                updates[name] = first_layout(name, entry)
+            before = current.get(name)
+            if isinstance(entry, tuple):
+                additions = first_layout(name, entry)
+                updates[name] = additions if before is None else extended(before, additions)
             else:
-                layout = changed(name, before, changes[name], time)
+                layout = changed(name, before, entry, time)
                 updates[name] = layout.SerializeToString() if name in streams or layout.assignments else None
         for name in removed:
             if name not in changes and name in current and not any(assignments_in({name: current[name]})):

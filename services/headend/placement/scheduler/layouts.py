@@ -28,6 +28,7 @@ MAX_COUNTED_CHANGES = 48  # the flap backoff reads these after a restart: with f
 MAX_OTHER_CHANGES = 8
 
 _ADD = Action.ADD
+_STREAMER = attrgetter("streamer")
 _COUNTED = frozenset(ROLE_TO_PROTO[role] for role in COUNTED_ROLES)
 
 
@@ -104,9 +105,18 @@ def changed(name: str, before: bytes | None, changes: Sequence[Change], time: Ti
             held.stream = name
     if ended:
         _drop(layout, Counter(ended))
-    if len(assignments) > 1:
-        assignments.sort(key=attrgetter("streamer"))
-    if len(history) > MAX_OTHER_CHANGES:
+    return _tidied(layout)
+
+
+def extended(before: bytes, additions: bytes) -> bytes:
+    """What `changed` gives for changes that only add, given the layout that they would make on their own."""
+    return _tidied(StreamLayout.FromString(before + additions)).SerializeToString()
+
+
+def _tidied(layout: StreamLayout) -> StreamLayout:
+    if len(assignments := layout.assignments) > 1:
+        assignments.sort(key=_STREAMER)
+    if len(layout.changes) > MAX_OTHER_CHANGES:
         _forget_old_changes(layout)
     return layout
 

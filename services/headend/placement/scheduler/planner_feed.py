@@ -116,7 +116,9 @@ class PlannerFeed:
         machine = self._inputs.machines.get(name)
         (self._measuring.add if machine and (machine.bitrates or machine.processing) else self._measuring.discard)(name)
         if machine:
-            status = replace(self.quarantine.masked(machine.status), running=self._running(name, machine))
+            status, running = self.quarantine.masked(machine.status), self._running(name, machine)
+            if running is not status.running:
+                status = replace(status, running=running)
             self.planner.put_streamer(machine.streamer, status)
         else:
             self.planner.remove_streamer(name)

@@ -1,6 +1,7 @@
 """Projects a streamer's load, and decides whether it may take one more counted role."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import inf
 from typing import Final, NamedTuple
 
@@ -30,11 +31,12 @@ class Room(NamedTuple):
 
 NO_ROOM: Final = Room(-inf, -inf, -inf)
 
+_labels: Final = lru_cache(maxsize=1024)(parse_labels)  # streamers share them, and equal objects compare at once
+
 
 def node_class_of(settings: Streamer, status: Status) -> NodeClass:
-    labels = parse_labels(settings.labels)
     abilities = status.gpus > 0, status.archive_disks > 0, status.knows_standby
-    return NodeClass(settings.namespace, settings.kind, settings.approved, labels, *abilities)
+    return NodeClass(settings.namespace, settings.kind, settings.approved, _labels(settings.labels), *abilities)
 
 
 class StreamerState:

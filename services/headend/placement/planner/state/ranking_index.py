@@ -103,7 +103,7 @@ class RankingIndex:
 
         `candidates` must be those of the stream's ingest, and refreshed.
         """
-        if stream.holders or (stream.settings.dvr and self._fleet.archives.of(stream.name)):
+        if stream.holders or (stream.constraints[INGEST].writes and self._fleet.archives.of(stream.name)):
             return None
         best = candidates.best(stream.ingest_kbps, stream.ingest_cpu, (), False)
         return None if best and stream.archive_kbit > best.fill_room and stream.fill(INGEST) else best

@@ -63,6 +63,16 @@ async def test_batches_store_and_publish_what_single_puts_and_deletes_do(store, 
     assert sorted(map(tuple, remembered)) == [edit for _, edits in rounds for edit in edits]
 
 
+@pytest.mark.parametrize("stored", [2, 124, 125, 400])
+async def test_the_stored_streams_are_found_however_few_they_are(store, stored):
+    drafts = [STREAMS.draft(Stream(name=f"cam-{n}")) for n in range(500)]
+    await store.write(
+        lambda write: STREAMS.put(write, [STREAMS.draft(Stream(name="cam-0", title="a")), *drafts[1:stored]])
+    )
+    counts = await store.write(lambda write: STREAMS.put(write, drafts))
+    assert (counts.created, counts.replaced, counts.unchanged) == (500 - stored, 1, stored - 1)
+
+
 async def test_a_large_apply_takes_few_statements_and_an_unchanged_one_fetches_no_stream(store):
     async def statements(priority, **options):
         apply, run = Apply(), []

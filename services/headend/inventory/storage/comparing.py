@@ -1,12 +1,13 @@
 """Compares streams' settings with the stored ones inside the database, so that equal ones fetch no row."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from headend.inventory.storage.tables import STREAM
-from headend.sql.bulk import given_rows
+from headend.sql.bulk import ROWS_PER_BATCH, given_rows
 
 
 class Compared(NamedTuple):
@@ -28,6 +29,14 @@ def compare_streams(sql: Connection, names: Sequence[str], settings: Sequence[by
     """Each statement answers in one row, since SQLite's driver gives up the interpreter lock for every row."""
     found = Compared(set(), set(), set())
     joined = "string_agg" if sql.dialect.name == "postgresql" else "group_concat"
+    if len(names) >= ROWS_PER_BATCH:
+        # When the table is small beside the apply, as at a first import, reading its names beats looking each up.
+        most = len(names) // 4
+        some = f"SELECT count(*), {joined}(name, ' ') FROM (SELECT name FROM {STREAM.name} LIMIT {most}) AS listed"
+        count, listed = sql.exec_driver_sql(some).one()
+        if count < most:
+            have_rows = [*map(set((listed or "").split()).__contains__, names)]
+            names, settings = [*compress(names, have_rows)], [*compress(settings, have_rows)]
     for given, values in given_rows(sql, STREAM, {"name": names, "settings": settings}):
         if answer := sql.exec_driver_sql(f"SELECT {joined}({_MARKED_NAME}, ' ') FROM {given}", values).scalar():
             for marked in answer.split():

@@ -110,7 +110,7 @@ async def _calls(server, streams):
 
 
 async def _files(server, cluster, folder):
-    """The seconds of each command. The first, `apply`, brings the streams into the cluster."""
+    """The seconds of each command. `apply` creates the streams, and `import` then gives each a title."""
     seconds, streams = {}, len(cluster["streams"])
 
     async def run(name, *arguments):
@@ -129,6 +129,7 @@ async def _files(server, cluster, folder):
     at = ("--server", server.address)
 
     assert f"streams: {streams:,} created" in await run("apply", "apply", "cluster.yaml", *at)
+    assert f"{streams:,} unchanged" in await run("apply_again", "apply", "cluster.yaml", *at)
     assert (await run("plan", "plan", "cluster.yaml")).startswith(f"{streams:,} assignments")
     assert f"0 created, {streams:,} updated" in await run("import", "import", "sheet.csv", "--yes", *at)
     assert len((await run("list", "stream", "list", *at)).splitlines()) == streams + 2

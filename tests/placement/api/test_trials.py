@@ -28,7 +28,8 @@ class SmallDisks(World):
         if self.rng.random() < 0.9:
             message.stream.preemption = 0
         if self.rng.random() < 0.1 and not message.HasField("delete_time"):
-            message.stream.labels.append(self.rng.choice(["required_xx", "y"]))
+            # No plain label: one that a streamer once required orders demands in the real planner, not in a new one.
+            message.stream.labels.append(self.rng.choice(["required_xx", "preferred_y"]))
         return record._replace(value=message.SerializeToString())
 
     def _streamer(self):
@@ -70,6 +71,26 @@ def proposal(world, rng):
     )
 
 
+def whole_file(world, rng):
+    """All that is stored, perhaps with other titles and sources, and perhaps with a few edits that matter."""
+    request, retitle = proposal(world, rng) if rng.random() < 0.5 else api.PreviewChangeRequest(), rng.random() < 0.5
+    edited = {*request.delete_streams, *(each.name for each in request.streams)}
+    for key, record in world.inputs.items():
+        if key.startswith("streamer/"):
+            request.streamers.append(StreamerRecord.FromString(record.value).streamer)
+        elif key.startswith("stream/"):
+            stored = StreamRecord.FromString(record.value)
+            if retitle:
+                stored.stream.title, stored.stream.sources[:] = "new", ["rtsp://other/main"] * (rng.random() < 0.98)
+            if not stored.HasField("delete_time") and stored.stream.name not in edited:
+                request.streams.append(stored.stream)
+    return request
+
+
+def too_large(_):
+    raise trial.TooLargeError
+
+
 def frozen(planner):
     """All that a planner holds but its ranking, which is a cache."""
     ranking, planner.state.ranking = planner.state.ranking, None
@@ -81,8 +102,9 @@ def frozen(planner):
 
 @pytest.fixture
 def copies(monkeypatch):
-    made, make = [], previews.CopySandbox
-    monkeypatch.setattr(previews, "CopySandbox", lambda view: made.append(1) or make(view))
+    """Has an entry for each whole planner that a preview has built."""
+    made, start = [], previews.CopySandbox.start
+    monkeypatch.setattr(previews.CopySandbox, "start", lambda sandbox: made.append(1) or start(sandbox))
     return made
 
 
@@ -101,14 +123,15 @@ async def test_a_trial_answers_as_a_whole_copy_does_and_changes_no_real_decision
                 continue
             _compact(world.outputs, outcome.records)
             view.show(outcome)
-            request, before, whole = proposal(world, rng), frozen(view.planner), len(copies)
+            request = rng.choice([proposal, proposal, whole_file])(world, rng)
+            before, whole = frozen(view.planner), len(copies)
             told = await answer(view, request)
             assert frozen(view.planner) == before, seed
             if len(copies) == whole and not isinstance(told, str):
                 tried += 1
                 filled.update(field.name for field, _ in told[0].ListFields())
             with monkeypatch.context() as patch:
-                patch.setattr(previews, "MAX_TRIED_STREAMS", -1)
+                patch.setattr(previews, "TrialSandbox", too_large)
                 assert told == await answer(view, request), seed
             state = view.planner.state
             assert list(view.streams_from("")) == sorted(state.streams)
@@ -174,6 +197,28 @@ async def test_a_trial_that_grows_too_large_leaves_the_answer_to_a_whole_copy(co
     monkeypatch.setattr(trial, "MAX_COPIES", 3)
     assert await answer(view, ONE_MORE) == told
     assert copies
+
+
+async def test_a_file_that_changes_only_titles_needs_no_copy_unless_settings_change_while_it_is_compared(
+    copies, monkeypatch
+):
+    bench = Bench(streamer("a"), *(stream(f"cam{number}") for number in range(20)))
+    view, on_thread = shown(bench), previews._on_thread
+    retitled = [{"name": f"cam{number}", "title": "Gate", "sources": ["rtsp://b/c"]} for number in range(20)]
+    [told] = await answer(view, api.PreviewChangeRequest(streams=retitled))
+    assert (list(told.changes), copies) == ([], [])
+
+    for edit in (stream("cam0", disabled=True), streamer("a", cordoned=True)):
+
+        async def after_an_edit(work, edit=edit):
+            monkeypatch.setattr(previews, "_on_thread", on_thread)
+            view.show(bench.write(edit))
+            return await on_thread(work)
+
+        monkeypatch.setattr(previews, "_on_thread", after_an_edit)
+        revision = view.revision
+        [told] = await answer(view, api.PreviewChangeRequest(streams=retitled))
+        assert told.revision == revision < view.revision
 
 
 async def test_a_preview_for_its_warnings_alone_has_the_same_warnings():

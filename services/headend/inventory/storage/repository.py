@@ -89,11 +89,12 @@ def timestamp(seconds: float) -> Timestamp:
 
 def with_metadata(entity: E, row: AnyRow) -> E:
     """Set the entity's etag and times from its row, and return it."""
-    entity.MergeFromString(_metadata(type(entity), row.revision, row.create_time, row.update_time))
+    entity.MergeFromString(_metadata(isinstance(entity, Stream), row.revision, row.create_time, row.update_time))
     return entity
 
 
 @functools.lru_cache(maxsize=256)  # the rows of one apply have the same
-def _metadata(kind: type[Stream] | type[Streamer], revision: int, create_time: float, update_time: float) -> bytes:
+def _metadata(of_stream: bool, revision: int, create_time: float, update_time: float) -> bytes:
+    kind = Stream if of_stream else Streamer
     entity = kind(etag=str(revision), create_time=timestamp(create_time), update_time=timestamp(update_time))
     return entity.SerializeToString()

@@ -105,6 +105,7 @@ class View:
         self._step: tuple[float, asyncio.Event] | None = None  # until when readers wait for it, and its end
         self.revision = 0
         self.outcomes = 0  # how many have been shown. The layout can change with no new revision.
+        self.stream_edits = 0  # how many of them may have changed the settings of streams
         self.next_outcome = asyncio.Event()  # set when one is shown, or the view closes
         self.closed = False
         self.watches: set[Watch] = set()
@@ -123,6 +124,7 @@ class View:
 
     def show(self, outcome: Outcome) -> None:
         """Make an outcome visible and pass it to the watches. Its records must be in the log."""
+        self.stream_edits += bool(outcome.edited) or self.planner is not self.scheduler.planner
         for index in (self._stream_order, self._labels):
             index.stale |= self.planner is not self.scheduler.planner
             index.note(outcome.edited)

@@ -6,6 +6,7 @@ before and after, and warns of streams that would stop and recordings that would
 and size, and chooses the sandbox:
 
 - Edits of a few streams are planned by a `planner.trial`, which copies only what it looks at, in one turn of a read.
+  So is a whole file in which `proposal` finds no more than that to bear on the layout.
 - Anything else, and a trial that grows too large, is planned on a thread, on a copy of the whole planner.
 
 Both give the same answer. A preview never changes the real planner, and holds up planning only for a trial or a copy.

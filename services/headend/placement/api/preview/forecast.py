@@ -11,7 +11,8 @@ from headend.model.layout import Action, Cause, Change, UnmetDemand
 from headend.model.roles import COUNTED_ROLES
 from headend.placement.api.advice import Scope, weaknesses, worsened
 from headend.placement.api.preview.impact import availabilities, impact_warnings
-from headend.placement.api.preview.sandbox import Proposal, Sandbox
+from headend.placement.api.preview.proposal import Proposal
+from headend.placement.api.preview.sandbox import Sandbox
 from headend.placement.planner.state.planner_state import State
 from headend.placement.planner.steps.draining import drain_of
 from headend.v1.explanation_pb2 import Warning as WarningMessage

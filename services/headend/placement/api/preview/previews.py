@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from math import ceil
 from typing import Any, TypeVar
 
@@ -11,8 +11,9 @@ from headend.model import bounds
 from headend.placement.api.assessing import assessor_of
 from headend.placement.api.explain.labels import unknown_labels, unknown_labels_in
 from headend.placement.api.preview.forecast import Forecast, forecast
+from headend.placement.api.preview.proposal import Proposal
 from headend.placement.api.preview.request import PreviewRequest
-from headend.placement.api.preview.sandbox import CopySandbox, Proposal, TrialSandbox
+from headend.placement.api.preview.sandbox import CopySandbox, TrialSandbox
 from headend.placement.api.standbys import standbys_of, standbys_to_proto, standing_in
 from headend.placement.api.view import Read, View
 from headend.placement.planner.queries.losses import off_air_after_loss
@@ -51,18 +52,31 @@ class Previews:
                 if sum(self._held.values()) > bounds.MAX_FILE_BYTES:
                     raise exhausted(f"the previews that are open at once may hold {bounds.MAX_FILE_BYTES >> 20} MiB")
                 await asyncio.to_thread(request.add, part)
-            if (names := request.few_streams(MAX_TRIED_STREAMS)) is not None:
-                view = await self._view_at(request.min_revision)
-                with suppress(TooLargeError):
-                    return _parts(request, *await view.read(_tried(view, request, names)))
-            answer = await self._on_copy(request.min_revision, lambda sandbox: _preview(sandbox, request))
+            answer = await self._answer(await self._view_at(request.min_revision), request)
             if lost := set(answer[0].lost_streamers):
                 _append_in_chunks(answer, "standbys", await self._standing_in(request.min_revision, lost))
             return answer
 
     async def critical_streamers(self, min_revision: int) -> api.ListCriticalStreamersResponse:
         with self._open():
-            return await self._on_copy(min_revision, _critical_streamers)
+            async with self._copy_of(await self._view_at(min_revision)) as sandbox:
+                return await _on_thread(lambda: _critical_streamers(sandbox))
+
+    async def _answer(self, view: View, request: PreviewRequest) -> list[api.PreviewChangeResponse]:
+        if (names := request.few_streams(MAX_TRIED_STREAMS)) is not None:
+            with suppress(TooLargeError):
+                return _parts(request, *await view.read(_tried(view, request, names)))
+        async with self._copy_of(view) as sandbox:
+            proposal, labels = await _on_thread(lambda: _merged(sandbox, request))
+            if names is None and (small := await _on_thread(lambda: sandbox.reduced(proposal, MAX_TRIED_STREAMS))):
+                with suppress(TooLargeError):
+                    async with view.read_lock():
+                        if sandbox.has_settings_of(view):
+                            return _parts(request, view.revision, forecast(TrialSandbox(view), small), labels)
+            lost = [machine.streamer.name for machine in proposal.lost]
+            return await _on_thread(
+                lambda: _parts(request, sandbox.revision, forecast(sandbox, proposal), labels, lost)
+            )
 
     async def _standing_in(self, min_revision: int, lost: set[str]) -> list[StandbyHealth]:
         """Return how ready the standbys of the lost ingests are. That rests on reports, which a sandbox lacks."""
@@ -82,16 +96,20 @@ class Previews:
         finally:
             del self._held[call]
 
-    async def _on_copy(self, min_revision: int, work: Callable[[CopySandbox], T]) -> T:
-        view = await self._view_at(min_revision)
+    @asynccontextmanager
+    async def _copy_of(self, view: View) -> AsyncIterator[CopySandbox]:
         async with self._sandbox_lock:
             async with view.read_lock():
                 sandbox = CopySandbox(view)
-            working = asyncio.get_running_loop().run_in_executor(None, work, sandbox)
-            try:
-                return await asyncio.shield(working)
-            finally:
-                await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the lock
+            yield sandbox
+
+
+async def _on_thread(work: Callable[[], T]) -> T:
+    working = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(working)
+    finally:
+        await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the lock
 
 
 def _tried(view: View, request: PreviewRequest, names: list[str]) -> Read[tuple[int, Forecast, list[WarningMessage]]]:
@@ -105,13 +123,13 @@ def _tried(view: View, request: PreviewRequest, names: list[str]) -> Read[tuple[
         return view.revision, result, unknown_labels_in(labels, state.fleet)
 
 
-def _preview(sandbox: CopySandbox, request: PreviewRequest) -> list[api.PreviewChangeResponse]:
+def _merged(sandbox: CopySandbox, request: PreviewRequest) -> tuple[Proposal, list[WarningMessage]]:
+    """Return the edits that a request makes, and the warnings of labels that would be unknown after them."""
     streams, machines = request.streams(sandbox.streams), request.machines(sandbox.machines, sandbox.pending_streamers)
     lost, own_drains = request.lost(machines), frozenset(request.own_drains(sandbox.machines, machines))
     edits = _edits(sandbox.streams, streams), _edits(sandbox.machines, machines)
-    result = forecast(sandbox, Proposal(*edits, [machines[name] for name in lost], own_drains))
     labels = unknown_labels(streams.values(), [machine.streamer for machine in machines.values()])
-    return _parts(request, sandbox.revision, result, labels, lost)
+    return Proposal(*edits, [machines[name] for name in lost], own_drains), labels
 
 
 def _edits(before: Mapping[str, T], after: Mapping[str, T]) -> dict[str, T | None]:

@@ -1,13 +1,14 @@
 """Planners that start where the leading one stands, and on which a change may be tried."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from headend.model.layout import Change
 from headend.model.stream import Stream
 from headend.model.streamer import Connection
+from headend.placement.api.preview.proposal import Proposal
 from headend.placement.api.view import View
 from headend.placement.planner import Planner
 from headend.placement.planner.state.overlay import TooLargeError
@@ -16,16 +17,6 @@ from headend.placement.planner.steps.move_limit import MoveLimit
 from headend.placement.planner.trial import Trial
 from headend.placement.scheduler.inputs import Machine
 from headend.placement.scheduler.layouts import assignments_in
-
-
-@dataclass(frozen=True, slots=True)
-class Proposal:
-    """The edits to try, in which None stands for a removal. The drains of `own_drains` count as part of them."""
-
-    streams: Mapping[str, Stream | None] = field(default_factory=dict)
-    machines: Mapping[str, Machine | None] = field(default_factory=dict)
-    lost: Sequence[Machine] = ()
-    own_drains: frozenset[str] = frozenset()
 
 
 class Sandbox(ABC):
@@ -102,7 +93,7 @@ class CopySandbox(Sandbox):
         self.pending_streamers = view.scheduler.pending_streamers.names()
         self._streams = list(state.streams.values())  # a change of settings makes a new one
         self._streamers = [(each.settings, each.status, each.running) for each in state.streamers.values()]
-        self._layouts = dict(view.layouts)
+        self._layouts, self._stream_edits = dict(view.layouts), view.stream_edits
         self._pinned, self._exempt, self._flapping = set(state.pinned), set(state.relief_exempt), set(state.flapping)
 
     @cached_property
@@ -112,6 +103,14 @@ class CopySandbox(Sandbox):
     @cached_property
     def machines(self) -> dict[str, Machine]:
         return {each.name: Machine(each, replace(status, running=running)) for each, status, running in self._streamers}
+
+    def reduced(self, proposal: Proposal, most: int) -> Proposal | None:
+        return proposal.reduced(self.streams, self.machines, self._measurements.applied_to, most)
+
+    def has_settings_of(self, view: View) -> bool:
+        """Tell whether no settings have changed since the copy was made. It needs the lock."""
+        streamers = [each.settings for each in view.planner.state.streamers.values()]
+        return view.stream_edits == self._stream_edits and streamers == [each[0] for each in self._streamers]
 
     def start(self) -> Planner:
         planner = Planner(assignments_in(self._layouts))

@@ -68,10 +68,10 @@ class Write(store.Write):
     def audit(self, record, streams, streamers):
         """Nor does it read the audit log."""
 
-    def execute_values(self, statement, rows):
+    def execute_given(self, statement, table, columns):
         if statement is not heartbeat_store.UPDATE_HEARTBEATS:
             raise NotImplementedError(f"the simulated database does not know: {statement}")
-        for name, heard, known, known_revision in rows:
+        for name, heard, known, known_revision in zip(*columns.values(), strict=True):
             if (row := self.sql.tables[STREAMER].get(name)) and (row.report_time or 0) < heard:
                 latest = known if row.record_revision == known_revision else row.latest
                 self.sql.change(STREAMER, name, {"report_time": heard, "latest": latest})

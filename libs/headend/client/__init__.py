@@ -2,8 +2,9 @@
 
 `Watch` sends a renderer the version and revision that it holds. It receives a snapshot or a difference in chunks,
 applies them, and yields the whole config. `Reporter` sends the streamer's status to inventory at the interval that
-inventory asks for, and at once after a change. `join` exchanges a join token for the streamer's own token. After a
-failure, each of them pauses for a random time and tries the next replica.
+inventory asks for, and at once after a change, on a call that stays open (`report_connection`). `join` exchanges a join
+token for the streamer's own token. After a failure, each of them pauses for a random time and tries the next
+replica.
 
 Invariants:
 

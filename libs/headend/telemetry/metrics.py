@@ -46,6 +46,7 @@ class Gauge(Enum):
     STREAMERS = "headend.streamers", "Streamers by the state of their connection."
     UNAPPROVED_STREAMERS = "headend.unapproved_streamers", "Streamers that wait for approval."
     SKEWED_CLOCKS = "headend.skewed_clocks", "Online streamers that delete nothing because their clock is off."
+    REPORT_CALLS = "headend.report_calls", "Open calls on which streamers report to this inventory."
     BRAKE = "headend.brake", "1 while most of the fleet is silent, and failover is held back."
     OUTBOX_BACKLOG = "headend.outbox.backlog", "Writes that are stored and not yet published."
     UNMET_DEMANDS = "headend.unmet_demands", "Streams that call for a counted role and have no place for it."

@@ -26,10 +26,11 @@ def start_counting() -> None:
 
 
 async def inventory_readings(
-    database: Database, relay: Relay, *, braking: bool, opened: bool
+    database: Database, relay: Relay, *, braking: bool, opened: bool, report_calls: int
 ) -> AsyncIterator[Reading]:
     """Yield inventory's gauges. Those that need the database are left out while it cannot be read."""
     yield Reading(Gauge.BRAKE, int(braking))
+    yield Reading(Gauge.REPORT_CALLS, report_calls)
     yield Reading(Gauge.LEADER, int(relay.leading), {"topic": CLUSTER_CHANGES})
     if opened:
         with suppress(DatabaseDownError):

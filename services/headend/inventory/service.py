@@ -101,7 +101,8 @@ class Inventory:
 
     def readings(self) -> AsyncIterator[Reading]:
         braking, opened = self._reports.liveness.braking, not self._servicer.why_not
-        return inventory_readings(self._store.database, self._relay, braking=braking, opened=opened)
+        calls = self._servicer.report_calls
+        return inventory_readings(self._store.database, self._relay, braking=braking, opened=opened, report_calls=calls)
 
     async def run(self) -> None:
         start_counting()

@@ -13,6 +13,7 @@ from headend.rpc.channel import Target, open_channel
 from headend.serving import auth_interceptor, server
 from headend.sql.database import Database
 from headend.tasks.supervision import background
+from headend.telemetry.metrics import Gauge
 from headend.v1.inventory_pb2 import GetStreamerRequest, ReportStatusRequest, RevokeTokenRequest
 from tests.access.rig import ADMIN, serving
 from tests.support.inventory import refusal
@@ -22,6 +23,10 @@ from tests.support.waiting import eventually
 async def exchange(call, streamer="a", **fields):
     await call.write(ReportStatusRequest(streamer=streamer, **fields))
     return await call.read()
+
+
+async def open_calls(port):
+    return [reading.value async for reading in port.services[0].readings() if reading.gauge is Gauge.REPORT_CALLS]
 
 
 @pytest.fixture
@@ -82,8 +87,10 @@ async def test_a_streamer_may_hold_only_so_many_calls_open(port, monkeypatch):
     held = own.KeepReporting()
     await exchange(held)
     await refusal(own.KeepReporting().read(), "RESOURCE_EXHAUSTED")
+    assert await open_calls(port) == [1]
     await held.done_writing()
     await held.code()
+    assert await open_calls(port) == [0]
     await exchange(own.KeepReporting())
 
 

@@ -72,6 +72,7 @@ class InventoryServicer(InventoryServiceServicer):
         self._grace_seconds = grace_seconds
         self._health = health
         self.why_not = "inventory is opening its database"  # empty once it can answer
+        self.report_calls = 0  # that are open
         self._store = store
         self._reports = reports
         self._relay = relay
@@ -273,11 +274,17 @@ class InventoryServicer(InventoryServiceServicer):
         self._check_open()
         return await self._reports.take(request)
 
-    async def KeepReporting(self, request_iterator: AsyncIterator[api.ReportStatusRequest], context: Any) -> None:
+    async def KeepReporting(  # type: ignore[override]  # gRPC also takes a handler that writes its answers
+        self, request_iterator: AsyncIterator[api.ReportStatusRequest], context: Any
+    ) -> None:
         self._check_open()
-        async for report in request_iterator:
-            await context.write(await self._reports.take(report))
-            del report  # a large one must not be held until the next comes
+        self.report_calls += 1
+        try:
+            async for report in request_iterator:
+                await context.write(await self._reports.take(report))
+                del report  # a large one must not be held until the next comes
+        finally:
+            self.report_calls -= 1
 
     async def CreateToken(self, request: api.CreateTokenRequest, context: Any) -> api.CreateTokenResponse:
         wanted = tokens.wanted(request.token, self._store.clock())

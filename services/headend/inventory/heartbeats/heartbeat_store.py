@@ -38,12 +38,12 @@ SELECT_OVERDUE = select(_columns.name, _columns.connection, _REPORT_TIME, _colum
 )
 SELECT_REVISIONS = select(_columns.name, _columns.record_revision)
 SELECT_NAMED = select(STREAMER).where(_columns.name.in_(bindparam("names", expanding=True)))
+_HEARTBEAT = ("name", "report_time", "latest", "record_revision")  # column1 to column4
 # Another replica may have stored a later report, or other lists: `latest` must go on naming the lists that are stored.
 UPDATE_HEARTBEATS = """
-    WITH heard (streamer, heard_time, known, known_revision) AS (VALUES {rows})
     UPDATE inventory_streamer
-    SET report_time = heard_time, latest = CASE WHEN record_revision = known_revision THEN known ELSE latest END
-    FROM heard WHERE name = streamer AND (report_time IS NULL OR report_time < heard_time)
+    SET report_time = column2, latest = CASE WHEN record_revision = column4 THEN column3 ELSE latest END
+    FROM {given} WHERE name = column1 AND (report_time IS NULL OR report_time < column2)
 """
 
 
@@ -133,7 +133,10 @@ class _StreamerUpdate:
 
 def store_heartbeats(write: Write, heartbeats: Sequence[tuple[str, float, bytes, int]]) -> None:
     """Store heartbeats. Each is a name, its arrival time, its `latest`, and the `record_revision` that it builds on."""
-    write.execute_values(UPDATE_HEARTBEATS, heartbeats)
+    if heartbeats:
+        write.execute_given(
+            UPDATE_HEARTBEATS, STREAMER, dict(zip(_HEARTBEAT, zip(*heartbeats, strict=True), strict=True))
+        )
 
 
 def find_overdue(write: Write, due: float) -> tuple[list[LastReport], int]:

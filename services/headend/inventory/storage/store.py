@@ -20,7 +20,7 @@ from headend.inventory.storage.comparing import Compared, compare_streams
 from headend.inventory.storage.edit_log import Edit, remember
 from headend.inventory.storage.tables import AUDIT, CLUSTER, METADATA, OUTBOX, REQUEST, add_first_rows
 from headend.rpc.refusal import invalid
-from headend.sql.bulk import execute_values, insert_columns, insert_rows, update_columns
+from headend.sql.bulk import given_rows, insert_columns, insert_rows, update_columns
 from headend.sql.database import Database
 from headend.sql.schema import Schema
 from headend.telemetry.spans import new_trace_context
@@ -88,9 +88,10 @@ class Write:
         elif rows:
             self.sql.execute(_update(table), [{"key": name, **columns} for name, columns in rows.items()])
 
-    def execute_values(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        """Run the statement with the rows, as parameters, in place of `{rows}`."""
-        execute_values(self.sql, statement, rows)
+    def execute_given(self, statement: str, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
+        """Run the statement with values of the table's columns, as `given_rows` names them, in place of `{given}`."""
+        for given, values in given_rows(self.sql, table, columns):
+            self.sql.exec_driver_sql(statement.format(given=given), values)
 
     def remember_edits(self) -> None:
         """Store the settings before and after this write, for `history` and `undo`."""

@@ -4,10 +4,10 @@ import asyncio
 import contextvars
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
@@ -23,6 +23,7 @@ from headend.sql.watchdog import Watchdog
 T = TypeVar("T")
 
 _READERS = 3
+_MANY_CHANGES = 5_000
 _READ_ONLY = "25006"
 _NO_PRIVILEGE = "42501"
 _STATEMENT_POOLING = "statement pooling mode"
@@ -77,8 +78,7 @@ class Database:
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Connection]:
         if self._watchdog is None:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+            with self._engine.connect() as connection, self._sqlite_transaction(connection, writes=writes):
                 yield connection
             return
         with self._watchdog.running() as transaction, self._engine.connect() as connection:
@@ -90,6 +90,29 @@ class Database:
                 if transaction.abandoned:
                     raise DatabaseDownError(self._watchdog.why_abandoned)
                 yield connection
+
+    @contextmanager
+    def _sqlite_transaction(self, connection: Connection, *, writes: bool) -> Iterator[None]:
+        """A large write is durable in the write-ahead log. Its caller does not wait for the copy to the file."""
+        driver: Any = connection.connection.driver_connection
+        changes, usual_pages = driver.total_changes, None
+        try:
+            with connection.begin():
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield
+                if driver.total_changes - changes >= _MANY_CHANGES:
+                    usual_pages = connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar_one()
+                    connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 0").close()
+        finally:
+            if usual_pages is not None:
+                connection.exec_driver_sql(f"PRAGMA wal_autocheckpoint = {usual_pages}").close()
+                with suppress(RuntimeError):  # the database was closed meanwhile
+                    self._writer.submit(self._checkpoint)
+
+    def _checkpoint(self) -> None:
+        """Nobody waits for this. If it fails, SQLite tries again after a later commit."""
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
 
     def _run(self, work: Callable[[Connection], T], *, writes: bool) -> T:
         """Run one transaction, and sort the driver's errors into outages and lasting failures."""

@@ -57,7 +57,8 @@ def _postgresql(url: sqlalchemy.URL) -> Engine:
 def _sqlite(url: sqlalchemy.URL) -> Engine:
     # The driver would begin no transaction before a SELECT or a CREATE, so `Database` begins them itself.
     arguments = {"timeout": _WAIT_SECONDS, "isolation_level": None, "cached_statements": 48}
-    engine = sqlalchemy.create_engine(url, connect_args=arguments, hide_parameters=True)
+    # The connection that was used last has the pages and statements. Another drops its pages after each foreign write.
+    engine = sqlalchemy.create_engine(url, connect_args=arguments, hide_parameters=True, pool_use_lifo=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

@@ -3,12 +3,15 @@
 A reader skips an unreadable record and keeps the value before it. After compaction there would be no such value.
 """
 
+import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from headend.eventlog.log import EventLog, Record
 from headend.events.validation import is_damaged, may_be_ours
+
+_REPLAYED_PER_SECOND = 50_000
 
 
 class OwnWrites:
@@ -30,7 +33,10 @@ class OwnWrites:
 
 
 async def damaged_keys(events: EventLog, topic: str, own: OwnWrites | None = None) -> AsyncGenerator[set[str], None]:
-    """Follow the topic, and give the keys whose latest value is unreadable."""
+    """Follow the topic, and give the keys whose latest value is unreadable.
+
+    The replay is paced. At a start the other services of the process parse the same records, and callers wait for them.
+    """
     damaged: set[str] = set()
     async with aclosing(events.read(topic)) as batches:
         async for records, caught_up in batches:
@@ -41,6 +47,8 @@ async def damaged_keys(events: EventLog, topic: str, own: OwnWrites | None = Non
                         damaged.add(key)
                     elif damaged:
                         damaged.discard(key)
-            if damaged and caught_up:
+            if not caught_up:
+                await asyncio.sleep(len(records) / _REPLAYED_PER_SECOND)
+            elif damaged:
                 yield damaged
                 damaged = set()

@@ -7,13 +7,17 @@ import ast
 import asyncio
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import InconsistentGroupProtocolError, UnknownTopicOrPartitionError
+from aiokafka.protocol.metadata import MetadataRequest
 
 from headend.eventlog.kafka.brokers import Brokers
 from headend.eventlog.kafka.clients import Clients
+from headend.eventlog.kafka.internals.corrections import corrected
 from headend.eventlog.log import Record
 from tests.eventlog.owner import TOPIC, replay
 from tests.support.garbage import append_latin1_header
@@ -86,3 +90,22 @@ async def test_our_clients_create_no_topic_by_asking_for_it_and_a_producer_stops
         await clients.close()
         await asyncio.sleep(0)
         assert asyncio.all_tasks() == tasks
+
+
+@pytest.mark.parametrize(("context", "left_open"), [(corrected, False), (nullcontext, True)])
+async def test_a_cancelled_start_leaves_no_connection_open(kafka, monkeypatch, context, left_open):
+    send, asked = AIOKafkaConnection.send, []
+
+    def cancelling(connection, request, **options):
+        if isinstance(request, MetadataRequest):
+            asked.append(connection)
+            raise asyncio.CancelledError
+        return send(connection, request, **options)
+
+    monkeypatch.setattr(AIOKafkaConnection, "send", cancelling)
+    consumer = AIOKafkaConsumer(bootstrap_servers=kafka.address)
+    with pytest.raises(asyncio.CancelledError), context():
+        await consumer.start()
+    await consumer.stop()
+    assert [connection.connected() for connection in asked] == [left_open]
+    await asked[0].close()

@@ -11,7 +11,7 @@ import pytest
 
 from headend.eventlog.log import DeposedError, LogError, Record
 from headend.eventlog.sqlite import SqliteLog
-from headend.eventlog.sqlite_file import LogFile
+from headend.eventlog.sqlite_file import MANY_RECORDS, LogFile
 from tests.eventlog.owner import TOPIC, read_until, replay, write
 
 A, B = Record("a", b"1"), Record("b", b"2")
@@ -71,6 +71,17 @@ async def test_readers_that_start_together_share_a_replay_and_miss_no_append_bef
     go_on.set()
     assert (await early, await late) == ([A], [A, B])
     assert positions.count(0) == 1
+
+
+async def test_a_large_append_reaches_the_file_before_the_next_and_leaves_no_setting_changed(log, path):
+    def settings(file):
+        return [file._db.execute(f"PRAGMA {name}").fetchall() for name in ("cache_size", "wal_autocheckpoint")]
+
+    usual = await log._writing.run(settings)
+    await write(log, [Record(str(number), b"") for number in range(MANY_RECORDS)])
+    assert await log._writing.run(settings) == usual
+    with closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as without_its_log:
+        assert without_its_log.execute("SELECT count(*) FROM records").fetchall() == [(MANY_RECORDS,)]
 
 
 async def test_a_killed_writer_loses_nothing_and_gives_way(log, rival):

@@ -57,11 +57,11 @@ async def test_a_busy_and_an_idle_writer_keep_the_lead_and_store_each_append_onc
 async def write_through(faults, address, prefix, caplog):
     """Two writers, their readers and their standbys go through `faults`, which gets a probe to call."""
     log, other = (KafkaLog(address, prefix=prefix) for _ in range(2))
-    written, seen = {"busy": [], "idle": []}, {"busy": [], "idle": []}
+    written, seen, seen_beside = ({"busy": [], "idle": []} for _ in range(3))
 
-    async def follow(topic):
-        async for batch in other.read(topic):
-            seen[topic] += batch.records
+    async def follow(topic, reading=other, found=seen):
+        async for batch in reading.read(topic):
+            found[topic] += batch.records
 
     async def stand_by(topic):
         async with other.lead(topic):
@@ -78,20 +78,21 @@ async def write_through(faults, address, prefix, caplog):
 
     async def probe(name):
         await append(idle, "idle", name)
-        await eventually(lambda: seen["idle"] == written["idle"], interval=0.005)
+        await eventually(lambda: seen["idle"] == seen_beside["idle"] == written["idle"], interval=0.005)
 
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(log.close)
         stack.push_async_callback(other.close)
         busy, idle = [await stack.enter_async_context(log.lead(topic)) for topic in written]
-        async with background(*map(follow, written), *map(stand_by, written)):
+        beside = (follow(topic, log, seen_beside) for topic in written)
+        async with background(*map(follow, written), *beside, *map(stand_by, written)):
             done, appending = False, asyncio.create_task(keep_appending())
             await faults(probe)
             done = True
             await appending
             await append(busy, "busy", "last")
-            await eventually(lambda: seen["busy"][-1:] == written["busy"][-1:])
-    assert seen == written
+            await eventually(lambda: seen["busy"][-1:] == seen_beside["busy"][-1:] == written["busy"][-1:])
+    assert seen == seen_beside == written
     assert not [record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR]
 
 

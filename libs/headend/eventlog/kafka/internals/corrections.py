@@ -1,9 +1,10 @@
-"""Three corrections to aiokafka's clients, for which it has no setting.
+"""Four corrections to aiokafka's clients, for which it has no setting.
 
 - Asking for a topic's metadata creates the topic, on a broker that allows it. A deleted topic would come back with the
   broker's default retention, and silently lose the cluster's state a week later.
 - The consumer fails for good on a transaction marker that compaction has emptied.
 - The consumer fails on a header name that is not UTF-8, and cannot reach the later records of that batch.
+- A client whose start is cancelled leaves its first connection open, which is later logged as an error.
 
 They hold only for a client that is started under `corrected`, so a handler's own clients are left as they are.
 """
@@ -13,10 +14,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakSet
 
 import aiokafka.client
 import aiokafka.consumer.fetcher
 from aiokafka import codec
+from aiokafka.conn import create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import decode_varint
@@ -29,17 +32,22 @@ _DECOMPRESS: list[Any] = [bytes, codec.gzip_decode, codec.snappy_decode, codec.l
 # Where the fields of a record batch lie.
 _LENGTH, _CODEC, _RECORDS = slice(8, 12), 22, 61
 
-_active = ContextVar("corrected", default=False)
+_connections: ContextVar[WeakSet[Any] | None] = ContextVar("corrected", default=None)  # those of a corrected client
 
 
 @contextmanager
 def corrected() -> Iterator[None]:
     """A client's background tasks inherit this from the task that starts it."""
-    token = _active.set(True)
+    connections = WeakSet[Any]()
+    token = _connections.set(connections)
     try:
         yield
+    except BaseException:
+        for connection in list(connections):
+            connection.close()
+        raise
     finally:
-        _active.reset(token)
+        _connections.reset(token)
 
 
 class _Batches:
@@ -115,12 +123,20 @@ def _name(data: bytes | None) -> str:
 
 
 def _metadata_request(topics: list[str] | None = None) -> Any:
-    return MetadataRequest(topics, allow_auto_topic_creation=not _active.get())
+    return MetadataRequest(topics, allow_auto_topic_creation=_connections.get() is None)
 
 
 def _batches(data: bytes) -> Any:
-    return _Batches(data) if _active.get() else MemoryRecords(data)
+    return MemoryRecords(data) if _connections.get() is None else _Batches(data)
 
 
+async def _connect(*arguments: Any, **options: Any) -> Any:
+    connection = await create_conn(*arguments, **options)
+    if (connections := _connections.get()) is not None:
+        connections.add(connection)
+    return connection
+
+
+aiokafka.client.create_conn = _connect
 aiokafka.client.MetadataRequest = _metadata_request
 aiokafka.consumer.fetcher.MemoryRecords = _batches

@@ -10,13 +10,15 @@ import json
 import os
 import shutil
 import time
+from collections import Counter
+from contextlib import suppress
 
 import psutil
 
 from headend.agent.archive.folder import segment_name
 from headend.archive.fmp4 import SECOND
 from headend.programs.open_files import allow_many_open_files
-from headend.v1.streamer_pb2 import STREAM_STATE_LIVE
+from headend.v1.streamer_pb2 import StreamState
 from tests.support.processes import running_up
 from tests.support.programs import require, spawn
 from tests.support.sources import SILENT, Sources
@@ -31,6 +33,7 @@ RETENTION_SECONDS, SEGMENT_SECONDS = 86_400, 600
 CAMERA = f"-c:v libx264 -preset ultrafast -pix_fmt yuv420p -t 4 -s 640x360 -r {FPS} -g {2 * FPS} {SILENT}"
 CAMERA += f" -b:v {KBPS}k -minrate {KBPS}k -maxrate {KBPS}k -bufsize {KBPS}k -x264-params repeat-headers=1:nal-hrd=cbr"
 NAMES = [f"cam-{number}" for number in range(STREAMS)]
+ALL_LIVE = {("STREAM_STATE_LIVE", ""): STREAMS}
 
 
 def fill_archive(archive, segment):
@@ -106,14 +109,19 @@ async def with_agent(folder, source, segment):
         began = time.time()
         await declare(server, [{"name": "a"}], [{"name": name, **settings} for name in NAMES])
 
-        async def all_live():
+        async def states():
             entries = (await agent.reported()).streams.entries
-            return sum(entry.state == STREAM_STATE_LIVE and not entry.error for entry in entries) == STREAMS
+            return Counter((StreamState.Name(entry.state), entry.error) for entry in entries)
+
+        async def all_live():
+            return await states() == ALL_LIVE
 
         async with agent:
-            await eventually(all_live, 60)
+            with suppress(AssertionError):
+                await eventually(all_live, 40, interval=0.5)
+            assert await all_live(), f"not every stream has become live: {await states()}"
             own, *others = await cores_of([psutil.Process(agent.popen.pid), *agent.children()], agent.archive, began)
-            assert await all_live(), "not every stream is still reported live"
+            assert await all_live(), f"not every stream is still reported live: {await states()}"
             config = json.loads((agent.data / "mediamtx" / "mediamtx.yml").read_bytes())
     return own, sum(others), config, newest_segments(agent.archive)
 

@@ -45,7 +45,7 @@ async def _fleet(streams):
 
 
 async def _until_idle(server):
-    """Waits for the work that follows a large write, such as rendering and assessing, which no command waits for."""
+    """Waits for a pause in the work that follows a large write, such as assessing, which no command waits for."""
 
     def ticks():
         return sum(map(int, Path(f"/proc/{server.popen.pid}/stat").read_text().rpartition(")")[2].split()[11:13]))

@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 
 from headend.clusterfile import read_cluster
+from headend.model import bounds
 from headend.v1.inventory_pb2 import JoinRequest
 from tests.cli.rig import Operator
 from tests.support.ports import free_port
@@ -205,3 +206,13 @@ async def test_streams_are_listed_a_page_at_a_time_also_by_state(operator):
     assert first == "3 of 5 streams"
     assert (await operator.lines("stream", "list", "namespace=paged", *last.split()[-2:]))[0] == "2 of 5 streams"
     assert "page_token" in (await operator.run("stream", "list", *last.split()[-2:], code=2)).stderr
+
+
+async def test_an_export_that_apply_would_refuse_is_written_with_a_warning(operator, monkeypatch):
+    await operator.declare("large", [], [{"name": "large/cam"}])
+    whole = await operator.run("export")
+    assert not whole.stderr
+    monkeypatch.setattr(bounds, "MAX_FILE_BYTES", len(whole.stdout_bytes) - 1)
+    warned = await operator.run("export")
+    assert warned.stdout == whole.stdout
+    assert "more than apply takes" in warned.stderr

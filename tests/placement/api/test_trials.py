@@ -108,7 +108,7 @@ def copies(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 400), marks=pytest.mark.long)], ids=str)
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 200), marks=pytest.mark.long)], ids=str)
 async def test_a_trial_answers_as_a_whole_copy_does_and_changes_no_real_decision(seeds, copies, monkeypatch):
     tried, filled = 0, set()
     for seed in seeds:

@@ -9,7 +9,9 @@ from typing import Any
 
 from headend.cli.exits import CommandError
 from headend.cli.terminal.interrupts import interruptible
+from headend.cli.terminal.output import warn
 from headend.cli.terminal.progress import progress
+from headend.model import bounds
 from headend.model.cluster import Cluster
 
 
@@ -29,6 +31,9 @@ def save_cluster(
             rewrite(document)
         data = (as_json_text if as_json or path.lower().endswith(".json") else as_yaml_text)(document).encode()
     save_private(data, path)
+    if len(data) > bounds.MAX_FILE_BYTES or len(cluster.streams) > bounds.MAX_STREAMS:
+        limits = f"{bounds.MAX_FILE_BYTES >> 20} MiB and {bounds.MAX_STREAMS:,} streams"
+        warn(f"this is more than apply takes in one file, which is {limits}: split it before you apply it")
 
 
 def save_private(data: bytes, path: str) -> None:

@@ -253,6 +253,7 @@ class SummarizeLayoutRequest(_message.Message):
     COUNT_FAILING_FIELD_NUMBER: _builtins.int
     COUNT_STANDBYS_FIELD_NUMBER: _builtins.int
     WITH_ADVICE_FIELD_NUMBER: _builtins.int
+    COUNTS_ONLY_FIELD_NUMBER: _builtins.int
     min_revision: _builtins.int
     """Wait until this revision has been planned."""
     count_copies: _builtins.bool
@@ -263,6 +264,8 @@ class SummarizeLayoutRequest(_message.Message):
     """Also work out `standbys`, `standbys_not_ready` and `unready_standbys`."""
     with_advice: _builtins.bool
     """Also work out `advice`, and each streamer's `keepable_days`."""
+    counts_only: _builtins.bool
+    """Leave out `streamers` and `warnings`, so that the answer costs no more in a large fleet."""
     def __init__(
         self,
         *,
@@ -271,10 +274,11 @@ class SummarizeLayoutRequest(_message.Message):
         count_failing: _builtins.bool = ...,
         count_standbys: _builtins.bool = ...,
         with_advice: _builtins.bool = ...,
+        counts_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_copies", b"count_copies", "count_failing", b"count_failing", "count_standbys", b"count_standbys", "min_revision", b"min_revision", "with_advice", b"with_advice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count_copies", b"count_copies", "count_failing", b"count_failing", "count_standbys", b"count_standbys", "counts_only", b"counts_only", "min_revision", b"min_revision", "with_advice", b"with_advice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

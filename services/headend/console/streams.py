@@ -44,7 +44,7 @@ async def streams(page_request: PageRequest) -> Json:
     """Returns one page of streams, each with its ingest and its health, and how many are failing in all."""
     page, summaries = await asyncio.gather(
         or_search_problem(page_request, _page_of_streams(page_request), {"streams": []}),
-        page_request.try_calls(SummarizeLayoutRequest(count_failing=True)),
+        page_request.try_calls(SummarizeLayoutRequest(count_failing=True, counts_only=True)),
     )
     [summary] = summaries
     return {**page, "failing": summary.streams_failing if summary else None}

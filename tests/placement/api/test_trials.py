@@ -18,6 +18,8 @@ from tests.placement.records import NOW, deleted, stream, streamer
 from tests.placement.scheduler.test_following import Member, World, decided
 from tests.placement.scheduler.test_scheduler import Bench, _compact
 
+COUNTS = api.SummarizeLayoutRequest(counts_only=True)
+
 
 class SmallDisks(World):
     """Few streams ask for pre-emption, which no trial does, and some disks are too small."""
@@ -139,6 +141,9 @@ async def test_a_trial_answers_as_a_whole_copy_does_and_changes_no_real_decision
             summary = await servicer_of(view).SummarizeLayout(api.SummarizeLayoutRequest(), None)
             settings = ([each.settings for each in group.values()] for group in (state.streams, state.streamers))
             assert list(summary.warnings) == unknown_labels(*settings)
+            assert state.fleet.draining == {name for name, each in state.streamers.items() if each.settings.draining}
+            del summary.warnings[:], summary.streamers[:]
+            assert summary == await servicer_of(view).SummarizeLayout(COUNTS, None)
     assert tried > 10 * len(seeds)
     assert filled >= {"changes", "warnings", "advice", "unmet_demands"}
 
@@ -174,6 +179,7 @@ ONE_MORE = api.PreviewChangeRequest(streams=[{"name": "new", "sources": ["rtsp:/
 READS = {
     "preview": lambda view: answer(view, ONE_MORE),
     "preview of a delete": lambda view: answer(view, api.PreviewChangeRequest(delete_streams=["cam7"])),
+    "counts": lambda view: servicer_of(view).SummarizeLayout(COUNTS, None),
     "assignments": lambda view: servicer_of(view).ListAssignments(api.ListAssignmentsRequest(page_size=20), None),
     "health": lambda view: servicer_of(view).ListStreamHealth(api.ListStreamHealthRequest(page_size=20), None),
 }

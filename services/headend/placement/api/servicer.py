@@ -12,7 +12,7 @@ from headend.placement.api.health_listing import list_health
 from headend.placement.api.listing import Query, count_waiting, list_assignments, list_unmet_demands
 from headend.placement.api.operator_moves import get_drain, rebalance
 from headend.placement.api.preview.previews import Previews
-from headend.placement.api.summary import Summaries, with_health
+from headend.placement.api.summary import Summaries, counts, with_health
 from headend.placement.api.view import NOT_LEADING, Read, View
 from headend.placement.api.watching import Watch
 from headend.placement.uptime.listing import list_uptime
@@ -80,7 +80,7 @@ class PlacementServicer(PlacementServiceServicer):
 
     async def SummarizeLayout(self, request: api.SummarizeLayoutRequest, context: Any) -> api.SummarizeLayoutResponse:
         view = await self._view_at(request.min_revision)
-        summary = await self._summaries.of(view)
+        summary = await (view.read(counts(view)) if request.counts_only else self._summaries.of(view))
         if not (request.count_copies or request.count_failing or request.count_standbys or request.with_advice):
             return summary
         return await view.read(with_health(view, summary, request, self._clock()))

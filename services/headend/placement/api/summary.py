@@ -28,7 +28,7 @@ class Summaries:
         async with self._lock:
             if self._outcome not in (asked, (ref(view), view.outcomes)):
                 outcome = ref(view), view.outcomes
-                self._summary, self._outcome = await view.read(_counts(view)), outcome
+                self._summary, self._outcome = await view.read(_whole(view)), outcome
             return self._summary
 
 
@@ -51,7 +51,8 @@ def with_health(
     return summary
 
 
-def _counts(view: View) -> Read[SummarizeLayoutResponse]:
+def counts(view: View) -> Read[SummarizeLayoutResponse]:
+    """Return the summary without its streamers and warnings."""
     state = view.planner.state
     summary = SummarizeLayoutResponse(
         revision=view.revision,
@@ -63,6 +64,11 @@ def _counts(view: View) -> Read[SummarizeLayoutResponse]:
         if stream := state.streams.get(name):
             summary.streams_off_air += state.off_air(stream)
         yield
+    return summary
+
+
+def _whole(view: View) -> Read[SummarizeLayoutResponse]:
+    state, summary = view.planner.state, (yield from counts(view))
     for name in sorted(state.streamers):
         if streamer := state.streamers.get(name):
             entry = summary.streamers.add()

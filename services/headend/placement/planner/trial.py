@@ -5,11 +5,11 @@ it first looks at it, so it costs what the real change would, and the real plann
 while the trial is in use, so a trial gives up with TooLargeError once it has made `MAX_COPIES`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from typing import Final
 
-from headend.model.layout import Role
+from headend.model.layout import Role, UnmetDemand
 from headend.placement.planner.planner import Planner
 from headend.placement.planner.rules.demands import StreamState
 from headend.placement.planner.rules.load import StreamerState
@@ -27,14 +27,19 @@ _COPIES_PER_STREAMER: Final = 5  # since every later search has to pass over it
 
 
 class Trial(Planner):
-    """Plans as `real` would. Put no streamer into it. `draining` names the streamers that are being drained."""
+    """Plans as `real` would. Put no streamer into it."""
 
-    def __init__(self, real: Planner, draining: set[str]) -> None:
+    def __init__(self, real: Planner) -> None:
         super().__init__()
-        self._state = state = _TrialState(real.state)
+        self._state = self._trial_state = state = _TrialState(real.state)
         self._relief = real._relief.copy_for(state)
         self._draining, self._preempting = Draining(state), Preempting(state)
-        state.changed_streamers |= draining
+        state.changed_streamers |= state.fleet.draining
+
+    def unmet(self, streams: Iterable[str] | None = None) -> Iterator[UnmetDemand]:
+        if self.waiting():
+            self._trial_state.put_copies_in_pools()
+        return super().unmet(streams)
 
 
 class _TrialLayout(Layout):
@@ -64,7 +69,7 @@ class _TrialState(State):
         self.streams = overlay(real.streams, self._copy_stream)
         vars(fleet).update(vars(real.fleet))
         self.streamers = fleet.streamers = overlay(real.streamers, self._copy_streamer)
-        fleet.pools = dict(real.fleet.pools)  # only read, to say why a demand is unmet
+        self._streamer_copies: list[StreamerState] = []
         self.ranking = TrialRanking(fleet, real.ranking)
         self.dvr_namespaces, self.edge_namespaces = real.dvr_namespaces, real.edge_namespaces
         self.pinned, self.relief_exempt, self.flapping = set(real.pinned), set(real.relief_exempt), set(real.flapping)
@@ -76,6 +81,12 @@ class _TrialState(State):
         for role, blocked in real.waiting.blocked.items():
             for name in blocked:
                 self.waiting.block(self.streams[name], role)
+
+    def put_copies_in_pools(self) -> None:
+        """Has the pools show the trial's loads. They are read only to say why a demand is unmet."""
+        self.fleet.pools = {node_class: pool.copy() for node_class, pool in self._real.fleet.pools.items()}
+        for streamer in self._streamer_copies:
+            self.fleet.pools[streamer.node_class][streamer.name] = streamer
 
     def role_index(self) -> RoleIndex:
         raise TooLargeError  # pre-emption looks at every role
@@ -93,11 +104,9 @@ class _TrialState(State):
 
     def _copy_streamer(self, name: str, real: StreamerState) -> StreamerState:
         self._count(_COPIES_PER_STREAMER)
-        streamer, pools = copy(real), self.fleet.pools
+        streamer = copy(real)
         streamer.held = self.layout.counted_on[name]
-        if (pool := pools[real.node_class]) is self._real.fleet.pools[real.node_class]:
-            pool = pools[real.node_class] = pool.copy()
-        pool[name] = streamer
+        self._streamer_copies.append(streamer)
         self.ranking.add(streamer)
         return streamer
 

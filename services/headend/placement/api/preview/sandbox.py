@@ -27,7 +27,7 @@ class Sandbox(ABC):
     def __init__(self, view: View) -> None:
         self.revision = view.revision
         self.renamed = view.scheduler.renamed
-        self.draining = {each.name for each in view.planner.state.streamers.values() if each.settings.draining}
+        self.draining = set(view.planner.state.fleet.draining)
         self._backoff = view.scheduler.backoff.copy()
         self.has_holds = self._backoff.next_release() is not None
         self._overdue = view.scheduler.moves.overdue()
@@ -73,7 +73,7 @@ class TrialSandbox(Sandbox):
         self._real, self.real_state = view.planner, view.planner.state
 
     def start(self) -> Planner:
-        planner = Trial(self._real, self.draining)
+        planner = Trial(self._real)
         planner.limit_moves(MoveLimit(0, set()))
         if planner.plan():  # the real planner has work left, so its state is not the one to compare with
             raise TooLargeError

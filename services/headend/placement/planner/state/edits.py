@@ -82,6 +82,7 @@ class EditBatch:
 
     def _put_streamer(self, settings: Streamer, status: Status) -> None:
         state, name = self._state, settings.name
+        (state.fleet.draining.add if settings.draining else state.fleet.draining.discard)(name)
         streamer = state.streamers.get(name)
         if streamer is None:
             self._add_streamer(settings, status)
@@ -114,6 +115,7 @@ class EditBatch:
 
     def _remove_streamer(self, name: str) -> None:
         if streamer := self._state.streamers.pop(name, None):
+            self._state.fleet.draining.discard(name)
             self._set_running(streamer, {})
             self._set_archives(name, streamer.status.archives, frozenset())
             self._unindex(name, streamer.node_class)

@@ -37,6 +37,7 @@ class Fleet:
         self.streamers: dict[str, StreamerState] = {}
         self.pools: dict[NodeClass, dict[str, StreamerState]] = {}
         self.class_counts: Counter[NodeClass] = Counter()  # streamers by bare node class
+        self.draining: set[str] = set()
         self.archives = StreamersByStream()
         self.running = StreamersByStream()
         # Words that some streamer requires or prefers, or once did: a word too many changes no decision.

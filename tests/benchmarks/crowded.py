@@ -3,12 +3,14 @@
 A bare MediaMTX has the paths and the recording settings of the agent's config file, and no API, access checks or other
 listeners. The two run in turns, since a small machine cannot carry both. The agent's side is its own process and all
 that it runs, so it includes what the agent makes MediaMTX do. Its archive is as full as the retention lets it be.
+
+It needs one core to itself. With less, MediaMTX falls behind, and the case stops with an error.
 """
 
 import asyncio
 import json
 import os
-import shutil
+import struct
 import time
 from collections import Counter
 from contextlib import suppress
@@ -32,13 +34,16 @@ RETENTION_SECONDS, SEGMENT_SECONDS = 86_400, 600
 # A security camera's second stream. Copying costs by the frame and the packet, whatever the picture shows.
 CAMERA = f"-c:v libx264 -preset ultrafast -pix_fmt yuv420p -t 4 -s 640x360 -r {FPS} -g {2 * FPS} {SILENT}"
 CAMERA += f" -b:v {KBPS}k -minrate {KBPS}k -maxrate {KBPS}k -bufsize {KBPS}k -x264-params repeat-headers=1:nal-hrd=cbr"
+OLD_SEGMENT = f"{CAMERA} -t 0.2 -movflags frag_keyframe+empty_moov+default_base_moof"
 NAMES = [f"cam-{number}" for number in range(STREAMS)]
 ALL_LIVE = {("STREAM_STATE_LIVE", ""): STREAMS}
 
 
 def fill_archive(archive, segment):
-    """A day of segments for each stream. Each is a link to one short file, and the oldest is partly past retention."""
-    now = int(time.time())
+    """A day of segments for each stream. Each is a link to one small file, and the oldest is partly past retention."""
+    now, content = int(time.time()), bytearray(segment.read_bytes())
+    at = content.index(b"mvhd") + 16  # MediaMTX writes the duration here when it closes a segment, and ffmpeg does not
+    struct.pack_into("!II", content, at, 1000, SEGMENT_SECONDS * 1000)
     for number, name in enumerate(NAMES):
         (archive / name).mkdir()
         oldest = now - RETENTION_SECONDS - number * SEGMENT_SECONDS // STREAMS
@@ -47,7 +52,7 @@ def fill_archive(archive, segment):
             for start in range(oldest, now - SEGMENT_SECONDS, SEGMENT_SECONDS)
         )
         for file, age in ((first, oldest + SEGMENT_SECONDS), (second, now - SEGMENT_SECONDS)):
-            shutil.copy(segment, file)
+            file.write_bytes(content)
             os.utime(file, (age, age))
         for file in later:
             file.hardlink_to(second)
@@ -106,6 +111,7 @@ async def with_agent(folder, source, segment):
         agent = Agent(folder, "a", server)
         fill_archive(agent.archive, segment)
         settings = {"sources": [source], "bitrate_kbps": KBPS, "dvr": {"retention": f"{RETENTION_SECONDS}s"}}
+        settings["cpu_percent"] = 0  # or a busy machine would be given only some of them
         began = time.time()
         await declare(server, [{"name": "a"}], [{"name": name, **settings} for name in NAMES])
 
@@ -145,7 +151,7 @@ async def agent_beside_bare(folder):
     allow_many_open_files()
     with Sources(folder) as sources:
         source = await asyncio.to_thread(sources.rtsp, CAMERA)
-        old = sources.files.get(f"{CAMERA} -t 0.2 -movflags frag_keyframe+empty_moov+default_base_moof", "mp4")
+        old = sources.files.get(OLD_SEGMENT, "mp4")
         own, of_server, config, segments = await with_agent(folder, source, old)
         of_bare = await bare(folder, config)
     await decode_all(segments)

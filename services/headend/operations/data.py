@@ -27,12 +27,7 @@ class Data(BaseModel):
     """
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
-        validate_by_name=True,
-        frozen=True,
-        allow_inf_nan=False,
-        hide_input_in_errors=True,
-        defer_build=True,  # most types are never used by one process
+        alias_generator=to_camel, validate_by_name=True, frozen=True, allow_inf_nan=False, hide_input_in_errors=True
     )
 
     @model_validator(mode="before")

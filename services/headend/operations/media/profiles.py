@@ -14,7 +14,7 @@ _Height = Annotated[int, Field(ge=16, le=4320, multiple_of=2)]  # the short side
 class _Settings(BaseModel):
     """What all settings share: a field that is not known is refused, with a hint."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod

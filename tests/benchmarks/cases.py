@@ -12,8 +12,10 @@ from pathlib import Path
 from headend.v1.inventory_pb2 import GetStreamerRequest, ListStreamersRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE
 from tests.benchmarks.apart import apart
+from tests.benchmarks.commands import commands
 from tests.benchmarks.heartbeats import heartbeats
 from tests.benchmarks.rig import NO_TIMEOUTS, rig_for
+from tests.benchmarks.status import status
 from tests.benchmarks.takeover import takeover
 from tests.support import clusters
 from tests.support.kafka import running_kafka
@@ -144,6 +146,8 @@ CASES = {
     "apart": lambda: apart(1),
     "doubled": lambda: apart(2),
     "heartbeats": heartbeats,
+    "commands": commands,
+    "status": status,
     "takeover": takeover,
     "mixed": lambda: per_decision(clusters.mixed, 200, 20_000),
     "tight": lambda: per_decision(clusters.tight, 1000, 20_000),

@@ -19,13 +19,11 @@ from headend.rpc.refusal import RefusalError
 from headend.rpc.tokens import TokenRole
 from headend.serving.calls import call_span, count_error
 from headend.serving.entries import bounded_parser
-from headend.serving.turns import Turns
 from headend.tasks.supervision import detach
 
 log = logging.getLogger(__name__)
 
 _ABORT_SECONDS = 1  # a client that does not read cannot be told why its call ends
-_REPORTS_PER_ROUND = 4
 _ANY_REPORT = replace(OWN_REPORT, own=False)
 
 
@@ -41,7 +39,6 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
         self._in_flight = 0
         self._keyring = keyring or Keyring()
         self._throttle = Throttle()
-        self._report_turns = Turns(_REPORTS_PER_ROUND)
         self._handlers: dict[str, Any] = {}
 
     async def intercept_service(
@@ -136,7 +133,6 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             while (report := await context.read()) is not grpc.aio.EOF:
                 require(OWN_REPORT, caller, report)
                 with self._throttle.admit_report(key, report.streamer, report.ByteSize()):
-                    await self._report_turns.wait()
                     yield report
                 del report  # a large one must not be held until the next comes
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
-import itertools
 import random
 import threading
 
+import pytest
+
 from headend.inventory.api.report_checks import check_report
-from headend.inventory.heartbeats import batches, reports
+from headend.inventory.heartbeats import answer_window, batches, reports
 from headend.inventory.heartbeats.batches import Batches
 from headend.inventory.heartbeats.cached_streamer import CachedStreamer
 from headend.inventory.heartbeats.liveness import Timeouts
@@ -15,7 +16,6 @@ from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.storage.store import SCHEMA, Store
 from headend.inventory.storage.tables import STREAMER
 from headend.rpc.refusal import RefusalError, unavailable
-from headend.serving.turns import Turns
 from headend.sql.database import Database
 from headend.tasks.supervision import background
 from headend.v1.inventory_pb2 import ReportStatusRequest
@@ -154,19 +154,22 @@ async def test_batches_keep_the_order_and_pause_only_between_busy_ones_that_are_
     assert done == [[9], [0, 1], [2, 3], "pause", [4]]
 
 
-async def test_waiting_reports_go_on_a_few_in_each_round_of_the_event_loop():
-    turns, passed = Turns(4), []
+@pytest.mark.parametrize("stuck_seconds", [3_600, 0.001])
+async def test_few_answers_are_written_at_once_and_stuck_ones_lose_their_place(monkeypatch, stuck_seconds):
+    monkeypatch.setattr(answer_window, "SIZE", 2)
+    monkeypatch.setattr(answer_window, "STUCK_SECONDS", stuck_seconds)
+    window, begun, read = answer_window.AnswerWindow(), [], asyncio.Event()
 
-    async def report(index):
-        await turns.wait()
-        passed.append(index)
+    async def write(answer):
+        begun.append(answer)
+        await read.wait()
 
-    tasks = [asyncio.create_task(report(index)) for index in range(30)]
+    tasks = [asyncio.create_task(window.send(write, answer)) for answer in range(7)]
     await asyncio.sleep(0)
-    tasks.pop(10).cancel()
-    counts = [0]
-    while counts[-1] < len(tasks):
-        counts.append(len(passed))
-        await asyncio.sleep(0)
-    assert passed == [index for index in range(30) if index != 10]
-    assert max(later - earlier for earlier, later in itertools.pairwise(counts)) == 4
+    assert begun == [0, 1]
+    tasks.pop(3).cancel()
+    if stuck_seconds < 1:
+        await eventually(lambda: len(begun) == len(tasks))
+    read.set()
+    await asyncio.gather(*tasks)
+    assert begun == [0, 1, 2, 4, 5, 6]

@@ -27,6 +27,7 @@ from headend.inventory.auth import tokens
 from headend.inventory.auth.joining import join
 from headend.inventory.auth.operator_limits import check_limits
 from headend.inventory.auth.token_feed import DatabaseTokenFeed
+from headend.inventory.heartbeats.answer_window import AnswerWindow
 from headend.inventory.heartbeats.reports import Reports
 from headend.inventory.outbox.backlog import Backlog
 from headend.inventory.outbox.relay import Relay
@@ -78,6 +79,7 @@ class InventoryServicer(InventoryServiceServicer):
         self._relay = relay
         self._backlog = backlog
         self._token_feed = token_feed
+        self._answers = AnswerWindow()
         self._applies = OpenApplies()
         self._totals = Totals()
         # Callers' writes queue here and not at the database, where streamers' reports would wait behind them all.
@@ -281,8 +283,9 @@ class InventoryServicer(InventoryServiceServicer):
         self.report_calls += 1
         try:
             async for report in request_iterator:
-                await context.write(await self._reports.take(report))
+                answer = await self._reports.take(report)
                 del report  # a large one must not be held until the next comes
+                await self._answers.send(context.write, answer)
         finally:
             self.report_calls -= 1
 

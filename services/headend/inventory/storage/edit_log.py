@@ -13,7 +13,7 @@ from headend.inventory.storage.tables import EDIT, WRITE
 from headend.sql.bulk import batches, insert_columns, insert_rows, many_rows
 
 REMEMBER_EDITS_DAYS = 90
-MAX_REMEMBERED_EDITS = 2_000_000  # more than the largest apply makes, so that it can be undone
+MAX_REMEMBERED_EDITS = 2_000_000  # so that an import of the most streams that one apply may hold can be undone
 
 # The noun, the name, and the serialized settings before and after. None stands for "did not exist".
 Edit = tuple[str, str, bytes | None, bytes | None]

@@ -117,6 +117,17 @@ async def test_a_writer_that_restarts_its_producer_never_writes_after_another(lo
     assert await replay(log) == [A] * committed + [B]
 
 
+async def test_an_append_whose_records_get_through_but_never_its_commit_is_given_up(log, monkeypatch):
+    async def unanswered(_producer):
+        raise KafkaConnectionError
+
+    async with log.lead(TOPIC) as writer:
+        monkeypatch.setattr("headend.eventlog.kafka.writer.PATIENCE_SECONDS", 2)
+        monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", unanswered)
+        with pytest.raises(DeposedError, match="did not answer within 2 s"):
+            await asyncio.wait_for(writer.append([A]), 30)
+
+
 async def test_an_append_to_a_deleted_topic_says_so(log, admin, name, monkeypatch):
     monkeypatch.setattr("headend.eventlog.kafka.leading._INSPECT_SECONDS", 3600)
     async with log.lead(TOPIC) as writer:

@@ -20,13 +20,6 @@ class Interruptions:
             finally:
                 self._blocks.remove(limit)
 
-    def extend(self, timeout: float) -> None:
-        """Give every running block this long from now, unless it has been interrupted."""
-        now = asyncio.get_running_loop().time()
-        for limit in self._blocks:
-            if not limit.expired() and limit.when() != 0:
-                limit.reschedule(now + timeout)
-
     def interrupt(self) -> None:
         for limit in self._blocks:
             if not limit.expired():

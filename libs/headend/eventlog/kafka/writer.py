@@ -199,7 +199,6 @@ class KafkaWriter:
             if offset < end:
                 raise await self._partition.loss()
             first, end = offset if first is None else first, offset + count
-            self._work.extend(PATIENCE_SECONDS)  # the limit is on silence, and not on the size of an append
         assert first is not None
         if self._restarted and await self._partition.between(self._end, first):
             raise self._taken()

@@ -9,6 +9,7 @@ import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.conn import AIOKafkaConnection
 
+from headend.eventlog.kafka.internals import metadata
 from headend.eventlog.log import DeposedError, LogError, Record
 from tests.eventlog.owner import TOPIC, read_until, replay, write
 from tests.eventlog.test_kafka_writer import fail_next_commit
@@ -97,6 +98,17 @@ async def test_a_reader_of_a_lost_topic_is_handed_nothing_of_the_one_made_in_its
         await write(log, [A])
         with pytest.raises(LogError, match="made again"):
             await anext(reader)
+
+
+async def test_a_reader_is_handed_nothing_of_another_topic_where_brokers_give_no_topic_ids(log, monkeypatch):
+    """Brokers that speak a protocol before 2.8 among themselves give every topic the id 0."""
+    real = metadata.TopicMetadata
+    monkeypatch.setattr(metadata, "TopicMetadata", lambda _id, *rest: real((0, 0), *rest))
+    async with log.lead(TOPIC) as writer, log.lead("other") as other, aclosing(log.read(TOPIC)) as reader:
+        await anext(reader)
+        await other.append([A])
+        await writer.append([B])
+        assert (await anext(reader)).records == [B]
 
 
 async def test_a_writer_that_was_fenced_after_it_began_a_transaction_stores_and_hands_over_nothing(log, kafka, name):

@@ -15,7 +15,7 @@ from headend.eventlog.kafka.internals.election import Candidate
 from headend.eventlog.kafka.leading import LEAVE_SECONDS, leave, take_topic
 from headend.eventlog.kafka.reader import follow, newest
 from headend.eventlog.kafka.security import Security
-from headend.eventlog.kafka.topics import Topic, ensure_topic
+from headend.eventlog.kafka.topics import Handoffs, Topic, ensure_topic
 from headend.eventlog.log import Batch, LogError, Record, Writer
 
 
@@ -48,7 +48,7 @@ class KafkaLog:
         self._prefix = prefix
         self._session_ms = round(session_timeout * 1000)
         self._timeout = timeout
-        self._handoffs: defaultdict[tuple[int, int], Handoff] = defaultdict(Handoff)
+        self._handoffs: Handoffs = defaultdict(Handoff)
         self._candidates: set[Candidate] = set()
         self._idle_candidates: dict[str, Candidate] = {}
 

@@ -49,7 +49,7 @@ class Partition:
     def handoff(self) -> Handoff:
         """That of the topic which it found. It must have been connected."""
         assert self._known
-        return self._topic.handoffs[self._known.id]
+        return self._topic.handoffs[self._topic.name, self._known.id]
 
     def pause(self) -> None:
         """Fetch nothing ahead until the next poll. It need not be connected."""

@@ -32,6 +32,9 @@ _BROKER_DEFAULT = -1
 
 log = logging.getLogger("headend.eventlog")
 
+# By name and id: a topic that is made again reuses offsets, and some brokers give every topic the id 0.
+Handoffs = defaultdict[tuple[str, tuple[int, int]], Handoff]
+
 
 class Topic(NamedTuple):
     """A topic, and the way to its brokers."""
@@ -40,7 +43,7 @@ class Topic(NamedTuple):
     compacted: bool
     brokers: Brokers
     clients: Clients
-    handoffs: defaultdict[tuple[int, int], Handoff]  # by topic id, since a topic that is made again reuses offsets
+    handoffs: Handoffs
 
 
 async def ensure_topic(topic: Topic) -> None:

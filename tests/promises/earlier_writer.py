@@ -13,6 +13,7 @@ from contextlib import aclosing
 from headend.eventlog.kafka import KafkaLog
 from headend.eventlog.log import Record
 from tests.eventlog.owner import TOPIC, read_until, replay
+from tests.eventlog.test_kafka_handoff import begun_ahead
 from tests.support.kafka import running_kafka
 from tests.support.programs import spawn
 
@@ -66,6 +67,7 @@ async def take_turns(address, earlier):
         waiting = asyncio.create_task(ask("stand"))
         assert not (await asyncio.wait([waiting], timeout=2))[0]
         await writer.append([Record(codec, b"new" * 10_000)])
+        await begun_ahead(writer)  # which the earlier writer must abort, and its reader pass
         await leading.__aexit__(None, None, None)
         await new.close()
         keys = [record.key for record in await replay(log)]

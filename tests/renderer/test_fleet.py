@@ -156,6 +156,18 @@ def test_a_streams_edge_entry_is_rendered_and_hashed_once_for_all_its_edges(monk
     assert (renders, hashes, replayed.config("d").version) == (["cam"], ["cam"], fleet.config("e").version)
 
 
+def test_the_edges_that_have_a_stream_are_found_with_one_render_at_most(monkeypatch):
+    fleet, edges = Fleet(timedelta(days=1)), dict.fromkeys("abcd", "edge")
+    layouts = merged(layout("cam", x="ingest", **edges), layout("unfed", **edges))
+    list(fleet.apply(Step(merged(stream("cam"), stream("unfed"), *map(streamer, edges)), layouts, "one", 1, True)))
+    renders = counted(monkeypatch, fleet_module, "render")
+    for rendered, expected in (("", ["cam", "unfed"]), ("b", ["cam", "unfed"]), ("acd", [])):
+        list(map(fleet.config, rendered))
+        renders.clear()
+        assert (fleet.edges_with_entry("cam"), fleet.edges_with_entry("unfed")) == (set(edges), set())
+        assert renders == expected
+
+
 def test_an_archive_peer_that_has_no_entry_itself_is_still_named_at_its_new_address():
     settings = merged(stream("cam", dvr=WEEK_OF_DVR, private=True), streamer("a"), streamer("p"))  # and no secret
     fleet = applied(settings, layout("cam", a="ingest", p="dvr_parts"))

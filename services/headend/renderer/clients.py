@@ -151,7 +151,7 @@ class Clients:
         return self._fleet.machines[(self._send_viewer if watches else self._least_loaded)(names, stream)].view.view
 
     def _archive_streamers(self, found: _Found) -> list[str]:
-        return locating.archive_streamers(*found, lambda edge: bool(self._fleet.entry(edge, found[0].name)))
+        return locating.archive_streamers(*found, self._fleet.edges_with_entry(found[0].name))
 
     def _snapshot_url(self, found: _Found) -> str:
         if names := locating.snapshot_streamers(*found):

@@ -112,6 +112,13 @@ class Fleet:
             return self._entries(name, layout, (), for_edges=True).get(EDGES)
         return self._entries(name, layout, _roles_of(streamer, layout), for_edges=False).get(streamer)
 
+    def edges_with_entry(self, name: str) -> set[str]:
+        """Returns the edges whose configs have the stream. It renders one entry at most, however many they are."""
+        configs, edges = self._configs, self._layouts.by_stream.get(name, EMPTY_LAYOUT).edges
+        found = {edge for edge in edges if edge in configs and name in configs[edge].entries}
+        unrendered = [edge for edge in edges if edge not in configs]
+        return found.union(unrendered) if unrendered and self.entry(unrendered[0], name) else found
+
     @property
     def machines(self) -> Mapping[str, Machine]:
         return self._context.machines

@@ -1,6 +1,6 @@
 """Where a stream is watched, where it is pushed, and where its archive lies."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from headend.model.stream import PUBLISH_SOURCE
 from headend.model.unreadable import NOT_ASSIGNED, machine_obstacles, stream_obstacles
@@ -56,9 +56,7 @@ def viewer_location(name: str, streamer: str, context: RenderContext) -> LocateS
     return location
 
 
-def archive_streamers(
-    stream: Stream, layout: Layout, context: RenderContext, has_entry: Callable[[str], bool]
-) -> list[str]:
+def archive_streamers(stream: Stream, layout: Layout, context: RenderContext, with_entry: Container[str]) -> list[str]:
     """Returns the streamers among which a viewer of the archive is to be sent to one: edges, else its own machines.
 
     An edge has no entry for a stream without an ingest, and fails one whose ingest has no video. It is the last resort
@@ -69,7 +67,7 @@ def archive_streamers(
     edges = [
         (name, machine)
         for name, machine in _online(layout.edges, context)
-        if machine.view.view and has_entry(name) and _has_applied(machine, stream.name)
+        if machine.view.view and name in with_entry and _has_applied(machine, stream.name)
     ]
     return (
         [name for name, machine in edges if stream.name not in machine.failing]

@@ -25,7 +25,8 @@ _READ_SECONDS = 2.0  # between two looks at a recording
 _DISK_PATIENCE_SECONDS = 4.0  # a recording that shows no frame for this long is sampled
 _SAMPLE_SECONDS = 2.0  # between two samples of a path, unless there are too many paths for that
 _SAMPLES_PER_SECOND = 25
-_NEW_SAMPLES_PER_TICK = 25  # when many streams start or stop at once
+# When many streams start or stop at once. MediaMTX checks each one's access in turn, and its API waits behind them.
+_CONNECTING_AT_ONCE = 25
 _MEASURED_AT_ONCE = 8  # a measurement takes in all of a stream's video for some seconds
 _LONGEST_SAMPLE_SECONDS = 45.0  # MediaMTX ends a session that sends nothing for a minute
 
@@ -170,7 +171,8 @@ class VideoWatcher(Component):
             doubted = watch.bytes_fell or watch.tracker.frame_time is None or watch.tracker.silent_seconds > 0
             if watch.sample is None and now - watch.sample_time >= (_SAMPLE_SECONDS / 2 if doubted else pause):
                 due.append(watch)
-        for watch in sorted(due, key=lambda watch: watch.sample_time)[:_NEW_SAMPLES_PER_TICK]:
+        connecting = sum(watch.sample is not None and not watch.listening for watch in sampled)
+        for watch in sorted(due, key=lambda watch: watch.sample_time)[: max(0, _CONNECTING_AT_ONCE - connecting)]:
             self._start_sample(watch)
 
     def _start_sample(self, watch: _Watch) -> None:

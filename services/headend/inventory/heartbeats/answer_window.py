@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-SIZE = 16
+SIZE = 128  # fewer let more new calls in, but leave the event loop waiting for gRPC's thread
 STUCK_SECONDS = 0.05
 
 T = TypeVar("T")

@@ -1,5 +1,6 @@
 """When a server collects its old objects. The clocks and the size are the test's, and the collector is real."""
 
+import errno
 import gc
 import weakref
 
@@ -72,4 +73,22 @@ async def test_a_process_that_stays_busy_collects_after_five_minutes(process):
     await process.run(299, busy=True)
     assert garbage()
     await process.run(1, busy=True)
+    assert not garbage()
+
+
+async def test_a_process_with_no_file_left_to_open_goes_on_and_collects_later(process):
+    readings = [100]
+
+    def resident():
+        if not readings:
+            raise OSError(errno.EMFILE, "Too many open files")
+        return readings[0]
+
+    process.reclaimer = Reclaimer(resident, lambda: process.now, lambda: process.used)
+    garbage = old_garbage()
+    readings.clear()
+    await process.run(120)
+    assert garbage()
+    readings.append(200)
+    await process.run(60)
     assert not garbage()

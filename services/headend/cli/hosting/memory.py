@@ -10,6 +10,7 @@ import os
 import platform
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import psutil
 
@@ -49,8 +50,9 @@ class Reclaimer:
         now: Callable[[], float] = time.monotonic,
         processor_time: Callable[[], float] = time.process_time,
     ) -> None:
-        self._resident, self._now, self._processor_time = resident, now, processor_time
-        self._trimmed_size = self._collected_size = resident()
+        self._read_size, self._now, self._processor_time = resident, now, processor_time
+        self._size = 0
+        self._trimmed_size = self._collected_size = self._resident()
         self._check_time = self._tidy_time = self._review_time = now()
         self._used = processor_time()
 
@@ -70,6 +72,12 @@ class Reclaimer:
             self._review_time, self._collected_size = now, size if grown else min(size, self._collected_size)
         elif size > self._trimmed_size * _TRIM_AFTER_GROWTH:
             self._reclaim(generation=0)
+
+    def _resident(self) -> int:
+        """Returns the size, or the last one known: reading it opens a file, and connections may have taken them all."""
+        with suppress(OSError, psutil.Error):
+            self._size = self._read_size()
+        return self._size
 
     def _reclaim(self, generation: int) -> int:
         gc.collect(generation)

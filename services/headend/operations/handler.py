@@ -8,11 +8,11 @@ to repeat, and keep in `job.notes` what it must not forget. It is stopped by bei
 """
 
 import importlib
-import pkgutil
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 from headend.model.errors import near_match
@@ -96,8 +96,10 @@ def handles(
 @cache
 def all_handlers() -> Mapping[str, Handler]:
     """Imports every module in `handlers` once, and returns the handlers by type of request."""
-    for module in pkgutil.iter_modules(handlers.__path__, f"{handlers.__name__}."):
-        importlib.import_module(module.name)
+    # pkgutil takes a folder that cannot be opened just now for an empty one, and that answer would be kept for good.
+    for name in sorted(file.name for file in resources.files(handlers).iterdir()):
+        if name.endswith(".py") and not name.startswith(("_", ".")):
+            importlib.import_module(f"{handlers.__name__}.{name.removesuffix('.py')}")
     return _HANDLERS
 
 

@@ -1,11 +1,16 @@
 """A preview of a few streams gives the answer of a whole copy, leaves the planner alone, and does not grow with it."""
 
+import asyncio
+import gc
 import pickle
 import random
 import sys
+import threading
+from weakref import ref
 
 import pytest
 
+from headend.placement.api.explain import labels
 from headend.placement.api.explain.labels import unknown_labels
 from headend.placement.api.preview import previews
 from headend.placement.api.servicer import PlacementServicer
@@ -233,3 +238,29 @@ async def test_a_preview_for_its_warnings_alone_has_the_same_warnings():
     assert (len(whole.warnings), brief.warnings) == (21, whole.warnings)
     assert whole.changes
     assert not brief.changes
+
+
+async def test_what_an_unknown_label_may_have_meant_is_looked_for_while_planning_goes_on(monkeypatch):
+    view, seen = shown(Bench(streamer("a", labels=["north"]), stream("cam", labels=["required_nroth"]))), []
+
+    def suggestion(*_):
+        seen.append((view.planning.locked(), threading.current_thread() is threading.main_thread()))
+        return "."
+
+    monkeypatch.setattr(labels, "suggestion", suggestion)
+    await servicer_of(view).SummarizeLayout(api.SummarizeLayoutRequest(), None)
+    await answer(view, ONE_MORE)
+    assert seen == [(False, False)] * 2
+
+
+async def test_a_refused_preview_frees_its_copy_without_the_garbage_collector(monkeypatch):
+    view, made, merged = shown(cluster(2)), [], previews._merged
+    monkeypatch.setattr(previews, "_merged", lambda copy, request: made.append(ref(copy)) or merged(copy, request))
+    gc.disable()
+    try:
+        assert "no streamer named" in await answer(view, api.PreviewChangeRequest(lose_streamers=["nobody"]))
+        async with asyncio.timeout(5):
+            while made[0]():  # noqa: ASYNC110 - until the thread has let go too
+                await asyncio.sleep(0.001)
+    finally:
+        gc.enable()

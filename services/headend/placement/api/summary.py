@@ -6,7 +6,7 @@ from weakref import ref
 from headend.model.layout import Role
 from headend.placement.api.advice import Together, advise
 from headend.placement.api.assessing import assessor_now, totals_of
-from headend.placement.api.explain.labels import unknown_labels_in
+from headend.placement.api.explain.labels import Lacking, label_warnings, lacking_labels
 from headend.placement.api.standbys import count_standbys
 from headend.placement.api.view import Read, View
 from headend.placement.planner.queries.verdicts import projection
@@ -28,7 +28,9 @@ class Summaries:
         async with self._lock:
             if self._outcome not in (asked, (ref(view), view.outcomes)):
                 outcome = ref(view), view.outcomes
-                self._summary, self._outcome = await view.read(_whole(view)), outcome
+                summary, lacking = await view.read(_whole(view))
+                summary.warnings.extend(await label_warnings(lacking))
+                self._summary, self._outcome = summary, outcome
             return self._summary
 
 
@@ -67,7 +69,8 @@ def counts(view: View) -> Read[SummarizeLayoutResponse]:
     return summary
 
 
-def _whole(view: View) -> Read[SummarizeLayoutResponse]:
+def _whole(view: View) -> Read[tuple[SummarizeLayoutResponse, list[Lacking]]]:
+    """Return the summary without its warnings, and the labels to warn of."""
     state, summary = view.planner.state, (yield from counts(view))
     for name in sorted(state.streamers):
         if streamer := state.streamers.get(name):
@@ -76,5 +79,4 @@ def _whole(view: View) -> Read[SummarizeLayoutResponse]:
             entry.network_kbps, entry.cpu_percent = projection(streamer)
         yield
     labels = yield from view.labels()
-    summary.warnings.extend(unknown_labels_in(labels, view.planner.state.fleet))
-    return summary
+    return summary, lacking_labels(labels, view.planner.state.fleet)

@@ -1,5 +1,6 @@
 """Required labels that nobody on the other side has, and what may have been meant."""
 
+import asyncio
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from functools import lru_cache, partial
 from heapq import nsmallest
@@ -29,6 +30,15 @@ class _Side(NamedTuple):
     requiring: Callable[[Sequence[str]], Mapping[str, Collection[str]]]  # the names of those that require each word
 
 
+class Lacking(NamedTuple):
+    """The words that one side requires and the other lacks. It shares nothing with the planner."""
+
+    asking: str
+    offering: str
+    unknown: Sequence[tuple[str, str, int]]  # a word, the first who requires it, and how many do
+    offered: Sequence[str]
+
+
 def _side(noun: str, members: Collection[Stream] | Collection[Streamer]) -> _Side:
     labels = parse_labels(set(chain.from_iterable(map(attrgetter("labels"), members))))
     return _Side(noun, labels.words, labels.required, partial(_requiring, members))
@@ -45,11 +55,12 @@ def _requiring(members: Collection[Stream] | Collection[Streamer], words: Sequen
 
 def unknown_labels(streams: Collection[Stream], streamers: Collection[Streamer]) -> list[pb.Warning]:
     """Warn of each label that a stream requires and no streamer has, and the other way round."""
-    return _lacking_on_either(_side("stream", streams), _side("streamer", streamers))
+    ours, theirs = _side("stream", streams), _side("streamer", streamers)
+    return _warnings([*_lacking(ours, theirs), *_lacking(theirs, ours)])
 
 
-def unknown_labels_in(streams: StreamLabels, fleet: Fleet) -> list[pb.Warning]:
-    """Give the warnings of `unknown_labels` for a planner's cluster, from its indexes."""
+def lacking_labels(streams: StreamLabels, fleet: Fleet) -> list[Lacking]:
+    """Find what `unknown_labels` warns of in a planner's cluster, from its indexes. Pass it to `label_warnings`."""
 
     def requiring(words: Sequence[str]) -> dict[str, list[str]]:
         pools = [pool for kind, pool in fleet.pools.items() if not kind.labels.required.isdisjoint(words)]
@@ -58,19 +69,21 @@ def unknown_labels_in(streams: StreamLabels, fleet: Fleet) -> list[pb.Warning]:
     ours = _Side("stream", streams.words.keys(), streams.requiring.keys(), lambda _: streams.requiring)
     words = set[str]().union(*(kind.labels.words for kind in fleet.pools))
     required = set[str]().union(*(kind.labels.required for kind in fleet.pools))
-    return _lacking_on_either(ours, _Side("streamer", words, required, requiring))
+    theirs = _Side("streamer", words, required, requiring)
+    return [*_lacking(ours, theirs), *_lacking(theirs, ours)]
 
 
-def _lacking_on_either(ours: _Side, theirs: _Side) -> list[pb.Warning]:
-    return list(islice(chain(_lacking(ours, theirs), _lacking(theirs, ours)), MAX_LABEL_WARNINGS))
+async def label_warnings(lacking: Sequence[Lacking]) -> list[pb.Warning]:
+    """Word the warnings on a thread, since finding what was meant would hold up planning and every other call."""
+    return await asyncio.to_thread(_warnings, lacking) if lacking else []
 
 
 def unknown_labels_of(stream: Stream, streams: Collection[Stream], streamers: Sequence[Streamer]) -> list[pb.Warning]:
     """Warn of the stream's own unknown labels, and of those that keep it off a streamer of its namespace."""
-    warnings = _lacking(_side("stream", [stream]), _side("streamer", streamers))
+    ours = _lacking(_side("stream", [stream]), _side("streamer", streamers))
     neighbours = _side("streamer", [streamer for streamer in streamers if streamer.namespace == stream.namespace])
     theirs = _lacking(neighbours, _side("stream", streams)) if neighbours.required else ()
-    return list(islice(chain(warnings, theirs), MAX_LABEL_WARNINGS))
+    return _warnings([*ours, *theirs])
 
 
 def suggestion(word: str, words: Set[str]) -> str:
@@ -87,23 +100,29 @@ def _nearest(word: str, words: tuple[str, ...]) -> str | None:
     return by_folded.get(near_match(word, by_folded) or "")
 
 
-def _lacking(asking: _Side, offering: _Side) -> Iterator[pb.Warning]:
-    unknown = nsmallest(MAX_LABEL_WARNINGS, (word for word in asking.required if word not in offering.words))
-    if not unknown:
-        return
-    requiring = asking.requiring(unknown)
+def _lacking(asking: _Side, offering: _Side) -> Iterator[Lacking]:
+    if words := nsmallest(MAX_LABEL_WARNINGS, (word for word in asking.required if word not in offering.words)):
+        requiring = asking.requiring(words)
+        unknown = [(word, min(requiring[word]), len(requiring[word])) for word in words]
+        yield Lacking(asking.noun, offering.noun, unknown, list(offering.words))
+
+
+def _warnings(lacking: Sequence[Lacking]) -> list[pb.Warning]:
+    return list(islice(chain.from_iterable(map(_worded, lacking)), MAX_LABEL_WARNINGS))
+
+
+def _worded(lacking: Lacking) -> Iterator[pb.Warning]:
+    asking, offering, unknown, offered = lacking
     by_length: dict[int, list[str]] = {}
-    for word in sorted(offering.words):
+    for word in sorted(offered):
         by_length.setdefault(len(word), []).append(word)
-    for word in unknown:
-        label, first = REQUIRED + word, min(requiring[word])
+    for word, first, count in unknown:
         alike = (by_length.get(len(word) + step, ()) for step in (0, -1, 1, -2, 2, -3, 3))
         hint = suggestion(word, set(islice(chain.from_iterable(alike), 10 * _MAX_COMPARED)))
-        others = len(requiring[word]) - 1
-        who = f"and {counted(others, f'other {asking.noun}')} have" if others else "has"
+        who = f"and {counted(count - 1, f'other {asking}')} have" if count > 1 else "has"
         warning = pb.Warning(
             kind=pb.WARNING_KIND_UNKNOWN_LABEL,
-            message=f"The {asking.noun} {first} {who} {label}, and no {offering.noun} has {word!r}{hint}",
+            message=f"The {asking} {first} {who} {REQUIRED}{word}, and no {offering} has {word!r}{hint}",
         )
-        setattr(warning, asking.noun, first)
+        setattr(warning, asking, first)
         yield warning

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from headend.model import bounds
 from headend.placement.api.assessing import assessor_of
-from headend.placement.api.explain.labels import unknown_labels, unknown_labels_in
+from headend.placement.api.explain.labels import Lacking, label_warnings, lacking_labels, unknown_labels
 from headend.placement.api.preview.forecast import Forecast, forecast
 from headend.placement.api.preview.proposal import Proposal
 from headend.placement.api.preview.request import PreviewRequest
@@ -65,7 +65,8 @@ class Previews:
     async def _answer(self, view: View, request: PreviewRequest) -> list[api.PreviewChangeResponse]:
         if (names := request.few_streams(MAX_TRIED_STREAMS)) is not None:
             with suppress(TooLargeError):
-                return _parts(request, *await view.read(_tried(view, request, names)))
+                revision, result, lacking = await view.read(_tried(view, request, names))
+                return _parts(request, revision, result, await label_warnings(lacking))
         async with self._copy_of(view) as sandbox:
             proposal, labels = await _on_thread(lambda: _merged(sandbox, request))
             if names is None and (small := await _on_thread(lambda: sandbox.reduced(proposal, MAX_TRIED_STREAMS))):
@@ -110,9 +111,10 @@ async def _on_thread(work: Callable[[], T]) -> T:
         return await asyncio.shield(working)
     finally:
         await asyncio.wait([working])  # a caller that leaves cannot stop the thread, so it keeps the lock
+        del working  # or its error would hold this frame in a cycle, and with it the copy and the whole request
 
 
-def _tried(view: View, request: PreviewRequest, names: list[str]) -> Read[tuple[int, Forecast, list[WarningMessage]]]:
+def _tried(view: View, request: PreviewRequest, names: list[str]) -> Read[tuple[int, Forecast, list[Lacking]]]:
     """Preview edits of a few streams on the planner's own state, in one turn. Raises TooLargeError."""
     labels = yield from view.labels()
     state = view.planner.state
@@ -120,7 +122,7 @@ def _tried(view: View, request: PreviewRequest, names: list[str]) -> Read[tuple[
     edits = _edits(present, request.streams(present))
     result = forecast(TrialSandbox(view), Proposal(edits))
     with labels.supposing(edits):
-        return view.revision, result, unknown_labels_in(labels, state.fleet)
+        return view.revision, result, lacking_labels(labels, state.fleet)
 
 
 def _merged(sandbox: CopySandbox, request: PreviewRequest) -> tuple[Proposal, list[WarningMessage]]:

@@ -14,6 +14,8 @@ from tests.benchmarks.tables import Medians, tables
 from tests.support.programs import extend_path
 
 _COUNTED_AT_WORST = ("marked", "failed_reports")
+# Each of these takes minutes, so that a short disturbance counts for little in it.
+_RUN_ONCE = ("million", "apart", "doubled", "heartbeats", "commands", "status", "takeover")
 
 
 def _in_a_line(figures):
@@ -23,7 +25,7 @@ def _in_a_line(figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"some of {', '.join(CASES)}; all by default")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, help=f"by default 3, and 1 of {', '.join(_RUN_ONCE)}")
     options = parser.parse_args()
     if unknown := set(options.cases) - CASES.keys():
         parser.error(f"no such case: {', '.join(unknown)}")
@@ -32,8 +34,10 @@ def main():
     gc.disable()  # a pause of the harness would be counted against the server
 
     samples = defaultdict(lambda: defaultdict(list))
-    for _ in range(options.runs):
+    for run in range(options.runs or 3):
         for name in options.cases or CASES:
+            if run and not options.runs and name in _RUN_ONCE:
+                continue
             figures = asyncio.run(CASES[name]())
             gc.collect()
             print(name, _in_a_line(figures), file=sys.stderr, flush=True)

@@ -6,6 +6,7 @@ import grpc
 
 from headend.client import Config, Reporter
 from headend.client import reporter as reporter_module
+from headend.client.replicas import Replicas
 from headend.rpc.refusal import RefusalError, invalid, unavailable
 from headend.serving.service import Health
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
@@ -166,3 +167,17 @@ async def test_a_reporter_moves_to_a_replica_that_returns_and_stays_clear_of_it_
         assert not reporter.problem
         second.hangs = False
         await second.report(1)  # the first was the try
+
+
+async def test_a_change_does_not_wait_for_the_try_of_a_frozen_replica(monkeypatch):
+    monkeypatch.setattr(reporter_module, "RECONNECT_SECONDS", 0)
+    first, second = FakeInventory(NEVER), FakeInventory(NEVER)
+    second.hangs = True
+    async with hosted(first) as one, hosted(second) as two, reporting(one) as reporter:
+        monkeypatch.setattr(Replicas, "pick", lambda _: two)
+        await first.report(0)
+        reporter.update(streams=[StreamStatus(name="x")])
+        await eventually(lambda: second.calls)
+        reporter.update(streams=[StreamStatus(name="x", error="refused")])
+        assert (await first.report(2)).streams.entries[0].error == "refused"
+        assert not reporter.problem

@@ -19,6 +19,7 @@ from headend.model import bounds
 from headend.model.names import valid_streamer_name
 from headend.rpc.channel import Target, open_channel
 from headend.tasks.retries import retry
+from headend.tasks.supervision import race
 from headend.v1.inventory_pb2 import ReportStatusRequest, ReportStatusResponse
 from headend.v1.streamer_pb2 import (
     Archives,
@@ -176,22 +177,27 @@ class Reporter:
     async def _reconnected(self, present: ReportConnection) -> ReportConnection:
         """Try a new connection to any replica, just after a report. Return it if it works, and else the present one.
 
-        The try takes one interval at most, so a replica that is down or frozen costs no report.
+        The try ends after one interval, or when there is a change to report. So a frozen replica delays no report.
         """
         new = unused = ReportConnection(self._inventories.pick(), self._open_channel)
         heartbeat = ReportStatusRequest()
         heartbeat.CopyFrom(self._report)
-        try:
+
+        async def move() -> None:
+            nonlocal unused
             await new.send(heartbeat, self._interval)
-        except grpc.aio.AioRpcError as error:
-            log.debug("not moving to the inventory at %s: %s", new.target.address, describe_rpc_error(error))
-            return present
-        else:
             self._inventories.move_to(new.target)
             unused = present
-            return new
-        finally:
-            await unused.close()
+
+        try:
+            await race(move(), self._changed.wait())
+        except grpc.aio.AioRpcError as error:
+            log.debug("not moving to the inventory at %s: %s", new.target.address, describe_rpc_error(error))
+        except BaseException:
+            await new.close()  # the caller closes only the present one
+            raise
+        await unused.close()
+        return new if unused is present else present
 
     def _fail_over(self, error: Exception) -> float:
         assert isinstance(error, grpc.aio.AioRpcError)

@@ -81,7 +81,7 @@ class Member:
             await asyncio.sleep(due - time.monotonic())
             if self.silent:
                 return
-            due = time.monotonic() + interval
+            due = time.monotonic() + interval / self.crowd.haste
             self.crowd.before_report(self)
             try:
                 if self.crowd.unary:
@@ -114,6 +114,7 @@ class Crowd:
         self.inventories = inventories  # members take them in turn; with none, they report to `target`
         self.renderers = renderers  # likewise for their watches
         self.unary = unary
+        self.haste = 1  # how many times as often as asked the members report
         self.before_report = lambda member: None  # it may change the member's `heartbeat`
         self.members = {}
         self.updated = asyncio.Event()

@@ -23,7 +23,8 @@ REPORT_SECONDS = 2
 MEASURED_SECONDS = 8
 CREATED_STREAMS = 100
 BUSY_SHARE = 0.2  # of a busy fleet's reports change the streamer's status
-PARTS = ("streamed", "unary", "apply", "writes")
+OVERLOAD = 3.6  # times the usual rate, which stays within one caller's allowance
+PARTS = ("steady", "apply", "writes", "streamed", "unary")
 
 
 def as_an_agent(member):
@@ -105,13 +106,8 @@ async def heartbeats(streamers=5000, streams=100_000, *flags, parts=PARTS, unary
             as_an_agent(member)
         rig.crowd.before_report = changing_loads(0)
         await asyncio.sleep(2 * REPORT_SECONDS)
-        if "streamed" in parts and not unary:
-            figures["streamed_per_cpu_s"], figures["idle_reports_per_s"] = await _rates(rig)
-        if "unary" in parts:
-            rig.crowd.unary = True
-            figures["unary_per_cpu_s"], figures["unary_reports_per_s"] = await _rates(rig)
-            rig.crowd.unary = unary
-            await asyncio.sleep(2 * REPORT_SECONDS)
+        if "steady" in parts:
+            figures["steady_per_cpu_s"], figures["steady_per_s"] = await _rates(rig)
         if "apply" in parts:
             figures |= await _during_an_apply(rig, apply, streams)
         if "writes" in parts:
@@ -119,6 +115,13 @@ async def heartbeats(streamers=5000, streams=100_000, *flags, parts=PARTS, unary
             rig.crowd.before_report = changing_loads(BUSY_SHARE)
             await asyncio.sleep(REPORT_SECONDS)
             figures["busy_create_ms"] = await _create_ms(rig, cluster["streams"][0], "busy")
+        # Last, since they overload the server. By `ReportStatus` the usual rate is enough for that.
+        rig.crowd.before_report, rig.crowd.haste = changing_loads(0), OVERLOAD
+        if "streamed" in parts and not unary:
+            figures["streamed_per_cpu_s"], figures["streamed_per_s"] = await _rates(rig)
+        if "unary" in parts:
+            rig.crowd.unary, rig.crowd.haste = True, 1
+            figures["unary_per_cpu_s"], figures["unary_per_s"] = await _rates(rig)
     return figures
 
 

@@ -117,7 +117,12 @@ def check_moves(history, offline):
 
 
 def check_configs(history):
-    """What a renderer gives a streamer is what a plan of that revision gave it."""
+    """What a renderer gives a streamer is what a plan of that revision gave it.
+
+    It may lack a stream that was deleted later: a renderer that starts while no placement leads has only the newest
+    settings to render the last layout with.
+    """
+    deleted = {write.stream for write in history.writes if write.title is None}
     planned, layouts = defaultdict(list), {}
     for plan in history.plans:
         changed = {stream: _holders(layout) for stream, layout in _decoded(plan, STREAM_PREFIX, StreamLayout)}
@@ -127,7 +132,7 @@ def check_configs(history):
         allowed = [
             {(stream, held[name]) for stream, held in each.items() if name in held} for each in planned[revision]
         ]
-        if roles not in allowed:
+        if not any(roles <= each and {stream for stream, _ in each - roles} <= deleted for each in allowed):
             history.violate(MOVES, f"{renderer} gave {name} {sorted(roles)} at revision {revision}, not {allowed}")
 
 

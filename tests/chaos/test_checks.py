@@ -57,6 +57,14 @@ def test_a_failover_from_a_failed_streamer_is_accepted():
     assert (broken(history), history.doubts, history.counts["roles failed over"]) == (set(), [], 1)
 
 
+def test_a_config_may_lack_a_stream_that_was_deleted_after_its_revision():
+    history = failover()
+    history.configs.add(("renderer", "b", 2, frozenset()))
+    history.writes.append(Write("cam", None, 3, 500))
+
+    assert MOVES not in broken(history)
+
+
 SPOILS = {
     "a write is not published": (WRITES, lambda h: h.writes.append(Write("cam", "edit", 2, 5))),
     "a write is after the topic's end": (WRITES, lambda h: h.writes.append(Write("cam", None, 3, 500))),

@@ -44,7 +44,7 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
     flags = ("--kafka", kafka.address, "--kafka-prefix", kafka_prefix, "--database", postgres_url)
     both = await asyncio.gather(run_headend("migrate", *flags), run_headend("migrate", *flags))
     assert [done.returncode for done in both] == [0, 0], [done.stderr for done in both]
-    assert sql(postgres_url, "SELECT * FROM inventory_schema, operations_schema") == [("8", "6")]
+    assert sql(postgres_url, "SELECT * FROM inventory_schema, operations_schema") == [("9", "6")]
     async with admin_of(kafka) as admin:
         for topic, policy in {
             CLUSTER_CHANGES: "compact",

@@ -71,6 +71,7 @@ class LogFile:
             raise LogError(f"{path} has log format {version} and this Headend knows format {FORMAT}: upgrade Headend")
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
+        self._tune(_CACHE_KIB, _CHECKPOINT_PAGES)
         self._db.execute("PRAGMA temp_store = MEMORY")  # for the journal that each statement of many rows keeps
         self._db.execute(f"PRAGMA journal_size_limit = {_KEPT_WAL_BYTES}")
         if not tables:

@@ -15,7 +15,7 @@ from tests.support.programs import extend_path
 
 _COUNTED_AT_WORST = ("marked", "failed_reports")
 # Each of these takes minutes, so that a short disturbance counts for little in it.
-_RUN_ONCE = ("million", "apart", "doubled", "heartbeats", "commands", "status", "takeover")
+_RUN_ONCE = ("million", "apart", "doubled", "heartbeats", "released_heartbeats", "commands", "status", "takeover")
 
 
 def _in_a_line(figures):

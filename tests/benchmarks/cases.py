@@ -13,7 +13,7 @@ from headend.v1.inventory_pb2 import GetStreamerRequest, ListStreamersRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE
 from tests.benchmarks.apart import apart
 from tests.benchmarks.commands import commands
-from tests.benchmarks.heartbeats import heartbeats
+from tests.benchmarks.heartbeats import heartbeats, released_heartbeats
 from tests.benchmarks.rig import NO_TIMEOUTS, rig_for
 from tests.benchmarks.status import status
 from tests.benchmarks.takeover import takeover
@@ -146,6 +146,7 @@ CASES = {
     "apart": lambda: apart(1),
     "doubled": lambda: apart(2),
     "heartbeats": heartbeats,
+    "released_heartbeats": released_heartbeats,
     "commands": commands,
     "status": status,
     "takeover": takeover,

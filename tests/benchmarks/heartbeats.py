@@ -9,7 +9,9 @@ import asyncio
 import gc
 import random
 import statistics
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 
@@ -17,6 +19,7 @@ from headend.programs.open_files import allow_many_open_files
 from headend.v1.inventory_pb2 import CreateStreamRequest, ListStreamersRequest, ReportStatusRequest
 from headend.v1.streamer_pb2 import CONNECTION_ONLINE
 from tests.benchmarks.rig import parts_of, rig_for
+from tests.chaos.programs import released
 from tests.support import clusters
 
 REPORT_SECONDS = 2
@@ -123,6 +126,18 @@ async def heartbeats(streamers=5000, streams=100_000, *flags, parts=PARTS, unary
             rig.crowd.unary, rig.crowd.haste = True, 1
             figures["unary_per_cpu_s"], figures["unary_per_s"] = await _rates(rig)
     return figures
+
+
+async def released_heartbeats(streamers=2000):
+    """What a full core of release 1 takes. It has only `ReportStatus`, and a larger fleet could not join it."""
+    cluster = clusters.flat(streamers, streamers)
+    with tempfile.TemporaryDirectory(prefix="headend-bench-") as folder:
+        launcher = released(Path(folder))
+        async with rig_for(cluster, report_interval=REPORT_SECONDS, unary=True, launcher=launcher) as rig:
+            for member in rig.crowd.members.values():
+                as_an_agent(member)
+            rig.crowd.before_report, rig.crowd.haste = changing_loads(0), OVERLOAD
+            return dict(zip(("unary_per_cpu_s", "unary_per_s"), await _rates(rig), strict=True))
 
 
 def main():

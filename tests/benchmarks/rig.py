@@ -132,10 +132,13 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def rig_for(cluster, *flags, report_interval=None, unary=False):
+async def rig_for(cluster, *flags, report_interval=None, unary=False, launcher=None):
     """The cluster's streamers are declared, online and watching. No stream is declared yet."""
     with tempfile.TemporaryDirectory(prefix="headend-bench-") as folder:
-        async with running_up(Path(folder), *flags) as server, crowd_at(server.target, unary=unary) as crowd:
+        async with (
+            running_up(Path(folder), *flags, launcher=launcher) as server,
+            crowd_at(server.target, unary=unary) as crowd,
+        ):
             rig = Rig(server, crowd)
             await rig.inventory.Apply(iter(parts_of({"streamers": cluster["streamers"]})))
             await crowd.join(cluster["streamers"], report_interval)

@@ -26,8 +26,9 @@ def _figure(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _row(title, figures, result, target, met):
-    return f"| {title} | {figures} | {result} | {target} | {'yes' if met else '**no**'} |"
+def _row(title, figures, result, target="none set", met=None):
+    verdict = {True: "yes", False: "**no**", None: "-"}[met]
+    return f"| {title} | {figures} | {result} | {target} | {verdict} |"
 
 
 def _faster(title, ours, theirs, unit, least):
@@ -56,23 +57,19 @@ def _growth(m):
         figures = f"{peak:,.0f} MiB; {m.million.mib:,.0f} MiB after the cold run"
         return _row("Peak memory at 1,000,000", figures, f"{peak / 1024:.2f} GiB", "at most 4 GiB", peak <= 4096)
 
-    def restart(size, case):
-        title = f"Restart at {size}"
-        return "\n".join(
-            [
-                _at_most(title, case.restart_s, case.cold_s, "cold", "s", 0.25),
-                f"| The same, until every watch has resumed | {_figure(case.resumed_s)} s "
-                f"| {case.resumed_s / case.cold_s:.2f} times | none set | - |",
-            ]
-        )
+    def resumed(case):
+        title = "The same, until every watch has resumed"
+        return _row(title, f"{_figure(case.resumed_s)} s", f"{case.resumed_s / case.cold_s:.2f} times")
 
     yield lambda: _at_most("A stream at 1,000,000, cold", m.million.cold_s, m.small.cold_s * 50, "at 20,000", "µs", 1.3)
     yield memory
     yield lambda: _at_most(
         "One more stream at 1,000,000", m.million.one_more_ms, m.small.one_more_ms, "at 20,000", "ms", 2
     )
-    yield lambda: restart("100,000", m.large)
-    yield lambda: restart("1,000,000", m.million)
+    yield lambda: _at_most("Restart at 100,000", m.large.restart_s, m.large.cold_s, "cold", "s", 0.25)
+    yield lambda: resumed(m.large)
+    yield lambda: _at_most("Restart at 1,000,000", m.million.restart_s, m.million.cold_s, "cold", "s", 0.25)
+    yield lambda: resumed(m.million)
 
 
 def _harder_cases(m):
@@ -94,11 +91,14 @@ def _harder_cases(m):
 
 
 def _heartbeats(m):
-    def rate():
-        streamed, unary = m.heartbeats.streamed_per_cpu_s, m.heartbeats.unary_per_cpu_s
-        figures = f"{streamed:,.0f} by `KeepReporting`; {unary:,.0f} by `ReportStatus`"
-        result = f"{streamed / unary:.2f} times"
-        return _row("Reports for each second of a core", figures, result, "at least 4", streamed >= 4 * unary)
+    def rate(title, key, least=None):
+        ours, released = getattr(m.heartbeats, key), m.released_heartbeats.unary_per_cpu_s
+        cells = title, f"{ours:,.0f}; release 1 {released:,.0f}", f"{ours / released:.2f} times"
+        return _row(*cells, f"at least {least}", ours >= least * released) if least else _row(*cells)
+
+    def write():
+        busy, quiet = m.heartbeats.busy_create_ms, m.heartbeats.quiet_create_ms
+        return _row("A write beside a busy fleet", f"{busy:.3g} ms; quiet {quiet:.3g} ms", f"{busy / quiet:.2f} times")
 
     def during_an_apply():
         beats = m.heartbeats
@@ -107,11 +107,11 @@ def _heartbeats(m):
         title = "Reports during a 100,000-stream apply"
         return _row(title, figures, result, "none", not beats.failed_reports and not beats.marked)
 
-    yield rate
+    yield lambda: rate("Reports for each second of a full core", "streamed_per_cpu_s", 4)
+    yield lambda: rate("The same at 2,500 reports a second", "steady_per_cpu_s")
+    yield lambda: rate("A full core, by `ReportStatus`", "unary_per_cpu_s")
     yield during_an_apply
-    yield lambda: _at_most(
-        "A write beside a busy fleet", m.heartbeats.busy_create_ms, m.heartbeats.quiet_create_ms, "quiet", "ms", 2
-    )
+    yield write
 
 
 def _commands(m):

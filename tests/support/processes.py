@@ -47,12 +47,13 @@ class Process:
         self.arguments = list(arguments)
         self.log = Path(folder) / f"{arguments[0]}-{uuid.uuid4().hex[:6]}.log"
         self.env, self.cwd = env, cwd
+        self.launcher = None  # the command of another `headend` than this tree's
         self.popen = None
 
     def start(self):
-        command = [HEADEND, *self.arguments]
+        command = [*(self.launcher or [HEADEND]), *self.arguments]
         with open(os.devnull) as nothing, self.log.open("ab") as output:
-            if fork_server.can_fork(self.env):
+            if not self.launcher and fork_server.can_fork(self.env):
                 self.popen = fork_server.start(command, nothing, output, output, env=self.env, cwd=self.cwd)
             else:
                 self.popen = spawn(command, stdin=nothing, stdout=output, stderr=output, env=self.env, cwd=self.cwd)
@@ -122,6 +123,8 @@ class Server(Process):
 
 
 @contextlib.asynccontextmanager
-async def running_up(folder, *flags, env=None):
-    async with Server(folder, "up", *flags, env=env) as server:
+async def running_up(folder, *flags, env=None, launcher=None):
+    server = Server(folder, "up", *flags, env=env)
+    server.launcher = launcher
+    async with server:
         yield await server.ready()

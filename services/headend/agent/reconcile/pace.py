@@ -1,7 +1,8 @@
 """How long the agent may wait for its next pass, if no component asks for one sooner.
 
-A pass costs the agent and MediaMTX by the stream. So a machine with many streams makes fewer, but only while no
-time-out of a stream can end in between.
+A pass costs the agent and MediaMTX by the stream. So a machine with many streams makes fewer, but only while none is
+starting, losing its video, or waiting to try another source. Other timers, such as the next reconnection to a camera
+that is down, may then end up to a second late.
 """
 
 from collections.abc import Mapping

@@ -91,7 +91,7 @@ async def test_a_stream_with_every_setting_and_a_streamer_are_added_and_deleted_
     await page.get_by_role("link", name="Add stream").click()
     for title in ("Access", "Source options", "Channel list", "Placement"):
         await page.locator("summary", has_text=title).press("Enter")
-    for label in ("Disabled", "Record", "Transcode", "Private"):
+    for label in ("Disabled", "Record", "Transcode", "Private", "Standby"):
         await field(page, label).press("Space")
     title = '<img src="/x"><b>門</b>'
     typed = {
@@ -124,7 +124,8 @@ async def test_a_stream_with_every_setting_and_a_streamer_are_added_and_deleted_
     for label, text in typed.items():
         await field(page, label).fill(text)
     chosen = {"When the disk is full": "Overwrite the oldest", "Encode on": "GPU", "Video codec": "H.265"}
-    for label, option in (chosen | {"RTSP transport": "UDP"}).items():
+    chosen |= {"RTSP transport": "UDP", "When there is no room": "Move other streams"}
+    for label, option in chosen.items():
         await field(page, label).select_option(label=option)
     await press(page, "Preview")
     await expect(field(page, "Backup copies")).to_be_focused()

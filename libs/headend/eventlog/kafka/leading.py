@@ -1,6 +1,7 @@
 """Winning a topic's election, and keeping the lead."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +13,8 @@ from headend.eventlog.kafka.topics import Topic, warn_of_weak_replication
 from headend.eventlog.kafka.writer import KafkaWriter
 from headend.eventlog.log import DeposedError, LogError
 from headend.tasks.supervision import background
+
+log = logging.getLogger("headend.eventlog")
 
 _HEARTBEAT_SECONDS = 0.25
 _INSPECT_SECONDS = 1.0
@@ -37,6 +40,8 @@ async def take_topic(
                         yield writer
                     return
         finally:
+            if not writer.valid:
+                log.info("lost the lead of %s: %s", topic.name, writer.reason)
             writer.close()
         await leave(topic.brokers, candidate)
 

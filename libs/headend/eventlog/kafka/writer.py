@@ -55,7 +55,7 @@ class KafkaWriter:
         self._lock = asyncio.Lock()
         self._work = Interruptions()
         self._invalid = asyncio.Event()
-        self._reason = ""
+        self.reason = ""  # why it has stopped leading
 
     @property
     def valid(self) -> bool:
@@ -134,7 +134,7 @@ class KafkaWriter:
         """Make the append under way and every later one fail with this reason, and wake `deposed`."""
         if self.valid:
             self._handoff.finish()
-        self._reason = self._reason or reason
+        self.reason = self.reason or reason
         self._invalid.set()
         self._work.interrupt()
 
@@ -157,7 +157,7 @@ class KafkaWriter:
                 await self._topic.brokers.until_answered(attempt)
         except TimeoutError:
             self.invalidate(f"cannot write to {self._topic.name}: Kafka did not answer within {patience} s")
-            raise DeposedError(self._reason) from None
+            raise DeposedError(self.reason) from None
         except BaseException as error:
             self.invalidate(str(error) or f"an append to {self._topic.name} was cancelled")
             raise
@@ -242,7 +242,7 @@ class KafkaWriter:
 
     def _check_valid(self) -> None:
         if not self.valid:
-            raise DeposedError(self._reason)
+            raise DeposedError(self.reason)
 
     def _taken(self) -> LogError:
         return DeposedError(f"another writer has taken {self._topic.name}")

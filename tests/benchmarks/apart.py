@@ -21,6 +21,8 @@ from tests.support.postgres import local_postgres
 from tests.support.processes import Server
 
 MEASURED_SECONDS = 8
+# Placement goes on to assess the new streams, and alerts that they never start. That is no cost of reports.
+ASSESSING_SECONDS = 38
 
 
 def _cpu_seconds(pid):
@@ -79,6 +81,7 @@ async def _measure(rig, cluster, parts, pids):
     figures["cold_s"] = await rig.settle(applied.revision) - start
     assert rig.assignments == streams
 
+    await asyncio.sleep(ASSESSING_SECONDS)
     quiet = await _over_some_seconds(pids, crowd, 0)
     busy = await _over_some_seconds(pids, crowd, BUSY_SHARE)
     figures |= _microseconds("change", pids, busy, busy.reports * BUSY_SHARE, quiet)
@@ -112,7 +115,9 @@ async def apart(copies, streamers=2000, streams=100_000):
         await rig.settle(await rig.revision())
 
         pids = {name: [server.popen.pid for server in servers] for name, servers in services.items()}
+        empty = {name: max(map(memory_mib, each)) for name, each in pids.items()}
         figures = await _measure(rig, cluster, parts, pids | {"postgres": [postgres.pid], "kafka": [kafka.pid]})
+        figures |= {f"{name}_empty_mib": mib for name, mib in empty.items()}
         figures |= {f"{name}_mib": max(map(memory_mib, each)) for name, each in pids.items()}
         # The first inventory leads the topic. It learns of the other's writes from the database.
         rig.inventory = services["inventory"][-1].inventory

@@ -135,7 +135,8 @@ def _apart(m):
     yield row("µs for a report that changes nothing", "report_us")
     yield row("µs more for a report that changes a status", "change_us")
     yield row("µs for a new stream", "stream_us")
-    yield row("MiB", "mib")
+    yield row("MiB without streams", "empty_mib")
+    yield row("MiB with them", "mib")
 
 
 def tables(medians):

@@ -63,7 +63,7 @@ async def test_two_at_once_make_every_topic_and_table_and_a_repeat_changes_nothi
     assert await migrate(*flags) == (0, both[0].stdout)
     assert sql(postgres_url, tables) == before
     assert json.loads((await migrate(*flags, "--json"))[1]) == {
-        "formats": {"inventory": 8, "operations": 6},
+        "formats": {"inventory": 9, "operations": 6},
         "topics": [
             kafka_prefix + topic
             for topic in (CLUSTER_CHANGES, ASSIGNMENTS, ALERT_STATE, UPTIME, PULSE, *UNCOMPACTED_TOPICS)

@@ -8,6 +8,7 @@ import time
 from headend.events.commits import checkpoint_in
 from headend.events.topics import ASSIGNMENTS, CLUSTER_CHANGES, STREAMER_PREFIX, TERM_KEY
 from headend.v1.events_pb2 import StreamerRecord
+from headend.v1.renderer_pb2 import GetConfigRequest
 from headend.v1.streamer_pb2 import CONNECTION_OFFLINE
 from tests.faults.rig import (
     TIMEOUT,
@@ -48,6 +49,10 @@ async def test_replicas_take_over_from_paused_and_killed_ones_and_a_woken_leader
         await health_says(placement, "not_ready", "standby")
         start = len(await records_of(kafka, kafka_prefix, CLUSTER_CHANGES))
 
+        # A replica knows a config's versions from its first request on, and the next write may precede the watches.
+        for name, streamer in fleet.items():
+            request = GetConfigRequest(streamer=name, min_revision=streamer.watch.config.revision)
+            assert (await renderer.renderer.GetConfig(request)).version == streamer.watch.config.version
         snapshots = [streamer.watch.snapshots for streamer in fleet.values()]
         await first.renderer.kill()
         await delivered(first, fleet, "on-the-other-renderer")
